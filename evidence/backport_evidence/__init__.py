@@ -1,0 +1,1 @@
+"""The record of a backport: its model, verdicts, store, redaction and reports."""

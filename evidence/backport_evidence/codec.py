@@ -1,0 +1,72 @@
+"""Versioned JSON, for everything that is stored."""
+
+import json
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from backport_evidence.errors import RefusedError
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+def encode(value: object) -> str:
+    """One line of JSON. The standard encoder is used because it can carry file names that are not UTF-8."""
+    return _dumps(msgspec.to_builtins(value))
+
+
+def decode(text: str, shape: type[T]) -> T:
+    """Raises ValueError when the text is not of that shape."""
+    return _convert(json.loads(text), shape)
+
+
+def encode_versioned(value: msgspec.Struct) -> str:
+    return _dumps({"format": FORMAT, **msgspec.to_builtins(value)})
+
+
+def decode_versioned(text: str, shape: type[T], what: str) -> T:
+    """Raises ValueError for damaged text, and refuses what a later release wrote."""
+    document = json.loads(text)
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+        raise ValueError("it has no format number")
+    if document["format"] > FORMAT:
+        raise RefusedError(
+            f"{what} has format {document['format']}; this release of backport reads up to {FORMAT}.",
+            hint="Upgrade backport.",
+        )
+    return _convert(document, shape)
+
+
+def save(path: Path, value: msgspec.Struct) -> None:
+    """A kill or a full disk leaves the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_text(encode_versioned(value) + "\n", encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path, shape: type[T]) -> T | None:
+    try:
+        return decode_versioned(path.read_text(encoding="utf-8"), shape, str(path))
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise RefusedError(f"{path} is damaged: {error}", hint="Move the file away, then try again.") from error
+
+
+def _dumps(document: object) -> str:
+    readable = json.dumps(document, ensure_ascii=False)
+    return readable if readable.isprintable() else json.dumps(document)
+
+
+def _convert(document: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(document, shape)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from error

@@ -1,0 +1,51 @@
+"""Errors that say what happened and what to do next, and the exit codes."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    REFUSED = 2
+    CONFLICT = 3
+    INCOMPLETE = 4
+    EXTERNAL = 5
+    BUG = 70
+    INTERRUPTED = 130
+
+
+class BackportError(Exception):
+    exit_code = ExitCode.BUG
+
+    def __init__(self, message: str, *, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class RefusedError(BackportError):
+    """The usage, the configuration or the repository's state is wrong. Nothing was changed."""
+
+    exit_code = ExitCode.REFUSED
+
+
+class UnresolvedError(BackportError):
+    """A conflict still needs a person."""
+
+    exit_code = ExitCode.CONFLICT
+
+
+class GitError(BackportError):
+    exit_code = ExitCode.EXTERNAL
+
+
+class GitHubError(BackportError):
+    exit_code = ExitCode.EXTERNAL
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known word and a space after it, or nothing."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word, list(known), n=1)
+    return f"Did you mean '{nearest[0]}'? " if nearest else ""

@@ -1,0 +1,89 @@
+"""Takes secrets and this machine's paths out of anything that may be published."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+HIDDEN = "[redacted]"
+T = TypeVar("T")
+
+_SECRET_NAME = re.compile(r"(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|APIKEY|(?:^|_)(?:KEY|PAT|AUTH))(?:_|$)", re.I)
+_SHORTEST_SECRET = 8  # Shorter values are switches and counts; hiding them would garble the report.
+_SECRET_SHAPES = re.compile(
+    r"""
+      gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | \bhf_[A-Za-z0-9]{30,} | \bglpat-[\w-]{20,}
+    | \bsk-[\w-]{32,} | \bxox[abprs]-[\w-]{10,} | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b | \bpypi-AgE[\w-]{20,}
+    | \beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}
+    | -----BEGIN[A-Z ]*PRIVATE\ KEY-----[\s\S]*?(?:-----END[A-Z ]*PRIVATE\ KEY-----|\Z)
+    | (?<=://)[^/\s@]+(?=@)
+    """,
+    re.VERBOSE,
+)
+_AUTHORIZATION = re.compile(r"(authorization\W{1,6}(?:bearer|basic|token) +)[\w.~+/=-]+", re.I)
+_ABSOLUTE_PATH = re.compile(r"(?:(?<=file://)|(?<![\w./>~)}\]-]))(?:\.\./|/)(?:[\w.+@%=~-]+/)+[\w.+@%=~-]*")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
+# The same on every machine, or as likely a server's route as a folder.
+_IMPERSONAL_FOLDERS = frozenset({"dev", "proc", "sys", "etc", "bin"})
+# These hold values of ours alone, which a secret that happens to match must not garble.
+_UNTOUCHED_FIELDS = frozenset({"base", "head", "commit", "fingerprint", "folder", "outcome", "kind", "kept"})
+
+
+def hide_secrets(text: str, secrets: Iterable[str] = ()) -> str:
+    for secret in secrets:
+        text = text.replace(secret, HIDDEN)
+    return _AUTHORIZATION.sub(rf"\1{HIDDEN}", _SECRET_SHAPES.sub(HIDDEN, text))
+
+
+def strip_colour(text: str) -> str:
+    return _ESCAPE_SEQUENCE.sub("", text)
+
+
+class Redactor:
+    def __init__(self, variables: Iterable[tuple[str, str]], roots: Iterable[Path] = ()) -> None:
+        """`variables` may hold secrets; paths under `roots` become relative."""
+        secrets = {value for name, value in variables if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET}
+        self._secrets = sorted(secrets, key=len, reverse=True)
+        places = {str(Path.home()): "~"} | {str(root): "." for root in roots}
+        self._places: Mapping[str, str] = {place: name for place, name in places.items() if place != "/"}
+        alternatives = "|".join(re.escape(place) for place in sorted(self._places, key=len, reverse=True))
+        self._place = re.compile(rf"(?:(?<=file://)|(?<![\w./~-]))({alternatives or '(?!)'})(/|(?![\w-]|\.\w))")
+        self._top_folders = ({"home", "Users", "tmp"} | set(os.listdir("/"))) - _IMPERSONAL_FOLDERS
+
+    def text(self, text: str) -> str:
+        text = hide_secrets(strip_colour(text), self._secrets)
+        if "/" not in text:
+            return text
+        return _ABSOLUTE_PATH.sub(self._shorten, self._place.sub(self._rename, text))
+
+    def deep(self, value: T) -> T:
+        """A copy of `value` with every string in it redacted."""
+        copy: object = value
+        if isinstance(value, str) and not isinstance(value, Enum):
+            copy = self.text(value) if value else value
+        elif isinstance(value, tuple):
+            copy = tuple(self.deep(item) for item in value)
+        elif isinstance(value, Struct):
+            fields = (name for name in value.__struct_fields__ if name not in _UNTOUCHED_FIELDS)
+            copy = replace(value, **{name: self.deep(getattr(value, name)) for name in fields})
+        return copy  # type: ignore[return-value]
+
+    def _rename(self, match: re.Match[str]) -> str:
+        name = self._places[match[1]]
+        return "" if name == "." and match[2] else name + match[2]
+
+    def _shorten(self, match: re.Match[str]) -> str:
+        """Keeps the part of a path that says what the file is."""
+        parts = [part for part in match[0].split("/") if part != ".."]
+        for library in ("site-packages", "dist-packages"):
+            if library in parts:
+                return "/".join(["<env>", *parts[parts.index(library) + 1 :]])
+        # pytest prints files outside the project relative to it: ../../home/me/lib/x.py
+        first = next(filter(None, parts), "")
+        outside = match[0].startswith(("/", "../../"))
+        return f"<path>/{parts[-1]}" if outside and first in self._top_folders else match[0]

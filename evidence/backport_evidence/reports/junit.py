@@ -1,0 +1,39 @@
+"""The verdicts as JUnit XML, for a CI system's test view."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from backport_evidence.evidence import Evidence
+from backport_evidence.reports.words import headline, printable
+from backport_evidence.runs import Finding, Verdict
+
+_TAGS = {
+    Verdict.REGRESSED: "failure",
+    Verdict.FAILED: "failure",
+    Verdict.INCONCLUSIVE: "error",
+    Verdict.NOT_RUN: "error",
+    Verdict.PREEXISTING: "skipped",
+    Verdict.SKIPPED: "skipped",
+}
+
+
+def render_junit(evidence: Evidence) -> str:
+    root = ElementTree.Element("testsuites", name="backport")
+    if evidence.run is None or evidence.stale:
+        # Without this, missing or outdated evidence would show as green.
+        _add_suite(root, "evidence", [Finding("evidence", "current", Verdict.NOT_RUN, ": ".join(headline(evidence)))])
+    for result in evidence.run.results if evidence.run else ():
+        _add_suite(root, result.check.name, result.findings)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _add_suite(root: ElementTree.Element, name: str, findings: Sequence[Finding]) -> None:
+    suite = ElementTree.SubElement(root, "testsuite", name=name, tests=str(len(findings)))
+    for finding in findings:
+        case = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(finding.id))
+        if tag := _TAGS.get(finding.verdict):
+            outcome = ElementTree.SubElement(case, tag, type=finding.verdict, message=printable(finding.detail))
+            outcome.text = printable(finding.output)
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))

@@ -1,0 +1,121 @@
+"""Sentences that the terminal and the reports share."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from backport_evidence.evidence import Evidence
+from backport_evidence.runs import Finding, Run, Verdict, overall, tally
+from backport_evidence.series import Conflict, Pick
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_KEPT = {
+    "release": "kept the release's version",
+    "source": "took the source's version",
+    "edited": "edited by hand",
+    "removed": "left out",
+}
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, and bytes that are not UTF-8."""
+    return _UNPRINTABLE.sub(_spell_out, text.replace("\r\n", "\n"))
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
+
+
+def excerpt(output: str, most_lines: int, width: int) -> str:
+    """Both ends matter: advice and diffs come first, errors last."""
+    lines = [clip(line, width) for line in output.splitlines()]
+    extra = len(lines) - most_lines
+    if extra > 1:
+        first = most_lines // 3
+        lines[first : first + extra] = [f"… {extra} lines left out …"]
+    return "\n".join(lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def counts(findings: Iterable[Finding]) -> str:
+    return ", ".join(f"{number} {verdict}" for verdict, number in tally(findings).items())
+
+
+def check_verdict(findings: Iterable[Finding]) -> Verdict:
+    """A check in which nothing passed is not called passed, even if it does not block."""
+    listed = list(findings)
+    verdict, seen = overall(listed), tally(listed)
+    if verdict.blocks or Verdict.PASSED in seen:
+        return verdict
+    return next(iter(seen), verdict)
+
+
+def conflict_kind(conflict: Conflict) -> str:
+    return f"{conflict.kind} ({conflict.detail})" if conflict.detail else conflict.kind
+
+
+def resolution(conflict: Conflict) -> str:
+    return _KEPT[conflict.kept] if conflict.kept else conflict.resolution or "unresolved"
+
+
+def pick_state(pick: Pick) -> str:
+    if pick.state == "applied":
+        return "applied (already there)"
+    return f"{pick.state} ({count(len(pick.conflicts), 'conflict')})" if pick.state == "resolved" else pick.state
+
+
+def divergence(pick: Pick) -> str:
+    kinds = Counter(difference.kind for difference in pick.differences)
+    if kinds:
+        return ", ".join(f"{count(number, 'file')} {kind}" for kind, number in kinds.items())
+    return "same change" if pick.state in ("clean", "resolved") else ""
+
+
+def headline(evidence: Evidence) -> tuple[str, str]:
+    """The state of the evidence in a word or two, and what a reviewer should know or do."""
+    run, backport = evidence.run, evidence.backport
+    if backport and backport.unfinished:
+        return "Unfinished", "the series has picks left. Finish it with `backport cherry-pick --continue`."
+    if run is None:
+        state, advice = "Not validated", "no check has run. Run `backport validate`."
+    elif evidence.stale:
+        state, advice = "Stale", f"{' and '.join(evidence.stale)}. The earlier verdict was {run.verdict}."
+    else:
+        state, advice = _verdict_line(run)
+    unmerged = [pick.label for pick in backport.picks if pick.unmerged] if backport else []
+    if unmerged:
+        listed = ", ".join(unmerged[:10]) + (" and more" if len(unmerged) > 10 else "")
+        return "Unmerged code", f"{listed} had not been merged when picked. {state}: {advice}"
+    return state, advice
+
+
+def _verdict_line(run: Run) -> tuple[str, str]:
+    findings = run.findings
+    blocking = [finding for finding in findings if finding.verdict.blocks]
+    if blocking:
+        checks = list(dict.fromkeys(finding.check for finding in blocking))
+        where = ", ".join(f"`{name}`" for name in checks[:5]) + (" and more" if len(checks) > 5 else "")
+        if run.verdict in (Verdict.REGRESSED, Verdict.FAILED):
+            return "Do not merge", f"{counts(blocking)} in {where}."
+        return "Incomplete", f"{counts(blocking)} in {where}. Nothing failed, but this is not a pass."
+    seen = tally(findings)
+    parts = [f"nothing regressed in {count(len(run.results), 'check')}"]
+    if fixed := seen.get(Verdict.FIXED):
+        parts.append(f"{fixed} fixed (failing on base, passing on head)")
+    if old := seen.get(Verdict.PREEXISTING):
+        parts.append(f"{old} failing on base too")
+    ran = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
+    if ran <= {"static"}:
+        parts.append("no test or command was run")
+    warnings = sum(finding.warning for finding in findings) + len(run.warnings)
+    return (f"Passed with {count(warnings, 'warning')}" if warnings else "Passed"), "; ".join(parts) + "."
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    point = ord(match[0])
+    if 0xDC80 <= point <= 0xDCFF:
+        point -= 0xDC00
+    return f"\\x{point:02x}" if point < 0x100 else f"\\u{point:04x}"

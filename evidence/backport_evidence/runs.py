@@ -1,0 +1,151 @@
+"""What the checks saw and what it means: Observation, Finding and Run."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum, StrEnum, auto
+
+from msgspec import Struct
+
+from backport_evidence.errors import ExitCode
+
+
+class Outcome(Enum):
+    PASSED = auto()
+    FAILED = auto()
+    TIMED_OUT = auto()
+    SKIPPED = auto()
+    UNAVAILABLE = auto()  # It could not start: the machine may be at fault, or the series.
+    NOT_RUN = auto()
+
+
+class Problem(Struct, frozen=True):
+    """One way of failing. Problems with equal keys are the same, whatever values their texts show."""
+
+    key: str
+    text: str
+    count: int = 1
+
+
+class Observation(Struct, frozen=True):
+    """What one test, file or command did on one side."""
+
+    id: str
+    outcome: Outcome
+    detail: str = ""
+    output: str = ""
+    problems: tuple[Problem, ...] = ()
+    # What must be run to see it again, such as a test's file. None stands for the whole check.
+    group: str | None = None
+    # It only holds other observations, as a test file does, so it is not worth a finding when it passes.
+    container: bool = False
+    # The series adds it, or says that it shows a fix, so an old failure is no excuse.
+    claimed: bool = False
+    # It failed before it could reach the behaviour that it is about.
+    wrong_reason: bool = False
+
+
+class Verdict(StrEnum):
+    """In the order that reports list them."""
+
+    REGRESSED = "regressed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    NOT_RUN = "not-run"
+    FIXED = "fixed"
+    PREEXISTING = "preexisting"
+    PASSED = "passed"
+    SKIPPED = "skipped"
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self in (Verdict.REGRESSED, Verdict.FAILED):
+            return ExitCode.FAILED
+        return ExitCode.INCOMPLETE if self in (Verdict.INCONCLUSIVE, Verdict.NOT_RUN) else ExitCode.OK
+
+    @property
+    def blocks(self) -> bool:
+        return self.exit_code != ExitCode.OK
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    check: str
+    id: str
+    verdict: Verdict
+    detail: str = ""
+    output: str = ""
+    unproven: bool = False
+    warning: bool = False
+
+
+class Execution(Struct, frozen=True):
+    """One process that a check started. `folder` holds its log and is relative to the run's folder."""
+
+    side: str
+    command: str
+    folder: str
+    exit_code: int | None
+    seconds: float
+
+
+class Environment(Struct, frozen=True):
+    python: str
+    system: str
+    platform: str
+    accelerators: tuple[str, ...]
+    packages: dict[str, str]
+
+
+class PlannedCheck(Struct, frozen=True):
+    """A configured check. Results with equal fingerprints come from the same settings."""
+
+    name: str
+    kind: str
+    fingerprint: str
+
+
+class CheckResult(Struct, frozen=True):
+    check: PlannedCheck
+    findings: tuple[Finding, ...]
+    platform: str
+    seconds: float = 0.0
+    executions: tuple[Execution, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+
+class Subject(Struct, frozen=True):
+    """The two commits of a run, and the names that they went by, so that a move can be noticed."""
+
+    base: str
+    head: str
+    base_name: str
+    head_name: str
+    # Set when they are the base and the head of the backport on this branch.
+    branch: str | None = None
+
+
+class Run(Struct, frozen=True):
+    id: str
+    started: str
+    subject: Subject
+    configuration: str
+    environment: Environment
+    planned: tuple[PlannedCheck, ...]
+    results: tuple[CheckResult, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.results for finding in result.findings]
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(self.findings)
+
+
+def tally(findings: Iterable[Finding]) -> dict[Verdict, int]:
+    counts = Counter(finding.verdict for finding in findings)
+    return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
+
+
+def overall(findings: Iterable[Finding]) -> Verdict:
+    return next((verdict for verdict in tally(findings) if verdict.blocks), Verdict.PASSED)

@@ -1,0 +1,127 @@
+"""What was picked, and what it took: Backport, Pick and Conflict."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+ConflictKind = Literal["content", "modify/delete", "add/add", "rename", "other"]
+Kept = Literal["release", "source", "edited", "removed"]
+DifferenceKind = Literal["adapted", "dropped", "added", "moved"]
+StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
+PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
+
+
+class Conflict(Struct, frozen=True, omit_defaults=True):
+    path: str
+    kind: ConflictKind
+    detail: str = ""
+    resolution: str | None = None
+    kept: Kept | None = None
+
+
+class Difference(Struct, frozen=True, omit_defaults=True):
+    """A file in which a picked commit does not make the same change as its source."""
+
+    path: str
+    kind: DifferenceKind
+    only_in_source: tuple[str, ...] = ()
+    only_in_pick: tuple[str, ...] = ()
+
+
+class Notice(Struct, frozen=True):
+    """A warning about a pick."""
+
+    kind: str
+    message: str
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """What became of one source commit. It is one of `parts` that make up its pull request."""
+
+    source: str
+    outcome: StepOutcome
+    pr: int | None = None
+    title: str = ""
+    parts: int = 1
+    commit: str | None = None
+    note: str = ""
+    conflicts: tuple[Conflict, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return f"#{self.pr}" if self.pr else self.source[:8]
+
+
+class Pick(Struct, frozen=True):
+    """One pull request, or one plain commit, of a series."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def pr(self) -> int | None:
+        return self.steps[0].pr
+
+    @property
+    def label(self) -> str:
+        return self.steps[0].label
+
+    @property
+    def title(self) -> str:
+        return self.steps[0].title
+
+    @property
+    def conflicts(self) -> list[Conflict]:
+        return [conflict for step in self.steps for conflict in step.conflicts]
+
+    @property
+    def differences(self) -> list[Difference]:
+        return [difference for step in self.steps for difference in step.differences]
+
+    @property
+    def state(self) -> PickState:
+        outcomes = {step.outcome for step in self.steps}
+        if "conflict" in outcomes:
+            return "conflict"
+        if "pending" in outcomes:
+            return "pending"
+        if "picked" not in outcomes:
+            return "skipped" if "skipped" in outcomes else "applied"
+        return "resolved" if self.conflicts or "skipped" in outcomes else "clean"
+
+    @property
+    def warnings(self) -> list[Notice]:
+        notices = list(dict.fromkeys(notice for step in self.steps for notice in step.warnings))
+        parts = max(step.parts for step in self.steps)
+        missing = parts - sum(step.outcome != "skipped" for step in self.steps)
+        if 0 < missing < parts:
+            notices.append(Notice("partial", f"The branch lacks {missing} of its {parts} commits."))
+        return notices
+
+    @property
+    def unmerged(self) -> bool:
+        """Whether the branch holds, or is about to hold, code that has not landed on the source branch."""
+        return self.state not in ("skipped", "applied") and any(each.kind == "unmerged" for each in self.warnings)
+
+
+class ReleaseOnlyCommit(Struct, frozen=True):
+    """A commit that a person added to the backport branch."""
+
+    commit: str
+    author: str
+    subject: str
+
+
+class Backport(Struct, frozen=True):
+    branch: str
+    onto: str
+    source: str
+    base: str
+    head: str
+    picks: tuple[Pick, ...] = ()
+    release_only: tuple[ReleaseOnlyCommit, ...] = ()
+
+    @property
+    def unfinished(self) -> bool:
+        return any(pick.state in ("conflict", "pending") for pick in self.picks)
