@@ -1,0 +1,1 @@
+"""Runs checks on two commits. It knows nothing of picks or GitHub."""

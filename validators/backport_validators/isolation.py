@@ -1,0 +1,85 @@
+"""Makes each side import its own code, and reads the proof that it did."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from posixpath import basename
+
+from backport_validators.built_files import BINARIES, outdating_change
+from backport_validators.interpreter import STANDALONE
+from backport_validators.layout import Layout
+from backport_validators.trees import Change
+
+
+class CannotCompareError(Exception):
+    """A side cannot be run as the commit that it stands for."""
+
+
+class Isolation:
+    """`checkouts` are the user's own working trees. `foreign_changes` are the paths in which this side
+    differs from the other side, or from the checkout that its built files came from."""
+
+    def __init__(
+        self, root: Path, layout: Layout, change: Change, checkouts: Sequence[Path], foreign_changes: Collection[str]
+    ) -> None:
+        self._root = root
+        self._layout = layout
+        self._change = change
+        self._checkouts = sorted(checkouts, key=lambda path: len(path.parts), reverse=True)
+        self._foreign_changes = foreign_changes
+        self._borrowed: dict[Path, tuple[str, int]] = {}
+        changed = {layout.top_package(path) for path in change.paths if not layout.supports_tests(path)}
+        self._changed_packages = {basename(package) for package in changed if package}
+        own = (package for package in layout.packages if os.path.dirname(package) in layout.roots)
+        self._packages = self._changed_packages | {basename(package) for package in own}
+
+    def note_borrowed(self, paths: Collection[str]) -> None:
+        for path in paths:
+            file = (self._root / path).resolve()
+            self._borrowed[file] = path, file.stat().st_mtime_ns
+
+    def variables(self, inherited: Mapping[str, str], proofs: Path) -> dict[str, str]:
+        path = [STANDALONE / "site", *(self._root / root for root in self._layout.roots), inherited.get("PYTHONPATH")]
+        guard = {
+            "root": str(self._root),
+            "checkouts": [str(checkout) for checkout in self._checkouts],
+            "packages": sorted(self._packages),
+            "proofs": str(proofs),
+        }
+        return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path))), "BACKPORT_IMPORTS": json.dumps(guard)}
+
+    def verify(self, proofs: Path) -> set[str]:
+        """Returns the project's packages that were imported from this side. Raises if other code was."""
+        loaded: set[tuple[str, str]] = set()
+        for proof in proofs.glob("*.json"):
+            loaded.update(map(tuple, json.loads(proof.read_text(encoding="utf-8"))))
+        own = set()
+        for module, file in sorted(loaded):
+            if fault := self._fault(module, Path(file)):
+                raise CannotCompareError(fault)
+            if Path(file).is_relative_to(self._root):
+                own.add(module.partition(".")[0])
+        return own & self._packages
+
+    def _fault(self, module: str, file: Path) -> str | None:
+        package = module.partition(".")[0]
+        path, copied_at = self._borrowed.get(file, (file.name, None))
+        borrowed = copied_at is not None and file.exists() and file.stat().st_mtime_ns == copied_at
+        outside = not file.is_relative_to(self._root)
+        if borrowed or (outside and package in self._packages and path.endswith(BINARIES)):
+            source = outdating_change(path, self._foreign_changes)
+            return source and (
+                f"It loaded {path}, which was not built from this commit: {source} differs. "
+                "Set `build` in backport.toml to a command that builds in place."
+            )
+        if outside and (package in self._changed_packages or self._is_tracked_elsewhere(file)):
+            return (
+                f"It imported {module} from {file}, not from its own tree. "
+                "Name the folder that holds that package as `source` in backport.toml."
+            )
+        return None
+
+    def _is_tracked_elsewhere(self, file: Path) -> bool:
+        paths = (file.relative_to(checkout).as_posix() for checkout in self._checkouts if file.is_relative_to(checkout))
+        return any(path in self._change.base.files or path in self._change.head.files for path in paths)

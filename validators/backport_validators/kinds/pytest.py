@@ -1,0 +1,132 @@
+"""The `pytest` kind: a result for each test, from the project's own interpreter and plugins."""
+
+import json
+import shlex
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from posixpath import normpath
+
+from backport_evidence.reports.words import count
+from backport_evidence.runs import Observation, Outcome
+from backport_validators.check import Check, Probe, SeriesTests
+from backport_validators.journal import Journal
+from backport_validators.kinds.pytest_events import SESSION, Events
+from backport_validators.selection import affected_tests
+from backport_validators.trees import is_within
+from backport_validators.workspace import Project, Workspace
+
+# One broken file, or -x in the project's settings, must not hide the other tests.
+_RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
+_SHOWN_TARGETS = 8
+
+
+class PytestCheck(Check, frozen=True):
+    select: str | tuple[str, ...] = "affected"
+    args: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.select or (isinstance(self.select, str) and self.select not in ("affected", "all")):
+            raise ValueError(f"select is {self.select!r}, but must be 'affected', 'all' or a list of paths")
+
+    def open(self, workspace: Workspace, journal: Journal) -> AbstractContextManager[Probe]:
+        return nullcontext(_Probe(self, workspace, journal))
+
+    def series_tests(self, project: Project) -> SeriesTests:
+        change, base, head = project.change, project.layouts["base"], project.layouts["head"]
+        former = [*change.removed, *filter(None, change.written.values())]
+        return SeriesTests(
+            written=frozenset(filter(head.is_test, change.written)),
+            replaced=frozenset(filter(base.is_test, former)),
+            files=frozenset(filter(head.supports_tests, change.written)),
+        )
+
+
+class _Probe:
+    def __init__(self, check: PytestCheck, workspace: Workspace, journal: Journal) -> None:
+        self._check = check
+        self._workspace = workspace
+        self._journal = journal
+
+    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
+        if only is None and self._workspace.side == "head":
+            return self._observe_head()
+        if only is None and self._check.select == "affected":
+            project = self._workspace.project
+            only = affected_tests(project.change, project.layouts["head"]).tests
+        # pytest gives up on a path or an id that it cannot find, so these become filters.
+        targets = self._present(self._listed)
+        filters = [self._listed] if self._listed else []
+        if only is not None:
+            only = [each for each in self._present(only) if not self._listed or _overlaps(each, targets)]
+            filters.append(only)
+        if only == [] or (self._listed and not targets):
+            return []
+        files = [_file(each) for each in targets if only is None or _overlaps(each, only)]
+        return self._run(list(dict.fromkeys(files)), filters, demand_tests=False)
+
+    def _observe_head(self) -> list[Observation]:
+        if self._check.select != "affected":
+            return self._run(self._listed, [], demand_tests=True)
+        project = self._workspace.project
+        tests, unreached = affected_tests(project.change, self._workspace.layout)
+        self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
+        if unreached:
+            self._journal.remarks.append(f"No test imports {_some(unreached)}.")
+        if not tests:
+            return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
+        # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
+        observations = self._run([], [tests], demand_tests=True)
+        if observations[-1].outcome is Outcome.PASSED:
+            collected = {each.group for each in observations}
+            for path in set(tests).intersection(project.change.written) - collected:
+                self._journal.warnings[path] = "The series changes it, but pytest's settings leave it out."
+        return observations
+
+    @property
+    def _listed(self) -> list[str]:
+        if isinstance(self._check.select, str):
+            return []
+        return [normpath(_file(each)) + each[len(_file(each)) :] for each in self._check.select]
+
+    def _present(self, ids: Collection[str]) -> list[str]:
+        return [each for each in ids if (self._workspace.root / _file(each)).exists()]
+
+    def _run(self, targets: list[str], filters: list[list[str]], *, demand_tests: bool) -> list[Observation]:
+        workspace, journal = self._workspace, self._journal
+        folder = journal.new_folder(workspace)
+        events = Events(folder / "events.jsonl")
+        request = folder / "request.json"
+        kept = [each for each in filters if "." not in each]
+        request.write_text(json.dumps({"root": str(workspace.root), "events": str(events.path), "filters": kept}))
+        python = str(workspace.project.interpreter.executable)
+        ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
+        paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in targets]
+
+        def show_progress() -> None:
+            events.read()
+            journal.progress.advanced(events.done, events.total)
+
+        finished = journal.run(
+            workspace,
+            [python, "-m", "pytest", *self._check.args, *ours, *paths],
+            folder,
+            shown=f"{shlex.join(['pytest', *self._check.args])} {_some(filters[-1] if filters else targets, ' ')}",
+            env={"BACKPORT_PYTEST": str(request)},
+            on_tick=show_progress,
+        )
+        return events.observations(finished, demand_tests=demand_tests)
+
+
+def _file(test_id: str) -> str:
+    return test_id.partition("::")[0]
+
+
+def _overlaps(test_id: str, others: Collection[str]) -> bool:
+    file = _file(test_id)
+    return any(is_within(file, _file(other)) or is_within(_file(other), file) for other in others)
+
+
+def _some(items: list[str], separator: str = ", ") -> str:
+    more = len(items) - _SHOWN_TARGETS
+    return separator.join(map(shlex.quote, items[:_SHOWN_TARGETS])) + (f" (and {more} more)" if more > 0 else "")

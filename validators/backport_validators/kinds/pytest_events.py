@@ -1,0 +1,151 @@
+"""Turns the events of one pytest process into observations."""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from msgspec import Struct
+
+from backport_evidence import codec
+from backport_evidence.runs import Observation, Outcome, Problem
+from backport_validators.process import Finished
+
+SESSION = "(pytest)"
+_OK, _TESTS_FAILED, _USAGE_ERROR, _NO_TESTS = 0, 1, 4, 5
+
+
+class _Event(Struct):
+    event: str
+    id: str = ""
+    time: float = 0.0
+    phase: str = ""
+    outcome: str = ""
+    message: str = ""
+    output: str = ""
+    error: str = ""
+    statements: tuple[str, ...] = ()
+    missing: bool = False
+
+
+class Events:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._position = 0
+        self._collected: dict[str, None] = {}
+        self._running: dict[str, float] = {}
+        self._ended: set[str] = set()
+        self._called: set[str] = set()
+        self._containers: dict[str, None] = {}
+        self._troubles: dict[str, list[_Event]] = defaultdict(list)
+        self._finished = False
+        self._damaged = False
+
+    @property
+    def done(self) -> int:
+        return len(self._ended)
+
+    @property
+    def total(self) -> int:
+        return len(self._collected)
+
+    def read(self) -> None:
+        """Takes in the whole lines that were written since the last call."""
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            file.seek(self._position)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._position += len(line)
+                try:
+                    self._take(codec.decode(line.decode(), _Event))
+                except ValueError:
+                    self._damaged = True
+
+    def observations(self, finished: Finished, *, demand_tests: bool) -> list[Observation]:
+        self.read()
+        seen = [self._reported(each, container=True) for each in self._containers if each not in self._collected]
+        seen += [self._test(each, finished) for each in self._collected]
+        return [*seen, self._session(finished, seen, demand_tests)]
+
+    def _take(self, event: _Event) -> None:
+        if event.event == "collected":
+            self._collected[event.id] = None
+        elif event.event == "start":
+            self._running[event.id] = event.time
+        elif event.event == "finish":
+            self._finished = True
+        else:
+            if event.outcome in ("failed", "skipped"):
+                self._troubles[event.id].append(event)
+            if event.phase == "collect":
+                self._containers[event.id] = None
+            elif event.phase == "call" and event.outcome in ("passed", "failed"):
+                self._called.add(event.id)
+            elif event.phase == "teardown":
+                self._running.pop(event.id, None)
+                self._ended.add(event.id)
+
+    def _test(self, test_id: str, finished: Finished) -> Observation:
+        group = test_id.partition("::")[0]
+        failed = any(event.outcome == "failed" for event in self._troubles.get(test_id, ()))
+        if test_id in self._running and finished.exit_code is not None and not failed:
+            text = f"The process ended in the middle of this test; pytest {finished.ending}."
+            problems = (Problem(f"crash {finished.exit_code}", text),)
+            return Observation(test_id, Outcome.FAILED, text, finished.tail(), problems, group)
+        # A test that merely happened to be running when the time was up is not to blame.
+        if test_id in self._running and not failed and time.time() - self._running[test_id] > finished.seconds / 4:
+            text = f"It was still running when pytest {finished.ending}."
+            return Observation(test_id, Outcome.TIMED_OUT, text, finished.tail(), group=group)
+        if failed or (test_id in self._ended and (test_id in self._called or test_id in self._troubles)):
+            return self._reported(test_id)
+        return Observation(test_id, Outcome.NOT_RUN, f"pytest {finished.ending} without running it.", group=group)
+
+    def _reported(self, test_id: str, *, container: bool = False) -> Observation:
+        """Of several results for one id, the worst wins."""
+        group = test_id.partition("::")[0]
+        troubles = self._troubles.get(test_id, [])
+        failures = [event for event in troubles if event.outcome == "failed"]
+        if not failures:
+            skipped = troubles and test_id not in self._called
+            outcome, detail = (Outcome.SKIPPED, troubles[0].message) if skipped else (Outcome.PASSED, "")
+            return Observation(test_id, outcome, detail, group=group, container=container)
+        problems = tuple(dict.fromkeys(map(_problem, failures)))
+        output = "\n\n".join(dict.fromkeys(event.output for event in failures))
+        wrong_reason = container or all(event.missing for event in failures)
+        return Observation(test_id, Outcome.FAILED, "", output, problems, group, container, wrong_reason=wrong_reason)
+
+    def _session(self, finished: Finished, seen: list[Observation], demand_tests: bool) -> Observation:
+        outcomes = {each.outcome for each in seen}
+        expected = (_OK, _NO_TESTS, _TESTS_FAILED) if Outcome.FAILED in outcomes else (_OK, _NO_TESTS)
+        outcome, detail = Outcome.PASSED, ""
+        if self._damaged:
+            outcome, detail = Outcome.NOT_RUN, "pytest's results could not all be read."
+        elif self._running:
+            pass  # The test that was cut short tells of it, and the others are not run.
+        elif finished.exit_code is None:
+            outcome, detail = Outcome.TIMED_OUT, f"pytest {finished.ending}."
+        elif not self._finished or finished.exit_code == _USAGE_ERROR:
+            outcome, detail = Outcome.UNAVAILABLE, f"pytest {finished.ending}: {_last_words(finished)}"
+        elif finished.exit_code not in expected:
+            outcome = Outcome.FAILED if self._called else Outcome.UNAVAILABLE
+            detail = f"pytest {finished.ending}, which no test explains."
+        elif demand_tests and not self._called:
+            reason = "each was skipped or could not be set up" if self._collected else "none was collected"
+            outcome, detail = Outcome.NOT_RUN, f"No test ran: {reason}."
+        output = "" if outcome is Outcome.PASSED else finished.tail()
+        problems = (Problem(f"exit {finished.exit_code}", detail),)
+        return Observation(SESSION, outcome, detail, output, problems, container=True)
+
+
+def _problem(event: _Event) -> Problem:
+    key = "\n".join([event.phase, event.error or event.message, *event.statements])
+    prefix = {"call": "", "collect": "Cannot be collected: "}.get(event.phase, f"In {event.phase}: ")
+    return Problem(key, prefix + event.message)
+
+
+def _last_words(finished: Finished) -> str:
+    lines = [line.strip() for line in finished.tail().splitlines() if line.strip()]
+    errors = [line for line in lines if "error" in line.lower()]
+    return (errors or lines or ["it printed nothing."])[-1].removeprefix("E ").strip()

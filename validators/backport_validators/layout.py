@@ -1,0 +1,105 @@
+"""Where a tree keeps its Python modules and its tests."""
+
+import configparser
+import shlex
+import tomllib
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
+from functools import cached_property
+from posixpath import basename, dirname, normpath
+from typing import Any
+
+from backport_validators.trees import Tree, is_within
+
+# In the order that pytest tries them.
+PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_USUAL_ROOTS = ("src", "python", "lib")
+_TEST_FOLDERS = frozenset({"tests", "test"})
+
+
+def folders_of(path: str) -> Iterator[str]:
+    """The folders above a path, innermost first, without the root."""
+    while path := dirname(path):
+        yield path
+
+
+class Layout:
+    def __init__(self, tree: Tree, source: Iterable[str] = ()) -> None:
+        self.tree = tree
+        self.packages = {dirname(path) for path in tree.files if path.endswith("/__init__.py")}
+        tops = {dirname(package) for package in self.packages}
+        usual = [
+            root
+            for root in _USUAL_ROOTS
+            if root not in self.packages and (root in tops or (root == "src" and self._has_python(root)))
+        ]
+        # The folders that go on the import path; "" is the root.
+        self.roots = list(dict.fromkeys([*(_normal(root) for root in source), *usual, ""]))
+
+    def top_package(self, path: str) -> str | None:
+        """The outermost package folder that holds a path."""
+        return next((folder for folder in reversed(list(folders_of(path))) if folder in self.packages), None)
+
+    def roots_for(self, path: str) -> list[str]:
+        """The folders that the absolute imports of a file may start from."""
+        package = self.top_package(path)
+        return list(dict.fromkeys([*self.roots, dirname(package or path), *self._pytest_option("pythonpath")]))
+
+    def module_names(self, path: str) -> set[str]:
+        stem = path.rpartition(".")[0].removesuffix("/__init__")
+        inside = (root for root in self.roots_for(path) if is_within(path, root))
+        return {stem[len(root) :].strip("/").replace("/", ".") for root in inside} - {""}
+
+    def is_test(self, path: str) -> bool:
+        """Whether the name is one that pytest collects. Where it looks is left to pytest."""
+        patterns = self._pytest_option("python_files") or ["test_*.py", "*_test.py"]
+        return path.endswith(".py") and any(
+            fnmatch(f"/{path}", f"*/{pattern}") if "/" in pattern else fnmatch(basename(path), pattern)
+            for pattern in patterns
+        )
+
+    def supports_tests(self, path: str) -> bool:
+        """Whether it is a test, or something that only tests use."""
+        if self.is_test(path) or basename(path) == "conftest.py" or _TEST_FOLDERS & set(path.split("/")[:-1]):
+            return True
+        return any("test" in basename(folder) and is_within(path, folder) for folder in self.test_paths)
+
+    @property
+    def test_paths(self) -> list[str]:
+        return self._pytest_option("testpaths")
+
+    def _has_python(self, folder: str) -> bool:
+        return any(path.endswith(".py") and is_within(path, folder) for path in self.tree.files)
+
+    def _pytest_option(self, name: str) -> list[str]:
+        return self._pytest_options.get(name, [])
+
+    @cached_property
+    def _pytest_options(self) -> dict[str, list[str]]:
+        for name, content in self.tree.read(PYTEST_FILES).items():
+            try:
+                section = _pytest_section(name, content.decode("utf-8-sig"))
+                if section is not None:
+                    return {key: _words(section.get(key, [])) for key in ("python_files", "testpaths", "pythonpath")}
+            except (ValueError, configparser.Error):
+                break  # pytest will report it.
+        return {}
+
+
+def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
+    if name.endswith(".toml"):
+        document = tomllib.loads(text)
+        table = (document.get("tool", {}) if name == "pyproject.toml" else document).get("pytest")
+        return None if table is None else dict(table.get("ini_options", table))
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    section = "tool:pytest" if name == "setup.cfg" else "pytest"
+    return dict(parser[section]) if parser.has_section(section) else None
+
+
+def _words(value: str | list[str]) -> list[str]:
+    return [_normal(word) for word in (shlex.split(value) if isinstance(value, str) else value)]
+
+
+def _normal(path: str) -> str:
+    return "" if normpath(path) == "." else normpath(path)

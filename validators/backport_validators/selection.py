@@ -1,0 +1,52 @@
+"""Which test files a change can reach. Where it cannot tell, it chooses more."""
+
+from collections.abc import Iterator
+from posixpath import basename, dirname
+from typing import NamedTuple
+
+from backport_validators.built_files import NATIVE_SOURCES
+from backport_validators.imports import ImportGraph, reachable
+from backport_validators.layout import PYTEST_FILES, Layout, folders_of
+from backport_validators.trees import SUBMODULE_MODE, Change, is_within
+
+_DOCUMENTATION = (".md", ".rst")
+
+
+class Selection(NamedTuple):
+    tests: list[str]
+    unreached: list[str]  # changed modules that no test imports
+
+
+def affected_tests(change: Change, layout: Layout) -> Selection:
+    graph = ImportGraph(layout, change.removed)
+    tests = [path for path in graph.sources if layout.is_test(path)]
+    reached = reachable(_starting_points(change, layout, graph), graph.importers)
+    conftests = [path for path in graph.sources if basename(path) == "conftest.py"]
+    under_conftest = {dirname(path) for path in reached if basename(path) == "conftest.py"}
+    chosen = [path for path in tests if path in reached or under_conftest & {"", *folders_of(path)}]
+    tested = reachable([*tests, *conftests], graph.imports)
+    unreached = [path for path in change.written if path in graph.sources and path not in tested]
+    return Selection(chosen, unreached)
+
+
+def _starting_points(change: Change, layout: Layout, graph: ImportGraph) -> Iterator[str]:
+    for path in change.paths:
+        entry = change.head.files.get(path)
+        if path.endswith(".py"):
+            yield path
+        elif path in PYTEST_FILES or path.endswith(NATIVE_SOURCES) or (entry and entry.mode == SUBMODULE_MODE):
+            yield from graph.sources
+        else:
+            yield from _readers(path, layout, graph)
+
+
+def _readers(path: str, layout: Layout, graph: ImportGraph) -> list[str]:
+    """The modules that may read a data file: those that name it, and its nearest neighbours."""
+    name = basename(path)
+    readers = [module for module, source in graph.sources.items() if name in source]
+    if layout.supports_tests(path) or (layout.top_package(path) and not path.endswith(_DOCUMENTATION)):
+        for folder in folders_of(path):
+            neighbours = [module for module in graph.sources if is_within(module, folder)]
+            if neighbours:
+                return readers + neighbours
+    return readers

@@ -1,0 +1,135 @@
+"""Makes the worktrees of base and head when they are first needed, and removes them."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from backport_validators import built_files
+from backport_validators.git import LOCATING_VARIABLES, Git
+from backport_validators.interpreter import Interpreter
+from backport_validators.isolation import CannotCompareError, Isolation
+from backport_validators.journal import Journal
+from backport_validators.layout import Layout
+from backport_validators.settings import Settings
+from backport_validators.trees import Change
+from backport_validators.workspace import Project, SharedFile, Side, Workspace
+
+_PREFIX = "backport-sides-"
+_OWNER = "owner.lock"
+_TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+# The user's hooks and sparse patterns are for the user's checkout.
+_WORKTREE_SETTINGS = (f"core.hooksPath={os.devnull}", "core.sparseCheckout=false", "core.fsmonitor=false")
+
+
+class Sides:
+    def __init__(
+        self, checkout: Git, folder: Path, project: Project, settings: Settings, shared: Mapping[str, SharedFile]
+    ) -> None:
+        self.project = project
+        self.roots = [folder / "base", folder / "head"]
+        self._checkout = checkout
+        self._folder = folder
+        self._settings = settings
+        self._shared = shared
+        self._workspaces: dict[Side, Workspace] = {}
+        self._preparation_faults: dict[Side, str | None] = {}
+
+    def workspace(self, side: Side) -> Workspace:
+        if side not in self._workspaces:
+            self._workspaces[side] = self._create(side)
+        return self._workspaces[side]
+
+    def runnable_workspace(self, side: Side, journal: Journal) -> Workspace:
+        """A workspace with its submodules, and built if the configuration says how."""
+        workspace = self.workspace(side)
+        if side not in self._preparation_faults:
+            self._preparation_faults[side] = self._prepare(workspace, journal)
+        if fault := self._preparation_faults[side]:
+            raise CannotCompareError(fault)
+        return workspace
+
+    def _create(self, side: Side) -> Workspace:
+        root, layout, change = self._folder / side, self.project.layouts[side], self.project.change
+        commit = layout.tree.commit
+        creator = self._checkout.configured(*_WORKTREE_SETTINGS, "checkout.workers=0")
+        creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
+        checkouts = [path for path in _worktrees(self._checkout) if path.parent != self._folder]
+        from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
+        isolation = Isolation(root, layout, change, checkouts, [*change.paths, *from_checkout])
+        workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, isolation)
+        workspace.add_shared(self._shared)
+        if self._settings.build is None:
+            workspace.add_borrowed(list(built_files.borrow(self._ignored, self._checkout.folder, root, layout)))
+        return workspace
+
+    def _prepare(self, workspace: Workspace, journal: Journal) -> str | None:
+        if ".gitmodules" in workspace.layout.tree.files:
+            result = workspace.git.attempt("submodule", "update", "--init", "--recursive")
+            if result.code:
+                return f"Its submodules cannot be checked out: {result.reason}"
+        if self._settings.build is not None:
+            finished = journal.run_shell(workspace, self._settings.build)
+            if finished.exit_code != 0:
+                return f"`build` {finished.ending}.\n{finished.tail()}"
+            workspace.accept_state()
+        return None
+
+    @cached_property
+    def _ignored(self) -> list[str]:
+        return built_files.ignored_paths(self._checkout)
+
+
+def describe_project(change: Change, interpreter: Interpreter, settings: Settings) -> Project:
+    """A check runs the PR's code, so its environment holds no GitHub token, under any name."""
+    tokens = [token for name in _TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in (*_TOKEN_VARIABLES, *LOCATING_VARIABLES) and not any(token in value for token in tokens)
+    }
+    variables |= settings.env
+    variables["PATH"] = os.pathsep.join([str(interpreter.executable.parent), variables.get("PATH", os.defpath)])
+    base, head = Layout(change.base, settings.source), Layout(change.head, settings.source)
+    return Project(change, {"base": base, "head": head}, interpreter, variables)
+
+
+@contextmanager
+def open_sides(
+    checkout: Git, project: Project, settings: Settings, shared: Mapping[str, SharedFile]
+) -> Iterator[Sides]:
+    """The worktrees are outside the checkout: under it, pytest and linters would find the checkout's own settings."""
+    for abandoned in {path.parent for path in _worktrees(checkout) if _is_abandoned(path)}:
+        _remove(checkout, abandoned)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    with (folder / _OWNER).open("w") as owner:
+        fcntl.flock(owner, fcntl.LOCK_EX)
+        try:
+            yield Sides(checkout, folder, project, settings, shared)
+        finally:
+            _remove(checkout, folder)
+
+
+def _worktrees(checkout: Git) -> list[Path]:
+    fields = checkout.fields("worktree", "list", "--porcelain", "-z")
+    return [Path(field.removeprefix("worktree ")) for field in fields if field.startswith("worktree ")]
+
+
+def _is_abandoned(worktree: Path) -> bool:
+    """Whether it is a side of a run that was killed."""
+    if not worktree.parent.name.startswith(_PREFIX) or worktree.name not in ("base", "head"):
+        return False
+    with suppress(OSError), (worktree.parent / _OWNER).open() as owner:
+        fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return not worktree.parent.exists()
+
+
+def _remove(checkout: Git, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    for side in ("base", "head"):
+        checkout.attempt("worktree", "remove", "--force", "--force", str(folder / side))

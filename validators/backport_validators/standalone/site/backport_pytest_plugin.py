@@ -1,0 +1,171 @@
+"""Writes what pytest does to a file, a line for each event, so that a crash loses nothing.
+
+Under pytest-xdist each worker writes its own events.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import json
+import os
+import re
+import time
+import traceback
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+_OUTPUT_LINES = 120
+_now = time.time  # Tests freeze the clock.
+
+
+def pytest_configure(config: Any) -> None:
+    request = os.environ.get("BACKPORT_PYTEST")
+    if request:
+        config.pluginmanager.register(Recorder(config, **json.loads(Path(request).read_text())), "backport-recorder")
+
+
+def _path(node: Any) -> object:
+    return getattr(node, "path", None) or node.fspath  # pytest 6 has no `path`.
+
+
+def _holders(test_id: str) -> set[str]:
+    """The id, and each function, class, file and folder that it is in."""
+    file, separator, inner = test_id.partition("::")
+    bare = file + separator + inner.partition("[")[0]
+    return {test_id, bare, *(bare[: match.start()] for match in re.finditer("::|/", bare))}
+
+
+class Recorder:
+    """A test is kept when each of the `filters` names it or something that it is in."""
+
+    def __init__(self, config: Any, root: str, events: str, filters: list[list[str]]) -> None:
+        self._config = config
+        self._root = root
+        self._events = os.open(events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self._filters = [set(each) for each in filters]
+        self._on_the_way = [{holder for entry in each for holder in _holders(entry)} for each in filters]
+        self._ids: dict[str, str] = {}
+
+    def _write(self, event: str, **facts: Any) -> None:
+        os.write(self._events, (json.dumps({"event": event, **facts}) + "\n").encode())
+
+    def _relative(self, path: object) -> str:
+        return os.path.relpath(str(path), self._root)
+
+    def _id(self, node: Any) -> str:
+        """From the side's root, wherever pytest's rootdir is, and the same on both sides."""
+        inner = node.nodeid.partition("::")[2].replace(self._root, "")
+        return self._relative(_path(node)) + (f"::{inner}" if inner else "")
+
+    def _ignore(self, path: object) -> bool | None:
+        relative = self._relative(path)
+        if relative == "." or os.path.basename(relative) == "__init__.py":
+            return None
+        holders = _holders(relative)
+        for kept, on_the_way in zip(self._filters, self._on_the_way):
+            if relative not in on_the_way and not holders & kept:
+                return True
+        return None
+
+    if int(pytest.__version__.partition(".")[0]) >= 7:
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+            return self._ignore(collection_path)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if collector is not collector.session and not self._ignore(_path(collector)):
+            error = getattr(getattr(report, "call", None), "excinfo", None)
+            self._write("result", id=self._id(collector), **self._describe(report, "collect", self._cause(error)))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        items[:] = [item for item in items if all(_holders(self._id(item)) & kept for kept in self._filters)]
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._ids = {item.nodeid: self._id(item) for item in session.items}
+        for test_id in self._ids.values():
+            self._write("collected", id=test_id)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if nodeid in self._ids:
+            self._write("start", id=self._ids[nodeid], time=_now())
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        report.backport_cause = self._cause(call.excinfo)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.nodeid in self._ids:
+            facts = self._describe(report, report.when, getattr(report, "backport_cause", {}))
+            self._write("result", id=self._ids[report.nodeid], **facts)
+
+    def pytest_sessionfinish(self) -> None:
+        if not hasattr(self._config, "workerinput"):
+            self._write("finish")
+
+    def _describe(self, report: Any, phase: str, cause: dict[str, Any]) -> dict[str, Any]:
+        facts = {"phase": phase, "outcome": report.outcome}
+        if report.skipped and hasattr(report, "wasxfail"):
+            facts["message"] = f"Expected to fail. {report.wasxfail}".strip()
+        elif report.skipped:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
+            facts["message"] = str(reason).replace("Skipped: ", "", 1)
+        elif report.failed:
+            lines = report.longreprtext.strip().splitlines() or [""]
+            facts.update(message=lines[-1], output="\n".join(lines[-_OUTPUT_LINES:]))
+            facts.update(cause)
+        return facts
+
+    def _cause(self, info: Any) -> dict[str, Any]:
+        """The exception's type and the project's failing statements, which say how a test fails without its values."""
+        if info is None:
+            return {}
+        error = info.value
+        while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
+            error = error.__cause__
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename.startswith(self._root + os.sep)]
+        kind = type(error).__name__
+        message = _message(error)
+        return {
+            "message": message,
+            "error": " ".join([kind, *(type(each).__name__ for each in getattr(error, "exceptions", ()))]),
+            "statements": [_statement(frame) for frame in own[:1] + own[-1:]] or [message],
+            # The test asked for something that this side does not have, before it tested anything.
+            "missing": kind == "FixtureLookupError"
+            or (isinstance(error, ImportError) and len({frame.filename for frame in own}) <= 1),
+        }
+
+
+def _message(error: BaseException) -> str:
+    kind = type(error).__name__
+    try:
+        text = f"fixture '{error.argname}' not found" if kind == "FixtureLookupError" else str(error)  # type: ignore[attr-defined]
+    except Exception:
+        text = ""
+    first_line = text.strip().partition("\n")[0]
+    return f"{kind}: {first_line}" if first_line else kind
+
+
+def _statement(frame: traceback.FrameSummary) -> str:
+    """The whole statement, where it spans lines, without its layout or comments."""
+    statement = _simple_statements(frame.filename).get(frame.lineno or 0)
+    return ast.dump(statement) if statement else frame.line or ""
+
+
+@functools.lru_cache(maxsize=64)
+def _simple_statements(path: str) -> dict[int, ast.stmt]:
+    try:
+        tree = ast.parse(Path(path).read_bytes())
+    except Exception:  # The test may have patched anything.
+        return {}
+    simple = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and not hasattr(node, "body")]
+    return {line: node for node in simple for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
