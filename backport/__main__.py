@@ -1,0 +1,3 @@
+from backport.cli.main import main
+
+main()

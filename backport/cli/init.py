@@ -1,0 +1,18 @@
+"""backport init"""
+
+import os
+from pathlib import Path
+
+import click
+
+from backport.cli.output import say
+from backport.repository import Repository
+from backport.starter import write_starter
+
+
+@click.command("init", short_help="Write a starting backport.toml.")
+def command() -> None:
+    """Write a commented backport.toml from what this checkout holds."""
+    path = write_starter(Repository(Path.cwd()))
+    say(path.read_text(encoding="utf-8"))
+    say(f"Wrote {os.path.relpath(path)}. Commit it, or leave it untracked: both work.")

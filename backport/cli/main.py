@@ -1,0 +1,81 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from backport import __version__
+from backport.cli.output import complain
+from backport_evidence.errors import BackportError, ExitCode, did_you_mean
+
+# In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
+_COMMANDS = ("cherry-pick", "status", "validate", "report", "note", "publish", "comment", "init", "demo")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing or cmd_name.startswith("-"):
+                return None
+            ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, _COMMANDS)}")
+        command: click.Command = import_module(f"backport.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="backport %(version)s")
+def backport() -> None:
+    """Cherry-pick pull requests onto a release branch, validate the result and keep the evidence on the PR.
+
+    \b
+      backport cherry-pick 12 15 --onto release/1.0
+      backport validate
+      backport publish
+    """
+
+
+def run(arguments: list[str] | None = None) -> int:
+    try:
+        return int(backport.main(arguments, "backport", standalone_mode=False) or ExitCode.OK)
+    except click.ClickException as error:
+        error.show()
+        return ExitCode.REFUSED
+    except BackportError as error:
+        complain(str(error), error.hint)
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        complain("Interrupted.", "Run the command again; `cherry-pick` goes on with --continue.")
+        return ExitCode.INTERRUPTED
+    except OSError as error:
+        complain(str(error), "Check the path, its permissions and the free disk space, then try again.")
+        return ExitCode.EXTERNAL
+    except Exception as error:
+        complain(f"This is a bug in backport: {error!r}", f"Please report it, with {_save_traceback()}.")
+        return ExitCode.BUG
+
+
+def main() -> NoReturn:
+    # A cancelled CI job or a closed terminal must end the checks' processes too.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(run())
+
+
+def _save_traceback() -> str:
+    import tempfile
+    import traceback
+
+    descriptor, path = tempfile.mkstemp(prefix="backport-bug-", suffix=".log")
+    with os.fdopen(descriptor, "w", errors="backslashreplace") as log:
+        log.write(f"backport {__version__}, Python {sys.version}\n{traceback.format_exc()}")
+    return path

@@ -1,0 +1,43 @@
+"""Printing. Results go to standard output; progress and errors go to standard error."""
+
+import json
+from collections.abc import Sequence
+
+import click
+
+from backport_evidence.redaction import hide_secrets
+from backport_evidence.reports.words import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+_COLOURS = {
+    **dict.fromkeys(("clean", "passed", "fixed", "Passed"), "green"),
+    **dict.fromkeys(("conflict", "regressed", "failed", "Do not merge"), "red"),
+    **dict.fromkeys(("applied", "pending", "resolved"), "cyan"),
+}
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """`text` may be coloured, so other people's words in it must have been through `printable`."""
+    click.echo(text, err=err)
+
+
+def coloured(state: str, text: str | None = None) -> str:
+    return click.style(state if text is None else text, fg=_COLOURS.get(state, "yellow"), bold=True)
+
+
+def say_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    from tabulate import tabulate
+
+    lines = tabulate(rows, tablefmt="plain", disable_numparse=True).splitlines()
+    return "\n".join(f"  {line}" for line in lines)
+
+
+def complain(message: str, hint: str) -> None:
+    say(f"{click.style('error:', fg='red', bold=True)} {printable(hide_secrets(message))}", err=True)
+    if hint:
+        say(f"{click.style('hint:', fg='cyan', bold=True)} {printable(hint)}", err=True)

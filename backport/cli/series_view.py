@@ -1,0 +1,53 @@
+"""A series, as the terminal shows it."""
+
+import shlex
+from collections.abc import Iterator
+
+from backport.cli.output import coloured
+from backport_evidence.reports import words
+from backport_evidence.reports.words import printable
+from backport_evidence.series import Backport, Conflict, Pick
+
+
+def series_lines(backport: Backport) -> Iterator[str]:
+    width = max((len(pick.label) for pick in backport.picks), default=0)
+    for pick in backport.picks:
+        title = printable(pick.title.removesuffix(f" ({pick.label})"))
+        yield f"  {pick.label:{width}}  {coloured(pick.state, f'{pick.state:8}')}  {title}"
+        yield from (f"  {'':{width}}    {line}" for line in _pick_details(pick))
+    for commit in backport.release_only:
+        yield f"  {commit.commit[:8]}  release-only  {printable(commit.subject)}"
+
+
+def next_steps(backport: Backport) -> Iterator[str]:
+    """What to type while a series is unfinished."""
+    stop = next((step for pick in backport.picks for step in pick.steps if step.outcome == "conflict"), None)
+    if stop is None:
+        yield "The series has picks left. Run `backport cherry-pick --continue`, or give up with --abort."
+        return
+    yield f"{stop.label} ({stop.source[:8]}) conflicts in {words.count(len(stop.conflicts), 'file')}. To go on:"
+    edited = [each for each in stop.conflicts if each.kind in ("content", "add/add") and not each.detail]
+    if edited:
+        yield f"  edit the conflicts away, then: git add {_quoted(edited)}"
+    for conflict in (each for each in stop.conflicts if each not in edited):
+        path = _quoted([conflict])
+        if conflict.detail == "binary":
+            yield f"  choose a version: git checkout --ours (or --theirs) {path} && git add {path}"
+        else:
+            yield f"  leave it out (or keep it with `git add`): git rm {path}"
+    yield '  backport cherry-pick --continue [--note "what you did"]'
+    yield "To leave this commit out, use --skip; to undo the whole command, --abort."
+
+
+def _pick_details(pick: Pick) -> Iterator[str]:
+    for conflict in pick.conflicts:
+        resolution = f": {words.resolution(conflict)}" if conflict.resolution else ""
+        yield printable(f"{conflict.path}  {words.conflict_kind(conflict)}{resolution}")
+    if pick.differences:
+        yield f"against its source: {words.divergence(pick)}"
+    yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
+    yield from (f"{coloured('warning')}: {printable(notice.message)}" for notice in pick.warnings)
+
+
+def _quoted(conflicts: list[Conflict]) -> str:
+    return printable(shlex.join(f"./{each.path}" if each.path.startswith("-") else each.path for each in conflicts))

@@ -1,0 +1,1 @@
+"""A sample project, and the script that backports onto it."""

@@ -1,0 +1,1 @@
+"""Turns pull requests into commits on a backport branch."""

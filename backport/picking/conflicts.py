@@ -1,0 +1,81 @@
+"""Reads conflicts, and their resolutions, from git's index."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from backport_evidence.series import Conflict, ConflictKind, Kept
+from backport_validators.git import Git
+from backport_validators.markers import find_markers, marker_sizes
+from backport_validators.trees import SUBMODULE_MODE, Entry, Tree
+
+_BASE, _RELEASE, _SOURCE = "1", "2", "3"
+
+
+def unmerged_stages(git: Git) -> dict[str, dict[str, Entry]]:
+    stages: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for line in git.fields("ls-files", "--unmerged", "-z"):
+        facts, path = line.split("\t", 1)
+        mode, blob, stage = facts.split()
+        stages[path][stage] = Entry(mode, blob)
+    return stages
+
+
+def read_conflicts(git: Git, source: str) -> tuple[Conflict, ...]:
+    stages = unmerged_stages(git)
+    blobs = git.blobs(each[_SOURCE].id for each in stages.values() if _SOURCE in each)
+    binary = {blob for blob, content in blobs.items() if b"\0" in content[:8000]}
+    parent, release, picked = Tree(git, f"{source}^"), Tree(git, "HEAD"), Tree(git, source)
+    return tuple(
+        Conflict(path, *_classify(path, each, binary, (parent, release, picked))) for path, each in stages.items()
+    )
+
+
+def describe_resolutions(
+    conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree
+) -> Iterator[Conflict]:
+    for conflict in conflicts:
+        entry = result.files.get(conflict.path)
+        kept: Kept = "edited"
+        if entry is None:
+            kept = "removed"
+        elif entry == release.files.get(conflict.path):
+            kept = "release"
+        elif entry == source.files.get(conflict.path):
+            kept = "source"
+        yield replace(conflict, resolution="manual", kept=kept)
+
+
+def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree) -> dict[str, int]:
+    """The first line in each file with a marker that neither side had."""
+    paths = [path for path, entry in result.files.items() if entry != release.files.get(path)]
+    sizes = marker_sizes(result.git, paths)
+    conflicted = {conflict.path for conflict in conflicts}
+    sides = release.read(paths), source.read(paths)
+    found = {}
+    for path, content in result.read(paths).items():
+        ours, theirs, now = (
+            list(find_markers(path, text, sizes[path], conflicted=path in conflicted))
+            for text in (sides[0].get(path, b""), sides[1].get(path, b""), content)
+        )
+        allowed = Counter(marker for _, marker in ours) | Counter(marker for _, marker in theirs)
+        surplus = Counter(marker for _, marker in now) - allowed
+        if surplus:
+            found[path] = next(line for line, marker in now if marker in surplus)
+    return found
+
+
+def _classify(
+    path: str, stages: dict[str, Entry], binary: set[str], trees: tuple[Tree, Tree, Tree]
+) -> tuple[ConflictKind, str]:
+    parent, release, source = trees
+    if any(entry.mode == SUBMODULE_MODE for entry in stages.values()):
+        return "other", "a submodule"
+    if _RELEASE in stages and _SOURCE in stages:
+        return ("content" if _BASE in stages else "add/add"), ("binary" if stages[_SOURCE].id in binary else "")
+    if "~" in path and path not in release.files and path not in source.files:
+        return "other", "a file on one side, a folder or link on the other"
+    if _BASE in stages and len(stages) == 2 and path in parent.files:
+        return "modify/delete", ("not on the release" if _SOURCE in stages else "deleted by the pick")
+    return "rename", ""

@@ -1,0 +1,224 @@
+"""Works through a branch's queue with real `git cherry-pick`. The state is saved after every commit."""
+
+import shlex
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from backport import trailers
+from backport.differences import compare, edits_between, edits_of_commits
+from backport.picking import presence
+from backport.picking.conflicts import describe_resolutions, new_markers, read_conflicts, unmerged_stages
+from backport.repository import Commit, Repository
+from backport.state import Batch, State, save_state
+from backport_evidence.errors import GitError, RefusedError, UnresolvedError
+from backport_evidence.series import Notice, Step
+from backport_validators.git import Result, to_bytes
+from backport_validators.trees import Tree
+
+_CONTINUE = "`backport cherry-pick --continue`"
+
+
+class Picker:
+    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+        self._repository = repository
+        # Any other clean-up would drop the lines of a message that start with '#'.
+        self._git = repository.git.configured("commit.cleanup=whitespace")
+        self._state = state
+        self._batch = batch
+
+    def run(self) -> None:
+        """Picks until the queue is empty or its first commit conflicts."""
+        queue = self._batch.queue
+        while queue and queue[0].outcome == "pending":
+            span = self._batch.spans.get(queue[0].source)
+            steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue)) if span else []
+            if span and presence.whole_change_is_there(self._repository, steps, span):
+                for step in steps:
+                    self._settle(replace(step, outcome="applied"))
+            else:
+                self._pick(queue[0])
+        if not queue:
+            self._finish()
+
+    def resume(self, note: str) -> None:
+        """Commits the resolution, or takes up what a person did with plain git."""
+        if not self._batch.queue:
+            return
+        step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
+        self._hold(step)
+        waiting = self._git.commit_id("CHERRY_PICK_HEAD")
+        if waiting == step.source:
+            self._commit_resolution(step)
+        elif operation := self._repository.operation():
+            raise RefusedError(
+                f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {_CONTINUE}."
+            )
+        elif made := self._made_by_hand(step):
+            self._adopt(step, made)
+        elif staged := self._staged_files():
+            raise RefusedError(
+                f"git is no longer picking {step.label}, but {staged[0]} has staged changes.",
+                hint=f"Commit them with `git commit -C {step.source[:12]}`, or stash them. Then run {_CONTINUE}.",
+            )
+        else:
+            self._batch.head = self._repository.head()
+            self._hold(replace(step, outcome="pending", conflicts=()))
+
+    def require_uncommitted(self) -> None:
+        if self._made_by_hand(self._batch.queue[0]):
+            raise RefusedError(f"{self._batch.queue[0].label} has been committed already.", hint=f"Run {_CONTINUE}.")
+
+    def skip(self, note: str) -> None:
+        """The caller has cleared the working tree."""
+        self._settle(replace(self._batch.queue[0], outcome="skipped", note=note))
+
+    def _pick(self, step: Step) -> None:
+        source = self._repository.commit(step.source)
+        warned = replace(step, warnings=tuple(dict.fromkeys(step.warnings + presence.mentions(self._repository, step))))
+        message = self._repository.git_dir / "BACKPORT_MSG"
+        message.write_bytes(to_bytes(self._message(warned)))
+        mainline = ["--mainline=1"] if len(source.parents) > 1 else []
+        # As the "editor", cp puts the record into the one commit that git makes. No amend can be cut short.
+        editor = {"GIT_EDITOR": f"cp {shlex.quote(str(message))}"}
+        result = self._git.attempt(
+            "cherry-pick", "--edit", "--no-rerere-autoupdate", *mainline, step.source, env=editor
+        )
+        message.unlink()
+        if result.code == 0:
+            self._settle(replace(warned, outcome="picked"))
+        elif self._git.commit_id("CHERRY_PICK_HEAD") != step.source:
+            raise _failure(f"git cannot pick {step.label}", result)
+        elif conflicts := read_conflicts(self._git, step.source):
+            self._stop(step, replace(warned, outcome="conflict", conflicts=conflicts))
+        elif self._staged_files():
+            raise _failure(f"git cannot commit {step.label}", result)
+        else:
+            self._git.run("cherry-pick", "--abort")
+            self._settle(replace(step, outcome="applied"))
+
+    def _stop(self, step: Step, conflicted: Step) -> None:
+        if found := presence.carrier(self._repository, step):
+            self._git.run("cherry-pick", "--abort")
+            notice = Notice("changed-since", f"It is there as {found.id[:8]}, adapted or changed since.")
+            self._settle(replace(step, outcome="applied", warnings=(*step.warnings, notice)))
+            return
+        self._hold(conflicted)
+        # Someone who finishes with plain git commits this message, and so keeps the record.
+        by_hand = replace(
+            conflicted, conflicts=tuple(replace(each, resolution="manual") for each in conflicted.conflicts)
+        )
+        (self._repository.git_dir / "MERGE_MSG").write_bytes(to_bytes(self._message(by_hand)))
+
+    def _commit_resolution(self, step: Step) -> None:
+        if unmerged := list(unmerged_stages(self._git)):
+            if not step.conflicts:  # A kill came between git's stop and our note of it.
+                self._hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
+            raise _unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
+        unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
+        if forgotten := [each.path for each in step.conflicts if each.path in unstaged]:
+            raise _unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
+        step = self._resolved(step, "HEAD", self._git.text("write-tree"))
+        if self._staged_files():
+            result = self._git.attempt("commit", "--quiet", "--file=-", stdin=self._message(step))
+            if result.code:
+                raise _failure(f"git cannot commit {step.label}; your resolution is still staged", result)
+            self._settle(replace(step, outcome="picked"))
+            return
+        self._git.run("cherry-pick", "--abort")
+        notice = Notice("emptied", "Its resolution left no change to commit.")
+        emptied = replace(step, outcome="skipped", differences=(), warnings=(*step.warnings, notice))
+        self._settle(emptied if step.conflicts else replace(step, outcome="applied", differences=()))
+
+    def _adopt(self, step: Step, made: Commit) -> None:
+        on_top = made.id == self._repository.head()
+        self._refuse_markers(step, made.parents[0], "HEAD", "Remove them and `git commit --amend`")
+        recorded = "\nBackport-Pick: " in made.message
+        if on_top and (step.conflicts or not recorded):
+            own_words = None if recorded else made.message.replace(trailers.picked_line(step.source), "")
+            self._amend(self._message(self._resolved(step, made.parents[0], made.id), own_words))
+        elif not recorded:
+            # Its message cannot be changed without rewriting the commits above it, so a neighbour speaks for it.
+            self._state.unnoted.append(
+                replace(self._resolved(step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id)
+            )
+            self._advance()
+            return
+        self._settle(replace(step, outcome="picked"))
+
+    def _resolved(self, step: Step, before: str, after: str, *, check: bool = True) -> Step:
+        if check:
+            self._refuse_markers(step, before, after, "Remove them and `git add` each file")
+        conflicts = describe_resolutions(step.conflicts, *self._trees(step, before, after))
+        source_edits = edits_of_commits(self._git, [step.source])[step.source]
+        differences = compare(source_edits, edits_between(self._git, before, after))
+        return replace(step, conflicts=tuple(conflicts), differences=differences)
+
+    def _refuse_markers(self, step: Step, before: str, after: str, advice: str) -> None:
+        if marked := new_markers(step.conflicts, *self._trees(step, before, after)):
+            raise _unresolved("Conflict markers remain", [f"{path}:{line}" for path, line in marked.items()], advice)
+
+    def _trees(self, step: Step, before: str, after: str) -> tuple[Tree, Tree, Tree]:
+        return Tree(self._git, before), Tree(self._git, step.source), Tree(self._git, after)
+
+    def _made_by_hand(self, step: Step) -> Commit | None:
+        """git keeps a pick's author and date, even if its message is replaced."""
+        source = self._repository.commit(step.source)
+        for commit in self._repository.log("--reverse", "--first-parent", f"{self._batch.head}..HEAD"):
+            marked = trailers.picked_line(source.id) in commit.message
+            other = "(cherry picked from commit " in commit.message
+            if marked or (not other and (commit.author, commit.authored) == (source.author, source.authored)):
+                return commit
+        return None
+
+    def _message(self, step: Step, text: str | None = None) -> str:
+        signature = self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
+        steps = [*self._state.unnoted, replace(step, outcome="picked")]
+        return trailers.pick_message(
+            text or self._repository.commit(step.source).message, self._state.series, steps, signature
+        )
+
+    def _staged_files(self) -> list[str]:
+        return self._git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
+
+    def _hold(self, step: Step) -> None:
+        self._batch.queue[0] = step
+        save_state(self._repository, self._state)
+
+    def _settle(self, step: Step) -> None:
+        self._state.unnoted = [] if step.outcome == "picked" else [*self._state.unnoted, step]
+        self._advance()
+
+    def _advance(self) -> None:
+        self._batch.head = self._repository.head()
+        del self._batch.queue[0]
+        save_state(self._repository, self._state)
+
+    def _finish(self) -> None:
+        """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
+        if self._state.unnoted:
+            holders = self._git.text(
+                "for-each-ref", "--contains=HEAD", "--format=%(refname)", "refs/heads", "refs/remotes", "refs/tags"
+            ).split()
+            head = self._repository.commit("HEAD")
+            if holders == [f"refs/heads/{self._state.branch}"] and head.id not in (
+                self._state.series.base,
+                self._state.pushed,
+            ):
+                self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
+                self._state.unnoted = []
+        self._state.batch = None
+        save_state(self._repository, self._state)
+
+    def _amend(self, message: str) -> None:
+        result = self._git.attempt("commit", "--quiet", "--amend", "--only", "--no-verify", "--file=-", stdin=message)
+        if result.code:
+            raise _failure("git cannot add the record to the last commit", result)
+
+
+def _failure(what: str, result: Result) -> GitError:
+    return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {_CONTINUE}. To give up, use --abort.")
+
+
+def _unresolved(what: str, paths: list[str], advice: str) -> UnresolvedError:
+    return UnresolvedError("\n  ".join([f"{what}:", *paths]), hint=f"{advice}. Then run {_CONTINUE}.")

@@ -1,0 +1,197 @@
+"""Starts, extends, continues and aborts a series."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from backport.branches import Branches, Tip
+from backport.picking.lookup import Lookup, Request
+from backport.picking.picker import Picker
+from backport.picking.refs import parse_refs
+from backport.picking.rescue import drop_work
+from backport.record import is_in_force, read_backport, require_current
+from backport.repository import Repository
+from backport.state import Batch, State, forget_state, load_state, save_state
+from backport.trailers import Series
+from backport_evidence.errors import RefusedError
+from backport_evidence.series import Backport, Step
+
+_NAMED_IN_BRANCH = 6
+
+
+class Options(NamedTuple):
+    source: str | None = None
+    remote: str | None = None
+    allow_unmerged: bool = False
+    signoff: bool = False
+
+
+class Outcome(NamedTuple):
+    backport: Backport
+    folder: Path
+    started_on: Tip | None = None
+    dropped: str | None = None  # a ref to work that was dropped
+
+
+class Aborted(NamedTuple):
+    now_on: str
+    dropped: str | None
+
+
+def start(
+    repository: Repository, refs: Sequence[str], onto: str, options: Options, branch: str | None, worktree: Path | None
+) -> Outcome:
+    _require_ready(repository, clean=worktree is None)
+    branches = Branches(repository, options.remote)
+    target = branches.require(onto, "--onto")
+    source = branches.require(options.source, "--from") if options.source else branches.default_source()
+    if source is None:
+        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    if source.name == target.name:
+        raise RefusedError(
+            f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
+        )
+    requests = _look_up(repository, branches, source, target.commit, refs, options)
+    branch = branch or _branch_name(target.name, requests)
+    _require_free(branches, branch, target.name, source.name)
+    came_from = target.commit if worktree else repository.branch() or repository.head()
+    batch = _batch(requests, target.commit, [], came_from, options.signoff)
+    state = State(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
+    save_state(repository, state)
+    if worktree:
+        made = repository.git.attempt("worktree", "add", "--no-track", "-b", branch, "--", str(worktree), target.commit)
+    else:
+        made = repository.git.attempt(
+            "checkout", "--no-track", "--no-overwrite-ignore", "-b", branch, target.commit, "--"
+        )
+    # A post-checkout hook that fails does so after the switch.
+    if made.code and (worktree or repository.branch() != branch):
+        repository.git.attempt("update-ref", "-d", f"refs/heads/{branch}", target.commit)
+        forget_state(repository, branch)
+        raise RefusedError(
+            f"git cannot start {branch}:\n{made.reason}", hint="Mend that, or use --branch or --worktree."
+        )
+    repository = Repository(worktree) if worktree else repository
+    Picker(repository, state, batch).run()
+    return Outcome(read_backport(repository, state, target.commit, repository.head()), repository.root, target)
+
+
+def append(repository: Repository, refs: Sequence[str], options: Options) -> Outcome:
+    _require_ready(repository, clean=True)
+    backport, state, branches = require_current(repository, options.remote, hint="Name the release with --onto BRANCH.")
+    if repository.branch() is None:
+        raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
+    source = branches.require(options.source or state.series.source, "--from")
+    requests = _look_up(repository, branches, source, backport.base, refs, options)
+    batch = _batch(requests, backport.head, state.unnoted, None, options.signoff)
+    steps = (step for pick in backport.picks for step in pick.steps)
+    there = {step.source for step in steps if is_in_force(step) or step.outcome == "applied"}
+    batch.queue = [step for step in batch.queue if step.source not in there]
+    state.batch = batch
+    save_state(repository, state)
+    Picker(repository, state, batch).run()
+    return _outcome(repository)
+
+
+def resume(repository: Repository, note: str) -> Outcome:
+    picker = Picker(repository, *_in_progress(repository))
+    picker.resume(note)
+    picker.run()
+    return _outcome(repository)
+
+
+def skip(repository: Repository, note: str) -> Outcome:
+    state, batch = _in_progress(repository)
+    picker = Picker(repository, state, batch)
+    dropped = None
+    if batch.queue:
+        picker.require_uncommitted()
+        dropped = drop_work(repository, repository.head())
+        picker.skip(note)
+    picker.run()
+    return _outcome(repository)._replace(dropped=dropped)
+
+
+def abort(repository: Repository) -> Aborted:
+    """Undoes the command that is in progress. Picks of earlier commands stay."""
+    state, batch = _in_progress(repository)
+    dropped = drop_work(repository, batch.head_before)
+    if batch.came_from is None:
+        state.batch, state.unnoted = None, batch.unnoted_before
+        save_state(repository, state)
+        return Aborted(state.branch, dropped)
+    now_on = batch.came_from
+    if repository.git.attempt("checkout", "--quiet", "--no-overwrite-ignore", now_on, "--").code:
+        now_on = batch.head_before
+        repository.git.run("checkout", "--quiet", "--detach")
+    repository.git.run("update-ref", "-d", f"refs/heads/{state.branch}", batch.head_before)
+    forget_state(repository, state.branch)
+    return Aborted(now_on, dropped)
+
+
+def _outcome(repository: Repository) -> Outcome:
+    return Outcome(require_current(repository).backport, repository.root)
+
+
+def _look_up(
+    repository: Repository, branches: Branches, source: Tip, base: str, refs: Sequence[str], options: Options
+) -> list[Request]:
+    parsed = parse_refs(repository, refs)
+    if not parsed:
+        raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
+    return Lookup(repository, branches, source, base, options.allow_unmerged).requests(parsed)
+
+
+def _batch(requests: Sequence[Request], head: str, unnoted: list[Step], came_from: str | None, signoff: bool) -> Batch:
+    queue: dict[str, Step] = {}
+    for step in (step for request in requests for step in request.steps()):
+        queue.setdefault(step.source, step)
+    spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}
+    return Batch(list(queue.values()), spans, head, head, list(unnoted), came_from, signoff)
+
+
+def _branch_name(onto: str, requests: Sequence[Request]) -> str:
+    names = list(dict.fromkeys(str(request.pr or request.commits[0][:8]) for request in requests))
+    if len(names) > _NAMED_IN_BRANCH:
+        names[_NAMED_IN_BRANCH - 1 :] = [f"and-{len(names) - _NAMED_IN_BRANCH + 1}-more"]
+    return f"backport/{onto}/{'-'.join(names)}"
+
+
+def _require_free(branches: Branches, branch: str, *taken: str) -> None:
+    if not branches.is_valid_name(branch) or branch in taken:
+        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
+    if branches.exists_locally(branch):
+        raise RefusedError(
+            f"The branch {branch} exists already.",
+            hint=f"Go on there with `git switch {branch}`, or choose another name with --branch.",
+        )
+
+
+def _require_ready(repository: Repository, *, clean: bool) -> None:
+    if clean:
+        branch = repository.branch()
+        state = load_state(repository, branch) if branch else None
+        if state and state.batch and require_current(repository).backport.unfinished:
+            raise RefusedError(
+                f"{branch} is in the middle of a series.",
+                hint="Run `backport cherry-pick` with --continue, --skip or --abort.",
+            )
+        if operation := repository.operation():
+            raise RefusedError(
+                f"A git {operation} is in progress.", hint=f"Run `git {operation} --continue` or `--abort`."
+            )
+        if changed := repository.changed_files():
+            listed = ", ".join(changed[:5]) + (" and more" if len(changed) > 5 else "")
+            raise RefusedError(
+                f"There are uncommitted changes in {listed}.", hint="Commit or stash them, or use --worktree DIR."
+            )
+    if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
+        raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
+
+
+def _in_progress(repository: Repository) -> tuple[State, Batch]:
+    branch = repository.branch()
+    state = load_state(repository, branch) if branch else None
+    if state is None or state.batch is None:
+        raise RefusedError("No series is in progress here.", hint="Go to the branch or worktree where it stopped.")
+    return state, state.batch

@@ -1,0 +1,140 @@
+"""Rebuilds a Backport from its branch. The commits are the truth, so plain git cannot make the record lie."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from backport import trailers
+from backport.branches import Branches
+from backport.differences import compare, edits_of_commits
+from backport.repository import Commit, Repository
+from backport.state import State, load_state
+from backport_evidence.errors import RefusedError
+from backport_evidence.series import Backport, Notice, Pick, ReleaseOnlyCommit, Step
+
+# How many release-only commits may lie on top of the last pick in a clone that has no state.
+_SEARCH_DEPTH = 200
+
+
+class Current(NamedTuple):
+    backport: Backport
+    state: State
+    branches: Branches
+
+
+def find_current(repository: Repository, remote: str | None = None) -> Current | None:
+    """The backport that is checked out, if one is."""
+    branch = repository.branch()
+    head = repository.git.commit_id("HEAD")
+    if head is None:
+        return None
+    stored = load_state(repository, branch) if branch else None
+    series = stored.series if stored else _newest_series(repository)
+    if series is None or branch in (series.onto, series.source):
+        return None
+    state = stored or State(branch or "HEAD", series)
+    branches = Branches(repository, remote)
+    if remote is None and state.remote in branches.remotes:
+        branches.remote = state.remote
+    base = _base(repository, branches, series, head, known=stored is not None)
+    backport = read_backport(repository, state, base, head)
+    # Trailers that the release holds too belong to a backport that was merged.
+    return Current(backport, state, branches) if stored or backport.picks else None
+
+
+def require_current(repository: Repository, remote: str | None = None, *, hint: str = "") -> Current:
+    current = find_current(repository, remote)
+    if current is None:
+        raise RefusedError(
+            f"{repository.branch() or 'HEAD'} is not a backport branch.",
+            hint=hint or "Switch to one, or start one with `backport cherry-pick REF... --onto BRANCH`.",
+        )
+    return current
+
+
+def read_backport(repository: Repository, state: State, base: str, head: str) -> Backport:
+    commits = repository.log("--reverse", "--topo-order", f"{base}..{head}")
+    steps: list[Step] = []
+    for commit in commits:
+        record = _record(commit)
+        own = record.steps if record and record.series.onto == state.series.onto else []
+        steps = [_after_revert(step, commit) for step in steps] if "This reverts" in commit.message else steps
+        steps += [replace(step, commit=step.commit or commit.id) if step.outcome == "picked" else step for step in own]
+    on_branch = {None, *(commit.id for commit in commits)}
+    steps = [step for step in (*steps, *state.unnoted) if step.commit in on_branch]
+    picked = {step.commit for step in steps}
+    release_only = [ReleaseOnlyCommit(each.id, each.author, each.subject) for each in commits if each.id not in picked]
+    steps = _with_differences(repository, _one_each([*steps, *(state.batch.queue if state.batch else ())]))
+    picks = tuple(Pick(tuple(group)) for _, group in groupby(steps, lambda step: step.pr or step.source))
+    return Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
+
+
+def is_in_force(step: Step) -> bool:
+    return step.outcome == "picked" and not any(notice.kind == "undone" for notice in step.warnings)
+
+
+def _newest_series(repository: Repository) -> trailers.Series | None:
+    for commit in repository.log("--first-parent", f"--max-count={_SEARCH_DEPTH}", "HEAD"):
+        if record := _record(commit):
+            return record.series
+    return None
+
+
+def _record(commit: Commit) -> trailers.Record | None:
+    try:
+        return trailers.parse(commit.message)
+    except ValueError as error:
+        raise RefusedError(
+            f"A Backport- trailer of commit {commit.id[:8]} is damaged: {error}.",
+            hint="Restore or remove that line with `git commit --amend` or `git rebase -i`.",
+        ) from error
+
+
+def _base(repository: Repository, branches: Branches, series: trailers.Series, head: str, *, known: bool) -> str:
+    """Where the branch leaves the release, which a rebase or a merge moves."""
+    git = repository.git
+    release = branches.find(series.onto)
+    fork = git.attempt("merge-base", release.commit, head).text if release else ""
+    if fork == series.base:
+        return fork
+    # This clone's copy of the release may be missing or behind, or may have taken the branch in.
+    behind = not fork or git.is_ancestor(fork, series.base)
+    if (behind or (known and fork == head)) and git.is_ancestor(series.base, head):
+        return series.base
+    if not fork:
+        raise RefusedError(
+            f"This clone lacks the history between {series.onto} and this branch.",
+            hint=f"Fetch {series.onto}. In a shallow clone, run `git fetch --unshallow`.",
+        )
+    return fork
+
+
+def _after_revert(step: Step, commit: Commit) -> Step:
+    if step.commit and f"This reverts commit {step.commit}" in commit.message:
+        notice = Notice("undone", f"Commit {commit.id[:8]} on this branch reverts it.")
+        return replace(step, warnings=(*step.warnings, notice))
+    return step
+
+
+def _one_each(steps: Iterable[Step]) -> list[Step]:
+    """A source commit that was asked for again takes its later outcome, unless it is on the branch."""
+    latest: dict[str, Step] = {}
+    for step in steps:
+        if step.source not in latest or not is_in_force(latest[step.source]):
+            latest[step.source] = step
+    return list(latest.values())
+
+
+def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Step]:
+    """Compares anew, since a commit may have been amended. Without its source, the trailers' summary stands."""
+    pairs = [(step.source, step.commit) for step in steps if step.commit]
+    edits = edits_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
+    shallow = repository.shallow_commits()
+    return [
+        replace(step, differences=compare(edits[step.source], edits[step.commit]))
+        if step.commit and step.source in edits and step.source not in shallow
+        else step
+        for step in steps
+    ]

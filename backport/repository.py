@@ -1,0 +1,95 @@
+"""The user's checkout."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from backport_evidence.errors import RefusedError
+from backport_validators.git import Git
+
+_COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B"
+
+
+class Commit(NamedTuple):
+    id: str
+    parents: tuple[str, ...]
+    author: str
+    authored: str
+    committed: str  # by whom, and when
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0].strip()
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        places = ("--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir")
+        found = Git(folder).attempt("rev-parse", *places)
+        if found.code:
+            raise RefusedError(f"This is not a git checkout: {found.reason}", hint="Run backport inside your clone.")
+        lines = found.text.split("\n")
+        if len(lines) != 3:
+            raise RefusedError("This git is too old.", hint="Install git 2.38 or later.")
+        self.root, self.git_dir, self.common_dir = map(Path, lines)
+        self.git = Git(self.root)
+        self.data = self.common_dir / "backport"
+
+    def branch(self) -> str | None:
+        return self.git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or None
+
+    def head(self) -> str:
+        head = self.git.commit_id("HEAD")
+        if head is None:
+            raise RefusedError("The current branch has no commit.", hint="Check out a branch that has one.")
+        return head
+
+    def log(self, *arguments: str) -> list[Commit]:
+        fields = self.git.fields("log", "-z", "--no-notes", _COMMIT_FORMAT, *arguments, "--")
+        rows = (fields[start : start + 6] for start in range(0, len(fields), 6))
+        return [Commit(row[0], tuple(row[1].split()), *row[2:]) for row in rows]
+
+    def commit(self, revision: str) -> Commit:
+        return self.log("--no-walk", revision)[0]
+
+    def changed_files(self) -> list[str]:
+        """Tracked files with uncommitted changes. A submodule that a pick left behind is not one."""
+        status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all")
+        return [entry[3:] for entry in self.git.fields(*status)]
+
+    def operation(self) -> str | None:
+        """The git command that is waiting to be continued here."""
+        signs = {
+            "rebase-merge": "rebase",
+            "rebase-apply": "rebase",
+            "CHERRY_PICK_HEAD": "cherry-pick",
+            "MERGE_HEAD": "merge",
+            "REVERT_HEAD": "revert",
+        }
+        return next((name for file, name in signs.items() if (self.git_dir / file).exists()), None)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        return {key: value for key, _, value in (each.partition("\n") for each in self.git.fields("config", "-lz"))}
+
+    def shallow_commits(self) -> set[str]:
+        """The commits whose parents this clone lacks."""
+        file = self.common_dir / "shallow"
+        return set(file.read_text().split()) if file.exists() else set()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies, however it dies."""
+        self.data.mkdir(exist_ok=True)
+        with (self.data / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise RefusedError(
+                    "Another backport command is running in this repository.", hint="Wait for it to end."
+                ) from None
+            yield

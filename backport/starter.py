@@ -1,0 +1,61 @@
+"""Writes a first backport.toml from what the checkout holds."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from backport.repository import Repository
+from backport_evidence.errors import RefusedError
+from backport_validators.config import read_table
+from backport_validators.config_source import FILE_NAMES
+from backport_validators.layout import Layout
+from backport_validators.trees import Tree
+
+_ENVIRONMENTS = (".venv", "venv", "env")
+_BUILD_SIGNS = (".pyx", ".cu", ".cpp", ".c", ".rs")
+
+
+def write_starter(repository: Repository) -> Path:
+    for name in FILE_NAMES:
+        file = repository.root / name
+        if file.exists() and read_table(file.read_bytes(), name, name) is not None:
+            raise RefusedError(f"{name} configures backport already.", hint="Edit it, or remove it to start again.")
+    target = repository.root / FILE_NAMES[0]
+    layout = Layout(Tree(repository.git, repository.head()))
+    target.write_text("\n\n".join(_sections(repository.root, layout)) + "\n", encoding="utf-8")
+    return target
+
+
+def _sections(root: Path, layout: Layout) -> Iterator[str]:
+    files = layout.tree.files
+    yield "# `backport validate` runs these checks on head, and on base where a verdict needs it."
+    python = next((f"{name}/bin/python" for name in _ENVIRONMENTS if (root / name / "bin/python").exists()), None)
+    yield "# The project's interpreter. Without this, the active environment's is used.\n" + _switched(
+        f"python = {json.dumps(python or '.venv/bin/python')}", python is not None
+    )
+    yield '# Variables for every check.\n# env = { HF_HUB_OFFLINE = "1" }'
+    yield '# Files to lay over both sides, for scripts that an old release lacks.\n# files = ["checks/"]'
+    if any(path.endswith(_BUILD_SIGNS) for path in files):
+        yield (
+            "# This project has native sources. Without `build`, both sides borrow the checkout's built files.\n"
+            '# build = "python setup.py build_ext --inplace"'
+        )
+    yield "# Changed files compile, and gain no undefined name or missing import.\n[check.static]\nenabled = true"
+    tests = sum(map(layout.is_test, files))
+    yield f"# Found {tests} test file{'' if tests == 1 else 's'}.\n" + _switched(
+        '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "all", or a list of paths\n'
+        '# args = ["-m", "not slow"]\n# timeout = "1h"',
+        tests > 0,
+    )
+    found = ".pre-commit-config.yaml" in files
+    installed = shutil.which("pre-commit") or (python and (root / python).with_name("pre-commit").exists())
+    reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
+    yield (
+        f"# {reason if found else 'Any shell command. It fails if it exits with an error or rewrites files.'}\n"
+        + _switched('[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"', bool(found and installed))
+    )
+
+
+def _switched(text: str, on: bool) -> str:
+    return text if on else "\n".join(line if line.startswith("#") else f"# {line}" for line in text.split("\n"))

@@ -1,0 +1,85 @@
+"""Decides which two commits to compare, and runs the checks on them."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from backport.branches import Branches
+from backport.gathering import secret_variables
+from backport.record import Current, find_current, require_current
+from backport.repository import Repository
+from backport_evidence.errors import RefusedError
+from backport_evidence.reports.words import count
+from backport_evidence.runs import Run, Subject
+from backport_evidence.store import Store
+from backport_validators.config_source import FILE_NAMES, load_config
+from backport_validators.journal import Progress
+from backport_validators.runner import run_checks
+from backport_validators.trees import Change
+
+
+def validate(
+    repository: Repository,
+    *,
+    base: str | None,
+    head: str | None,
+    config: Path | None,
+    only: Collection[str],
+    progress: Progress,
+) -> Run:
+    if base is None:
+        if head is not None:
+            raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
+        current: Current | None = require_current(repository, hint="Switch to one, or name a base with --base REF.")
+    else:
+        current = find_current(repository)
+    branches = current.branches if current else Branches(repository)
+    subject = _subject(repository, branches, current, base, head or "HEAD")
+    if current and subject.branch and current.backport.unfinished:
+        raise RefusedError("The series has picks left.", hint="Run `backport cherry-pick --continue` first.")
+    if subject.base == subject.head:
+        raise RefusedError(
+            f"Base and head are the same commit, {subject.head[:8]}, so there is nothing to compare.",
+            hint="Pick something that the release lacks, or name two commits with --base and --head.",
+        )
+    source = branches.find(current.backport.source) if current else branches.default_source()
+    change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
+    loaded = load_config(config, repository.root, change)
+    warnings = []
+    if subject.head == repository.git.commit_id("HEAD"):
+        unseen = [path for path in repository.changed_files() if path != FILE_NAMES[0] and path not in loaded.shared]
+        if unseen:
+            warnings.append(
+                f"The run did not see uncommitted changes to {count(len(unseen), 'file')}, such as {unseen[0]}."
+            )
+    return run_checks(
+        repository.git,
+        change,
+        subject,
+        loaded,
+        Store(repository.data),
+        only=only,
+        warnings=warnings,
+        secrets=secret_variables(),
+        progress=progress,
+    )
+
+
+def _subject(
+    repository: Repository, branches: Branches, current: Current | None, base: str | None, head: str
+) -> Subject:
+    head_commit, head_name = _resolve(repository, branches, head, "--head")
+    base_commit, base_name = _resolve(repository, branches, base, "--base") if base else (None, "")
+    if current and head_commit == current.backport.head and base_commit in (None, current.backport.base):
+        backport = current.backport
+        return Subject(backport.base, backport.head, backport.onto, head_name, backport.branch)
+    return Subject(base_commit or head_commit, head_commit, base_name, head_name)
+
+
+def _resolve(repository: Repository, branches: Branches, revision: str, option: str) -> tuple[str, str]:
+    """The commit, and a name that will tell if it moves."""
+    commit = repository.git.commit_id(revision)
+    if commit is None:
+        revision = branches.require(revision, option).shown
+        commit = repository.git.text("rev-parse", revision)
+    name = repository.git.attempt("rev-parse", "--verify", "--symbolic-full-name", revision).text
+    return commit, name if name.startswith("refs/") else commit
