@@ -123,6 +123,7 @@ def _one_each(steps: Iterable[Step]) -> list[Step]:
     latest: dict[str, Step] = {}
     for step in steps:
         if step.source not in latest or not is_in_force(latest[step.source]):
+            latest.pop(step.source, None)
             latest[step.source] = step
     return list(latest.values())
 

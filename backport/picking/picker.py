@@ -1,5 +1,6 @@
 """Works through a branch's queue with real `git cherry-pick`. The state is saved after every commit."""
 
+import os
 import shlex
 from itertools import takewhile
 
@@ -75,6 +76,7 @@ class Picker:
 
     def _pick(self, step: Step) -> None:
         source = self._repository.commit(step.source)
+        self._require_room(step, source)
         warned = replace(step, warnings=tuple(dict.fromkeys(step.warnings + presence.mentions(self._repository, step))))
         message = self._repository.git_dir / "BACKPORT_MSG"
         message.write_bytes(to_bytes(self._message(warned)))
@@ -96,6 +98,17 @@ class Picker:
         else:
             self._git.run("cherry-pick", "--abort")
             self._settle(replace(step, outcome="applied"))
+
+    def _require_room(self, step: Step, source: Commit) -> None:
+        """git overwrites an ignored file without a word."""
+        written = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", "--diff-filter=d")
+        paths = set(self._git.fields(*written, *source.parents[:1], source.id))
+        present = [path for path in paths if os.path.isfile(self._repository.root / path)]
+        if untracked := present and sorted(set(present) - set(self._git.fields("ls-files", "-z"))):
+            raise GitError(
+                f"{step.label} would overwrite {', '.join(untracked)}, which git does not track.",
+                hint=f"Move that away, then run {_CONTINUE}. To give up, use --abort.",
+            )
 
     def _stop(self, step: Step, conflicted: Step) -> None:
         if found := presence.carrier(self._repository, step):

@@ -58,20 +58,11 @@ def start(
     batch = _batch(requests, target.commit, [], came_from, options.signoff)
     state = State(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
     save_state(repository, state)
-    if worktree:
-        made = repository.git.attempt("worktree", "add", "--no-track", "-b", branch, "--", str(worktree), target.commit)
-    else:
-        made = repository.git.attempt(
-            "checkout", "--no-track", "--no-overwrite-ignore", "-b", branch, target.commit, "--"
-        )
-    # A post-checkout hook that fails does so after the switch.
-    if made.code and (worktree or repository.branch() != branch):
-        repository.git.attempt("update-ref", "-d", f"refs/heads/{branch}", target.commit)
+    try:
+        repository = _enter_new_branch(repository, branch, target.commit, worktree)
+    except RefusedError:
         forget_state(repository, branch)
-        raise RefusedError(
-            f"git cannot start {branch}:\n{made.reason}", hint="Mend that, or use --branch or --worktree."
-        )
-    repository = Repository(worktree) if worktree else repository
+        raise
     Picker(repository, state, batch).run()
     return Outcome(read_backport(repository, state, target.commit, repository.head()), repository.root, target)
 
@@ -127,6 +118,22 @@ def abort(repository: Repository) -> Aborted:
     repository.git.run("update-ref", "-d", f"refs/heads/{state.branch}", batch.head_before)
     forget_state(repository, state.branch)
     return Aborted(now_on, dropped)
+
+
+def _enter_new_branch(repository: Repository, branch: str, base: str, worktree: Path | None) -> Repository:
+    """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
+    git = repository.git
+    result = git.attempt("branch", "--no-track", branch, base)
+    if result.code == 0:
+        if worktree:
+            result = git.attempt("worktree", "add", "--", str(worktree), branch)
+        else:
+            result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
+        # A post-checkout hook that fails does so after the switch.
+        if result.code == 0 or f"branch refs/heads/{branch}" in git.fields("worktree", "list", "--porcelain", "-z"):
+            return Repository(worktree) if worktree else repository
+        git.run("update-ref", "-d", f"refs/heads/{branch}", base)
+    raise RefusedError(f"git cannot start {branch}:\n{result.reason}", hint="Mend that, or use --branch or --worktree.")
 
 
 def _outcome(repository: Repository) -> Outcome:
