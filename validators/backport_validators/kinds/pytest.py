@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from posixpath import normpath
 
@@ -11,7 +11,7 @@ from backport_evidence.runs import Observation, Outcome
 from backport_validators.check import Check, Probe, SeriesTests
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION, Events
-from backport_validators.selection import affected_tests
+from backport_validators.selection import Selection, affected_tests
 from backport_validators.trees import is_within
 from backport_validators.workspace import Project, Workspace
 
@@ -49,12 +49,18 @@ class _Probe:
         self._journal = journal
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
-        if only is None and self._workspace.side == "head":
-            return self._observe_head()
+        whole = only is None and self._workspace.side == "head"
         if only is None and self._check.select == "affected":
             project = self._workspace.project
-            only = affected_tests(project.change, project.layouts["head"]).tests
-        # pytest gives up on a path or an id that it cannot find, so these become filters.
+            selection = affected_tests(project.change, project.layouts["head"])
+            if whole:
+                return self._observe_affected(selection)
+            only = selection.tests
+        observations = self._observe_listed(only, demand_tests=whole)
+        return [*self._unmatched(observations), *observations] if whole else observations
+
+    def _observe_listed(self, only: Collection[str] | None, *, demand_tests: bool) -> list[Observation]:
+        # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
         targets = self._present(self._listed)
         filters = [self._listed] if self._listed else []
         if only is not None:
@@ -63,13 +69,19 @@ class _Probe:
         if only == [] or (self._listed and not targets):
             return []
         files = [_file(each) for each in targets if only is None or _overlaps(each, only)]
-        return self._run(list(dict.fromkeys(files)), filters, demand_tests=False)
+        return self._run(list(dict.fromkeys(files)), filters, demand_tests=demand_tests)
 
-    def _observe_head(self) -> list[Observation]:
-        if self._check.select != "affected":
-            return self._run(self._listed, [], demand_tests=True)
-        project = self._workspace.project
-        tests, unreached = affected_tests(project.change, self._workspace.layout)
+    def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
+        """The entries of `select` that name nothing, unless a failure to collect explains it."""
+        broken = {each.id for each in observations if each.container and each.outcome is not Outcome.PASSED}
+        for entry in self._listed:
+            inside = (f"{entry}::", f"{entry}[", f"{entry}/")
+            found = entry == "." or any(each.id == entry or each.id.startswith(inside) for each in observations)
+            if not self._present([entry]) or not (found or broken & {_file(entry), SESSION}):
+                yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
+
+    def _observe_affected(self, selection: Selection) -> list[Observation]:
+        tests, unreached = selection
         self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
         if unreached:
             self._journal.remarks.append(f"No test imports {_some(unreached)}.")
@@ -79,7 +91,7 @@ class _Probe:
         observations = self._run([], [tests], demand_tests=True)
         if observations[-1].outcome is Outcome.PASSED:
             collected = {each.group for each in observations}
-            for path in set(tests).intersection(project.change.written) - collected:
+            for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):
                 self._journal.warnings[path] = "The series changes it, but pytest's settings leave it out."
         return observations
 
