@@ -1,0 +1,193 @@
+import pytest
+
+from support.repo import RELEASE, Repo
+
+
+def test_picks_in_the_order_given_and_keeps_author_and_message(repo):
+    first = repo.commit("Add a (#1)\n\nWhy.\n# Not a comment\n\nSigned-off-by: A <a@example.com>", {"a.py": "A = 1\n"})
+    second = repo.commit("Add b (#2)", {"b.py": "B = 1\n"}, author="Zoë <zoe@example.com>")
+
+    result = repo.backport("cherry-pick", 2, 1, "--onto", RELEASE, expect=0)
+
+    assert result.out == (
+        f"backport/release/1.0/2-1, on release/1.0 at {repo.git('rev-parse', RELEASE)[:8]}\n"
+        "  #2  clean     Add b\n"
+        "  #1  clean     Add a\n"
+        "\n"
+        "Next: backport validate\n"
+    )
+    assert repo.branch == "backport/release/1.0/2-1"
+    for source, picked in ((second, "HEAD^"), (first, "HEAD")):
+        assert repo.git("show", "-s", "--format=%an %ae %at", picked) == repo.git(
+            "show", "-s", "--format=%an %ae %at", source
+        )
+        message = repo.git("show", "-s", "--format=%B", picked)
+        assert message.startswith(repo.git("show", "-s", "--format=%B", source))
+        assert f"\n(cherry picked from commit {source})\n" in message
+    assert repo.git("show", "-s", "--format=%(trailers:key=Signed-off-by,valueonly)") == "A <a@example.com>"
+
+
+def test_json_has_the_public_keys(diverged):
+    document = diverged.pick(2, expect=3).json
+
+    assert (document["schema"], document["onto"], document["base"]) == (1, RELEASE, diverged.git("rev-parse", RELEASE))
+    (pick,) = document["picks"]
+    assert (pick["pr"], pick["commits"], pick["warnings"]) == (2, [diverged.git("rev-parse", "main^")], [])
+    assert pick["conflicts"] == [
+        {"path": "limits.py", "kind": "content", "resolution": None, "confidence": None, "caused_by": [], "kept": None}
+    ]
+
+
+def test_appends_and_ignores_what_the_series_has(diverged):
+    diverged.pick(1)
+
+    assert diverged.go_on(3, 1).states == [(1, "clean"), (3, "clean")]
+    assert diverged.git("rev-list", "--count", f"{RELEASE}..") == "2"
+
+
+def test_refs_as_people_type_them(diverged):
+    commit = diverged.git("rev-parse", "--short=10", "main")
+
+    result = diverged.pick("#1,1", "https://example.test/acme/service/pull/3/files", commit)
+
+    assert result.states == [(1, "clean"), (3, "clean")]
+
+
+def test_a_commit_id_of_digits_is_a_commit(repo):
+    repo.commit("Plain", {"a.py": "A = 1\n"})
+    tree = repo.git("rev-parse", "HEAD^{tree}")
+    made = (repo.git("commit-tree", tree, "-p", RELEASE, "-m", f"Plain {number}") for number in range(2000))
+    commit = next(each for each in made if each[:7].isdigit())
+    repo.git("reset", "--hard", commit)
+
+    (pick,) = repo.pick(commit[:7]).json["picks"]
+
+    assert (pick["pr"], pick["commits"], pick["state"]) == (None, [commit], "clean")
+
+
+def test_signoff(diverged):
+    diverged.pick(1, "--signoff")
+
+    assert diverged.git("show", "-s", "--format=%B").endswith("\nSigned-off-by: Release Manager <release@example.com>")
+
+
+@pytest.mark.parametrize("options", [(), ("--single-branch",), ("--origin", "company")])
+def test_target_that_is_only_on_the_remote(diverged, options):
+    clone = diverged.clone("clone", *options)
+
+    assert clone.pick(1).json["base"] == diverged.git("rev-parse", RELEASE)
+    assert clone.git("config", f"branch.{clone.branch}.merge", check=False) == ""
+
+
+def test_a_stale_local_release_gives_way_to_the_remote(diverged):
+    clone = diverged.clone("clone")
+    clone.git("branch", RELEASE, f"origin/{RELEASE}^")
+
+    result = clone.pick(1)
+
+    assert result.json["base"] == diverged.git("rev-parse", RELEASE)
+    assert f"on origin/{RELEASE} at" in result.err
+
+
+def test_worktree_leaves_a_dirty_checkout_alone(diverged, tmp_path):
+    diverged.write({"a.py": "work in progress\n"})
+
+    diverged.pick(2, 3, "--worktree", tmp_path / "aside", "--branch", "später/eins", expect=3)
+    aside = Repo(tmp_path / "aside")
+    aside.stage({"limits.py": "RETRIES = 5\n"})
+
+    assert aside.go_on().states == [(2, "resolved"), (3, "clean")]
+    assert (aside.branch, diverged.branch, diverged.read("a.py")) == ("später/eins", "main", "work in progress\n")
+
+
+def test_runs_from_a_subfolder_and_ignores_inherited_git_variables(diverged, monkeypatch):
+    (diverged.path / "sub").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_INDEX_FILE", str(diverged.path / "elsewhere"))
+        diverged.backport("cherry-pick", 1, "--onto", RELEASE, cwd="sub", expect=0)
+
+    assert diverged.git("status", "--porcelain") == ""
+    assert diverged.read("a.py") == "A = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["1", "--onto", "release/1.O"], "Did you mean 'release/1.0'?"),
+        (["1", "--onto", "main"], "both source and target"),
+        (["1", "--onto", RELEASE, "--from", "trunk"], "no branch 'trunk'"),
+        (["1", "--onto", RELEASE, "--branch", "a..b"], "cannot name the backport branch"),
+        (["1", "--onto", RELEASE, "--branch", "release"], "git cannot start release"),
+        (["1", "--onto", RELEASE, "--remote", "nowhere"], "no remote 'nowhere'"),
+        (["1", "--onto", RELEASE, "--onto", "other"], "Give --onto once"),
+        (["nonsense", "--onto", RELEASE], "'nonsense' is not a PR number"),
+        ([",", "--onto", RELEASE], "nothing to pick"),
+        (["1"], "Name the release with --onto"),
+        (["--continue"], "No series is in progress"),
+        (["--skip", "--abort"], "only one of"),
+        ([], "Name the PRs"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_nothing(diverged, arguments, message):
+    before = diverged.snapshot()
+
+    assert message in diverged.backport("cherry-pick", *arguments, expect=2).err
+    assert diverged.snapshot() == before
+
+
+def test_uncommitted_changes_are_refused(diverged):
+    diverged.write({"a.py": "mine\n"})
+
+    assert "uncommitted changes in a.py" in diverged.pick(1, expect=2).err
+    assert diverged.read("a.py") == "mine\n"
+
+
+def test_an_ignored_file_is_not_overwritten_by_the_switch(repo):
+    repo.commit("Track it", {"local.cfg": "theirs\n"}, on=RELEASE)
+    repo.commit("Ignore it (#1)", {".gitignore": "local.cfg\n"})
+    repo.write({"local.cfg": "mine\n"})
+
+    repo.pick(1, expect=2)
+
+    assert (repo.read("local.cfg"), repo.branch) == ("mine\n", "main")
+
+
+def test_an_ignored_file_is_not_overwritten_by_a_pick(repo):
+    repo.commit("Add it (#1)", {"local.cfg": "theirs\n"})
+    repo.git("switch", RELEASE)
+    repo.write({"local.cfg": "mine\n", ".git/info/exclude": "local.cfg\n"})
+
+    assert "local.cfg" in repo.pick(1, expect=5).err
+    assert repo.read("local.cfg") == "mine\n"
+
+    repo.write({"local.cfg": None})
+    assert repo.go_on().states == [(1, "clean")]
+
+
+def test_an_existing_branch_is_not_replaced(diverged):
+    diverged.pick(1)
+    diverged.git("switch", "main")
+
+    assert "exists already" in diverged.pick(1, expect=2).err
+
+
+def test_a_missing_identity_is_refused_before_any_change(diverged):
+    diverged.git("config", "--global", "--remove-section", "user")
+    diverged.git("config", "user.useConfigOnly", "true")
+
+    assert "user.name" in diverged.pick(1, expect=2).err
+    assert diverged.branch == "main"
+
+
+def test_a_shallow_clone_without_the_parent_is_refused(diverged):
+    clone = diverged.clone("shallow", "--depth=1", "--no-single-branch")
+
+    assert "shallow" in clone.pick(3, expect=2).err
+
+
+def test_a_second_command_is_refused_while_the_first_lives(diverged):
+    from backport.repository import Repository
+
+    with Repository(diverged.path).locked():
+        assert "Another backport command" in diverged.pick(1, expect=2).err
+    diverged.pick(1)

@@ -1,0 +1,224 @@
+import time
+
+import pytest
+
+from backport.github.comment import MARKER
+from backport.github.description import read_record
+from support.fake_github import TOKEN, WORKFLOW_TOKEN, Fault
+from support.repo import RELEASE
+
+BRANCH = "backport/release/1.0/1-2"
+
+
+@pytest.fixture
+def ready(diverged, github):
+    diverged.git("push", "origin", "main", RELEASE)
+    diverged.pick(1, 2, expect=3)
+    diverged.stage({"limits.py": "RETRIES = 4\n"})
+    diverged.go_on()
+    diverged.write({"backport.toml": "[check.static]\n"})
+    diverged.backport("validate", expect=0)
+    return diverged
+
+
+def the_comment(github):
+    (comment,) = github.comments
+    return comment["body"]
+
+
+def test_publish_pushes_opens_the_pr_and_posts_the_evidence(ready, github):
+    document = ready.backport("publish", "--json", expect=0).json
+
+    pull = github.pulls[document["pr"]]
+    assert github.origin.git("rev-parse", BRANCH) == ready.head
+    assert (pull["title"], pull["base"], pull["head"]) == ("[release/1.0] Backport #1, #2", RELEASE, f"acme:{BRANCH}")
+    assert "| 1 | #1 | `Add a (#1)` | clean | same change |\n| 2 | #2 |" in pull["body"]
+    assert "| #2 | `limits.py` | content | edited by hand |" in pull["body"]
+    assert [pick.state for pick in read_record(pull["body"]).backport.picks] == ["clean", "resolved"]
+    assert the_comment(github) == f"{MARKER}\n{ready.backport('report').out.rstrip()}"
+    assert TOKEN not in ready.read(".git/config")
+
+
+@pytest.mark.parametrize("token", [TOKEN, WORKFLOW_TOKEN])
+def test_running_again_writes_nothing_and_news_updates_in_place(ready, github, monkeypatch, token):
+    monkeypatch.setenv("GITHUB_TOKEN", token)
+    ready.backport("publish", expect=0)
+    writes = github.writes
+
+    ready.backport("publish", expect=0)
+    ready.backport("comment", expect=0)
+    assert github.writes == writes
+
+    ready.go_on(3)
+    ready.backport("publish", expect=0)
+    (pull,) = github.pulls.values()
+    assert pull["title"] == "[release/1.0] Backport #1, #2, #3"
+    assert "**Stale**: head moved" in the_comment(github)
+
+
+def test_a_persons_title_and_text_stay(ready, github):
+    ready.backport("publish", expect=0)
+    (pull,) = github.pulls.values()
+    pull.update(title="My title", body=f"Before.\n\n{pull['body']}\n\nAfter.".replace("\n", "\r\n"))
+
+    for number in (3, 3):
+        ready.go_on(number)
+        ready.backport("publish", expect=0)
+
+    assert (pull["title"], pull["body"][:7], pull["body"][-6:]) == ("My title", "Before.", "After.")
+    assert (pull["body"].count("### Picks"), pull["body"].count("Add c")) == (1, 1)
+
+
+@pytest.mark.parametrize(("status", "stored"), [(502, False), (502, True), (0, True), (403, False), (422, True)])
+@pytest.mark.parametrize("times", [1, 99])
+def test_a_failure_at_any_request_ends_in_one_pr_and_one_comment(ready, github, status, stored, times):
+    ready.backport("publish", expect=0)
+    for position in range(len(github.requests)):
+        github.pulls.clear()
+        github.comments.clear()
+        github.faults = [Fault(".", status, times, after=position, stored=stored)]
+        assert ready.backport("publish").code in (0, 5)
+
+        github.faults = []
+        ready.backport("publish", expect=0)
+
+        assert len(github.pulls) == 1
+        assert "**Passed**" in the_comment(github)
+
+
+def test_a_comment_that_was_stored_although_its_reply_failed_is_not_sent_again(ready, github):
+    github.faults = [Fault("POST .*/comments", 502, stored=True)]
+
+    ready.backport("publish", expect=0)
+
+    assert sum(request.endswith("comments") for request in github.writes) == 1
+
+
+def test_only_our_own_comment_is_touched_on_whichever_page_it_is(ready, github):
+    github.add_pull(7, base=RELEASE, head=f"acme:{BRANCH}")
+    others = [github.add_comment(7, author, f"{MARKER}\nforged") for author in ["someone", None] * 60]
+    others.append(github.add_comment(7, "release-manager", f"> {MARKER}\nquoted"))
+    ours = github.add_comment(7, "release-manager", f"{MARKER}\nold")
+    github.add_comment(7, "release-manager", f"{MARKER}\na double")
+
+    ready.backport("publish", expect=0)
+
+    assert github.comments == [*others, ours]
+    assert "**Passed**" in ours["body"]
+    assert {comment["body"][-6:] for comment in others} == {"forged", "quoted"}
+
+
+def test_notes_survive_a_run_in_another_clone(ready, github):
+    note_id = ready.backport("note", "Checked on an H100.").out.split()[2].rstrip(".")
+    ready.backport("publish", expect=0)
+    other = github.origin.clone("ci", "--branch", BRANCH)
+    other.backport("validate", expect=0)
+
+    other.backport("comment", "--repo", "acme/service", expect=0)
+    assert "Checked on an H100." in the_comment(github)
+
+    ready.backport("note", "--remove", note_id, expect=0)
+    ready.backport("comment", expect=0)
+    other.backport("comment", "--repo", "acme/service", expect=0)
+    assert "H100" not in the_comment(github)
+
+
+def test_comment_does_not_push_and_says_when_the_pr_is_at_another_commit(ready, github):
+    assert "has no open PR" in ready.backport("comment", expect=2).err
+    ready.backport("publish", expect=0)
+    pushed = ready.head
+    ready.commit("More", {"b.py": "B = 1\n"})
+    ready.backport("validate", expect=0)
+
+    ready.backport("comment", "--pr", 100, expect=0)
+
+    assert github.origin.git("rev-parse", BRANCH) == pushed
+    assert f"**Stale**: the PR's head is {pushed[:8]}, but {ready.head[:8]} was validated" in the_comment(github)
+
+
+@pytest.mark.parametrize("command", ["publish", "comment"])
+def test_a_release_that_moved_on_the_remote_makes_the_evidence_stale(ready, github, command):
+    ready.backport("publish", expect=0)
+    other = github.origin.clone("other", "--branch", RELEASE)
+    other.commit("Moves on", {"z.py": "Z = 1\n"})
+    other.git("push")
+
+    ready.backport(command, expect=0)
+
+    assert "**Stale**: the release moved" in the_comment(github)
+
+
+def test_a_rewrite_replaces_our_own_push_but_never_someone_elses(ready, github):
+    ready.backport("publish", expect=0)
+    ready.git("commit", "--amend", "--no-edit")
+    ready.backport("publish", expect=0)
+    assert github.origin.git("rev-parse", BRANCH) == ready.head
+
+    other = github.origin.clone("other", "--branch", BRANCH)
+    theirs = other.commit("A reviewer's fix", {"z.py": "Z = 1\n"})
+    other.git("push")
+    ready.git("fetch")
+    ready.git("commit", "--amend", "--no-edit")
+
+    assert "The branch is kept" in ready.backport("publish", expect=5).err
+    assert (github.origin.git("rev-parse", BRANCH), ready.branch) == (theirs, BRANCH)
+
+
+def test_from_a_fork(ready, github):
+    github.forks["me"] = fork = github.origin.clone("fork.git", "--bare")
+    ready.git("remote", "rename", "origin", "upstream")
+    ready.git("remote", "add", "origin", "git@github.test:me/service.git")
+    ready.git("config", f"url.{fork.path}.insteadOf", "git@github.test:me/service.git")
+    ready.git("switch", "main")
+    ready.pick(3)
+
+    ready.backport("publish", expect=0)
+
+    (pull,) = github.pulls.values()
+    assert (pull["head"], pull["title"]) == (f"me:{ready.branch}", "[release/1.0] Backport #3: Add c")
+    assert fork.git("rev-parse", ready.branch) == ready.head
+    assert "**Not validated**" in the_comment(github)
+
+
+@pytest.mark.parametrize("command", ["publish", "comment"])
+def test_dry_run_writes_nothing_and_needs_no_token(ready, github, monkeypatch, command):
+    monkeypatch.delenv("GITHUB_TOKEN")
+
+    assert "**Passed**" in ready.backport(command, "--dry-run", expect=0).out
+    assert (github.requests, github.origin.git("branch", "--list", BRANCH)) == ([], "")
+
+
+def test_no_pr_is_opened_when_everything_was_applied(repo, github):
+    repo.commit("By hand", {"a.py": "A = 1\n"}, on=RELEASE)
+    repo.commit("Add a (#1)", {"a.py": "A = 1\n"})
+    repo.pick(1)
+
+    assert "no PR to open" in repo.backport("publish", expect=0).out
+    assert github.requests == []
+
+
+def test_unpushed_commits_of_the_release_do_not_slip_into_the_pr(github, diverged):
+    diverged.pick(1)
+
+    assert f"Push {RELEASE} first" in diverged.backport("publish", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (Fault(".", 401), "The token is wrong or has expired"),
+        (Fault(".", 404), "or the token cannot see it"),
+        (Fault("POST", 403, headers={"X-Accepted-GitHub-Permissions": "issues=write"}), "permission: issues=write"),
+        (Fault(".", 429, headers={"Retry-After": 3000}), "The rate limit resets at"),
+        (
+            Fault(".", 403, headers={"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 9000}),
+            "resets at",
+        ),
+        (Fault(".", 500, 99, message=f"echoes {TOKEN}"), "GitHub answered 500. echoes [redacted]"),
+        (Fault(".", 0, 99), "gave no usable answer"),
+    ],
+)
+def test_errors_name_the_cause(ready, github, fault, message):
+    github.faults = [fault]
+
+    assert message in ready.backport("publish", expect=5).err

@@ -1,0 +1,262 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from support.processes import is_running, wait_until
+
+APP = {"app/__init__.py": "", "app/core.py": "VALUE = 1\n"}
+CHANGED = {"app/core.py": "VALUE = 2\n"}
+ALL = '[check.tests]\nkind = "pytest"\nselect = "all"\n'
+
+
+def module(**bodies):
+    functions = (f"\n\ndef test_{name}():\n    {body}\n" for name, body in bodies.items())
+    return "import os\n\nimport pytest\n\nfrom app import core\n" + "".join(functions)
+
+
+@pytest.mark.parametrize("args", [[], ["-n", "2"], ["--import-mode=importlib"]])
+def test_each_verdict(repo, args):
+    old = module(
+        passes="assert core.VALUE",
+        regresses="assert core.VALUE == 1",
+        was_red="assert core.VALUE == 9",
+        other_statement="assert core.VALUE == 2\n    assert core.VALUE == 9",
+        other_error="assert [0, 0][core.VALUE]",
+        skips="pytest.skip('no GPU')",
+        expected="pytest.xfail('known')",
+    )
+    new = module(
+        proves="assert core.VALUE == 2",
+        passes_anyway="assert core.VALUE",
+        does_nothing="assert core.VALUE == 9",
+        shows_a_regression="assert core.VALUE == 1",
+    )
+    config = f'[check.tests]\nkind = "pytest"\nargs = {json.dumps(args)}\n'
+
+    result = repo.compare(APP | {"tests/test_old.py": old}, CHANGED | {"tests/test_new.py": new}, config, expect=1)
+
+    assert result.json["verdict"] == "regressed"
+    assert result.verdicts("tests") == {
+        "test_passes": "passed",
+        "test_regresses": "regressed",
+        "test_was_red": "preexisting",
+        "test_other_statement": "failed",
+        "test_other_error": "failed",
+        "test_skips": "skipped",
+        "test_expected": "skipped",
+        "test_proves": "fixed",
+        "test_passes_anyway": "passed",
+        "test_does_nothing": "failed",
+        "test_shows_a_regression": "regressed",
+    }
+    flagged = [name for name, each in result.findings("tests").items() if each["unproven"] or each["warning"]]
+    assert flagged == ["tests/test_new.py::test_passes_anyway"]
+
+
+def test_a_rewritten_test_that_fails_is_judged_against_its_old_self(repo):
+    base = APP | {"tests/test_a.py": module(value="assert core.VALUE == 1")}
+    head = CHANGED | {"tests/test_a.py": module(value="assert core.VALUE == 3")}
+
+    assert repo.compare(base, head, expect=1).verdicts("tests") == {"test_value": "regressed"}
+
+
+def test_a_test_that_cannot_be_imported_on_base_proves_nothing(repo):
+    head = {
+        "app/new.py": "X = 1\n",
+        "tests/test_top.py": "import app.new\n" + module(top="assert app.new.X"),
+        "tests/test_inner.py": module(inner="from app.new import X\n    assert X"),
+    }
+
+    findings = repo.compare(APP, head, expect=0).findings("tests")
+
+    assert [(each["verdict"], each["unproven"]) for each in findings.values()] == [("passed", True)] * 2
+    assert all("No module named 'app.new'" in each["detail"] for each in findings.values())
+
+
+def test_fixtures_and_data_are_laid_over_base_with_the_tests(repo):
+    head = CHANGED | {
+        "tests/conftest.py": "import pytest\n\n@pytest.fixture\ndef text():\n    return open('tests/a.txt').read()\n",
+        "tests/a.txt": "data\n",
+        "tests/test_a.py": "def test_data(text):\n    assert text == 'data\\n'\n",
+    }
+
+    (finding,) = repo.compare(APP, head, expect=0).findings("tests").values()
+
+    assert (finding["verdict"], finding["detail"]) == ("passed", "It passes on base too.")
+
+
+def test_a_failure_that_depends_on_an_earlier_test_is_no_old_failure(repo):
+    tests = module(first="core.seen = core.VALUE", second="assert getattr(core, 'seen', 0) == 1")
+
+    result = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, expect=1)
+
+    assert result.verdicts("tests")["test_second"] == "regressed"
+
+
+def test_a_collection_error_is_a_finding_and_hides_no_other_test(repo):
+    base = APP | {
+        "pytest.ini": "[pytest]\naddopts = -x\n",
+        "tests/test_a.py": "from app.core import VALUE\n" + module(a="assert VALUE"),
+        "tests/test_b.py": "import not_installed\n" + module(b="pass"),
+        "tests/test_c.py": module(c="assert core"),
+    }
+
+    result = repo.compare(base, {"app/core.py": "OTHER = 1\n"}, expect=1)
+
+    assert result.verdicts("tests") == {
+        "tests/test_a.py": "regressed",
+        "tests/test_b.py": "preexisting",
+        "test_c": "passed",
+    }
+
+
+def test_tests_that_are_newly_skipped_or_gone_are_warnings(repo):
+    base = APP | {
+        "tests/test_a.py": module(stays="pass", goes="pass", skipped="pass"),
+        "tests/test_b.py": module(deleted="pass"),
+        "tests/test_c.py": module(conditional="core.VALUE == 1 or pytest.skip('changed')"),
+        "tests/test_d.py": module(moved="assert 'a long enough body to be seen as a rename'"),
+    }
+    head = CHANGED | {
+        "tests/test_a.py": module(stays="pass", skipped="pytest.skip('flaky')"),
+        "tests/test_b.py": None,
+        "tests/test_d.py": None,
+        "tests/test_e.py": base["tests/test_d.py"],
+    }
+
+    findings = repo.compare(base, head, expect=0).findings("tests")
+
+    warned = {name.rpartition("::")[2] for name, each in findings.items() if each["warning"]}
+    assert warned == {"test_goes", "test_skipped", "test_deleted", "test_conditional"}
+    assert repo.backport("report").out.startswith("⚠️ **Passed with 4 warnings**")
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)", "pytest.exit('bye', 0)"])
+def test_a_run_that_is_cut_short_is_no_pass(repo, ending):
+    tests = module(first="pass", ends=f"core.VALUE == 1 or {ending}", last="pass")
+
+    result = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, expect=1)
+
+    assert result.verdicts("tests") == {"test_first": "passed", "test_ends": "regressed", "test_last": "not-run"}
+
+
+@pytest.mark.parametrize(
+    ("files", "settings"),
+    [
+        ({}, 'select = "all"'),
+        ({"tests/test_a.py": module(a="pytest.skip('no GPU')")}, ""),
+        ({"tests/test_a.py": "import torch_is_missing\n" + module(a="pass")}, ""),
+        ({"tests/test_a.py": module(a="pass"), "tests/conftest.py": "import torch_is_missing\n"}, ""),
+        ({"tests/test_a.py": module(a="pass")}, 'args = ["-k", "nothing"]'),
+        ({"tests/test_a.py": module(a="pass")}, 'args = ["--collect-only"]'),
+        ({"tests/test_a.py": module(a="pass")}, 'args = ["--no-such-option"]'),
+        ({"tests/test_a.py": module(a="pass")}, 'select = ["tests/test_a.py", "tests/test_typo.py"]'),
+        ({"tests/test_a.py": module(a="pass")}, 'select = ["tests/test_a.py::test_a", "tests/test_a.py::test_typo"]'),
+    ],
+)
+def test_a_check_that_runs_no_test_is_not_run(repo, files, settings):
+    result = repo.compare(APP | files, CHANGED, f'[check.tests]\nkind = "pytest"\n{settings}\n', expect=4)
+
+    assert result.json["verdict"] == "not-run"
+
+
+def test_a_conftest_that_the_series_breaks_is_a_regression(repo):
+    base = APP | {"tests/conftest.py": "from app.core import VALUE\n", "tests/test_a.py": module(a="pass")}
+
+    assert repo.compare(base, {"app/core.py": "OTHER = 1\n"}, expect=1).verdicts("tests") == {"(pytest)": "regressed"}
+
+
+def test_an_exit_code_that_no_test_explains_is_a_finding(repo):
+    conftest = "from app import core\n\ndef pytest_sessionfinish(session):\n    session.exitstatus = core.VALUE - 1\n"
+    base = APP | {"conftest.py": conftest, "tests/test_a.py": module(a="pass")}
+
+    assert repo.compare(base, CHANGED, expect=1).verdicts("tests") == {"test_a": "passed", "(pytest)": "regressed"}
+
+
+def test_a_new_failure_in_teardown_is_not_hidden_by_an_old_failure(repo):
+    tests = module() + "\n@pytest.fixture\ndef server():\n    yield\n    assert core.VALUE == 1\n"
+    tests += "\ndef test_a(server):\n    assert False\n"
+
+    (finding,) = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, expect=1).findings("tests").values()
+
+    assert finding["verdict"] == "failed"
+    assert finding["detail"].startswith("In teardown: AssertionError")
+
+
+def test_a_new_failure_among_subtests_is_not_hidden_by_an_old_one(repo):
+    tests = """\
+        import unittest
+        from app import core
+
+        class TestA(unittest.TestCase):
+            def test_a(self):
+                for bound in (0, 1):
+                    with self.subTest(bound=bound):
+                        self.assertLessEqual(core.VALUE, bound)
+        """
+
+    assert repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, expect=1).verdicts("tests") == {"test_a": "failed"}
+
+
+def test_listed_ids_with_brackets_and_slashes(repo):
+    tests = module(unlisted="assert False")
+    tests += "\n@pytest.mark.parametrize('name', ['a/b', 'c[::d]'])\ndef test_p(name):\n    assert core.VALUE == 1\n"
+    config = '[check.tests]\nkind = "pytest"\nselect = ["./tests/test_a.py::test_p"]\n'
+
+    findings = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, config, expect=1).findings("tests")
+
+    assert {name: each["verdict"] for name, each in findings.items()} == {
+        "tests/test_a.py::test_p[a/b]": "regressed",
+        "tests/test_a.py::test_p[c[::d]]": "regressed",
+    }
+
+
+def test_a_time_out_ends_the_whole_process_group(repo, tmp_path):
+    pid = tmp_path / "pid"
+    hang = f"core.VALUE == 1 or os.system('trap \"\" TERM; echo $$ > {pid}; sleep 600')"
+    base = APP | {"tests/test_a.py": module(hangs=hang, after="pass")}
+
+    result = repo.compare(base, CHANGED, ALL + 'timeout = "6s"\n', expect=1)
+
+    assert result.verdicts("tests") == {"test_hangs": "regressed", "test_after": "not-run"}
+    wait_until(lambda: not is_running(pid.read_text().strip()))
+
+
+def test_base_does_not_run_when_no_verdict_needs_it_and_the_run_is_stored(repo):
+    result = repo.compare(
+        APP | {"tests/test_a.py": module(a="print('hello')")}, CHANGED, ALL + 'args = ["-s"]\n', expect=0
+    )
+
+    run = repo.path / ".git/backport/runs/1"
+    (folder,) = (run / "checks/tests").iterdir()
+    assert folder.name == "1-head"
+    assert "hello" in (folder / "output.log").read_text()
+    assert 'name="test_a"' in (folder / "junit.xml").read_text()
+    assert json.loads((folder / "command.json").read_text())["command"][1:4] == ["-m", "pytest", "-s"]
+    assert (run / "configuration.toml").read_text() == repo.read("backport.toml")
+    assert result.json["environment"]["packages"]["pytest"] == pytest.__version__
+    assert repo.git("worktree", "list", "--porcelain").count("worktree ") == 1
+    assert not list((Path.home() / "tmp").glob("backport-*"))
+
+
+def test_pytest_decides_where_tests_live(repo):
+    base = APP | {
+        "pyproject.toml": '[tool.pytest.ini_options]\ntestpaths = ["checks"]\npython_files = ["check_*.py"]\n',
+        "checks/check_a.py": module(a="pass"),
+        "checks/unrelated/conftest.py": "raise SystemExit('must not be loaded')\n",
+        "checks/unrelated/check_b.py": "def test_b():\n    assert False\n",
+        "examples/check_c.py": module(c="assert False"),
+    }
+
+    result = repo.compare(base, CHANGED | {"examples/check_d.py": module(d="pass")}, expect=0)
+
+    assert result.verdicts("tests") == {"test_a": "passed", "examples/check_d.py": "skipped"}
+    assert result.findings("tests")["examples/check_d.py"]["warning"]
+
+
+def test_a_change_that_reaches_no_test_says_so(repo):
+    result = repo.compare(APP | {"tests/test_a.py": module(a="pass")}, {"README.md": "Hello\n"}, expect=0)
+
+    assert result.findings("tests")["(pytest)"]["detail"] == "The change reaches no test."
+    assert "no test or command was run" in repo.backport("report").out.splitlines()[0]

@@ -1,0 +1,53 @@
+import pytest
+
+from backport_validators.git import Git
+from backport_validators.layout import Layout
+from backport_validators.selection import affected_tests
+from backport_validators.trees import Change
+
+PROJECT = {
+    "src/app/__init__.py": "",
+    "src/app/core.py": "",
+    "src/app/api.py": "def call():\n    from . import (  # lazy\n        core,\n    )\n",
+    "src/app/plugins/__init__.py": "",
+    "src/app/plugins/fast.py": "",
+    "src/app/plugins/table.json": "{}",
+    "src/app/fixture_only.py": "",
+    "src/app/untested.py": "",
+    "tests/helpers.py": "import os, \\\n    app.api as api\n",
+    "tests/test_direct.py": "from app.core import *\n",
+    "tests/test_helped.py": "from helpers import api\n",
+    "tests/test_string.py": "patch('app.plugins.fast.run')\nopen('settings.yaml')\n",
+    "tests/gpu/conftest.py": "from app import fixture_only\n",
+    "tests/gpu/test_fixture.py": "",
+    "settings.yaml": "",
+    "README.md": "",
+}
+EVERY = {"direct", "helped", "string", "fixture"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"src/app/core.py": "X = 1\n"}, {"direct", "helped"}),
+        ({"src/app/core.py": None}, {"direct", "helped"}),
+        ({"src/app/api.py": "X = 1\n"}, {"helped"}),
+        ({"src/app/plugins/fast.py": "X = 1\n"}, {"string"}),
+        ({"src/app/plugins/table.json": "[]"}, {"string"}),
+        ({"settings.yaml": "a: 1\n"}, {"string"}),
+        ({"src/app/fixture_only.py": "X = 1\n"}, {"fixture"}),
+        ({"tests/test_new.py": "X = 1\n"}, {"new"}),
+        ({"src/app/__init__.py": "X = 1\n"}, EVERY),
+        ({"pytest.ini": "[pytest]\n"}, EVERY),
+        ({"csrc/kernel.cu": "//\n"}, EVERY),
+        ({"README.md": "Hello\n"}, set()),
+        ({"src/app/untested.py": "X = 1\n"}, set()),
+    ],
+)
+def test_affected_tests(repo, changes, expected):
+    change = Change(Git(repo.path), repo.commit("Base", PROJECT), repo.commit("Head", changes))
+
+    tests, unreached = affected_tests(change, Layout(change.head))
+
+    assert {path.rpartition("test_")[2].removesuffix(".py") for path in tests} == expected
+    assert unreached == [path for path in changes if "untested" in path]
