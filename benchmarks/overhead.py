@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import random
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -59,7 +58,10 @@ def clone(source: Path, onto: str, folder: Path) -> Path:
     git(folder, "clone", "--branch", RELEASE, str(origin), str(work))
     git(work, "config", "user.name", "Benchmark")
     git(work, "config", "user.email", "benchmark@example.com")
-    (folder / "picker.toml").write_text(PICKER_CONFIG.format(sha=git(work, "rev-parse", "HEAD")))
+    (work / ".cherry_picker.toml").write_text(PICKER_CONFIG.format(sha=git(work, "rev-parse", "HEAD")))
+    git(work, "add", ".cherry_picker.toml")
+    git(work, "commit", "--message", "Configure cherry-picker")
+    git(work, "push")
     return work
 
 
@@ -82,7 +84,6 @@ def time_picks(work: Path, options: argparse.Namespace) -> None:
         }
         if len(prs) == 1 and options.cherry_picker:
             contenders["cherry-picker"] = [[options.cherry_picker, "--no-push", *commits, RELEASE]]
-            shutil.copy(work.parent / "picker.toml", work / ".cherry_picker.toml")
         print(f"cherry-pick {' '.join(prs)}, medians of {options.rounds}:")
         race(work, contenders, reset, options.rounds)
     reset()

@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -68,7 +69,9 @@ def main() -> NoReturn:
             signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run())
+    code = run()
+    gc.freeze()  # The interpreter's last collection takes as long as a pick.
+    sys.exit(code)
 
 
 def _save_traceback() -> str:

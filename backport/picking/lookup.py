@@ -47,7 +47,6 @@ class Lookup:
         self._base = base
         self._allow_unmerged = allow_unmerged
         self._histories: dict[tuple[str, ...], dict[int, list[Commit]]] = {}
-        self._commits: dict[str, Commit] = {}
 
     def requests(self, refs: Sequence[Ref]) -> list[Request]:
         """Refuses once, naming everything that is not merged."""
@@ -105,7 +104,6 @@ class Lookup:
             if scope not in self._histories:
                 self._histories[scope] = {}
                 for commit in self._repository.log(*scope):
-                    self._commits[commit.id] = commit
                     self._histories[scope].setdefault(pr_number(commit) or 0, []).append(commit)
             if found := self._histories[scope].get(number):
                 return found
@@ -119,16 +117,17 @@ class Lookup:
         if not marked or not in_a_row:
             return None
         request = _linear(number, marked[-1].subject, marked[::-1])
-        # A rebase merge commits all of a PR at once, and leaves no other sign.
-        parent = self._commits.get(next(iter(marked[-1].parents), ""))
-        if (
-            parent
-            and parent.committed == marked[-1].committed != f"{parent.author} {parent.authored}"
-            and not pr_number(parent)
-        ):
+        if parent := self._possible_earlier_part(marked[-1]):
             doubt = f"{parent.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
             return None if self._github else request._replace(warnings=(Notice("maybe-rebased", doubt),))
         return request
+
+    def _possible_earlier_part(self, commit: Commit) -> Commit | None:
+        """A rebase merge commits all of a PR at once, after it was written, and leaves no other sign."""
+        parent = self._repository.commit(commit.parents[0]) if commit.parents else None
+        if parent is None or pr_number(parent) or parent.committed != commit.committed:
+            return None
+        return None if parent.committed.endswith(f" {parent.authored}") else parent
 
     def _landed(self, pull: "Pull", landed: str) -> Request:
         warnings: tuple[Notice, ...] = ()

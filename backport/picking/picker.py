@@ -23,8 +23,8 @@ _CONTINUE = "`backport cherry-pick --continue`"
 class Picker:
     def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
         self._repository = repository
-        # Any other clean-up would drop the lines of a message that start with '#'.
-        self._git = repository.git.configured("commit.cleanup=whitespace")
+        # Any other clean-up would drop the lines of a message that start with '#'. Housekeeping can wait.
+        self._git = repository.git.configured("commit.cleanup=whitespace", "maintenance.auto=false")
         self._state = state
         self._batch = batch
 

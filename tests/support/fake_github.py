@@ -53,9 +53,8 @@ class FakeGitHub:
     def add_pull(self, number, *, title="A change", base="main", head="acme:topic", landed=(), state=None, **more):
         """`landed` are the commits that merging it put on its base."""
         state = state or ("closed" if landed else "open")
-        self.pulls[number] = (
-            dict(number=number, title=title, body=None, base=base, head=head, landed=landed, state=state) | more
-        )
+        facts = {"number": number, "title": title, "body": None, "base": base, "head": head}
+        self.pulls[number] = facts | {"landed": landed, "state": state} | more
         return self.pulls[number]
 
     def add_comment(self, number, author, body):

@@ -52,10 +52,11 @@ class Journal:
         shown: str,
         env: Mapping[str, str] | None = None,
         on_tick: Callable[[], None] | None = None,
+        read_only: bool = False,
     ) -> Finished:
         """`shown` is the command as a report gives it; the exact one is kept beside the log."""
         self.progress.started(self.check, workspace.label)
-        workspace.start_clean()
+        workspace.start_clean(will_write=not read_only)
         with tempfile.TemporaryDirectory(dir=workspace.root.parent, ignore_cleanup_errors=True) as proofs:
             inherited = {**workspace.project.variables, **self._env}
             added = {

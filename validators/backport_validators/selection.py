@@ -1,6 +1,7 @@
 """Which test files a change can reach. Where it cannot tell, it chooses more."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from posixpath import basename, dirname
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ class Selection(NamedTuple):
     unreached: list[str]  # changed modules that no test imports
 
 
+@lru_cache(maxsize=1)  # Every pytest check, and both sides, ask the same question.
 def affected_tests(change: Change, layout: Layout) -> Selection:
     graph = ImportGraph(layout, change.removed)
     tests = [path for path in graph.sources if layout.is_test(path)]

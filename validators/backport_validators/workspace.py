@@ -69,12 +69,12 @@ class Workspace:
         """A patch of what a check did to the tracked files."""
         return self.git.run("diff-index", "--patch", "--binary", "--ignore-submodules", self._clean_state).stdout
 
-    def start_clean(self) -> None:
+    def start_clean(self, *, will_write: bool = True) -> None:
         """Undoes what the last process wrote, so that no check sees another's doing."""
         if self._used:
             self.git.run("read-tree", "--reset", "-u", self._clean_state)
             self.git.run("clean", "-fdq", *(f"--exclude=/{path}" for path in self._kept))
-        self._used = True
+        self._used = will_write
 
     @contextmanager
     def with_files_of_head(self, paths: Collection[str]) -> Iterator[None]:

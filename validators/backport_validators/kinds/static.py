@@ -131,7 +131,7 @@ class _Probe:
         request.write_text(json.dumps({"paths": paths, "pyflakes": library}))
         command = [python, "-I", "-S", str(STANDALONE / "inspect_sources.py"), str(request), str(result)]
         shown = f"{'compile and pyflakes' if with_names else 'compile'}, {count(len(paths), 'file')}"
-        finished = self._journal.run(self._workspace, command, folder, shown=shown)
+        finished = self._journal.run(self._workspace, command, folder, shown=shown, read_only=True)
         if finished.exit_code != 0:
             raise CannotCompareError(f"The inspection of its Python files {finished.ending}.\n{finished.tail()}")
         return dict(json.loads(result.read_text()))
