@@ -1,0 +1,64 @@
+"""What an earlier release stored must open whole. The fixtures never change."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from backport.github.comment import PostedNotes
+from backport.github.description import read_record
+from backport.github.hidden import reveal
+from support.repo import Repo
+
+FIXTURES = Path(__file__).parent / "fixtures/format-1"
+PICKED = [(1, "clean"), (4, "applied"), (2, "resolved")]
+
+
+@pytest.fixture
+def clone(tmp_path):
+    Repo(tmp_path).git("clone", "--branch", "sample", str(FIXTURES / "history.bundle"), "clone")
+    return Repo(tmp_path / "clone")
+
+
+@pytest.fixture
+def stored(clone):
+    shutil.copytree(FIXTURES / "data", clone.path / ".git/backport")
+    return clone
+
+
+def test_trailers(clone):
+    status = clone.status()
+
+    pick = status.json["picks"][2]
+    assert status.states == PICKED
+    assert (pick["conflicts"][0]["kept"], pick["notes"]) == ("edited", ["Four is enough."])
+
+
+def test_a_stopped_series_goes_on(stored):
+    assert stored.status().states == [*PICKED, (5, "conflict"), (3, "pending")]
+    assert stored.go_on("--skip").states == [*PICKED, (5, "skipped"), (3, "clean")]
+
+
+def test_runs_and_notes(stored):
+    report = stored.backport("report", "--json", expect=0)
+
+    assert (report.verdicts("a"), report.json["stale"]) == ({"a": "fixed"}, False)
+    assert [note["text"] for note in report.json["notes"]] == ["Checked on a GPU."]
+
+
+def test_the_record_in_a_pr_and_the_notes_in_a_comment():
+    picks = read_record((FIXTURES / "pull-body.txt").read_text()).backport.picks
+    notes = reveal("notes", (FIXTURES / "comment.txt").read_text(), PostedNotes).notes
+
+    assert [(pick.pr, pick.state) for pick in picks] == PICKED
+    assert [note.text for note in notes] == ["Checked on a GPU."]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"format": 99}', "Upgrade backport"), ('{"format": 1, "id', "damaged")]
+)
+def test_a_newer_or_damaged_file_is_refused_and_left_alone(stored, text, message):
+    stored.write({".git/backport/runs/1/run.json": text})
+
+    assert message in stored.backport("report", expect=2).err
+    assert stored.read(".git/backport/runs/1/run.json") == text
