@@ -1,6 +1,10 @@
 """The one judge of every pass-or-fail kind."""
 
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
 
 from backport_evidence.runs import Finding, Observation, Outcome, Problem, Verdict
 
@@ -19,18 +23,37 @@ def judge(check: str, base: Observation | None, head: Observation) -> Finding:
     return Finding(check, head.id, verdict, detail, head.output)
 
 
+def judge_comparison(
+    check: str, base: Observation | None, head: Observation, compare: Callable[[Any, Any, Finding], Finding]
+) -> Finding:
+    """For a kind whose verdict lies between two samples. `compare` gets both, and a finding to fill in."""
+    if head.sample is None:
+        finding = judge(check, base, head)
+        # A failure on both sides leaves the question open, however old it is.
+        return replace(finding, verdict=Verdict.NOT_RUN) if finding.verdict is Verdict.PREEXISTING else finding
+    if base is None or base.sample is None:
+        reason = _describe(base) if base else "it did not run"
+        return Finding(check, head.id, Verdict.NOT_RUN, f"Base gives nothing to compare with: {reason}", head.output)
+    return compare(base.sample, head.sample, Finding(check, head.id, Verdict.PASSED, output=head.output))
+
+
 def _judge_pass(check: str, base: Observation | None, head: Observation) -> Finding:
+    def finding(verdict: Verdict, about_base: str, *, output: str = "", unproven: bool = False) -> Finding:
+        stop = "." if head.detail and about_base and not head.detail.endswith(".") else ""
+        detail = f"{head.detail}{stop} {about_base}".strip()
+        return Finding(check, head.id, verdict, detail, head.output or output, unproven)
+
     if base is not None and base.id == head.id and base.outcome is Outcome.FAILED and not base.wrong_reason:
-        return Finding(check, head.id, Verdict.FIXED, f"On base: {_describe(base)}", base.output)
+        return finding(Verdict.FIXED, f"On base: {_describe(base)}", output=base.output)
     if not head.claimed:
-        return Finding(check, head.id, Verdict.PASSED)
+        return finding(Verdict.PASSED, "")
     if base is None or base.outcome is Outcome.SKIPPED:
         reason = "It did not run on base."
     elif base.outcome is Outcome.PASSED:
         reason = "It passes on base too."
     else:
         reason = f"It cannot run on base: {_describe(base)}"
-    return Finding(check, head.id, Verdict.PASSED, reason, unproven=True)
+    return finding(Verdict.PASSED, reason, unproven=True)
 
 
 def _judge_failure(base: Observation | None, head: Observation) -> tuple[Verdict, str]:

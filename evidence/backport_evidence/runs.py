@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum, StrEnum, auto
+from typing import Any
 
 from msgspec import Struct
 
@@ -42,6 +43,8 @@ class Observation(Struct, frozen=True):
     claimed: bool = False
     # It failed before it could reach the behaviour that it is about.
     wrong_reason: bool = False
+    # What a comparing kind measured. It means nothing without base's, so base is always asked.
+    sample: Any = None
 
 
 class Verdict(StrEnum):
@@ -67,6 +70,14 @@ class Verdict(StrEnum):
         return self.exit_code != ExitCode.OK
 
 
+class Measure(Struct, frozen=True):
+    """A figure behind a verdict. One that describes a gap between the sides has no `base`."""
+
+    name: str
+    base: float | None
+    head: float
+
+
 class Finding(Struct, frozen=True, omit_defaults=True):
     check: str
     id: str
@@ -75,6 +86,12 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     output: str = ""
     unproven: bool = False
     warning: bool = False
+    measures: tuple[Measure, ...] = ()
+
+
+class Artifact(Struct, frozen=True):
+    path: str  # relative to the run's folder
+    size: int
 
 
 class Execution(Struct, frozen=True):
@@ -93,6 +110,7 @@ class Environment(Struct, frozen=True):
     platform: str
     accelerators: tuple[str, ...]
     packages: dict[str, str]
+    driver: str = ""
 
 
 class PlannedCheck(Struct, frozen=True):
@@ -110,6 +128,10 @@ class CheckResult(Struct, frozen=True):
     seconds: float = 0.0
     executions: tuple[Execution, ...] = ()
     remarks: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
+    pending_on: str = ""  # the hardware that it waits for
 
 
 class Subject(Struct, frozen=True):

@@ -53,9 +53,22 @@ def run_document(evidence: Evidence) -> Document:
                 "unproven": finding.unproven,
                 "warning": finding.warning,
                 "output": finding.output,
+                "measures": to_builtins(finding.measures),
             }
             for result in (run.results if run else ())
             for finding in result.findings
+        ],
+        "checks": [
+            {
+                "name": result.check.name,
+                "kind": result.check.kind,
+                "seconds": result.seconds,
+                "models": result.models,
+                "artifacts": to_builtins(result.artifacts),
+                "peak_memory": result.peak_memory,
+                "pending_on": result.pending_on or None,
+            }
+            for result in (run.results if run else ())
         ],
         "environment": to_builtins(run.environment) if run else None,
         "notes": [

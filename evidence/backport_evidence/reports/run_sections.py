@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from backport_evidence.reports import words
 from backport_evidence.reports.detail import Detail, capped_table
 from backport_evidence.reports.inert import code, fence, folded, prose, table
-from backport_evidence.runs import Finding, Run, Verdict
+from backport_evidence.runs import CheckResult, Finding, Run, Verdict
 
 _RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
@@ -22,16 +22,20 @@ def run_sections(run: Run, detail: Detail) -> Iterator[str]:
         for result in run.results
     ]
     yield table(("Check", "Verdict", "Results", "Time"), rows)
+    yield from _pending(run)
     findings = sorted(run.findings, key=lambda finding: _RANK[finding.verdict])
     yield from _attention([each for each in findings if each.verdict.blocks or each.warning], detail)
     for summary, listed in (
         ("Fixed: fail on base, pass on head", [each for each in findings if each.verdict is Verdict.FIXED]),
         ("Preexisting: fail the same way on base", [each for each in findings if each.verdict is Verdict.PREEXISTING]),
         ("Unproven: pass on head, but show no fix", [each for each in findings if each.unproven]),
+        ("Passed, with what was found", [each for each in findings if _is_informative_pass(each)]),
         ("Skipped", [each for each in findings if each.verdict is Verdict.SKIPPED and not each.warning]),
     ):
         if listed and detail.extras:
             yield folded(f"{summary} ({len(listed)})", _findings_table(listed, detail.extras, detail))
+    exchanged = [each for each in findings if each.output and each.verdict in (Verdict.FIXED, Verdict.PASSED)]
+    yield from _outputs("Output of what passed", [each for each in exchanged if not each.warning], detail)
     if detail.extras:
         yield folded("Commands and environment", "\n\n".join(_conditions(run, detail)))
 
@@ -41,12 +45,42 @@ def _attention(findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
         return
     yield f"### Needs attention ({len(findings)})"
     yield _findings_table(findings, detail.rows, detail)
+    yield from _outputs("Output", findings, detail)
+
+
+def _outputs(summary: str, findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
     outputs = []
     for finding in [each for each in findings if each.output][: detail.outputs]:
         text = words.excerpt(finding.output, detail.output_lines, detail.width)
         outputs += [f"{code(finding.check)}, {code(finding.id)}", fence(text)]
     if outputs:
-        yield folded("Output", "\n\n".join(outputs))
+        yield folded(summary, "\n\n".join(outputs))
+
+
+def _pending(run: Run) -> Iterator[str]:
+    waiting: dict[str, list[str]] = {}
+    for result in run.results:
+        if result.pending_on:
+            waiting.setdefault(result.pending_on, []).append(code(result.check.name))
+    for hardware, checks in waiting.items():
+        yield f"Still to run on **{prose(hardware)}**: {', '.join(checks)}."
+
+
+def _is_informative_pass(finding: Finding) -> bool:
+    return finding.verdict is Verdict.PASSED and bool(finding.detail) and not (finding.unproven or finding.warning)
+
+
+def _facts(result: CheckResult, detail: Detail) -> Iterator[str]:
+    yield from map(prose, result.remarks)
+    if result.models:
+        yield f"Models: {', '.join(map(code, result.models))}"
+    if result.peak_memory:
+        peaks = (f"{used / 2**20:,.0f} MiB on {side}" for side, used in sorted(result.peak_memory.items()))
+        yield f"Peak device memory: {', '.join(peaks)}"
+    if result.artifacts:
+        listed = [f"{code(each.path)} ({each.size:,} bytes)" for each in result.artifacts[: detail.outputs]]
+        more = len(result.artifacts) - len(listed)
+        yield f"Kept with the run: {', '.join(listed)}{f', and {more} more' if more else ''}"
 
 
 def _findings_table(findings: Sequence[Finding], most: int, detail: Detail) -> str:
@@ -71,11 +105,12 @@ def _conditions(run: Run, detail: Detail) -> Iterator[str]:
     if commands:
         yield capped_table(("Check", "Side", "Command", "Exit"), commands, detail.extras)
     environment = run.environment
-    facts = [f"{code(result.check.name)}: {prose(remark)}" for result in run.results for remark in result.remarks]
+    facts = [f"{code(result.check.name)}: {fact}" for result in run.results for fact in _facts(result, detail)]
     facts += [
         f"Configuration: {prose(run.configuration)}",
         f"Python {prose(environment.python)} on {prose(environment.system)}",
-        f"Accelerator: {prose(', '.join(environment.accelerators)) or 'none'}",
+        f"Accelerator: {prose(', '.join(environment.accelerators)) or 'none'}"
+        + (f", driver {prose(environment.driver)}" if environment.driver else ""),
     ]
     yield "\n".join(f"- {fact}" for fact in facts)
     if environment.packages and not detail.reduced:

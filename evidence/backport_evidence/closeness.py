@@ -1,0 +1,77 @@
+"""Judges how far an output is from its reference, by stated bounds or by the reference's own noise."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+# A run may stray this many times as far as the furthest two repeats did.
+_MARGIN = 2
+# Repeats that are further apart than this have too little in common to hold anything to.
+_LEAST_SSIM = 0.9
+_LARGEST_SHARE = 0.1
+
+
+class Gap(Struct, frozen=True):
+    identical: bool = False
+    mismatch: str = ""  # Set when they differ in metadata, or in something that has no distance.
+    ssim: float | None = None
+    psnr: float | None = None
+    worst_frame: int = 0
+    largest: float | None = None  # of the differences between two tensors
+    scale: float = 0.0  # the largest magnitude in the reference
+
+    @property
+    def distance(self) -> float:
+        if self.identical:
+            return 0
+        return math.inf if self.mismatch else self.largest if self.largest is not None else 1 - (self.ssim or 0)
+
+    def __str__(self) -> str:
+        if self.identical or self.mismatch:
+            return self.mismatch or "identical"
+        if self.largest is not None:
+            return f"largest difference {self.largest:.3g}"
+        return f"SSIM {self.ssim:.4f}, PSNR {self.psnr:.1f} dB"
+
+
+class Bounds(Struct, frozen=True):
+    """With none set, outputs must be identical."""
+
+    ssim: float | None = None
+    psnr: float | None = None
+    rtol: float | None = None
+    atol: float | None = None
+
+    @property
+    def for_pictures(self) -> bool:
+        return self.ssim is not None or self.psnr is not None
+
+    @property
+    def for_tensors(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
+    def admit_picture(self, gap: Gap) -> bool:
+        pairs = ((gap.ssim, self.ssim), (gap.psnr, self.psnr))
+        return self.for_pictures and all(bound is None or (value or 0) >= bound for value, bound in pairs)
+
+    def __str__(self) -> str:
+        named = (("SSIM ≥", self.ssim), ("PSNR ≥", self.psnr), ("rtol", self.rtol), ("atol", self.atol))
+        return ", ".join(f"{name} {value:.4g}" for name, value in named if value is not None)
+
+
+def calibrate(repeats: Sequence[Gap]) -> Bounds | None:
+    """Bounds from the gaps between runs that should be equal, or None if those are too wide to judge by."""
+    noisy = [gap for gap in repeats if not gap.identical]
+    if not noisy:
+        return Bounds()
+    if any(gap.mismatch for gap in noisy):
+        return None
+    if noisy[0].largest is not None:
+        within = all((gap.largest or 0) <= gap.scale * _LARGEST_SHARE for gap in noisy)
+        return Bounds(rtol=0, atol=_MARGIN * max(gap.largest or 0 for gap in noisy)) if within else None
+    ssim, psnr = min(gap.ssim or 0 for gap in noisy), min(gap.psnr or 0 for gap in noisy)
+    if ssim < _LEAST_SSIM:
+        return None
+    # The filter gives six decimals.
+    return Bounds(ssim=1 - _MARGIN * (1 - ssim) - 1e-6, psnr=psnr - 20 * math.log10(_MARGIN))

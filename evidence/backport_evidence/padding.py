@@ -1,0 +1,46 @@
+"""Judges how far each side pads the same prompt."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from backport_evidence.runs import Measure, Verdict
+
+
+class Encoding(Struct, frozen=True):
+    """One call of a text encoder."""
+
+    real: int
+    padded: int
+    seconds: float
+
+    @property
+    def padding(self) -> int:
+        return self.padded - self.real
+
+    def __str__(self) -> str:
+        return f"{self.real} tokens in {self.padded}, {self.seconds * 1000:.3g} ms"
+
+
+def judge_padding(
+    base: Sequence[Encoding], head: Sequence[Encoding], *, should_shrink: bool
+) -> tuple[Verdict, str, tuple[Measure, ...]]:
+    """The lengths are exact, so they decide. The times only show what the padding costs."""
+    if len(base) != len(head):
+        base, head = ([max(calls, key=lambda call: call.padding)] for calls in (base, head))
+    pairs = list(zip(base, head, strict=True))
+    grown = [pair for pair in pairs if pair[1].padding > pair[0].padding]
+    shrunk = [pair for pair in pairs if pair[1].padding < pair[0].padding]
+    before, after = (grown or shrunk or pairs)[0]
+    verdict = Verdict.REGRESSED if grown else Verdict.PASSED
+    detail = f"Base: {before}. Head: {after}."
+    if should_shrink and not grown and shrunk:
+        verdict = Verdict.FIXED
+    elif should_shrink and not grown and after.padding:
+        verdict, detail = Verdict.FAILED, f"{detail} The series should pad it less."
+    measures = (
+        Measure("real tokens", before.real, after.real),
+        Measure("padded length", before.padded, after.padded),
+        Measure("encoder seconds", before.seconds, after.seconds),
+    )
+    return verdict, detail, measures
