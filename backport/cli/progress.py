@@ -46,6 +46,9 @@ class _Lines:
         self._doing = ""
         self._last_line = 0.0
 
+    def announce(self, text: str) -> None:
+        self._say(words.printable(text))
+
     def started(self, check: str, side: str) -> None:
         self._doing = f"{check}: running on {side}"
         self._say(self._doing)
@@ -67,6 +70,9 @@ class _Live:
         self._display = display
         self._task = display.add_task("preparing", total=None, count="")
 
+    def announce(self, text: str) -> None:
+        self._display.console.print(words.printable(text), markup=False, highlight=False, style="dim")
+
     def started(self, check: str, side: str) -> None:
         self._display.remove_task(self._task)
         self._task = self._display.add_task(f"{check} on {side}", total=None, count="")
@@ -76,4 +82,4 @@ class _Live:
             self._display.update(self._task, completed=done, total=total, count=f"{done}/{total}")
 
     def finished(self, result: CheckResult) -> None:
-        self._display.console.print(_summary(result), markup=False, highlight=False, style="dim")
+        self.announce(_summary(result))

@@ -66,6 +66,7 @@ def test_a_file_saved_on_windows(diverged, encoding):
         ('[[check]]\nkind = "pytest"', "must be a table"),
         ("[check.static]\nenabled = false", "switches every check off"),
         ('python = "missing/bin/python"', "cannot be run"),
+        ('env = { "A=B" = "x" }', "'A=B' cannot be set"),
         ('files = ["missing"]', "`files` names 'missing'"),
         ('files = ["../outside"]', "outside the project"),
     ],

@@ -1,18 +1,21 @@
 """What a kind of check must provide."""
 
-import re
 from collections.abc import Collection
 from contextlib import AbstractContextManager
+from pathlib import Path, PurePosixPath
 from typing import ClassVar, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from backport_evidence.runs import Observation
+from backport_evidence.judge import judge
+from backport_evidence.runs import Finding, Observation
+from backport_validators.durations import Duration, seconds
+from backport_validators.hardware import Platform
+from backport_validators.hub import Model
 from backport_validators.journal import Journal
+from backport_validators.resources import Resources
+from backport_validators.targets.specs import GpuCount
 from backport_validators.workspace import Project, Workspace
-
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|h)"
 
 
 class Probe(Protocol):
@@ -38,23 +41,46 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     kind: str
     enabled: bool = True
-    timeout: str | float = "1h"
+    timeout: Duration = "1h"
     env: dict[str, str] = {}
+    needs: Platform | tuple[Platform, ...] = ()
+    gpus: GpuCount | None = None
+    artifacts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not self.timeout_seconds > 0:
-            raise ValueError(f"timeout is {self.timeout!r}, but must be a duration such as '90s', '10m' or '1h30m'")
+        seconds(self.timeout, "timeout")
+        for pattern in self.artifacts:
+            parts = PurePosixPath(pattern).parts
+            if not parts or parts[0] == "/" or ".." in parts or any("**" in part != "**" for part in parts):
+                raise ValueError(f"'{pattern}' is not a pattern for files in the project, such as 'out/**/*.png'")
 
     @property
     def timeout_seconds(self) -> float:
-        if not isinstance(self.timeout, str):
-            return self.timeout
-        if not re.fullmatch(f"(?:{_DURATION_PART})+", self.timeout):
-            return 0
-        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, self.timeout))
+        return seconds(self.timeout)
 
-    def open(self, workspace: Workspace, journal: Journal) -> AbstractContextManager[Probe]:
+    @property
+    def platforms(self) -> tuple[Platform, ...]:
+        """Any one of these will do. With none, so will any machine."""
+        return (self.needs,) if isinstance(self.needs, str) else self.needs
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """The modules of the `ml` extra that it imports in our own process."""
+        return ()
+
+    def models(self, places: list[Path]) -> tuple[Model, ...]:
+        """What it needs from the Hub, apart from the models that the configuration names."""
+        return ()
+
+    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
         raise NotImplementedError
+
+    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+        return judge(journal.check, base, head)
 
     def series_tests(self, project: Project) -> SeriesTests:
         return SeriesTests()

@@ -1,5 +1,6 @@
 """Runs one check on head, and on base as far as its verdicts need."""
 
+import time
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from backport_evidence.runs import Finding, Observation, Outcome, Verdict
 from backport_validators.check import Check
 from backport_validators.isolation import CannotCompareError
 from backport_validators.journal import Journal
+from backport_validators.resources import Resources
 from backport_validators.sides import Sides
 from backport_validators.workspace import Side
 
@@ -17,34 +19,44 @@ _FAILING = (Outcome.FAILED, Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
 
 
 class Comparison:
-    def __init__(self, name: str, check: Check, sides: Sides, journal: Journal) -> None:
-        self._name = name
+    """Call `observe_head`, `observe_base` and `findings`, in that order."""
+
+    def __init__(self, check: Check, sides: Sides, resources: Resources, journal: Journal) -> None:
+        self.journal = journal
+        self.seconds = 0.0
         self._check = check
         self._sides = sides
-        self._journal = journal
+        self._resources = resources
         self._tests = check.series_tests(sides.project)
         self._obstacles: dict[Side, Finding] = {}
+        self._head: _Seen = {}
+        self._base: _Seen = {}
+        self._overlaid: _Seen = {}
+
+    def observe_head(self) -> None:
+        self._head = self._observe("head", None)
+
+    def observe_base(self) -> None:
+        if self._obstacles:
+            return
+        self._base = self._observe("base", self._questions(self._head))
+        # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
+        written = {each.group for each in self._head.values() if not each.container} & self._tests.written
+        self._overlaid = self._observe("base", sorted(filter(None, written)), self._tests.files)
 
     def findings(self) -> list[Finding]:
-        head = self._observe("head", None)
-        if self._obstacles:
-            return list(self._obstacles.values())
-        base = self._observe("base", self._questions(head))
-        # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
-        written = {each.group for each in head.values() if each.group in self._tests.written and not each.container}
-        overlaid = self._observe("base", sorted(filter(None, written)), self._tests.files)
         findings = [
-            self._judge(each, base, overlaid)
-            for each in head.values()
+            self._judge(each, self._base, self._overlaid)
+            for each in self._head.values()
             if not (each.container and each.outcome is Outcome.PASSED)
         ]
-        return [*findings, *self._gone(base, head), *self._obstacles.values()]
+        return [*findings, *self._gone(self._base, self._head), *self._obstacles.values()]
 
     def _questions(self, head: _Seen) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
         questions: set[str | None] = set(self._tests.replaced) if _ran(head) else set()
         for each in head.values():
-            if each.outcome in _FAILING or each.claimed:
+            if each.outcome in _FAILING or each.claimed or each.sample is not None:
                 questions.add(each.group)
             elif each.outcome is Outcome.SKIPPED and each.group is not None:
                 questions.add(each.id)
@@ -53,16 +65,24 @@ class Comparison:
     def _observe(self, side: Side, only: Collection[str] | None, head_files: Collection[str] = ()) -> _Seen:
         if side in self._obstacles or (only is not None and not only):
             return {}
+        started, check, journal = time.monotonic(), self._check, self.journal
         try:
-            runnable = self._check.runs_project_code
-            workspace = self._sides.runnable_workspace(side, self._journal) if runnable else self._sides.workspace(side)
-            with workspace.with_files_of_head(head_files), self._check.open(workspace, self._journal) as probe:
-                return {observation.id: observation for observation in probe.observe(only)}
+            workspace = (
+                self._sides.runnable_workspace(side, journal)
+                if check.runs_project_code
+                else self._sides.workspace(side)
+            )
+            with workspace.with_files_of_head(head_files), check.open(workspace, journal, self._resources) as probe:
+                seen = {observation.id: observation for observation in probe.observe(only)}
+                journal.collect(workspace, () if head_files else check.artifacts)
+                return seen
         except CannotCompareError as error:
             reason, _, output = str(error).partition("\n")
             detail = f"{side.capitalize()} cannot be compared. {reason}"
-            self._obstacles[side] = Finding(self._name, f"({side})", Verdict.NOT_RUN, detail, output)
+            self._obstacles[side] = Finding(self.journal.check, f"({side})", Verdict.NOT_RUN, detail, output)
             return {}
+        finally:
+            self.seconds += time.monotonic() - started
 
     def _judge(self, head: Observation, base: _Seen, overlaid: _Seen) -> Finding:
         counterpart = _counterpart(head, base)
@@ -74,17 +94,19 @@ class Comparison:
             passes_there = laid is not None and laid.id == head.id and laid.outcome is Outcome.PASSED
             if head.outcome is Outcome.PASSED or (new and passes_there and head.outcome in _FAILING):
                 counterpart = laid
-        return judge(self._name, counterpart, head)
+        return self._check.judge(self.journal, counterpart, head)
 
     def _gone(self, base: _Seen, head: _Seen) -> Iterator[Finding]:
         renamed = {old: new for new, old in self._sides.project.change.written.items() if old and old != new}
-        for each in base.values():
+        for each in base.values() if _ran(head) else ():
             if each.container or each.group is None or each.outcome not in (Outcome.PASSED, Outcome.FAILED):
                 continue
             group = renamed.get(each.group, each.group)
             moved = replace(each, id=each.id.replace(each.group, group, 1), group=group)
             if _counterpart(moved, head) is None:
-                yield judge(self._name, each, Observation(each.id, Outcome.SKIPPED, "it is gone or deselected."))
+                yield judge(
+                    self.journal.check, each, Observation(each.id, Outcome.SKIPPED, "it is gone or deselected.")
+                )
 
 
 def _counterpart(observation: Observation, other: _Seen) -> Observation | None:

@@ -1,25 +1,41 @@
 """Parses the configuration, and says where it is wrong."""
 
+import os
 import re
 import tomllib
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, TypeVar
-
-import msgspec
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from backport_evidence.errors import RefusedError, did_you_mean
 from backport_validators.check import Check
+from backport_validators.hardware import Hardware, Platform, detect_hardware
+from backport_validators.hub import Model, require_pinned
 from backport_validators.settings import Settings
+from backport_validators.tables import as_table, convert
+from backport_validators.targets.specs import PipelineSpec, ServerSpec, TargetSpec
 
-_CHECK_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
-_TYPE_WORDS = {"`str": "`string", "`object": "`table", "Object missing required field": "it needs the key"}
-S = TypeVar("S", bound=msgspec.Struct)
+MODEL_PLACEHOLDER = re.compile(r"\{model\.([\w.-]+)\}")
+_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
+_TARGETS: dict[str, type[TargetSpec]] = {"server": ServerSpec, "pipeline": PipelineSpec}
+T = TypeVar("T")
 
 
 class Config(NamedTuple):
+    """As it holds on `hardware`. Targets go by names such as "server edit"."""
+
     settings: Settings
+    hardware: Hardware
     checks: dict[str, Check]
+    targets: dict[str, TargetSpec]
+    models: dict[str, Model]
+
+    def variables(self) -> Iterator[tuple[str, str]]:
+        yield from self.settings.env.items()
+        yield from (pair for check in self.checks.values() for pair in check.env.items())
+        yield from (pair for target in self.targets.values() for pair in target.env.items())
 
 
 def read_table(content: bytes, name: str, origin: str) -> dict[str, Any] | None:
@@ -32,60 +48,103 @@ def read_table(content: bytes, name: str, origin: str) -> dict[str, Any] | None:
         raise RefusedError(f"{origin} is not valid TOML: {error}", hint="Correct it, and save it as UTF-8.") from error
     tool = document.get("tool")
     if isinstance(tool, dict) and "backport" in tool:
-        return _table(tool["backport"], f"{origin}, [tool.backport]")
+        return as_table(tool["backport"], f"{origin}, [tool.backport]")
     return None if name == "pyproject.toml" else document
 
 
 def parse_config(table: dict[str, Any], origin: str) -> Config:
-    settings = _convert({key: value for key, value in table.items() if key != "check"}, Settings, origin, "check")
+    settings = convert(table, Settings, origin, "check", "model", *_TARGETS)
     for path in (*settings.files, *settings.source):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
             raise RefusedError(
                 f"{origin}: '{path}' is outside the project.", hint="Give a path from the project's root."
             )
-    tables = _table(table.get("check", {}), f"{origin}, [check]") or {"tests": {"kind": "pytest"}}
-    checks = {name: _parse_check(name, each, f"{origin}, [check.{name}]") for name, each in tables.items()}
+    hardware = detect_hardware(os.environ | settings.env)
+    reader = _Reader(table, origin, hardware.platform)
+    models = reader.section("model", _parse_model)
+    reader.names["model"] = list(models)
+    targets: dict[str, TargetSpec] = {}
+    for section, shape in _TARGETS.items():
+        parsed = reader.section(section, partial(_parse_target, shape))
+        reader.names[section] = list(parsed)
+        targets |= {f"{section} {name}": spec for name, spec in parsed.items()}
+    checks = reader.section("check", _parse_check) or {"tests": _parse_check("tests", {"kind": "pytest"}, origin)}
     if "static" not in checks and not any(check.kind == "static" for check in checks.values()):
         checks = {"static": _parse_check("static", {}, origin)} | checks
     enabled = {name: check for name, check in checks.items() if check.enabled}
     if not enabled:
         raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
-    return Config(settings, enabled)
+    return Config(settings, hardware, enabled, targets, models)
 
 
-def _parse_check(name: str, value: object, place: str) -> Check:
-    if not _CHECK_NAME.fullmatch(name):
-        raise RefusedError(f"{place}: this cannot name a check.", hint="Use up to 64 letters, digits, '-', '_' or '.'.")
-    table = ({"kind": "static"} if name == "static" else {}) | _table(value, place)
-    kinds = {point.name: point for point in entry_points(group="backport.kinds")}
-    kind = table.get("kind")
-    if not isinstance(kind, str) or kind not in kinds:
-        problem = "it needs the key `kind`" if kind is None else f"there is no kind '{kind}'"
-        hint = f"{did_you_mean(str(kind), kinds)}The kinds are: {', '.join(sorted(kinds))}."
-        raise RefusedError(f"{place}: {problem}.", hint=hint)
-    shape: type[Check] = kinds[kind].load()
-    return _convert(table, shape, place)
+class _Reader:
+    def __init__(self, table: dict[str, Any], origin: str, platform: Platform) -> None:
+        self.names: dict[str, list[str]] = {"model": []}  # of what later sections may refer to
+        self._table = table
+        self._origin = origin
+        self._platform = platform
+
+    def section(self, section: str, parse: Callable[[str, dict[str, Any], str], T]) -> dict[str, T]:
+        """Every platform's settings are parsed, so that a mistake shows before it reaches that hardware."""
+        parsed = {}
+        for name, value in as_table(self._table.get(section, {}), f"{self._origin}, [{section}]").items():
+            place = f"{self._origin}, [{section}.{name}]"
+            if not _NAME.fullmatch(name):
+                raise RefusedError(
+                    f"{place}: this cannot name a {section}.", hint="Use up to 64 letters, digits, '-', '_' or '.'."
+                )
+            common = dict(as_table(value, place))
+            overrides = as_table(common.pop("platform", {}), f"{place}, `platform`")
+            parsed[name] = parse(name, self._checked(common, place), place)
+            for platform, override in overrides.items():
+                _require_known(platform, get_args(Platform), "platform", place)
+                there = f"{place.removesuffix(']')}.platform.{platform}]"
+                variant = parse(name, self._checked(_merged(common, as_table(override, there)), there), there)
+                parsed[name] = variant if platform == self._platform else parsed[name]
+        return parsed
+
+    def _checked(self, table: dict[str, Any], place: str) -> dict[str, Any]:
+        for name in MODEL_PLACEHOLDER.findall(repr(table)):
+            _require_known(name, self.names["model"], "model", place)
+        for section in _TARGETS:
+            if isinstance(table.get(section), str) and section in self.names:
+                _require_known(table[section], self.names[section], section, place)
+        return table
 
 
-def _convert(table: dict[str, Any], shape: type[S], place: str, *other_keys: str) -> S:
-    known = [*shape.__struct_encode_fields__, *other_keys]
-    normal = {key.replace("_", "-"): value for key, value in table.items()}
-    keys = f"The keys here are: {', '.join(sorted(known))}."
-    for key in normal:
-        if key not in known:
-            raise RefusedError(f"{place}: there is no key '{key}'.", hint=did_you_mean(key, known) + keys)
-    if isinstance(normal.get("env"), dict):
-        normal["env"] = {name: str(each) if type(each) is int else each for name, each in normal["env"].items()}
+def _parse_model(name: str, table: dict[str, Any], place: str) -> Model:
+    model = convert(table, Model, place, "platform")
     try:
-        return msgspec.convert(normal, shape)
-    except msgspec.ValidationError as error:
-        problem = str(error).replace(" - at `$.", " for `").replace(" | null", "")
-        for word, ours in _TYPE_WORDS.items():
-            problem = problem.replace(word, ours)
-        raise RefusedError(f"{place}: {problem}.", hint=keys) from error
+        require_pinned(model.revision)
+    except ValueError as error:
+        raise RefusedError(f"{place}: {error}.", hint="The repository's page on the Hub lists its commits.") from error
+    return model
 
 
-def _table(value: object, place: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise RefusedError(f"{place} must be a table.", hint="Write each check as [check.NAME], with its keys below.")
-    return value
+def _parse_target(shape: type[TargetSpec], name: str, table: dict[str, Any], place: str) -> TargetSpec:
+    return convert(table, shape, place, "platform")
+
+
+def _parse_check(name: str, table: dict[str, Any], place: str) -> Check:
+    table = ({"kind": "static"} if name == "static" else {}) | table
+    kinds = {point.name: point for point in entry_points(group="backport.kinds")}
+    if "kind" not in table:
+        raise RefusedError(f"{place}: it needs the key `kind`.", hint=f"The kinds are: {', '.join(sorted(kinds))}.")
+    _require_known(str(table["kind"]), kinds, "kind", place)
+    shape: type[Check] = kinds[table["kind"]].load()
+    return convert(table, shape, place, "platform")
+
+
+def _require_known(name: str, known: Collection[str], what: str, place: str) -> None:
+    if name not in known:
+        hint = f"The {what}s are: {', '.join(sorted(known))}." if known else f"Add a [{what}.{name}] table."
+        raise RefusedError(f"{place}: there is no {what} '{name}'.", hint=did_you_mean(name, known) + hint)
+
+
+def _merged(common: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    """Tables are joined key by key; any other value is replaced."""
+    merged = dict(common)
+    for key, value in override.items():
+        both = isinstance(value, dict) and isinstance(common.get(key), dict)
+        merged[key] = _merged(common[key], value) if both else value
+    return merged

@@ -24,15 +24,18 @@ class LoadedConfig(NamedTuple):
     file_name: str
     content: bytes
     shared: Mapping[str, SharedFile]
+    places: tuple[Path, ...]  # where the files that it names are, if not on head
 
     def plan(self) -> tuple[PlannedCheck, ...]:
-        common = hashlib.sha256(to_bytes(codec.encode(self.config.settings)))
+        config = self.config
+        common = hashlib.sha256(to_bytes(codec.encode([config.settings, config.models, config.hardware.platform])))
         for path, file in sorted(self.shared.items()):
             common.update(to_bytes(path) + hashlib.sha256(file.content).digest())
-        return tuple(
-            PlannedCheck(name, check.kind, hashlib.sha256(common.digest() + to_bytes(codec.encode(check))).hexdigest())
-            for name, check in self.config.checks.items()
-        )
+        planned = []
+        for name, check in config.checks.items():
+            own = to_bytes(codec.encode([check, *(config.targets[each] for each in check.targets)]))
+            planned.append(PlannedCheck(name, check.kind, hashlib.sha256(common.digest() + own).hexdigest()))
+        return tuple(planned)
 
 
 class _Candidate(NamedTuple):
@@ -48,10 +51,11 @@ def load_config(explicit: Path | None, checkout: Path, change: Change) -> Loaded
         if table is not None:
             config = parse_config(table, candidate.origin)
             shared = dict(_shared_files(config.settings.files, candidate))
-            return LoadedConfig(config, candidate.origin, candidate.file_name, candidate.content, shared)
+            places = (*([explicit.absolute().parent] if explicit else []), checkout)
+            return LoadedConfig(config, candidate.origin, candidate.file_name, candidate.content, shared, places)
     if explicit:
         raise RefusedError(f"{explicit} has no [tool.backport] table.", hint="Add one, or name another file.")
-    return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {})
+    return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, (checkout,))
 
 
 def _explicit(path: Path, checkout: Path) -> _Candidate:

@@ -52,8 +52,9 @@ class Isolation:
     def verify(self, proofs: Path) -> set[str]:
         """Returns the project's packages that were imported from this side. Raises if other code was."""
         loaded: set[tuple[str, str]] = set()
-        for proof in proofs.glob("*.json"):
-            loaded.update(map(tuple, json.loads(proof.read_text(encoding="utf-8"))))
+        for proof in proofs.iterdir():
+            # The last piece is empty, or a line that is still being written.
+            loaded.update(tuple(json.loads(line)) for line in proof.read_text(encoding="utf-8").split("\n")[:-1])
         own = set()
         for module, file in sorted(loaded):
             if fault := self._fault(module, Path(file)):

@@ -1,17 +1,20 @@
-"""Starts a check's processes, and keeps their commands and logs."""
+"""Starts a check's processes, and keeps their commands, logs and files."""
 
 import json
+import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from backport_evidence.runs import CheckResult, Execution
-from backport_validators.process import Finished, run_process
+from backport_evidence.runs import Artifact, CheckResult, Execution
+from backport_validators.process import Finished, Process
 from backport_validators.workspace import Workspace
 
 
 class Progress(Protocol):
+    def announce(self, text: str) -> None: ...
+
     def started(self, check: str, side: str) -> None: ...
 
     def advanced(self, done: int, total: int) -> None: ...
@@ -23,14 +26,16 @@ class Journal:
     def __init__(
         self, check: str, run_folder: Path, env: Mapping[str, str], timeout: float, progress: Progress
     ) -> None:
+        self.check = check
         self.run_folder = run_folder
+        self.env = env
         self.timeout = timeout
         self.progress = progress
         self.executions: list[Execution] = []
+        self.artifacts: list[Artifact] = []
+        self.peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
         self.remarks: list[str] = []
         self.warnings: dict[str, str] = {}  # what was left unchecked, and why
-        self.check = check
-        self._env = env
         self._folders = 0
 
     def new_folder(self, workspace: Workspace) -> Path:
@@ -39,6 +44,26 @@ class Journal:
         folder = self.run_folder / "checks" / self.check / f"{self._folders}-{workspace.side}"
         folder.mkdir(parents=True)
         return folder
+
+    def keep(self, *files: Path) -> None:
+        """Lists files of the run's folder in the evidence."""
+        self.artifacts += (
+            Artifact(file.relative_to(self.run_folder).as_posix(), file.stat().st_size) for file in files
+        )
+
+    def collect(self, workspace: Workspace, patterns: Iterable[str]) -> None:
+        for pattern in patterns:
+            files = sorted(file for file in workspace.root.glob(pattern) if file.is_file() and not file.is_symlink())
+            if not files:
+                self.remarks.append(f"No artifact matches {pattern} on {workspace.side}.")
+            for file in files:
+                copy = self.run_folder / "checks" / self.check / workspace.side / file.relative_to(workspace.root)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                self.keep(shutil.copyfile(file, copy))
+
+    def note_memory(self, workspace: Workspace, used: int | None) -> None:
+        if used:
+            self.peak_memory[workspace.side] = max(used, self.peak_memory.get(workspace.side, 0))
 
     def run_shell(self, workspace: Workspace, script: str) -> Finished:
         return self.run(workspace, ["/bin/sh", "-c", script], self.new_folder(workspace), shown=script)
@@ -54,24 +79,50 @@ class Journal:
         on_tick: Callable[[], None] | None = None,
         read_only: bool = False,
     ) -> Finished:
-        """`shown` is the command as a report gives it; the exact one is kept beside the log."""
         self.progress.started(self.check, workspace.label)
         workspace.start_clean(will_write=not read_only)
-        with tempfile.TemporaryDirectory(dir=workspace.root.parent, ignore_cleanup_errors=True) as proofs:
-            inherited = {**workspace.project.variables, **self._env}
-            added = {
-                **(env or {}),
-                **workspace.isolation.variables(inherited, Path(proofs)),
-                "PWD": str(workspace.root),
-            }
-            exact = {"command": command, "cwd": str(workspace.root), "env": {**self._env, **added}}
-            (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")
-            log = folder / "output.log"
-            finished = run_process(
-                command, cwd=workspace.root, env=inherited | added, log=log, timeout=self.timeout, on_tick=on_tick
-            )
-            relative = folder.relative_to(self.run_folder).as_posix()
-            self.executions.append(Execution(workspace.label, shown, relative, finished.exit_code, finished.seconds))
-            if own := workspace.isolation.verify(Path(proofs)):
-                self.remarks.append(f"{workspace.side} imported {', '.join(sorted(own))} from its own tree.")
+        launch = Launch(self, workspace, command, folder, shown=shown, env={**self.env, **(env or {})})
+        try:
+            launch.process.wait(self.timeout, on_tick)
+        finally:
+            finished = launch.end()
+        launch.verify_imports(self)
         return finished
+
+
+class Launch:
+    """A process of a side. `shown` is its command as a report gives it; the exact one is kept beside the log."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        command: Sequence[str],
+        folder: Path,
+        *,
+        shown: str,
+        env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self._journal = journal
+        self._workspace = workspace
+        self._shown = shown
+        self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
+        self._finished: Finished | None = None
+        inherited = {**workspace.project.variables, **env}
+        added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
+        exact = {"command": command, "cwd": str(workspace.root), "env": added}
+        (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")
+        log = folder / "output.log"
+        self.process = Process(command, cwd=workspace.root, env=inherited | added, log=log, pass_fds=pass_fds)
+
+    def end(self) -> Finished:
+        if self._finished is None:
+            self._finished = code, seconds, log = self.process.end()
+            folder = log.parent.relative_to(self._journal.run_folder).as_posix()
+            self._journal.executions.append(Execution(self._workspace.label, self._shown, folder, code, seconds))
+        return self._finished
+
+    def verify_imports(self, journal: Journal) -> None:
+        if own := self._workspace.isolation.verify(self._proofs):
+            journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")

@@ -1,6 +1,7 @@
-"""Runs a process that always ends, together with its process group."""
+"""A process that always ends, together with everything that it started."""
 
 import os
+import secrets
 import signal
 import subprocess
 import time
@@ -9,15 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from backport_evidence.redaction import strip_colour
 
-_TICK = 0.2
+TICK = 0.2
 _GRACE = 3.0
 _TAIL_BYTES = 8_000
 
 
 class Finished(NamedTuple):
-    exit_code: int | None  # None after a time-out
+    exit_code: int | None  # None if we had to end it
     seconds: float
     log: Path
 
@@ -30,50 +33,94 @@ class Finished(NamedTuple):
         return f"exited with {self.exit_code}"
 
     def tail(self) -> str:
-        with self.log.open("rb") as log:
-            start = log.seek(max(0, self.log.stat().st_size - _TAIL_BYTES))
-            text = log.read(_TAIL_BYTES).decode(errors="replace")
-        # Redaction would not recognise a secret that was cut in two.
-        return strip_colour(text.partition("\n")[2] if start else text).strip("\n")
+        return read_log(self.log, limit=_TAIL_BYTES)
 
 
-def run_process(
-    command: Sequence[str],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    log: Path,
-    timeout: float,
-    on_tick: Callable[[], None] | None = None,
-) -> Finished:
-    """Output streams to `log`. Whatever the process leaves running in its group is ended too."""
-    started = time.monotonic()
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-        )
-    try:
-        while process.poll() is None and (left := started + timeout - time.monotonic()) > 0:
+def read_log(log: Path, start: int = 0, *, limit: int) -> str:
+    """The text from `start` on, or its last `limit` bytes."""
+    with log.open("rb") as file:
+        position = file.seek(max(start, log.stat().st_size - limit))
+        text = file.read(limit).decode(errors="replace")
+    # Redaction would not recognise a secret that was cut in two.
+    return strip_colour(text.partition("\n")[2] if position > start else text).strip("\n")
+
+
+class Process:
+    """Its output streams to `log`."""
+
+    def __init__(
+        self, command: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path, pass_fds: Sequence[int] = ()
+    ) -> None:
+        self.log = log
+        # A worker may leave the group, and a daemon the tree, but both inherit this.
+        self._mark = f"BACKPORT_PROCESS_{secrets.token_hex(8)}"
+        self._descendants: set[psutil.Process] = set()
+        self._next_census = self._started = time.monotonic()
+        with log.open("wb") as output:
+            self._popen = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={**env, self._mark: "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                pass_fds=pass_fds,
+            )
+        self._handle = psutil.Process(self._popen.pid)
+
+    def running(self) -> bool:
+        if time.monotonic() >= self._next_census:
+            self._take_census()
+        return self._popen.poll() is None
+
+    def wait(self, timeout: float, on_tick: Callable[[], None] | None = None) -> None:
+        deadline = time.monotonic() + timeout
+        while self.running() and (left := deadline - time.monotonic()) > 0:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(min(left, _TICK))
+                self._popen.wait(min(left, TICK))
             if on_tick:
                 on_tick()
-        return Finished(process.returncode, time.monotonic() - started, log)
-    finally:
-        _end_group(process)
 
+    def end(self) -> Finished:
+        """Asks the tree to stop, then kills what is left of it."""
+        finished = Finished(self._popen.poll(), time.monotonic() - self._started, self.log)
+        try:
+            self._take_census()
+            if finished.exit_code is None:
+                self._signal_group(signal.SIGTERM)
+                with suppress(subprocess.TimeoutExpired):
+                    self._popen.wait(_GRACE)
+        finally:
+            self._signal_group(signal.SIGKILL)
+            self._kill_strays()
+            self._popen.wait()
+        return finished
 
-def _end_group(process: subprocess.Popen[bytes]) -> None:
-    try:
-        if process.poll() is None:
-            _signal_group(process, signal.SIGTERM)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE)
-    finally:
-        _signal_group(process, signal.SIGKILL)
-        process.wait()
+    def _take_census(self) -> None:
+        """Remembers the tree while it hangs together: a process that sets its title loses the mark."""
+        self._next_census = time.monotonic() + 1
+        with suppress(psutil.Error):
+            self._descendants = {each for each in self._descendants if each.is_running()}
+            self._descendants.update(self._handle.children(recursive=True))
 
+    def _signal_group(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
+            os.killpg(self._popen.pid, number)
 
-def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
-        os.killpg(process.pid, number)
+    def _kill_strays(self) -> None:
+        """Returns once they are gone, so that the next server finds their memory and ports free."""
+        deadline = time.monotonic() + _GRACE
+        while (strays := list(filter(self._is_ours, psutil.process_iter()))) and time.monotonic() < deadline:
+            for stray in strays:
+                with suppress(psutil.Error):
+                    stray.kill()
+            time.sleep(0.01)
+
+    def _is_ours(self, process: psutil.Process) -> bool:
+        try:
+            if process.create_time() < self._handle.create_time() or process.status() == psutil.STATUS_ZOMBIE:
+                return False
+            return process in self._descendants or self._mark in process.environ()
+        except psutil.Error:
+            return False

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from backport_validators import built_files
 from backport_validators.git import LOCATING_VARIABLES, Git
+from backport_validators.hardware import Hardware
 from backport_validators.interpreter import Interpreter
 from backport_validators.isolation import CannotCompareError, Isolation
 from backport_validators.journal import Journal
@@ -84,7 +85,7 @@ class Sides:
         return built_files.ignored_paths(self._checkout)
 
 
-def describe_project(change: Change, interpreter: Interpreter, settings: Settings) -> Project:
+def describe_project(change: Change, interpreter: Interpreter, settings: Settings, hardware: Hardware) -> Project:
     """A check runs the PR's code, so its environment holds no GitHub token, under any name."""
     tokens = [token for name in _TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
     variables = {
@@ -95,7 +96,7 @@ def describe_project(change: Change, interpreter: Interpreter, settings: Setting
     variables |= settings.env
     variables["PATH"] = os.pathsep.join([str(interpreter.executable.parent), variables.get("PATH", os.defpath)])
     base, head = Layout(change.base, settings.source), Layout(change.head, settings.source)
-    return Project(change, {"base": base, "head": head}, interpreter, variables)
+    return Project(change, {"base": base, "head": head}, interpreter, variables, hardware)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Literal, NamedTuple
 
 from backport_validators.git import Git, nul_joined
+from backport_validators.hardware import Hardware
 from backport_validators.interpreter import Interpreter
 from backport_validators.isolation import Isolation
 from backport_validators.layout import Layout
@@ -29,6 +30,7 @@ class Project(NamedTuple):
     layouts: Mapping[Side, Layout]
     interpreter: Interpreter
     variables: Mapping[str, str]
+    hardware: Hardware
 
 
 class Workspace:

@@ -13,6 +13,7 @@ from backport_evidence.runs import Observation, Outcome, Problem
 from backport_validators.check import Check, Probe
 from backport_validators.journal import Journal
 from backport_validators.process import Finished
+from backport_validators.resources import Resources
 from backport_validators.workspace import Workspace
 
 _SHELL_CANNOT_RUN = (126, 127)
@@ -36,7 +37,7 @@ class CommandCheck(Check, frozen=True):
         if not self.run.strip():
             raise ValueError("run is empty, so the check could never fail")
 
-    def open(self, workspace: Workspace, journal: Journal) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
         return nullcontext(_Probe(self, workspace, journal))
 
 

@@ -11,6 +11,7 @@ from backport_evidence.runs import Observation, Outcome
 from backport_validators.check import Check, Probe, SeriesTests
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION, Events
+from backport_validators.resources import Resources
 from backport_validators.selection import Selection, affected_tests
 from backport_validators.trees import is_within
 from backport_validators.workspace import Project, Workspace
@@ -29,7 +30,7 @@ class PytestCheck(Check, frozen=True):
         if not self.select or (isinstance(self.select, str) and self.select not in ("affected", "all")):
             raise ValueError(f"select is {self.select!r}, but must be 'affected', 'all' or a list of paths")
 
-    def open(self, workspace: Workspace, journal: Journal) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
         return nullcontext(_Probe(self, workspace, journal))
 
     def series_tests(self, project: Project) -> SeriesTests:

@@ -21,6 +21,7 @@ from backport_validators.isolation import CannotCompareError
 from backport_validators.journal import Journal
 from backport_validators.markers import find_markers, marker_sizes
 from backport_validators.missing_imports import MissingImports
+from backport_validators.resources import Resources
 from backport_validators.trees import is_within
 from backport_validators.workspace import Workspace
 
@@ -32,7 +33,7 @@ class StaticCheck(Check, frozen=True):
 
     exclude: tuple[str, ...] = ()
 
-    def open(self, workspace: Workspace, journal: Journal) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
         return nullcontext(_Probe(self, workspace, journal))
 
 

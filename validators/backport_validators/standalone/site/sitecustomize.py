@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import importlib.machinery
 import importlib.util
+import json
 import os
 import sys
 
@@ -61,24 +62,37 @@ class Guard:
         # Where this side has the folder but not the module, only the checkout has it. Otherwise it is a dependency.
         return None if os.path.isdir(holder) else spec
 
-    def write_proof(self) -> None:
-        import json
+    def find_spec(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        """Notes the project's modules as they are found, because a server is killed before it could list them."""
+        if name.partition(".")[0] not in self.packages:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, *arguments, **keywords) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                self._write([(name, spec.origin)] if spec.has_location else [])
+                return spec
+        return None
 
+    def write_proof(self) -> None:
         loaded = []
         for name, module in list(sys.modules.items()):
             with contextlib.suppress(AttributeError):
                 file = object.__getattribute__(module, "__dict__").get("__file__")  # Lazy modules must stay asleep.
                 if isinstance(file, str) and os.path.isabs(file) and self._matters(name, file):
-                    loaded.append((name, os.path.realpath(file)))
+                    loaded.append((name, file))
         # Libraries that ctypes or torch loaded are in no module.
         with contextlib.suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
             files = {line[line.find("/") :].rstrip("\n") for line in maps if line.endswith(".so\n")}
             loaded += [("", file) for file in files if self._matters("", file)]
-        target = os.path.join(self.proofs, str(os.getpid()))
+        self._write(loaded)
+
+    def _write(self, loaded: list[Any]) -> None:
+        """Uses no `open`, which a test may have patched."""
+        lines = "".join(json.dumps([name, os.path.realpath(file)]) + "\n" for name, file in loaded)
         with contextlib.suppress(OSError):
-            with open(target, "w") as proof:
-                json.dump(loaded, proof)
-            os.replace(target, target + ".json")
+            proof = os.open(f"{self.proofs}/{os.getpid()}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+            os.write(proof, lines.encode())
+            os.close(proof)
 
     def _matters(self, name: str, file: str) -> bool:
         if name.partition(".")[0] in self.packages:
@@ -101,8 +115,6 @@ class RelocatingFinder:
 
 
 def install(settings: str) -> None:
-    import json
-
     guard = Guard(**json.loads(settings))
     sys.path[:] = dict.fromkeys(guard.relocate(entry) for entry in sys.path)
     for index, finder in enumerate(sys.meta_path):
@@ -117,6 +129,7 @@ def install(settings: str) -> None:
 
             if importer := get_importer(entry):
                 sys.path_importer_cache[entry] = RelocatingFinder(importer, guard)
+    sys.meta_path.insert(0, guard)
     atexit.register(guard.write_proof)
 
 

@@ -1,0 +1,77 @@
+"""The machine's accelerators, as their makers' tools report them."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Platform = Literal["cpu", "cuda", "rocm", "npu", "xpu"]
+
+
+class _Backend(NamedTuple):
+    variable: str  # names the devices that a process may see
+    listing: str
+    sign: str  # marks the lines of the listing that are devices
+
+
+_BACKENDS: dict[Platform, _Backend] = {
+    "cuda": _Backend("CUDA_VISIBLE_DEVICES", "nvidia-smi --query-gpu=name,driver_version --format=csv,noheader", ","),
+    "rocm": _Backend("HIP_VISIBLE_DEVICES", "rocm-smi --showproductname", "card series"),
+    "npu": _Backend("ASCEND_RT_VISIBLE_DEVICES", "npu-smi info -l", "npu id"),
+    "xpu": _Backend("ZE_AFFINITY_MASK", "xpu-smi discovery", "device name"),
+}
+_DRIVER_FILES = {"rocm": "/sys/module/amdgpu/version", "npu": "/usr/local/Ascend/driver/version.info"}
+
+
+class Hardware(NamedTuple):
+    platform: Platform = "cpu"
+    ids: tuple[str, ...] = ()  # of the devices that we may use
+    names: tuple[str, ...] = ()
+    driver: str = ""
+
+    def hand_out(self, wanted: int | None, taken: int = 0) -> dict[str, str]:
+        """The variable that shows a process `wanted` devices: after those `taken`, or shared if there are no more."""
+        if wanted is None or self.platform == "cpu":
+            return {}
+        return {_BACKENDS[self.platform].variable: ",".join((self.ids * 2)[taken % len(self.ids) :][:wanted])}
+
+    def memory_in_use(self, variables: Mapping[str, str]) -> int | None:
+        """Bytes, on the devices that a process with these variables sees. Only NVIDIA's tool is asked."""
+        ids = variables.get(_BACKENDS["cuda"].variable, ",".join(self.ids))
+        if self.platform != "cuda" or not ids:
+            return None
+        lines = query(["nvidia-smi", f"--id={ids}", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]).split()
+        return sum(map(int, lines)) * 2**20 if lines and all(line.isdecimal() for line in lines) else None
+
+
+def detect_hardware(variables: Mapping[str, str]) -> Hardware:
+    for platform, backend in _BACKENDS.items():
+        visible = variables.get(backend.variable)
+        if visible in ("", "-1"):
+            continue
+        lines = [
+            line.strip("| ") for line in query(backend.listing.split()).splitlines() if backend.sign in line.lower()
+        ]
+        if lines:
+            ids = visible.replace(" ", "").split(",")[: len(lines)] if visible else list(map(str, range(len(lines))))
+            if platform == "cuda":
+                names, driver = [line.rpartition(",")[0] for line in lines], lines[0].rpartition(",")[2].strip()
+            else:
+                names, driver = [" ".join(line.split()) for line in lines], _driver(platform)
+            return Hardware(platform, tuple(ids), tuple(names), driver)
+    return Hardware()
+
+
+def query(command: list[str], cwd: Path | None = None) -> str:
+    """The output of a short command, or nothing if it fails."""
+    try:
+        done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.decode(errors="replace")
+
+
+def _driver(platform: str) -> str:
+    path = _DRIVER_FILES.get(platform, "")
+    return Path(path).read_text().partition("\n")[0].rpartition("=")[2] if os.access(path, os.R_OK) else ""

@@ -1,0 +1,55 @@
+"""Reads a JSON Lines file of requests."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from backport_evidence.errors import RefusedError
+from backport_evidence.runs import Outcome
+from backport_validators.kinds.expectations import Expect
+from backport_validators.tables import convert
+from backport_validators.targets.messages import Request, TargetError
+
+_WHOLE_REQUEST = {"endpoint", "json", "form", "files"}
+
+
+def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[str, tuple[Request, Expect | None]]:
+    """By name. A line is a request, an entry of an OpenAI batch file, or only fields for the template."""
+    requests: dict[str, tuple[Request, Expect | None]] = {}
+    try:
+        content = path.read_bytes()
+        lines = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").split("\n")
+    except (OSError, ValueError) as error:
+        raise TargetError(Outcome.NOT_RUN, f"{path.name} cannot be read as text: {error}") from error
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            place = f"{path.name}:{number}"
+            try:
+                name, request, expect = _parse(json.loads(line), template, place)
+                if for_server and not request.endpoint:
+                    raise ValueError("neither it nor the check has an `endpoint`")
+            except RefusedError as error:
+                raise TargetError(Outcome.NOT_RUN, f"{error} {error.hint}") from error
+            except ValueError as error:
+                raise TargetError(Outcome.NOT_RUN, f"{place} is not a request: {error}.") from error
+            requests[f"{name} ({place})" if name in requests else name or place] = request, expect
+    if not requests:
+        raise TargetError(Outcome.NOT_RUN, f"{path.name} holds no request.")
+    return requests
+
+
+def _parse(line: Any, template: Request, place: str) -> tuple[str, Request, Expect | None]:
+    if not isinstance(line, dict):
+        raise ValueError("it is not an object")
+    if "url" in line and isinstance(line.get("body"), dict):
+        request = replace(template, endpoint=str(line["url"]), method=line.get("method"))
+        return str(line.get("custom_id", "")), request.with_fields(line["body"]), None
+    if not _WHOLE_REQUEST & set(line):
+        return "", template.with_fields(line), None
+    own = convert(line, Request, place, "name", "expect")
+    request = replace(own, endpoint=own.endpoint or template.endpoint, headers=template.headers | own.headers)
+    request = request if own.job is not None else replace(request, job=template.job)
+    expect = convert(line["expect"], Expect, f"{place}, `expect`") if "expect" in line else None
+    return str(line.get("name", "")), request, expect

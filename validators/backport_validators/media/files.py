@@ -1,0 +1,94 @@
+"""Media as files: finding them in a reply, and making them for a request. This needs no extra."""
+
+import base64
+import binascii
+import re
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+MediaKind = Literal["image", "video", "audio", "tensor", "data"]
+SIZE = r"^([1-9][0-9]{0,3})x([1-9][0-9]{0,3})$"
+
+_SIGNATURES: tuple[tuple[bytes, MediaKind, str], ...] = (
+    (rb"\x89PNG", "image", ".png"),
+    (rb"\xff\xd8\xff", "image", ".jpg"),
+    (rb"RIFF....WEBP", "image", ".webp"),
+    (rb"GIF8[79]a", "video", ".gif"),
+    (rb"....ftypM4A", "audio", ".m4a"),
+    (rb"....ftyp", "video", ".mp4"),
+    (rb"\x1aE\xdf\xa3", "video", ".webm"),
+    (rb"RIFF....WAVE", "audio", ".wav"),
+    (rb"fLaC", "audio", ".flac"),
+    (rb"OggS\0", "audio", ".ogg"),
+    (rb"ID3[\x02-\x04]", "audio", ".mp3"),
+    (rb"\x93NUMPY", "tensor", ".npy"),
+)
+_DECLARED: dict[str, MediaKind] = {"image": "image", "video": "video", "audio": "audio"}
+_DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
+
+
+class Media(Struct, frozen=True):
+    name: str  # where it was in the reply
+    kind: MediaKind
+    path: Path
+    dtype: str = ""
+
+
+def save_media(name: str, media_type: str, content: bytes, stem: Path) -> Media | None:
+    """What only claims to be media is kept too, so that its failure to decode is seen."""
+    known = ((kind, suffix) for signature, kind, suffix in _SIGNATURES if re.match(signature, content, re.DOTALL))
+    kind, suffix = next(known, (_DECLARED.get(media_type.partition("/")[0]), ".bin"))
+    if kind is None:
+        return None
+    path = stem.with_name(stem.name + suffix)
+    path.write_bytes(content)
+    return Media(name, kind, path)
+
+
+def media_in_document(value: Any, name: str = "") -> Iterator[tuple[str, str, bytes]]:
+    """The place, declared type and content of whatever is encoded in a JSON reply."""
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from media_in_document(each, f"{name}.{key}".lstrip("."))
+    elif isinstance(value, str):
+        url = _DATA_URL.match(value)
+        declared = url[1] if url else "image/" if name.endswith("b64_json") else ""
+        if declared or len(value) > 64:
+            try:
+                yield name, declared, base64.b64decode(value[url.end() if url else 0 :], validate=not declared)
+            except (binascii.Error, ValueError):
+                yield name, declared, b""
+
+
+def upload(source: str, index: int, locate: Callable[[str], Path]) -> tuple[str, bytes]:
+    """The name and content of a file to send. A size such as "64x64" stands for a made-up image."""
+    if size := re.match(SIZE, source):
+        return f"image-{index + 1}.png", _gradient(int(size[1]), int(size[2]), index)
+    path = locate(source)
+    return path.name, path.read_bytes()
+
+
+def _gradient(width: int, height: int, index: int) -> bytes:
+    """A PNG. Each index gives another, since a server may fold equal images into one."""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    row = bytearray(bytes([0, 0, index * 47 % 256]) * width)
+    row[0::3] = bytes(x * 255 // width for x in range(width))
+    rows = []
+    for y in range(height):
+        row[1::3] = bytes([y * 255 // height]) * width
+        rows.append(b"\0" + row)
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", header)
+        + chunk(b"IDAT", zlib.compress(b"".join(rows)))
+        + chunk(b"IEND", b"")
+    )

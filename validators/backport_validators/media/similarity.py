@@ -1,0 +1,121 @@
+"""Measures how far two outputs are apart, and draws it."""
+
+import math
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import av.filter
+import numpy
+from PIL import Image, ImageDraw
+
+from backport_evidence.closeness import Gap
+from backport_validators.media.decoding import data, describe, frames, numbers
+from backport_validators.media.files import Media
+from backport_validators.targets.messages import in_short
+
+_PICTURES = ("image", "video")
+_PANEL = 256
+_CAPTION = 18
+
+
+def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
+    """Without `same_form`, one may be an array and the other a file, so only what both have is compared."""
+    if reference.kind != other.kind and (same_form or (reference.kind in _PICTURES) != (other.kind in _PICTURES)):
+        return Gap(mismatch=f"{reference.kind} became {other.kind}")
+    ours, theirs = describe(reference), describe(other)
+    keys = {**ours, **theirs} if same_form else [key for key in ("size", "frames", "NaN") if key in ours | theirs]
+    changes = [
+        f"{key} {ours.get(key, 0)} became {theirs.get(key, 0)}" for key in keys if ours.get(key) != theirs.get(key)
+    ]
+    if changes:
+        return Gap(mismatch=", ".join(changes))
+    if reference.kind == "data":
+        before, after = data(reference), data(other)
+        return Gap(identical=True) if before == after else Gap(mismatch=f"{in_short(before)} became {in_short(after)}")
+    return _picture_gap(reference, other) if reference.kind in _PICTURES else _number_gap(reference, other)
+
+
+def tensor_fault(reference: Media, other: Media, rtol: float, atol: float) -> str | None:
+    import torch
+
+    expected, actual = (torch.from_numpy(numpy.array(numbers(each)).squeeze()) for each in (reference, other))
+    try:
+        torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol, check_dtype=False, equal_nan=True)
+    except AssertionError as error:
+        return "; ".join(line for line in str(error).splitlines()[1:] if line)
+    return None
+
+
+def draw_difference(reference: Media, other: Media, index: int, captions: tuple[str, str], path: Path) -> None:
+    """Both versions of one frame, and their difference stretched to full brightness."""
+    first, second = (
+        next(frame for number, frame in enumerate(frames(each)) if number == index).to_ndarray(format="rgb24")
+        for each in (reference, other)
+    )
+    difference = numpy.abs(first.astype(int) - second)
+    gain = 255 // max(int(difference.max()), 1)
+    height, width = first.shape[:2]
+    scale = max(1, _PANEL // width)
+    sheet = Image.new("RGB", (3 * (width * scale + 4) - 4, height * scale + _CAPTION), "white")
+    labels = (*captions, f"difference x{gain}, frame {index + 1}")
+    for place, (pixels, label) in enumerate(zip((first, second, difference * gain), labels, strict=True)):
+        left = place * (width * scale + 4)
+        panel = Image.fromarray(pixels.astype(numpy.uint8))
+        sheet.paste(panel.resize((width * scale, height * scale), Image.Resampling.NEAREST), (left, _CAPTION))
+        ImageDraw.Draw(sheet).text((left + 2, 3), label, fill="black")
+    sheet.save(path)
+
+
+def _number_gap(reference: Media, other: Media) -> Gap:
+    ours, theirs = numbers(reference).squeeze(), numbers(other).squeeze()
+    if ours.shape != theirs.shape:
+        return Gap(mismatch=f"shape {ours.shape} became {theirs.shape}")
+    unequal = ours != theirs
+    if not unequal.any():
+        return Gap(identical=True)
+    wide = numpy.result_type(ours, theirs, numpy.float64)
+    largest = numpy.abs(ours[unequal].astype(wide) - theirs[unequal].astype(wide)).max()
+    return Gap(largest=float(largest), scale=float(numpy.abs(ours[numpy.isfinite(ours)].astype(wide)).max(initial=0)))
+
+
+def _picture_gap(reference: Media, other: Media) -> Gap:
+    """As the ffmpeg command does it: SSIM is averaged over the frames; for PSNR, the squared error is."""
+    similarities, errors, identical = [], [], True
+    for first, second in zip(frames(reference), frames(other), strict=True):
+        # The filters take planar formats. An encoded video stays in its own, and an array joins it there.
+        native = [each.format.name for each in (first, second) if each.format.name.startswith("yuv4")]
+        form = next((name for name in native if name.endswith("p")), "gbrap" if first.format.name == "rgba" else "gbrp")
+        pair = [each.reformat(format=form) for each in (first, second)]
+        if numpy.array_equal(pair[0].to_ndarray(format="rgba"), pair[1].to_ndarray(format="rgba")):
+            similarities.append(1.0)
+            errors.append(0.0)
+            continue
+        identical = False
+        similarities.append(_filtered("ssim", "lavfi.ssim.All", pair))
+        errors.append(_filtered("psnr", "lavfi.psnr.mse_avg", pair))
+    error = sum(errors) / len(errors)
+    return Gap(
+        identical=identical,
+        ssim=sum(similarities) / len(similarities),
+        psnr=10 * math.log10(255**2 / error) if error else math.inf,
+        worst_frame=errors.index(max(errors)),
+    )
+
+
+def _filtered(name: str, key: str, pair: list[av.VideoFrame]) -> float:
+    graph = av.filter.Graph()
+    comparer = graph.add(name)
+    sources = []
+    for index, frame in enumerate(pair):
+        frame.pts, frame.time_base = 0, Fraction(1)
+        sources.append(
+            graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1))
+        )
+        sources[-1].link_to(comparer, 0, index)
+    sink = graph.add("buffersink")
+    comparer.link_to(sink)
+    graph.configure()
+    for source, frame in zip(sources, pair, strict=True):
+        source.push(frame)
+    return float(sink.pull().metadata[key])

@@ -1,0 +1,80 @@
+"""What checks share in a run: models on disk, and running servers and pipelines."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from backport_evidence.runs import Outcome
+from backport_validators.durations import seconds
+from backport_validators.hub import Fetched, Model
+from backport_validators.journal import Journal
+from backport_validators.targets.messages import TargetError
+from backport_validators.targets.specs import PipelineSpec, ServerSpec, TargetSpec
+from backport_validators.targets.target import Target
+from backport_validators.workspace import Workspace
+
+
+class Resources:
+    """Targets go by names such as "server edit". `places` are where the configuration's paths are looked for."""
+
+    def __init__(self, specs: Mapping[str, TargetSpec], models: Mapping[str, Fetched], places: list[Path]) -> None:
+        self._specs = specs
+        self._models = models
+        self.places = places
+        self._running: dict[str, Target] = {}
+        self._failures: dict[str, TargetError] = {}
+        self._stack = ExitStack()
+
+    def model_path(self, model: Model) -> Path:
+        return self._models[repr(model)].path
+
+    def locate(self, path: str) -> Path:
+        """Both sides get the same file."""
+        for place in self.places:
+            if (place / path).exists():
+                return place / path
+        raise TargetError(Outcome.NOT_RUN, f"{path} is neither in the checkout nor on head.")
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Targets start when they are first asked for, and all end with this."""
+        try:
+            with self._stack:
+                yield
+        finally:
+            self._running.clear()
+            self._failures.clear()
+
+    def target(self, name: str, workspace: Workspace, journal: Journal) -> Target:
+        """One that crashed or hung is started again, so that the next check is not blamed for it."""
+        if name in self._failures:
+            raise self._failures[name]
+        if name in self._running and self._running[name].launch.process.running():
+            return self._running[name]
+        if dead := self._running.pop(name, None):
+            dead.stop()
+        journal.progress.started(name, workspace.side)
+        if not self._running:
+            workspace.start_clean()
+        target = self._create(name, workspace, journal)
+        self._stack.callback(target.stop)
+        try:
+            target.start(seconds(self._specs[name].ready_timeout))
+        except TargetError as error:
+            self._failures[name] = error
+            raise
+        self._running[name] = target
+        return target
+
+    def _create(self, name: str, workspace: Workspace, journal: Journal) -> Target:
+        from backport_validators.targets.pipeline import Pipeline
+        from backport_validators.targets.server import Server
+
+        spec = self._specs[name]
+        taken = sum(self._specs[other].gpus or 0 for other in self._running)
+        # A log line that waits in a buffer would be counted to the wrong request.
+        env = {"PYTHONUNBUFFERED": "1", **spec.env, **workspace.project.hardware.hand_out(spec.gpus, taken)}
+        if isinstance(spec, ServerSpec):
+            return Server(name, spec, workspace, journal, env)
+        assert isinstance(spec, PipelineSpec)
+        return Pipeline(name, spec, workspace, journal, env, self.model_path(spec.model) if spec.model else None)

@@ -1,0 +1,170 @@
+"""Watches one call of a pipeline. torch is imported on use, so that the project's factory is the first to."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_TIMED_REPEATS = 5
+
+
+class UnavailableError(Exception):
+    """What was to be watched is not there."""
+
+
+def accelerator() -> str | None:
+    return next((name for name in ("cuda", "xpu", "npu", "mps") if _is_available(name)), None)
+
+
+@contextlib.contextmanager
+def watch_memory(answer: dict[str, Any]) -> Iterator[None]:
+    import torch
+
+    def used_devices() -> range:
+        started = hasattr(backend, "max_memory_allocated") and backend.is_initialized()
+        return range(backend.device_count() if started else 0)
+
+    backend: Any = getattr(torch, accelerator() or "", None)
+    for index in used_devices():
+        if backend.memory_allocated(index):
+            backend.reset_peak_memory_stats(index)
+    try:
+        yield
+    finally:
+        answer["memory"] = sum(backend.max_memory_allocated(index) for index in used_devices())
+
+
+@contextlib.contextmanager
+def watch_devices(pipeline: Any, measured: dict[str, Any], component: str, expected: str) -> Iterator[None]:
+    """Hooks every module, because a component may be loaded in the call, or be entered by another method."""
+    import torch
+
+    if not _is_available(expected):
+        raise UnavailableError(f"The project's torch, {torch.__version__}, cannot use {expected}.")
+    seen: dict[Any, tuple[set[str], set[str]]] = {}
+
+    def note(module: Any, _inputs: Any, output: Any) -> None:
+        holds, computes = seen.setdefault(module, (set(), set()))
+        holds.update(str(parameter.device) for parameter in module.parameters(recurse=False))
+        computes.update(str(tensor.device) for tensor in _tensors(output))
+
+    handle = torch.nn.modules.module.register_module_forward_hook(note)
+    try:
+        yield
+    finally:
+        handle.remove()
+    called = [seen[module] for module in _modules_in(_component(pipeline, component)) if module in seen]
+    # A wrapper may hand its result back on the CPU. The layers with weights are where the work is.
+    working = [each for each in called if each[0]] or called
+    measured["parameters"] = sorted({device for holds, _ in working for device in holds})
+    measured["compute"] = sorted({device for _, computes in working for device in computes})
+
+
+@contextlib.contextmanager
+def watch_encoder(pipeline: Any, measured: dict[str, Any], component: str) -> Iterator[None]:
+    """Wraps `forward` itself, which also sees the calls that go round the hooks."""
+    encoder = _component(pipeline, component)
+    if not hasattr(encoder, "forward"):
+        raise UnavailableError(f"`{component}` is a {type(encoder).__name__}, not a torch module.")
+    own, original = "forward" in vars(encoder), encoder.forward
+    calls = measured["calls"] = []
+
+    def forward(*arguments: Any, **keywords: Any) -> Any:
+        real, padded = _lengths(pipeline, encoder, arguments, keywords)
+        result = original(*arguments, **keywords)  # It warms up too.
+        times = []
+        for _ in range(_TIMED_REPEATS):
+            _synchronize()
+            started = time.perf_counter()
+            original(*arguments, **keywords)
+            _synchronize()
+            times.append(time.perf_counter() - started)
+        calls.append({"real": real, "padded": padded, "seconds": statistics.median(times)})
+        return result
+
+    encoder.forward = forward
+    try:
+        yield
+    finally:
+        if own:
+            encoder.forward = original
+        else:
+            del encoder.forward
+
+
+def _lengths(pipeline: Any, encoder: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[int, int]:
+    """The tokens of the longest prompt in the batch, and the length that the encoder works on."""
+    positional = list(_tensors(arguments))
+    ids = next(_tensors([keywords.get("input_ids"), positional, keywords.get("inputs_embeds"), keywords]), None)
+    if ids is None or ids.dim() == 0:
+        raise UnavailableError("The component was called without token ids.")
+    padded = int(ids.shape[-2] if ids.is_floating_point() and ids.dim() > 1 else ids.shape[-1])
+    masks = _tensors([keywords.get("attention_mask"), keywords.get("mask"), positional[1:2]])
+    mask = next((each for each in masks if each.dim() <= 2 and each.shape[-1] == padded), None)
+    if mask is not None:
+        return int((mask > 0).sum(-1).max()), padded
+    holders = (getattr(pipeline, "tokenizer", None), getattr(encoder, "config", None))
+    pad = next(
+        (each for each in (getattr(holder, "pad_token_id", None) for holder in holders) if each is not None), None
+    )
+    if pad is None or ids.is_floating_point():
+        raise UnavailableError("The component gets no attention mask, and no pad token is known.")
+    return int((ids != pad).sum(-1).max()), padded
+
+
+def _component(pipeline: Any, path: str) -> Any:
+    found = pipeline
+    for name in filter(None, path.split(".")):
+        part = found.get(name) if isinstance(found, Mapping) else getattr(found, name, None)
+        if part is None:
+            known = ", ".join(name for name, each in _parts(found).items() if _modules_in(each)) or "none"
+            raise UnavailableError(f"The pipeline has no component `{path}`. At that place it has: {known}.")
+        found = part
+    return found
+
+
+def _parts(holder: Any) -> dict[str, Any]:
+    return {**getattr(holder, "__dict__", {}), **getattr(holder, "_modules", {})}
+
+
+def _modules_in(holder: Any, depth: int = 2) -> list[Any]:
+    import torch
+
+    if isinstance(holder, torch.nn.Module):
+        return list(holder.modules())
+    return [module for part in _parts(holder).values() for module in _modules_in(part, depth - 1)] if depth else []
+
+
+def _tensors(value: Any) -> Iterator[Any]:
+    import torch
+
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (list, tuple, Mapping)):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors(each)
+
+
+def _is_available(device: str) -> bool:
+    import torch
+
+    kind = device.partition(":")[0]
+    backend: Any = getattr(torch, kind, None)
+    return kind in ("cpu", "meta") or (hasattr(backend, "is_available") and bool(backend.is_available()))
+
+
+def _synchronize() -> None:
+    """Kernels run after their launch has returned; without this, only the launch is timed."""
+    import torch
+
+    name = accelerator()
+    if name == "mps":
+        torch.mps.synchronize()
+    elif name:
+        backend = getattr(torch, name)
+        for index in range(backend.device_count()):
+            if backend.memory_allocated(index):
+                backend.synchronize(index)

@@ -1,0 +1,121 @@
+"""A pipeline of the project, loaded once in a worker that runs in the project's interpreter."""
+
+import json
+import select
+import socket
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from backport_evidence.runs import Outcome
+from backport_validators.interpreter import STANDALONE
+from backport_validators.journal import Journal, Launch
+from backport_validators.media.files import Media, upload
+from backport_validators.process import TICK
+from backport_validators.targets.messages import Reply, Request, TargetError, in_short, shorten
+from backport_validators.targets.specs import PipelineSpec
+from backport_validators.targets.target import Call, Target
+from backport_validators.workspace import Workspace
+
+
+class Pipeline(Target):
+    def __init__(
+        self,
+        name: str,
+        spec: PipelineSpec,
+        workspace: Workspace,
+        journal: Journal,
+        env: Mapping[str, str],
+        model: Path | None,
+    ) -> None:
+        self.name = name
+        self._spec = spec
+        self._received = b""
+        self._socket, theirs = socket.socketpair()
+        source = {
+            "factory": spec.factory,
+            "model": model and str(model),
+            "arguments": spec.arguments,
+            "device": spec.device,
+        }
+        python, worker = workspace.project.interpreter.executable, STANDALONE / "pipeline_worker.py"
+        command = [str(python), str(worker), str(theirs.fileno()), json.dumps(source, default=str)]
+        with theirs:
+            self.launch = Launch(
+                journal,
+                workspace,
+                command,
+                journal.new_folder(workspace),
+                shown=f"load {spec.factory or spec.repo}",
+                env=env,
+                pass_fds=[theirs.fileno()],
+            )
+
+    def start(self, timeout: float) -> None:
+        self.wait_until_ready(lambda: self._poll() is not None, timeout)
+
+    def send(self, request: Request, call: Call, **probe: Any) -> Reply:
+        """`probe` goes to the worker: a seed, or a component to watch."""
+        inputs = self._spec.inputs | request.fields
+        asked = f"call {in_short(inputs)}" + (f", seed {probe['seed']}" if "seed" in probe else "")
+        order = {
+            "inputs": {key: _with_images(value, call) for key, value in inputs.items()},
+            "stem": str(call.stem),
+            **probe,
+        }
+        position, deadline = self.log_position, time.monotonic() + call.journal.timeout
+        try:
+            self._socket.sendall(json.dumps(order, default=str).encode() + b"\n")
+        except OSError:
+            return self.broke_off(asked)
+        while (answer := self._poll()) is None:
+            if not self.launch.process.running():
+                return self.broke_off(asked)
+            if time.monotonic() > deadline:
+                raise self.timed_out(call.journal.timeout, asked)
+        self.peak_memory = answer.get("memory")
+        if "unavailable" in answer:
+            raise TargetError(Outcome.UNAVAILABLE, answer["unavailable"])
+        facts = {"log": self.log_since(position), "measured": answer.get("measured", {})}
+        if "error" in answer:
+            result = "rejected" if answer["blames_input"] else "error"
+            summary = f"{asked}\n{answer['traceback']}"
+            return Reply(result, answer["error"], summary, message=shorten(answer["message"], 600), **facts)  # type: ignore[arg-type]
+        media = tuple(Media(name, kind, Path(path), dtype) for name, kind, path, dtype in answer["outputs"])
+        return Reply(
+            "accepted", "a result", f"{asked}\n→ {', '.join(each.name for each in media)}", media=media, **facts
+        )
+
+    def stop(self) -> None:
+        self._socket.close()
+        super().stop()
+
+    def _poll(self) -> dict[str, Any] | None:
+        if b"\n" not in self._received and select.select([self._socket], [], [], TICK)[0]:
+            try:
+                chunk = self._socket.recv(2**20)
+            except OSError:
+                chunk = b""
+            self._received += chunk
+            if not chunk:
+                self.launch.process.wait(TICK)
+        line, end, rest = self._received.partition(b"\n")
+        if not end:
+            return None
+        self._received = rest
+        return dict(json.loads(line))
+
+
+def _with_images(value: Any, call: Call, index: int = 0) -> Any:
+    """Turns each `{ image = ... }` into a file that the worker can open."""
+    if isinstance(value, list):
+        return [_with_images(each, call, position) for position, each in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    if list(value) == ["image"] and isinstance(value["image"], str):
+        name, content = upload(value["image"], index, call.locate)
+        file = call.stem.with_name(f"{call.stem.name}-input-{name}")
+        file.write_bytes(content)
+        return {"image": str(file)}
+    return {key: _with_images(each, call) for key, each in value.items()}

@@ -1,0 +1,83 @@
+"""A server of the project, on a free loopback port."""
+
+import socket
+import threading
+import time
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from backport_validators.journal import Journal, Launch
+from backport_validators.targets.http_client import BrokenConnectionError, Exchange
+from backport_validators.targets.messages import Reply, Request
+from backport_validators.targets.specs import ServerSpec
+from backport_validators.targets.target import Call, Target
+from backport_validators.workspace import Workspace
+
+_QUIET_SECONDS = 0.1
+_MEMORY_INTERVAL = 0.25
+
+
+class Server(Target):
+    def __init__(
+        self, name: str, spec: ServerSpec, workspace: Workspace, journal: Journal, env: Mapping[str, str]
+    ) -> None:
+        self.name = name
+        self._ready = spec.ready
+        self._hardware = workspace.project.hardware
+        self._env = env
+        self._memory_before = self._hardware.memory_in_use(env)
+        self._stopped = threading.Event()
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self._port: int = probe.getsockname()[1]
+        command = ["/bin/sh", "-c", spec.run.replace("{port}", str(self._port))]
+        env = {**env, "PORT": str(self._port)}
+        self.launch = Launch(journal, workspace, command, journal.new_folder(workspace), shown=spec.run, env=env)
+
+    def start(self, timeout: float) -> None:
+        if self._memory_before is not None:
+            threading.Thread(target=self._watch_memory, daemon=True).start()
+        self.wait_until_ready(self._is_ready, timeout)
+        self._let_log_settle()
+
+    def send(self, request: Request, call: Call) -> Reply:
+        position = self.log_position
+        exchange = Exchange(self._port, call.journal.timeout, self.launch.process.running)
+        try:
+            reply = exchange.run(request, call)
+        except TimeoutError:
+            raise self.timed_out(call.journal.timeout, "\n".join(exchange.lines)) from None
+        except BrokenConnectionError:
+            reply = self.broke_off("\n".join(exchange.lines))
+        self._let_log_settle()
+        self._sample_memory()
+        return replace(reply, log=self.log_since(position))
+
+    def stop(self) -> None:
+        self._stopped.set()
+        super().stop()
+
+    def _is_ready(self) -> bool:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", self._port)):
+                return False
+        if self._ready is None or Exchange(self._port, 5, self.launch.process.running).answers(self._ready):
+            return True
+        time.sleep(0.2)
+        return False
+
+    def _let_log_settle(self) -> None:
+        """Workers log after the reply has gone, and those lines belong to that request."""
+        deadline = time.monotonic() + 20 * _QUIET_SECONDS
+        size = -1
+        while size != (size := self.log_position) and time.monotonic() < deadline:
+            time.sleep(_QUIET_SECONDS)
+
+    def _watch_memory(self) -> None:
+        while not self._stopped.wait(_MEMORY_INTERVAL):
+            self._sample_memory()
+
+    def _sample_memory(self) -> None:
+        if self._memory_before is not None and (used := self._hardware.memory_in_use(self._env)):
+            self.peak_memory = max(self.peak_memory or 0, used - self._memory_before)
