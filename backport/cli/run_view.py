@@ -19,7 +19,7 @@ def run_lines(run: Run) -> Iterator[str]:
     with_output = [each for each in findings if each.verdict.blocks and each.output][:_OUTPUTS]
     for verdict in Verdict:
         notable = verdict not in (Verdict.PASSED, Verdict.SKIPPED)
-        listed = [each for each in findings if each.verdict is verdict and (notable or each.warning)]
+        listed = [each for each in findings if each.verdict is verdict and (notable or each.warning or each.measures)]
         for finding in listed[:_LISTED]:
             yield from _finding_lines(finding, with_output=finding in with_output)
         if len(listed) > _LISTED:

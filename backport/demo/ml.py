@@ -1,0 +1,97 @@
+"""The tour of the model checks: five PRs to an image and video service, three of which break something."""
+
+import json
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from backport.demo.stage import RELEASE, Stage
+from backport_evidence.errors import ExitCode, RefusedError
+from backport_validators.hardware import detect_hardware
+from backport_validators.prompts import plain_prompt
+
+_SOURCE = Path(__file__).parent / "studio"
+_GENERATION, _SERVER = "studio/generation.py", "studio/server.py"
+_LIMIT = """\
+        if max(lengths) > self.max_tokens:
+            raise ValueError(f"The prompt has {max(lengths)} tokens; the limit is {self.max_tokens}.")
+"""
+_CAP = """\
+        if len(inputs.get("image", ())) > 4:
+            return self.reply(400, {"error": {"message": "At most 4 images are supported."}})
+"""
+_CLIENT_ERROR = """\
+        except ValueError as error:
+            return self.reply(400, {"error": {"message": str(error)}})
+"""
+# Each edit is a file, a piece of it, and what that becomes.
+_HISTORY = {
+    "Reject prompts that are too long (#21)": [
+        (_GENERATION, "        return self.wan(", _LIMIT + "        return self.wan(")
+    ],
+    "Take at most 4 input images (#22)": [(_SERVER, "        try:\n", _CAP + "        try:\n")],
+    "Interpolate where the model is, not where the video is (#23)": [(_GENERATION, "video.device", "self.wan.device")],
+    "Answer 400, and allow longer video prompts (#24)": [
+        (_SERVER, "        except Exception", _CLIENT_ERROR + "        except Exception"),
+        (_GENERATION, "weights=2, max_tokens=MAX_TOKENS", "weights=2, max_tokens=512"),
+    ],
+    "Pad a prompt only to its own length (#25)": [(_GENERATION, "length=self.max_tokens", "length=max(lengths)")],
+}
+
+
+def play(stage: Stage) -> None:
+    if lacking := [name for name in ("torch", "diffusers", "transformers", "av") if find_spec(name) is None]:
+        raise RefusedError(
+            f"This demo needs {', '.join(lacking)}.", hint="Install backport with its extra: pip install '.[ml]'"
+        )
+    build_history(stage)
+    device = "fixed" if detect_hardware(os.environ).platform in ("cuda", "rocm") else "not-run"
+    stage.narrate("1. Three fixes for a small image and video service apply cleanly. These are its checks:")
+    stage.backport("cherry-pick", "21", "22", "23", "--onto", RELEASE)
+    stage.show_command("cat backport.toml")
+    stage.show_text((_SOURCE / "backport.toml").read_text(encoding="utf-8"))
+    stage.narrate("2. The image cap works. But a long prompt now gets a 500, and a documented example is rejected.")
+    stage.backport("validate", expect=ExitCode.FAILED)
+    stage.require_verdicts(
+        {"smoke": "passed", "5 images": "fixed", "prompt: 65 tokens": "failed", "a long story": "regressed"}
+        | {"interpolator": device, "short": "passed", "same-video": "passed"}
+    )
+    stage.narrate("3. PR 24 mends both by raising the limit. Every prompt is now padded to that limit.")
+    stage.backport("cherry-pick", "24")
+    stage.backport("validate", "--only", "padding", expect=ExitCode.FAILED)
+    stage.require_verdicts({"short": "regressed"})
+    stage.narrate(
+        "4. PR 25 mends the padding, and all seems well. Only the comparison shows that the video has changed."
+    )
+    stage.backport("cherry-pick", "25")
+    stage.backport("validate", expect=ExitCode.FAILED)
+    stage.require_verdicts(
+        {"prompt: 65 tokens": "fixed", "a long story": "passed", "short": "passed", "same-video": "regressed"}
+    )
+    stage.narrate('If that is intended, `accept = "the reason"` in that check lets it pass, and the report shows why.')
+
+
+def build_history(stage: Stage) -> None:
+    files = {f"studio/{path.name}": path.read_text(encoding="utf-8") for path in _SOURCE.glob("*.py")}
+    examples = (
+        {"name": "a picture", "endpoint": "/v1/images/generations", "json": {"prompt": plain_prompt(8)}},
+        {"name": "a long story", "endpoint": "/v1/videos", "form": {"prompt": plain_prompt(90)}},
+    )
+    data = {"examples.jsonl": "".join(json.dumps(each) + "\n" for each in examples), **_tokenizer_files()}
+    stage.start_history(files | data, (_SOURCE / "backport.toml").read_text(encoding="utf-8"))
+    for subject, edits in _HISTORY.items():
+        for path, old, new in edits:
+            files[path] = files[path].replace(old, new)
+        stage.commit(subject, files)
+
+
+def _tokenizer_files() -> dict[str, str]:
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    words = [*special.values(), *sorted(set(plain_prompt(100).split()))]
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)])
+    settings = json.dumps({"tokenizer_class": "PreTrainedTokenizerFast", **special})
+    return {"studio/tokenizer/tokenizer.json": tokenizer.to_str(), "studio/tokenizer/tokenizer_config.json": settings}
