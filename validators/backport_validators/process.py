@@ -4,6 +4,7 @@ import os
 import secrets
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +16,9 @@ import psutil
 from backport_evidence.redaction import strip_colour
 
 TICK = 0.2
-_GRACE = 3.0
+_CENSUS_INTERVAL = 0.5
+_GRACE = 5.0
+_LONGEST_DEATH = 30.0
 _TAIL_BYTES = 8_000
 
 
@@ -55,7 +58,8 @@ class Process:
         # A worker may leave the group, and a daemon the tree, but both inherit this.
         self._mark = f"BACKPORT_PROCESS_{secrets.token_hex(8)}"
         self._descendants: set[psutil.Process] = set()
-        self._next_census = self._started = time.monotonic()
+        self._started = time.monotonic()
+        self._ended = threading.Event()
         with log.open("wb") as output:
             self._popen = subprocess.Popen(
                 command,
@@ -68,10 +72,10 @@ class Process:
                 pass_fds=pass_fds,
             )
         self._handle = psutil.Process(self._popen.pid)
+        self._watcher = threading.Thread(target=self._watch_tree, daemon=True)
+        self._watcher.start()
 
     def running(self) -> bool:
-        if time.monotonic() >= self._next_census:
-            self._take_census()
         return self._popen.poll() is None
 
     def wait(self, timeout: float, on_tick: Callable[[], None] | None = None) -> None:
@@ -83,44 +87,48 @@ class Process:
                 on_tick()
 
     def end(self) -> Finished:
-        """Asks the tree to stop, then kills what is left of it."""
+        """Asks the tree to stop, then kills what is left. Returns once its memory and its ports are free."""
         finished = Finished(self._popen.poll(), time.monotonic() - self._started, self.log)
         try:
-            self._take_census()
-            if finished.exit_code is None:
-                self._signal_group(signal.SIGTERM)
-                with suppress(subprocess.TimeoutExpired):
-                    self._popen.wait(_GRACE)
+            self._ended.set()
+            self._watcher.join()
+            self._signal_tree(signal.SIGTERM, _GRACE)
         finally:
-            self._signal_group(signal.SIGKILL)
-            self._kill_strays()
+            self._signal_tree(signal.SIGKILL, _LONGEST_DEATH)
             self._popen.wait()
         return finished
 
-    def _take_census(self) -> None:
+    def _watch_tree(self) -> None:
         """Remembers the tree while it hangs together: a process that sets its title loses the mark."""
-        self._next_census = time.monotonic() + 1
-        with suppress(psutil.Error):
-            self._descendants = {each for each in self._descendants if each.is_running()}
-            self._descendants.update(self._handle.children(recursive=True))
+        ended = False
+        while not ended:
+            ended = self._ended.wait(_CENSUS_INTERVAL)
+            with suppress(psutil.Error):
+                self._descendants = {each for each in self._descendants if each.is_running()}
+                self._descendants.update(self._handle.children(recursive=True))
 
-    def _signal_group(self, number: int) -> None:
+    def _signal_tree(self, number: int, patience: float) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
             os.killpg(self._popen.pid, number)
-
-    def _kill_strays(self) -> None:
-        """Returns once they are gone, so that the next server finds their memory and ports free."""
-        deadline = time.monotonic() + _GRACE
-        while (strays := list(filter(self._is_ours, psutil.process_iter()))) and time.monotonic() < deadline:
-            for stray in strays:
-                with suppress(psutil.Error):
-                    stray.kill()
-            time.sleep(0.01)
+        deadline = time.monotonic() + patience
+        told: set[psutil.Process] = set()
+        while (alive := set(filter(self._is_ours, psutil.process_iter()))) and time.monotonic() < deadline:
+            for process in alive - told:
+                with suppress(psutil.Error, ProcessLookupError):
+                    if os.getpgid(process.pid) != self._popen.pid:
+                        process.send_signal(number)
+            told |= alive
+            self._descendants |= alive  # A process that is dying no longer shows its mark.
+            time.sleep(0.02)
 
     def _is_ours(self, process: psutil.Process) -> bool:
         try:
-            if process.create_time() < self._handle.create_time() or process.status() == psutil.STATUS_ZOMBIE:
+            if process.create_time() < self._handle.create_time():
                 return False
-            return process in self._descendants or self._mark in process.environ()
-        except psutil.Error:
+            # A process shows as a zombie while its other threads still hold a GPU's memory.
+            if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
+                return False
+            grouped = os.getpgid(process.pid) == self._popen.pid
+            return grouped or process in self._descendants or self._mark in process.environ()
+        except (psutil.Error, ProcessLookupError):
             return False

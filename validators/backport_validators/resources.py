@@ -1,5 +1,6 @@
 """What checks share in a run: models on disk, and running servers and pipelines."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -30,9 +31,10 @@ class Resources:
 
     def locate(self, path: str) -> Path:
         """Both sides get the same file."""
+        expanded = os.path.expanduser(os.path.expandvars(path))
         for place in self.places:
-            if (place / path).exists():
-                return place / path
+            if (place / expanded).exists():
+                return place / expanded
         raise TargetError(Outcome.NOT_RUN, f"{path} is neither in the checkout nor on head.")
 
     @contextmanager

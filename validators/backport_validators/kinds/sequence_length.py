@@ -52,7 +52,7 @@ class SequenceLengthCheck(TargetedCheck, frozen=True):
         model = self.tokenizer
         if isinstance(model, str):
             if (
-                model.startswith((".", "/", "{"))
+                model.startswith((".", "/", "{", "$", "~"))
                 or model.count("/") > 1
                 or any((each / model).is_dir() for each in places)
             ):

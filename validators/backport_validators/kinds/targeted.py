@@ -20,7 +20,7 @@ from backport_validators.workspace import Workspace
 
 # Each yields one observation, whose id and group the probe fills in.
 Cases = Mapping[str, Callable[[], Observation]]
-_LOG_LINES = 15
+_LOG_LINES = 8
 
 
 class TargetedCheck(Check, kw_only=True, frozen=True):

@@ -1,0 +1,125 @@
+import json
+import math
+from pathlib import Path
+
+import av
+import numpy
+import pytest
+from PIL import Image
+
+from backport_validators.media.files import Media
+from backport_validators.media.similarity import measure
+
+CHECK = '[check.c]\nkind = "output"\nserver = "s"\nrequest = { endpoint = "/a", json = { prompt = "x" } }\n'
+SOUND = """\
+import wave
+file = io.BytesIO()
+with wave.open(file, "wb") as sound:
+    sound.setparams((1, 2, 8000, 0, "NONE", ""))
+    sound.writeframes(bytes([0, {}] * 800))
+return 200, file.getvalue()
+"""
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "settings", "verdict", "detail"),
+    [
+        ("picture(fields['seed'])", "picture(7)", "seed = 7", "passed", "Identical."),
+        ("picture()", "picture(1)", "", "regressed", "base's repeats are identical"),
+        ("picture()", "picture(1)", "ssim = 0.9\npsnr = 30", "passed", "the bound is SSIM ≥ 0.9, PSNR ≥ 30"),
+        (
+            "picture()",
+            "picture(1)",
+            "ssim = 0.9\nplatform.cpu.psnr = 60\nplatform.cuda.psnr = 9",
+            "regressed",
+            "PSNR ≥ 60",
+        ),
+        ("picture(noise=2)", "picture(noise=2)", "", "passed", "base's repeats allow"),
+        ("picture(noise=2)", "picture(9, noise=2)", "", "regressed", "base's repeats allow"),
+        ("picture(noise=99)", "picture(noise=99)", "", "inconclusive", "too far apart to judge by"),
+        ("picture()", "picture(mode='L')", "ssim = 0.1", "regressed", "Its mode RGB became L."),
+        ("picture()", "{'data': picture()['data'] * 2}", "", "regressed", "Its parts were"),
+        ("{'id': time.time(), 'text': 'a'}", "{'id': 0, 'text': 'a'}", "", "passed", "Identical."),
+        ("{'text': 'a'}", "{'text': 'b'}", "", "regressed", '{"text": "a"} became {"text": "b"}'),
+        ("{'text': 'a', 'took': 1}", "{'text': 'a', 'took': 2}", 'field = "text"', "passed", "Identical."),
+        ("{'text': 'a'}", "{'text': 'a'}", 'field = "txet"', "not-run", "no `txet` to compare"),
+        ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "", "regressed", "Mismatched elements: 1 / 2"),
+        ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "rtol = 1e-3", "passed", "Identical."),
+        ("{'e': [1.0, 2.0]}", "{'e': [1.0, float('nan')]}", "atol = 9", "regressed", "NaN 0 became 1"),
+        ("{'e': [float('nan')]}", "{'e': [float('nan')]}", "", "inconclusive", "Both hold NaN"),
+    ],
+)
+def test_verdicts(service, base, head, settings, verdict, detail):
+    code = {"passed": 0, "regressed": 1}.get(verdict, 4)
+    detail = "the bound is rtol 0.001" if "rtol" in settings else detail
+
+    finding = service.compare(f"return 200, {base}", f"return 200, {head}", CHECK + settings, expect=code).findings(
+        "c"
+    )["c"]
+
+    assert finding["verdict"] == verdict
+    assert detail in finding["detail"]
+
+
+@pytest.mark.parametrize(("level", "code"), [(10, 0), (11, 1)])
+def test_audio_is_compared_as_tensors(service, level, code):
+    finding = service.compare(SOUND.format(10), SOUND.format(level), CHECK, expect=code).findings("c")["c"]
+
+    assert finding["detail"].startswith("Mismatched elements: 800 / 800" if code else "Identical")
+
+
+@pytest.mark.parametrize("head", ["200, picture()", "500, {}"])
+def test_nothing_to_compare_with_is_no_pass(service, head):
+    service.compare("return 500, {}", f"return {head}", CHECK, expect=4)
+
+
+def test_an_accepted_change_shows_its_reason_and_keeps_both_outputs_and_their_difference(service):
+    result = service.compare(
+        "return 200, picture()", "return 200, picture(9)", CHECK + 'accept = "New scheduler."', expect=0
+    )
+
+    report = service.repo.backport("report").out
+    assert report.startswith("⚠️ **Passed with 1 warning**")
+    assert "Accepted: New scheduler. (SSIM 0." in report
+    run = service.repo.path / ".git/backport/runs/1"
+    base, head, difference = (Image.open(run / each["path"]) for each in result.json["checks"][0]["artifacts"])
+    assert base.tobytes() != head.tobytes()
+    assert difference.width > 3 * base.width
+
+
+def test_accept_does_not_excuse_a_rejection(service):
+    service.compare("return 200, picture()", "return 400, {}", CHECK + 'accept = "New scheduler."', expect=1)
+
+
+def test_replay(service):
+    files = {"r.jsonl": "".join(json.dumps({"prompt": each}) + "\n" for each in ("same", "other", "long"))}
+    head = "return (400, {}) if fields['prompt'] == 'long' else (200, picture(int(fields['prompt'] == 'other')))"
+
+    result = service.compare("return 200, picture()", head, CHECK + 'requests = "r.jsonl"', files=files, expect=1)
+
+    assert result.verdicts("c") == {"r.jsonl:1": "passed", "r.jsonl:2": "regressed", "r.jsonl:3": "regressed"}
+
+
+def video(path: Path, shades, rate=8):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", rate=rate, width=16, height=16, pix_fmt="yuv420p")
+        for shade in shades:
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(numpy.full((24, 16), shade, "uint8"), format="yuv420p"))
+            )
+        container.mux(stream.encode())
+    return Media("body", "video", path)
+
+
+def test_a_videos_psnr_comes_from_its_mean_squared_error(tmp_path):
+    gap = measure(video(tmp_path / "a.mkv", [100, 100]), video(tmp_path / "b.mkv", [100, 110]))
+
+    assert gap.psnr == pytest.approx(10 * math.log10(255**2 / 50))
+    assert gap.ssim == pytest.approx((1 + (2 * 100 * 110) / (100**2 + 110**2)) / 2, abs=1e-4)
+    assert gap.worst_frame == 1
+
+
+def test_a_videos_metadata_comes_first(tmp_path):
+    gap = measure(video(tmp_path / "a.mkv", [100, 100]), video(tmp_path / "b.mkv", [100] * 3, rate=16))
+
+    assert gap.mismatch == "frames 2 became 3, rate 8 became 16"
