@@ -1,7 +1,6 @@
 """Each side imports its own code, however the project is installed."""
 
 import shutil
-import sysconfig
 import venv
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -43,7 +42,7 @@ def site(repo):
     repo.commit("Ignore", {".gitignore": ".venv/\n__pycache__/\n*.so\n_version.py\n*.egg-info/\n"})
     venv.create(repo.path / ".venv", symlinks=True)
     (folder,) = (repo.path / ".venv").glob("lib/*/site-packages")
-    (folder / "ours.pth").write_text(sysconfig.get_path("purelib"))
+    (folder / "ours.pth").write_text(str(Path(pytest.__file__).parents[1]))
     return folder
 
 

@@ -260,3 +260,40 @@ def test_a_change_that_reaches_no_test_says_so(repo):
 
     assert result.findings("tests")["(pytest)"]["detail"] == "The change reaches no test."
     assert "no test or command was run" in repo.backport("report").out.splitlines()[0]
+
+
+def sides_run(repo):
+    return [each.name.partition("-")[2] for each in sorted((repo.path / ".git/backport/runs/1/checks/tests").iterdir())]
+
+
+@pytest.mark.parametrize(
+    ("first", "verdict", "code"), [("core.seen = core.VALUE", "regressed", 1), ("core.seen = 2", "preexisting", 0)]
+)
+def test_a_failure_that_depends_on_another_file(repo, first, verdict, code):
+    default = 0 if verdict == "regressed" else 1
+    second = f"assert getattr(core, 'seen', {default}) == 1"
+    base = APP | {"tests/test_a.py": module(first=first), "tests/test_b.py": module(second=second)}
+
+    assert repo.compare(base, CHANGED, expect=code).verdicts("tests")["test_second"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict", "sides"),
+    [
+        ("assert getattr(core, 'seen', 0)", "passed", ["head", "base", "head", "base"]),
+        ("assert getattr(core, 'seen', 0) == 2", "fixed", ["head", "base", "head", "base"]),
+        ("assert core.VALUE == 2", "fixed", ["head", "base", "head"]),
+    ],
+)
+def test_a_proof_does_not_come_from_running_less(repo, body, verdict, sides):
+    base = APP | {"tests/test_a.py": module(first="core.seen = core.VALUE")}
+
+    result = repo.compare(base, CHANGED | {"tests/test_b.py": module(second=body)}, expect=0)
+
+    assert (result.verdicts("tests")["test_second"], sides_run(repo)) == (verdict, sides)
+
+
+def test_nothing_is_confirmed_when_both_sides_ran_the_same_files(repo):
+    repo.compare(APP | {"tests/test_a.py": module(old="assert False", ok="pass")}, CHANGED, expect=0)
+
+    assert sides_run(repo) == ["head", "base"]

@@ -38,6 +38,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     """A kind is a subclass, named in the entry-point group `backport.kinds`. Its fields are its settings."""
 
     runs_project_code: ClassVar[bool] = True
+    groups_share_state: ClassVar[bool] = False  # A result may depend on which other groups run.
 
     kind: str
     enabled: bool = True

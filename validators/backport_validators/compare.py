@@ -34,15 +34,20 @@ class Comparison:
         self._overlaid: _Seen = {}
 
     def observe_head(self) -> None:
-        self._head = self._observe("head", None)
+        self._head = self._observe("head", None, artifacts=True)
 
     def observe_base(self) -> None:
         if self._obstacles:
             return
-        self._base = self._observe("base", self._questions(self._head))
+        questions = self._questions(self._head)
+        self._base = self._observe("base", questions, artifacts=True)
+        if questions and (wider := self._widened(questions, ())) and self._failures_in_doubt(questions):
+            self._base = self._observe("base", wider)
         # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
-        written = {each.group for each in self._head.values() if not each.container} & self._tests.written
-        self._overlaid = self._observe("base", sorted(filter(None, written)), self._tests.files)
+        written = sorted(self._tests.written & _groups_with_tests(self._head))
+        self._overlaid = self._observe("base", written, self._tests.files)
+        if (wider := self._widened(written, self._tests.files)) and self._proofs_in_doubt(written):
+            self._overlaid = self._observe("base", wider, self._tests.files)
 
     def findings(self) -> list[Finding]:
         findings = [
@@ -62,7 +67,38 @@ class Comparison:
                 questions.add(each.id)
         return None if None in questions else sorted(filter(None, questions))
 
-    def _observe(self, side: Side, only: Collection[str] | None, head_files: Collection[str] = ()) -> _Seen:
+    def _widened(self, asked: list[str], head_files: Collection[str]) -> list[str]:
+        """`asked` and the other groups that head ran beside them, or nothing if these could make no difference."""
+        if not self._check.groups_share_state:
+            return []
+        present = {*self._sides.project.change.base.files, *head_files}
+        others = {each.group for each in self._head.values() if each.group and each.group in present} - set(asked)
+        return sorted({*asked, *others}) if others else []
+
+    def _failures_in_doubt(self, asked: list[str]) -> bool:
+        """Whether base, which ran less than head, might answer otherwise if it ran as much."""
+        failures = [each for each in self._head.values() if each.outcome is Outcome.FAILED]
+        on_base = {each.id: old.outcome for each in failures if (old := _counterpart(each, self._base))}
+        # A test that needs another group's doing fails without it on both sides, so a rerun of head would not tell.
+        if set(on_base.values()) - {Outcome.PASSED}:
+            return True
+        return not self._head_repeats(on_base, asked)
+
+    def _proofs_in_doubt(self, asked: list[str]) -> bool:
+        failing = (
+            each.id for each in self._overlaid.values() if each.outcome is Outcome.FAILED and not each.wrong_reason
+        )
+        proofs = [id for id in failing if id in self._head and self._head[id].outcome is Outcome.PASSED]
+        return not self._head_repeats(proofs, asked)
+
+    def _head_repeats(self, ids: Collection[str], asked: list[str]) -> bool:
+        """Whether these tests end the same way on head when it runs as little as base did."""
+        again = self._observe("head", asked) if ids else {}
+        return all(id in again and again[id].outcome is self._head[id].outcome for id in ids)
+
+    def _observe(
+        self, side: Side, only: Collection[str] | None, head_files: Collection[str] = (), *, artifacts: bool = False
+    ) -> _Seen:
         if side in self._obstacles or (only is not None and not only):
             return {}
         started, check, journal = time.monotonic(), self._check, self.journal
@@ -74,7 +110,7 @@ class Comparison:
             )
             with workspace.with_files_of_head(head_files), check.open(workspace, journal, self._resources) as probe:
                 seen = {observation.id: observation for observation in probe.observe(only)}
-                journal.collect(workspace, () if head_files else check.artifacts)
+                journal.collect(workspace, check.artifacts if artifacts else ())
                 return seen
         except CannotCompareError as error:
             reason, _, output = str(error).partition("\n")
@@ -118,6 +154,10 @@ def _counterpart(observation: Observation, other: _Seen) -> Observation | None:
         return holder
     whole = next(reversed(other.values()), None)
     return whole if whole and whole.group is None and whole.outcome in _FAILING else None
+
+
+def _groups_with_tests(seen: _Seen) -> set[str]:
+    return {each.group for each in seen.values() if each.group and not each.container}
 
 
 def _ran(seen: _Seen) -> bool:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from posixpath import normpath
+from typing import ClassVar
 
 from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome
@@ -22,6 +23,8 @@ _SHOWN_TARGETS = 8
 
 
 class PytestCheck(Check, frozen=True):
+    groups_share_state: ClassVar[bool] = True
+
     select: str | tuple[str, ...] = "affected"
     args: tuple[str, ...] = ()
 
