@@ -173,3 +173,38 @@ def test_each_side_gets_its_own_submodule(repo, tmp_path):
     repo.write({"backport.toml": '[check.a]\nkind = "command"\nrun = "grep 1 vendor/limits.py"\n'})
 
     assert repo.backport("validate", "--base", "HEAD^", "--json", expect=1).verdicts("a") == {"a": "regressed"}
+
+
+CODE = "def value():\n    return {}\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "package", "build", "installed"),
+    [
+        ("libs/core/acme/core", "acme.core", {"libs/core/pyproject.toml": ""}, 0),
+        ("sources", "app", {"setup.cfg": "[options]\npackage_dir =\n    app = sources\n"}, 0),
+        ("sources", "app", {}, 1),
+    ],
+)
+def test_an_installed_copy_under_another_name_than_its_folders(repo, site, folder, package, build, installed):
+    copy = site / package.replace(".", "/")
+    copy.mkdir(parents=True)
+    (copy / "__init__.py").write_text("")
+    (copy / "m.py").write_text(CODE.format(installed))
+    test = f"from {package}.m import value\n\ndef test_a():\n    assert value() < 2\n"
+    base = build | {f"{folder}/__init__.py": "", f"{folder}/m.py": CODE.format(1), "tests/test_a.py": test}
+    config = 'python = ".venv/bin/python"\n[check.tests]\nkind = "pytest"\nselect = "all"\n'
+
+    result = repo.compare(base, {f"{folder}/m.py": CODE.format(2)}, config, expect=4)
+
+    assert result.verdicts("tests") == {"(head)": "not-run"}
+    assert "in your checkout, not from its own tree" in result.findings("tests")["(head)"]["detail"]
+
+
+def test_a_dependency_that_the_project_also_vendors_is_no_copy(repo, site):
+    (site / "six.py").write_text(CODE.format(1))
+    base = {"app/vendor/six.py": CODE.format(1), "conftest.py": "import six\n"}
+
+    result = compare(repo, ".", base=base, head={"app/vendor/six.py": CODE.format(2)}, expect=0)
+
+    assert result.verdicts("tests")["test_a"] == "passed"

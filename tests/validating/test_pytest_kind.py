@@ -297,3 +297,13 @@ def test_nothing_is_confirmed_when_both_sides_ran_the_same_files(repo):
     repo.compare(APP | {"tests/test_a.py": module(old="assert False", ok="pass")}, CHANGED, expect=0)
 
     assert sides_run(repo) == ["head", "base"]
+
+
+@pytest.mark.parametrize("config", [None, ALL])
+def test_a_changed_module_that_no_test_imports_is_a_warning(repo, config):
+    base = APP | {"tests/test_a.py": module(a="__import__('app.' + 'computed')")}
+
+    result = repo.compare(base, CHANGED | {"app/lone.py": "X = 1\n", "app/computed.py": "X = 2\n"}, config, expect=0)
+
+    assert result.findings("tests")["(untested)"]["detail"] == "No test imports app/lone.py."
+    assert repo.backport("report").out.startswith("⚠️ **Passed with 1 warning**")

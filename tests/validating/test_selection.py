@@ -51,3 +51,23 @@ def test_affected_tests(repo, changes, expected):
 
     assert {path.rpartition("test_")[2].removesuffix(".py") for path in tests} == expected
     assert unreached == [path for path in changes if "untested" in path]
+
+
+def select(repo, base, changed):
+    change = Change(Git(repo.path), repo.commit("Base", base), repo.commit("Head", {changed: "X = 2\n"}))
+    return affected_tests(change, Layout(change.head)).tests
+
+
+@pytest.mark.parametrize(
+    ("folder", "build"),
+    [
+        ("libs/core/acme/core", {}),
+        ("sources", {"pyproject.toml": "[tool.setuptools]\npackage-dir = {'acme.core' = 'sources'}\n"}),
+        ("sources", {"pyproject.toml": "[tool.setuptools.package-dir]\n'acme.core' = 'sources'\n"}),
+        ("lib/x/core", {"lib/setup.py": "setup(package_dir={'acme': 'x'})\n"}),
+    ],
+)
+def test_a_package_whose_name_is_not_its_folders(repo, folder, build):
+    base = build | {f"{folder}/__init__.py": "", f"{folder}/m.py": "", "tests/test_b.py": ""}
+
+    assert select(repo, base | {"tests/test_a.py": "import acme.core.m\n"}, f"{folder}/m.py") == ["tests/test_a.py"]

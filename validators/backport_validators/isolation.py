@@ -7,9 +7,12 @@ from pathlib import Path
 from posixpath import basename
 
 from backport_validators.built_files import BINARIES, outdating_change
+from backport_validators.copies import Copies
 from backport_validators.interpreter import STANDALONE
 from backport_validators.layout import Layout
 from backport_validators.trees import Change
+
+_MOST_FILE_NAMES = 2_000  # They travel in one variable, whose size is limited.
 
 
 class CannotCompareError(Exception):
@@ -29,10 +32,10 @@ class Isolation:
         self._checkouts = sorted(checkouts, key=lambda path: len(path.parts), reverse=True)
         self._foreign_changes = foreign_changes
         self._borrowed: dict[Path, tuple[str, int]] = {}
-        changed = {layout.top_package(path) for path in change.paths if not layout.supports_tests(path)}
-        self._changed_packages = {basename(package) for package in changed if package}
+        self._copies = Copies(layout, change)
         own = (package for package in layout.packages if os.path.dirname(package) in layout.roots)
-        self._packages = self._changed_packages | {basename(package) for package in own}
+        self._packages = self._copies.packages | {basename(package) for package in own}
+        self.loaded: set[str] = set()  # the files of this side that any process has loaded so far
 
     def note_borrowed(self, paths: Collection[str]) -> None:
         for path in paths:
@@ -44,7 +47,8 @@ class Isolation:
         guard = {
             "root": str(self._root),
             "checkouts": [str(checkout) for checkout in self._checkouts],
-            "packages": sorted(self._packages),
+            "packages": sorted(self._packages | {name.partition(".")[0] for name in self._copies.names}),
+            "file_names": sorted(self._copies.file_names)[:_MOST_FILE_NAMES],
             "proofs": str(proofs),
         }
         return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path))), "BACKPORT_IMPORTS": json.dumps(guard)}
@@ -55,13 +59,13 @@ class Isolation:
         for proof in proofs.iterdir():
             # The last piece is empty, or a line that is still being written.
             loaded.update(tuple(json.loads(line)) for line in proof.read_text(encoding="utf-8").split("\n")[:-1])
-        own = set()
+        inside = f"{self._root}/"
+        own = {(module, file.removeprefix(inside)) for module, file in loaded if file.startswith(inside)}
+        self.loaded.update(path for _, path in own)
         for module, file in sorted(loaded):
             if fault := self._fault(module, Path(file)):
                 raise CannotCompareError(fault)
-            if Path(file).is_relative_to(self._root):
-                own.add(module.partition(".")[0])
-        return own & self._packages
+        return {module.partition(".")[0] for module, _ in own} & self._packages
 
     def _fault(self, module: str, file: Path) -> str | None:
         package = module.partition(".")[0]
@@ -74,12 +78,21 @@ class Isolation:
                 f"It loaded {path}, which was not built from this commit: {source} differs. "
                 "Set `build` in backport.toml to a command that builds in place."
             )
-        if outside and (package in self._changed_packages or self._is_tracked_elsewhere(file)):
+        if outside and (self._copies.has_name(module) or self._is_tracked_elsewhere(file) or self._stands_in(file)):
             return (
-                f"It imported {module} from {file}, not from its own tree. "
-                "Name the folder that holds that package as `source` in backport.toml."
+                f"It imported {module} from {self._place(file)}, not from its own tree. "
+                "Name the folder that holds that package as `source` in backport.toml, or install it editable."
             )
         return None
+
+    def _stands_in(self, file: Path) -> bool:
+        original = self._copies.original_of(file)
+        return original is not None and original not in self.loaded
+
+    def _place(self, file: Path) -> str:
+        """Reports make paths in the checkout relative, and these would look like the side's own."""
+        checkout = next((each for each in self._checkouts if file.is_relative_to(each)), None)
+        return f"{file.relative_to(checkout)} in your checkout" if checkout else str(file)
 
     def _is_tracked_elsewhere(self, file: Path) -> bool:
         paths = (file.relative_to(checkout).as_posix() for checkout in self._checkouts if file.is_relative_to(checkout))

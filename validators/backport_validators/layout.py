@@ -1,12 +1,13 @@
 """Where a tree keeps its Python modules and its tests."""
 
 import configparser
+import re
 import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from functools import cached_property
-from posixpath import basename, dirname, normpath
+from posixpath import basename, dirname, join, normpath
 from typing import Any
 
 from backport_validators.trees import Tree, is_within
@@ -14,6 +15,10 @@ from backport_validators.trees import Tree, is_within
 # In the order that pytest tries them.
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _USUAL_ROOTS = ("src", "python", "lib")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+# setuptools' package-dir, as a dictionary, a TOML table or an indented list.
+_PACKAGE_DIR = re.compile(r"package[-_]dir(?:\s*=\s*(?:\{[^}]*|dict\([^)]*|.*(?:\n[ \t]+.*)*)|\][^\[]*)")
+_PAIR = re.compile(r"""([\w.]+)["']?[ \t]*[:=][ \t]*["']?([\w./-]+)""")
 _TEST_FOLDERS = frozenset({"tests", "test"})
 
 
@@ -46,9 +51,14 @@ class Layout:
         return list(dict.fromkeys([*self.roots, dirname(package or path), *self._pytest_option("pythonpath")]))
 
     def module_names(self, path: str) -> set[str]:
-        stem = path.rpartition(".")[0].removesuffix("/__init__")
-        inside = (root for root in self.roots_for(path) if is_within(path, root))
-        return {stem[len(root) :].strip("/").replace("/", ".") for root in inside} - {""}
+        """Every name that a file may be imported by. Any folder above its package may be a namespace."""
+        roots = [*self.roots_for(path), *folders_of(self.top_package(path) or path)]
+        return {_dotted(path, root) for root in roots if is_within(path, root)} - {""} | self.installed_names(path)
+
+    def installed_names(self, path: str) -> set[str]:
+        """The names that build files give to a file which the import path does not lead to."""
+        names = (f"{name}.{_dotted(path, folder)}" for folder, name in self._installed if is_within(path, folder))
+        return {name.strip(".") for name in names} - {""}
 
     def is_test(self, path: str) -> bool:
         """Whether the name is one that pytest collects. Where it looks is left to pytest."""
@@ -68,6 +78,21 @@ class Layout:
     def test_paths(self) -> list[str]:
         return self._pytest_option("testpaths")
 
+    @cached_property
+    def _installed(self) -> list[tuple[str, str]]:
+        """Folders, each with the package that it becomes; "" is the top level."""
+        found = []
+        for path, content in self.tree.read(
+            each for each in self.tree.files if basename(each) in _PROJECT_FILES
+        ).items():
+            project = dirname(path)
+            if project and project not in self.packages:
+                found += [(project, ""), *((join(project, root), "") for root in _USUAL_ROOTS)]
+            for table in _PACKAGE_DIR.findall(content.decode(errors="replace")):
+                pairs = _PAIR.findall(table[len("package-dir") :])
+                found += [(_normal(join(project, folder)), name) for name, folder in pairs]
+        return found
+
     def _has_python(self, folder: str) -> bool:
         return any(path.endswith(".py") and is_within(path, folder) for path in self.tree.files)
 
@@ -84,6 +109,11 @@ class Layout:
             except (ValueError, configparser.Error):
                 break  # pytest will report it.
         return {}
+
+
+def _dotted(path: str, root: str) -> str:
+    stem = path.rpartition(".")[0].removesuffix("/__init__")
+    return stem[len(root) :].strip("/").replace("/", ".")
 
 
 def _pytest_section(name: str, text: str) -> dict[str, Any] | None:

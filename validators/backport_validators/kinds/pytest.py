@@ -53,15 +53,35 @@ class _Probe:
         self._journal = journal
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
-        whole = only is None and self._workspace.side == "head"
-        if only is None and self._check.select == "affected":
-            project = self._workspace.project
-            selection = affected_tests(project.change, project.layouts["head"])
-            if whole:
-                return self._observe_affected(selection)
-            only = selection.tests
-        observations = self._observe_listed(only, demand_tests=whole)
-        return [*self._unmatched(observations), *observations] if whole else observations
+        affected = self._check.select == "affected"
+        if only is not None or self._workspace.side == "base":
+            return self._observe_listed(
+                self._selection.tests if only is None and affected else only, demand_tests=False
+            )
+        if affected:
+            observations = self._observe_affected(self._selection)
+        else:
+            observations = self._observe_listed(None, demand_tests=True)
+            observations = [*self._unmatched(observations), *observations]
+        self._warn_of_untested()
+        return observations
+
+    @property
+    def _selection(self) -> Selection:
+        project = self._workspace.project
+        return affected_tests(project.change, project.layouts["head"])
+
+    def _warn_of_untested(self) -> None:
+        workspace, layout = self._workspace, self._workspace.layout
+        changed = (path for path in workspace.project.change.written if path.endswith(".py"))
+        unseen = {
+            path for path in changed if path not in workspace.isolation.loaded and not layout.supports_tests(path)
+        }
+        # In a project without tests, the verdict line says that none was run.
+        if unseen and any(map(layout.is_test, layout.tree.files)):
+            untested = sorted(unseen.intersection(self._selection.unreached))
+            if untested:
+                self._journal.warnings["(untested)"] = f"No test imports {_some(untested)}."
 
     def _observe_listed(self, only: Collection[str] | None, *, demand_tests: bool) -> list[Observation]:
         # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
@@ -85,10 +105,8 @@ class _Probe:
                 yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
 
     def _observe_affected(self, selection: Selection) -> list[Observation]:
-        tests, unreached = selection
+        tests = selection.tests
         self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
-        if unreached:
-            self._journal.remarks.append(f"No test imports {_some(unreached)}.")
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.

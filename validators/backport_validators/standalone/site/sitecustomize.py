@@ -29,10 +29,13 @@ def _within(path: str, folder: str) -> bool:
 
 
 class Guard:
-    def __init__(self, root: str, checkouts: list[str], packages: list[str], proofs: str) -> None:
+    def __init__(
+        self, root: str, checkouts: list[str], packages: list[str], file_names: list[str], proofs: str
+    ) -> None:
         self.root = root
         self.checkouts = checkouts
         self.packages = set(packages)
+        self.file_names = set(file_names)
         self.proofs = proofs
 
     def counterpart(self, path: str) -> str | None:
@@ -95,7 +98,7 @@ class Guard:
             os.close(proof)
 
     def _matters(self, name: str, file: str) -> bool:
-        if name.partition(".")[0] in self.packages:
+        if name.partition(".")[0] in self.packages or file.rpartition("/")[2] in self.file_names:
             return True
         return "site-packages" not in file and any(_within(file, each) for each in (self.root, *self.checkouts))
 
