@@ -112,3 +112,37 @@ def test_the_worktrees_of_a_killed_run_are_removed_by_the_next(repo):
     repo.compare({}, {"b": "b\n"}, lint("true"), expect=0)
 
     assert len(repo.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "absent"),
+    [
+        ("sh new.sh", "new.sh"),
+        ("sh old.sh", "new.sh"),
+        ("python -c 'import app.new'", "app/new.py"),
+        ("python -c 'from app.core import NEW'", "app.core.NEW"),
+        ("python -m pytest tests/test_new.py::test_a", "tests/test_new.py"),
+    ],
+)
+def test_a_base_that_lacks_the_checks_own_files_is_no_proof(repo, script, absent):
+    base = {"old.sh": "sh ./new.sh\n", "app/__init__.py": "", "app/core.py": "OLD = 1\n"}
+    head = {
+        "new.sh": "true\n",
+        "app/new.py": "",
+        "app/core.py": "NEW = 1\n",
+        "tests/test_new.py": "def test_a(): ...\n",
+    }
+
+    finding = repo.compare(base, head, lint(script, "proves = 12"), expect=0).findings("lint")["lint"]
+
+    assert (finding["verdict"], finding["unproven"]) == ("passed", True)
+    assert f"It lacks {absent}, " in finding["detail"]
+    assert "`files`" in finding["detail"]
+
+
+def test_a_new_script_proves_a_fix_once_it_is_shared(repo):
+    head = {"new.sh": "grep 2 limits.py\n", "limits.py": "RETRIES = 2\n"}
+
+    result = repo.compare({}, head, 'files = ["new.sh"]\n' + lint("sh new.sh", "proves = 12"), expect=0)
+
+    assert result.verdicts("lint") == {"lint": "fixed"}

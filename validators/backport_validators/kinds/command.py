@@ -12,6 +12,7 @@ from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome, Problem
 from backport_validators.check import Check, Probe
 from backport_validators.journal import Journal
+from backport_validators.lacking import lacking
 from backport_validators.process import Finished
 from backport_validators.resources import Resources
 from backport_validators.workspace import Workspace
@@ -54,6 +55,12 @@ class _Probe:
         if finished.exit_code is None:
             return [Observation(name, Outcome.TIMED_OUT, f"{ending}.", output)]
         last_line = output.strip().rpartition("\n")[2]
+        to_prove = claimed and finished.exit_code and self._workspace.side == "base"
+        if to_prove and (absent := lacking(self._workspace, self._check.run, output)):
+            detail = (
+                f"It lacks {absent}, which the series adds. Name the check's own files as `files` in backport.toml."
+            )
+            return [Observation(name, Outcome.FAILED, detail, output, claimed=claimed, wrong_reason=True)]
         if finished.exit_code in _SHELL_CANNOT_RUN or (finished.exit_code and _PYTHON_CANNOT_RUN.match(last_line)):
             return [Observation(name, Outcome.UNAVAILABLE, f"The command cannot be run: {last_line}", output)]
         patch = self._workspace.rewrites()
