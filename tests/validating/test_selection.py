@@ -71,3 +71,27 @@ def test_a_package_whose_name_is_not_its_folders(repo, folder, build):
     base = build | {f"{folder}/__init__.py": "", f"{folder}/m.py": "", "tests/test_b.py": ""}
 
     assert select(repo, base | {"tests/test_a.py": "import acme.core.m\n"}, f"{folder}/m.py") == ["tests/test_a.py"]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, []),
+        ({"pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}, ["user.py"]),
+        ({"pytest.ini": "[pytest]\naddopts = --doctest-glob='*.rst'\n"}, ["guide.rst"]),
+        ({"pytest.ini": "[pytest]\naddopts = -p myfix\n"}, ["tests/test_a.py"]),
+        ({"conftest.py": "pytest_plugins = [\n    'myfix',\n]\n"}, ["tests/test_a.py"]),
+        ({"tests/test_a.py": "pytest.importorskip('core')\n"}, ["tests/test_a.py"]),
+    ],
+)
+def test_doctests_and_plugins(repo, files, expected):
+    base = {
+        "core.py": "",
+        "user.py": "'>>> 1'\nimport core\n",
+        "other.py": "'>>> 1'\n",
+        "guide.rst": ">>> from core import X\n",
+        "myfix.py": "import core\n",
+        "tests/test_a.py": "",
+    }
+
+    assert select(repo, base | files, "core.py") == expected

@@ -14,6 +14,7 @@ from backport_validators.trees import Tree, is_within
 
 # In the order that pytest tries them.
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_OPTIONS = ("python_files", "testpaths", "pythonpath", "addopts")
 _USUAL_ROOTS = ("src", "python", "lib")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # setuptools' package-dir, as a dictionary, a TOML table or an indented list.
@@ -78,6 +79,10 @@ class Layout:
     def test_paths(self) -> list[str]:
         return self._pytest_option("testpaths")
 
+    @property
+    def pytest_arguments(self) -> list[str]:
+        return self._pytest_option("addopts")
+
     @cached_property
     def _installed(self) -> list[tuple[str, str]]:
         """Folders, each with the package that it becomes; "" is the top level."""
@@ -105,7 +110,7 @@ class Layout:
             try:
                 section = _pytest_section(name, content.decode("utf-8-sig"))
                 if section is not None:
-                    return {key: _words(section.get(key, [])) for key in ("python_files", "testpaths", "pythonpath")}
+                    return {key: _words(section.get(key, [])) for key in _OPTIONS}
             except (ValueError, configparser.Error):
                 break  # pytest will report it.
         return {}

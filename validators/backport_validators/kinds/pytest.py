@@ -69,7 +69,8 @@ class _Probe:
     @property
     def _selection(self) -> Selection:
         project = self._workspace.project
-        return affected_tests(project.change, project.layouts["head"])
+        inherited = {**project.variables, **self._journal.env}.get("PYTEST_ADDOPTS", "")
+        return affected_tests(project.change, project.layouts["head"], [*inherited.split(), *self._check.args])
 
     def _warn_of_untested(self) -> None:
         workspace, layout = self._workspace, self._workspace.layout
