@@ -307,3 +307,56 @@ def test_a_changed_module_that_no_test_imports_is_a_warning(repo, config):
 
     assert result.findings("tests")["(untested)"]["detail"] == "No test imports app/lone.py."
     assert repo.backport("report").out.startswith("⚠️ **Passed with 1 warning**")
+
+
+@pytest.mark.parametrize("args", [[], ["-n", "1"]])
+def test_subtests_count_one_by_one(repo, args):
+    tests = """\
+        import unittest
+        from app import core
+
+        class TestA(unittest.TestCase):
+            def check(self, passes, named=True):
+                for number in (1, 2, 3):
+                    with self.subTest(number=number if named else 0):
+                        self.assertTrue(passes(number))
+
+            def test_more(self):
+                self.check(lambda number: number > core.VALUE, named=False)
+
+            def test_other(self):
+                self.check(lambda number: number != core.VALUE)
+
+            def test_fewer(self):
+                self.check(lambda number: number <= core.VALUE)
+        """
+
+    result = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, ALL + f"args = {json.dumps(args)}", expect=1)
+
+    assert result.verdicts("tests") == {"test_more": "failed", "test_other": "failed", "test_fewer": "preexisting"}
+
+
+def test_the_tests_own_statement_counts_between_a_decorator_and_a_helper(repo):
+    helpers = "def equal(a, b):\n    assert a == b\n\ndef wrap(test):\n    return lambda: test()\n"
+    tests = "from helpers import equal, wrap\n" + module(a="equal(core.VALUE, 1)\n    equal(0, 1)")
+    base = APP | {"tests/helpers.py": helpers, "tests/test_a.py": tests + "test_a = wrap(test_a)\n"}
+
+    assert repo.compare(base, CHANGED, expect=1).verdicts("tests") == {"test_a": "failed"}
+
+
+def test_doctests_are_told_apart_by_their_example(repo):
+    text = """\
+        from app.core import VALUE
+
+        def old():
+            '>>> VALUE'
+
+        def earlier():
+            '>>> assert VALUE == 1\\n>>> assert False'
+        """
+    base = APP | {"app/user.py": text, "pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}
+
+    assert repo.compare(base, CHANGED, expect=1).verdicts("tests") == {
+        "app.user.old": "preexisting",
+        "app.user.earlier": "failed",
+    }

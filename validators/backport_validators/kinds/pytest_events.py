@@ -1,5 +1,6 @@
 """Turns the events of one pytest process into observations."""
 
+import re
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -24,6 +25,7 @@ class _Event(Struct):
     output: str = ""
     error: str = ""
     statements: tuple[str, ...] = ()
+    subtest: str = ""
     missing: bool = False
 
 
@@ -111,7 +113,8 @@ class Events:
             skipped = troubles and test_id not in self._called
             outcome, detail = (Outcome.SKIPPED, troubles[0].message) if skipped else (Outcome.PASSED, "")
             return Observation(test_id, outcome, detail, group=group, container=container)
-        problems = tuple(dict.fromkeys(map(_problem, failures)))
+        # Every xdist worker reports a failure to collect. Other repeats are subtests, and each counts.
+        problems = tuple(map(_problem, failures[:1] if container else failures))
         output = "\n\n".join(dict.fromkeys(event.output for event in failures))
         wrong_reason = container or all(event.missing for event in failures)
         return Observation(test_id, Outcome.FAILED, "", output, problems, group, container, wrong_reason=wrong_reason)
@@ -140,7 +143,9 @@ class Events:
 
 
 def _problem(event: _Event) -> Problem:
-    key = "\n".join([event.phase, event.error or event.message, *event.statements])
+    key = "\n".join(
+        [event.phase, event.error or re.sub(r"\d+|s\b", "", event.message), event.subtest, *event.statements]
+    )
     prefix = {"call": "", "collect": "Cannot be collected: "}.get(event.phase, f"In {event.phase}: ")
     return Problem(key, prefix + event.message)
 

@@ -19,6 +19,7 @@ from typing import Any
 import pytest
 
 _OUTPUT_LINES = 120
+_PASSING_VALUE = re.compile(r"0x[0-9a-f]{6,}|pytest-\d+")
 _now = time.time  # Tests freeze the clock.
 
 
@@ -82,7 +83,9 @@ class Recorder:
         report = (yield).get_result()
         if collector is not collector.session and not self._ignore(_path(collector)):
             error = getattr(getattr(report, "call", None), "excinfo", None)
-            self._write("result", id=self._id(collector), **self._describe(report, "collect", self._cause(error)))
+            self._write(
+                "result", id=self._id(collector), **self._describe(report, "collect", self._cause(error, collector))
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -98,9 +101,9 @@ class Recorder:
             self._write("start", id=self._ids[nodeid], time=_now())
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        report.backport_cause = self._cause(call.excinfo)
+        report.backport_cause = self._cause(call.excinfo, item)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.nodeid in self._ids:
@@ -122,9 +125,14 @@ class Recorder:
             lines = report.longreprtext.strip().splitlines() or [""]
             facts.update(message=lines[-1], output="\n".join(lines[-_OUTPUT_LINES:]))
             facts.update(cause)
+            if hasattr(report, "context"):
+                facts["subtest"] = self._on_any_side(repr(report.context))
         return facts
 
-    def _cause(self, info: Any) -> dict[str, Any]:
+    def _on_any_side(self, text: str) -> str:
+        return _PASSING_VALUE.sub("", text.replace(self._root, ""))
+
+    def _cause(self, info: Any, node: Any) -> dict[str, Any]:
         """The exception's type and the project's failing statements, which say how a test fails without its values."""
         if info is None:
             return {}
@@ -134,15 +142,26 @@ class Recorder:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(self._root + os.sep)]
         kind = type(error).__name__
-        message = _message(error)
+        examples = _failed_examples(error)
+        message = f"{kind}: {examples[0]}" if examples else _message(error)
+        # The product's inner frames are left out, so that an old failure survives a refactoring.
+        file, function = str(_path(node)), getattr(node, "originalname", None)
+        telling = own[:1] + [frame for frame in own if frame.filename == file or frame.name == function] + own[-1:]
+        statements = examples or list(dict.fromkeys(map(_statement, telling)))
         return {
             "message": message,
             "error": " ".join([kind, *(type(each).__name__ for each in getattr(error, "exceptions", ()))]),
-            "statements": [_statement(frame) for frame in own[:1] + own[-1:]] or [message],
+            "statements": statements or [self._on_any_side(message)],
             # The test asked for something that this side does not have, before it tested anything.
             "missing": kind == "FixtureLookupError"
             or (isinstance(error, ImportError) and len({frame.filename for frame in own}) <= 1),
         }
+
+
+def _failed_examples(error: BaseException) -> list[str]:
+    if type(error).__module__ not in ("doctest", "_pytest.doctest"):
+        return []
+    return [each.example.source.strip() for each in getattr(error, "failures", [error]) if hasattr(each, "example")]
 
 
 def _message(error: BaseException) -> str:
