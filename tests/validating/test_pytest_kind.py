@@ -360,3 +360,51 @@ def test_doctests_are_told_apart_by_their_example(repo):
         "app.user.old": "preexisting",
         "app.user.earlier": "failed",
     }
+
+
+def test_a_name_or_a_file_that_base_lacks_proves_nothing(repo):
+    old = "def load(path):\n    open(path).close()\n\ndef own():\n    load('app/own.json')\n\n"
+    base = APP | {"app/core.py": old + "def find():\n    pass\n\ndef inner():\n    return os.nothing\n\nimport os\n"}
+    head = {
+        "app/core.py": old + "def find():\n    return 1\n\ndef inner():\n    pass\n\nNEW = 1\n",
+        "app/own.json": "{}\n",
+        "examples/x.json": "[]\n",
+        "tests/test_a.py": "from unittest import mock\n"
+        + module(
+            name="assert core.NEW",
+            mocked="mock.patch('app.core.NEW').start()",
+            patched="pytest.MonkeyPatch().setattr('app.core.NEW', 2)",
+            opened="open('examples/x.json').close()",
+            handed_over="core.load('examples/x.json')",
+            products_file="core.own()",
+            products_name="core.inner()",
+            wrong_result="assert core.find().real",
+        ),
+    }
+
+    findings = repo.compare(base, head, expect=0).findings("tests")
+
+    proofs = {name.rpartition("::")[2] for name, each in findings.items() if each["verdict"] == "fixed"}
+    assert proofs == {"test_products_file", "test_products_name", "test_wrong_result"}
+    assert sum(each["unproven"] for each in findings.values()) == 5
+
+
+def test_pytests_settings_are_laid_over_base_with_the_tests(repo):
+    head = {
+        "pytest.ini": "[pytest]\npythonpath = tools\n",
+        "tests/test_a.py": "import sys\n" + module(a="assert os.path.abspath('tools') in sys.path"),
+    }
+
+    (finding,) = repo.compare(APP | {"pytest.ini": "[pytest]\n"}, head, expect=0).findings("tests").values()
+
+    assert finding["detail"] == "It passes on base too."
+
+
+def test_a_product_package_named_test_is_not_laid_over_base(repo):
+    base = APP | {"app/test/__init__.py": "", "app/test/client.py": "X = 1\n"}
+    head = {
+        "app/test/client.py": "X = 2\n",
+        "tests/test_a.py": "from app.test.client import X\n" + module(a="assert X == 2"),
+    }
+
+    assert repo.compare(base, head, expect=0).verdicts("tests") == {"test_a": "fixed"}

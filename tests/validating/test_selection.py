@@ -95,3 +95,10 @@ def test_doctests_and_plugins(repo, files, expected):
     }
 
     assert select(repo, base | files, "core.py") == expected
+
+
+@pytest.mark.parametrize("text", ["tool = 1", "tool.pytest.ini_options.testpaths = [1]", "tool.pytest.testpaths = 1"])
+def test_malformed_settings_are_left_to_pytest(repo, text):
+    base = {"pyproject.toml": text, "core.py": "", "tests/test_a.py": "import core\n"}
+
+    assert select(repo, base, "core.py") == ["tests/test_a.py"]

@@ -5,6 +5,7 @@ import re
 import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from functools import cached_property
 from posixpath import basename, dirname, join, normpath
@@ -71,9 +72,21 @@ class Layout:
 
     def supports_tests(self, path: str) -> bool:
         """Whether it is a test, or something that only tests use."""
-        if self.is_test(path) or basename(path) == "conftest.py" or _TEST_FOLDERS & set(path.split("/")[:-1]):
+        if self.is_test(path) or basename(path) == "conftest.py":
             return True
+        for folder in folders_of(path):
+            # Inside a package, a `test` folder without tests is a part of the product, as django.test is.
+            if basename(folder) in _TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests):
+                return True
         return any("test" in basename(folder) and is_within(path, folder) for folder in self.test_paths)
+
+    @property
+    def pytest_file(self) -> str | None:
+        return self._pytest_source[0]
+
+    @property
+    def pytest_settings(self) -> dict[str, Any]:
+        return self._pytest_source[1]
 
     @property
     def test_paths(self) -> list[str]:
@@ -98,22 +111,30 @@ class Layout:
                 found += [(_normal(join(project, folder)), name) for name, folder in pairs]
         return found
 
+    @cached_property
+    def _with_tests(self) -> set[str]:
+        return {folder for path in self.tree.files if self.is_test(path) for folder in folders_of(path)}
+
     def _has_python(self, folder: str) -> bool:
         return any(path.endswith(".py") and is_within(path, folder) for path in self.tree.files)
 
     def _pytest_option(self, name: str) -> list[str]:
-        return self._pytest_options.get(name, [])
+        return self._pytest_options[name]
 
     @cached_property
     def _pytest_options(self) -> dict[str, list[str]]:
+        return {name: _words(self.pytest_settings.get(name)) for name in _OPTIONS}
+
+    @cached_property
+    def _pytest_source(self) -> tuple[str | None, dict[str, Any]]:
         for name, content in self.tree.read(PYTEST_FILES).items():
             try:
                 section = _pytest_section(name, content.decode("utf-8-sig"))
-                if section is not None:
-                    return {key: _words(section.get(key, [])) for key in _OPTIONS}
-            except (ValueError, configparser.Error):
+            except (ValueError, TypeError, AttributeError, configparser.Error):
                 break  # pytest will report it.
-        return {}
+            if section is not None:
+                return name, section
+        return None, {}
 
 
 def _dotted(path: str, root: str) -> str:
@@ -132,8 +153,11 @@ def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
     return dict(parser[section]) if parser.has_section(section) else None
 
 
-def _words(value: str | list[str]) -> list[str]:
-    return [_normal(word) for word in (shlex.split(value) if isinstance(value, str) else value)]
+def _words(value: object) -> list[str]:
+    """What is malformed is left for pytest to report."""
+    with suppress(ValueError):
+        value = shlex.split(value) if isinstance(value, str) else value
+    return [_normal(word) for word in value if isinstance(word, str)] if isinstance(value, list) else []
 
 
 def _normal(path: str) -> str:

@@ -39,10 +39,12 @@ class PytestCheck(Check, frozen=True):
     def series_tests(self, project: Project) -> SeriesTests:
         change, base, head = project.change, project.layouts["base"], project.layouts["head"]
         former = [*change.removed, *filter(None, change.written.values())]
+        # Head's tests may need head's settings, but the rest of a pyproject.toml is no reason to lay it over base.
+        settings = [head.pytest_file] if head.pytest_file and head.pytest_settings != base.pytest_settings else []
         return SeriesTests(
             written=frozenset(filter(head.is_test, change.written)),
             replaced=frozenset(filter(base.is_test, former)),
-            files=frozenset(filter(head.supports_tests, change.written)),
+            files=frozenset([*filter(head.supports_tests, change.written), *settings]),
         )
 
 
@@ -130,7 +132,7 @@ class _Probe:
     def _run(self, targets: list[str], filters: list[list[str]], *, demand_tests: bool) -> list[Observation]:
         workspace, journal = self._workspace, self._journal
         folder = journal.new_folder(workspace)
-        events = Events(folder / "events.jsonl")
+        events = Events(folder / "events.jsonl", workspace.project)
         request = folder / "request.json"
         kept = [each for each in filters if "." not in each]
         request.write_text(json.dumps({"root": str(workspace.root), "events": str(events.path), "filters": kept}))

@@ -4,12 +4,15 @@ import re
 import time
 from collections import defaultdict
 from pathlib import Path
+from posixpath import basename
 
 from msgspec import Struct
 
 from backport_evidence import codec
 from backport_evidence.runs import Observation, Outcome, Problem
+from backport_validators.layout import folders_of
 from backport_validators.process import Finished
+from backport_validators.workspace import Project
 
 SESSION = "(pytest)"
 _OK, _TESTS_FAILED, _USAGE_ERROR, _NO_TESTS = 0, 1, 4, 5
@@ -27,11 +30,15 @@ class _Event(Struct):
     statements: tuple[str, ...] = ()
     subtest: str = ""
     missing: bool = False
+    no_name: bool = False
+    no_file: str = ""
+    raised_in: str = ""
 
 
 class Events:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, project: Project) -> None:
         self.path = path
+        self._project = project
         self._position = 0
         self._collected: dict[str, None] = {}
         self._running: dict[str, float] = {}
@@ -116,8 +123,23 @@ class Events:
         # Every xdist worker reports a failure to collect. Other repeats are subtests, and each counts.
         problems = tuple(map(_problem, failures[:1] if container else failures))
         output = "\n\n".join(dict.fromkeys(event.output for event in failures))
-        wrong_reason = container or all(event.missing for event in failures)
+        wrong_reason = container or all(self._tested_nothing(event, group) for event in failures)
         return Observation(test_id, Outcome.FAILED, "", output, problems, group, container, wrong_reason=wrong_reason)
+
+    def _tested_nothing(self, event: _Event, test_file: str) -> bool:
+        """Whether the test itself, and not the product, asked for something that only the series brings."""
+        if event.missing or not (event.no_name or event.no_file):
+            return event.missing
+        change = self._project.change
+        by_test = not event.raised_in or self._project.layouts["head"].supports_tests(event.raised_in)
+        if event.no_name:
+            return by_test
+        added = [path for path, old in change.written.items() if old != path]
+        names = {basename(place) for path in added for place in (path, *folders_of(path))}
+        wanted = [name for name in names if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w./-])", event.no_file)]
+        # The product may only have opened what the test handed to it.
+        text = change.head.read([test_file]).get(test_file, b"").decode(errors="replace") if wanted else ""
+        return any(by_test or name in text for name in wanted)
 
     def _session(self, finished: Finished, seen: list[Observation], demand_tests: bool) -> Observation:
         outcomes = {each.outcome for each in seen}

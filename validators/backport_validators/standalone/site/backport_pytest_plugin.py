@@ -6,6 +6,7 @@ Under pytest-xdist each worker writes its own events.
 from __future__ import annotations
 
 import ast
+import builtins
 import functools
 import json
 import os
@@ -154,8 +155,24 @@ class Recorder:
             "statements": statements or [self._on_any_side(message)],
             # The test asked for something that this side does not have, before it tested anything.
             "missing": kind == "FixtureLookupError"
+            or (kind == "Failed" and "not natively supported" in message)
             or (isinstance(error, ImportError) and len({frame.filename for frame in own}) <= 1),
+            # Whether these are the test's fault or the product's depends on where they were raised.
+            "no_name": _lacks_name(error, frames, own),
+            "no_file": f"{error.filename or error}" if isinstance(error, FileNotFoundError) else "",
+            "raised_in": next((self._relative(each.filename) for each in own[::-1] if each.name != "__getattr__"), ""),
         }
+
+
+def _lacks_name(error: BaseException, frames: list[traceback.FrameSummary], own: list[traceback.FrameSummary]) -> bool:
+    if not isinstance(error, AttributeError):
+        return False
+    # None or a list where an object was due is a wrong result, not a name that is yet to come.
+    holder = re.match(r"AttributeError: '(\w+)' object has no attribute", _message(error))
+    if holder and (holder[1] == "NoneType" or hasattr(builtins, holder[1])):
+        return False
+    last = [frame for frame in frames if frame.name != "__getattr__"][-1]
+    return last in own or last.filename.endswith(("/mock.py", "/monkeypatch.py"))
 
 
 def _failed_examples(error: BaseException) -> list[str]:
