@@ -408,3 +408,38 @@ def test_a_product_package_named_test_is_not_laid_over_base(repo):
     }
 
     assert repo.compare(base, head, expect=0).verdicts("tests") == {"test_a": "fixed"}
+
+
+@pytest.mark.parametrize(
+    "head",
+    [{"tests/conftest.py": "collect_ignore = ['test_a.py']\n"}, {"pytest.ini": "[pytest]\naddopts = -k test_b\n"}],
+)
+def test_a_file_that_head_no_longer_runs_is_a_warning(repo, head):
+    base = APP | {"tests/test_a.py": module(a="pass"), "tests/test_b.py": module(b="pass")}
+
+    findings = repo.compare(base, head, expect=0).findings("tests")
+
+    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_a"]
+
+
+def test_a_new_test_that_is_skipped_is_a_warning(repo):
+    old = {"runs": "pass", "old": "pytest.skip('no GPU')"}
+    head = {"tests/test_a.py": module(**old, new="pytest.skip('no GPU')")}
+
+    findings = repo.compare(APP | {"tests/test_a.py": module(**old)}, head, expect=0).findings("tests")
+
+    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_new"]
+
+
+@pytest.mark.parametrize(
+    "other", ["", 'kind = "pytest"\nselect = ["tests/test_b.py"]', 'kind = "command"\nrun = "python -m pytest"']
+)
+def test_a_new_file_that_no_check_runs_is_a_warning(repo, other):
+    config = '[check.tests]\nkind = "pytest"\nselect = ["tests/test_a.py"]\n' + (other and f"[check.other]\n{other}\n")
+
+    result = repo.compare(
+        APP | {"tests/test_a.py": module(a="pass")}, {"tests/test_b.py": module(b="pass")}, config, expect=0
+    )
+
+    warning = "No check ran 1 test file that the series adds, such as tests/test_b.py."
+    assert result.json["warnings"] == ([] if other else [warning])

@@ -32,6 +32,7 @@ class SeriesTests(NamedTuple):
     written: frozenset[str] = frozenset()  # groups on head that it adds or changes
     replaced: frozenset[str] = frozenset()  # groups on base that it changes or removes
     files: frozenset[str] = frozenset()  # what must be laid over base to run `written` there
+    exposed: frozenset[str] = frozenset()  # groups on base that its settings may leave out
 
 
 class Check(Struct, kw_only=True, frozen=True, rename="kebab"):

@@ -59,7 +59,9 @@ class Comparison:
 
     def _questions(self, head: _Seen) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
-        questions: set[str | None] = set(self._tests.replaced) if _ran(head) else set()
+        questions: set[str | None] = set()
+        if _ran(head):
+            questions.update(self._tests.replaced, self._tests.exposed - _groups_with_tests(head))
         for each in head.values():
             if each.outcome in _FAILING or each.claimed or each.sample is not None:
                 questions.add(each.group)
@@ -124,6 +126,9 @@ class Comparison:
         counterpart = _counterpart(head, base)
         if head.group in self._tests.written:
             new = head.id not in base
+            if head.outcome is Outcome.SKIPPED and counterpart is None and self._former_id(head) not in base:
+                detail = f"The series adds it, but it is skipped: {head.detail}"
+                return Finding(self.journal.check, head.id, Verdict.SKIPPED, detail, warning=True)
             # A file that cannot be collected hides the tests that the series put in it.
             head = replace(head, claimed=new or head.container)
             laid = _counterpart(head, overlaid)
@@ -131,6 +136,10 @@ class Comparison:
             if head.outcome is Outcome.PASSED or (new and passes_there and head.outcome in _FAILING):
                 counterpart = laid
         return self._check.judge(self.journal, counterpart, head)
+
+    def _former_id(self, head: Observation) -> str:
+        group = head.group or ""
+        return head.id.replace(group, self._sides.project.change.written.get(group) or group, 1)
 
     def _gone(self, base: _Seen, head: _Seen) -> Iterator[Finding]:
         renamed = {old: new for new, old in self._sides.project.change.written.items() if old and old != new}

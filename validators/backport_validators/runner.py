@@ -20,6 +20,7 @@ from backport_validators.preflight import Preflight, Readiness
 from backport_validators.resources import Resources
 from backport_validators.sides import describe_project, open_sides
 from backport_validators.trees import Change
+from backport_validators.unrun import unrun_warnings
 from backport_validators.workspace import Project
 
 
@@ -78,6 +79,10 @@ def run_checks(
                         step(comparison)
             for name, comparison in zip(group, comparisons, strict=True):
                 record(_result(planned[name], comparison, readiness[name], project))
+        joined = store.latest(lambda each: each == subject) or run
+        if unrun := unrun_warnings(joined, config.checks.values(), sides.workspace("head")):
+            run = replace(run, warnings=(*run.warnings, *unrun))
+            store.save(run)
     return run
 
 

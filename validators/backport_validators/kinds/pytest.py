@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from posixpath import normpath
+from posixpath import basename, dirname, normpath
 from typing import ClassVar
 
 from backport_evidence.reports.words import count
@@ -41,10 +41,14 @@ class PytestCheck(Check, frozen=True):
         former = [*change.removed, *filter(None, change.written.values())]
         # Head's tests may need head's settings, but the rest of a pyproject.toml is no reason to lay it over base.
         settings = [head.pytest_file] if head.pytest_file and head.pytest_settings != base.pytest_settings else []
+        governed = [dirname(path) for path in change.paths if basename(path) == "conftest.py"]
+        governed += [""] * (head.pytest_settings != base.pytest_settings)
+        exposed = (path for path in change.base.files if any(is_within(path, folder) for folder in governed))
         return SeriesTests(
             written=frozenset(filter(head.is_test, change.written)),
             replaced=frozenset(filter(base.is_test, former)),
             files=frozenset([*filter(head.supports_tests, change.written), *settings]),
+            exposed=frozenset(filter(base.is_test, exposed)),
         )
 
 

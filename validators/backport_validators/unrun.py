@@ -1,0 +1,28 @@
+"""Finds the test files that the series adds and that no check ran."""
+
+import re
+from collections.abc import Iterable
+
+from backport_evidence.reports.words import count
+from backport_evidence.runs import Run, Verdict
+from backport_validators.check import Check
+from backport_validators.kinds.command import CommandCheck
+from backport_validators.workspace import Workspace
+
+_TEST = re.compile(rb"\bdef test")
+
+
+def unrun_warnings(run: Run, checks: Iterable[Check], head: Workspace) -> list[str]:
+    """`run` holds a result for every configured check."""
+    findings = run.findings
+    if all(each.kind != "pytest" for each in run.planned) or any(each.verdict is Verdict.NOT_RUN for each in findings):
+        return []
+    tested = (each for result in run.results if result.check.kind == "pytest" for each in result.findings)
+    seen = {each.id.partition("::")[0] for each in tested}
+    commands = " ".join(check.run for check in checks if isinstance(check, CommandCheck))
+    if commands:
+        seen |= head.isolation.loaded  # A command may be a test runner.
+    added = (path for path, old in head.project.change.written.items() if old is None and head.layout.is_test(path))
+    contents = head.layout.tree.read(path for path in added if path not in seen and path not in commands)
+    unrun = [path for path, content in contents.items() if _TEST.search(content)]
+    return [f"No check ran {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."] if unrun else []
