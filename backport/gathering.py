@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from backport.record import Current
 from backport.repository import Repository
 from backport_evidence.evidence import Evidence
@@ -41,6 +43,17 @@ def latest_evidence(repository: Repository, current: Current | None, head: str |
         return series_evidence(repository, current)
     stale = tuple(_named_moves(repository, run.subject)) if run else ()
     return redactor_for(repository).deep(Evidence(None, run, stale, store.notes(notes_owner(repository))))
+
+
+def checkout_evidence(repository: Repository, current: Current | None) -> Evidence:
+    """The latest evidence, marked if it is about other commits than the ones at hand."""
+    evidence = latest_evidence(repository, current)
+    if evidence.run is None or evidence.backport:
+        return evidence
+    if current:
+        return replace(evidence, other_than="this backport")
+    here = evidence.run.subject.head == repository.git.commit_id("HEAD")
+    return evidence if here else replace(evidence, other_than="this checkout")
 
 
 def notes_owner(repository: Repository) -> str:

@@ -1,5 +1,6 @@
 """backport note"""
 
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,18 @@ from backport.notes import add_note, withdraw_note
 from backport.repository import Repository
 
 
-@click.command("note", short_help="Add your own words to the evidence.")
+class _Note(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """An argument such as "- checked by hand" is text: no option has a space in it."""
+        for index, argument in enumerate(args):
+            if argument == "--":
+                break
+            if re.match(r"-[^=]*\s", argument):
+                return super().parse_args(ctx, [*args[:index], "--", *args[index:]])
+        return super().parse_args(ctx, args)
+
+
+@click.command("note", cls=_Note, short_help="Add your own words to the evidence.")
 @click.argument("text", nargs=-1)
 @click.option("--remove", metavar="ID", help="Take a note out again.")
 def command(text: tuple[str, ...], remove: str | None) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from backport.cli.output import json_option
-from backport.gathering import latest_evidence
+from backport.gathering import checkout_evidence
 from backport.record import find_current
 from backport.repository import Repository
 from backport_evidence.errors import RefusedError
@@ -30,7 +30,7 @@ _RENDERERS: dict[str, Callable[[Evidence], str]] = {
 def command(form: str, output: Path | None, as_json: bool) -> None:
     """Print the latest evidence. It exits 0 whatever the verdict."""
     repository = Repository(Path.cwd())
-    evidence = latest_evidence(repository, find_current(repository))
+    evidence = checkout_evidence(repository, find_current(repository))
     if evidence.run is None and evidence.backport is None:
         raise RefusedError("There is no evidence here yet.", hint="Run `backport validate` first.")
     text = _RENDERERS["json" if as_json else form](evidence)

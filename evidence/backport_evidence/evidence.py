@@ -24,6 +24,7 @@ class Evidence(Struct, frozen=True):
     run: Run | None
     stale: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
+    other_than: str = ""  # what a reader would take the run to be about, when it is not
 
 
 def join(newest: Run, older: Iterable[Run]) -> Run:

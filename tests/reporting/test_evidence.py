@@ -148,3 +148,32 @@ def test_reports_hold_no_secret_and_no_local_path(picked, monkeypatch, tmp_path,
     assert "[redacted] [redacted] [redacted] a.py ~/cache " in report
     for private in ("-secret", "ghp_", "hunter2", str(tmp_path), "backport-sides"):
         assert private not in report
+
+
+@pytest.mark.parametrize(
+    ("head", "instead"), [("main", "this backport"), ("HEAD", "this backport"), ("main", "this checkout")]
+)
+def test_a_report_says_when_it_is_about_other_commits(picked, head, instead):
+    run = picked.backport("validate", "--base", "main^", "--head", head, "--json", expect=0).json
+    if instead == "this checkout":
+        picked.git("switch", RELEASE)
+
+    about = f"{run['head'][:8]} against {run['base'][:8]}, not {instead}"
+    assert headline(picked).startswith(f"⚠️ **Other commits**: this run is about {about}. Passed: ")
+    assert picked.backport("report", "--json").json["stale"] is False
+
+
+def test_a_note_may_start_with_a_dash(picked):
+    picked.backport("note", "- checked by hand", expect=0)
+
+    assert [note["text"] for note in picked.backport("report", "--json").json["notes"]] == ["- checked by hand"]
+    picked.backport("note", "--remvoe", "x", expect=2)
+
+
+def test_junit_holds_only_characters_that_xml_allows(picked):
+    picked.write({"backport.toml": CONFIG.format("echo \uffff; test ! -e a.py")})
+    picked.backport("validate", expect=1)
+
+    assert (
+        ElementTree.fromstring(picked.backport("report", "--format", "junit").out).findtext(".//failure") == "\\uffff"
+    )

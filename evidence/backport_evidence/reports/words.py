@@ -8,7 +8,9 @@ from backport_evidence.evidence import Evidence
 from backport_evidence.runs import Finding, Run, Verdict, overall, tally
 from backport_evidence.series import Conflict, Pick
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 _KEPT = {
     "release": "kept the release's version",
     "source": "took the source's version",
@@ -85,6 +87,12 @@ def headline(evidence: Evidence) -> tuple[str, str]:
         state, advice = "Stale", f"{' and '.join(evidence.stale)}. The earlier verdict was {run.verdict}."
     else:
         state, advice = _verdict_line(run)
+        if evidence.other_than:
+            commits = f"{run.subject.head[:8]} against {run.subject.base[:8]}"
+            state, advice = (
+                "Other commits",
+                f"this run is about {commits}, not {evidence.other_than}. {state}: {advice}",
+            )
     unmerged = [pick.label for pick in backport.picks if pick.unmerged] if backport else []
     if unmerged:
         listed = ", ".join(unmerged[:10]) + (" and more" if len(unmerged) > 10 else "")
