@@ -101,3 +101,16 @@ def test_exclude(repo):
     result = repo.compare({}, head, STATIC + 'exclude = ["data/", "*.patch"]\n', expect=0)
 
     assert result.verdicts("static") == {"a.py": "passed"}
+
+
+@pytest.mark.parametrize("line", ["def gone(): ...", "gone: int = 1", "from os import sep as gone"])
+def test_an_unchanged_file_that_imports_a_removed_name(repo, line):
+    base = APP | {
+        "app/core.py": f"VALUE = 1\n{line}\n",
+        "app/user.py": "from .core import (\n    VALUE,\n    gone,\n)\n",
+        "app/other.py": "from elsewhere import gone\nundefined\n",
+    }
+
+    result = repo.compare(base, {"app/core.py": "VALUE = 1\n"}, STATIC, expect=1)
+
+    assert result.verdicts("static") == {"app/core.py": "passed", "app/user.py": "regressed"}

@@ -21,6 +21,7 @@ from backport_validators.isolation import CannotCompareError
 from backport_validators.journal import Journal
 from backport_validators.markers import find_markers, marker_sizes
 from backport_validators.missing_imports import MissingImports
+from backport_validators.removed_names import importers_of_removed_names
 from backport_validators.resources import Resources
 from backport_validators.trees import is_within
 from backport_validators.workspace import Workspace
@@ -71,8 +72,8 @@ class _Probe:
         ]
 
     def _subjects(self) -> list[str]:
-        """The changed files, and those that import a module that is gone."""
-        paths = set(self._change.written)
+        """The changed files, and those that import a module or a name that is gone."""
+        paths = {*self._change.written, *importers_of_removed_names(self._change)}
         if any(path.endswith(".py") for path in self._change.removed):
             graph = ImportGraph(self._workspace.project.layouts["head"], self._change.removed)
             paths.update(importer for path in self._change.removed for importer in graph.importers[path])
