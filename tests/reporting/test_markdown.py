@@ -15,6 +15,7 @@ from backport_evidence.reports.markdown import render_markdown
 from backport_evidence.runs import CheckResult, Environment, Execution, Finding, PlannedCheck, Run, Subject, Verdict
 from backport_evidence.series import Backport, Conflict, Difference, Notice, Pick, ReleaseOnlyCommit, Step
 
+ESCAPED = 'ab\\cd"efghij'
 PIECES = [
     *("@octocat", "@org/team", "fixes #99", "GH-99", "a/b#99", "https://github.com/a/b/issues/99", "&#64;octocat"),
     *("|", "\\|", "\\", "`", "```", "\n```\n", "~~~", "\n", "\n\n", "\r", "    ", " ", "\x1b[31m", "\udce9", "\u2028"),
@@ -136,10 +137,29 @@ def test_every_blocking_finding_is_named_while_the_names_fit():
         ("https://example.test/tmp/a tests/tmp/a.py", "https://example.test/tmp/a tests/tmp/a.py"),
         ("Authorization: Bearer abc.def", "Authorization: Bearer [redacted]"),
         ("a-long-secret, but false and 4096", "[redacted], but false and 4096"),
+        ("assert 'a-lon...ret' == 'a-b...c'", "assert '[redacted]...[redacted]' == 'a-b...c'"),
+        ("'ghp_abcdefgh...0123456789abc'", "'[redacted]'"),
+        (repr(ESCAPED) + repr(repr(ESCAPED.encode())), "'[redacted]''b\\'[redacted]\\''"),
+        ("cc -I/home/alice/inc -L/srv/app/lib", "cc -I<path>/inc -Llib"),
+        ("sqlite:////home/alice/db", "sqlite:///<path>/db"),
         ("\x1b[31mred\x1b[0m", "red"),
     ],
 )
 def test_redaction(text, expected):
-    variables = {"MY_TOKEN": "a-long-secret", "TOKENIZERS_PARALLELISM": "false", "MAX_TOKEN": "4096"}
+    variables = {
+        "MY_TOKEN": "a-long-secret",
+        "TOKENIZERS_PARALLELISM": "false",
+        "MAX_TOKEN": "4096",
+        "DB_PASS": ESCAPED,
+    }
 
     assert Redactor(variables.items(), [Path("/srv/app")]).text(text) == expected
+
+
+def test_redaction_keeps_ids_distinct():
+    findings = tuple(Finding("unit", f"test[/home/{name}/x]", Verdict.PASSED) for name in "abc")
+    redactor = Redactor([])
+
+    ids = [each.id for each in redactor.deep(redactor.deep(findings))]
+
+    assert ids == ["test[<path>/x]", "test[<path>/x] (2)", "test[<path>/x] (3)"]
