@@ -443,3 +443,15 @@ def test_a_new_file_that_no_check_runs_is_a_warning(repo, other):
 
     warning = "No check ran 1 test file that the series adds, such as tests/test_b.py."
     assert result.json["warnings"] == ([] if other else [warning])
+
+
+@pytest.mark.parametrize("target", ["os.write", "json.dumps", "os.path.relpath"])
+def test_a_test_may_patch_what_the_recorder_uses(repo, target):
+    tests = (
+        module(last="pass")
+        + f"\ndef test_a(monkeypatch):\n    monkeypatch.setattr('{target}', None)\n    import app.late\n"
+    )
+
+    result = repo.compare(APP | {"tests/test_a.py": tests, "app/late.py": ""}, CHANGED, expect=0)
+
+    assert result.verdicts("tests") == {"test_last": "passed", "test_a": "passed"}

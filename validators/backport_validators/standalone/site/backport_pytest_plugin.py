@@ -1,6 +1,7 @@
 """Writes what pytest does to a file, a line for each event, so that a crash loses nothing.
 
-Under pytest-xdist each worker writes its own events.
+Under pytest-xdist each worker writes its own events. What writes them is imported by name, because tests patch
+`os` and `json`.
 """
 
 from __future__ import annotations
@@ -8,12 +9,14 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import json
 import os
 import re
 import time
 import traceback
 from collections.abc import Generator
+from json import dumps, loads
+from os import write
+from os.path import relpath
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +30,7 @@ _now = time.time  # Tests freeze the clock.
 def pytest_configure(config: Any) -> None:
     request = os.environ.get("BACKPORT_PYTEST")
     if request:
-        config.pluginmanager.register(Recorder(config, **json.loads(Path(request).read_text())), "backport-recorder")
+        config.pluginmanager.register(Recorder(config, **loads(Path(request).read_text())), "backport-recorder")
 
 
 def _path(node: Any) -> object:
@@ -53,10 +56,10 @@ class Recorder:
         self._ids: dict[str, str] = {}
 
     def _write(self, event: str, **facts: Any) -> None:
-        os.write(self._events, (json.dumps({"event": event, **facts}) + "\n").encode())
+        write(self._events, (dumps({"event": event, **facts}) + "\n").encode())
 
     def _relative(self, path: object) -> str:
-        return os.path.relpath(str(path), self._root)
+        return relpath(str(path), self._root)
 
     def _id(self, node: Any) -> str:
         """From the side's root, wherever pytest's rootdir is, and the same on both sides."""

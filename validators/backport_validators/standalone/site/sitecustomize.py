@@ -9,9 +9,12 @@ import atexit
 import contextlib
 import importlib.machinery
 import importlib.util
-import json
 import os
 import sys
+from json import dumps, loads
+from os import close, getpid, write
+from os import open as open_descriptor
+from os.path import realpath
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every process.
 if TYPE_CHECKING:
@@ -40,7 +43,7 @@ class Guard:
 
     def counterpart(self, path: str) -> str | None:
         """Where a path in one of the user's checkouts would be on this side."""
-        real = os.path.realpath(path)
+        real = realpath(path)
         if not _within(real, self.root):
             for checkout in self.checkouts:
                 if _within(real, checkout):
@@ -90,12 +93,12 @@ class Guard:
         self._write(loaded)
 
     def _write(self, loaded: list[Any]) -> None:
-        """Uses no `open`, which a test may have patched."""
-        lines = "".join(json.dumps([name, os.path.realpath(file)]) + "\n" for name, file in loaded)
+        """Uses only what was bound at start-up: a test may have patched `open`, `os` or `json`."""
+        lines = "".join(dumps([name, realpath(file)]) + "\n" for name, file in loaded)
         with contextlib.suppress(OSError):
-            proof = os.open(f"{self.proofs}/{os.getpid()}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
-            os.write(proof, lines.encode())
-            os.close(proof)
+            proof = open_descriptor(f"{self.proofs}/{getpid()}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+            write(proof, lines.encode())
+            close(proof)
 
     def _matters(self, name: str, file: str) -> bool:
         if name.partition(".")[0] in self.packages or file.rpartition("/")[2] in self.file_names:
@@ -118,7 +121,7 @@ class RelocatingFinder:
 
 
 def install(settings: str) -> None:
-    guard = Guard(**json.loads(settings))
+    guard = Guard(**loads(settings))
     sys.path[:] = dict.fromkeys(guard.relocate(entry) for entry in sys.path)
     for index, finder in enumerate(sys.meta_path):
         # setuptools finds its distutils shim by identity.
