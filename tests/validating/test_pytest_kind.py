@@ -455,3 +455,24 @@ def test_a_test_may_patch_what_the_recorder_uses(repo, target):
     result = repo.compare(APP | {"tests/test_a.py": tests, "app/late.py": ""}, CHANGED, expect=0)
 
     assert result.verdicts("tests") == {"test_last": "passed", "test_a": "passed"}
+
+
+@pytest.mark.parametrize(("other", "code"), [("def test_b():\n    pass\n", 0), (module(b="pass"), 1)])
+def test_a_coverage_threshold_holds_only_for_the_whole_suite(repo, other, code):
+    # What pytest-cov does with its threshold, under the name that it registers.
+    conftest = """\
+        from types import SimpleNamespace
+
+        class Coverage:
+            options = SimpleNamespace(cov_fail_under=90)
+
+            def pytest_sessionfinish(self, session):
+                if self.options.cov_fail_under and "2" in open("app/core.py").read():
+                    session.exitstatus = 1
+
+        def pytest_configure(config):
+            config.pluginmanager.register(Coverage(), "_cov")
+        """
+    base = APP | {"conftest.py": conftest, "tests/test_a.py": module(a="pass"), "tests/test_b.py": other}
+
+    repo.compare(base, CHANGED, expect=code)

@@ -12,6 +12,7 @@ from backport_evidence.runs import Observation, Outcome
 from backport_validators.check import Check, Probe, SeriesTests
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION, Events
+from backport_validators.layout import folders_of
 from backport_validators.resources import Resources
 from backport_validators.selection import Selection, affected_tests
 from backport_validators.trees import is_within
@@ -133,13 +134,23 @@ class _Probe:
     def _present(self, ids: Collection[str]) -> list[str]:
         return [each for each in ids if (self._workspace.root / _file(each)).exists()]
 
+    def _is_partial(self, filters: list[list[str]]) -> bool:
+        """Whether it runs less than a coverage threshold was set for: the suite, or the check's own list."""
+        if any(each.startswith("--cov-fail-under") for each in self._check.args):
+            filters = [each for each in filters if each != self._listed]
+        layout = self._workspace.layout
+        tests = (path for path in layout.tree.files if filters and layout.is_test(path))
+        suite = [path for path in tests if any(is_within(path, each) for each in layout.test_paths or [""])]
+        return any(kept.isdisjoint([path, *folders_of(path)]) for kept in map(set, filters) for path in suite)
+
     def _run(self, targets: list[str], filters: list[list[str]], *, demand_tests: bool) -> list[Observation]:
         workspace, journal = self._workspace, self._journal
         folder = journal.new_folder(workspace)
         events = Events(folder / "events.jsonl", workspace.project)
         request = folder / "request.json"
         kept = [each for each in filters if "." not in each]
-        request.write_text(json.dumps({"root": str(workspace.root), "events": str(events.path), "filters": kept}))
+        facts = {"root": str(workspace.root), "events": str(events.path), "filters": kept}
+        request.write_text(json.dumps({**facts, "partial": self._is_partial(kept)}))
         python = str(workspace.project.interpreter.executable)
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
         paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in targets]

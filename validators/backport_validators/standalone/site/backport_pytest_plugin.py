@@ -47,8 +47,9 @@ def _holders(test_id: str) -> set[str]:
 class Recorder:
     """A test is kept when each of the `filters` names it or something that it is in."""
 
-    def __init__(self, config: Any, root: str, events: str, filters: list[list[str]]) -> None:
+    def __init__(self, config: Any, root: str, events: str, filters: list[list[str]], partial: bool) -> None:
         self._config = config
+        self._partial = partial
         self._root = root
         self._events = os.open(events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         self._filters = [set(each) for each in filters]
@@ -81,6 +82,17 @@ class Recorder:
         @pytest.hookimpl(tryfirst=True)
         def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
             return self._ignore(collection_path)
+
+    else:
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_ignore_collect(self, path: object) -> bool | None:  # type: ignore[misc]
+            return self._ignore(path)
+
+    def pytest_sessionstart(self) -> None:
+        coverage = self._config.pluginmanager.get_plugin("_cov")
+        if coverage and self._partial:
+            coverage.options.cov_fail_under = 0  # The threshold is meant for the whole suite.
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
