@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import TypeVar
@@ -44,7 +44,8 @@ _IMPERSONAL_FOLDERS = frozenset({"dev", "proc", "sys", "etc", "bin"})
 _UNTOUCHED_FIELDS = frozenset({"base", "head", "commit", "fingerprint", "folder", "outcome", "kind", "kept"})
 
 
-def hide_secrets(text: str, secrets: Sequence[str] = ()) -> str:
+def hide_secrets(text: str, secrets: Iterable[str] = ()) -> str:
+    secrets = list(secrets)
     for secret in secrets:
         text = text.replace(secret, HIDDEN)
     for secret in secrets if "..." in text else ():
