@@ -75,7 +75,7 @@ def test_a_test_that_cannot_be_imported_on_base_proves_nothing(repo):
 
 
 def test_fixtures_and_data_are_laid_over_base_with_the_tests(repo):
-    head = CHANGED | {
+    head = {
         "tests/conftest.py": "import pytest\n\n@pytest.fixture\ndef text():\n    return open('tests/a.txt').read()\n",
         "tests/a.txt": "data\n",
         "tests/test_a.py": "def test_data(text):\n    assert text == 'data\\n'\n",
