@@ -81,7 +81,7 @@ class Isolation:
         if outside and (self._copies.has_name(module) or self._is_tracked_elsewhere(file) or self._stands_in(file)):
             return (
                 f"It imported {module} from {self._place(file)}, not from its own tree. "
-                "Name the folder that holds that package as `source` in backport.toml, or install it editable."
+                "Name the folder that holds that package as `source` in backport.toml, or use a plain `pip install -e`."
             )
         return None
 
