@@ -75,7 +75,7 @@ def test_a_test_that_cannot_be_imported_on_base_proves_nothing(repo):
 
 
 def test_fixtures_and_data_are_laid_over_base_with_the_tests(repo):
-    head = CHANGED | {
+    head = {
         "tests/conftest.py": "import pytest\n\n@pytest.fixture\ndef text():\n    return open('tests/a.txt').read()\n",
         "tests/a.txt": "data\n",
         "tests/test_a.py": "def test_data(text):\n    assert text == 'data\\n'\n",
@@ -260,3 +260,219 @@ def test_a_change_that_reaches_no_test_says_so(repo):
 
     assert result.findings("tests")["(pytest)"]["detail"] == "The change reaches no test."
     assert "no test or command was run" in repo.backport("report").out.splitlines()[0]
+
+
+def sides_run(repo):
+    return [each.name.partition("-")[2] for each in sorted((repo.path / ".git/backport/runs/1/checks/tests").iterdir())]
+
+
+@pytest.mark.parametrize(
+    ("first", "verdict", "code"), [("core.seen = core.VALUE", "regressed", 1), ("core.seen = 2", "preexisting", 0)]
+)
+def test_a_failure_that_depends_on_another_file(repo, first, verdict, code):
+    default = 0 if verdict == "regressed" else 1
+    second = f"assert getattr(core, 'seen', {default}) == 1"
+    base = APP | {"tests/test_a.py": module(first=first), "tests/test_b.py": module(second=second)}
+
+    assert repo.compare(base, CHANGED, expect=code).verdicts("tests")["test_second"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict", "sides"),
+    [
+        ("assert getattr(core, 'seen', 0)", "passed", ["head", "base", "head", "base"]),
+        ("assert getattr(core, 'seen', 0) == 2", "fixed", ["head", "base", "head", "base"]),
+        ("assert core.VALUE == 2", "fixed", ["head", "base", "head"]),
+    ],
+)
+def test_a_proof_does_not_come_from_running_less(repo, body, verdict, sides):
+    base = APP | {"tests/test_a.py": module(first="core.seen = core.VALUE")}
+
+    result = repo.compare(base, CHANGED | {"tests/test_b.py": module(second=body)}, expect=0)
+
+    assert (result.verdicts("tests")["test_second"], sides_run(repo)) == (verdict, sides)
+
+
+def test_nothing_is_confirmed_when_both_sides_ran_the_same_files(repo):
+    repo.compare(APP | {"tests/test_a.py": module(old="assert False", ok="pass")}, CHANGED, expect=0)
+
+    assert sides_run(repo) == ["head", "base"]
+
+
+@pytest.mark.parametrize("config", [None, ALL])
+def test_a_changed_module_that_no_test_imports_is_a_warning(repo, config):
+    base = APP | {"tests/test_a.py": module(a="__import__('app.' + 'computed')")}
+
+    result = repo.compare(base, CHANGED | {"app/lone.py": "X = 1\n", "app/computed.py": "X = 2\n"}, config, expect=0)
+
+    assert result.findings("tests")["(untested)"]["detail"] == "No test imports app/lone.py."
+    assert repo.backport("report").out.startswith("⚠️ **Passed with 1 warning**")
+
+
+@pytest.mark.parametrize("args", [[], ["-n", "1"]])
+def test_subtests_count_one_by_one(repo, args):
+    tests = """\
+        import unittest
+        from app import core
+
+        class TestA(unittest.TestCase):
+            def check(self, passes, named=True):
+                for number in (1, 2, 3):
+                    with self.subTest(number=number if named else 0):
+                        self.assertTrue(passes(number))
+
+            def test_more(self):
+                self.check(lambda number: number > core.VALUE, named=False)
+
+            def test_other(self):
+                self.check(lambda number: number != core.VALUE)
+
+            def test_fewer(self):
+                self.check(lambda number: number <= core.VALUE)
+        """
+
+    result = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, ALL + f"args = {json.dumps(args)}", expect=1)
+
+    assert result.verdicts("tests") == {"test_more": "failed", "test_other": "failed", "test_fewer": "preexisting"}
+
+
+def test_the_tests_own_statement_counts_between_a_decorator_and_a_helper(repo):
+    helpers = "def equal(a, b):\n    assert a == b\n\ndef wrap(test):\n    return lambda: test()\n"
+    tests = "from helpers import equal, wrap\n" + module(a="equal(core.VALUE, 1)\n    equal(0, 1)")
+    base = APP | {"tests/helpers.py": helpers, "tests/test_a.py": tests + "test_a = wrap(test_a)\n"}
+
+    assert repo.compare(base, CHANGED, expect=1).verdicts("tests") == {"test_a": "failed"}
+
+
+def test_doctests_are_told_apart_by_their_example(repo):
+    text = """\
+        from app.core import VALUE
+
+        def old():
+            '>>> VALUE'
+
+        def earlier():
+            '>>> assert VALUE == 1\\n>>> assert False'
+        """
+    base = APP | {"app/user.py": text, "pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}
+
+    assert repo.compare(base, CHANGED, expect=1).verdicts("tests") == {
+        "app.user.old": "preexisting",
+        "app.user.earlier": "failed",
+    }
+
+
+def test_a_name_or_a_file_that_base_lacks_proves_nothing(repo):
+    old = "def load(path):\n    open(path).close()\n\ndef own():\n    load('app/own.json')\n\n"
+    base = APP | {"app/core.py": old + "def find():\n    pass\n\ndef inner():\n    return os.nothing\n\nimport os\n"}
+    head = {
+        "app/core.py": old + "def find():\n    return 1\n\ndef inner():\n    pass\n\nNEW = 1\n",
+        "app/own.json": "{}\n",
+        "examples/x.json": "[]\n",
+        "tests/test_a.py": "from unittest import mock\n"
+        + module(
+            name="assert core.NEW",
+            mocked="mock.patch('app.core.NEW').start()",
+            patched="pytest.MonkeyPatch().setattr('app.core.NEW', 2)",
+            opened="open('examples/x.json').close()",
+            handed_over="core.load('examples/x.json')",
+            products_file="core.own()",
+            products_name="core.inner()",
+            wrong_result="assert core.find().real",
+        ),
+    }
+
+    findings = repo.compare(base, head, expect=0).findings("tests")
+
+    proofs = {name.rpartition("::")[2] for name, each in findings.items() if each["verdict"] == "fixed"}
+    assert proofs == {"test_products_file", "test_products_name", "test_wrong_result"}
+    assert sum(each["unproven"] for each in findings.values()) == 5
+
+
+def test_pytests_settings_are_laid_over_base_with_the_tests(repo):
+    head = {
+        "pytest.ini": "[pytest]\npythonpath = tools\n",
+        "tests/test_a.py": "import sys\n" + module(a="assert os.path.abspath('tools') in sys.path"),
+    }
+
+    (finding,) = repo.compare(APP | {"pytest.ini": "[pytest]\n"}, head, expect=0).findings("tests").values()
+
+    assert finding["detail"] == "It passes on base too."
+
+
+def test_a_product_package_named_test_is_not_laid_over_base(repo):
+    base = APP | {"app/test/__init__.py": "", "app/test/client.py": "X = 1\n"}
+    head = {
+        "app/test/client.py": "X = 2\n",
+        "tests/test_a.py": "from app.test.client import X\n" + module(a="assert X == 2"),
+    }
+
+    assert repo.compare(base, head, expect=0).verdicts("tests") == {"test_a": "fixed"}
+
+
+@pytest.mark.parametrize(
+    "head",
+    [{"tests/conftest.py": "collect_ignore = ['test_a.py']\n"}, {"pytest.ini": "[pytest]\naddopts = -k test_b\n"}],
+)
+def test_a_file_that_head_no_longer_runs_is_a_warning(repo, head):
+    base = APP | {"tests/test_a.py": module(a="pass"), "tests/test_b.py": module(b="pass")}
+
+    findings = repo.compare(base, head, expect=0).findings("tests")
+
+    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_a"]
+
+
+def test_a_new_test_that_is_skipped_is_a_warning(repo):
+    old = {"runs": "pass", "old": "pytest.skip('no GPU')"}
+    head = {"tests/test_a.py": module(**old, new="pytest.skip('no GPU')")}
+
+    findings = repo.compare(APP | {"tests/test_a.py": module(**old)}, head, expect=0).findings("tests")
+
+    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_new"]
+
+
+@pytest.mark.parametrize(
+    "other", ["", 'kind = "pytest"\nselect = ["tests/test_b.py"]', 'kind = "command"\nrun = "python -m pytest"']
+)
+def test_a_new_file_that_no_check_runs_is_a_warning(repo, other):
+    config = '[check.tests]\nkind = "pytest"\nselect = ["tests/test_a.py"]\n' + (other and f"[check.other]\n{other}\n")
+
+    result = repo.compare(
+        APP | {"tests/test_a.py": module(a="pass")}, {"tests/test_b.py": module(b="pass")}, config, expect=0
+    )
+
+    warning = "No check ran 1 test file that the series adds, such as tests/test_b.py."
+    assert result.json["warnings"] == ([] if other else [warning])
+
+
+@pytest.mark.parametrize("target", ["os.write", "json.dumps", "os.path.relpath"])
+def test_a_test_may_patch_what_the_recorder_uses(repo, target):
+    tests = (
+        module(last="pass")
+        + f"\ndef test_a(monkeypatch):\n    monkeypatch.setattr('{target}', None)\n    import app.late\n"
+    )
+
+    result = repo.compare(APP | {"tests/test_a.py": tests, "app/late.py": ""}, CHANGED, expect=0)
+
+    assert result.verdicts("tests") == {"test_last": "passed", "test_a": "passed"}
+
+
+@pytest.mark.parametrize(("other", "code"), [("def test_b():\n    pass\n", 0), (module(b="pass"), 1)])
+def test_a_coverage_threshold_holds_only_for_the_whole_suite(repo, other, code):
+    # What pytest-cov does with its threshold, under the name that it registers.
+    conftest = """\
+        from types import SimpleNamespace
+
+        class Coverage:
+            options = SimpleNamespace(cov_fail_under=90)
+
+            def pytest_sessionfinish(self, session):
+                if self.options.cov_fail_under and "2" in open("app/core.py").read():
+                    session.exitstatus = 1
+
+        def pytest_configure(config):
+            config.pluginmanager.register(Coverage(), "_cov")
+        """
+    base = APP | {"conftest.py": conftest, "tests/test_a.py": module(a="pass"), "tests/test_b.py": other}
+
+    repo.compare(base, CHANGED, expect=code)

@@ -51,3 +51,54 @@ def test_affected_tests(repo, changes, expected):
 
     assert {path.rpartition("test_")[2].removesuffix(".py") for path in tests} == expected
     assert unreached == [path for path in changes if "untested" in path]
+
+
+def select(repo, base, changed):
+    change = Change(Git(repo.path), repo.commit("Base", base), repo.commit("Head", {changed: "X = 2\n"}))
+    return affected_tests(change, Layout(change.head)).tests
+
+
+@pytest.mark.parametrize(
+    ("folder", "build"),
+    [
+        ("libs/core/acme/core", {}),
+        ("sources", {"pyproject.toml": "[tool.setuptools]\npackage-dir = {'acme.core' = 'sources'}\n"}),
+        ("sources", {"pyproject.toml": "[tool.setuptools.package-dir]\n'acme.core' = 'sources'\n"}),
+        ("lib/x/core", {"lib/setup.py": "setup(package_dir={'acme': 'x'})\n"}),
+    ],
+)
+def test_a_package_whose_name_is_not_its_folders(repo, folder, build):
+    base = build | {f"{folder}/__init__.py": "", f"{folder}/m.py": "", "tests/test_b.py": ""}
+
+    assert select(repo, base | {"tests/test_a.py": "import acme.core.m\n"}, f"{folder}/m.py") == ["tests/test_a.py"]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, []),
+        ({"pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}, ["user.py"]),
+        ({"pytest.ini": "[pytest]\naddopts = --doctest-glob='*.rst'\n"}, ["guide.rst"]),
+        ({"pytest.ini": "[pytest]\naddopts = -p myfix\n"}, ["tests/test_a.py"]),
+        ({"conftest.py": "pytest_plugins = [\n    'myfix',\n]\n"}, ["tests/test_a.py"]),
+        ({"tests/test_a.py": "pytest.importorskip('core')\n"}, ["tests/test_a.py"]),
+    ],
+)
+def test_doctests_and_plugins(repo, files, expected):
+    base = {
+        "core.py": "",
+        "user.py": "'>>> 1'\nimport core\n",
+        "other.py": "'>>> 1'\n",
+        "guide.rst": ">>> from core import X\n",
+        "myfix.py": "import core\n",
+        "tests/test_a.py": "",
+    }
+
+    assert select(repo, base | files, "core.py") == expected
+
+
+@pytest.mark.parametrize("text", ["tool = 1", "tool.pytest.ini_options.testpaths = [1]", "tool.pytest.testpaths = 1"])
+def test_malformed_settings_are_left_to_pytest(repo, text):
+    base = {"pyproject.toml": text, "core.py": "", "tests/test_a.py": "import core\n"}
+
+    assert select(repo, base, "core.py") == ["tests/test_a.py"]

@@ -32,12 +32,14 @@ class SeriesTests(NamedTuple):
     written: frozenset[str] = frozenset()  # groups on head that it adds or changes
     replaced: frozenset[str] = frozenset()  # groups on base that it changes or removes
     files: frozenset[str] = frozenset()  # what must be laid over base to run `written` there
+    exposed: frozenset[str] = frozenset()  # groups on base that its settings may leave out
 
 
 class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     """A kind is a subclass, named in the entry-point group `backport.kinds`. Its fields are its settings."""
 
     runs_project_code: ClassVar[bool] = True
+    groups_share_state: ClassVar[bool] = False  # A result may depend on which other groups run.
 
     kind: str
     enabled: bool = True

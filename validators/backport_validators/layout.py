@@ -1,19 +1,26 @@
 """Where a tree keeps its Python modules and its tests."""
 
 import configparser
+import re
 import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from functools import cached_property
-from posixpath import basename, dirname, normpath
+from posixpath import basename, dirname, join, normpath
 from typing import Any
 
 from backport_validators.trees import Tree, is_within
 
 # In the order that pytest tries them.
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_OPTIONS = ("python_files", "testpaths", "pythonpath", "addopts")
 _USUAL_ROOTS = ("src", "python", "lib")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+# setuptools' package-dir, as a dictionary, a TOML table or an indented list.
+_PACKAGE_DIR = re.compile(r"package[-_]dir(?:\s*=\s*(?:\{[^}]*|dict\([^)]*|.*(?:\n[ \t]+.*)*)|\][^\[]*)")
+_PAIR = re.compile(r"""([\w.]+)["']?[ \t]*[:=][ \t]*["']?([\w./-]+)""")
 _TEST_FOLDERS = frozenset({"tests", "test"})
 
 
@@ -46,9 +53,14 @@ class Layout:
         return list(dict.fromkeys([*self.roots, dirname(package or path), *self._pytest_option("pythonpath")]))
 
     def module_names(self, path: str) -> set[str]:
-        stem = path.rpartition(".")[0].removesuffix("/__init__")
-        inside = (root for root in self.roots_for(path) if is_within(path, root))
-        return {stem[len(root) :].strip("/").replace("/", ".") for root in inside} - {""}
+        """Every name that a file may be imported by. Any folder above its package may be a namespace."""
+        roots = [*self.roots_for(path), *folders_of(self.top_package(path) or path)]
+        return {_dotted(path, root) for root in roots if is_within(path, root)} - {""} | self.installed_names(path)
+
+    def installed_names(self, path: str) -> set[str]:
+        """The names that build files give to a file which the import path does not lead to."""
+        names = (f"{name}.{_dotted(path, folder)}" for folder, name in self._installed if is_within(path, folder))
+        return {name.strip(".") for name in names} - {""}
 
     def is_test(self, path: str) -> bool:
         """Whether the name is one that pytest collects. Where it looks is left to pytest."""
@@ -60,30 +72,74 @@ class Layout:
 
     def supports_tests(self, path: str) -> bool:
         """Whether it is a test, or something that only tests use."""
-        if self.is_test(path) or basename(path) == "conftest.py" or _TEST_FOLDERS & set(path.split("/")[:-1]):
+        if self.is_test(path) or basename(path) == "conftest.py":
             return True
+        for folder in folders_of(path):
+            # Inside a package, a `test` folder without tests is a part of the product, as django.test is.
+            if basename(folder) in _TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests):
+                return True
         return any("test" in basename(folder) and is_within(path, folder) for folder in self.test_paths)
+
+    @property
+    def pytest_file(self) -> str | None:
+        return self._pytest_source[0]
+
+    @property
+    def pytest_settings(self) -> dict[str, Any]:
+        return self._pytest_source[1]
 
     @property
     def test_paths(self) -> list[str]:
         return self._pytest_option("testpaths")
 
+    @property
+    def pytest_arguments(self) -> list[str]:
+        return self._pytest_option("addopts")
+
+    @cached_property
+    def _installed(self) -> list[tuple[str, str]]:
+        """Folders, each with the package that it becomes; "" is the top level."""
+        found = []
+        for path, content in self.tree.read(
+            each for each in self.tree.files if basename(each) in _PROJECT_FILES
+        ).items():
+            project = dirname(path)
+            if project and project not in self.packages:
+                found += [(project, ""), *((join(project, root), "") for root in _USUAL_ROOTS)]
+            for table in _PACKAGE_DIR.findall(content.decode(errors="replace")):
+                pairs = _PAIR.findall(table[len("package-dir") :])
+                found += [(_normal(join(project, folder)), name) for name, folder in pairs]
+        return found
+
+    @cached_property
+    def _with_tests(self) -> set[str]:
+        return {folder for path in self.tree.files if self.is_test(path) for folder in folders_of(path)}
+
     def _has_python(self, folder: str) -> bool:
         return any(path.endswith(".py") and is_within(path, folder) for path in self.tree.files)
 
     def _pytest_option(self, name: str) -> list[str]:
-        return self._pytest_options.get(name, [])
+        return self._pytest_options[name]
 
     @cached_property
     def _pytest_options(self) -> dict[str, list[str]]:
+        return {name: _words(self.pytest_settings.get(name)) for name in _OPTIONS}
+
+    @cached_property
+    def _pytest_source(self) -> tuple[str | None, dict[str, Any]]:
         for name, content in self.tree.read(PYTEST_FILES).items():
             try:
                 section = _pytest_section(name, content.decode("utf-8-sig"))
-                if section is not None:
-                    return {key: _words(section.get(key, [])) for key in ("python_files", "testpaths", "pythonpath")}
-            except (ValueError, configparser.Error):
+            except (ValueError, TypeError, AttributeError, configparser.Error):
                 break  # pytest will report it.
-        return {}
+            if section is not None:
+                return name, section
+        return None, {}
+
+
+def _dotted(path: str, root: str) -> str:
+    stem = path.rpartition(".")[0].removesuffix("/__init__")
+    return stem[len(root) :].strip("/").replace("/", ".")
 
 
 def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
@@ -97,8 +153,11 @@ def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
     return dict(parser[section]) if parser.has_section(section) else None
 
 
-def _words(value: str | list[str]) -> list[str]:
-    return [_normal(word) for word in (shlex.split(value) if isinstance(value, str) else value)]
+def _words(value: object) -> list[str]:
+    """What is malformed is left for pytest to report."""
+    with suppress(ValueError):
+        value = shlex.split(value) if isinstance(value, str) else value
+    return [_normal(word) for word in value if isinstance(word, str)] if isinstance(value, list) else []
 
 
 def _normal(path: str) -> str:

@@ -1,31 +1,36 @@
 """Writes what pytest does to a file, a line for each event, so that a crash loses nothing.
 
-Under pytest-xdist each worker writes its own events.
+Under pytest-xdist each worker writes its own events. What writes them is imported by name, because tests patch
+`os` and `json`.
 """
 
 from __future__ import annotations
 
 import ast
+import builtins
 import functools
-import json
 import os
 import re
 import time
 import traceback
 from collections.abc import Generator
+from json import dumps, loads
+from os import write
+from os.path import relpath
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 _OUTPUT_LINES = 120
+_PASSING_VALUE = re.compile(r"0x[0-9a-f]{6,}|pytest-\d+")
 _now = time.time  # Tests freeze the clock.
 
 
 def pytest_configure(config: Any) -> None:
     request = os.environ.get("BACKPORT_PYTEST")
     if request:
-        config.pluginmanager.register(Recorder(config, **json.loads(Path(request).read_text())), "backport-recorder")
+        config.pluginmanager.register(Recorder(config, **loads(Path(request).read_text())), "backport-recorder")
 
 
 def _path(node: Any) -> object:
@@ -42,8 +47,9 @@ def _holders(test_id: str) -> set[str]:
 class Recorder:
     """A test is kept when each of the `filters` names it or something that it is in."""
 
-    def __init__(self, config: Any, root: str, events: str, filters: list[list[str]]) -> None:
+    def __init__(self, config: Any, root: str, events: str, filters: list[list[str]], partial: bool) -> None:
         self._config = config
+        self._partial = partial
         self._root = root
         self._events = os.open(events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         self._filters = [set(each) for each in filters]
@@ -51,10 +57,10 @@ class Recorder:
         self._ids: dict[str, str] = {}
 
     def _write(self, event: str, **facts: Any) -> None:
-        os.write(self._events, (json.dumps({"event": event, **facts}) + "\n").encode())
+        write(self._events, (dumps({"event": event, **facts}) + "\n").encode())
 
     def _relative(self, path: object) -> str:
-        return os.path.relpath(str(path), self._root)
+        return relpath(str(path), self._root)
 
     def _id(self, node: Any) -> str:
         """From the side's root, wherever pytest's rootdir is, and the same on both sides."""
@@ -77,12 +83,25 @@ class Recorder:
         def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
             return self._ignore(collection_path)
 
+    else:
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_ignore_collect(self, path: object) -> bool | None:  # type: ignore[misc]
+            return self._ignore(path)
+
+    def pytest_sessionstart(self) -> None:
+        coverage = self._config.pluginmanager.get_plugin("_cov")
+        if coverage and self._partial:
+            coverage.options.cov_fail_under = 0  # The threshold is meant for the whole suite.
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if collector is not collector.session and not self._ignore(_path(collector)):
             error = getattr(getattr(report, "call", None), "excinfo", None)
-            self._write("result", id=self._id(collector), **self._describe(report, "collect", self._cause(error)))
+            self._write(
+                "result", id=self._id(collector), **self._describe(report, "collect", self._cause(error, collector))
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -98,9 +117,9 @@ class Recorder:
             self._write("start", id=self._ids[nodeid], time=_now())
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        report.backport_cause = self._cause(call.excinfo)
+        report.backport_cause = self._cause(call.excinfo, item)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.nodeid in self._ids:
@@ -122,9 +141,14 @@ class Recorder:
             lines = report.longreprtext.strip().splitlines() or [""]
             facts.update(message=lines[-1], output="\n".join(lines[-_OUTPUT_LINES:]))
             facts.update(cause)
+            if hasattr(report, "context"):
+                facts["subtest"] = self._on_any_side(repr(report.context))
         return facts
 
-    def _cause(self, info: Any) -> dict[str, Any]:
+    def _on_any_side(self, text: str) -> str:
+        return _PASSING_VALUE.sub("", text.replace(self._root, ""))
+
+    def _cause(self, info: Any, node: Any) -> dict[str, Any]:
         """The exception's type and the project's failing statements, which say how a test fails without its values."""
         if info is None:
             return {}
@@ -134,15 +158,42 @@ class Recorder:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(self._root + os.sep)]
         kind = type(error).__name__
-        message = _message(error)
+        examples = _failed_examples(error)
+        message = f"{kind}: {examples[0]}" if examples else _message(error)
+        # The product's inner frames are left out, so that an old failure survives a refactoring.
+        file, function = str(_path(node)), getattr(node, "originalname", None)
+        telling = own[:1] + [frame for frame in own if frame.filename == file or frame.name == function] + own[-1:]
+        statements = examples or list(dict.fromkeys(map(_statement, telling)))
         return {
             "message": message,
             "error": " ".join([kind, *(type(each).__name__ for each in getattr(error, "exceptions", ()))]),
-            "statements": [_statement(frame) for frame in own[:1] + own[-1:]] or [message],
+            "statements": statements or [self._on_any_side(message)],
             # The test asked for something that this side does not have, before it tested anything.
             "missing": kind == "FixtureLookupError"
+            or (kind == "Failed" and "not natively supported" in message)
             or (isinstance(error, ImportError) and len({frame.filename for frame in own}) <= 1),
+            # Whether these are the test's fault or the product's depends on where they were raised.
+            "no_name": _lacks_name(error, frames, own),
+            "no_file": f"{error.filename or error}" if isinstance(error, FileNotFoundError) else "",
+            "raised_in": next((self._relative(each.filename) for each in own[::-1] if each.name != "__getattr__"), ""),
         }
+
+
+def _lacks_name(error: BaseException, frames: list[traceback.FrameSummary], own: list[traceback.FrameSummary]) -> bool:
+    if not isinstance(error, AttributeError):
+        return False
+    # None or a list where an object was due is a wrong result, not a name that is yet to come.
+    holder = re.match(r"AttributeError: '(\w+)' object has no attribute", _message(error))
+    if holder and (holder[1] == "NoneType" or hasattr(builtins, holder[1])):
+        return False
+    last = [frame for frame in frames if frame.name != "__getattr__"][-1]
+    return last in own or last.filename.endswith(("/mock.py", "/monkeypatch.py"))
+
+
+def _failed_examples(error: BaseException) -> list[str]:
+    if type(error).__module__ not in ("doctest", "_pytest.doctest"):
+        return []
+    return [each.example.source.strip() for each in getattr(error, "failures", [error]) if hasattr(each, "example")]
 
 
 def _message(error: BaseException) -> str:
