@@ -48,6 +48,17 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
         '# args = ["-m", "not slow"]\n# timeout = "1h"',
         tests > 0,
     )
+    if any(
+        b"torch" in text or b"vllm" in text for text in layout.tree.read(filter(_lists_dependencies, files)).values()
+    ):
+        yield (
+            "# This looks like an ML project. Checks can start its server, and ask both sides the same.\n"
+            + _switched(
+                '[server.api]\nrun = "python -m app.server --port {port}"\nready = "/health"\n'
+                '[check.examples]\nkind = "http"\nserver = "api"\nrequests = "examples.jsonl"',
+                False,
+            )
+        )
     found = ".pre-commit-config.yaml" in files
     installed = shutil.which("pre-commit") or (python and (root / python).with_name("pre-commit").exists())
     reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
@@ -55,6 +66,10 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
         f"# {reason if found else 'Any shell command. It fails if it exits with an error or rewrites files.'}\n"
         + _switched('[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"', bool(found and installed))
     )
+
+
+def _lists_dependencies(path: str) -> bool:
+    return path in ("pyproject.toml", "setup.py") or (path.startswith("requirements") and path.endswith(".txt"))
 
 
 def _switched(text: str, on: bool) -> str:

@@ -1,6 +1,6 @@
 """Sets up .venv, then runs the demo or every check of this project. It needs only Python and git.
 
-usage: python3 tools/dev.py demo | test [PYTEST ARGUMENTS]
+usage: python3 tools/dev.py demo [--ml] | test [PYTEST ARGUMENTS]
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("backport needs Python 3.11 or later. Run this with a newer Python, such as python3.12.")
     if arguments[:1] == ["demo"]:
-        install(".")
+        install(".[ml]" if "--ml" in arguments else ".")
         tool("backport", *arguments)
     elif arguments[:1] == ["test"]:
         install(".[dev]")

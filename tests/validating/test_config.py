@@ -93,11 +93,12 @@ def test_bad_arguments(diverged, arguments, message):
 
 
 def test_init_writes_what_it_finds_and_overwrites_nothing(repo):
-    repo.commit("Test", {"tests/test_a.py": "def test_a():\n    pass\n"})
+    repo.commit("Test", {"tests/test_a.py": "def test_a():\n    pass\n", "requirements.txt": "torch\n"})
 
     repo.backport("init", expect=0)
 
     assert "# Found 1 test file.\n[check.unit]" in repo.read("backport.toml")
+    assert "# [server.api]" in repo.read("backport.toml")
     assert checks(repo, "--base", "HEAD^") == ["static", "unit"]
     assert "configures backport already" in repo.backport("init", expect=2).err
 

@@ -104,7 +104,8 @@ def _verdict_line(run: Run) -> tuple[str, str]:
     findings = run.findings
     blocking = [finding for finding in findings if finding.verdict.blocks]
     if blocking:
-        checks = list(dict.fromkeys(finding.check for finding in blocking))
+        worst_first = sorted(blocking, key=lambda finding: finding.verdict.exit_code)
+        checks = list(dict.fromkeys(finding.check for finding in worst_first))
         where = ", ".join(f"`{name}`" for name in checks[:5]) + (" and more" if len(checks) > 5 else "")
         if run.verdict in (Verdict.REGRESSED, Verdict.FAILED):
             return "Do not merge", f"{counts(blocking)} in {where}."
