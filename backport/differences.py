@@ -10,21 +10,30 @@ from backport_validators.git import Git, to_bytes, to_text
 
 # For each path, each added line counted up and each removed line counted down.
 Edits = dict[str, Counter[str]]
-_DIFF = ("diff-tree", "-r", "-p", "-U0", "-M", "--full-index", "--no-ext-diff", "--no-textconv", "--text")
+_PATCH = ("-r", "-p", "-U0", "-M", "--full-index", "--no-ext-diff", "--no-textconv", "--text")
+_DIFF = ("--literal-pathspecs", "diff-tree", *_PATCH)
 _FILE = re.compile(r"^diff --git ", re.MULTILINE)
 
 
-def edits_of_commits(git: Git, commits: Iterable[str]) -> dict[str, Edits]:
+def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Edits]:
     """Each commit against its first parent. A commit that this clone lacks is left out."""
     listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=_lines(commits))
     pairs = (" ".join(line.split()[:2]) for line in listing.splitlines())
-    output = git.text(*_DIFF, "--root", "--always", "--stdin", stdin=_lines(pairs))
+    output = git.text(*_DIFF, "--root", "--always", "--stdin", "--", *paths, stdin=_lines(pairs))
     parts = re.split(r"^([0-9a-f]{40,64})$", output, flags=re.MULTILINE)
     return {commit: _parse(patch) for commit, patch in zip(parts[1::2], parts[2::2], strict=True)}
 
 
-def edits_between(git: Git, before: str, after: str) -> Edits:
-    return _parse(git.text(*_DIFF, before, after))
+def edits_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Edits:
+    return _parse(git.text(*_DIFF, before, after, "--", *paths))
+
+
+def combined(changes: Iterable[Edits]) -> Edits:
+    total: Edits = {}
+    for edits in changes:
+        for path, lines in edits.items():
+            total.setdefault(path, Counter()).update(lines)
+    return total
 
 
 def net_lines(changes: Iterable[Edits]) -> dict[str, int]:

@@ -22,6 +22,7 @@ class Batch(Struct):
     unnoted_before: list[Step]
     came_from: str | None  # the branch or commit to go back to, if this command made the backport branch
     signoff: bool
+    applied: list[Step] = []  # the series' applied steps, which a later pick may give something to do
 
 
 class State(Struct):

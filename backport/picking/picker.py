@@ -10,6 +10,7 @@ from backport import trailers
 from backport.differences import compare, edits_between, edits_of_commits
 from backport.picking import presence
 from backport.picking.conflicts import describe_resolutions, new_markers, read_conflicts, unmerged_stages
+from backport.picking.forecast import effect, merge_drivers, span_of
 from backport.repository import Commit, Repository
 from backport.state import Batch, State, save_state
 from backport_evidence.errors import GitError, RefusedError, UnresolvedError
@@ -32,12 +33,7 @@ class Picker:
         """Picks until the queue is empty or its first commit conflicts."""
         queue = self._batch.queue
         while queue and queue[0].outcome == "pending":
-            span = self._batch.spans.get(queue[0].source)
-            steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue)) if span else []
-            if span and presence.whole_change_is_there(self._repository, steps, span):
-                for step in steps:
-                    self._settle(replace(step, outcome="applied"))
-            else:
+            if not self._settle_whole_pr():
                 self._pick(queue[0])
         if not queue:
             self._finish()
@@ -64,7 +60,7 @@ class Picker:
             )
         else:
             self._batch.head = self._repository.head()
-            self._hold(replace(step, outcome="pending", conflicts=()))
+            self._hold(replace(_decided(step), outcome="pending", conflicts=()))
 
     def require_uncommitted(self) -> None:
         if self._made_by_hand(self._batch.queue[0]):
@@ -72,12 +68,27 @@ class Picker:
 
     def skip(self, note: str) -> None:
         """The caller has cleared the working tree."""
-        self._settle(replace(self._batch.queue[0], outcome="skipped", note=note))
+        self._settle(replace(_decided(self._batch.queue[0]), outcome="skipped", note=note))
+
+    def _settle_whole_pr(self) -> bool:
+        """For a PR of several commits, where one by itself may conflict with its successors, or undo them."""
+        queue = self._batch.queue
+        span = self._batch.spans.get(queue[0].source)
+        if span is None:
+            return False
+        steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue))
+        expected = effect(self._repository, span, "HEAD")
+        found = presence.trace(self._repository, steps) if expected == "conflict" else None
+        if expected != "nothing" and (found is None or found.doubt):
+            return False
+        for step in steps:
+            self._settle(_warned(replace(step, outcome="applied"), *([found.notice] if found else [])))
+        return True
 
     def _pick(self, step: Step) -> None:
         source = self._repository.commit(step.source)
         self._require_room(step, source)
-        warned = replace(step, warnings=tuple(dict.fromkeys(step.warnings + presence.mentions(self._repository, step))))
+        warned = _warned(step, *presence.mentions(self._repository, step))
         message = self._repository.git_dir / "BACKPORT_MSG"
         message.write_bytes(to_bytes(self._message(warned)))
         mainline = ["--mainline=1"] if len(source.parents) > 1 else []
@@ -97,7 +108,15 @@ class Picker:
             raise _failure(f"git cannot commit {step.label}", result)
         else:
             self._git.run("cherry-pick", "--abort")
-            self._settle(replace(step, outcome="applied"))
+            self._settle(self._without_effect(step))
+
+    def _without_effect(self, step: Step) -> Step:
+        """An empty pick means that the change is there, unless a merge driver threw it away."""
+        repository = self._repository
+        if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), "HEAD") == "nothing":
+            return replace(step, outcome="applied")
+        notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
+        return _warned(replace(step, outcome="skipped"), notice)
 
     def _require_room(self, step: Step, source: Commit) -> None:
         """git overwrites an ignored file without a word."""
@@ -111,12 +130,12 @@ class Picker:
             )
 
     def _stop(self, step: Step, conflicted: Step) -> None:
-        if found := presence.carrier(self._repository, step):
+        found = presence.trace(self._repository, [step])
+        if found and not found.doubt:
             self._git.run("cherry-pick", "--abort")
-            notice = Notice("changed-since", f"It is there as {found.id[:8]}, adapted or changed since.")
-            self._settle(replace(step, outcome="applied", warnings=(*step.warnings, notice)))
+            self._settle(_warned(replace(step, outcome="applied"), found.notice))
             return
-        self._hold(conflicted)
+        self._hold(_warned(conflicted, found.notice) if found else conflicted)
         # Someone who finishes with plain git commits this message, and so keeps the record.
         by_hand = replace(
             conflicted, conflicts=tuple(replace(each, resolution="manual") for each in conflicted.conflicts)
@@ -139,9 +158,11 @@ class Picker:
             self._settle(replace(step, outcome="picked"))
             return
         self._git.run("cherry-pick", "--abort")
-        notice = Notice("emptied", "Its resolution left no change to commit.")
-        emptied = replace(step, outcome="skipped", differences=(), warnings=(*step.warnings, notice))
-        self._settle(emptied if step.conflicts else replace(step, outcome="applied", differences=()))
+        if step.conflicts:
+            notice = Notice("emptied", "Its resolution left no change to commit.")
+            self._settle(_warned(replace(step, outcome="skipped", differences=()), notice))
+        else:  # Its commit failed and it was unstaged, which says nothing about the release.
+            self._hold(replace(step, outcome="pending", differences=()))
 
     def _adopt(self, step: Step, made: Commit) -> None:
         on_top = made.id == self._repository.head()
@@ -155,7 +176,7 @@ class Picker:
             self._state.unnoted.append(
                 replace(self._resolved(step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id)
             )
-            self._advance()
+            self._advance(replace(step, outcome="picked"))
             return
         self._settle(replace(step, outcome="picked"))
 
@@ -165,7 +186,7 @@ class Picker:
         conflicts = describe_resolutions(step.conflicts, *self._trees(step, before, after))
         source_edits = edits_of_commits(self._git, [step.source])[step.source]
         differences = compare(source_edits, edits_between(self._git, before, after))
-        return replace(step, conflicts=tuple(conflicts), differences=differences)
+        return replace(_decided(step), conflicts=tuple(conflicts), differences=differences)
 
     def _refuse_markers(self, step: Step, before: str, after: str, advice: str) -> None:
         if marked := new_markers(step.conflicts, *self._trees(step, before, after)):
@@ -199,13 +220,38 @@ class Picker:
         save_state(self._repository, self._state)
 
     def _settle(self, step: Step) -> None:
-        self._state.unnoted = [] if step.outcome == "picked" else [*self._state.unnoted, step]
-        self._advance()
+        if step.outcome == "picked":
+            self._state.unnoted = []
+        elif step not in self._batch.applied:  # The record says so already.
+            self._state.unnoted = [*self._state.unnoted, step]
+        self._advance(step)
 
-    def _advance(self) -> None:
-        self._batch.head = self._repository.head()
-        del self._batch.queue[0]
+    def _advance(self, step: Step) -> None:
+        batch = self._batch
+        before, batch.head = batch.head, self._repository.head()
+        del batch.queue[0]
+        batch.applied = [each for each in batch.applied if each.source != step.source]
+        if step.outcome == "applied":
+            batch.applied.append(step)
+        elif step.outcome == "picked":
+            self._requeue_disturbed(step, before)
         save_state(self._repository, self._state)
+
+    def _requeue_disturbed(self, picked: Step, before: str) -> None:
+        """A PR that removes a line has nothing to do until the PR that adds the line is picked."""
+        batch = self._batch
+        notice = Notice(
+            "order", f"It was asked for before {picked.label}, which it builds on, so it is tried after it."
+        )
+        waiting = {step.source for step in batch.queue}
+        again = [
+            step
+            for step in batch.applied
+            if step.source not in waiting and presence.is_disturbed(self._repository, step, picked, before, batch.head)
+        ]
+        batch.applied = [step for step in batch.applied if step not in again]
+        place = len(list(takewhile(lambda step: picked.pr and step.pr == picked.pr, batch.queue)))
+        batch.queue[place:place] = [_warned(replace(_decided(step), outcome="pending"), notice) for step in again]
 
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
@@ -227,6 +273,17 @@ class Picker:
         result = self._git.attempt("commit", "--quiet", "--amend", "--only", "--no-verify", "--file=-", stdin=message)
         if result.code:
             raise _failure("git cannot add the record to the last commit", result)
+
+
+def _warned(step: Step, *notices: Notice) -> Step:
+    return replace(step, warnings=tuple(dict.fromkeys(step.warnings + notices)))
+
+
+def _decided(step: Step) -> Step:
+    """Without what was said about its presence, which holds only until it is resolved or tried again."""
+    return replace(
+        step, warnings=tuple(each for each in step.warnings if each.kind not in ("maybe-applied", "changed-since"))
+    )
 
 
 def _failure(what: str, result: Result) -> GitError:

@@ -2,28 +2,51 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from backport.differences import compare, edits_of_commits
+from backport.differences import combined, edits_between, edits_of_commits
+from backport.picking.forecast import effect, merged_tree, span_of
 from backport.repository import Commit, Repository
 from backport.trailers import picked_line
 from backport_evidence.series import Notice, Step
 
-# The identity for commits that never reach a branch.
-ANYONE = {f"GIT_{role}_{key}": "backport" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+_REVERTING = re.compile(r"revert|roll ?back|back ?out|undo", re.IGNORECASE)
 
 
-def carrier(repository: Repository, step: Step) -> Commit | None:
-    """A commit of HEAD that is the source or a copy of it, and that no later commit says it reverts."""
-    later = repository.log(f"{step.source}..HEAD")
-    if repository.git.is_ancestor(step.source, "HEAD"):
-        found: Commit | None = repository.commit(step.source)
-    else:
-        marked = (commit for commit in later if picked_line(step.source) in commit.message)
-        found = next(marked, None) or _same_patch(repository, step.source, later)
-    if found is None:
-        return None
-    since = later[: later.index(found)] if found in later else later
-    return None if any(_may_revert(commit, found, step) for commit in since) else found
+class Trace(NamedTuple):
+    """The commit that seems to have brought a change to the branch."""
+
+    commit: Commit
+    doubt: str = ""  # why the change may be missing all the same
+
+    @property
+    def notice(self) -> Notice:
+        name = self.commit.id[:8]
+        if not self.doubt:
+            return Notice("changed-since", f"It is there as {name}, adapted or changed since.")
+        return Notice("maybe-applied", f"{name} looks like it, but {self.doubt}. If the change is there, use --skip.")
+
+
+def trace(repository: Repository, steps: Sequence[Step]) -> Trace | None:
+    """A mark, an ancestor or a patch id counts only if its commit made the whole change, and that is still in force."""
+    carriers = []
+    for step in steps:
+        found = _carrier(repository, step.source)
+        if found is None or found.doubt:
+            return found
+        carriers.append(found.commit)
+    return Trace(carriers[-1], _undoing(repository, steps, carriers))
+
+
+def is_disturbed(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:
+    """Whether a pick that comes earlier in the source's history gives an applied step something to do."""
+    if (applied.pr and applied.pr == picked.pr) or not repository.git.commit_id(applied.source):
+        return False
+    if repository.git.is_ancestor(applied.source, picked.source):
+        return False
+    span = span_of(repository, applied.source)
+    now = effect(repository, span, after)
+    return now != "nothing" and now != effect(repository, span, before)
 
 
 def mentions(repository: Repository, step: Step) -> tuple[Notice, ...]:
@@ -37,41 +60,62 @@ def mentions(repository: Repository, step: Step) -> tuple[Notice, ...]:
     return ()
 
 
-def whole_change_is_there(repository: Repository, steps: Sequence[Step], span: tuple[str, str]) -> bool:
-    """For a PR of several commits, where one by itself may conflict with its successors, or undo them."""
+def _carrier(repository: Repository, source: str) -> Trace | None:
     git = repository.git
+    if git.is_ancestor(source, "HEAD"):
+        return Trace(repository.commit(source))
+    if marked := repository.log("--fixed-strings", f"--grep={picked_line(source)}", f"{source}..HEAD"):
+        from backport.picking.survival import is_whole_copy
 
-    def commit_of(revision: str, *parent: str) -> str:
-        return git.text("commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=ANYONE)
-
-    # merge-tree takes no base before git 2.40, so both sides get a made-up parent.
-    parent = commit_of(span[0])
-    merged = git.attempt(
-        "merge-tree", "--write-tree", commit_of("HEAD", "-p", parent), commit_of(span[1], "-p", parent)
-    )
-    if merged.code == 0:
-        return merged.text == git.text("rev-parse", "HEAD^{tree}")
-    return all(carrier(repository, step) for step in steps)
+        edits = edits_of_commits(git, [source, marked[0].id])
+        return Trace(marked[0], "" if is_whole_copy(edits[source], edits[marked[0].id]) else "lacks a part of it")
+    # A patch id ignores indentation and position, so it also matches the same edit to a similar function.
+    twins = _same_patch(repository, source)
+    for twin in twins:
+        picked = merged_tree(repository, span_of(repository, source), span_of(repository, twin)[0])
+        if picked == git.text("rev-parse", f"{twin}^{{tree}}"):
+            return Trace(repository.commit(twin))
+    return Trace(repository.commit(twins[0]), "makes its change in another place or way") if twins else None
 
 
-def _same_patch(repository: Repository, source: str, candidates: Sequence[Commit]) -> Commit | None:
+def _same_patch(repository: Repository, source: str) -> list[str]:
     git = repository.git
     paths = git.fields("diff-tree", "-r", "-z", "--no-commit-id", "--name-only", source)
     if not paths:
-        return None
+        return []
     touching = git.text("--literal-pathspecs", "rev-list", "--no-merges", f"{source}..HEAD", "--", paths[0]).split()
     patches = git.text("diff-tree", "-r", "-p", "--stdin", stdin="\n".join([source, *touching, ""]))
     ids = dict(line.split()[::-1] for line in git.text("patch-id", "--stable", stdin=patches + "\n").splitlines())
-    twins = [commit for commit in candidates if commit.id in ids and ids[commit.id] == ids.get(source)]
-    # A patch id ignores indentation, which Python does not.
-    edits = edits_of_commits(git, [source, *(twin.id for twin in twins)])
-    return next((twin for twin in twins if not compare(edits[source], edits[twin.id])), None)
+    return [commit for commit in touching if commit in ids and ids[commit] == ids.get(source)]
 
 
-def _may_revert(commit: Commit, found: Commit, step: Step) -> bool:
-    names = [found.id[:7], step.source[:7], re.escape(found.subject)]
-    names += [rf"#{number}\b" for number in (step.pr, *re.findall(r"#(\d+)", found.subject)) if number]
-    return bool(
-        re.search(r"revert|roll ?back|back ?out|undo", commit.message, re.I)
-        and re.search("|".join(names), commit.message)
-    )
+def _undoing(repository: Repository, steps: Sequence[Step], carriers: Sequence[Commit]) -> str:
+    """What may have undone the carriers' change, if anything."""
+    from backport.picking.survival import lost_lines, undoes
+
+    git = repository.git
+    own = list(dict.fromkeys(commit.id for commit in carriers))
+    change = combined(edits_of_commits(git, own).values())
+    since = repository.log("--reverse", "--no-merges", "--ancestry-path", f"{own[0]}..HEAD")
+    later = [commit for commit in since if commit.id not in own]
+    edits = edits_of_commits(git, (commit.id for commit in later), change)
+    names = _names(steps, carriers)
+    explained: set[tuple[str, str]] = set()
+    for commit in later:
+        lost = lost_lines(change, edits[commit.id])
+        accused = names.search(commit.message) and (lost or _REVERTING.search(commit.message))
+        if accused or undoes(change, edits[commit.id]):
+            return f"{commit.id[:8]} may have undone it"
+        explained |= lost
+    # A merge can drop lines too, and so can a commit that removes what replaced them.
+    overall = edits_between(git, own[-1], "HEAD", change)
+    return "some of its lines are gone" if undoes(change, overall) or lost_lines(change, overall) - explained else ""
+
+
+def _names(steps: Sequence[Step], carriers: Sequence[Commit]) -> re.Pattern[str]:
+    numbers = [step.pr for step in steps] + [
+        each for commit in carriers for each in re.findall(r"#(\d+)", commit.subject)
+    ]
+    names = [rf"#{number}\b" for number in numbers if number] + [step.source[:7] for step in steps]
+    names += [name for commit in carriers for name in (commit.id[:7], re.escape(f'"{commit.subject}"'))]
+    return re.compile("|".join(names))

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 
-from backport.picking.presence import ANYONE
+from backport.picking.forecast import ANYONE
 from backport.repository import Repository
 
 

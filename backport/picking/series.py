@@ -75,7 +75,9 @@ def append(repository: Repository, refs: Sequence[str], options: Options) -> Out
     source = branches.require(options.source or state.series.source, "--from")
     requests = _look_up(repository, branches, source, backport.base, refs, options)
     batch = _batch(requests, backport.head, state.unnoted, None, options.signoff)
-    steps = (step for pick in backport.picks for step in pick.steps)
+    batch.applied = [step for pick in backport.picks for step in pick.steps if step.outcome == "applied"]
+    # An applied PR is tried again, since the release may have lost it. A part of a picked PR is not.
+    steps = (step for pick in backport.picks if any(map(is_in_force, pick.steps)) for step in pick.steps)
     there = {step.source for step in steps if is_in_force(step) or step.outcome == "applied"}
     batch.queue = [step for step in batch.queue if step.source not in there]
     state.batch = batch

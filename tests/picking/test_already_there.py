@@ -81,3 +81,143 @@ def test_a_pr_of_several_commits_that_was_squashed_onto_the_release(repo):
 
     assert repo.pick(1).states == [(1, "applied")]
     assert repo.head == repo.git("rev-parse", RELEASE)
+
+
+def kinds(pick):
+    return [warning["kind"] for warning in pick["warnings"]]
+
+
+def assert_in_doubt(repo, carrier):
+    (pick,) = repo.pick(1, expect=3).json["picks"]
+    doubt = pick["warnings"][-1]
+    assert (pick["state"], doubt["kind"], doubt["message"][:8]) == ("conflict", "maybe-applied", carrier[:8])
+    assert "--skip" in doubt["message"]
+
+
+def mark(source):
+    return f"Port\n\n(cherry picked from commit {source})"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [("Tidy", "RETRIES = 1  # keep\n")],
+        [("Drop #1, it broke production", "RETRIES = 2\n")],
+        [("Tidy", "# RETRIES = 5\n")],
+        [("Tidy", "OTHER = True\n")],
+        [("Tidy", "RETRIES = 1\n"), ("Tune", "RETRIES = 2\n")],
+        [("Tune", "RETRIES = 6\n"), ("Tidy", "\n")],
+    ],
+)
+def test_a_backport_that_may_have_been_undone_stops(repo, fix, later):
+    carrier = repo.commit(mark(fix), {"limits.py": "RETRIES = 5\n"}, on=RELEASE)
+    for message, text in later:
+        repo.commit(message, {"limits.py": text}, on=RELEASE)
+
+    assert_in_doubt(repo, carrier)
+
+    repo.stage({"limits.py": "RETRIES = 5\n"})
+    assert kinds(repo.go_on().json["picks"][0]) == ["mentioned"]
+
+
+def test_an_ancestor_that_a_merge_dropped_stops(repo, fix):
+    repo.git("switch", RELEASE)
+    repo.commit("Two", {"limits.py": "RETRIES = 2\n"})
+    repo.git("merge", "--strategy=ours", "main")
+
+    assert_in_doubt(repo, fix)
+
+
+@pytest.mark.parametrize(
+    ("ported", "whole"),
+    [
+        ({"limits.py": "RETRIES = 4\nWAIT = True\n", "news": "More\n"}, True),
+        ({"limits.py": "RETRIES = 2\nWAIT = True\n", "news": "More\n"}, False),
+        ({"limits.py": "RETRIES = 5\n", "news": "More\n"}, False),
+        ({"news": "More\n"}, False),
+    ],
+)
+def test_an_adapted_backport_counts_only_if_it_is_whole(repo, ported, whole):
+    fix = repo.commit("Fix (#1)", {"limits.py": "RETRIES = 5\nWAIT = True\n", "news": "More\n"})
+    repo.commit("Two", {"limits.py": "RETRIES = 2\n"}, on=RELEASE)
+    carrier = repo.commit(mark(fix), ported, on=RELEASE)
+
+    if whole:
+        assert repo.pick(1).states == [(1, "applied")]
+    else:
+        assert_in_doubt(repo, carrier)
+
+
+def test_the_same_patch_in_a_twin_function_is_another_patch(repo):
+    body = "    a\n    b\n    c\n    x = {}\n    d\n    e\n    g\n\n\n"
+    twins = f"def f():\n{body}def h():\n{body}"
+    repo.commit("Twins", {"m.py": twins.format(1, 1)})
+    repo.git("branch", "--force", RELEASE)
+    repo.commit("Fix h (#1)", {"m.py": twins.format(1, 2)})
+    carrier = repo.commit("Fix f", {"m.py": twins.format(2, 1)}, on=RELEASE)
+    repo.commit("Tweak h", {"m.py": twins.format(2, 3)}, on=RELEASE)
+
+    assert_in_doubt(repo, carrier)
+
+
+@pytest.mark.parametrize("reverted", [False, True])
+def test_a_pr_of_several_commits_that_was_merged_into_the_release(repo, reverted):
+    parts = [repo.commit(f"Try {number} (#1)", {"limits.py": f"RETRIES = {number}\n"}) for number in (3, 5)]
+    repo.git("switch", "--create", "port", RELEASE)
+    repo.git("cherry-pick", "-x", *parts)
+    repo.git("switch", RELEASE)
+    repo.git("merge", "--no-ff", "port", "-m", "Merge pull request #50 from someone/port")
+    if reverted:
+        repo.git("revert", "--mainline=1", "HEAD")
+    repo.commit("Tune", {"limits.py": "RETRIES = 2\n"})
+
+    (pick,) = repo.pick(1, expect=3 if reverted else 0).json["picks"]
+
+    assert (pick["state"], kinds(pick)[-1]) == (
+        ("conflict", "maybe-applied") if reverted else ("applied", "changed-since")
+    )
+
+
+@pytest.mark.parametrize(("parts", "text", "state"), [(1, 2, "skipped"), (2, 2, "skipped"), (1, 5, "applied")])
+def test_a_change_that_a_merge_driver_discards_is_not_applied(repo, parts, text, state):
+    repo.write({".git/info/attributes": "limits.py merge=ours\n"})
+    repo.git("config", "merge.ours.driver", "true")
+    repo.commit("Ours", {"limits.py": f"RETRIES = {text}\n"}, on=RELEASE)
+    for number in range(parts):
+        repo.commit("More (#1)", {"limits.py": f"RETRIES = {5 + number}\n"})
+
+    (pick,) = repo.pick(1).json["picks"]
+
+    assert (pick["state"], kinds(pick)) == (state, ["discarded"] if state == "skipped" else [])
+
+
+@pytest.mark.parametrize("appended", [False, True])
+def test_a_removal_that_is_asked_for_too_early_is_picked_once_it_has_something_to_remove(repo, appended):
+    repo.commit("Feature (#1)", {"limits.py": "RETRIES = 1\nBUG = 1\n"})
+    repo.commit("Remove the bug (#2)", {"limits.py": "RETRIES = 1\n"})
+
+    result = repo.pick(2) and repo.go_on(1) if appended else repo.pick(2, 1)
+
+    assert (result.states, kinds(result.json["picks"][1])) == ([(1, "clean"), (2, "clean")], ["order"])
+    assert repo.read("limits.py") == "RETRIES = 1\n"
+
+
+def test_an_applied_pr_that_a_newer_one_undoes_is_not_picked_again(repo):
+    repo.commit("Older (#1)", {"a.py": "A = 1\n"})
+    repo.commit("Add b (#2)", {"b.py": "B = 1\n"})
+    repo.commit("Remove b (#3)", {"b.py": None})
+    repo.commit("By hand", {"b.py": "B = 1\n"}, on=RELEASE)
+
+    assert repo.pick(2, 3, 1).states == [(2, "applied"), (3, "clean"), (1, "clean")]
+    assert not (repo.path / "b.py").exists()
+
+
+def test_an_append_tries_an_applied_pr_again(diverged):
+    diverged.commit("By hand", {"a.py": "A = 1\n"}, on=RELEASE)
+    head = diverged.pick(1, 3).json["head"]
+    assert (diverged.go_on(1).states, diverged.head) == ([(1, "applied"), (3, "clean")], head)
+
+    diverged.commit("Drop a", {"a.py": None}, on=RELEASE)
+    diverged.git("rebase", RELEASE)
+
+    assert (diverged.go_on(1).states, diverged.read("a.py")) == ([(3, "clean"), (1, "clean")], "A = 1\n")

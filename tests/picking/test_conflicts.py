@@ -230,3 +230,13 @@ def test_odd_paths(repo, name):
 
     assert (pick["conflicts"][0]["path"], pick["differences"]) == (name, [{"path": name, "kind": "adapted"}])
     assert "add/add" in repo.backport("report", expect=0).out
+
+
+def test_a_pick_that_was_unstaged_after_its_commit_failed_is_picked_again(diverged):
+    diverged.git("config", "commit.gpgSign", "true")
+    diverged.git("config", "gpg.program", "false")
+    diverged.pick(1, expect=5)
+    diverged.git("config", "commit.gpgSign", "false")
+    diverged.git("restore", "--staged", "--worktree", ".")
+
+    assert (diverged.go_on().states, diverged.read("a.py")) == ([(1, "clean")], "A = 1\n")

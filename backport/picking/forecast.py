@@ -1,0 +1,39 @@
+"""What a change would do to a commit, without touching the checkout."""
+
+from typing import Literal
+
+from backport.repository import Repository
+
+# The identity for commits that never reach a branch.
+ANYONE = {f"GIT_{role}_{key}": "backport" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+Effect = Literal["nothing", "change", "conflict"]
+Span = tuple[str, str]
+
+
+def span_of(repository: Repository, commit: str) -> Span:
+    parents = repository.commit(commit).parents
+    return parents[0] if parents else repository.git.text("mktree"), commit
+
+
+def merge_drivers(repository: Repository) -> list[str]:
+    return [key for key in repository.config if key.startswith("merge.") and key.endswith(".driver")]
+
+
+def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
+    """None for a conflict. Merge drivers are set aside, since one may discard the change."""
+    git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in merge_drivers(repository)))
+
+    def commit_of(revision: str, *parent: str) -> str:
+        return git.text("commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=ANYONE)
+
+    # merge-tree takes no base before git 2.40, so both sides get a made-up parent.
+    parent = commit_of(span[0])
+    merged = git.attempt("merge-tree", "--write-tree", commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent))
+    return None if merged.code else merged.text
+
+
+def effect(repository: Repository, span: Span, onto: str) -> Effect:
+    tree = merged_tree(repository, span, onto)
+    if tree is None:
+        return "conflict"
+    return "nothing" if tree == repository.git.text("rev-parse", f"{onto}^{{tree}}") else "change"
