@@ -47,6 +47,13 @@ class Branches:
                 return Tip(bare, f"{each}/{bare}", commit)
         return None
 
+    def published(self, tip: Tip) -> Tip:
+        """The remote's copy, even if the local branch is ahead: what is not pushed is not merged."""
+        remote = self._refs.get(f"refs/remotes/{self.remote}/{tip.name}")
+        if remote and remote != tip.commit and tip.shown == tip.name:
+            return Tip(tip.name, f"{self.remote}/{tip.name}", remote)
+        return tip
+
     def require(self, name: str, option: str) -> Tip:
         """Fetches the branch if this clone has not seen it yet."""
         tip = self.find(name)

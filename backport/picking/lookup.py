@@ -1,15 +1,17 @@
 """Finds the commits that each REF stands for: in the local history first, then on GitHub."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from backport.branches import Branches, Tip
 from backport.differences import edits_between, edits_of_commits, net_lines
+from backport.picking.history import History
 from backport.picking.refs import Ref, is_pr_merge, pr_number, title_of
 from backport.repository import Commit, Repository
-from backport_evidence.errors import GitHubError, RefusedError
+from backport_evidence.errors import GitError, GitHubError, RefusedError
 from backport_evidence.series import Notice, Step
 
 if TYPE_CHECKING:
@@ -43,10 +45,11 @@ class Lookup:
         self._repository = repository
         self._git = repository.git
         self._branches = branches
-        self._source = source
+        self._source = branches.published(source)
         self._base = base
         self._allow_unmerged = allow_unmerged
-        self._histories: dict[tuple[str, ...], dict[int, list[Commit]]] = {}
+        self._history = History(repository, self._source.commit, base)
+        self._fetched = False
 
     def requests(self, refs: Sequence[Ref]) -> list[Request]:
         """Refuses once, naming everything that is not merged."""
@@ -68,7 +71,7 @@ class Lookup:
     def _commit(self, commit_id: str) -> Request:
         commit = self._repository.commit(commit_id)
         request = Request(pr_number(commit), title_of(commit), (commit.id,))
-        if self._git.is_ancestor(commit.id, self._source.commit):
+        if self._is_merged(commit.id):
             return request
         return request._replace(warnings=self._unmerged(f"{commit.id[:8]} is not on that branch"))
 
@@ -78,7 +81,7 @@ class Lookup:
             from backport.github.address import require_same_repository
 
             require_same_repository(self._repository, self._branches, ref.slug)
-        marked = self._marked(number)
+        marked = self._history.marked(number)
         if request := self._from_history(number, marked):
             return request
         pull = self._github.pull(number) if self._github else None
@@ -89,6 +92,8 @@ class Lookup:
             raise RefusedError(
                 f"Several commits claim to be #{number}:\n{listed}", hint="Give the ones you mean by id."
             )
+        if not (pull and pull.open) and self._fetch_source():
+            return self._pull_request(ref)
         if pull is None and self._github:
             warnings = self._unmerged(f"#{number} does not exist, or the token cannot see it")
         elif pull is None:
@@ -97,17 +102,19 @@ class Lookup:
             warnings = self._unmerged(f"#{number} is {'open' if pull.open else 'closed, and was not merged'}")
         return self._proposed(number, pull, warnings)
 
-    def _marked(self, number: int) -> list[Commit]:
-        """The commits whose subjects name the PR, newest first. The short and likely stretch is read first."""
-        tip = self._source.commit
-        for scope in (("--first-parent", tip, f"^{self._base}"), ("--fixed-strings", "--grep=#", tip)):
-            if scope not in self._histories:
-                self._histories[scope] = {}
-                for commit in self._repository.log(*scope):
-                    self._histories[scope].setdefault(pr_number(commit) or 0, []).append(commit)
-            if found := self._histories[scope].get(number):
-                return found
-        return []
+    def _is_merged(self, commit: str) -> bool:
+        return self._git.is_ancestor(commit, self._source.commit) or (self._fetch_source() and self._is_merged(commit))
+
+    def _fetch_source(self) -> bool:
+        """Whether that brought news. It is tried once, and without a network the clone's copy stands."""
+        known = self._source
+        if not self._fetched:
+            self._fetched = True
+            with suppress(GitError):
+                if self._branches.fetch(known.name):
+                    self._source = self._branches.published(self._branches.find(known.shown) or known)
+                    self._history = History(self._repository, self._source.commit, self._base)
+        return self._source.commit != known.commit
 
     def _from_history(self, number: int, marked: list[Commit]) -> Request | None:
         merges = [commit for commit in marked if is_pr_merge(commit)] or marked
@@ -117,24 +124,14 @@ class Lookup:
         if not marked or not in_a_row:
             return None
         request = _linear(number, marked[-1].subject, marked[::-1])
-        if parent := self._possible_earlier_part(marked[-1]):
-            doubt = f"{parent.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
+        if other := self._history.possible_other_part(marked[-1], marked[0]):
+            doubt = f"{other.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
             return None if self._github else request._replace(warnings=(Notice("maybe-rebased", doubt),))
         return request
 
-    def _possible_earlier_part(self, commit: Commit) -> Commit | None:
-        """A rebase merge commits all of a PR at once, after it was written, and leaves no other sign."""
-        parent = self._repository.commit(commit.parents[0]) if commit.parents else None
-        if parent is None or pr_number(parent) or parent.committed != commit.committed:
-            return None
-        return None if parent.committed.endswith(f" {parent.authored}") else parent
-
     def _landed(self, pull: "Pull", landed: str) -> Request:
         warnings: tuple[Notice, ...] = ()
-        if not self._git.is_ancestor(landed, self._source.commit):
-            self._branches.fetch(self._source.name)
-            self._source = self._branches.find(self._source.name) or self._source
-        if not self._git.is_ancestor(landed, self._source.commit):
+        if not self._is_merged(landed):
             warnings = self._unmerged(f"#{pull.number} was merged into {pull.base}")
             if not self._git.commit_id(landed) and not self._branches.fetch_ref(landed, "refs/backport/fetched"):
                 raise GitHubError(f"The commit of #{pull.number} cannot be fetched.", hint=f"Fetch {pull.base}.")

@@ -73,15 +73,47 @@ def test_scattered_commits_with_one_number_are_refused(repo):
     assert "Several commits claim to be #1" in repo.pick(1, expect=2).err
 
 
-def test_history_says_when_it_cannot_tell_a_rebase_from_a_squash(repo):
-    for message, name in (("First", "a"), ("Second (#1)", "b")):
-        repo.stage({name: "text\n"})
+def rebase_merged(repo, *messages):
+    for name, message in enumerate(messages):
+        repo.stage({f"file{name}": "text\n"})
         repo.git("commit", "-m", message, env={"GIT_COMMITTER_DATE": "1800000000 +0000"})
+    return repo.git("rev-list", "--reverse", f"-{len(messages)}", "HEAD").split()
+
+
+@pytest.mark.parametrize("messages", [("First", "Second (#1)"), ("First (#1)", "Second")])
+def test_history_says_when_it_cannot_tell_a_rebase_from_a_squash(repo, messages):
+    rebase_merged(repo, *messages)
 
     assert [warning["kind"] for warning in repo.pick(1).json["picks"][0]["warnings"]] == ["maybe-rebased"]
 
 
-def test_a_squashed_pr_needs_no_request(github, diverged):
+def test_a_rebased_pr_whose_first_commit_has_its_number_is_all_of_its_commits(repo, github):
+    commits = rebase_merged(repo, "First (#1)", "Second", "Third")
+    repo.git("push", "origin", "main")
+    github.add_pull(1, landed=commits)
+
+    assert repo.pick(1).json["picks"][0]["commits"] == commits
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_an_unpushed_commit_of_the_source_is_not_merged(repo, reachable):
+    clone = repo.clone("clone")
+    commit = clone.commit("Unreviewed (#9)", {"u.py": "U = 1\n"})
+    if not reachable:
+        clone.git("remote", "set-url", "origin", str(repo.path / "gone"))
+
+    assert "Not merged into origin/main:\n  #9" in clone.pick(9, expect=2).err
+    assert "is not on that branch" in clone.pick(commit, expect=2).err
+
+
+def test_the_source_is_fetched_before_a_refusal(repo):
+    clone = repo.clone("clone")
+    repo.commit("New (#9)", {"u.py": "U = 1\n"})
+
+    assert clone.pick(9).states == [(9, "clean")]
+
+
+def test_a_squashed_pr_needs_no_request(diverged, github):
     diverged.pick(1)
 
     assert github.requests == []
@@ -92,6 +124,7 @@ def test_a_rebased_pr_is_all_of_its_commits(repo, github):
     github.add_pull(4, landed=[repo.commit("Earlier", {"other.py": "X = 1\n"})])
     commits = two_commits(repo)
     github.add_pull(5, landed=commits, title="Two steps", commits=3)
+    repo.git("push", "origin", "main")
 
     (pick,) = repo.pick(5).json["picks"]
 
@@ -102,6 +135,7 @@ def test_a_rebased_pr_is_all_of_its_commits(repo, github):
 def test_a_squashed_pr_without_its_number_is_one_commit(repo, github):
     commits = two_commits(repo)
     github.add_pull(5, landed=commits[1:], commits=4)
+    repo.git("push", "origin", "main")
 
     assert repo.pick(5).json["picks"][0]["commits"] == commits[1:]
 
@@ -138,6 +172,7 @@ def test_every_unmerged_pr_is_named(repo, github, proposed):
     github.add_pull(9, state="closed")
     github.add_pull(10, landed=proposed[:1], base="topic")
     repo.commit("Merged (#1)", {"c.py": "C = 1\n"})
+    repo.git("push", "origin", "main")
 
     result = repo.pick(8, 1, 9, 10, 11, proposed[1], expect=2)
 

@@ -191,6 +191,7 @@ def test_dry_run_writes_nothing_and_needs_no_token(ready, github, monkeypatch, c
 def test_no_pr_is_opened_when_everything_was_applied(repo, github):
     repo.commit("By hand", {"a.py": "A = 1\n"}, on=RELEASE)
     repo.commit("Add a (#1)", {"a.py": "A = 1\n"})
+    repo.git("push", "origin", "main")
     repo.pick(1)
 
     assert "no PR to open" in repo.backport("publish", expect=0).out
@@ -198,6 +199,7 @@ def test_no_pr_is_opened_when_everything_was_applied(repo, github):
 
 
 def test_unpushed_commits_of_the_release_do_not_slip_into_the_pr(github, diverged):
+    diverged.git("push", "origin", "main")
     diverged.pick(1)
 
     assert f"Push {RELEASE} first" in diverged.backport("publish", expect=2).err
