@@ -23,6 +23,7 @@ class Batch(Struct):
     came_from: str | None  # the branch or commit to go back to, if this command made the backport branch
     signoff: bool
     applied: list[Step] = []  # the series' applied steps, which a later pick may give something to do
+    own_worktree: bool = False
 
 
 class State(Struct):

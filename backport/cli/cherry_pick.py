@@ -90,6 +90,9 @@ def _show(outcome: series.Outcome, checkout: Path, as_json: bool) -> ExitCode:
     onto = outcome.started_on.shown if outcome.started_on else backport.onto
     lines = [printable(f"{backport.branch}, on {onto} at {backport.base[:8]}"), *series_lines(backport), ""]
     lines += _recovery(outcome.dropped)
+    if outcome.left_out:
+        listed = ", ".join(outcome.left_out)
+        lines.append(printable(f"Edits to {listed} were not staged, so they are not in the backport."))
     if outcome.folder != checkout:
         lines.append(printable(f"It is in its own worktree: cd {shlex.quote(str(outcome.folder))}"))
     if backport.unfinished:
@@ -105,7 +108,13 @@ def _show(outcome: series.Outcome, checkout: Path, as_json: bool) -> ExitCode:
 
 
 def _show_abort(aborted: series.Aborted, as_json: bool) -> ExitCode:
-    say("\n".join([printable(f"Aborted. Now on {aborted.now_on}."), *_recovery(aborted.dropped)]), err=as_json)
+    lines = [printable(f"Aborted. Now on {aborted.now_on}."), *_recovery(aborted.dropped)]
+    if aborted.worktree:
+        folder = shlex.quote(str(aborted.worktree))
+        lines.append(
+            printable(f"To remove this worktree, go back to your checkout and run: git worktree remove {folder}")
+        )
+    say("\n".join(lines), err=as_json)
     if as_json:
         say_json({"schema": SCHEMA, "aborted": True, "dropped": aborted.dropped})
     return ExitCode.OK

@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Iterator
 
 from backport.cli.output import coloured
+from backport.picking.conflicts import SUBMODULE
 from backport_evidence.reports import words
 from backport_evidence.reports.words import printable
-from backport_evidence.series import Backport, Conflict, Pick
+from backport_evidence.series import Backport, Conflict, Pick, Step
 
 
 def series_lines(backport: Backport) -> Iterator[str]:
@@ -26,17 +27,27 @@ def next_steps(backport: Backport) -> Iterator[str]:
         yield "The series has picks left. Run `backport cherry-pick --continue`, or give up with --abort."
         return
     yield f"{stop.label} ({stop.source[:8]}) conflicts in {words.count(len(stop.conflicts), 'file')}. To go on:"
-    edited = [each for each in stop.conflicts if each.kind in ("content", "add/add") and not each.detail]
-    if edited:
-        yield f"  edit the conflicts away, then: git add {_quoted(edited)}"
-    for conflict in (each for each in stop.conflicts if each not in edited):
-        path = _quoted([conflict])
-        if conflict.detail == "binary":
-            yield f"  choose a version: git checkout --ours (or --theirs) {path} && git add {path}"
-        else:
-            yield f"  leave it out (or keep it with `git add`): git rm {path}"
+    yield from (f"  {line}" for line in _advice(stop))
     yield '  backport cherry-pick --continue [--note "what you did"]'
     yield "To leave this commit out, use --skip; to undo the whole command, --abort."
+
+
+def _advice(stop: Step) -> Iterator[str]:
+    if edited := [each for each in stop.conflicts if each.kind in ("content", "add/add") and not each.detail]:
+        yield f"edit the conflicts away, then: git add {_quoted(edited)}"
+    for conflict in stop.conflicts:
+        path = _quoted([conflict])
+        if conflict.detail == "binary":
+            yield f"choose a version: git checkout --ours (or --theirs) {path} && git add {path}"
+        elif conflict.detail == SUBMODULE:
+            yield f"take the pick's submodule commit (or HEAD's, the release's): git reset {stop.source[:12]} -- {path}"
+        elif conflict.kind == "modify/delete":
+            yield f"leave it out (or keep it with `git add`): git rm {path}"
+    if renamed := [each for each in stop.conflicts if each.kind == "rename"]:
+        yield f"keep each renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
+    if unlike := [each for each in stop.conflicts if each.kind == "other" and each.detail != SUBMODULE]:
+        yield "two things want one name, so git set one aside as NAME~…; move each that you need to its place,"
+        yield f"  and `git add` that place. Then: git add {_quoted(unlike)}"
 
 
 def _pick_details(pick: Pick) -> Iterator[str]:

@@ -11,6 +11,8 @@ from backport_validators.markers import find_markers, marker_sizes
 from backport_validators.trees import SUBMODULE_MODE, Entry, Tree
 
 _BASE, _RELEASE, _SOURCE = "1", "2", "3"
+SUBMODULE = "a submodule"
+UNLIKE_TYPES = "a file on one side, a folder or link on the other"
 
 
 def unmerged_stages(git: Git) -> dict[str, dict[str, Entry]]:
@@ -71,11 +73,14 @@ def _classify(
 ) -> tuple[ConflictKind, str]:
     parent, release, source = trees
     if any(entry.mode == SUBMODULE_MODE for entry in stages.values()):
-        return "other", "a submodule"
+        return "other", SUBMODULE
+    ours, theirs = release.files.get(path), source.files.get(path)
+    if ours and theirs and ours.is_file != theirs.is_file:
+        return "other", UNLIKE_TYPES
     if _RELEASE in stages and _SOURCE in stages:
         return ("content" if _BASE in stages else "add/add"), ("binary" if stages[_SOURCE].id in binary else "")
     if "~" in path and path not in release.files and path not in source.files:
-        return "other", "a file on one side, a folder or link on the other"
+        return "other", UNLIKE_TYPES
     if _BASE in stages and len(stages) == 2 and path in parent.files:
         return "modify/delete", ("not on the release" if _SOURCE in stages else "deleted by the pick")
     return "rename", ""

@@ -1,6 +1,5 @@
 """Works through a branch's queue with real `git cherry-pick`. The state is saved after every commit."""
 
-import os
 import shlex
 from itertools import takewhile
 
@@ -9,12 +8,14 @@ from msgspec.structs import replace
 from backport import trailers
 from backport.differences import compare, edits_between, edits_of_commits
 from backport.picking import presence
+from backport.picking.checkout import in_the_way, lfs_warning, written_by
 from backport.picking.conflicts import describe_resolutions, new_markers, read_conflicts, unmerged_stages
 from backport.picking.forecast import effect, merge_drivers, span_of
 from backport.repository import Commit, Repository
 from backport.state import Batch, State, save_state
 from backport_evidence.errors import GitError, RefusedError, UnresolvedError
 from backport_evidence.series import Notice, Step
+from backport_evidence.store import Store
 from backport_validators.git import Result, to_bytes
 from backport_validators.trees import Tree
 
@@ -24,8 +25,10 @@ _CONTINUE = "`backport cherry-pick --continue`"
 class Picker:
     def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
         self._repository = repository
-        # Any other clean-up would drop the lines of a message that start with '#'. Housekeeping can wait.
-        self._git = repository.git.configured("commit.cleanup=whitespace", "maintenance.auto=false")
+        # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
+        # follows a scissors line. Housekeeping can wait.
+        settings = ("commit.cleanup=whitespace", "commit.verbose=false", "maintenance.auto=false")
+        self._git = repository.git.configured(*settings)
         self._state = state
         self._batch = batch
 
@@ -87,8 +90,15 @@ class Picker:
 
     def _pick(self, step: Step) -> None:
         source = self._repository.commit(step.source)
-        self._require_room(step, source)
-        warned = _warned(step, *presence.mentions(self._repository, step))
+        written = written_by(self._repository, source)
+        if untracked := in_the_way(self._repository, written):
+            raise GitError(
+                f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
+                hint=f"Move that away, then run {_CONTINUE}. To give up, use --abort.",
+            )
+        warned = _warned(
+            step, *presence.mentions(self._repository, step), *lfs_warning(self._repository, source, written)
+        )
         message = self._repository.git_dir / "BACKPORT_MSG"
         message.write_bytes(to_bytes(self._message(warned)))
         mainline = ["--mainline=1"] if len(source.parents) > 1 else []
@@ -118,17 +128,6 @@ class Picker:
         notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
         return _warned(replace(step, outcome="skipped"), notice)
 
-    def _require_room(self, step: Step, source: Commit) -> None:
-        """git overwrites an ignored file without a word."""
-        written = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", "--diff-filter=d")
-        paths = set(self._git.fields(*written, *source.parents[:1], source.id))
-        present = [path for path in paths if os.path.isfile(self._repository.root / path)]
-        if untracked := present and sorted(set(present) - set(self._git.fields("ls-files", "-z"))):
-            raise GitError(
-                f"{step.label} would overwrite {', '.join(untracked)}, which git does not track.",
-                hint=f"Move that away, then run {_CONTINUE}. To give up, use --abort.",
-            )
-
     def _stop(self, step: Step, conflicted: Step) -> None:
         found = presence.trace(self._repository, [step])
         if found and not found.doubt:
@@ -148,7 +147,9 @@ class Picker:
                 self._hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
             raise _unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
         unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
-        if forgotten := [each.path for each in step.conflicts if each.path in unstaged]:
+        written = written_by(self._repository, self._repository.commit(step.source))
+        own = {*written, *self._staged_files(), *(each.path for each in step.conflicts)}
+        if forgotten := [path for path in unstaged if path in own]:
             raise _unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
         step = self._resolved(step, "HEAD", self._git.text("write-tree"))
         if self._staged_files():
@@ -255,22 +256,25 @@ class Picker:
 
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
-        if self._state.unnoted:
-            holders = self._git.text(
-                "for-each-ref", "--contains=HEAD", "--format=%(refname)", "refs/heads", "refs/remotes", "refs/tags"
-            ).split()
-            head = self._repository.commit("HEAD")
-            if holders == [f"refs/heads/{self._state.branch}"] and head.id not in (
-                self._state.series.base,
-                self._state.pushed,
-            ):
-                self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
-                self._state.unnoted = []
+        if self._state.unnoted and self._is_ours_alone(head := self._repository.commit("HEAD")):
+            self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
+            self._state.unnoted = []
         self._state.batch = None
         save_state(self._repository, self._state)
 
+    def _is_ours_alone(self, commit: Commit) -> bool:
+        """Whether a new id for it would leave no ref, push or run behind."""
+        refs = ("refs/heads", "refs/remotes", "refs/tags")
+        holders = self._git.text("for-each-ref", f"--contains={commit.id}", "--format=%(refname)", *refs).split()
+        return (
+            holders == [f"refs/heads/{self._state.branch}"]
+            and commit.id not in (self._state.series.base, self._state.pushed)
+            and Store(self._repository.data).latest(lambda subject: subject.head == commit.id) is None
+        )
+
     def _amend(self, message: str) -> None:
-        result = self._git.attempt("commit", "--quiet", "--amend", "--only", "--no-verify", "--file=-", stdin=message)
+        options = ("--quiet", "--amend", "--only", "--allow-empty", "--no-verify", "--file=-")
+        result = self._git.attempt("commit", *options, stdin=message)
         if result.code:
             raise _failure("git cannot add the record to the last commit", result)
 

@@ -3,13 +3,17 @@
 import shutil
 import tempfile
 
+from backport.picking.conflicts import unmerged_stages
 from backport.picking.forecast import ANYONE
 from backport.repository import Repository
+from backport_validators.git import nul_joined
+from backport_validators.trees import SUBMODULE_MODE
 
 
 def drop_work(repository: Repository, back_to: str) -> str | None:
     """Resets the branch and the working tree. Returns a ref to what they held, if that was anything."""
     git = repository.git
+    _settle_submodules(repository)
     with tempfile.TemporaryDirectory(dir=repository.data) as folder:
         index = {"GIT_INDEX_FILE": shutil.copy2(repository.git_dir / "index", f"{folder}/index")}
         staged = git.attempt("write-tree", env=index)  # It fails while a conflict is open.
@@ -17,8 +21,10 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
         working = git.text("write-tree", env=index)
     saved = repository.head()
     last_tree = git.text("rev-parse", "HEAD^{tree}")
+    # What git itself left at the conflict is nobody's work: picking again brings it back.
+    conflicted = git.attempt("rev-parse", "--verify", "AUTO_MERGE").text if repository.operation() else None
     for tree, what in ((last_tree if staged.code else staged.text, "index"), (working, "working tree")):
-        if tree != last_tree:
+        if tree not in (last_tree, conflicted):
             saved = git.text("commit-tree", "--no-gpg-sign", tree, "-p", saved, "-m", f"The dropped {what}", env=ANYONE)
             last_tree = tree
     ref = f"refs/backport/dropped/{saved[:12]}" if saved != back_to else None
@@ -28,3 +34,11 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
     if git.attempt("reset", "--quiet", "--merge", back_to).code:
         git.run("reset", "--quiet", "--hard", back_to)
     return ref
+
+
+def _settle_submodules(repository: Repository) -> None:
+    """git can neither stage nor reset a conflict in a submodule that is not checked out."""
+    stages = unmerged_stages(repository.git)
+    if paths := [path for path, each in stages.items() if any(one.mode == SUBMODULE_MODE for one in each.values())]:
+        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        repository.git.run("--literal-pathspecs", "reset", "--quiet", *listed, "HEAD", stdin=nul_joined(paths))

@@ -31,11 +31,13 @@ class Outcome(NamedTuple):
     folder: Path
     started_on: Tip | None = None
     dropped: str | None = None  # a ref to work that was dropped
+    left_out: Sequence[str] = ()  # files whose edits were not staged
 
 
 class Aborted(NamedTuple):
     now_on: str
     dropped: str | None
+    worktree: Path | None = None  # one that the command made
 
 
 def start(
@@ -56,6 +58,7 @@ def start(
     _require_free(branches, branch, target.name, source.name)
     came_from = target.commit if worktree else repository.branch() or repository.head()
     batch = _batch(requests, target.commit, [], came_from, options.signoff)
+    batch.own_worktree = worktree is not None
     state = State(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
     save_state(repository, state)
     try:
@@ -90,7 +93,8 @@ def resume(repository: Repository, note: str) -> Outcome:
     picker = Picker(repository, *_in_progress(repository))
     picker.resume(note)
     picker.run()
-    return _outcome(repository)
+    outcome = _outcome(repository)
+    return outcome if outcome.backport.unfinished else outcome._replace(left_out=repository.changed_files())
 
 
 def skip(repository: Repository, note: str) -> Outcome:
@@ -119,7 +123,7 @@ def abort(repository: Repository) -> Aborted:
         repository.git.run("checkout", "--quiet", "--detach")
     repository.git.run("update-ref", "-d", f"refs/heads/{state.branch}", batch.head_before)
     forget_state(repository, state.branch)
-    return Aborted(now_on, dropped)
+    return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
 
 
 def _enter_new_branch(repository: Repository, branch: str, base: str, worktree: Path | None) -> Repository:

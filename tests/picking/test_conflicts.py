@@ -1,8 +1,9 @@
 import os
+import shlex
 
 import pytest
 
-from support.repo import RELEASE
+from support.repo import RELEASE, Repo
 
 RESOLVED = {"limits.py": "RETRIES = 4\n"}
 ALL_PICKED = [(1, "clean"), (2, "resolved"), (3, "clean")]
@@ -240,3 +241,87 @@ def test_a_pick_that_was_unstaged_after_its_commit_failed_is_picked_again(diverg
     diverged.git("restore", "--staged", "--worktree", ".")
 
     assert (diverged.go_on().states, diverged.read("a.py")) == ([(1, "clean")], "A = 1\n")
+
+
+@pytest.mark.parametrize(("path", "code"), [("a.py", 3), (".gitignore", 0)])
+def test_unstaged_edits_are_refused_in_the_picks_files_and_named_in_others(repo, path, code):
+    repo.commit("Ours", {"limits.py": "RETRIES = 2\n"}, on=RELEASE)
+    repo.commit("Theirs (#1)", {"limits.py": "RETRIES = 5\n", "a.py": "A = 1\n"})
+    repo.pick(1, expect=3)
+    repo.stage(RESOLVED)
+    repo.write({path: "edited\n"})
+
+    said = repo.go_on(expect=code).err
+
+    assert (f"Edited since `git add`:\n  {path}" if code else f"Edits to {path} were not staged") in said
+    assert repo.read(path) == "edited\n"
+
+
+def test_abort_keeps_nothing_if_there_is_no_work(diverged):
+    diverged.pick(2, expect=3)
+
+    assert (diverged.go_on("--abort").json["dropped"], diverged.git("for-each-ref", "refs/backport")) == (None, "")
+
+
+def test_abort_in_a_worktree_says_how_to_remove_it(diverged, tmp_path):
+    diverged.pick(2, "--worktree", tmp_path / "aside", expect=3)
+
+    said = Repo(tmp_path / "aside").go_on("--abort").err
+
+    diverged.git(*said.split(": git ")[-1].split())
+    assert not (tmp_path / "aside").exists()
+
+
+def follow_advice(repo):
+    for line in repo.backport("status").out.splitlines():
+        if ": git " in line:
+            repo.git(*shlex.split(line.split(": git ")[1]))
+
+
+@pytest.mark.parametrize("action", ["--abort", "--skip", "--continue"])
+def test_a_conflict_in_a_submodule_that_is_not_checked_out(repo, action):
+    def point(digit, message):
+        (repo.path / "sub").mkdir(exist_ok=True)
+        repo.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},sub")
+        repo.git("commit", "-m", message)
+
+    point("1", "Add")
+    repo.git("switch", "--force-create", RELEASE)
+    point("2", "Ours")
+    repo.git("switch", "main")
+    point("3", "Theirs (#1)")
+    repo.pick(1, expect=3)
+    if action == "--continue":
+        follow_advice(repo)
+
+    repo.go_on(action)
+
+    assert repo.git("rev-parse", "HEAD:sub") == ("2" if action == "--skip" else "3") * 40
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_the_advice_for_a_rename_keeps_the_file(repo):
+    repo.commit("More", {"f": TEXT})
+    repo.git("branch", "--force", RELEASE)
+    repo.commit("Ours", {"f": None, "ours": TEXT}, on=RELEASE)
+    repo.commit("Theirs (#1)", {"f": None, "theirs": TEXT})
+    repo.pick(1, expect=3)
+    repo.write({"ours": None})
+
+    follow_advice(repo)
+
+    assert (repo.go_on().states, repo.git("show", "HEAD:theirs")) == ([(1, "resolved")], TEXT.strip())
+
+
+def test_a_file_against_a_link_is_of_another_kind_and_the_advice_keeps_both(repo):
+    repo.commit("Ours", {"limits.py": "RETRIES = 2\n"}, on=RELEASE)
+    repo.write({"limits.py": None})
+    (repo.path / "limits.py").symlink_to(".gitignore")
+    repo.git("commit", "--all", "-m", "Link (#1)")
+
+    assert {each["kind"] for each in repo.pick(1, expect=3).json["picks"][0]["conflicts"]} == {"other"}
+
+    (repo.path / "limits.py~HEAD").rename(repo.path / "old.py")
+    repo.git("add", "old.py")
+    follow_advice(repo)
+    assert (repo.go_on().states, repo.git("show", "HEAD:old.py")) == ([(1, "resolved")], "RETRIES = 2")

@@ -123,3 +123,25 @@ def test_a_damaged_trailer_is_named(diverged):
     diverged.git("commit", "--amend", "-m", diverged.git("show", "-s", "--format=%B").replace('"picked"', '"pick'))
 
     assert f"trailer of commit {diverged.head[:8]} is damaged" in diverged.backport("status", expect=2).err
+
+
+def test_an_empty_top_commit_takes_a_note(diverged):
+    diverged.commit("By hand", {"c.py": "C = 1\n"}, on=RELEASE)
+    diverged.pick(1)
+    diverged.git("commit", "--allow-empty", "-m", "Trigger CI")
+
+    diverged.go_on(3)
+
+    assert diverged.clone("fresh").status().states == [(1, "clean"), (3, "applied")]
+
+
+def test_a_validated_commit_is_not_rewritten_for_a_note(diverged):
+    diverged.commit("By hand", {"c.py": "C = 1\n"}, on=RELEASE)
+    diverged.pick(1)
+    diverged.write({"backport.toml": "[check.static]\n"})
+    diverged.backport("validate", expect=0)
+
+    diverged.go_on(3)
+
+    status = diverged.status()
+    assert (status.states, status.json["evidence"]["stale"]) == ([(1, "clean"), (3, "applied")], False)

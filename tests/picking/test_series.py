@@ -152,16 +152,48 @@ def test_an_ignored_file_is_not_overwritten_by_the_switch(repo):
     assert (repo.read("local.cfg"), repo.branch) == ("mine\n", "main")
 
 
-def test_an_ignored_file_is_not_overwritten_by_a_pick(repo):
-    repo.commit("Add it (#1)", {"local.cfg": "theirs\n"})
+@pytest.mark.parametrize(("theirs", "mine"), [("cfg", "cfg"), ("cfg", "cfg/data"), ("cfg/deep/a", "cfg")])
+def test_an_ignored_file_is_not_overwritten_by_a_pick(repo, theirs, mine):
+    repo.commit("Add it (#1)", {theirs: "theirs\n"})
     repo.git("switch", RELEASE)
-    repo.write({"local.cfg": "mine\n", ".git/info/exclude": "local.cfg\n"})
+    repo.write({mine: "mine\n", ".git/info/exclude": "cfg\n"})
 
-    assert "local.cfg" in repo.pick(1, expect=5).err
-    assert repo.read("local.cfg") == "mine\n"
+    assert f"would overwrite {mine}," in repo.pick(1, expect=5).err
+    assert repo.read(mine) == "mine\n"
 
-    repo.write({"local.cfg": None})
+    repo.write({mine: None})
     assert repo.go_on().states == [(1, "clean")]
+
+
+def test_a_tracked_link_that_becomes_a_folder_is_not_in_the_way(repo):
+    (repo.path / "docs").symlink_to("real")
+    repo.git("add", "docs")
+    repo.commit("Link", {"real/a": "a\n"})
+    repo.git("branch", "--force", RELEASE)
+    repo.git("rm", "docs")
+    repo.commit("Folder (#1)", {"docs/a": "b\n"})
+
+    assert (repo.pick(1).states, repo.read("docs/a"), repo.read("real/a")) == ([(1, "clean")], "b\n", "a\n")
+
+
+@pytest.mark.parametrize("installed", [None, "git-lfs"])
+def test_a_missing_git_lfs_is_a_warning(repo, monkeypatch, installed):
+    monkeypatch.setattr("shutil.which", lambda name: installed)
+    repo.commit("Model (#1)", {"data/.gitattributes": "*.bin filter=lfs\n", "data/a.bin": "pointer\n"})
+    repo.commit("Another (#2)", {"data/deep/b.bin": "pointer\n"})
+    repo.commit("Text (#3)", {"data/c.txt": "text\n"})
+
+    warned = [[each["kind"] for each in pick["warnings"]] for pick in repo.pick(1, 2, 3).json["picks"]]
+
+    assert warned == ([[], [], []] if installed else [["lfs"], ["lfs"], []])
+
+
+def test_a_scissors_line_cuts_nothing(repo):
+    repo.commit(f"Add a (#1)\n\n# {'-' * 24} >8 {'-' * 24}\nAfter", {"a.py": "A = 1\n"})
+    repo.git("config", "commit.verbose", "true")
+
+    assert repo.pick(1).states == [(1, "clean")]
+    assert "\nAfter\n" in repo.git("show", "-s", "--format=%B")
 
 
 def test_an_existing_branch_is_not_replaced(diverged):
