@@ -30,8 +30,11 @@ class Branches:
             raise RefusedError(f"There is no remote '{name}'.", hint=hint)
         return name
 
-    def exists_locally(self, name: str) -> bool:
-        return f"refs/heads/{name}" in self._refs
+    def whereabouts(self, name: str) -> str | None:
+        """Where a branch of that name is, as far as this clone knows."""
+        if f"refs/heads/{name}" in self._refs:
+            return "here"
+        return next((f"on {each}" for each in self.remotes if f"refs/remotes/{each}/{name}" in self._refs), None)
 
     def find(self, name: str) -> Tip | None:
         """The remote's copy wins, unless the local branch is strictly ahead of it."""

@@ -1,7 +1,6 @@
 """Rebuilds a Backport from its branch. The commits are the truth, so plain git cannot make the record lie."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,10 +8,13 @@ from msgspec.structs import replace
 from backport import trailers
 from backport.branches import Branches
 from backport.differences import compare, edits_of_commits
+from backport.picking.conflicts import describe_resolutions
+from backport.picking.reverts import reverted
 from backport.repository import Commit, Repository
 from backport.state import State, load_state
 from backport_evidence.errors import RefusedError
-from backport_evidence.series import Backport, Notice, Pick, ReleaseOnlyCommit, Step
+from backport_evidence.series import Backport, Conflict, Notice, Pick, ReleaseOnlyCommit, Step
+from backport_validators.trees import Tree
 
 # How many release-only commits may lie on top of the last pick in a clone that has no state.
 _SEARCH_DEPTH = 200
@@ -60,14 +62,17 @@ def read_backport(repository: Repository, state: State, base: str, head: str) ->
     for commit in commits:
         record = _record(commit)
         own = record.steps if record and record.series.onto == state.series.onto else []
-        steps = [_after_revert(step, commit) for step in steps] if "This reverts" in commit.message else steps
         steps += [replace(step, commit=step.commit or commit.id) if step.outcome == "picked" else step for step in own]
     on_branch = {None, *(commit.id for commit in commits)}
     steps = [step for step in (*steps, *state.unnoted) if step.commit in on_branch]
     picked = {step.commit for step in steps}
     release_only = [ReleaseOnlyCommit(each.id, each.author, each.subject) for each in commits if each.id not in picked]
-    steps = _with_differences(repository, _one_each([*steps, *(state.batch.queue if state.batch else ())]))
-    picks = tuple(Pick(tuple(group)) for _, group in groupby(steps, lambda step: step.pr or step.source))
+    undone = reverted(repository, commits, picked)
+    steps = _one_each(_after_revert(step, undone.get(step.commit or "")) for step in steps)
+    groups: dict[int | str, list[Step]] = {}
+    for step in _compared_anew(repository, _with_queue(steps, state.batch.queue if state.batch else [])):
+        groups.setdefault(step.pr or step.source, []).append(step)
+    picks = tuple(Pick(tuple(group)) for group in groups.values())
     return Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
 
 
@@ -111,11 +116,18 @@ def _base(repository: Repository, branches: Branches, series: trailers.Series, h
     return fork
 
 
-def _after_revert(step: Step, commit: Commit) -> Step:
-    if step.commit and f"This reverts commit {step.commit}" in commit.message:
-        notice = Notice("undone", f"Commit {commit.id[:8]} on this branch reverts it.")
-        return replace(step, warnings=(*step.warnings, notice))
-    return step
+def _after_revert(step: Step, revert: str | None) -> Step:
+    if revert is None:
+        return step
+    return replace(step, warnings=(*step.warnings, Notice("undone", f"Commit {revert[:8]} on this branch reverts it.")))
+
+
+def _with_queue(steps: Sequence[Step], queue: Sequence[Step]) -> list[Step]:
+    """A commit made with plain git is pending until --continue has checked it."""
+    queued = {step.source for step in queue}
+    made = {step.source for step in steps if is_in_force(step)}
+    waiting = (replace(step, outcome="pending") if step.source in made else step for step in queue)
+    return [*(step for step in steps if step.source not in queued), *waiting]
 
 
 def _one_each(steps: Iterable[Step]) -> list[Step]:
@@ -128,14 +140,23 @@ def _one_each(steps: Iterable[Step]) -> list[Step]:
     return list(latest.values())
 
 
-def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Step]:
+def _compared_anew(repository: Repository, steps: Sequence[Step]) -> list[Step]:
     """Compares anew, since a commit may have been amended. Without its source, the trailers' summary stands."""
     pairs = [(step.source, step.commit) for step in steps if step.commit]
     edits = edits_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
     shallow = repository.shallow_commits()
     return [
-        replace(step, differences=compare(edits[step.source], edits[step.commit]))
+        replace(
+            step, conflicts=_resolutions(repository, step), differences=compare(edits[step.source], edits[step.commit])
+        )
         if step.commit and step.source in edits and step.source not in shallow
         else step
         for step in steps
     ]
+
+
+def _resolutions(repository: Repository, step: Step) -> tuple[Conflict, ...]:
+    release, source, result = (
+        Tree(repository.git, each) for each in (f"{step.commit}^", step.source, f"{step.commit}")
+    )
+    return tuple(describe_resolutions(step.conflicts, release, source, result))

@@ -1,5 +1,6 @@
 """What a backport branch's commits cannot hold: the queue, and what is not noted on a commit yet."""
 
+import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from backport.trailers import Series
 from backport_evidence import codec
 from backport_evidence.series import Step
 from backport_evidence.store import file_name
+from backport_validators.git import to_text
 
 
 class Batch(Struct):
@@ -33,13 +35,26 @@ class State(Struct):
     batch: Batch | None = None
     unnoted: list[Step] = []
     pushed: str | None = None  # the last commit that `publish` pushed
+    born: str | None = None  # the reflog's entry for the branch's creation, which tells it from others of its name
 
 
 def load_state(repository: Repository, branch: str) -> State | None:
-    return codec.load(_path(repository, branch), State)
+    """Follows `git branch -m`, and ignores what a deleted branch of the same name left behind."""
+    reflog = _reflog(repository, branch)
+    born = _birth(reflog)
+    former = re.findall(r"\tBranch: renamed refs/heads/(\S+) to ", reflog)
+    for name in (branch, *reversed(former)):
+        state = codec.load(_path(repository, name), State)
+        if state and (state.born == born or (name == branch and None in (state.born, born))):
+            if name != branch:
+                _path(repository, name).replace(_path(repository, branch))
+            state.branch = branch
+            return state
+    return None
 
 
 def save_state(repository: Repository, state: State) -> None:
+    state.born = state.born or _birth(_reflog(repository, state.branch))
     codec.save(_path(repository, state.branch), state)
 
 
@@ -49,3 +64,17 @@ def forget_state(repository: Repository, branch: str) -> None:
 
 def _path(repository: Repository, branch: str) -> Path:
     return repository.data / "series" / file_name(branch)
+
+
+def _reflog(repository: Repository, branch: str) -> str:
+    """Read as a file, since a call to git would slow every pick. git moves and deletes it with its branch."""
+    try:
+        return to_text((repository.common_dir / "logs/refs/heads" / branch).read_bytes())
+    except OSError:
+        return ""
+
+
+def _birth(reflog: str) -> str | None:
+    """None once that entry has expired."""
+    match = re.match(r"0+ .*", reflog)
+    return match[0] if match else None

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from backport_evidence import codec
 from backport_evidence.series import Conflict, Difference, Notice, Step
 
-_OUR_LINE = re.compile(r"^Backport-(Series|Pick|Conflict|Differs|Warning|Note): (.*)$\n?", re.MULTILINE)
+# People and other tools use these keys too, but not with JSON.
+_OUR_LINE = re.compile(r'^Backport-(Series|Pick|Conflict|Differs|Warning|Note(?=: ")): ([{"].*)$\n?', re.MULTILINE)
 _TRAILER_LINE = re.compile(r"[\w-]+: |\(cherry picked from commit |\s")
 
 
@@ -45,11 +46,10 @@ def pick_message(original: str, series: Series, steps: Sequence[Step], signature
 
     Trailers of ours in the original are dropped, since they describe another backport.
     """
-    subject = original.strip().partition("\n")[0].strip()
-    own = replace(steps[-1], title="") if steps[-1].title == subject else steps[-1]
-    lines = [picked_line(own.source), *_lines(series, [*steps[:-1], own])]
+    lines = [picked_line(steps[-1].source), *_lines(series, steps)]
+    own_words, start, record = original.partition("Backport-Series: {")
     signed = [f"Signed-off-by: {signature}"] if signature else []
-    return _append(_OUR_LINE.sub("", original), lines + signed)
+    return _append(own_words + _OUR_LINE.sub("", start + record), lines + signed)
 
 
 def noted_message(message: str, series: Series, steps: Sequence[Step]) -> str:

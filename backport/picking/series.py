@@ -129,7 +129,7 @@ def abort(repository: Repository) -> Aborted:
 def _enter_new_branch(repository: Repository, branch: str, base: str, worktree: Path | None) -> Repository:
     """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
     git = repository.git
-    result = git.attempt("branch", "--no-track", branch, base)
+    result = git.attempt("branch", "--no-track", "--create-reflog", branch, base)
     if result.code == 0:
         if worktree:
             result = git.attempt("worktree", "add", "--", str(worktree), branch)
@@ -173,9 +173,9 @@ def _branch_name(onto: str, requests: Sequence[Request]) -> str:
 def _require_free(branches: Branches, branch: str, *taken: str) -> None:
     if not branches.is_valid_name(branch) or branch in taken:
         raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
-    if branches.exists_locally(branch):
+    if where := branches.whereabouts(branch):
         raise RefusedError(
-            f"The branch {branch} exists already.",
+            f"The branch {branch} exists already, {where}.",
             hint=f"Go on there with `git switch {branch}`, or choose another name with --branch.",
         )
 

@@ -325,3 +325,14 @@ def test_a_file_against_a_link_is_of_another_kind_and_the_advice_keeps_both(repo
     repo.git("add", "old.py")
     follow_advice(repo)
     assert (repo.go_on().states, repo.git("show", "HEAD:old.py")) == ([(1, "resolved")], "RETRIES = 2")
+
+
+def test_nothing_goes_on_before_a_last_pick_made_with_plain_git_is_checked(diverged):
+    diverged.pick(2, expect=3)
+    diverged.git("add", "limits.py")
+    diverged.git("cherry-pick", "--continue")
+
+    assert diverged.status().states == [(2, "pending")]
+    for command in (["publish"], ["validate"], ["cherry-pick", 3]):
+        assert "--continue" in diverged.backport(*command, expect=2).err
+    assert "Conflict markers remain" in diverged.go_on(expect=3).err

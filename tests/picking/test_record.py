@@ -145,3 +145,55 @@ def test_a_validated_commit_is_not_rewritten_for_a_note(diverged):
 
     status = diverged.status()
     assert (status.states, status.json["evidence"]["stale"]) == ([(1, "clean"), (3, "applied")], False)
+
+
+@pytest.mark.parametrize("rebased", [False, True])
+@pytest.mark.parametrize(("reverts", "kinds"), [(1, ["undone"]), (2, []), (3, ["undone"])])
+def test_undone_follows_rebases_and_reverts_of_reverts(diverged, rebased, reverts, kinds):
+    diverged.pick(3, 1)
+    for _ in range(reverts):
+        diverged.git("revert", "HEAD")
+    if rebased:
+        diverged.commit("Moves on", {"z.py": "Z = 1\n"}, on=RELEASE)
+        diverged.git("rebase", RELEASE)
+
+    assert [[each["kind"] for each in pick["warnings"]] for pick in diverged.status().json["picks"]] == [[], kinds]
+
+
+def test_a_pr_that_is_completed_later_is_listed_once(diverged):
+    diverged.commit("Part (#4)", {"limits.py": "RETRIES = 7\n"})
+    diverged.commit("Part (#4)", {"d.py": "D = 1\n"})
+    diverged.pick(4, 1, expect=3)
+    diverged.go_on("--skip")
+    diverged.go_on(4, expect=3)
+    diverged.stage({"limits.py": "RETRIES = 7\n"})
+
+    result = diverged.go_on()
+
+    assert result.states == [(4, "resolved"), (1, "clean")]
+    assert result.json["picks"][0]["warnings"] == []
+
+
+def test_what_was_kept_follows_an_amend(diverged):
+    diverged.pick(2, expect=3)
+    diverged.stage({"limits.py": "RETRIES = 5\n"})
+    diverged.go_on()
+    diverged.stage({"limits.py": "RETRIES = 9\n"})
+    diverged.git("commit", "--amend", "--no-edit")
+
+    assert diverged.status().json["picks"][0]["conflicts"][0]["kept"] == "edited"
+
+
+def test_titles_survive_a_squash(diverged):
+    diverged.pick(1, 3)
+    diverged.git("rebase", "--interactive", RELEASE, env={"GIT_SEQUENCE_EDITOR": "sed -i.old 2s/pick/squash/"})
+
+    assert [pick["title"] for pick in diverged.status().json["picks"]] == ["Add a (#1)", "Add c (#3)"]
+
+
+def test_other_peoples_backport_trailers_stay(repo):
+    message = 'Add a (#1)\n\nBackport-Note: "Care" is needed\nBackport-Series: 1.x, 2.x'
+    repo.commit(message, {"a.py": "A = 1\n"})
+
+    assert repo.pick(1).json["picks"][0]["notes"] == []
+    assert repo.git("show", "-s", "--format=%B").startswith(message)

@@ -223,3 +223,33 @@ def test_a_second_command_is_refused_while_the_first_lives(diverged):
     with Repository(diverged.path).locked():
         assert "Another backport command" in diverged.pick(1, expect=2).err
     diverged.pick(1)
+
+
+def test_a_branch_that_is_only_on_the_remote_is_not_taken(diverged):
+    diverged.git("branch", "release/2.0", RELEASE)
+
+    assert "exists already, on origin" in diverged.clone("clone").pick(1, "--branch", "release/2.0", expect=2).err
+
+
+def test_a_new_branch_does_not_inherit_the_state_of_a_deleted_one(diverged):
+    diverged.pick(2, "--branch", "x", expect=3)
+    diverged.git("cherry-pick", "--abort")
+    diverged.git("switch", RELEASE)
+    diverged.git("branch", "-D", "x")
+    diverged.git("switch", "--create", "x")
+    mine = diverged.commit("My work", {"w.py": "W = 1\n"})
+
+    assert "not a backport branch" in diverged.backport("status", expect=2).err
+    diverged.go_on("--abort", expect=2)
+    assert diverged.git("rev-parse", "x") == mine
+
+
+def test_the_queue_follows_a_renamed_branch(diverged):
+    diverged.pick(1, 2, 3, expect=3)
+    diverged.git("branch", "--move", "good")
+    diverged.git("branch", "--move", "better")
+    diverged.stage({"limits.py": "RETRIES = 4\n"})
+
+    result = diverged.go_on()
+
+    assert (result.json["branch"], result.states) == ("better", [(1, "clean"), (2, "resolved"), (3, "clean")])
