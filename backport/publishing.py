@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from backport.branches import Branches
 from backport.gathering import latest_evidence, series_evidence
 from backport.github.address import Address, find_address, remote_slug
-from backport.github.comment import Action, Posted, comment_body, post_evidence
-from backport.github.description import Description, describe
+from backport.github.comment import Action, Posted, Validated, comment_body, post_evidence
+from backport.github.description import Description, describe, read_record
+from backport.github.push import push
 from backport.notes import keep_notes
-from backport.record import Current, find_current, require_current
+from backport.record import Current, find_current, read_backport, require_current
 from backport.repository import Repository
 from backport.state import save_state
 from backport_evidence.errors import GitError, GitHubError, RefusedError
@@ -60,17 +61,20 @@ class Publication:
     def preview(self) -> Preview:
         """Touches neither the remote nor GitHub."""
         evidence = series_evidence(self._repository, self._current)
-        push = f"{self.backport.branch} to {self._push_remote}"
-        return Preview(push, describe(evidence.backport or self.backport), comment_body(evidence))
+        where = f"{self.backport.branch} to {self._push_remote}"
+        return Preview(where, describe(evidence.backport or self.backport), comment_body(evidence))
 
-    def publish(self, on_push: Callable[[str], None]) -> Published:
+    def publish(self, on_push: Callable[[str, str | None], None]) -> Published:
         repository, backport = self._repository, self.backport
         client = _client(repository, self._current.branches, self._destination)
         self._require_base_on_remote()
         head = _head_label(repository, client.address, self._push_remote, backport.branch)
         pull = client.open_pull(head, backport.onto)
-        self._push()
-        on_push(self._push_remote)
+        if pull is None:
+            self._require_unmerged(client, head)
+        on_push(self._push_remote, push(repository, self._current, self._push_remote))
+        if pull:
+            self._take_up_record(pull)
         evidence = series_evidence(repository, self._current)
         existing = Description(pull.title, pull.body) if pull else None
         wanted = describe(evidence.backport or backport, existing)
@@ -80,7 +84,38 @@ class Publication:
         elif (wanted.title, wanted.body.replace("\r\n", "\n")) != (pull.title, pull.body.replace("\r\n", "\n")):
             client.edit_pull(pull.number, *wanted)
             action = "updated"
-        return Published(action, pull, _post(repository, client, pull, evidence), evidence)
+        keep = None if evidence.run and not evidence.stale else self._commits_now()
+        return Published(action, pull, _post(repository, client, pull, evidence, keep), evidence)
+
+    def _commits_now(self) -> Validated:
+        release = self._current.branches.find(self.backport.onto)
+        return Validated(release.commit if release else self.backport.base, self.backport.head)
+
+    def _require_unmerged(self, client: "Client", head: str) -> None:
+        """A branch that starts after the merge is new work under an old name."""
+        merged = client.merged_pull(head, self.backport.onto)
+        if merged and not self._repository.git.is_ancestor(merged.merge_commit or "", self.backport.base):
+            raise RefusedError(
+                f"This backport has been merged as #{merged.number}: {merged.url}",
+                hint=f"For further PRs, start another with `backport cherry-pick REF... --onto {self.backport.onto}`.",
+            )
+
+    def _take_up_record(self, pull: "Pull") -> None:
+        """The last picks that made no commit may be known only to the PR's body."""
+        record = read_record(pull.body)
+        if record is None:
+            return
+        known = {step.source for pick in self.backport.picks for step in pick.steps}
+        # What was applied at another head may be missing at this one.
+        grown = self._repository.git.is_ancestor(record.backport.head, self.backport.head)
+        outcomes = ("skipped", "applied") if grown else ("skipped",)
+        steps = (step for pick in record.backport.picks for step in pick.steps)
+        if missing := [step for step in steps if step.outcome in outcomes and step.source not in known]:
+            state = self._current.state
+            state.unnoted = [*missing, *state.unnoted]
+            save_state(self._repository, state)
+            self.backport = read_backport(self._repository, state, self.backport.base, self.backport.head)
+            self._current = self._current._replace(backport=self.backport)
 
     def _require_base_on_remote(self) -> None:
         branches, onto = self._current.branches, self.backport.onto
@@ -92,22 +127,6 @@ class Publication:
                 "so the PR would hold commits that the record does not list.",
                 hint=f"Push {onto} first, or rebase onto {branches.remote}/{onto}.",
             )
-
-    def _push(self) -> None:
-        """After an amend or a rebase it replaces what we pushed last, and never anything else."""
-        git, state = self._repository.git, self._current.state
-        ref = f"refs/heads/{state.branch}"
-        arguments = ("--", self._push_remote, f"{self.backport.head}:{ref}")
-        result = git.attempt("push", "--no-follow-tags", *arguments)
-        if result.code and state.pushed and not git.is_ancestor(state.pushed, self.backport.head):
-            result = git.attempt("push", "--no-follow-tags", f"--force-with-lease={ref}:{state.pushed}", *arguments)
-        if result.code:
-            raise GitError(
-                f"The push to {self._push_remote} failed:\n{result.reason}",
-                hint="The branch is kept. If someone else has pushed to it, merge their commits; then publish again.",
-            )
-        state.pushed = self.backport.head
-        save_state(self._repository, state)
 
 
 def preview_comment(repository: Repository, destination: Destination) -> str:
@@ -148,8 +167,10 @@ def _evidence(repository: Repository, current: Current | None, head: str | None)
     return evidence
 
 
-def _post(repository: Repository, client: "Client", pull: "Pull", evidence: Evidence) -> Posted:
-    posted = post_evidence(client, pull.number, evidence)
+def _post(
+    repository: Repository, client: "Client", pull: "Pull", evidence: Evidence, keep: Validated | None = None
+) -> Posted:
+    posted = post_evidence(client, pull.number, evidence, keep)
     if posted.notes != evidence.notes:
         keep_notes(repository, *posted.notes)
     return posted

@@ -35,6 +35,7 @@ class State(Struct):
     batch: Batch | None = None
     unnoted: list[Step] = []
     pushed: str | None = None  # the last commit that `publish` pushed
+    found: list[str] = []  # the commits that `publish` found on the remote's branch, and did not put there
     born: str | None = None  # the reflog's entry for the branch's creation, which tells it from others of its name
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from backport_evidence import codec
 from backport_evidence.series import Conflict, Difference, Notice, Step
 
+SERIES_START = "Backport-Series: {"
 # People and other tools use these keys too, but not with JSON.
 _OUR_LINE = re.compile(r'^Backport-(Series|Pick|Conflict|Differs|Warning|Note(?=: ")): ([{"].*)$\n?', re.MULTILINE)
 _TRAILER_LINE = re.compile(r"[\w-]+: |\(cherry picked from commit |\s")
@@ -47,7 +48,7 @@ def pick_message(original: str, series: Series, steps: Sequence[Step], signature
     Trailers of ours in the original are dropped, since they describe another backport.
     """
     lines = [picked_line(steps[-1].source), *_lines(series, steps)]
-    own_words, start, record = original.partition("Backport-Series: {")
+    own_words, start, record = original.partition(SERIES_START)
     signed = [f"Signed-off-by: {signature}"] if signature else []
     return _append(own_words + _OUR_LINE.sub("", start + record), lines + signed)
 

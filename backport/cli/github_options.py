@@ -29,7 +29,8 @@ def github_options(command: F) -> F:
 def show_posted(published: Published, as_json: bool) -> None:
     comment = published.comment
     say(printable(f"Evidence comment {comment.action}: {comment.url}"), err=as_json)
-    say("\n".join(verdict_lines(published.evidence)), err=as_json)
+    kept = "It is about this head, and this clone has no current run. To replace it, validate and publish again."
+    say(kept if comment.kept else "\n".join(verdict_lines(published.evidence)), err=as_json)
     if as_json:
         say_json({"schema": SCHEMA, "pr": published.pull.number, "url": published.pull.url, "comment_url": comment.url})
 

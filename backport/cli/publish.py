@@ -35,8 +35,12 @@ def command(repo: str | None, remote: str | None, push_remote: str | None, dry_r
             text = f"Would push {push}.\n\nWould open or update: {title}\n\n{body}\n\nWould comment:\n\n{comment}"
             show_unposted(printable(text), as_json)
             return
-        branch = publication.backport.branch
-        published = publication.publish(lambda where: say(printable(f"Pushed {branch} to {where}."), err=as_json))
+
+        def on_push(remote: str, replaced: str | None) -> None:
+            forced = f" by force, replacing {replaced[:8]}" if replaced else ""
+            say(printable(f"Pushed {publication.backport.branch} to {remote}{forced}."), err=as_json)
+
+        published = publication.publish(on_push)
     say(printable(f"PR #{published.pull.number} {published.action}: {published.pull.url}"), err=as_json)
     if published.action == "created" and os.environ.get("GITHUB_ACTIONS"):
         say(_WORKFLOW_TOKEN, err=True)

@@ -105,6 +105,15 @@ class Client:
 
         return self._retried("list pull requests", find)
 
+    def merged_pull(self, head: str, base: str) -> Pull | None:
+        """The newest that was merged from `head`."""
+
+        def closed() -> list[int]:
+            return [pull.number for pull in self._repository.get_pulls(state="closed", head=head, base=base)]
+
+        pulls = map(self.pull, sorted(self._retried("list pull requests", closed), reverse=True))
+        return next((pull for pull in pulls if pull and pull.merge_commit), None)
+
     def create_pull(self, head: str, base: str, title: str, body: str) -> Pull:
         return self._created_once(
             "open the pull request",

@@ -23,19 +23,31 @@ class PostedNotes(Struct):
     notes: tuple[Note, ...]
 
 
+class Validated(Struct):
+    """The commits that a comment's verdict was current for."""
+
+    base: str
+    head: str
+
+
 class Posted(NamedTuple):
     action: Action
     url: str
     notes: tuple[Note, ...]
+    kept: bool = False  # whether it holds a current run that this clone lacks
 
 
 def comment_body(evidence: Evidence) -> str:
     notes = "\n" + hide("notes", PostedNotes(evidence.notes)) if evidence.notes else ""
     notes = notes if len(notes) < GITHUB_LIMIT // 2 else ""
-    return f"{MARKER}\n{render_markdown(evidence, GITHUB_LIMIT - len(MARKER) - len(notes) - 1)}{notes}".rstrip()
+    run = None if evidence.stale else evidence.run
+    hidden = notes + ("\n" + hide("validated", Validated(run.subject.base, run.subject.head)) if run else "")
+    return f"{MARKER}\n{render_markdown(evidence, GITHUB_LIMIT - len(MARKER) - len(hidden) - 1)}{hidden}".rstrip()
 
 
-def post_evidence(client: "Client", number: int, evidence: Evidence) -> Posted:
+def post_evidence(client: "Client", number: int, evidence: Evidence, keep: Validated | None = None) -> Posted:
+    """A comment that is about the commits in `keep` stays as it is."""
+
     def ours() -> list["Comment"]:
         # Anyone can paste the marker.
         return [
@@ -45,6 +57,8 @@ def post_evidence(client: "Client", number: int, evidence: Evidence) -> Posted:
     existing = ours()
     earlier = filter(None, (reveal("notes", each.body, PostedNotes) for each in existing))
     evidence = replace(evidence, notes=merge_notes(evidence.notes, *(each.notes for each in earlier)))
+    if keep and existing and reveal("validated", existing[0].body, Validated) == keep:
+        return Posted("unchanged", existing[0].url, evidence.notes, kept=True)
     body = comment_body(evidence)
     action: Action = "unchanged"
     if not existing:

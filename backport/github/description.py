@@ -14,7 +14,8 @@ from backport_evidence.reports.words import clip, count, printable
 from backport_evidence.series import Backport, Difference, Pick
 
 _START, _END = "<!-- backport:start -->", "<!-- backport:end -->"
-_OURS = re.compile(rf"^{_START}.*^{_END}", re.DOTALL | re.MULTILINE)
+# It never spans another start, so that a marker which a person deleted does not cost them their text.
+_OURS = re.compile(rf"^{_START}(?:(?!^{_START}).)*?^{_END}", re.DOTALL | re.MULTILINE)
 _NAMED_IN_TITLE = 8
 
 

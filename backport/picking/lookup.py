@@ -167,7 +167,7 @@ class Lookup:
             )
         upstream = pull.base if pull else self._source.name
         self._branches.fetch(upstream)
-        start = (self._branches.find(upstream) or self._source).commit
+        start = self._branches.published(self._branches.find(upstream) or self._source).commit
         commits = self._own_commits(ours, start)
         if not commits:
             raise RefusedError(f"#{number} has no commit that {upstream} lacks.", hint="Give its commits by id.")

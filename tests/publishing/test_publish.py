@@ -35,7 +35,7 @@ def test_publish_pushes_opens_the_pr_and_posts_the_evidence(ready, github):
     assert "| 1 | #1 | `Add a (#1)` | clean | same change |\n| 2 | #2 |" in pull["body"]
     assert "| #2 | `limits.py` | content | edited by hand |" in pull["body"]
     assert [pick.state for pick in read_record(pull["body"]).backport.picks] == ["clean", "resolved"]
-    assert the_comment(github) == f"{MARKER}\n{ready.backport('report').out.rstrip()}"
+    assert the_comment(github).startswith(f"{MARKER}\n{ready.backport('report').out}\n<!--")
     assert TOKEN not in ready.read(".git/config")
 
 
@@ -224,3 +224,102 @@ def test_errors_name_the_cause(ready, github, fault, message):
     github.faults = [fault]
 
     assert message in ready.backport("publish", expect=5).err
+
+
+def publish_from(clone, expect=0):
+    return clone.backport("publish", "--repo", "acme/service", expect=expect)
+
+
+@pytest.mark.parametrize("moved", [None, BRANCH, RELEASE])
+def test_a_clone_without_a_run_keeps_the_evidence_only_while_it_is_current(ready, github, moved):
+    ready.backport("publish", expect=0)
+    posted = the_comment(github)
+    other = github.origin.clone("other", "--branch", BRANCH)
+    if moved:
+        other.commit("More", {"z.py": "Z = 1\n"}, on=None if moved == BRANCH else moved)
+        other.git("push", "origin", moved)
+
+    said = publish_from(other).out
+
+    if moved:
+        assert the_comment(github).startswith(f"{MARKER}\n⚠️ **Not validated**")
+    else:
+        assert (the_comment(github), "It is about this head" in said) == (posted, True)
+
+
+def test_a_fresh_clone_takes_up_the_picks_that_only_the_pr_records(diverged, github):
+    diverged.pick(1)
+    diverged.backport("publish", expect=0)
+    diverged.go_on(2, expect=3)
+    diverged.go_on("--skip", "--note", "Too risky.")
+    diverged.backport("publish", expect=0)
+    body = github.pulls[100]["body"]
+    other = github.origin.clone("other", "--branch", diverged.branch)
+
+    publish_from(other)
+
+    assert (github.pulls[100]["body"], other.status().states) == (body, [(1, "clean"), (2, "skipped")])
+
+
+def test_another_branch_of_that_name_is_not_pushed_to(ready, github):
+    github.origin.git("branch", BRANCH, RELEASE)
+
+    assert "is not this backport" in ready.backport("publish", expect=2).err
+    assert (github.origin.git("rev-parse", BRANCH), github.pulls) == (ready.git("rev-parse", RELEASE), {})
+
+
+@pytest.mark.parametrize(
+    ("author", "pushed"), [("Colleague <c@example.com>", False), ("Release Manager <release@example.com>", True)]
+)
+def test_a_commit_from_elsewhere_may_be_rebased_but_not_dropped(ready, github, author, pushed):
+    ready.backport("publish", expect=0)
+    other = github.origin.clone("other", "--branch", BRANCH)
+    other.commit("A reviewer's fix", {"z.py": "Z = 1\n"}, author=author)
+    if pushed:
+        other.git("push")
+    ready.git("pull", str(other.path), BRANCH)
+    assert "force" not in ready.backport("publish", expect=0).out
+    before = ready.head
+    ready.git("rebase", "--force-rebase", RELEASE)
+    assert f"by force, replacing {before[:8]}" in ready.backport("publish", expect=0).out
+    theirs = ready.head
+
+    ready.git("reset", "--hard", "HEAD^")
+
+    assert f"would drop {theirs[:8]}" in ready.backport("publish", expect=2).err
+    assert github.origin.git("rev-parse", BRANCH) == theirs
+
+
+def test_our_own_pick_may_be_dropped(ready, github):
+    ready.backport("publish", expect=0)
+    ready.git("reset", "--hard", "HEAD^")
+
+    ready.backport("publish", expect=0)
+
+    assert github.origin.git("rev-parse", BRANCH) == ready.head
+
+
+def test_a_merged_backport_is_not_published_again(ready, github):
+    ready.backport("publish", expect=0)
+    landed = ready.commit("Backport (#100)", {"a.py": "A = 1\n", "limits.py": "RETRIES = 4\n"}, on=RELEASE)
+    ready.git("push", "origin", RELEASE, f":{BRANCH}")
+    github.pulls[100].update(state="closed", landed=[landed])
+
+    assert "merged as #100" in ready.backport("publish", expect=2).err
+    assert (list(github.pulls), github.origin.git("branch", "--list", BRANCH)) == ([100], "")
+
+    ready.git("switch", "main")
+    ready.git("branch", "-D", BRANCH)
+    ready.pick(3, "--branch", BRANCH)
+    assert ready.backport("publish", "--json", expect=0).json["pr"] == 101
+
+
+def test_a_deleted_end_marker_costs_no_text(ready, github):
+    ready.backport("publish", expect=0)
+    pull = github.pulls[100]
+    pull["body"] = pull["body"].replace("<!-- backport:end -->", "My checklist")
+
+    for _ in range(2):
+        ready.backport("publish", expect=0)
+
+    assert (pull["body"].count("My checklist"), pull["body"].count("backport:end")) == (1, 1)
