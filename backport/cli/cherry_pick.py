@@ -98,7 +98,7 @@ def _show(outcome: series.Outcome, checkout: Path, as_json: bool) -> ExitCode:
     if backport.unfinished:
         lines += next_steps(backport)
     elif backport.head == backport.base:
-        lines.append("No commit was needed, so there is nothing to validate or publish.")
+        lines.append("No commit was made, so there is nothing to validate or publish.")
     else:
         lines.append("Next: backport validate")
     say("\n".join(lines), err=as_json)

@@ -1,4 +1,4 @@
-"""Works through a branch's queue with real `git cherry-pick`. The state is saved after every commit."""
+"""Works through a branch's queue with real `git cherry-pick`."""
 
 import shlex
 from itertools import takewhile
@@ -6,20 +6,18 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from backport import trailers
-from backport.differences import compare, edits_between, edits_of_commits
 from backport.picking import presence
 from backport.picking.checkout import in_the_way, lfs_warning, written_by
-from backport.picking.conflicts import describe_resolutions, new_markers, read_conflicts, unmerged_stages
+from backport.picking.conflicts import read_conflicts, unmerged_stages
 from backport.picking.forecast import effect, merge_drivers, span_of
+from backport.picking.queue import Queue, decided, with_warnings
+from backport.picking.resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
 from backport.repository import Commit, Repository
 from backport.state import Batch, State, save_state
-from backport_evidence.errors import GitError, RefusedError, UnresolvedError
+from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.series import Notice, Step
 from backport_evidence.store import Store
 from backport_validators.git import Result, to_bytes
-from backport_validators.trees import Tree
-
-_CONTINUE = "`backport cherry-pick --continue`"
 
 
 class Picker:
@@ -31,6 +29,7 @@ class Picker:
         self._git = repository.git.configured(*settings)
         self._state = state
         self._batch = batch
+        self._queue = Queue(repository, state, batch)
 
     def run(self) -> None:
         """Picks until the queue is empty or its first commit conflicts."""
@@ -46,32 +45,32 @@ class Picker:
         if not self._batch.queue:
             return
         step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
-        self._hold(step)
+        self._queue.hold(step)
         waiting = self._git.commit_id("CHERRY_PICK_HEAD")
         if waiting == step.source:
             self._commit_resolution(step)
         elif operation := self._repository.operation():
             raise RefusedError(
-                f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {_CONTINUE}."
+                f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {CONTINUE}."
             )
-        elif made := self._made_by_hand(step):
+        elif made := made_by_hand(self._repository, step, self._batch.head):
             self._adopt(step, made)
         elif staged := self._staged_files():
             raise RefusedError(
                 f"git is no longer picking {step.label}, but {staged[0]} has staged changes.",
-                hint=f"Commit them with `git commit -C {step.source[:12]}`, or stash them. Then run {_CONTINUE}.",
+                hint=f"Commit them with `git commit -C {step.source[:12]}`, or stash them. Then run {CONTINUE}.",
             )
         else:
             self._batch.head = self._repository.head()
-            self._hold(replace(_decided(step), outcome="pending", conflicts=()))
+            self._queue.hold(replace(decided(step), outcome="pending", conflicts=()))
 
     def require_uncommitted(self) -> None:
-        if self._made_by_hand(self._batch.queue[0]):
-            raise RefusedError(f"{self._batch.queue[0].label} has been committed already.", hint=f"Run {_CONTINUE}.")
+        if made_by_hand(self._repository, self._batch.queue[0], self._batch.head):
+            raise RefusedError(f"{self._batch.queue[0].label} has been committed already.", hint=f"Run {CONTINUE}.")
 
     def skip(self, note: str) -> None:
         """The caller has cleared the working tree."""
-        self._settle(replace(_decided(self._batch.queue[0]), outcome="skipped", note=note))
+        self._queue.settle(replace(decided(self._batch.queue[0]), outcome="skipped", note=note))
 
     def _settle_whole_pr(self) -> bool:
         """For a PR of several commits, where one by itself may conflict with its successors, or undo them."""
@@ -85,7 +84,7 @@ class Picker:
         if expected != "nothing" and (found is None or found.doubt):
             return False
         for step in steps:
-            self._settle(_warned(replace(step, outcome="applied"), *([found.notice] if found else [])))
+            self._queue.settle(with_warnings(replace(step, outcome="applied"), *([found.notice] if found else [])))
         return True
 
     def _pick(self, step: Step) -> None:
@@ -94,9 +93,9 @@ class Picker:
         if untracked := in_the_way(self._repository, written):
             raise GitError(
                 f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
-                hint=f"Move that away, then run {_CONTINUE}. To give up, use --abort.",
+                hint=f"Move that away, then run {CONTINUE}. To give up, use --abort.",
             )
-        warned = _warned(
+        warned = with_warnings(
             step, *presence.mentions(self._repository, step), *lfs_warning(self._repository, source, written)
         )
         message = self._repository.git_dir / "BACKPORT_MSG"
@@ -109,7 +108,7 @@ class Picker:
         )
         message.unlink()
         if result.code == 0:
-            self._settle(replace(warned, outcome="picked"))
+            self._queue.settle(replace(warned, outcome="picked"))
         elif self._git.commit_id("CHERRY_PICK_HEAD") != step.source:
             raise _failure(f"git cannot pick {step.label}", result)
         elif conflicts := read_conflicts(self._git, step.source):
@@ -118,7 +117,7 @@ class Picker:
             raise _failure(f"git cannot commit {step.label}", result)
         else:
             self._git.run("cherry-pick", "--abort")
-            self._settle(self._without_effect(step))
+            self._queue.settle(self._without_effect(step))
 
     def _without_effect(self, step: Step) -> Step:
         """An empty pick means that the change is there, unless a merge driver threw it away."""
@@ -126,15 +125,15 @@ class Picker:
         if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), "HEAD") == "nothing":
             return replace(step, outcome="applied")
         notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
-        return _warned(replace(step, outcome="skipped"), notice)
+        return with_warnings(replace(step, outcome="skipped"), notice)
 
     def _stop(self, step: Step, conflicted: Step) -> None:
         found = presence.trace(self._repository, [step])
         if found and not found.doubt:
             self._git.run("cherry-pick", "--abort")
-            self._settle(_warned(replace(step, outcome="applied"), found.notice))
+            self._queue.settle(with_warnings(replace(step, outcome="applied"), found.notice))
             return
-        self._hold(_warned(conflicted, found.notice) if found else conflicted)
+        self._queue.hold(with_warnings(conflicted, found.notice) if found else conflicted)
         # Someone who finishes with plain git commits this message, and so keeps the record.
         by_hand = replace(
             conflicted, conflicts=tuple(replace(each, resolution="manual") for each in conflicted.conflicts)
@@ -144,67 +143,44 @@ class Picker:
     def _commit_resolution(self, step: Step) -> None:
         if unmerged := list(unmerged_stages(self._git)):
             if not step.conflicts:  # A kill came between git's stop and our note of it.
-                self._hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
-            raise _unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
+                self._queue.hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
+            raise unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
         unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
         written = written_by(self._repository, self._repository.commit(step.source))
         own = {*written, *self._staged_files(), *(each.path for each in step.conflicts)}
         if forgotten := [path for path in unstaged if path in own]:
-            raise _unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
-        step = self._resolved(step, "HEAD", self._git.text("write-tree"))
+            raise unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
+        step = resolved(self._git, step, "HEAD", self._git.text("write-tree"))
         if self._staged_files():
             result = self._git.attempt("commit", "--quiet", "--file=-", stdin=self._message(step))
             if result.code:
                 raise _failure(f"git cannot commit {step.label}; your resolution is still staged", result)
-            self._settle(replace(step, outcome="picked"))
+            self._queue.settle(replace(step, outcome="picked"))
             return
         self._git.run("cherry-pick", "--abort")
         if step.conflicts:
             notice = Notice("emptied", "Its resolution left no change to commit.")
-            self._settle(_warned(replace(step, outcome="skipped", differences=()), notice))
+            self._queue.settle(with_warnings(replace(step, outcome="skipped", differences=()), notice))
         else:  # Its commit failed and it was unstaged, which says nothing about the release.
-            self._hold(replace(step, outcome="pending", differences=()))
+            self._queue.hold(replace(step, outcome="pending", differences=()))
 
     def _adopt(self, step: Step, made: Commit) -> None:
         on_top = made.id == self._repository.head()
-        self._refuse_markers(step, made.parents[0], "HEAD", "Remove them and `git commit --amend`")
+        refuse_markers(self._git, step, made.parents[0], "HEAD", "Remove them and `git commit --amend`")
         recorded = "\nBackport-Pick: " in made.message
         if on_top and (step.conflicts or not recorded):
             own_words = None if recorded else made.message.replace(trailers.picked_line(step.source), "")
-            self._amend(self._message(self._resolved(step, made.parents[0], made.id), own_words))
+            self._amend(self._message(resolved(self._git, step, made.parents[0], made.id), own_words))
         elif not recorded:
             # Its message cannot be changed without rewriting the commits above it, so a neighbour speaks for it.
             self._state.unnoted.append(
-                replace(self._resolved(step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id)
+                replace(
+                    resolved(self._git, step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id
+                )
             )
-            self._advance(replace(step, outcome="picked"))
+            self._queue.advance(replace(step, outcome="picked"))
             return
-        self._settle(replace(step, outcome="picked"))
-
-    def _resolved(self, step: Step, before: str, after: str, *, check: bool = True) -> Step:
-        if check:
-            self._refuse_markers(step, before, after, "Remove them and `git add` each file")
-        conflicts = describe_resolutions(step.conflicts, *self._trees(step, before, after))
-        source_edits = edits_of_commits(self._git, [step.source])[step.source]
-        differences = compare(source_edits, edits_between(self._git, before, after))
-        return replace(_decided(step), conflicts=tuple(conflicts), differences=differences)
-
-    def _refuse_markers(self, step: Step, before: str, after: str, advice: str) -> None:
-        if marked := new_markers(step.conflicts, *self._trees(step, before, after)):
-            raise _unresolved("Conflict markers remain", [f"{path}:{line}" for path, line in marked.items()], advice)
-
-    def _trees(self, step: Step, before: str, after: str) -> tuple[Tree, Tree, Tree]:
-        return Tree(self._git, before), Tree(self._git, step.source), Tree(self._git, after)
-
-    def _made_by_hand(self, step: Step) -> Commit | None:
-        """git keeps a pick's author and date, even if its message is replaced."""
-        source = self._repository.commit(step.source)
-        for commit in self._repository.log("--reverse", "--first-parent", f"{self._batch.head}..HEAD"):
-            marked = trailers.picked_line(source.id) in commit.message
-            other = "(cherry picked from commit " in commit.message
-            if marked or (not other and (commit.author, commit.authored) == (source.author, source.authored)):
-                return commit
-        return None
+        self._queue.settle(replace(step, outcome="picked"))
 
     def _message(self, step: Step, text: str | None = None) -> str:
         signature = self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
@@ -215,44 +191,6 @@ class Picker:
 
     def _staged_files(self) -> list[str]:
         return self._git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
-
-    def _hold(self, step: Step) -> None:
-        self._batch.queue[0] = step
-        save_state(self._repository, self._state)
-
-    def _settle(self, step: Step) -> None:
-        if step.outcome == "picked":
-            self._state.unnoted = []
-        elif step not in self._batch.applied:  # The record says so already.
-            self._state.unnoted = [*self._state.unnoted, step]
-        self._advance(step)
-
-    def _advance(self, step: Step) -> None:
-        batch = self._batch
-        before, batch.head = batch.head, self._repository.head()
-        del batch.queue[0]
-        batch.applied = [each for each in batch.applied if each.source != step.source]
-        if step.outcome == "applied":
-            batch.applied.append(step)
-        elif step.outcome == "picked":
-            self._requeue_disturbed(step, before)
-        save_state(self._repository, self._state)
-
-    def _requeue_disturbed(self, picked: Step, before: str) -> None:
-        """A PR that removes a line has nothing to do until the PR that adds the line is picked."""
-        batch = self._batch
-        notice = Notice(
-            "order", f"It was asked for before {picked.label}, which it builds on, so it is tried after it."
-        )
-        waiting = {step.source for step in batch.queue}
-        again = [
-            step
-            for step in batch.applied
-            if step.source not in waiting and presence.is_disturbed(self._repository, step, picked, before, batch.head)
-        ]
-        batch.applied = [step for step in batch.applied if step not in again]
-        place = len(list(takewhile(lambda step: picked.pr and step.pr == picked.pr, batch.queue)))
-        batch.queue[place:place] = [_warned(replace(_decided(step), outcome="pending"), notice) for step in again]
 
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
@@ -279,20 +217,5 @@ class Picker:
             raise _failure("git cannot add the record to the last commit", result)
 
 
-def _warned(step: Step, *notices: Notice) -> Step:
-    return replace(step, warnings=tuple(dict.fromkeys(step.warnings + notices)))
-
-
-def _decided(step: Step) -> Step:
-    """Without what was said about its presence, which holds only until it is resolved or tried again."""
-    return replace(
-        step, warnings=tuple(each for each in step.warnings if each.kind not in ("maybe-applied", "changed-since"))
-    )
-
-
 def _failure(what: str, result: Result) -> GitError:
-    return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {_CONTINUE}. To give up, use --abort.")
-
-
-def _unresolved(what: str, paths: list[str], advice: str) -> UnresolvedError:
-    return UnresolvedError("\n  ".join([f"{what}:", *paths]), hint=f"{advice}. Then run {_CONTINUE}.")
+    return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")

@@ -65,7 +65,7 @@ def _carrier(repository: Repository, source: str) -> Trace | None:
     if git.is_ancestor(source, "HEAD"):
         return Trace(repository.commit(source))
     if marked := repository.log("--fixed-strings", f"--grep={picked_line(source)}", f"{source}..HEAD"):
-        from backport.picking.survival import is_whole_copy
+        from backport.picking.survival import is_whole_copy  # A clean pick has no need to load difflib.
 
         edits = edits_of_commits(git, [source, marked[0].id])
         return Trace(marked[0], "" if is_whole_copy(edits[source], edits[marked[0].id]) else "lacks a part of it")

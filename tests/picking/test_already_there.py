@@ -30,6 +30,7 @@ def test_a_fix_whose_lines_changed_since_is_applied(repo, fix, how):
         repo.git("branch", "--force", RELEASE, fix)
     else:
         backport_by_hand(repo, *(["-x"] if how == "marked" else []), fix)
+    repo.commit("Document #1", {"notes.txt": "More retries.\n"}, on=RELEASE)
     repo.commit("Tune", {"limits.py": "RETRIES = 6\n"}, on=RELEASE)
 
     (pick,) = repo.pick(1).json["picks"]
