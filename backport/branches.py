@@ -30,8 +30,11 @@ class Branches:
             raise RefusedError(f"There is no remote '{name}'.", hint=hint)
         return name
 
-    def exists_locally(self, name: str) -> bool:
-        return f"refs/heads/{name}" in self._refs
+    def whereabouts(self, name: str) -> str | None:
+        """Where a branch of that name is, as far as this clone knows."""
+        if f"refs/heads/{name}" in self._refs:
+            return "here"
+        return next((f"on {each}" for each in self.remotes if f"refs/remotes/{each}/{name}" in self._refs), None)
 
     def find(self, name: str) -> Tip | None:
         """The remote's copy wins, unless the local branch is strictly ahead of it."""
@@ -46,6 +49,13 @@ class Branches:
             if commit := self._refs.get(f"refs/remotes/{each}/{bare}"):
                 return Tip(bare, f"{each}/{bare}", commit)
         return None
+
+    def published(self, tip: Tip) -> Tip:
+        """The remote's copy, even if the local branch is ahead: what is not pushed is not merged."""
+        remote = self._refs.get(f"refs/remotes/{self.remote}/{tip.name}")
+        if remote and remote != tip.commit and tip.shown == tip.name:
+            return Tip(tip.name, f"{self.remote}/{tip.name}", remote)
+        return tip
 
     def require(self, name: str, option: str) -> Tip:
         """Fetches the branch if this clone has not seen it yet."""

@@ -1,43 +1,41 @@
-"""Works through a branch's queue with real `git cherry-pick`. The state is saved after every commit."""
+"""Works through a branch's queue with real `git cherry-pick`."""
 
-import os
 import shlex
 from itertools import takewhile
 
 from msgspec.structs import replace
 
 from backport import trailers
-from backport.differences import compare, edits_between, edits_of_commits
 from backport.picking import presence
-from backport.picking.conflicts import describe_resolutions, new_markers, read_conflicts, unmerged_stages
+from backport.picking.checkout import in_the_way, lfs_warning, written_by
+from backport.picking.conflicts import read_conflicts, unmerged_stages
+from backport.picking.forecast import effect, merge_drivers, span_of
+from backport.picking.queue import Queue, decided, with_warnings
+from backport.picking.resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
 from backport.repository import Commit, Repository
 from backport.state import Batch, State, save_state
-from backport_evidence.errors import GitError, RefusedError, UnresolvedError
+from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.series import Notice, Step
+from backport_evidence.store import Store
 from backport_validators.git import Result, to_bytes
-from backport_validators.trees import Tree
-
-_CONTINUE = "`backport cherry-pick --continue`"
 
 
 class Picker:
     def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
         self._repository = repository
-        # Any other clean-up would drop the lines of a message that start with '#'. Housekeeping can wait.
-        self._git = repository.git.configured("commit.cleanup=whitespace", "maintenance.auto=false")
+        # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
+        # follows a scissors line. Housekeeping can wait.
+        settings = ("commit.cleanup=whitespace", "commit.verbose=false", "maintenance.auto=false")
+        self._git = repository.git.configured(*settings)
         self._state = state
         self._batch = batch
+        self._queue = Queue(repository, state, batch)
 
     def run(self) -> None:
         """Picks until the queue is empty or its first commit conflicts."""
         queue = self._batch.queue
         while queue and queue[0].outcome == "pending":
-            span = self._batch.spans.get(queue[0].source)
-            steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue)) if span else []
-            if span and presence.whole_change_is_there(self._repository, steps, span):
-                for step in steps:
-                    self._settle(replace(step, outcome="applied"))
-            else:
+            if not self._settle_whole_pr():
                 self._pick(queue[0])
         if not queue:
             self._finish()
@@ -47,37 +45,59 @@ class Picker:
         if not self._batch.queue:
             return
         step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
-        self._hold(step)
+        self._queue.hold(step)
         waiting = self._git.commit_id("CHERRY_PICK_HEAD")
         if waiting == step.source:
             self._commit_resolution(step)
         elif operation := self._repository.operation():
             raise RefusedError(
-                f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {_CONTINUE}."
+                f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {CONTINUE}."
             )
-        elif made := self._made_by_hand(step):
+        elif made := made_by_hand(self._repository, step, self._batch.head):
             self._adopt(step, made)
         elif staged := self._staged_files():
             raise RefusedError(
                 f"git is no longer picking {step.label}, but {staged[0]} has staged changes.",
-                hint=f"Commit them with `git commit -C {step.source[:12]}`, or stash them. Then run {_CONTINUE}.",
+                hint=f"Commit them with `git commit -C {step.source[:12]}`, or stash them. Then run {CONTINUE}.",
             )
         else:
             self._batch.head = self._repository.head()
-            self._hold(replace(step, outcome="pending", conflicts=()))
+            self._queue.hold(replace(decided(step), outcome="pending", conflicts=()))
 
     def require_uncommitted(self) -> None:
-        if self._made_by_hand(self._batch.queue[0]):
-            raise RefusedError(f"{self._batch.queue[0].label} has been committed already.", hint=f"Run {_CONTINUE}.")
+        if made_by_hand(self._repository, self._batch.queue[0], self._batch.head):
+            raise RefusedError(f"{self._batch.queue[0].label} has been committed already.", hint=f"Run {CONTINUE}.")
 
     def skip(self, note: str) -> None:
         """The caller has cleared the working tree."""
-        self._settle(replace(self._batch.queue[0], outcome="skipped", note=note))
+        self._queue.settle(replace(decided(self._batch.queue[0]), outcome="skipped", note=note))
+
+    def _settle_whole_pr(self) -> bool:
+        """For a PR of several commits, where one by itself may conflict with its successors, or undo them."""
+        queue = self._batch.queue
+        span = self._batch.spans.get(queue[0].source)
+        if span is None:
+            return False
+        steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue))
+        expected = effect(self._repository, span, "HEAD")
+        found = presence.trace(self._repository, steps) if expected == "conflict" else None
+        if expected != "nothing" and (found is None or found.doubt):
+            return False
+        for step in steps:
+            self._queue.settle(with_warnings(replace(step, outcome="applied"), *([found.notice] if found else [])))
+        return True
 
     def _pick(self, step: Step) -> None:
         source = self._repository.commit(step.source)
-        self._require_room(step, source)
-        warned = replace(step, warnings=tuple(dict.fromkeys(step.warnings + presence.mentions(self._repository, step))))
+        written = written_by(self._repository, source)
+        if untracked := in_the_way(self._repository, written):
+            raise GitError(
+                f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
+                hint=f"Move that away, then run {CONTINUE}. To give up, use --abort.",
+            )
+        warned = with_warnings(
+            step, *presence.mentions(self._repository, step), *lfs_warning(self._repository, source, written)
+        )
         message = self._repository.git_dir / "BACKPORT_MSG"
         message.write_bytes(to_bytes(self._message(warned)))
         mainline = ["--mainline=1"] if len(source.parents) > 1 else []
@@ -88,7 +108,7 @@ class Picker:
         )
         message.unlink()
         if result.code == 0:
-            self._settle(replace(warned, outcome="picked"))
+            self._queue.settle(replace(warned, outcome="picked"))
         elif self._git.commit_id("CHERRY_PICK_HEAD") != step.source:
             raise _failure(f"git cannot pick {step.label}", result)
         elif conflicts := read_conflicts(self._git, step.source):
@@ -97,26 +117,23 @@ class Picker:
             raise _failure(f"git cannot commit {step.label}", result)
         else:
             self._git.run("cherry-pick", "--abort")
-            self._settle(replace(step, outcome="applied"))
+            self._queue.settle(self._without_effect(step))
 
-    def _require_room(self, step: Step, source: Commit) -> None:
-        """git overwrites an ignored file without a word."""
-        written = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", "--diff-filter=d")
-        paths = set(self._git.fields(*written, *source.parents[:1], source.id))
-        present = [path for path in paths if os.path.isfile(self._repository.root / path)]
-        if untracked := present and sorted(set(present) - set(self._git.fields("ls-files", "-z"))):
-            raise GitError(
-                f"{step.label} would overwrite {', '.join(untracked)}, which git does not track.",
-                hint=f"Move that away, then run {_CONTINUE}. To give up, use --abort.",
-            )
+    def _without_effect(self, step: Step) -> Step:
+        """An empty pick means that the change is there, unless a merge driver threw it away."""
+        repository = self._repository
+        if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), "HEAD") == "nothing":
+            return replace(step, outcome="applied")
+        notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
+        return with_warnings(replace(step, outcome="skipped"), notice)
 
     def _stop(self, step: Step, conflicted: Step) -> None:
-        if found := presence.carrier(self._repository, step):
+        found = presence.trace(self._repository, [step])
+        if found and not found.doubt:
             self._git.run("cherry-pick", "--abort")
-            notice = Notice("changed-since", f"It is there as {found.id[:8]}, adapted or changed since.")
-            self._settle(replace(step, outcome="applied", warnings=(*step.warnings, notice)))
+            self._queue.settle(with_warnings(replace(step, outcome="applied"), found.notice))
             return
-        self._hold(conflicted)
+        self._queue.hold(with_warnings(conflicted, found.notice) if found else conflicted)
         # Someone who finishes with plain git commits this message, and so keeps the record.
         by_hand = replace(
             conflicted, conflicts=tuple(replace(each, resolution="manual") for each in conflicted.conflicts)
@@ -126,63 +143,44 @@ class Picker:
     def _commit_resolution(self, step: Step) -> None:
         if unmerged := list(unmerged_stages(self._git)):
             if not step.conflicts:  # A kill came between git's stop and our note of it.
-                self._hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
-            raise _unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
+                self._queue.hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
+            raise unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
         unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
-        if forgotten := [each.path for each in step.conflicts if each.path in unstaged]:
-            raise _unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
-        step = self._resolved(step, "HEAD", self._git.text("write-tree"))
+        written = written_by(self._repository, self._repository.commit(step.source))
+        own = {*written, *self._staged_files(), *(each.path for each in step.conflicts)}
+        if forgotten := [path for path in unstaged if path in own]:
+            raise unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
+        step = resolved(self._git, step, "HEAD", self._git.text("write-tree"))
         if self._staged_files():
             result = self._git.attempt("commit", "--quiet", "--file=-", stdin=self._message(step))
             if result.code:
                 raise _failure(f"git cannot commit {step.label}; your resolution is still staged", result)
-            self._settle(replace(step, outcome="picked"))
+            self._queue.settle(replace(step, outcome="picked"))
             return
         self._git.run("cherry-pick", "--abort")
-        notice = Notice("emptied", "Its resolution left no change to commit.")
-        emptied = replace(step, outcome="skipped", differences=(), warnings=(*step.warnings, notice))
-        self._settle(emptied if step.conflicts else replace(step, outcome="applied", differences=()))
+        if step.conflicts:
+            notice = Notice("emptied", "Its resolution left no change to commit.")
+            self._queue.settle(with_warnings(replace(step, outcome="skipped", differences=()), notice))
+        else:  # Its commit failed and it was unstaged, which says nothing about the release.
+            self._queue.hold(replace(step, outcome="pending", differences=()))
 
     def _adopt(self, step: Step, made: Commit) -> None:
         on_top = made.id == self._repository.head()
-        self._refuse_markers(step, made.parents[0], "HEAD", "Remove them and `git commit --amend`")
+        refuse_markers(self._git, step, made.parents[0], "HEAD", "Remove them and `git commit --amend`")
         recorded = "\nBackport-Pick: " in made.message
         if on_top and (step.conflicts or not recorded):
             own_words = None if recorded else made.message.replace(trailers.picked_line(step.source), "")
-            self._amend(self._message(self._resolved(step, made.parents[0], made.id), own_words))
+            self._amend(self._message(resolved(self._git, step, made.parents[0], made.id), own_words))
         elif not recorded:
             # Its message cannot be changed without rewriting the commits above it, so a neighbour speaks for it.
             self._state.unnoted.append(
-                replace(self._resolved(step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id)
+                replace(
+                    resolved(self._git, step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id
+                )
             )
-            self._advance()
+            self._queue.advance(replace(step, outcome="picked"))
             return
-        self._settle(replace(step, outcome="picked"))
-
-    def _resolved(self, step: Step, before: str, after: str, *, check: bool = True) -> Step:
-        if check:
-            self._refuse_markers(step, before, after, "Remove them and `git add` each file")
-        conflicts = describe_resolutions(step.conflicts, *self._trees(step, before, after))
-        source_edits = edits_of_commits(self._git, [step.source])[step.source]
-        differences = compare(source_edits, edits_between(self._git, before, after))
-        return replace(step, conflicts=tuple(conflicts), differences=differences)
-
-    def _refuse_markers(self, step: Step, before: str, after: str, advice: str) -> None:
-        if marked := new_markers(step.conflicts, *self._trees(step, before, after)):
-            raise _unresolved("Conflict markers remain", [f"{path}:{line}" for path, line in marked.items()], advice)
-
-    def _trees(self, step: Step, before: str, after: str) -> tuple[Tree, Tree, Tree]:
-        return Tree(self._git, before), Tree(self._git, step.source), Tree(self._git, after)
-
-    def _made_by_hand(self, step: Step) -> Commit | None:
-        """git keeps a pick's author and date, even if its message is replaced."""
-        source = self._repository.commit(step.source)
-        for commit in self._repository.log("--reverse", "--first-parent", f"{self._batch.head}..HEAD"):
-            marked = trailers.picked_line(source.id) in commit.message
-            other = "(cherry picked from commit " in commit.message
-            if marked or (not other and (commit.author, commit.authored) == (source.author, source.authored)):
-                return commit
-        return None
+        self._queue.settle(replace(step, outcome="picked"))
 
     def _message(self, step: Step, text: str | None = None) -> str:
         signature = self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
@@ -194,44 +192,30 @@ class Picker:
     def _staged_files(self) -> list[str]:
         return self._git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
 
-    def _hold(self, step: Step) -> None:
-        self._batch.queue[0] = step
-        save_state(self._repository, self._state)
-
-    def _settle(self, step: Step) -> None:
-        self._state.unnoted = [] if step.outcome == "picked" else [*self._state.unnoted, step]
-        self._advance()
-
-    def _advance(self) -> None:
-        self._batch.head = self._repository.head()
-        del self._batch.queue[0]
-        save_state(self._repository, self._state)
-
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
-        if self._state.unnoted:
-            holders = self._git.text(
-                "for-each-ref", "--contains=HEAD", "--format=%(refname)", "refs/heads", "refs/remotes", "refs/tags"
-            ).split()
-            head = self._repository.commit("HEAD")
-            if holders == [f"refs/heads/{self._state.branch}"] and head.id not in (
-                self._state.series.base,
-                self._state.pushed,
-            ):
-                self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
-                self._state.unnoted = []
+        if self._state.unnoted and self._is_ours_alone(head := self._repository.commit("HEAD")):
+            self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
+            self._state.unnoted = []
         self._state.batch = None
         save_state(self._repository, self._state)
 
+    def _is_ours_alone(self, commit: Commit) -> bool:
+        """Whether a new id for it would leave no ref, push or run behind."""
+        refs = ("refs/heads", "refs/remotes", "refs/tags")
+        holders = self._git.text("for-each-ref", f"--contains={commit.id}", "--format=%(refname)", *refs).split()
+        return (
+            holders == [f"refs/heads/{self._state.branch}"]
+            and commit.id not in (self._state.series.base, self._state.pushed)
+            and Store(self._repository.data).latest(lambda subject: subject.head == commit.id) is None
+        )
+
     def _amend(self, message: str) -> None:
-        result = self._git.attempt("commit", "--quiet", "--amend", "--only", "--no-verify", "--file=-", stdin=message)
+        options = ("--quiet", "--amend", "--only", "--allow-empty", "--no-verify", "--file=-")
+        result = self._git.attempt("commit", *options, stdin=message)
         if result.code:
             raise _failure("git cannot add the record to the last commit", result)
 
 
 def _failure(what: str, result: Result) -> GitError:
-    return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {_CONTINUE}. To give up, use --abort.")
-
-
-def _unresolved(what: str, paths: list[str], advice: str) -> UnresolvedError:
-    return UnresolvedError("\n  ".join([f"{what}:", *paths]), hint=f"{advice}. Then run {_CONTINUE}.")
+    return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")

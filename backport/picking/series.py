@@ -31,11 +31,13 @@ class Outcome(NamedTuple):
     folder: Path
     started_on: Tip | None = None
     dropped: str | None = None  # a ref to work that was dropped
+    left_out: Sequence[str] = ()  # files whose edits were not staged
 
 
 class Aborted(NamedTuple):
     now_on: str
     dropped: str | None
+    worktree: Path | None = None  # one that the command made
 
 
 def start(
@@ -56,6 +58,7 @@ def start(
     _require_free(branches, branch, target.name, source.name)
     came_from = target.commit if worktree else repository.branch() or repository.head()
     batch = _batch(requests, target.commit, [], came_from, options.signoff)
+    batch.own_worktree = worktree is not None
     state = State(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
     save_state(repository, state)
     try:
@@ -75,7 +78,9 @@ def append(repository: Repository, refs: Sequence[str], options: Options) -> Out
     source = branches.require(options.source or state.series.source, "--from")
     requests = _look_up(repository, branches, source, backport.base, refs, options)
     batch = _batch(requests, backport.head, state.unnoted, None, options.signoff)
-    steps = (step for pick in backport.picks for step in pick.steps)
+    batch.applied = [step for pick in backport.picks for step in pick.steps if step.outcome == "applied"]
+    # An applied PR is tried again, since the release may have lost it. A part of a picked PR is not.
+    steps = (step for pick in backport.picks if any(map(is_in_force, pick.steps)) for step in pick.steps)
     there = {step.source for step in steps if is_in_force(step) or step.outcome == "applied"}
     batch.queue = [step for step in batch.queue if step.source not in there]
     state.batch = batch
@@ -88,7 +93,8 @@ def resume(repository: Repository, note: str) -> Outcome:
     picker = Picker(repository, *_in_progress(repository))
     picker.resume(note)
     picker.run()
-    return _outcome(repository)
+    outcome = _outcome(repository)
+    return outcome if outcome.backport.unfinished else outcome._replace(left_out=repository.changed_files())
 
 
 def skip(repository: Repository, note: str) -> Outcome:
@@ -117,13 +123,13 @@ def abort(repository: Repository) -> Aborted:
         repository.git.run("checkout", "--quiet", "--detach")
     repository.git.run("update-ref", "-d", f"refs/heads/{state.branch}", batch.head_before)
     forget_state(repository, state.branch)
-    return Aborted(now_on, dropped)
+    return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
 
 
 def _enter_new_branch(repository: Repository, branch: str, base: str, worktree: Path | None) -> Repository:
     """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
     git = repository.git
-    result = git.attempt("branch", "--no-track", branch, base)
+    result = git.attempt("branch", "--no-track", "--create-reflog", branch, base)
     if result.code == 0:
         if worktree:
             result = git.attempt("worktree", "add", "--", str(worktree), branch)
@@ -167,9 +173,9 @@ def _branch_name(onto: str, requests: Sequence[Request]) -> str:
 def _require_free(branches: Branches, branch: str, *taken: str) -> None:
     if not branches.is_valid_name(branch) or branch in taken:
         raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
-    if branches.exists_locally(branch):
+    if where := branches.whereabouts(branch):
         raise RefusedError(
-            f"The branch {branch} exists already.",
+            f"The branch {branch} exists already, {where}.",
             hint=f"Go on there with `git switch {branch}`, or choose another name with --branch.",
         )
 
