@@ -64,7 +64,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 def main() -> NoReturn:
     # A cancelled CI job or a closed terminal must end the checks' processes too.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

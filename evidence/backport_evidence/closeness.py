@@ -10,6 +10,8 @@ _MARGIN = 2
 # Repeats that are further apart than this have too little in common to hold anything to.
 _LEAST_SSIM = 0.9
 _LARGEST_SHARE = 0.1
+# Any noise at all can tip a few values over a rounding step.
+_HIGHEST_PSNR = 70
 
 
 class Gap(Struct, frozen=True):
@@ -32,6 +34,8 @@ class Gap(Struct, frozen=True):
             return self.mismatch or "identical"
         if self.largest is not None:
             return f"largest difference {self.largest:.3g}"
+        if self.psnr == math.inf:
+            return "Its values differ, by less than one step of 8-bit colour"
         return f"SSIM {self.ssim:.4f}, PSNR {self.psnr:.1f} dB"
 
 
@@ -74,4 +78,4 @@ def calibrate(repeats: Sequence[Gap]) -> Bounds | None:
     if ssim < _LEAST_SSIM:
         return None
     # The filter gives six decimals.
-    return Bounds(ssim=1 - _MARGIN * (1 - ssim) - 1e-6, psnr=psnr - 20 * math.log10(_MARGIN))
+    return Bounds(ssim=1 - _MARGIN * (1 - ssim) - 1e-6, psnr=min(psnr, _HIGHEST_PSNR) - 20 * math.log10(_MARGIN))

@@ -27,10 +27,10 @@ def judge_padding(
 ) -> tuple[Verdict, str, tuple[Measure, ...]]:
     """The lengths are exact, so they decide. The times only show what the padding costs."""
     if len(base) != len(head):
-        base, head = ([max(calls, key=lambda call: call.padding)] for calls in (base, head))
+        base, head = [_total(base)], [_total(head)]
     pairs = list(zip(base, head, strict=True))
-    grown = [pair for pair in pairs if pair[1].padding > pair[0].padding]
-    shrunk = [pair for pair in pairs if pair[1].padding < pair[0].padding]
+    grown = [pair for pair in pairs if _pads_further(*pair)]
+    shrunk = [pair for pair in pairs if _pads_further(*reversed(pair))]
     before, after = (grown or shrunk or pairs)[0]
     verdict = Verdict.REGRESSED if grown else Verdict.PASSED
     detail = f"Base: {before}. Head: {after}."
@@ -44,3 +44,14 @@ def judge_padding(
         Measure("encoder seconds", before.seconds, after.seconds),
     )
     return verdict, detail, measures
+
+
+def _pads_further(short: Encoding, long: Encoding) -> bool:
+    """A longer input is padding, whatever its mask says, unless the shorter one was full and may have been cut."""
+    return long.padded > short.padded and (long.padding > short.padding or (short.padding > 0 and not long.padding))
+
+
+def _total(calls: Sequence[Encoding]) -> Encoding:
+    return Encoding(
+        sum(each.real for each in calls), sum(each.padded for each in calls), sum(each.seconds for each in calls)
+    )

@@ -71,6 +71,26 @@ def test_only_the_log_of_that_request_counts(service):
     service.compare("print(path)\nreturn 200, {}", None, checks, expect=0)
 
 
+def test_base_is_asked_what_head_was_before_a_log_is_compared(service):
+    rules = "answer.loaded = getattr(answer, 'loaded', None) or print('loading') or True\nreturn 200, {}"
+    checks = check(name="first") + check(expect='{ no-log = "loading" }') + "proves = 1\n"
+
+    assert service.compare(rules, None, checks, expect=0).verdicts("c") == {"c": "passed"}
+
+
+def test_an_image_route_that_returns_no_image(service):
+    request = check('{ endpoint = "/v1/images/generations", json = { day = 2026-01-01 } }')
+
+    result = service.compare("return 200, picture()", "return 200, {'data': [{'b64_json': None}]}", request, expect=1)
+
+    assert result.findings("c")["c"]["detail"] == "Failed with an empty 200"
+
+
+@pytest.mark.parametrize("body", ["json = { scale = inf }", 'files = { image = "." }'])
+def test_a_request_that_cannot_be_sent_is_not_run(service, body):
+    service.compare(ECHO, None, check(f'{{ endpoint = "/a", {body} }}'), expect=4)
+
+
 def test_a_job_is_polled_and_downloaded(service):
     result = service.compare(DONE, None, check('{ endpoint = "/jobs", json = {} }', '{ size = "32x32" }'), expect=0)
 
@@ -82,6 +102,7 @@ def test_a_job_is_polled_and_downloaded(service):
     [
         ('(200, {"status": "failed", "error": {"message": "too long"}})', "Rejected with a failed job: too long"),
         ('(500, {"error": {"message": "too long"}})', "Rejected with a failed job: too long"),
+        ("(500, b'Internal Server Error')", "Failed with a lost job: 500 Internal Server Error"),
         ("(404, {})", "Failed with a lost job: 404 {}"),
     ],
 )
@@ -110,6 +131,8 @@ def test_a_job_with_other_routes(service):
     [
         ("200, picture()", "200, {'data': [{'b64_json': 'AAAA'}]}", "{}", "regressed", 1),
         ("200, picture()", "200, {'data': []}", '{ size = "32x32" }', "regressed", 1),
+        ("200, picture()", "200, {'data': [{'url': '/gone'}]}", "{}", "regressed", 1),
+        ("print('KeyError: a') or 500, {}", "print('NameError: b') or 500, {}", "{}", "failed", 1),
         ("404, {}", "404, {}", "{}", "not-run", 4),
         ("200, {}", "404, {}", "{}", "regressed", 1),
         ("500, {'error': 'a'}", "500, {'error': 'a'}", "{}", "preexisting", 0),
@@ -129,6 +152,7 @@ def test_replay_finds_what_base_serves_and_head_rejects(service):
         {"prompt": "a longer one"},
         {"name": "always bad", "json": {"prompt": ""}},
         {"custom_id": "batch", "method": "POST", "url": "/b", "body": {"prompt": "a longer one"}},
+        {"name": "expected too", "prompt": "short", "expect": {"status": 400}},
         {"name": "expected", "json": {"prompt": "a longer one"}, "expect": {"status": 400}},
     ]
     rule = "return (200 if 0 < len(fields['prompt']) <= {} else 400), {{}}"
@@ -143,6 +167,7 @@ def test_replay_finds_what_base_serves_and_head_rejects(service):
         "examples.jsonl:2": "regressed",
         "always bad": "preexisting",
         "batch": "regressed",
+        "expected too": "preexisting",
         "expected": "passed",
     }
 

@@ -58,6 +58,7 @@ def test_prompts_have_exactly_the_length_asked_for(t5, template, special):
         ((33,), ["passed", "failed", "passed", "failed"]),
         ((32, "500, {'error': 'too many tokens'}"), ["passed", "failed", "passed", "failed"]),
         ((32, "400, {'error': 'no'}"), ["passed", "failed", "passed", "failed"]),
+        ((32, "400, {'error': 'NoneType has no tokenizer'}"), ["passed", "failed", "passed", "failed"]),
         ((32, CLEAR, ("prompt",)), ["passed", "fixed", "passed", "failed"]),
     ],
 )

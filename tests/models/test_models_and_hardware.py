@@ -49,6 +49,7 @@ def test_a_pinned_file_reaches_the_check_and_its_revision_the_report(repo, cache
     [
         (dataset(repo="acme/other"), "acme/other/rows.txt@c0ffee00 is missing: it is not in the cache"),
         (dataset(file="other.txt"), "has no such path"),
+        (dataset().replace("type =", 'include = ["*.safetensors"]\ntype ='), "the cache has no *.safetensors"),
         (dataset(sha256="0" * 64), f"rows.txt has SHA-256 {DIGEST}, not 0000"),
     ],
 )
@@ -112,6 +113,8 @@ def test_artifacts_are_kept_by_pattern(repo):
             HTTP + 'kind = "http"\nserver = "s"\nrequest = { endpoint = "/a", json = {}, form = {} }',
             "either `json`, or `form`",
         ),
+        (HTTP + 'kind = "http"\nserver = "s"\nrequest = { endpoint = "/a", method = "PO ST" }', "must be a word"),
+        (HTTP + 'kind = "http"\nserver = "s"\nrequest = { endpoint = "/a", headers.A = "兔" }', "plain ASCII"),
         (HTTP + 'kind = "padding"\nserver = "s"', "it needs a `pipeline`"),
         (HTTP + 'kind = "padding"\npipeline = "p"\ngpus = 1', "belong in its table"),
         (HTTP + 'kind = "device"\nserver = "s"\ndevice = "cuda"', "so it needs `log`"),

@@ -7,7 +7,8 @@ import numpy
 import pytest
 from PIL import Image
 
-from backport_validators.media.files import Media
+from backport_validators.media.decoding import interpret
+from backport_validators.media.files import Media, save_media
 from backport_validators.media.similarity import measure
 
 CHECK = '[check.c]\nkind = "output"\nserver = "s"\nrequest = { endpoint = "/a", json = { prompt = "x" } }\n'
@@ -44,14 +45,31 @@ return 200, file.getvalue()
         ("{'text': 'a', 'took': 1}", "{'text': 'a', 'took': 2}", 'field = "text"', "passed", "Identical."),
         ("{'text': 'a'}", "{'text': 'a'}", 'field = "txet"', "not-run", "no `txet` to compare"),
         ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "", "regressed", "Mismatched elements: 1 / 2"),
-        ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "rtol = 1e-3", "passed", "Identical."),
+        ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "rtol = 1e-3", "passed", "the bound is rtol 0.001"),
+        ("{'score': 0.5}", "{'score': 0.5001}", "atol = 1e-3", "passed", "the bound is atol 0.001"),
+        ("{'label': {'id': 3}}", "{'label': {'id': 7}}", "", "regressed", "became"),
+        ("picture() | {'text': 'a rabbit'}", "picture() | {'text': 'junk'}", "", "regressed", "junk"),
+        ("picture(size=(64, 7))", "picture(1, size=(64, 7))", "ssim = 0.9", "passed", "SSIM 0.9"),
+        (
+            """b'data: {"id": "%f", "t": "a"}' % time.time()""",
+            """b'data: {"id": "x", "t": "a"}'""",
+            "",
+            "passed",
+            "Identical.",
+        ),
+        (
+            "{'data': [{'url': 'https://cdn.test/a'}]}",
+            "{'data': [{'url': 'https://cdn.test/a'}]}",
+            "",
+            "not-run",
+            "another host",
+        ),
         ("{'e': [1.0, 2.0]}", "{'e': [1.0, float('nan')]}", "atol = 9", "regressed", "NaN 0 became 1"),
         ("{'e': [float('nan')]}", "{'e': [float('nan')]}", "", "inconclusive", "Both hold NaN"),
     ],
 )
 def test_verdicts(service, base, head, settings, verdict, detail):
     code = {"passed": 0, "regressed": 1}.get(verdict, 4)
-    detail = "the bound is rtol 0.001" if "rtol" in settings else detail
 
     finding = service.compare(f"return 200, {base}", f"return 200, {head}", CHECK + settings, expect=code).findings(
         "c"
@@ -98,6 +116,57 @@ def test_replay(service):
     result = service.compare("return 200, picture()", head, CHECK + 'requests = "r.jsonl"', files=files, expect=1)
 
     assert result.verdicts("c") == {"r.jsonl:1": "passed", "r.jsonl:2": "regressed", "r.jsonl:3": "regressed"}
+
+
+@pytest.mark.parametrize("link", ["'files/a.png'", "f'http://localhost:{os.environ[\"PORT\"]}/files/a.png'"])
+def test_a_link_to_the_same_server_is_followed(service, link):
+    rules = "if path == '/a':\n    return 200, {{'data': [{{'url': {}}}]}}\n"
+    rules += "return 200, base64.b64decode(picture({})['data'][0]['b64_json'])"
+
+    result = service.compare(rules.format(link, 0), rules.format(link, 9), CHECK, expect=1)
+
+    assert result.findings("c")["c"]["detail"].startswith("SSIM 0.")
+
+
+PIXELS = numpy.linspace(0, 1, 3 * 16 * 16, dtype="float32").reshape(1, 3, 16, 16)
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("images", PIXELS, PIXELS * 2 - 1),
+        ("images", PIXELS, PIXELS * 255),
+        ("images", PIXELS, PIXELS.transpose(0, 2, 3, 1)),
+        ("images", PIXELS, PIXELS + 1e-6),
+        ("images", PIXELS * 20 - 10, numpy.maximum(PIXELS * 20 - 10, -1)),
+        ("image_embeds", numpy.full((1, 1, 64), 3.0), numpy.full((1, 1, 64), 5.0)),
+    ],
+)
+def test_arrays_that_differ_are_never_identical(tmp_path, name, before, after):
+    for file, array in (("a.npy", before), ("b.npy", after)):
+        numpy.save(tmp_path / file, array)
+
+    assert not measure(*(interpret(Media(name, "tensor", tmp_path / file)) for file in ("a.npy", "b.npy"))).identical
+
+
+def test_later_frames_and_deep_pixels_count(tmp_path):
+    for name, shade in (("a", 0), ("b", 99)):
+        first, second = Image.new("L", (16, 16), 5), Image.new("L", (16, 16), shade)
+        first.save(tmp_path / f"{name}-moving.png", save_all=True, append_images=[second])
+        Image.fromarray(numpy.full((16, 16), 1000 + shade, "uint16")).save(tmp_path / f"{name}-deep.png")
+
+    moving, deep = (
+        measure(*(interpret(Media("body", "image", tmp_path / f"{name}-{kind}.png")) for name in "ab"))
+        for kind in ("moving", "deep")
+    )
+
+    assert (moving.identical, moving.worst_frame, deep.largest) == (False, 1, 99)
+
+
+def test_raw_sound(tmp_path):
+    quiet, loud = (save_media("body", "audio/pcm", bytes([0, level] * 8), tmp_path / str(level)) for level in (0, 64))
+
+    assert measure(quiet, loud).largest == 0.5
 
 
 def video(path: Path, shades, rate=8):

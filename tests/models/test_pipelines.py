@@ -3,8 +3,11 @@
 import hashlib
 import subprocess
 
+import pytest
+
 from backport.demo import ml
 from backport.demo.stage import RELEASE, Stage
+from backport_evidence.padding import Encoding, judge_padding
 from support.processes import BACKPORT
 from support.repo import Repo
 
@@ -81,6 +84,53 @@ def test_a_torch_module(repo):
     assert "steady" in findings["typo"]["detail"]
     assert findings["changed"]["detail"].startswith("changed: Mismatched elements: 2 / 2")
     assert result.err.count("pipeline p: running") == 2
+
+
+def test_every_part_of_a_result_is_compared_or_named(repo):
+    source = """\
+        import types, numpy, torch
+        from PIL import Image
+
+        def run(image, mask):
+            Image.new("RGB", (16, 16), (N, 0, 0)).save("out.png")
+            return {
+                "raw": bytes([N]),
+                "file": "out.png",
+                "custom": types.SimpleNamespace(video=torch.full((2,), N)),
+                "words": numpy.array(["a" * N]),
+                "depth": Image.new("F", (4, 4), N),
+                "floats": [0.5, N * 1e-9],
+                "sizes": [image.width, mask.width] == [8, 4] or N,
+                "opaque": object(),
+            }
+
+        def build():
+            return run
+        """
+    expected = dict.fromkeys(("raw", "file", "custom", "words", "depth"), "regressed")
+    expected |= {"floats": "passed", "sizes": "passed", "opaque": "not-run"}
+    config = '[pipeline.p]\nfactory = "model:build"\ninputs = { image.image = "8x8", mask.image = "4x4" }\n'
+    config += checks("p", **{name: f'kind = "output"\nfield = "{name}"\natol = 1e-3' for name in expected})
+
+    result = repo.compare(*({"model.py": f"        N = {number}\n{source}"} for number in (1, 2)), config, expect=1)
+
+    assert {name: result.verdicts(name)[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"),
+    [
+        ([(5, 512)], [(2048, 2048)], "regressed"),  # A mask of ones hides the padding.
+        ([(512, 512)], [(654, 654)], "passed"),  # It is no longer cut off.
+        ([(9, 512)], [(5, 512)], "passed"),
+        ([(5, 512), (5, 5)], [(5, 512)] * 3, "regressed"),
+        ([(5, 512), (1, 512)], [(5, 5), (1, 2048)], "regressed"),
+    ],
+)
+def test_what_counts_as_more_padding(base, head, verdict):
+    calls = ([Encoding(*each, 0.1) for each in side] for side in (base, head))
+
+    assert judge_padding(*calls, should_shrink=False)[0] == verdict
 
 
 def test_a_factory_that_the_series_breaks(repo):

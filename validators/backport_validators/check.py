@@ -70,6 +70,11 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         return ()
 
     @property
+    def reads_log(self) -> bool:
+        """What a target logs depends on what it was asked before."""
+        return False
+
+    @property
     def libraries(self) -> tuple[str, ...]:
         """The modules of the `ml` extra that it imports in our own process."""
         return ()

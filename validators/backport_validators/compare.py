@@ -36,10 +36,15 @@ class Comparison:
     def observe_head(self) -> None:
         self._head = self._observe("head", None, artifacts=True)
 
-    def observe_base(self) -> None:
+    @property
+    def needs_same_history(self) -> bool:
+        """Whether base's target must first be asked all that head's was."""
+        return self._check.reads_log and self._questions(self._head) != []
+
+    def observe_base(self, *, everything: bool = False) -> None:
         if self._obstacles:
             return
-        questions = self._questions(self._head)
+        questions = None if everything else self._questions(self._head)
         self._base = self._observe("base", questions, artifacts=True)
         if questions and (wider := self._widened(questions, ())) and self._failures_in_doubt(questions):
             self._base = self._observe("base", wider)

@@ -1,5 +1,6 @@
 """Models, tokenizers and data files, through huggingface_hub."""
 
+import fnmatch
 import hashlib
 import re
 from collections.abc import Mapping
@@ -8,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+# A tokenizer has some of these, and needs no weights.
+TOKENIZER_FILES = ("*token*", "*vocab*", "merges.txt", "*.model", "config.json", "*.jinja")
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")
 
 
@@ -73,6 +76,10 @@ def fetch(model: Model, variables: Mapping[str, str]) -> Fetched:
     folder = Path(str(snapshot)) / model.subfolder
     if not (folder / model.file).exists():
         raise MissingError(f"{name} is missing: {'the cache' if offline else 'that revision'} has no such path.")
+    held = [each.relative_to(folder).as_posix() for each in folder.rglob("*")]
+    for pattern in () if model.include == TOKENIZER_FILES else model.include:
+        if not fnmatch.filter(held, pattern):
+            raise MissingError(f"{name} is missing: {'the cache' if offline else 'that revision'} has no {pattern}.")
     for file, expected in ({model.file: model.sha256} if isinstance(model.sha256, str) else model.sha256).items():
         found = _digest(folder / file)
         if found != expected.lower():

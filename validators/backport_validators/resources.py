@@ -29,13 +29,15 @@ class Resources:
     def model_path(self, model: Model) -> Path:
         return self._models[repr(model)].path
 
-    def locate(self, path: str) -> Path:
+    def locate(self, path: str, *, folder: bool = False) -> Path:
         """Both sides get the same file."""
         expanded = os.path.expanduser(os.path.expandvars(path))
         for place in self.places:
-            if (place / expanded).exists():
+            if (place / expanded).is_dir() if folder else (place / expanded).is_file():
                 return place / expanded
-        raise TargetError(Outcome.NOT_RUN, f"{path} is neither in the checkout nor on head.")
+        raise TargetError(
+            Outcome.NOT_RUN, f"The {'folder' if folder else 'file'} {path} is neither in the checkout nor on head."
+        )
 
     @contextmanager
     def serving(self) -> Iterator[None]:

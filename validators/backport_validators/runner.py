@@ -72,11 +72,7 @@ def run_checks(
                 Comparison(check, sides, resources, _journal(name, check, project, store, run, progress))
                 for name, check in group.items()
             ]
-            # One side at a time: each server starts once, and two models need not fit side by side.
-            for step in (Comparison.observe_head, Comparison.observe_base):
-                with resources.serving():
-                    for comparison in comparisons:
-                        step(comparison)
+            _observe_both_sides(comparisons, resources)
             for name, comparison in zip(group, comparisons, strict=True):
                 record(_result(planned[name], comparison, readiness[name], project))
         joined = store.latest(lambda each: each == subject) or run
@@ -84,6 +80,16 @@ def run_checks(
             run = replace(run, warnings=(*run.warnings, *unrun))
             store.save(run)
     return run
+
+
+def _observe_both_sides(comparisons: Sequence[Comparison], resources: Resources) -> None:
+    """One side at a time: each server starts once, and two models need not fit side by side."""
+    with resources.serving():
+        for comparison in comparisons:
+            comparison.observe_head()
+    with resources.serving():
+        for index, comparison in enumerate(comparisons):
+            comparison.observe_base(everything=any(each.needs_same_history for each in comparisons[index:]))
 
 
 def _chosen(checks: Mapping[str, Check], only: Collection[str]) -> dict[str, Check]:

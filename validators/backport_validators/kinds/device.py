@@ -33,6 +33,10 @@ class DeviceCheck(TargetedCheck, frozen=True):
     def platforms(self) -> tuple[Platform, ...]:
         return super().platforms or _PLATFORMS.get(self.device.partition(":")[0], ())
 
+    @property
+    def reads_log(self) -> bool:
+        return self.log is not None
+
     def cases(self, session: Session) -> Cases:
         return {self.component or session.journal.check: partial(self._by_log if self.log else self._by_hooks, session)}
 

@@ -26,6 +26,10 @@ class HttpCheck(TargetedCheck, frozen=True):
     def libraries(self) -> tuple[str, ...]:
         return DECODERS if self.expect.metadata else ()
 
+    @property
+    def reads_log(self) -> bool:
+        return bool(self.expect.log or self.expect.no_log)
+
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
             return {session.journal.check: partial(_observe, session, self.base_request, self.expect)}

@@ -1,5 +1,6 @@
 """The `output` kind: the same seed and input must give the same result."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -53,6 +54,10 @@ class OutputCheck(TargetedCheck, frozen=True):
     def _served_against_offline(self) -> bool:
         return len(self.targets) == 2
 
+    @property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.ssim, self.psnr, self.rtol, self.atol)
+
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
             return {session.journal.check: partial(self._observe, session, self.base_request)}
@@ -63,11 +68,12 @@ class OutputCheck(TargetedCheck, frozen=True):
     def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
         from backport_validators.media.outputs import Outputs
 
-        outputs = Outputs(Bounds(self.ssim, self.psnr, self.rtol, self.atol), journal)
+        outputs = Outputs(self._bounds, journal)
+        compare: Callable[..., Finding]
         if self._served_against_offline:
             compare = partial(outputs.served_against_offline, should_mend=self.proves is not None)
         else:
-            compare = partial(outputs.head_against_base)
+            compare = outputs.head_against_base
         return judge_comparison(journal.check, base, head, lambda *samples: self._excuse(compare(*samples), journal))
 
     def _excuse(self, finding: Finding, journal: Journal) -> Finding:
@@ -107,13 +113,16 @@ class OutputCheck(TargetedCheck, frozen=True):
         """Base need not repeat what has stated bounds, nor go on once it has repeated itself exactly."""
         from backport_validators.media.outputs import are_identical, is_bounded
 
-        bounds = Bounds(self.ssim, self.psnr, self.rtol, self.atol)
-        return all(is_bounded(part, bounds) for part in runs[0]) or (len(runs) == 2 and are_identical(*runs))
+        return all(is_bounded(part, self._bounds) for part in runs[0]) or (len(runs) == 2 and are_identical(*runs))
 
     def _parts(self, reply: Reply, session: Session) -> Parts:
         from backport_validators.media.replies import parts_of
 
-        parts = parts_of(reply, self.field, self.media, session.new_stem())
+        if unseen := [each for each in reply.unseen if each.startswith(self.field)]:
+            message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."
+            raise TargetError(Outcome.UNAVAILABLE, message, reply.summary)
+        as_numbers = self._bounds.for_tensors and not self._bounds.for_pictures
+        parts = parts_of(reply, self.field, self.media or ("tensor" if as_numbers else None), session.new_stem())
         if not parts:
             what = f"`{self.field}`" if self.field else "image, video, audio, tensor or data"
             raise TargetError(Outcome.UNAVAILABLE, f"The result has no {what} to compare.", reply.summary)

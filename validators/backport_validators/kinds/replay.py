@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from backport_evidence.errors import RefusedError
 from backport_evidence.runs import Outcome
 from backport_validators.kinds.expectations import Expect
-from backport_validators.tables import convert
+from backport_validators.tables import as_table, convert
 from backport_validators.targets.messages import Request, TargetError
 
 _WHOLE_REQUEST = {"endpoint", "json", "form", "files"}
@@ -46,10 +46,12 @@ def _parse(line: Any, template: Request, place: str) -> tuple[str, Request, Expe
     if "url" in line and isinstance(line.get("body"), dict):
         request = replace(template, endpoint=str(line["url"]), method=line.get("method"))
         return str(line.get("custom_id", "")), request.with_fields(line["body"]), None
+    expect = convert(as_table(line["expect"], place), Expect, f"{place}, `expect`") if "expect" in line else None
     if not _WHOLE_REQUEST & set(line):
-        return "", template.with_fields(line), None
+        # Recorded traffic may have a `name` of its own.
+        ours = {key: line.pop(key) for key in ("name", "expect") if expect and key in line}
+        return str(ours.get("name", "")), template.with_fields(line), expect
     own = convert(line, Request, place, "name", "expect")
     request = replace(own, endpoint=own.endpoint or template.endpoint, headers=template.headers | own.headers)
     request = request if own.job is not None else replace(request, job=template.job)
-    expect = convert(line["expect"], Expect, f"{place}, `expect`") if "expect" in line else None
     return str(line.get("name", "")), request, expect

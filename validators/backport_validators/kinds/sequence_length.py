@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from backport_evidence.judge import judge
 from backport_evidence.runs import Finding, Observation, Problem, Verdict
-from backport_validators.hub import Model
+from backport_validators.hub import TOKENIZER_FILES, Model
 from backport_validators.journal import Journal
 from backport_validators.kinds.targeted import (
     Cases,
@@ -23,7 +23,6 @@ from backport_validators.kinds.targeted import (
 from backport_validators.prompts import Prompts, plain_prompt
 from backport_validators.targets.messages import Reply
 
-_TOKENIZER_FILES = ("*token*", "*vocab*", "merges.txt", "*.model", "config.json", "*.jinja")
 Positive = Annotated[int, Meta(gt=0)]
 
 
@@ -35,7 +34,10 @@ class SequenceLengthCheck(TargetedCheck, frozen=True):
     negative: bool | str = True
     template: str = "{prompt}"
     special_tokens: bool = True
-    reason: str = r"token|length|too long|limit|exceed|maximum"
+    # Both a subject and a complaint, so that a crash that merely mentions a tokenizer is no reason.
+    reason: str = (
+        r"(?s)(?=.*(?:token|length|prompt|sequence|input)).*(?:too (?:long|many)|longer|limit|exceed|max|at most)"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,12 +61,12 @@ class SequenceLengthCheck(TargetedCheck, frozen=True):
                 return ()
             repo, _, revision = model.partition("@")
             model = Model(repo, revision or None)
-        return (replace(model, include=model.include or _TOKENIZER_FILES),)
+        return (replace(model, include=model.include or TOKENIZER_FILES),)
 
     def cases(self, session: Session) -> Cases:
         resources = session.resources
         on_hub = self.models(resources.places)
-        folder = resources.model_path(on_hub[0]) if on_hub else resources.locate(str(self.tokenizer))
+        folder = resources.model_path(on_hub[0]) if on_hub else resources.locate(str(self.tokenizer), folder=True)
         prompts = Prompts(folder, self.template, self.special_tokens)
         negative = "negative_prompt" if self.negative is True else self.negative or ""
         cases = {}

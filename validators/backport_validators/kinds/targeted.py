@@ -99,6 +99,8 @@ class Session:
         call = Call(self.journal, self.new_stem(), self.resources.locate)
         reply = target.send(request, call, **probe)
         target.launch.verify_imports(self.journal)
+        for part in reply.unseen:
+            self.journal.remarks.append(f"A part of a result was not looked at: {part}.")
         self.journal.note_memory(self.workspace, target.peak_memory)
         return reply
 
@@ -125,7 +127,9 @@ def not_accepted(reply: Reply) -> list[Problem]:
         raise TargetError(Outcome.UNAVAILABLE, f"The server answered {reply.refusal}", reply.summary)
     if reply.result == "accepted":
         return []
-    key = f"{reply.how} {re.sub(r'[0-9][0-9a-f-]*', '', reply.message)}"
+    # A bare 500 tells one crash from another only in the log.
+    raised = re.findall(r"\b(\w+(?:Error|Exception)):", reply.log) if reply.result == "error" else []
+    key = " ".join([reply.how, re.sub(r"[0-9][0-9a-f-]*", "", reply.message), *sorted(set(raised))])
     return [Problem(key, f"{'Rejected' if reply.result == 'rejected' else 'Failed'} with {reply.refusal}")]
 
 

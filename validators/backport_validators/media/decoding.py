@@ -1,6 +1,7 @@
 """Reads media: their metadata, their frames and their numbers."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +9,14 @@ import av
 import numpy
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from backport_validators.media.files import Media, MediaKind
 
 Array = NDArray[Any]
 Facts = dict[str, str | int | float]
-_KIND_BY_NAME: dict[str, MediaKind] = {"frames": "video", "video": "video", "image": "image"}
+_PICTURE_NAME = re.compile(r"(?:^|\.)(?:(frames|videos?)|images?)(?:\.\d+)*$")
+_DEEP_MODES = ("I", "F")  # and their variants, which do not fit in a byte
 
 
 class UndecodableError(Exception):
@@ -22,12 +24,18 @@ class UndecodableError(Exception):
 
 
 def interpret(media: Media, wanted: MediaKind | None = None) -> Media:
-    """A pipeline's array is a picture if its name or the configuration says so, and its shape allows it."""
-    named = next((kind for word, kind in _KIND_BY_NAME.items() if word in media.name), None)
-    kind = wanted or named
-    if media.kind == "tensor" and kind in ("image", "video") and _channel_axis(numbers(media).shape) is not None:
-        return replace(media, kind=kind)
-    return media
+    """An array is a picture if the configuration says so, or if its name, shape and values all do."""
+    if media.path.suffix != ".npy":
+        deep = media.kind == "image" and str(describe(media)["mode"]).startswith(_DEEP_MODES)
+        return replace(media, kind="tensor") if deep or (wanted == "tensor" and media.kind == "image") else media
+    array = numbers(media)
+    if wanted == "tensor" or not array.size or _channel_axis(array.shape) is None:
+        return media
+    if wanted:
+        return replace(media, kind=wanted)
+    named = _PICTURE_NAME.search(media.name)
+    fits = array.dtype == numpy.uint8 or (array.dtype.kind == "f" and not (numpy.abs(array) > 1.5).any())
+    return replace(media, kind="video" if named[1] else "image") if named and fits else media
 
 
 def describe(media: Media) -> Facts:
@@ -45,8 +53,9 @@ def frames(media: Media) -> Iterator[av.VideoFrame]:
         yield from (av.VideoFrame.from_ndarray(each, format=_format(each)) for each in _pixels(numbers(media)))
     elif media.kind == "image":
         with Image.open(media.path) as image:
-            pixels = numpy.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-        yield av.VideoFrame.from_ndarray(pixels, format=_format(pixels))
+            for each in ImageSequence.Iterator(image):
+                pixels = numpy.asarray(each.convert("RGBA" if image.has_transparency_data else "RGB"))
+                yield av.VideoFrame.from_ndarray(pixels, format=_format(pixels))
     else:
         with av.open(str(media.path)) as container:
             yield from container.decode(video=0)
@@ -55,6 +64,11 @@ def frames(media: Media) -> Iterator[av.VideoFrame]:
 def numbers(media: Media) -> Array:
     if media.path.suffix == ".npy":
         return numpy.asarray(numpy.load(media.path, allow_pickle=False))
+    if media.path.suffix == ".pcm":
+        return numpy.asarray(numpy.fromfile(media.path, "<i2")[None] / 2**15)
+    if media.kind == "tensor":
+        with Image.open(media.path) as image:
+            return numpy.stack([numpy.asarray(each, dtype=numpy.float64) for each in ImageSequence.Iterator(image)])
     with av.open(str(media.path)) as container:
         resampler = av.AudioResampler(format="fltp")
         parts = [each.to_ndarray() for frame in container.decode(audio=0) for each in resampler.resample(frame)]
@@ -80,9 +94,11 @@ def _describe(media: Media) -> Facts:
         facts: Facts = {"shape": "x".join(map(str, array.shape)) or "scalar", "type": media.dtype or str(array.dtype)}
         if media.kind != "tensor":
             count, height, width, _ = _pixels(array).shape
-            facts = {"size": f"{width}x{height}", "frames": count}
+            facts |= {"size": f"{width}x{height}", "frames": count, "range": "{} to {}".format(*_range(array))}
         return facts | ({"NaN": int(nans)} if array.dtype.kind in "fc" and (nans := numpy.isnan(array).sum()) else {})
-    if media.kind == "image":
+    if media.path.suffix == ".pcm":
+        return {"channels": 1, "samples": numbers(media).shape[1]}
+    if media.kind in ("image", "tensor"):
         with Image.open(media.path) as image:
             image.load()
             return {
@@ -112,15 +128,18 @@ def _channel_axis(shape: tuple[int, ...]) -> int | None:
     return next((axis for channels in (3, 4, 1) for axis in axes if shape[axis] == channels), None)
 
 
+def _range(array: Array) -> tuple[int, int]:
+    if array.dtype.kind != "f" or (array > 8).any():
+        return 0, 255
+    return (-1, 1) if (array < -0.05).any() else (0, 1)
+
+
 def _pixels(array: Array) -> Array:
-    """Frames of bytes, channels last. Floats are taken to span 0 to 1, or -1 to 1 if clearly negative."""
+    """Frames of bytes, channels last."""
+    low, high = _range(array)
     array = numpy.moveaxis(array, _channel_axis(array.shape) or -1, -1)
-    array = array.reshape(-1, *array.shape[-3:])
-    if array.dtype.kind == "f":
-        array = numpy.nan_to_num(array)
-        array = (array + 1) / 2 if array.min() < -0.05 else array
-        array = numpy.round(array if array.max() > 8 else array * 255)
-    array = numpy.clip(array, 0, 255).astype(numpy.uint8)
+    array = numpy.nan_to_num(array.reshape(-1, *array.shape[-3:]))
+    array = numpy.round((numpy.clip(array, low, high) - low) * (255 / (high - low))).astype(numpy.uint8)
     return numpy.ascontiguousarray(array.repeat(3, -1) if array.shape[-1] == 1 else array)
 
 

@@ -29,6 +29,7 @@ _SIGNATURES: tuple[tuple[bytes, MediaKind, str], ...] = (
     (rb"\x93NUMPY", "tensor", ".npy"),
 )
 _DECLARED: dict[str, MediaKind] = {"image": "image", "video": "video", "audio": "audio"}
+_RAW_SOUND = ("audio/pcm", "audio/l16")
 _DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
 
 
@@ -41,8 +42,9 @@ class Media(Struct, frozen=True):
 
 def save_media(name: str, media_type: str, content: bytes, stem: Path) -> Media | None:
     """What only claims to be media is kept too, so that its failure to decode is seen."""
-    known = ((kind, suffix) for signature, kind, suffix in _SIGNATURES if re.match(signature, content, re.DOTALL))
-    kind, suffix = next(known, (_DECLARED.get(media_type.partition("/")[0]), ".bin"))
+    known = [(kind, suffix) for signature, kind, suffix in _SIGNATURES if re.match(signature, content, re.DOTALL)]
+    declared = _DECLARED.get(media_type.partition("/")[0]), ".pcm" if media_type.lower() in _RAW_SOUND else ".bin"
+    kind, suffix = known[0] if known else declared
     if kind is None:
         return None
     path = stem.with_name(stem.name + suffix)

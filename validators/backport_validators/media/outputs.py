@@ -37,6 +37,7 @@ class Outputs:
     def __init__(self, stated: Bounds, journal: Journal) -> None:
         self._stated = stated
         self._journal = journal
+        self._pictures: list[str] = []
 
     def head_against_base(self, repeats: Sequence[Parts], runs: Sequence[Parts], finding: Finding) -> Finding:
         (head,) = runs
@@ -53,7 +54,7 @@ class Outputs:
             noise = [] if stated or gap.identical else [measure(*pair) for pair in combinations(references, 2)]
             rulings.append(self._rule(nearest, part, gap, noise, "base's repeats"))
             self._draw(nearest, part, gap, ("base", "head"))
-        return _worst(finding, head, rulings)
+        return self._conclude(finding, head, rulings)
 
     def served_against_offline(
         self, base: Sequence[Parts], head: Sequence[Parts], finding: Finding, *, should_mend: bool
@@ -74,7 +75,7 @@ class Outputs:
                 verdict = Verdict.FIXED if verdict is Verdict.PASSED else Verdict.FAILED
             rulings.append(_Ruling(verdict, f"Served against offline: {ruling.detail} On base: {before}.", gap))
             self._draw(offline, served, gap, ("offline", "served"))
-        return _worst(finding, head[1], rulings)
+        return self._conclude(finding, head[1], rulings)
 
     def _rule(self, reference: Media, part: Media, gap: Gap, noise: Sequence[Gap], source: str) -> _Ruling:
         if "NaN" in describe(part) and not gap.mismatch:
@@ -111,6 +112,10 @@ class Outputs:
             path = part.path.with_name(f"{part.path.stem}-difference.png")
             draw_difference(reference, part, gap.worst_frame, captions, path)
             self._journal.keep(path)
+            self._pictures.append(f"Picture of the difference, in the run's folder: {self._journal.artifacts[-1].path}")
+
+    def _conclude(self, finding: Finding, parts: Parts, rulings: Sequence[_Ruling]) -> Finding:
+        return replace(_worst(finding, parts, rulings), output="\n".join([finding.output, *self._pictures]))
 
 
 def _names(parts: Parts) -> list[str]:

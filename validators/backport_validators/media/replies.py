@@ -12,39 +12,53 @@ from backport_validators.media.files import Media, MediaKind
 from backport_validators.targets.messages import ABSENT, Reply, look_up
 
 # OpenAI-style replies differ in these from one request to the next.
-_VOLATILE = frozenset({"id", "created", "created_at", "completed_at", "request_id", "system_fingerprint"})
+_VOLATILE = frozenset({"created", "created_at", "completed_at", "request_id", "system_fingerprint"})
+_GENERATED_TEXT = frozenset({"content", "text", "transcript", "revised_prompt"})
 
 
 def parts_of(reply: Reply, field: str, wanted: MediaKind | None, stem: Path) -> tuple[Media, ...]:
-    """Its media; or, if it has none, its JSON or text. Lists of floats become tensors."""
+    """Its media and the text generated with them; or, if it has none, its JSON or text. Floats become tensors."""
     media = [interpret(each, wanted) for each in reply.media if f"{each.name}.".startswith(field and f"{field}.")]
-    if media:
-        return (*media, *filter(None, map(sound_of, media)))
     value = look_up(reply.text or ABSENT if reply.document is None else reply.document, field)
+    if media:
+        texts = dict(_texts(value, field, {each.name for each in media}))
+        return (*media, *filter(None, map(sound_of, media)), *(_save(texts, {}, "text", stem) if texts else ()))
     if value is ABSENT:
         return ()
-    tensors: list[tuple[str, Any]] = []
-    rest = _without_tensors(value, field, tensors)
-    return tuple(_save(rest, tensors, field or "body", stem))
+    if isinstance(value, dict) and not field:
+        value = {key: each for key, each in value.items() if key != "id"}
+    tensors: dict[str, list[float]] = {}
+    return tuple(_save(_without_floats(value, field, tensors), tensors, field or "body", stem))
 
 
-def _without_tensors(value: Any, name: str, tensors: list[tuple[str, Any]]) -> Any:
+def _texts(value: Any, name: str, taken: set[str]) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(each, f"{name}.{key}".lstrip("."), taken)
+    elif isinstance(value, str) and name.rpartition(".")[2] in _GENERATED_TEXT and name not in taken:
+        yield name, value
+
+
+def _without_floats(value: Any, name: str, tensors: dict[str, list[float]]) -> Any:
+    """Moves each list of floats into `tensors`, and all the single ones into one more."""
     if isinstance(value, dict):
-        kept = (key for key in value if key not in _VOLATILE)
-        return {key: _without_tensors(value[key], f"{name}.{key}".lstrip("."), tensors) for key in kept}
+        # A nested `id` that is a number is a token or a label; one that is a string is made up for the request.
+        kept = (key for key in value if key not in _VOLATILE and not (key == "id" and isinstance(value[key], str)))
+        return {key: _without_floats(value[key], f"{name}.{key}".lstrip("."), tensors) for key in sorted(kept)}
+    if isinstance(value, list) and {type(each) for each in value} not in ({float}, {float, int}):
+        return [_without_floats(each, f"{name}.{index}".lstrip("."), tensors) for index, each in enumerate(value)]
     if isinstance(value, list):
-        if {type(each) for each in value} in ({float}, {float, int}):
-            tensors.append((name, value))
-            return "numbers"
-        return [_without_tensors(each, f"{name}.{index}".lstrip("."), tensors) for index, each in enumerate(value)]
-    return value
+        tensors[name or "numbers"] = value
+    elif isinstance(value, float):
+        tensors.setdefault("single numbers", []).append(value)
+    return "…" if isinstance(value, list | float) else value
 
 
-def _save(rest: Any, tensors: list[tuple[str, Any]], name: str, stem: Path) -> Iterator[Media]:
+def _save(rest: Any, tensors: dict[str, list[float]], name: str, stem: Path) -> Iterator[Media]:
     path = stem.with_suffix(".json")
     path.write_text(json.dumps(rest))
     yield Media(name, "data", path)
-    for number, (place, values) in enumerate(tensors, 1):
+    for number, (place, values) in enumerate(tensors.items(), 1):
         path = stem.with_name(f"{stem.name}-{number}.npy")
         numpy.save(path, numpy.array(values, dtype=float))
-        yield Media(place or "numbers", "tensor", path)
+        yield Media(place, "tensor", path)

@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 import av.filter
 import numpy
+from msgspec.structs import replace
 from PIL import Image, ImageDraw
 
 from backport_evidence.closeness import Gap
@@ -33,7 +34,12 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
     if reference.kind == "data":
         before, after = data(reference), data(other)
         return Gap(identical=True) if before == after else Gap(mismatch=f"{in_short(before)} became {in_short(after)}")
-    return _picture_gap(reference, other) if reference.kind in _PICTURES else _number_gap(reference, other)
+    if reference.kind not in _PICTURES:
+        return _number_gap(reference, other)
+    gap = _picture_gap(reference, other)
+    # Frames are rounded to bytes, which must not make two different arrays identical.
+    arrays = same_form and reference.path.suffix == other.path.suffix == ".npy"
+    return replace(gap, identical=_number_gap(reference, other).identical) if arrays and gap.identical else gap
 
 
 def tensor_fault(reference: Media, other: Media, rtol: float, atol: float) -> str | None:
@@ -71,7 +77,7 @@ def _number_gap(reference: Media, other: Media) -> Gap:
     ours, theirs = numbers(reference).squeeze(), numbers(other).squeeze()
     if ours.shape != theirs.shape:
         return Gap(mismatch=f"shape {ours.shape} became {theirs.shape}")
-    unequal = ours != theirs
+    unequal = (ours != theirs) & ~(numpy.isnan(ours) & numpy.isnan(theirs))
     if not unequal.any():
         return Gap(identical=True)
     wide = numpy.result_type(ours, theirs, numpy.float64)
@@ -92,7 +98,7 @@ def _picture_gap(reference: Media, other: Media) -> Gap:
             errors.append(0.0)
             continue
         identical = False
-        similarities.append(_filtered("ssim", "lavfi.ssim.All", pair))
+        similarities.append(_filtered("ssim", "lavfi.ssim.All", [_large_enough(each) for each in pair]))
         errors.append(_filtered("psnr", "lavfi.psnr.mse_avg", pair))
     error = sum(errors) / len(errors)
     return Gap(
@@ -101,6 +107,12 @@ def _picture_gap(reference: Media, other: Media) -> Gap:
         psnr=10 * math.log10(255**2 / error) if error else math.inf,
         worst_frame=errors.index(max(errors)),
     )
+
+
+def _large_enough(frame: av.VideoFrame) -> av.VideoFrame:
+    """SSIM is taken over windows of 8 pixels, in every plane."""
+    width, height = (side if side >= 16 else side * 16 for side in (frame.width, frame.height))
+    return frame.reformat(width, height, interpolation="POINT")
 
 
 def _filtered(name: str, key: str, pair: list[av.VideoFrame]) -> float:

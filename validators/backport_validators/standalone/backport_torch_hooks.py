@@ -56,10 +56,13 @@ def watch_devices(pipeline: Any, measured: dict[str, Any], component: str, expec
         yield
     finally:
         handle.remove()
-    called = [seen[module] for module in _modules_in(_component(pipeline, component)) if module in seen]
+    modules = _modules_in(_component(pipeline, component))
+    called = [seen[module] for module in modules if module in seen]
+    # A layer that is entered through `forward` passes by every hook, but its weights still tell.
+    others = {str(each.device) for module in modules if module not in seen for each in module.parameters(recurse=False)}
     # A wrapper may hand its result back on the CPU. The layers with weights are where the work is.
     working = [each for each in called if each[0]] or called
-    measured["parameters"] = sorted({device for holds, _ in working for device in holds})
+    measured["parameters"] = sorted({device for holds, _ in working for device in holds} | others)
     measured["compute"] = sorted({device for _, computes in working for device in computes})
 
 
@@ -104,13 +107,16 @@ def _lengths(pipeline: Any, encoder: Any, arguments: tuple[Any, ...], keywords: 
     padded = int(ids.shape[-2] if ids.is_floating_point() and ids.dim() > 1 else ids.shape[-1])
     masks = _tensors([keywords.get("attention_mask"), keywords.get("mask"), positional[1:2]])
     mask = next((each for each in masks if each.dim() <= 2 and each.shape[-1] == padded), None)
-    if mask is not None:
+    # Some models attend to their padding, with a mask of ones. The pad token still tells.
+    if mask is not None and not bool((mask > 0).all()):
         return int((mask > 0).sum(-1).max()), padded
     holders = (getattr(pipeline, "tokenizer", None), getattr(encoder, "config", None))
     pad = next(
         (each for each in (getattr(holder, "pad_token_id", None) for holder in holders) if each is not None), None
     )
     if pad is None or ids.is_floating_point():
+        if mask is not None:
+            return padded, padded
         raise UnavailableError("The component gets no attention mask, and no pad token is known.")
     return int((ids != pad).sum(-1).max()), padded
 
@@ -118,7 +124,7 @@ def _lengths(pipeline: Any, encoder: Any, arguments: tuple[Any, ...], keywords: 
 def _component(pipeline: Any, path: str) -> Any:
     found = pipeline
     for name in filter(None, path.split(".")):
-        part = found.get(name) if isinstance(found, Mapping) else getattr(found, name, None)
+        part = _parts(found).get(name, getattr(found, name, None))
         if part is None:
             known = ", ".join(name for name, each in _parts(found).items() if _modules_in(each)) or "none"
             raise UnavailableError(f"The pipeline has no component `{path}`. At that place it has: {known}.")
@@ -127,6 +133,8 @@ def _component(pipeline: Any, path: str) -> Any:
 
 
 def _parts(holder: Any) -> dict[str, Any]:
+    if isinstance(holder, (list, tuple, Mapping)):
+        return dict(holder) if isinstance(holder, Mapping) else {str(index): each for index, each in enumerate(holder)}
     return {**getattr(holder, "__dict__", {}), **getattr(holder, "_modules", {})}
 
 

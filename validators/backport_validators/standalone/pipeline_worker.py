@@ -7,19 +7,23 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import importlib
 import inspect
 import json
+import os
 import random
 import socket
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 # Its neighbour, since this file runs as a script.
 hooks: Any = importlib.import_module("backport_torch_hooks")
+_DEEPEST = 6
 _PLAIN = (str, int, float, bool, type(None))
 
 
@@ -80,48 +84,66 @@ def made(value: Any, pipeline: Any) -> Any:
     return {key: made(each, pipeline) for key, each in value.items()}
 
 
-def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if dataclasses.is_dataclass(value) and not isinstance(value, (type, Mapping)):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        parts = [(key, each) for key, each in value.items() if each is not None]
-    elif isinstance(value, (list, tuple)) and not all(isinstance(each, _PLAIN) for each in value):
-        if "frames" in name and all(hasattr(each, "getbands") for each in value):
-            import numpy
-
-            yield name, numpy.stack(value)
-            return
-        parts = list(enumerate(value))
-    else:
-        yield name or "result", value
-        return
-    for key, each in parts:
-        yield from leaves(each, f"{name}.{key}".lstrip("."))
-
-
-def save(result: Any, stem: str) -> Iterator[tuple[str, str, str, str]]:
-    """Yields the name, kind, path and type of each part. Objects that hold no data of their own are left out."""
+def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The parts of a result that hold its data, by their paths."""
     import numpy
     import torch
 
-    for number, (name, value) in enumerate(leaves(result, ""), 1):
-        path = f"{stem}-{number}"
-        if hasattr(value, "getbands"):
-            value.save(f"{path}.png")
-            yield name, "image", f"{path}.png", ""
-        elif isinstance(value, (torch.Tensor, numpy.ndarray, numpy.generic, float)):
-            dtype = str(getattr(value, "dtype", "")).replace("torch.", "")
-            if isinstance(value, torch.Tensor):
-                if value.is_meta:
-                    continue
-                value = value.detach().cpu()
-                value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
-            numpy.save(f"{path}.npy", value, allow_pickle=False)
-            yield name, "tensor", f"{path}.npy", dtype
-        elif isinstance(value, (*_PLAIN, list, tuple)) and value is not None:
-            with open(f"{path}.json", "w") as file:
-                json.dump(value, file)
-            yield name, "data", f"{path}.json", ""
+    whole = isinstance(value, (torch.Tensor, torch.nn.Module, enum.Enum)) or is_image(value) or depth > _DEEPEST
+    parts: list[tuple[Any, Any]] | None = None
+    if whole:
+        pass
+    elif isinstance(value, Mapping):
+        parts = list(value.items())
+    elif dataclasses.is_dataclass(value):
+        parts = [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
+    elif isinstance(value, (list, tuple)) and not all(isinstance(each, _PLAIN) for each in value):
+        if "frames" in name and all(is_image(each) and each.size == value[0].size for each in value):
+            value = numpy.stack([each.convert("RGB") for each in value])
+        else:
+            parts = list(enumerate(value))
+    elif hasattr(value, "__dict__") and not callable(value):
+        parts = [(key, each) for key, each in vars(value).items() if not key.startswith("_")] or None
+    if parts is None:
+        yield name or "result", value
+    for key, each in parts or ():
+        if each is not None:
+            yield from leaves(each, f"{name}.{key}".lstrip("."), depth + 1)
+
+
+def is_image(value: Any) -> bool:
+    return hasattr(value, "getbands")
+
+
+def save(value: Any, path: str) -> tuple[str, str, str] | None:
+    """The kind, the file and the type of one part, or None if it has no data that we can read."""
+    import numpy
+    import torch
+
+    if is_image(value) and value.mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
+        value.save(f"{path}.png")
+        return "image", f"{path}.png", ""
+    dtype = str(getattr(value, "dtype", "")).replace("torch.", "")
+    if isinstance(value, torch.Tensor) and not value.is_meta:
+        value = value.detach().cpu()
+        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
+    floats = isinstance(value, (list, tuple)) and {type(each) for each in value} in ({float}, {float, int})
+    if floats or is_image(value) or isinstance(value, (numpy.ndarray, numpy.generic, float)):
+        array = numpy.asarray(value)
+        if array.dtype.kind in "biufc":
+            numpy.save(f"{path}.npy", array)
+            return "tensor", f"{path}.npy", dtype
+        value = array.tolist()
+    # A result may be the file that it was written to.
+    if isinstance(value, (str, os.PathLike)) and os.path.isfile(value):
+        value = Path(value).read_bytes()
+    if isinstance(value, (bytes, bytearray)):
+        Path(path).write_bytes(value)
+        return "bytes", path, ""
+    if isinstance(value, (*_PLAIN, list, tuple, enum.Enum)) and value is not None:
+        Path(f"{path}.json").write_text(json.dumps(value, default=str))
+        return "data", f"{path}.json", ""
+    return None
 
 
 def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
@@ -146,7 +168,15 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
         answer.update(error=type(error).__name__, message=str(error), blames_input=isinstance(error, ValueError))
         answer["traceback"] = "".join(traceback.format_exception(type(error), error, error.__traceback__, limit=-6))
         return answer
-    answer["outputs"] = list(save(result, order["stem"]))
+    answer.update(outputs=[], unseen=[])
+    for number, (name, value) in enumerate(leaves(result), 1):
+        saved = None
+        with contextlib.suppress(TypeError, ValueError, RuntimeError):  # Such as a sparse tensor.
+            saved = save(value, f"{order['stem']}-{number}")
+        if saved:
+            answer["outputs"].append([name, *saved])
+        else:
+            answer["unseen"].append(f"{name}, a {type(value).__name__}")
     return answer
 
 

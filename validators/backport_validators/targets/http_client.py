@@ -2,15 +2,19 @@
 
 import json
 import mimetypes
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 import requests
+from requests.exceptions import InvalidJSONError
+from urllib3.exceptions import HTTPError
 
-from backport_validators.media.files import Media, media_in_document, save_media, upload
-from backport_validators.targets.messages import ABSENT, Job, Reply, Request, in_short, look_up, shorten
+from backport_evidence.runs import Outcome
+from backport_validators.media.files import media_in_document, save_media, upload
+from backport_validators.targets.messages import ABSENT, Job, Reply, Request, TargetError, in_short, look_up, shorten
 from backport_validators.targets.target import Call
 
 _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")
@@ -47,7 +51,7 @@ class Exchange:
 
     def __init__(self, port: int, timeout: float, still_running: Callable[[], bool]) -> None:
         self.lines: list[str] = []
-        self._origin = f"http://127.0.0.1:{port}"
+        self._port = port
         self._deadline = time.monotonic() + timeout
         self._still_running = still_running
         self._headers: dict[str, str] = {}
@@ -75,7 +79,7 @@ class Exchange:
             places = {"{endpoint}": request.endpoint.rstrip("/"), "{id}": quote(str(job_id), safe="")}
             return self._follow(job, places, first, call)
         if first.ok:
-            return self._reply("accepted", first, first, media=tuple(self._media(first, call)))
+            return self._accept(first, first, first, call, must_hold_media="/images/" in request.endpoint)
         blames_request = 400 <= first.status < 500 and first.status not in _NOT_ABOUT_THE_REQUEST
         return self._reply("rejected" if blames_request else "error", first, first, message=_reason(first))
 
@@ -92,7 +96,8 @@ class Exchange:
             time.sleep(pause := min(pause * 1.5, 1))
         self.lines += [f"GET {poll}", f"→ {polled}"]
         # Some servers answer the poll of a failed job with the job's own error code.
-        if state in job.failed or (not polled.ok and polled.status not in _NOT_ABOUT_THE_REQUEST):
+        explained = not polled.ok and polled.status not in _NOT_ABOUT_THE_REQUEST and polled.document is not None
+        if state in job.failed or explained:
             return self._reply("rejected", first, polled, how="a failed job", message=_reason(polled), job="failed")
         if state not in job.done:
             return self._reply("error", first, polled, how="a lost job", message=str(polled))
@@ -102,28 +107,43 @@ class Exchange:
             self.lines += [f"GET {content}", f"→ {result}"]
         if not result.ok:
             return self._reply("error", first, polled, how=f"{result.status} for its content", message=_reason(result))
-        return self._reply("accepted", first, polled, media=tuple(self._media(result, call)), job="completed")
+        return self._accept(first, polled, result, call, must_hold_media=not result.body, job="completed")
+
+    def _accept(
+        self, first: _Response, last: _Response, result: _Response, call: Call, *, must_hold_media: bool, **more: Any
+    ) -> Reply:
+        linked, unseen = self._linked(result)
+        inline = [("body", result.type, result.body)] if result.document is None else media_in_document(result.document)
+        saved = (
+            save_media(name, media_type, content, call.stem.with_name(f"{call.stem.name}-{number}"))
+            for number, (name, media_type, content) in enumerate([*inline, *linked], 1)
+        )
+        media = tuple(filter(None, saved))
+        if must_hold_media and not (media or unseen):
+            return self._reply("error", first, last, how=f"an empty {result.status}")
+        return self._reply("accepted", first, last if media else result, media=media, unseen=unseen, **more)
+
+    def _linked(self, response: _Response) -> tuple[list[tuple[str, str, bytes]], tuple[str, ...]]:
+        """What `data[].url` leads to on this server, and the links that lead elsewhere."""
+        found, unseen = [], []
+        items = look_up(response.document, "data")
+        for index, item in enumerate(items if isinstance(items, list) else ()):
+            link = look_up(item, "url")
+            if isinstance(link, str) and not link.startswith("data:"):
+                own = re.fullmatch(
+                    rf"(?:http://(?:127\.0\.0\.1|localhost|0\.0\.0\.0):{self._port}/|(?!\w+:|//))(.*)", link
+                )
+                if own:
+                    found.append((f"data.{index}.url", "image/", self._fetch("GET", f"/{own[1].lstrip('/')}").body))
+                else:
+                    unseen.append(f"data.{index}.url, a link to another host")
+        return found, tuple(unseen)
 
     def _reply(
         self, result: Literal["accepted", "rejected", "error"], first: _Response, last: _Response, **more: Any
     ) -> Reply:
         facts = {"how": str(first.status), "status": first.status, "text": last.text, "document": last.document}
         return Reply(result, summary="\n".join(self.lines), **facts | more)
-
-    def _media(self, response: _Response, call: Call) -> Iterator[Media]:
-        if response.document is None:
-            found = [("body", response.type, response.body)]
-        else:
-            found = list(media_in_document(response.document))
-            items = look_up(response.document, "data")
-            for index, item in enumerate(items if isinstance(items, list) else ()):
-                path = str(look_up(item, "url")).removeprefix(self._origin)
-                if path.startswith("/"):  # A link to any other host is not followed.
-                    linked = self._fetch("GET", path)
-                    found.append((f"data.{index}.url", "image/", linked.body))
-        for index, (name, media_type, content) in enumerate(found):
-            if media := save_media(name, media_type, content, call.stem.with_name(f"{call.stem.name}-{index + 1}")):
-                yield media
 
     def _fetch(self, method: str, path: str, **body: Any) -> _Response:
         left = self._deadline - time.monotonic()
@@ -136,28 +156,40 @@ class Exchange:
             with requests.Session() as session:
                 session.trust_env = False  # A proxy cannot reach our loopback.
                 options = {"headers": self._headers, "timeout": left, "stream": True, "allow_redirects": False}
-                response = session.request(method, self._origin + path, **options, **body)  # type: ignore[arg-type]
-                for chunk in response.iter_content(2**16):
+                response = session.request(method, f"http://127.0.0.1:{self._port}{path}", **options, **body)  # type: ignore[arg-type]
+                # read1 returns what has come so far, so a body that trickles cannot outlast the deadline.
+                while chunk := response.raw.read1(2**20, decode_content=True):
                     content += chunk
-                    if time.monotonic() > self._deadline or len(content) > _LARGEST_BODY:
+                    if time.monotonic() > self._deadline:
                         raise TimeoutError
-        except requests.RequestException as error:
+                    if len(content) > _LARGEST_BODY:
+                        raise TargetError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
+        except (ValueError, InvalidJSONError) as error:
+            raise TargetError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
+        except (requests.RequestException, HTTPError) as error:
             raise TimeoutError if time.monotonic() >= self._deadline else BrokenConnectionError from error
-        try:
-            document = json.loads(content) if content.lstrip().startswith((b"{", b"[")) else None
-        except ValueError:
-            document = None
         media_type = response.headers.get("Content-Type", "").partition(";")[0]
-        return _Response(response.status_code, media_type, bytes(content), document)
+        return _Response(response.status_code, media_type, bytes(content), _document(bytes(content)))
+
+
+def _document(body: bytes) -> Any:
+    """The JSON of a body. A stream of events is a list."""
+    try:
+        if body.startswith((b"data:", b"event:")):
+            return [json.loads(event) for event in re.findall(rb"^data: ?(\{.*)$", body, re.MULTILINE)] or None
+        return json.loads(body) if body.lstrip().startswith((b"{", b"[")) else None
+    except ValueError:
+        return None
 
 
 def _body(request: Request, call: Call) -> dict[str, Any]:
     if not request.is_form:
-        return {"json": request.json}
+        return {"json": json.loads(json.dumps(request.json, default=str))}  # TOML has dates.
     fields = [
-        (name, each if isinstance(each, str) else json.dumps(each))
+        (name, json.dumps(each, default=str) if isinstance(each, bool | dict | list) else str(each))
         for name, value in request.fields.items()
         for each in (value if isinstance(value, list) else [value])
+        if each is not None
     ]
     if not request.is_multipart:
         return {"data": fields}

@@ -15,7 +15,7 @@ from backport_validators.media.files import Media
 # The OpenAI-style routes that take a form.
 _FORM_ROUTES = re.compile(r"/(?:videos(?:/sync)?|images/(?:edits|variations)|audio/(?:transcriptions|translations))/?$")
 ABSENT: Any = object()
-_SHORT_TEXT = 160
+_SHORT_TEXT = 100
 _SHORT_LIST = 6
 
 
@@ -47,6 +47,11 @@ class Request(Struct, frozen=True, rename="kebab"):
             raise ValueError(f"endpoint is '{self.endpoint}', but must be a path, such as '/v1/images/generations'")
         if self.json is not None and (self.form is not None or self.files or self.multipart):
             raise ValueError("a request has either `json`, or `form` and `files`")
+        if self.method is not None and not re.fullmatch("[A-Za-z]+", self.method):
+            raise ValueError(f"method is '{self.method}', but must be a word such as 'POST'")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w-]+:(?:[!-~][ -~]*)?", f"{name}:{value}", re.ASCII):
+                raise ValueError(f"the header '{name}' must be plain ASCII, with no space in front")
 
     @property
     def is_form(self) -> bool:
@@ -84,6 +89,7 @@ class Reply(Struct, frozen=True):
     document: Any = None
     job: str | None = None
     media: tuple[Media, ...] = ()
+    unseen: tuple[str, ...] = ()  # parts of the result that we could not take in
     log: str = ""
     measured: dict[str, Any] = {}
 

@@ -1,9 +1,11 @@
 """A pipeline of the project, loaded once in a worker that runs in the project's interpreter."""
 
+import hashlib
 import json
 import select
 import socket
 import time
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from typing import Any
 from backport_evidence.runs import Outcome
 from backport_validators.interpreter import STANDALONE
 from backport_validators.journal import Journal, Launch
-from backport_validators.media.files import Media, upload
+from backport_validators.media.files import Media, save_media, upload
 from backport_validators.process import TICK
 from backport_validators.targets.messages import Reply, Request, TargetError, in_short, shorten
 from backport_validators.targets.specs import PipelineSpec
@@ -82,10 +84,9 @@ class Pipeline(Target):
             result = "rejected" if answer["blames_input"] else "error"
             summary = f"{asked}\n{answer['traceback']}"
             return Reply(result, answer["error"], summary, message=shorten(answer["message"], 600), **facts)  # type: ignore[arg-type]
-        media = tuple(Media(name, kind, Path(path), dtype) for name, kind, path, dtype in answer["outputs"])
-        return Reply(
-            "accepted", "a result", f"{asked}\n→ {', '.join(each.name for each in media)}", media=media, **facts
-        )
+        media = tuple(_output(name, kind, Path(path), dtype) for name, kind, path, dtype in answer["outputs"])
+        summary = f"{asked}\n→ {', '.join(each.name for each in media)}"
+        return Reply("accepted", "a result", summary, media=media, unseen=tuple(answer["unseen"]), **facts)
 
     def stop(self) -> None:
         self._socket.close()
@@ -107,6 +108,18 @@ class Pipeline(Target):
         return dict(json.loads(line))
 
 
+def _output(name: str, kind: Any, path: Path, dtype: str) -> Media:
+    """Bytes that are no known medium are compared by their digest."""
+    if kind != "bytes":
+        return Media(name, kind, path, dtype)
+    content = path.read_bytes()
+    path.unlink()
+    if media := save_media(name, "", content, path):
+        return media
+    path.write_text(json.dumps(f"SHA-256 {hashlib.sha256(content).hexdigest()}"))
+    return Media(name, "data", path)
+
+
 def _with_images(value: Any, call: Call, index: int = 0) -> Any:
     """Turns each `{ image = ... }` into a file that the worker can open."""
     if isinstance(value, list):
@@ -115,7 +128,7 @@ def _with_images(value: Any, call: Call, index: int = 0) -> Any:
         return value
     if list(value) == ["image"] and isinstance(value["image"], str):
         name, content = upload(value["image"], index, call.locate)
-        file = call.stem.with_name(f"{call.stem.name}-input-{name}")
+        file = call.stem.with_name(f"{call.stem.name}-input-{zlib.crc32(content):08x}-{name}")
         file.write_bytes(content)
         return {"image": str(file)}
     return {key: _with_images(each, call) for key, each in value.items()}

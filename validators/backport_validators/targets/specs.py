@@ -34,6 +34,7 @@ class PipelineSpec(TargetSpec, frozen=True):
     factory: str | None = None
     repo: str | None = None
     revision: str | None = None
+    include: tuple[str, ...] = ("*",)
     arguments: dict[str, Any] = {}
     device: str | None = None
     inputs: dict[str, Any] = {}
@@ -49,4 +50,4 @@ class PipelineSpec(TargetSpec, frozen=True):
 
     @property
     def model(self) -> Model | None:
-        return Model(self.repo, self.revision) if self.repo else None
+        return Model(self.repo, self.revision, include=(*self.include, "model_index.json")) if self.repo else None
