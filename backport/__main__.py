@@ -1,3 +1,26 @@
-from backport.cli.main import main
+"""Sets up the process, then runs the command."""
 
-main()
+import gc
+import signal
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    # Collections during the imports, and the last one at exit, would each take as long as a pick.
+    gc.set_threshold(200_000)
+    from backport.cli.main import run
+
+    # A cancelled CI job or a closed terminal must end the checks' processes too.
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    code = run()
+    gc.freeze()
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,11 +1,8 @@
-"""The entry point, and the one place where errors become messages and exit codes."""
+"""The group of commands, and the one place where errors become messages and exit codes."""
 
-import gc
 import os
-import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
 
 import click
 
@@ -60,18 +57,6 @@ def run(arguments: list[str] | None = None) -> int:
     except Exception as error:
         complain(f"This is a bug in backport: {error!r}", f"Please report it, with {_save_traceback()}.")
         return ExitCode.BUG
-
-
-def main() -> NoReturn:
-    # A cancelled CI job or a closed terminal must end the checks' processes too.
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    code = run()
-    gc.freeze()  # The interpreter's last collection takes as long as a pick.
-    sys.exit(code)
 
 
 def _save_traceback() -> str:

@@ -1,5 +1,6 @@
 """backport validate"""
 
+import gc
 import os
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def command(config: Path | None, only: tuple[str, ...], base: str | None, head: 
 
     Exits 1 if something regressed or failed, and 4 if a check could not be run or decided.
     """
+    gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
     repository = Repository(Path.cwd())
     with repository.locked():
         with show_progress() as progress:

@@ -54,8 +54,10 @@ def start(
             f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
         )
     requests = _look_up(repository, branches, source, target.commit, refs, options)
+    if branch and (branch in (target.name, source.name) or not branches.is_valid_name(branch)):
+        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
     branch = branch or _branch_name(target.name, requests)
-    _require_free(branches, branch, target.name, source.name)
+    _require_free(branches, branch)
     came_from = target.commit if worktree else repository.branch() or repository.head()
     batch = _batch(requests, target.commit, [], came_from, options.signoff)
     batch.own_worktree = worktree is not None
@@ -170,9 +172,7 @@ def _branch_name(onto: str, requests: Sequence[Request]) -> str:
     return f"backport/{onto}/{'-'.join(names)}"
 
 
-def _require_free(branches: Branches, branch: str, *taken: str) -> None:
-    if not branches.is_valid_name(branch) or branch in taken:
-        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
+def _require_free(branches: Branches, branch: str) -> None:
     if where := branches.whereabouts(branch):
         raise RefusedError(
             f"The branch {branch} exists already, {where}.",
