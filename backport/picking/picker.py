@@ -24,8 +24,13 @@ class Picker:
     def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
         self._repository = repository
         # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
-        # follows a scissors line. Housekeeping can wait.
-        settings = ("commit.cleanup=whitespace", "commit.verbose=false", "maintenance.auto=false")
+        # follows a scissors line. No one reads the status in the template, and housekeeping can wait.
+        settings = (
+            "commit.cleanup=whitespace",
+            "commit.verbose=false",
+            "commit.status=false",
+            "maintenance.auto=false",
+        )
         self._git = repository.git.configured(*settings)
         self._state = state
         self._batch = batch
