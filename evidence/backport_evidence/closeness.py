@@ -35,7 +35,7 @@ class Gap(Struct, frozen=True):
         if self.largest is not None:
             return f"largest difference {self.largest:.3g}"
         if self.psnr == math.inf:
-            return "Its values differ, by less than one step of 8-bit colour"
+            return "The same in 8-bit colour"
         return f"SSIM {self.ssim:.4f}, PSNR {self.psnr:.1f} dB"
 
 
@@ -56,6 +56,8 @@ class Bounds(Struct, frozen=True):
         return self.rtol is not None or self.atol is not None
 
     def admit_picture(self, gap: Gap) -> bool:
+        if gap.psnr == math.inf:  # Moving a layer to another device changes the last bits of a float, and no pixel.
+            return True
         pairs = ((gap.ssim, self.ssim), (gap.psnr, self.psnr))
         return self.for_pictures and all(bound is None or (value or 0) >= bound for value, bound in pairs)
 

@@ -7,6 +7,7 @@ import numpy
 import pytest
 from PIL import Image
 
+from backport_evidence.closeness import Bounds
 from backport_validators.media.decoding import interpret
 from backport_validators.media.files import Media, save_media
 from backport_validators.media.similarity import measure
@@ -147,6 +148,18 @@ def test_arrays_that_differ_are_never_identical(tmp_path, name, before, after):
         numpy.save(tmp_path / file, array)
 
     assert not measure(*(interpret(Media(name, "tensor", tmp_path / file)) for file in ("a.npy", "b.npy"))).identical
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "admitted"), [(0.5001, 0.5002, True), (0.5, 0.51, False), (1.1, 1.4, False)]
+)
+def test_a_picture_may_differ_only_below_a_pixels_precision(tmp_path, before, after, admitted):
+    for file, value in (("a.npy", before), ("b.npy", after)):
+        numpy.save(tmp_path / file, numpy.full((16, 16, 3), value))
+
+    gap = measure(*(interpret(Media("images", "tensor", tmp_path / file)) for file in ("a.npy", "b.npy")))
+
+    assert Bounds().admit_picture(gap) == admitted
 
 
 def test_later_frames_and_deep_pixels_count(tmp_path):

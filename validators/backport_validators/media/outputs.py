@@ -108,7 +108,7 @@ class Outputs:
         self._journal.keep(*(part.path for parts in runs for part in parts))
 
     def _draw(self, reference: Media, part: Media, gap: Gap, captions: tuple[str, str]) -> None:
-        if gap.ssim is not None and not gap.identical:
+        if gap.psnr not in (None, math.inf):
             path = part.path.with_name(f"{part.path.stem}-difference.png")
             draw_difference(reference, part, gap.worst_frame, captions, path)
             self._journal.keep(path)

@@ -16,6 +16,7 @@ from backport_validators.media.files import Media
 from backport_validators.targets.messages import in_short
 
 _PICTURES = ("image", "video")
+_ROUNDING = 2 / 255
 _PANEL = 256
 _CAPTION = 18
 
@@ -37,9 +38,13 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
     if reference.kind not in _PICTURES:
         return _number_gap(reference, other)
     gap = _picture_gap(reference, other)
-    # Frames are rounded to bytes, which must not make two different arrays identical.
-    arrays = same_form and reference.path.suffix == other.path.suffix == ".npy"
-    return replace(gap, identical=_number_gap(reference, other).identical) if arrays and gap.identical else gap
+    if not (gap.identical and same_form and reference.path.suffix == other.path.suffix == ".npy"):
+        return gap
+    # Frames are clipped and rounded to bytes, which must not make two different arrays identical.
+    raw = _number_gap(reference, other)
+    if (raw.largest or 0) > max(raw.scale, 1) * _ROUNDING:
+        return Gap(mismatch="values beyond the range of a picture changed")
+    return replace(gap, identical=raw.identical)
 
 
 def tensor_fault(reference: Media, other: Media, rtol: float, atol: float) -> str | None:
