@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from backport.github.comment import PostedNotes
+from backport.github.comment import PostedNotes, Validated
 from backport.github.description import read_record
 from backport.github.hidden import reveal
 from support.repo import Repo
@@ -44,6 +44,20 @@ def test_runs_and_notes(stored):
 
     assert (report.verdicts("a"), report.json["stale"]) == ({"a": "fixed"}, False)
     assert [note["text"] for note in report.json["notes"]] == ["Checked on a GPU."]
+
+
+def test_a_run_of_model_checks(repo):
+    repo.write({".git/backport/runs/3/run.json": (FIXTURES / "model-run.json").read_bytes()})
+
+    report = repo.backport("report", "--json", expect=0)
+
+    checks = {check["name"]: check for check in report.json["checks"]}
+    assert (checks["interpolator"]["pending_on"], len(checks["same-video"]["artifacts"])) == ("cuda or rocm", 3)
+    assert {"name": "padded length", "base": 64, "head": 5} in report.findings("padding")["short"]["measures"]
+
+
+def test_the_commits_that_a_comment_is_about(clone):
+    assert reveal("validated", (FIXTURES / "comment.txt").read_text(), Validated).head == clone.head
 
 
 def test_the_record_in_a_pr_and_the_notes_in_a_comment():
