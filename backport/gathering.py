@@ -13,12 +13,8 @@ from backport_evidence.runs import Run, Subject
 from backport_evidence.store import Store
 
 
-def secret_variables() -> list[tuple[str, str]]:
-    return list(os.environ.items())
-
-
 def redactor_for(repository: Repository) -> Redactor:
-    return Redactor(secret_variables(), [repository.root])
+    return Redactor(os.environ.items(), [repository.root])
 
 
 def series_evidence(repository: Repository, current: Current) -> Evidence:

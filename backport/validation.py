@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 from backport.branches import Branches
-from backport.gathering import secret_variables
 from backport.record import Current, find_current, require_current
 from backport.repository import Repository
 from backport_evidence.errors import RefusedError
@@ -59,7 +58,6 @@ def validate(
         Store(repository.data),
         only=only,
         warnings=warnings,
-        secrets=secret_variables(),
         progress=progress,
     )
 

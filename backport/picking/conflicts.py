@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from backport_evidence.series import Conflict, ConflictKind, Kept
-from backport_validators.git import Git
+from backport_validators.git import Git, is_binary
 from backport_validators.markers import find_markers, marker_sizes
 from backport_validators.trees import SUBMODULE_MODE, Entry, Tree
 
@@ -27,7 +27,7 @@ def unmerged_stages(git: Git) -> dict[str, dict[str, Entry]]:
 def read_conflicts(git: Git, source: str) -> tuple[Conflict, ...]:
     stages = unmerged_stages(git)
     blobs = git.blobs(each[_SOURCE].id for each in stages.values() if _SOURCE in each)
-    binary = {blob for blob, content in blobs.items() if b"\0" in content[:8000]}
+    binary = {blob for blob, content in blobs.items() if is_binary(content)}
     parent, release, picked = Tree(git, f"{source}^"), Tree(git, "HEAD"), Tree(git, source)
     return tuple(
         Conflict(path, *_classify(path, each, binary, (parent, release, picked))) for path, each in stages.items()

@@ -14,6 +14,7 @@ from backport.repository import Repository
 from backport.state import Batch, State, forget_state, load_state, save_state
 from backport.trailers import Series
 from backport_evidence.errors import RefusedError
+from backport_evidence.reports.words import first_few
 from backport_evidence.series import Backport, Step
 
 _NAMED_IN_BRANCH = 6
@@ -194,7 +195,7 @@ def _require_ready(repository: Repository, *, clean: bool) -> None:
                 f"A git {operation} is in progress.", hint=f"Run `git {operation} --continue` or `--abort`."
             )
         if changed := repository.changed_files():
-            listed = ", ".join(changed[:5]) + (" and more" if len(changed) > 5 else "")
+            listed = first_few(changed, 5)
             raise RefusedError(
                 f"There are uncommitted changes in {listed}.", hint="Commit or stash them, or use --worktree DIR."
             )

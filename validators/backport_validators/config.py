@@ -14,7 +14,7 @@ from backport_validators.check import Check
 from backport_validators.hardware import Hardware, Platform, detect_hardware
 from backport_validators.hub import Model, require_pinned
 from backport_validators.settings import Settings
-from backport_validators.tables import as_table, convert
+from backport_validators.tables import as_table, convert, saved_text
 from backport_validators.targets.specs import PipelineSpec, ServerSpec, TargetSpec
 
 MODEL_PLACEHOLDER = re.compile(r"\{model\.([\w.-]+)\}")
@@ -43,7 +43,7 @@ def read_table(content: bytes, name: str, origin: str) -> dict[str, Any] | None:
     if name == "pyproject.toml" and b"backport" not in content:
         return None
     try:
-        document = tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        document = tomllib.loads(saved_text(content))
     except ValueError as error:
         raise RefusedError(f"{origin} is not valid TOML: {error}", hint="Correct it, and save it as UTF-8.") from error
     tool = document.get("tool")

@@ -42,6 +42,11 @@ def to_bytes(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def is_binary(content: bytes) -> bool:
+    """By git's own test."""
+    return b"\0" in content[:8000]
+
+
 def nul_joined(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from backport_validators.git import Git, nul_joined, to_text
+from backport_validators.git import Git, is_binary, nul_joined, to_text
 
 _DEFAULT_SIZE = 7
 # In these, a row of equals signs underlines a heading.
@@ -21,6 +21,6 @@ def find_markers(path: str, content: bytes, size: int, *, conflicted: bool = Fal
     pattern = rb"(?:<{%d}|>{%d}|\|{%d})(?: [^\r\n]*)?" % (size, size, size)
     if conflicted and not path.endswith(_PROSE_SUFFIXES):
         pattern += rb"|={%d}" % size
-    if b"\0" not in content[:8000]:
+    if not is_binary(content):
         for match in re.finditer(rb"^(%s)\r?$" % pattern, content, re.MULTILINE):
             yield content.count(b"\n", 0, match.start()) + 1, to_text(match[1])

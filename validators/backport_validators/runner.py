@@ -1,5 +1,6 @@
 """Runs the configured checks on two commits, and stores the run as it goes."""
 
+import os
 import platform
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -33,10 +34,9 @@ def run_checks(
     *,
     only: Collection[str],
     warnings: Sequence[str],
-    secrets: Sequence[tuple[str, str]],
     progress: Progress,
 ) -> Run:
-    """Returns a run that holds only the checks that were run. `secrets` are variables to redact by."""
+    """Returns a run that holds only the checks that were run."""
     config, settings = loaded.config, loaded.config.settings
     chosen = _chosen(config.checks, only)
     project = describe_project(change, find_interpreter(settings.python, checkout.folder), settings, config.hardware)
@@ -49,7 +49,7 @@ def run_checks(
     if loaded.file_name:
         (folder / "configuration.toml").write_bytes(loaded.content)
     with open_sides(checkout, project, settings, loaded.shared) as sides:
-        redactor = Redactor([*secrets, *config.variables()], [checkout.folder, *sides.roots])
+        redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder, *sides.roots])
 
         def record(result: CheckResult) -> None:
             nonlocal run

@@ -19,6 +19,11 @@ _TYPE_WORDS = {
 S = TypeVar("S", bound=msgspec.Struct)
 
 
+def saved_text(content: bytes) -> str:
+    """A file as editors on any system save it. Raises ValueError if it is not text."""
+    return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+
+
 def as_table(value: object, place: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise RefusedError(f"{place} must be a table.", hint="Write its name in single brackets, with its keys below.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from backport_evidence.evidence import Evidence
 from backport_evidence.runs import Finding, Run, Verdict, overall, tally
@@ -40,6 +40,10 @@ def excerpt(output: str, most_lines: int, width: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (" and more" if len(names) > most else "")
 
 
 def counts(findings: Iterable[Finding]) -> str:
@@ -95,7 +99,7 @@ def headline(evidence: Evidence) -> tuple[str, str]:
             )
     unmerged = [pick.label for pick in backport.picks if pick.unmerged] if backport else []
     if unmerged:
-        listed = ", ".join(unmerged[:10]) + (" and more" if len(unmerged) > 10 else "")
+        listed = first_few(unmerged, 10)
         return "Unmerged code", f"{listed} had not been merged when picked. {state}: {advice}"
     return state, advice
 
@@ -106,7 +110,7 @@ def _verdict_line(run: Run) -> tuple[str, str]:
     if blocking:
         worst_first = sorted(blocking, key=lambda finding: finding.verdict.exit_code)
         checks = list(dict.fromkeys(finding.check for finding in worst_first))
-        where = ", ".join(f"`{name}`" for name in checks[:5]) + (" and more" if len(checks) > 5 else "")
+        where = first_few([f"`{name}`" for name in checks], 5)
         if run.verdict in (Verdict.REGRESSED, Verdict.FAILED):
             return "Do not merge", f"{counts(blocking)} in {where}."
         return "Incomplete", f"{counts(blocking)} in {where}. Nothing failed, but this is not a pass."

@@ -7,9 +7,8 @@ from backport_evidence.runs import Observation, Outcome
 from backport_validators.kinds.expectations import Expect
 from backport_validators.kinds.replay import read_requests
 from backport_validators.kinds.targeted import Cases, Session, TargetedCheck, decoded, observed
+from backport_validators.media.files import DECODERS
 from backport_validators.targets.messages import Request, TargetError
-
-DECODERS = ("av", "numpy", "PIL")
 
 
 class HttpCheck(TargetedCheck, frozen=True):

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Problem
-from backport_validators.kinds.http import DECODERS
 from backport_validators.kinds.targeted import (
     Cases,
     Session,
@@ -20,7 +19,7 @@ from backport_validators.kinds.targeted import (
     require_pattern,
     unclear_rejection,
 )
-from backport_validators.media.files import SIZE, upload
+from backport_validators.media.files import DECODERS, SIZE, upload
 from backport_validators.prompts import plain_prompt
 from backport_validators.targets.messages import Reply
 

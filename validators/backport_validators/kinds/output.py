@@ -11,14 +11,12 @@ from backport_evidence.closeness import Bounds
 from backport_evidence.judge import judge_comparison
 from backport_evidence.runs import Finding, Observation, Outcome, Verdict
 from backport_validators.journal import Journal
-from backport_validators.kinds.http import DECODERS
 from backport_validators.kinds.replay import read_requests
 from backport_validators.kinds.targeted import Cases, Session, TargetedCheck, decoded, not_accepted, observed
-from backport_validators.media.files import Media
+from backport_validators.media.files import DECODERS, Parts
 from backport_validators.targets.messages import Reply, Request, TargetError
 
 Tolerance = Annotated[float, Meta(ge=0)]
-Parts = tuple[Media, ...]
 
 
 class OutputCheck(TargetedCheck, frozen=True):

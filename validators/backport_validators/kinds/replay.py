@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from backport_evidence.errors import RefusedError
 from backport_evidence.runs import Outcome
 from backport_validators.kinds.expectations import Expect
-from backport_validators.tables import as_table, convert
+from backport_validators.tables import as_table, convert, saved_text
 from backport_validators.targets.messages import Request, TargetError
 
 _WHOLE_REQUEST = {"endpoint", "json", "form", "files"}
@@ -19,8 +19,7 @@ def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[st
     """By name. A line is a request, an entry of an OpenAI batch file, or only fields for the template."""
     requests: dict[str, tuple[Request, Expect | None]] = {}
     try:
-        content = path.read_bytes()
-        lines = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").split("\n")
+        lines = saved_text(path.read_bytes()).split("\n")
     except (OSError, ValueError) as error:
         raise TargetError(Outcome.NOT_RUN, f"{path.name} cannot be read as text: {error}") from error
     for number, line in enumerate(lines, 1):

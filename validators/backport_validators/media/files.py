@@ -12,6 +12,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 MediaKind = Literal["image", "video", "audio", "tensor", "data"]
+DECODERS = ("av", "numpy", "PIL")  # what reading them needs
 SIZE = r"^([1-9][0-9]{0,3})x([1-9][0-9]{0,3})$"
 
 _SIGNATURES: tuple[tuple[bytes, MediaKind, str], ...] = (
@@ -38,6 +39,9 @@ class Media(Struct, frozen=True):
     kind: MediaKind
     path: Path
     dtype: str = ""
+
+
+Parts = tuple[Media, ...]  # of one result
 
 
 def save_media(name: str, media_type: str, content: bytes, stem: Path) -> Media | None:

@@ -11,10 +11,8 @@ from backport_evidence.closeness import Bounds, Gap, calibrate
 from backport_evidence.runs import Finding, Measure, Verdict
 from backport_validators.journal import Journal
 from backport_validators.media.decoding import describe
-from backport_validators.media.files import Media
+from backport_validators.media.files import Media, Parts
 from backport_validators.media.similarity import draw_difference, measure, tensor_fault
-
-Parts = tuple[Media, ...]
 
 
 class _Ruling(NamedTuple):
@@ -95,13 +93,8 @@ class Outputs:
         else:
             fault = tensor_fault(reference, part, bounds.rtol or 0, bounds.atol or 0)
             within, found = fault is None, fault or str(gap)
-        rule = (
-            f"the bound is {bounds}"
-            if stated
-            else f"{source} allow {bounds}"
-            if str(bounds)
-            else f"{source} are identical"
-        )
+        calibrated = f"{source} allow {bounds}" if str(bounds) else f"{source} are identical"
+        rule = f"the bound is {bounds}" if stated else calibrated
         return _Ruling(Verdict.PASSED if within else Verdict.REGRESSED, f"{found}; {rule}.", gap)
 
     def _keep(self, *runs: Parts) -> None:
