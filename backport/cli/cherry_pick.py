@@ -11,7 +11,8 @@ from backport.picking import series
 from backport.record import require_current
 from backport.repository import Repository
 from backport_evidence.errors import ExitCode, UnresolvedError
-from backport_evidence.reports.documents import SCHEMA, series_document
+from backport_evidence.reports.documents import SCHEMA
+from backport_evidence.reports.series_documents import series_document
 from backport_evidence.reports.words import printable
 
 

@@ -11,7 +11,10 @@ from backport.cli.output import complain
 from backport_evidence.errors import BackportError, ExitCode, did_you_mean
 
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
-_COMMANDS = ("cherry-pick", "status", "validate", "report", "note", "publish", "comment", "init", "demo")
+_COMMANDS = (
+    *("plan", "cherry-pick", "refresh", "status", "validate", "merge", "report", "note"),
+    *("publish", "comment", "checkout", "audit", "init", "demo"),
+)
 
 
 class _Commands(click.Group):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from backport.cli.output import coloured
 from backport.picking.conflicts import SUBMODULE
-from backport_evidence.reports import words
+from backport_evidence.reports import series_words, words
 from backport_evidence.reports.words import printable
 from backport_evidence.series import Backport, Conflict, Pick, Step
 
@@ -52,10 +52,10 @@ def _advice(stop: Step) -> Iterator[str]:
 
 def _pick_details(pick: Pick) -> Iterator[str]:
     for conflict in pick.conflicts:
-        resolution = f": {words.resolution(conflict)}" if conflict.resolution else ""
-        yield printable(f"{conflict.path}  {words.conflict_kind(conflict)}{resolution}")
+        resolution = f": {series_words.resolution(conflict)}" if conflict.resolution else ""
+        yield printable(f"{conflict.path}  {series_words.conflict_kind(conflict)}{resolution}")
     if pick.differences:
-        yield f"against its source: {words.divergence(pick)}"
+        yield f"against its source: {series_words.divergence(pick)}"
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
     yield from (f"{coloured('warning')}: {printable(notice.message)}" for notice in pick.warnings)
 

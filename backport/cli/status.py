@@ -10,7 +10,7 @@ from backport.cli.series_view import next_steps, series_lines
 from backport.gathering import series_evidence
 from backport.record import require_current
 from backport.repository import Repository
-from backport_evidence.reports.documents import status_document
+from backport_evidence.reports.series_documents import status_document
 from backport_evidence.reports.words import printable
 
 

@@ -13,11 +13,16 @@ from backport_validators.trees import SUBMODULE_MODE, Entry, Tree
 _BASE, _RELEASE, _SOURCE = "1", "2", "3"
 SUBMODULE = "a submodule"
 UNLIKE_TYPES = "a file on one side, a folder or link on the other"
+Stages = dict[str, dict[str, Entry]]  # by conflicted path, then by git's number for the side
 
 
-def unmerged_stages(git: Git) -> dict[str, dict[str, Entry]]:
-    stages: dict[str, dict[str, Entry]] = defaultdict(dict)
-    for line in git.fields("ls-files", "--unmerged", "-z"):
+def unmerged_stages(git: Git) -> Stages:
+    return read_stages(git.fields("ls-files", "--unmerged", "-z"))
+
+
+def read_stages(lines: Sequence[str]) -> Stages:
+    stages: Stages = defaultdict(dict)
+    for line in lines:
         facts, path = line.split("\t", 1)
         mode, blob, stage = facts.split()
         stages[path][stage] = Entry(mode, blob)

@@ -1,13 +1,20 @@
 """What a change would do to a commit, without touching the checkout."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from backport.picking.conflicts import Stages, read_stages
 from backport.repository import Repository
 
 # The identity for commits that never reach a branch.
 ANYONE = {f"GIT_{role}_{key}": "backport" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 Effect = Literal["nothing", "change", "conflict"]
 Span = tuple[str, str]
+
+
+class Merge(NamedTuple):
+    tree: str  # with markers where it conflicts
+    stages: Stages
+    clean: bool
 
 
 def span_of(repository: Repository, commit: str) -> Span:
@@ -19,8 +26,8 @@ def merge_drivers(repository: Repository) -> list[str]:
     return [key for key in repository.config if key.startswith("merge.") and key.endswith(".driver")]
 
 
-def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
-    """None for a conflict. Merge drivers are set aside, since one may discard the change."""
+def merge(repository: Repository, span: Span, onto: str) -> Merge:
+    """Merge drivers are set aside, since one may discard the change."""
     git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in merge_drivers(repository)))
 
     def commit_of(revision: str, *parent: str) -> str:
@@ -28,8 +35,16 @@ def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
 
     # merge-tree takes no base before git 2.40, so both sides get a made-up parent.
     parent = commit_of(span[0])
-    merged = git.attempt("merge-tree", "--write-tree", commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent))
-    return None if merged.code else merged.text
+    sides = commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent)
+    merged = git.run("merge-tree", "--write-tree", "-z", "--no-messages", *sides, ok=(0, 1))
+    tree, *entries = merged.text.removesuffix("\0").split("\0")
+    return Merge(tree, read_stages(entries), merged.code == 0)
+
+
+def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
+    """None for a conflict."""
+    merged = merge(repository, span, onto)
+    return merged.tree if merged.clean else None
 
 
 def effect(repository: Repository, span: Span, onto: str) -> Effect:

@@ -8,6 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from backport_evidence.errors import ExitCode
+from backport_evidence.series import Cause
+from backport_evidence.timing import Timing
 
 
 class Outcome(Enum):
@@ -87,6 +89,8 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     unproven: bool = False
     warning: bool = False
     measures: tuple[Measure, ...] = ()
+    timings: tuple[Timing, ...] = ()
+    caused_by: tuple[Cause, ...] = ()
 
 
 class Artifact(Struct, frozen=True):

@@ -11,6 +11,17 @@ StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
 PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
 
 
+class Cause(Struct, frozen=True):
+    """A commit, with its pull request, that a conflict or a regression goes back to."""
+
+    commit: str
+    pr: int | None = None
+
+    @property
+    def label(self) -> str:
+        return f"#{self.pr}" if self.pr else self.commit[:8]
+
+
 class Conflict(Struct, frozen=True, omit_defaults=True):
     path: str
     kind: ConflictKind

@@ -14,6 +14,7 @@ from backport_validators.hardware import Platform
 from backport_validators.hub import Model
 from backport_validators.journal import Journal
 from backport_validators.resources import Resources
+from backport_validators.sides import Sides
 from backport_validators.targets.specs import GpuCount
 from backport_validators.workspace import Project, Workspace
 
@@ -40,6 +41,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     runs_project_code: ClassVar[bool] = True
     groups_share_state: ClassVar[bool] = False  # A result may depend on which other groups run.
+    runs_alone: ClassVar[bool] = False  # It has `measure` in the place of a probe, and the machine to itself.
 
     kind: str
     enabled: bool = True
@@ -84,6 +86,10 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         return ()
 
     def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+        raise NotImplementedError
+
+    def measure(self, sides: Sides, journal: Journal, resources: Resources) -> list[Finding]:
+        """Drives both sides. No target is running when it is called, and none may be when it returns."""
         raise NotImplementedError
 
     def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:

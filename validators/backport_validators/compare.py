@@ -32,6 +32,18 @@ class Comparison:
         self._head: _Seen = {}
         self._base: _Seen = {}
         self._overlaid: _Seen = {}
+        self._measured: list[Finding] = []
+
+    def measure(self) -> None:
+        """For a check that runs alone, in the place of observing."""
+        started = time.monotonic()
+        try:
+            self._measured = self._check.measure(self._sides, self.journal, self._resources)
+        except CannotCompareError as error:
+            reason, _, output = str(error).partition("\n")
+            name = self.journal.check
+            self._measured = [Finding(name, name, Verdict.NOT_RUN, f"The sides cannot be compared. {reason}", output)]
+        self.seconds += time.monotonic() - started
 
     def observe_head(self) -> None:
         self._head = self._observe("head", None, artifacts=True)
@@ -60,7 +72,7 @@ class Comparison:
             for each in self._head.values()
             if not (each.container and each.outcome is Outcome.PASSED)
         ]
-        return [*findings, *self._gone(self._base, self._head), *self._obstacles.values()]
+        return [*findings, *self._measured, *self._gone(self._base, self._head), *self._obstacles.values()]
 
     def _questions(self, head: _Seen) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""

@@ -67,7 +67,8 @@ def run_checks(
             record(_not_run(planned[name], readiness[name], project))
             del chosen[name]
         resources = Resources(preflight.expand(config.targets), preflight.fetched, places)
-        for group in _sharing_targets(preflight.expand(chosen)):
+        alone = {name: check for name, check in preflight.expand(chosen).items() if check.runs_alone}
+        for group in _sharing_targets(preflight.expand({name: chosen[name] for name in chosen if name not in alone})):
             comparisons = [
                 Comparison(check, sides, resources, _journal(name, check, project, store, run, progress))
                 for name, check in group.items()
@@ -75,6 +76,10 @@ def run_checks(
             _observe_both_sides(comparisons, resources)
             for name, comparison in zip(group, comparisons, strict=True):
                 record(_result(planned[name], comparison, readiness[name], project))
+        for name, check in alone.items():
+            comparison = Comparison(check, sides, resources, _journal(name, check, project, store, run, progress))
+            comparison.measure()
+            record(_result(planned[name], comparison, readiness[name], project))
         joined = store.latest(lambda each: each == subject) or run
         if unrun := unrun_warnings(joined, config.checks.values(), sides.workspace("head")):
             run = replace(run, warnings=(*run.warnings, *unrun))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from backport_evidence.reports import words
+from backport_evidence.reports import series_words, words
 from backport_evidence.reports.detail import Detail, capped_table
 from backport_evidence.reports.inert import code, fence, folded, prose
 from backport_evidence.reports.words import clip
@@ -12,7 +12,13 @@ from backport_evidence.series import Backport, Difference
 def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
     yield "### Picks"
     picks = [
-        (str(order), pick.label, _short(pick.title, detail), words.pick_state(pick), words.divergence(pick))
+        (
+            str(order),
+            pick.label,
+            _short(pick.title, detail),
+            series_words.pick_state(pick),
+            series_words.divergence(pick),
+        )
         for order, pick in enumerate(backport.picks, 1)
     ]
     yield capped_table(("Order", "Source", "Title", "Result", "Against its source"), picks, detail.rows)
@@ -36,7 +42,7 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
 
 def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
     rows = [
-        (pick.label, code(each.path), prose(words.conflict_kind(each)), prose(words.resolution(each)))
+        (pick.label, code(each.path), prose(series_words.conflict_kind(each)), prose(series_words.resolution(each)))
         for pick in backport.picks
         for each in pick.conflicts
     ]

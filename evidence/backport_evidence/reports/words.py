@@ -1,22 +1,14 @@
 """Sentences that the terminal and the reports share."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from backport_evidence.evidence import Evidence
 from backport_evidence.runs import Finding, Run, Verdict, overall, tally
-from backport_evidence.series import Conflict, Pick
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_KEPT = {
-    "release": "kept the release's version",
-    "source": "took the source's version",
-    "edited": "edited by hand",
-    "removed": "left out",
-}
 
 
 def printable(text: str) -> str:
@@ -57,27 +49,6 @@ def check_verdict(findings: Iterable[Finding]) -> Verdict:
     if verdict.blocks or Verdict.PASSED in seen:
         return verdict
     return next(iter(seen), verdict)
-
-
-def conflict_kind(conflict: Conflict) -> str:
-    return f"{conflict.kind} ({conflict.detail})" if conflict.detail else conflict.kind
-
-
-def resolution(conflict: Conflict) -> str:
-    return _KEPT[conflict.kept] if conflict.kept else conflict.resolution or "unresolved"
-
-
-def pick_state(pick: Pick) -> str:
-    if pick.state == "applied":
-        return "applied (already there)"
-    return f"{pick.state} ({count(len(pick.conflicts), 'conflict')})" if pick.state == "resolved" else pick.state
-
-
-def divergence(pick: Pick) -> str:
-    kinds = Counter(difference.kind for difference in pick.differences)
-    if kinds:
-        return ", ".join(f"{count(number, 'file')} {kind}" for kind, number in kinds.items())
-    return "same change" if pick.state in ("clean", "resolved") else ""
 
 
 def headline(evidence: Evidence) -> tuple[str, str]:

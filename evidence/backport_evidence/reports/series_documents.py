@@ -1,0 +1,50 @@
+"""The public JSON documents of a series. Keys may be added; none may change or go."""
+
+from msgspec import to_builtins
+
+from backport_evidence.evidence import Evidence
+from backport_evidence.reports.documents import SCHEMA, Document
+from backport_evidence.series import Backport, Pick
+
+
+def series_document(backport: Backport) -> Document:
+    return {
+        "schema": SCHEMA,
+        "branch": backport.branch,
+        "onto": backport.onto,
+        "from": backport.source,
+        "base": backport.base,
+        "head": backport.head,
+        "picks": [_pick(pick) for pick in backport.picks],
+        "release_only": to_builtins(backport.release_only),
+    }
+
+
+def status_document(backport: Backport, evidence: Evidence) -> Document:
+    run = evidence.run
+    state = {"verdict": run.verdict, "head": run.subject.head, "stale": bool(evidence.stale)} if run else None
+    return series_document(backport) | {"evidence": state}
+
+
+def _pick(pick: Pick) -> Document:
+    return {
+        "pr": pick.pr,
+        "title": pick.title,
+        "commits": [step.source for step in pick.steps],
+        "picked_as": [step.commit for step in pick.steps if step.commit],
+        "state": pick.state,
+        "conflicts": [
+            {
+                "path": conflict.path,
+                "kind": conflict.kind,
+                "resolution": conflict.resolution,
+                "confidence": None,
+                "caused_by": [],
+                "kept": conflict.kept,
+            }
+            for conflict in pick.conflicts
+        ],
+        "notes": [step.note for step in pick.steps if step.note],
+        "differences": [{"path": each.path, "kind": each.kind} for each in pick.differences],
+        "warnings": to_builtins(pick.warnings),
+    }

@@ -1,0 +1,34 @@
+"""Words about picks and conflicts, which the terminal and the reports share."""
+
+from collections import Counter
+
+from backport_evidence.reports.words import count
+from backport_evidence.series import Conflict, Pick
+
+_KEPT = {
+    "release": "kept the release's version",
+    "source": "took the source's version",
+    "edited": "edited by hand",
+    "removed": "left out",
+}
+
+
+def conflict_kind(conflict: Conflict) -> str:
+    return f"{conflict.kind} ({conflict.detail})" if conflict.detail else conflict.kind
+
+
+def resolution(conflict: Conflict) -> str:
+    return _KEPT[conflict.kept] if conflict.kept else conflict.resolution or "unresolved"
+
+
+def pick_state(pick: Pick) -> str:
+    if pick.state == "applied":
+        return "applied (already there)"
+    return f"{pick.state} ({count(len(pick.conflicts), 'conflict')})" if pick.state == "resolved" else pick.state
+
+
+def divergence(pick: Pick) -> str:
+    kinds = Counter(difference.kind for difference in pick.differences)
+    if kinds:
+        return ", ".join(f"{count(number, 'file')} {kind}" for kind, number in kinds.items())
+    return "same change" if pick.state in ("clean", "resolved") else ""
