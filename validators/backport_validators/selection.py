@@ -1,7 +1,7 @@
 """Which test files a change can reach. Where it cannot tell, it chooses more."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from functools import lru_cache
 from posixpath import basename, dirname
@@ -18,7 +18,8 @@ _PLUGIN = re.compile(r"(?<!\S)-p ?([\w.]+)(?!\S)")
 
 
 class Selection(NamedTuple):
-    tests: list[str]
+    tests: list[str]  # the likeliest to fail first
+    reasons: Mapping[str, str]  # for each of them, what completes "It ..."
     unreached: list[str]  # changed modules that no test imports
 
 
@@ -43,7 +44,12 @@ def _affected_tests(change: Change, layout: Layout, doctests: tuple[str, ...], p
     chosen = [path for path in tests if path in reached or under_conftest & {"", *folders_of(path)}]
     tested = reachable([*tests, *conftests, *loaded_first], graph.imports)
     unreached = [path for path in change.written if path in graph.sources and path not in tested]
-    return Selection(chosen, unreached)
+    chosen.sort(key=lambda path: path not in change.written)
+    reasons = {
+        path: "is changed by the series" if path in change.written else "depends on a file that the series changes"
+        for path in chosen
+    }
+    return Selection(chosen, reasons, unreached)
 
 
 def _starting_points(change: Change, layout: Layout, graph: ImportGraph) -> Iterator[str]:
