@@ -1,0 +1,1 @@
+"""What the source branch did to a change after it landed."""
