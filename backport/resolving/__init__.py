@@ -1,0 +1,1 @@
+"""Suggests resolutions for conflicts. Start at `suggestion.suggest`."""
