@@ -1,9 +1,12 @@
 """What a change would do to a commit, without touching the checkout."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from backport.picking.conflicts import Stages, read_stages
 from backport.repository import Repository
+from backport_validators.git import Git, nul_joined
+from backport_validators.trees import Entry
 
 # The identity for commits that never reach a branch.
 ANYONE = {f"GIT_{role}_{key}": "backport" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
@@ -26,9 +29,10 @@ def merge_drivers(repository: Repository) -> list[str]:
     return [key for key in repository.config if key.startswith("merge.") and key.endswith(".driver")]
 
 
-def merge(repository: Repository, span: Span, onto: str) -> Merge:
-    """Merge drivers are set aside, since one may discard the change."""
-    git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in merge_drivers(repository)))
+def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = False) -> Merge:
+    """Merge drivers are set aside unless they are asked for, since one may discard the change."""
+    plain = [] if drivers else merge_drivers(repository)
+    git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in plain))
 
     def commit_of(revision: str, *parent: str) -> str:
         return git.text("commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=ANYONE)
@@ -52,3 +56,19 @@ def effect(repository: Repository, span: Span, onto: str) -> Effect:
     if tree is None:
         return "conflict"
     return "nothing" if tree == repository.git.text("rev-parse", f"{onto}^{{tree}}") else "change"
+
+
+def tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
+    """A path whose entry is None is removed."""
+    if not entries:
+        return tree
+    import tempfile
+
+    gone = Entry("0", "0" * len(tree))
+    listing = nul_joined(f"{' '.join(entry or gone)}\t{path}" for path, entry in entries.items())
+    git = git.configured("core.splitIndex=false", "core.sparseCheckout=false", "core.hooksPath=/dev/null")
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        git.run("read-tree", tree, env=env)
+        git.run("update-index", "-z", "--index-info", stdin=listing, env=env)
+        return git.text("write-tree", env=env)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 ConflictKind = Literal["content", "modify/delete", "add/add", "rename", "other"]
 Kept = Literal["release", "source", "edited", "removed"]
+Confidence = Literal["high", "low"]
 DifferenceKind = Literal["adapted", "dropped", "added", "moved"]
 StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
 PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
@@ -22,12 +23,33 @@ class Cause(Struct, frozen=True):
         return f"#{self.pr}" if self.pr else self.commit[:8]
 
 
+class Suggested(Struct, frozen=True, omit_defaults=True):
+    """What a rule would make of a conflict."""
+
+    rule: str
+    confidence: Confidence
+    tree: str
+    diff: str  # against the release's side of each conflicting hunk
+    left_out: tuple[str, ...] = ()
+    elsewhere: tuple[str, ...] = ()  # the other paths that it writes
+
+
 class Conflict(Struct, frozen=True, omit_defaults=True):
     path: str
     kind: ConflictKind
     detail: str = ""
-    resolution: str | None = None
+    resolution: str | None = None  # "manual", or a rule's name
     kept: Kept | None = None
+    caused_by: tuple[Cause, ...] = ()
+    # Of a rule's resolution:
+    confidence: Confidence | None = None
+    unreviewed: bool = False
+    left_out: tuple[str, ...] = ()
+    elsewhere: tuple[str, ...] = ()
+    digest: str = ""  # of the lines that it changed, which tells when a person has changed them since
+    # Until it is resolved:
+    suggestion: Suggested | None = None
+    why_none: str = ""
 
 
 class Difference(Struct, frozen=True, omit_defaults=True):
@@ -39,11 +61,12 @@ class Difference(Struct, frozen=True, omit_defaults=True):
     only_in_pick: tuple[str, ...] = ()
 
 
-class Notice(Struct, frozen=True):
+class Notice(Struct, frozen=True, omit_defaults=True):
     """A warning about a pick."""
 
     kind: str
     message: str
+    settled_by: str | None = None  # the source commit that, once picked, leaves nothing to warn of
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -59,6 +82,14 @@ class Step(Struct, frozen=True, omit_defaults=True):
     conflicts: tuple[Conflict, ...] = ()
     differences: tuple[Difference, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    # While `refresh` has it in the queue:
+    replays: str | None = None  # its commit on the old branch, if that is picked instead of the source
+    release_only: bool = False
+
+    @property
+    def applies(self) -> str:
+        """The commit that git is given to pick."""
+        return self.replays or self.source
 
     @property
     def label(self) -> str:
@@ -104,11 +135,17 @@ class Pick(Struct, frozen=True):
     @property
     def warnings(self) -> list[Notice]:
         notices = list(dict.fromkeys(notice for step in self.steps for notice in step.warnings))
+        notices += [Notice("left-out", sentence) for conflict in self.conflicts for sentence in conflict.left_out]
         parts = max(step.parts for step in self.steps)
         missing = parts - sum(step.outcome != "skipped" for step in self.steps)
         if 0 < missing < parts:
             notices.append(Notice("partial", f"The branch lacks {missing} of its {parts} commits."))
         return notices
+
+    @property
+    def unreviewed(self) -> bool:
+        """Whether `--resolve auto` committed a resolution that no person saw."""
+        return any(conflict.unreviewed for conflict in self.conflicts)
 
     @property
     def unmerged(self) -> bool:

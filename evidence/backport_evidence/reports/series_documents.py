@@ -46,5 +46,5 @@ def _pick(pick: Pick) -> Document:
         ],
         "notes": [step.note for step in pick.steps if step.note],
         "differences": [{"path": each.path, "kind": each.kind} for each in pick.differences],
-        "warnings": to_builtins(pick.warnings),
+        "warnings": [{"kind": each.kind, "message": each.message} for each in pick.warnings],
     }
