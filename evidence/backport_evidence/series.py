@@ -23,6 +23,11 @@ class Cause(Struct, frozen=True):
         return f"#{self.pr}" if self.pr else self.commit[:8]
 
 
+class ConflictCause(Cause, frozen=True):
+    on_release: bool = False  # otherwise it is on the source branch, and the release lacks it
+    title: str = ""
+
+
 class Suggested(Struct, frozen=True, omit_defaults=True):
     """What a rule would make of a conflict."""
 
@@ -40,7 +45,7 @@ class Conflict(Struct, frozen=True, omit_defaults=True):
     detail: str = ""
     resolution: str | None = None  # "manual", or a rule's name
     kept: Kept | None = None
-    caused_by: tuple[Cause, ...] = ()
+    caused_by: tuple[ConflictCause, ...] = ()
     # Of a rule's resolution:
     confidence: Confidence | None = None
     unreviewed: bool = False
