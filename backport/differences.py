@@ -5,17 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from backport_evidence.hunks import Hunk
 from backport_evidence.series import Difference, DifferenceKind
 from backport_validators.git import Git, to_bytes, to_text
 
 # For each path, each added line counted up and each removed line counted down.
 Edits = dict[str, Counter[str]]
+Patch = dict[str, list[Hunk]]  # by path
 _PATCH = ("-r", "-p", "-U0", "-M", "--full-index", "--no-ext-diff", "--no-textconv", "--text")
 _DIFF = ("--literal-pathspecs", "diff-tree", *_PATCH)
 _FILE = re.compile(r"^diff --git ", re.MULTILINE)
+_HUNK = re.compile(r"^@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)((?:\n[-+\\].*)*)", re.MULTILINE)
+_FACT = re.compile(r"^(new mode \d+|deleted file|rename from .*)", re.MULTILINE)
 
 
-def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Edits]:
+def patches_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Patch]:
     """Each commit against its first parent. A commit that this clone lacks is left out."""
     listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=_lines(commits))
     pairs = (" ".join(line.split()[:2]) for line in listing.splitlines())
@@ -24,8 +28,36 @@ def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()
     return {commit: _parse(patch) for commit, patch in zip(parts[1::2], parts[2::2], strict=True)}
 
 
-def edits_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Edits:
+def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Patch:
     return _parse(git.text(*_DIFF, before, after, "--", *paths))
+
+
+def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Edits]:
+    return {commit: edits_of(patch) for commit, patch in patches_of_commits(git, commits, paths).items()}
+
+
+def edits_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Edits:
+    return edits_of(patch_between(git, before, after, paths))
+
+
+def edits_of(patch: Patch) -> Edits:
+    edits: Edits = {path: Counter() for path in patch}
+    for path, hunks in patch.items():
+        for hunk in hunks:
+            edits[path].subtract(hunk.removed)
+            # What is not a line of the file starts with NUL.
+            edits[path].update(hunk.added if hunk.removed or hunk.added else [f"\0({hunk.heading})"])
+    return edits
+
+
+def parse_hunks(path: str, diff: str) -> list[Hunk]:
+    """Reads one file's diff, made without context."""
+    hunks = []
+    for old_start, new_start, heading, body in _HUNK.findall(diff):
+        lines = body.split("\n")
+        removed, added = (tuple(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
+        hunks.append(Hunk(path, int(old_start), int(new_start), removed, added, heading))
+    return hunks
 
 
 def combined(changes: Iterable[Edits]) -> Edits:
@@ -70,22 +102,17 @@ def _surplus(ours: Counter[str], theirs: Counter[str]) -> Iterator[str]:
         yield from [("+" if number > 0 else "-") + line.lstrip("\0")] * repeats
 
 
-def _parse(patch: str) -> Edits:
-    edits: Edits = {}
-    for part in _FILE.split(patch)[1:]:
-        heading, _, hunks = part.partition("\n@@")
-        lines: Counter[str] = edits.setdefault(_path(heading), Counter())
-        # What is not a line of the file starts with NUL.
-        lines.update(
-            f"\0({fact})" for fact in re.findall(r"^(new mode \d+|deleted file|rename from .*)", heading, re.M)
-        )
-        if "\0" in hunks:
-            lines[f"\0(binary content {re.findall(r'index [0-9a-f]+[.][.]([0-9a-f]{12})', heading)[0]})"] += 1
-            continue
-        for line in hunks.split("\n"):
-            if line.startswith(("+", "-")):
-                lines[line[1:]] += 1 if line[0] == "+" else -1
-    return edits
+def _parse(text: str) -> Patch:
+    patch: Patch = {}
+    for part in _FILE.split(text)[1:]:
+        heading = part.partition("\n@@")[0]
+        path, facts, binary = _path(heading), _FACT.findall(heading), "\0" in part
+        if binary:
+            facts.append(f"binary content {re.findall(r'index [0-9a-f]+[.][.]([0-9a-f]{12})', heading)[0]}")
+        hunks = patch.setdefault(path, [])
+        hunks += [Hunk(path, heading=fact) for fact in facts]
+        hunks += [] if binary else parse_hunks(path, part)
+    return patch
 
 
 def _path(heading: str) -> str:

@@ -1,0 +1,1 @@
+"""What the history explains about a series: why it conflicts, and what it uses that the release lacks."""
