@@ -1,0 +1,134 @@
+"""The commits that make a pick conflict: those that the release lacks, and those that only it has."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from posixpath import dirname
+from typing import NamedTuple
+
+from backport.causes.landings import Landings
+from backport.causes.lines import Clash, clashes, removers, writers
+from backport.causes.together import each_together
+from backport.picking import presence
+from backport.picking.conflicts import Stages
+from backport.picking.forecast import ANYONE
+from backport.picking.refs import pr_number, title_of
+from backport.repository import Commit, Repository
+from backport_evidence.series import ConflictCause, Step
+from backport_validators.trees import Entry, Tree
+
+MOST_CAUSES = 5
+
+
+class _Side(NamedTuple):
+    """The pick's parent or the release, with the history that the other lacks."""
+
+    tree: Tree
+    history: Landings
+    on_release: bool
+
+    def path_of(self, path: str, entry: Entry) -> str:
+        """A conflict goes by one name, although the sides may have the file under two."""
+        files = self.tree.files
+        if files.get(path) == entry:
+            return path
+        return next((name for name, each in files.items() if each.id == entry.id), path)
+
+
+_Weights = Counter[tuple[_Side, str]]  # how many lines each commit accounts for
+
+
+class Causes:
+    """For one series, which starts on the commit `base`. Its own steps are never causes."""
+
+    def __init__(self, repository: Repository, base: str, steps: Sequence[Step]) -> None:
+        self.repository = repository
+        self.base = base
+        self._git = repository.git
+        self._own = {step.source for step in steps} | {step.pr for step in steps if step.pr}
+        self._backported: dict[str, bool] = {}
+
+    def of(self, source: str, onto: str, stages: Stages) -> dict[str, tuple[ConflictCause, ...]]:
+        """By conflicted path, most telling first. `onto` is the tree or commit that `source` is picked on."""
+        parents = self.repository.commit(source).parents
+        if not parents:
+            return dict.fromkeys(stages, ())
+        # Blame puts what the earlier picks wrote on this commit, which is then left out.
+        picks = ("commit-tree", "--no-gpg-sign", f"{onto}^{{tree}}", "-p", self.base, "-m", "picks")
+        tip = self._git.text(*picks, env=ANYONE)
+        self._own.add(tip)
+        main = _Side(Tree(self._git, parents[0]), Landings(self.repository, parents[0], self.base), False)
+        release = _Side(Tree(self._git, tip), Landings(self.repository, tip, parents[0]), True)
+        each_together(lambda side: side.tree.files, (main, release))
+        weights = each_together(lambda path: self._weigh(path, stages[path], main, release), stages)
+        ranked = [self._ranked(each) for each in weights]
+        missing = {cause for each in ranked for cause in each if not cause.on_release}
+        each_together(self._look_on_release, [cause for cause in missing if cause.commit not in self._backported])
+        return {
+            path: tuple(cause for cause in each if not self._backported.get(cause.commit))[:MOST_CAUSES]
+            for path, each in zip(stages, ranked, strict=True)
+        }
+
+    def _weigh(self, path: str, stages: Mapping[str, Entry], main: _Side, release: _Side) -> _Weights:
+        parent, ours, theirs = (stages.get(stage) for stage in "123")
+        names = {
+            main: main.path_of(path, parent) if parent else path,
+            release: release.path_of(path, ours) if ours else path,
+        }
+        if parent and ours:
+            located = all(name in side.tree.files for side, name in names.items())
+            has_lines = located and all(entry.is_file for entry in stages.values())
+            found = clashes(self._git, parent.id, ours.id, theirs.id if theirs else None) if has_lines else []
+            return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
+        added_or_deleted = ("--max-count=1", "--diff-filter=AD")
+        # git proposes a path that neither side ever had for a new file whose folder has another name on the release.
+        folders = dict.fromkeys(names, dirname(path))
+        return self._by_files(names, *added_or_deleted) or self._by_files(folders, *added_or_deleted)
+
+    def _by_lines(self, found: Sequence[Clash], names: Mapping[_Side, str]) -> _Weights:
+        main, release = names
+        lines = {main: [clash.expected for clash in found], release: [clash.found for clash in found]}
+        written = {
+            side: writers(self._git, side.history.scope, names[side], (n for each in lines[side] for n in each))
+            for side in names
+        }
+        weights = Counter((side, commit) for side in names for commit in written[side].values())
+        for keeper, remover in ((main, release), (release, main)):
+            # An old line that one side still has, where the other wrote none in its place, was removed there.
+            gone = [
+                line
+                for kept, instead in zip(lines[keeper], lines[remover], strict=True)
+                if written[remover].keys().isdisjoint(instead)
+                for number, line in kept.items()
+                if number not in written[keeper]
+            ]
+            if gone:
+                counts = removers(self._git, remover.history.scope, names[remover], gone)
+                weights.update({(remover, commit): count for commit, count in counts.items()})
+        return weights
+
+    def _by_files(self, names: Mapping[_Side, str], *which: str) -> _Weights:
+        log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-renames", "--no-follow", *which)
+        return Counter(
+            (side, commit)
+            for side, name in names.items()
+            if name
+            for commit in self._git.text(*log, *side.history.scope, "--", name).split()
+        )
+
+    def _ranked(self, weights: _Weights) -> list[ConflictCause]:
+        """What the release lacks comes first, since that can be picked."""
+        landed: Counter[ConflictCause] = Counter()
+        for (side, commit_id), lines in weights.items():
+            if commit_id not in self._own:
+                cause = _cause(side.history.of(commit_id), side.on_release)
+                if self._own.isdisjoint((cause.commit, cause.pr)):
+                    landed[cause] += lines
+        return sorted(landed, key=lambda cause: (cause.on_release, -landed[cause]))
+
+    def _look_on_release(self, cause: ConflictCause) -> None:
+        found = presence.trace(self.repository, [Step(cause.commit, "pending", cause.pr, cause.title)], self.base)
+        self._backported[cause.commit] = bool(found and found.applied)
+
+
+def _cause(commit: Commit, on_release: bool) -> ConflictCause:
+    return ConflictCause(commit.id, pr_number(commit), on_release, title_of(commit))
