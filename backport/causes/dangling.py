@@ -1,0 +1,83 @@
+"""Warns of a pick that uses something which the source branch has and the release lacks."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from backport.causes.gap import Gap, Lack, Picked
+from backport.causes.landings import Landings
+from backport.causes.together import each_together, together
+from backport.differences import Patch, patch_between
+from backport.picking.forecast import span_of
+from backport.picking.refs import pr_number
+from backport.repository import Commit, Repository
+from backport_evidence.reports.words import first_few
+from backport_evidence.series import Cause, Notice
+
+_C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh", ".inc", ".def")
+
+
+def dangling(repository: Repository, base: str, result: str, sources: Sequence[str]) -> dict[str, tuple[Notice, ...]]:
+    """By source commit. `result` is the tree or commit of the release `base` with the whole series on it."""
+    notices = each_together(lambda source: _notices(repository, base, result, source), sources)
+    return dict(zip(sources, notices, strict=True))
+
+
+def _notices(repository: Repository, base: str, result: str, source: str) -> tuple[Notice, ...]:
+    git = repository.git
+    patch, gap = together(lambda: patch_between(git, *span_of(repository, source)), lambda: Gap(git, source, result))
+    lacks = list({(lack.user, lack.need): lack for lack in _lacks(gap, _picked(gap, patch))}.values())
+    history = Landings(repository, source, base)
+    wanted = list({(lack.home, lack.text): lack for lack in lacks}.values())
+    bringers = each_together(lambda lack: _bringer(repository, history, lack), wanted)
+    brought = {(lack.home, lack.text): commit for lack, commit in zip(wanted, bringers, strict=True)}
+    needs: dict[tuple[str, Commit | None], list[str]] = {}
+    for lack in lacks:
+        needs.setdefault((lack.user, brought[lack.home, lack.text]), []).append(lack.need)
+    return tuple(_notice(user, each, bringer, source) for (user, bringer), each in needs.items())
+
+
+def _picked(gap: Gap, patch: Patch) -> list[Picked]:
+    added = {path: [line for hunk in hunks for line in hunk.added] for path, hunks in patch.items()}
+    paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if gap.status else []
+    files = []
+    for path, (on_source, in_result) in gap.read(paths).items():
+        there = set(in_result.split("\n"))
+        if lines := [line for line in added[path] if line.strip() and line in there]:
+            files.append(Picked(path, on_source, in_result, lines))
+    return files
+
+
+def _lacks(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
+    if python := [file for file in files if file.path.endswith(".py")]:
+        from backport.causes.python_modules import lacking_in_modules
+        from backport.causes.python_names import undefined_names
+
+        yield from lacking_in_modules(gap, python)
+        yield from (lack for file in python for lack in undefined_names(gap, file))
+    if others := [file for file in files if not file.path.endswith(".py")]:
+        from backport.causes.c_names import undeclared_names
+
+        yield from undeclared_names(gap, others, _C_SUFFIXES)
+
+
+def _bringer(repository: Repository, history: Landings, lack: Lack) -> Commit | None:
+    """None if the source branch had it before the release was cut, and the release removed it."""
+    if not lack.text:
+        which = ["--no-follow", "--no-renames", "--diff-filter=A", "--max-count=1"]
+    elif re.fullmatch(r"\w+", lack.text):
+        which = ["--follow", "--pickaxe-regex", f"-S(^|[^[:alnum:]_]){lack.text}($|[^[:alnum:]_])"]
+    else:
+        which = ["--follow", f"-S{lack.text}"]
+    log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-textconv", *which, *history.scope)
+    commits = repository.git.text(*log, "--", lack.home).split()
+    return history.of(commits[-1]) if commits else None
+
+
+def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str) -> Notice:
+    said = f"{user} {first_few(needs, 4)}, which the release lacks."
+    if bringer is None:
+        return Notice("dangling-import", said)
+    if bringer.id == source:
+        return Notice("dangling-import", f"{said} That part of the pick was left out.")
+    label = Cause(bringer.id, pr_number(bringer)).label
+    return Notice("dangling-import", f"{said} It came with {label}.", bringer.id)

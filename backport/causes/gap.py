@@ -1,0 +1,85 @@
+"""What lies between a source commit and the release with the whole series on it."""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from posixpath import basename
+from typing import NamedTuple
+
+from backport_validators.git import Git, to_text
+from backport_validators.trees import Tree
+
+WORD = re.compile(r"\w+")
+
+
+class Lack(NamedTuple):
+    """Something that the file `user` needs, and that the source branch has in the file `home`."""
+
+    user: str
+    need: str  # in words: "imports a.b"
+    home: str
+    text: str = ""  # what came to `home` with it; nothing if that whole file is missing
+
+
+class Picked(NamedTuple):
+    """A file that the pick adds lines to."""
+
+    path: str
+    on_source: str
+    in_result: str
+    added: list[str]  # those of the source's new lines that the result has
+
+    @property
+    def without_added(self) -> str:
+        own = set(self.added)
+        return "\n".join(line for line in self.in_result.split("\n") if line not in own)
+
+
+class Gap:
+    def __init__(self, git: Git, source: str, result: str) -> None:
+        self.source = Tree(git, source)
+        self.result = Tree(git, result)
+        self._git = git
+        fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--name-status", result, source)
+        # Each path that differs: A if only the source has it, D if only the result has.
+        self.status = dict(zip(fields[1::2], fields[::2], strict=True))
+
+    def read(self, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """Each file on the source and in the result. One that is missing is empty."""
+        names = {
+            path: (
+                f"{self.source.commit}:{path}",
+                f"{self.result.commit}:{self.place_of(path)}"
+                if path in self.status
+                else f"{self.source.commit}:{path}",
+            )
+            for path in paths
+            if "\n" not in path
+        }
+        blobs = self._git.blobs(name for pair in names.values() for name in pair)
+        return {path: (to_text(blobs.get(a, b"")), to_text(blobs.get(b, b""))) for path, (a, b) in names.items()}
+
+    def place_of(self, path: str) -> str:
+        """A file that only the source has is taken to have moved, if exactly one of its name went away."""
+        gone = self._gone.get(basename(path), []) if self.status.get(path) == "A" else []
+        return gone[0] if len(gone) == 1 else path
+
+    def lines_with(self, words: Collection[str], tree: Tree, pattern: str) -> dict[str, list[tuple[str, str]]]:
+        """For each word, the paths and lines that have it. This reads every file that `pattern` matches."""
+        found: dict[str, list[tuple[str, str]]] = {word: [] for word in words}
+        if not words:
+            return found
+        plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+        search = ("grep", "-zIwE", *plain, "-e", "|".join(words), tree.commit, "--", *pattern.split())
+        for hit in self._git.run(*search, ok=(0, 1)).text.split("\n"):
+            place, _, line = hit.partition("\0")
+            for word in found.keys() & WORD.findall(line):
+                found[word].append((place.removeprefix(f"{tree.commit}:"), line))
+        return found
+
+    @cached_property
+    def _gone(self) -> dict[str, list[str]]:
+        gone: dict[str, list[str]] = {}
+        for path in (path for path, status in self.status.items() if status == "D"):
+            gone.setdefault(basename(path), []).append(path)
+        return gone
