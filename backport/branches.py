@@ -14,9 +14,11 @@ class Tip(NamedTuple):
 
 
 class Branches:
-    """`remote` is the one that the pull requests were merged on."""
+    """`remote` is the one that the pull requests were merged on. Without `keep_fetched`, a fetch moves no ref."""
 
-    def __init__(self, repository: Repository, remote: str | None = None) -> None:
+    def __init__(self, repository: Repository, remote: str | None = None, *, keep_fetched: bool = True) -> None:
+        self.keep_fetched = keep_fetched
+        self._fetched: dict[str, str] = {}
         self._repository = repository
         self._git = repository.git
         keys = (key for key in repository.config if key.startswith("remote.") and key.endswith(".url"))
@@ -79,20 +81,30 @@ class Branches:
 
     def fetch(self, name: str) -> bool:
         """Whether the remote has that branch."""
-        found = self.fetch_ref(f"refs/heads/{name}", f"refs/remotes/{self.remote}/{name}")
-        self.__dict__.pop("_listing", None)
-        return found
+        return self.fetch_ref(f"refs/heads/{name}", f"refs/remotes/{self.remote}/{name}") is not None
 
-    def fetch_ref(self, theirs: str, ours: str) -> bool:
+    def fetch_ref(self, theirs: str, ours: str) -> str | None:
+        """The commit, if the remote has that ref or commit."""
         if self.remote is None:
-            return False
-        fetched = self._git.attempt("fetch", "--quiet", "--no-tags", "--", self.remote, f"+{theirs}:{ours}")
-        if fetched.code and self._git.attempt("ls-remote", "--exit-code", "--", self.remote, theirs).code != 2:
+            return None
+        git, fetch = self._git, ("fetch", "--quiet", "--no-tags")
+        if self.keep_fetched:
+            fetched = git.attempt(*fetch, "--", self.remote, f"+{theirs}:{ours}")
+            commit = None if fetched.code else git.commit_id(ours)
+        else:
+            # Asked first, so that a push in between cannot name a commit that was not fetched.
+            listed = git.attempt("ls-remote", "--", self.remote, theirs).text.split()
+            quietly = ("--no-write-fetch-head", "--refmap=", "--no-auto-maintenance", "--no-recurse-submodules")
+            fetched = git.attempt(*fetch, *quietly, "--", self.remote, theirs)
+            commit = None if fetched.code else git.commit_id(listed[0] if listed else theirs)
+        if fetched.code and git.attempt("ls-remote", "--exit-code", "--", self.remote, theirs).code != 2:
             raise GitError(
                 f"{theirs} cannot be fetched from {self.remote}:\n{fetched.reason}",
                 hint="Check the name, the network and git's credentials.",
             )
-        return fetched.code == 0
+        if commit and ours.startswith("refs/remotes/"):
+            self._fetched[ours] = commit
+        return commit
 
     def is_valid_name(self, name: str) -> bool:
         plain = not name.startswith("-") and name not in ("HEAD", "@")
@@ -107,7 +119,7 @@ class Branches:
 
     @property
     def _refs(self) -> dict[str, str]:
-        return {name: commit for name, commit, target in self._listing if not target}
+        return {name: commit for name, commit, target in self._listing if not target} | self._fetched
 
     @property
     def _remote_default(self) -> str | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from backport import trailers
 from backport.branches import Branches
 from backport.differences import compare, edits_of_commits
-from backport.picking.conflicts import describe_resolutions
+from backport.picking.conflicts import attributed, describe_resolutions
 from backport.picking.reverts import reverted
 from backport.repository import Commit, Repository
 from backport.state import State, load_state
@@ -69,11 +69,19 @@ def read_backport(repository: Repository, state: State, base: str, head: str) ->
     release_only = [ReleaseOnlyCommit(each.id, each.author, each.subject) for each in commits if each.id not in picked]
     undone = reverted(repository, commits, picked)
     steps = _one_each(_after_revert(step, undone.get(step.commit or "")) for step in steps)
-    groups: dict[int | str, list[Step]] = {}
-    for step in _compared_anew(repository, _with_queue(steps, state.batch.queue if state.batch else [])):
-        groups.setdefault(step.pr or step.source, []).append(step)
-    picks = tuple(Pick(tuple(group)) for group in groups.values())
+    picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []))
     return Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
+
+
+def picks_of(repository: Repository, steps: Sequence[Step]) -> tuple[Pick, ...]:
+    """Groups the steps by PR. A warning that another of them settles is left out."""
+    steps = _one_each(steps)
+    settled = {step.source for step in steps if is_in_force(step) or step.outcome not in ("picked", "skipped")}
+    groups: dict[int | str, list[Step]] = {}
+    for step in _compared_anew(repository, steps):
+        warnings = tuple(notice for notice in step.warnings if notice.settled_by not in settled)
+        groups.setdefault(step.pr or step.source, []).append(replace(step, warnings=warnings))
+    return tuple(Pick(tuple(group)) for group in groups.values())
 
 
 def is_in_force(step: Step) -> bool:
@@ -145,14 +153,15 @@ def _compared_anew(repository: Repository, steps: Sequence[Step]) -> list[Step]:
     pairs = [(step.source, step.commit) for step in steps if step.commit]
     edits = edits_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
     shallow = repository.shallow_commits()
-    return [
-        replace(
-            step, conflicts=_resolutions(repository, step), differences=compare(edits[step.source], edits[step.commit])
-        )
-        if step.commit and step.source in edits and step.source not in shallow
-        else step
-        for step in steps
-    ]
+
+    def compared(step: Step, commit: str) -> Step:
+        step = replace(step, conflicts=tuple(attributed(each, edits[commit]) for each in step.conflicts))
+        if step.source not in edits or step.source in shallow:
+            return step
+        differences = compare(edits[step.source], edits[commit])
+        return replace(step, conflicts=_resolutions(repository, step), differences=differences)
+
+    return [compared(step, step.commit) if step.commit else step for step in steps]
 
 
 def _resolutions(repository: Repository, step: Step) -> tuple[Conflict, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -11,6 +12,8 @@ from backport_evidence import codec
 from backport_evidence.series import Step
 from backport_evidence.store import file_name
 from backport_validators.git import to_text
+
+Resolve = Literal["suggest", "auto", "none"]
 
 
 class Batch(Struct):
@@ -26,6 +29,11 @@ class Batch(Struct):
     signoff: bool
     applied: list[Step] = []  # the series' applied steps, which a later pick may give something to do
     own_worktree: bool = False
+    asked: list[Step] = []  # the queue as it began
+    source_tip: str | None = None
+    resolve: Resolve = "suggest"
+    resolver: str | None = None
+    as_left: str | None = None  # the tree that git wrote at the conflict that waits
 
 
 class State(Struct):

@@ -6,10 +6,13 @@ from pathlib import Path
 import click
 
 from backport.cli.output import json_option, say, say_json
+from backport.cli.pick_options import require_use_for_resolver, resolve_options, source_options
 from backport.cli.series_view import next_steps, series_lines
 from backport.picking import series
+from backport.picking.requesting import Options
 from backport.record import require_current
 from backport.repository import Repository
+from backport.state import Resolve
 from backport_evidence.errors import ExitCode, UnresolvedError
 from backport_evidence.reports.documents import SCHEMA
 from backport_evidence.reports.series_documents import series_document
@@ -20,13 +23,12 @@ from backport_evidence.reports.words import printable
 @click.argument("refs", metavar="[REF]...", nargs=-1)
 @click.option("--onto", metavar="BRANCH", multiple=True, help="The release. Without it, append to this backport.")
 @click.option("--branch", metavar="NAME", help="The name of the new branch.")
-@click.option("--from", "source", metavar="BRANCH", help="Where the PRs landed. Default: the remote's default branch.")
-@click.option("--remote", metavar="NAME", help="The remote that they landed on. Default: upstream, else origin.")
+@source_options
 @click.option("--worktree", metavar="DIR", type=click.Path(path_type=Path), help="Pick in a new worktree.")
-@click.option("--resolve", type=click.Choice(["none"]), expose_value=False, help="Leave every conflict to a person.")
-@click.option("--allow-unmerged", is_flag=True, help="Pick what is not merged yet; the report says so.")
+@resolve_options
 @click.option("--signoff", "-s", is_flag=True, help="Add your Signed-off-by to each commit.")
 @click.option("--continue", "resume", is_flag=True, help="Commit the staged resolution and go on.")
+@click.option("--accept", is_flag=True, help="With --continue: take the suggestions for the files you left alone.")
 @click.option("--skip", is_flag=True, help="Leave out the commit that stopped, and go on.")
 @click.option("--abort", is_flag=True, help="Undo the command that stopped.")
 @click.option("--note", metavar="TEXT", default="", help="With --continue or --skip: what you did, for the record.")
@@ -40,7 +42,10 @@ def command(
     worktree: Path | None,
     allow_unmerged: bool,
     signoff: bool,
+    resolve: Resolve | None,
+    resolver: str | None,
     resume: bool,
+    accept: bool,
     skip: bool,
     abort: bool,
     note: str,
@@ -50,11 +55,15 @@ def command(
 
     A REF is a PR's number, a PR's URL or a commit.
     """
-    options = series.Options(source, remote, allow_unmerged, signoff)
+    options = Options(source, remote, allow_unmerged, signoff, resolve, resolver)
     actions = resume + skip + abort
     for wrong, message in (
         (actions > 1, "Give only one of --continue, --skip and --abort."),
-        (actions and (refs or onto or any(options)), "--continue, --skip and --abort take no REF or new settings."),
+        (
+            actions and (refs or onto or source or remote or allow_unmerged or signoff),
+            "--continue, --skip and --abort take no REF or new settings.",
+        ),
+        (accept and not resume, "--accept goes with --continue."),
         (not actions and not refs, "Name the PRs to pick: backport cherry-pick 12 15 --onto release/1.0"),
         (note and not (resume or skip), "--note goes with --continue or --skip. See also `backport note`."),
         (len(set(onto)) > 1, "Give --onto once, and run the command again for each other release."),
@@ -62,14 +71,15 @@ def command(
     ):
         if wrong:
             raise click.UsageError(message)
+    require_use_for_resolver(options)
     repository = Repository(Path.cwd())
     with repository.locked():
         if abort:
             return _show_abort(series.abort(repository), as_json)
         if resume:
-            outcome = _resume(repository, note, as_json)
+            outcome = _resume(repository, note, accept, options, as_json)
         elif skip:
-            outcome = series.skip(repository, note)
+            outcome = series.skip(repository, note, options)
         elif onto:
             outcome = series.start(repository, refs, onto[0], options, branch, worktree and worktree.absolute())
         else:
@@ -77,9 +87,9 @@ def command(
     return _show(outcome, repository.root, as_json)
 
 
-def _resume(repository: Repository, note: str, as_json: bool) -> series.Outcome:
+def _resume(repository: Repository, note: str, accept: bool, options: Options, as_json: bool) -> series.Outcome:
     try:
-        return series.resume(repository, note)
+        return series.resume(repository, note, accept, options)
     except UnresolvedError:
         if as_json:
             say_json(series_document(require_current(repository).backport))

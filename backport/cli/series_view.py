@@ -52,8 +52,13 @@ def _advice(stop: Step) -> Iterator[str]:
 
 def _pick_details(pick: Pick) -> Iterator[str]:
     for conflict in pick.conflicts:
-        resolution = f": {series_words.resolution(conflict)}" if conflict.resolution else ""
-        yield printable(f"{conflict.path}  {series_words.conflict_kind(conflict)}{resolution}")
+        cause = f", caused by {series_words.causes(conflict)}" if conflict.caused_by else ""
+        outcome = ""
+        if conflict.resolution:
+            outcome = f": {series_words.resolution(conflict)}"
+        elif conflict.suggestion:
+            outcome = f"; suggested: {conflict.suggestion.rule}, {conflict.suggestion.confidence} confidence"
+        yield printable(f"{conflict.path}  {series_words.conflict_kind(conflict)}{cause}{outcome}")
     if pick.differences:
         yield f"against its source: {series_words.divergence(pick)}"
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)

@@ -38,11 +38,12 @@ def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) 
     """Without git-lfs the pick works, and leaves pointer text for the checks to read."""
     if not _may_use_lfs(repository, paths) or shutil.which("git-lfs"):
         return ()
-    index = repository.git_dir / "BACKPORT_INDEX"
-    env = {"GIT_INDEX_FILE": str(index)}
-    repository.git.run("read-tree", commit.id, env=env)
-    asked = repository.git.text("check-attr", "--cached", "-z", "--stdin", "filter", stdin=nul_joined(paths), env=env)
-    index.unlink()
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        git, env = repository.git.configured("core.splitIndex=false"), {"GIT_INDEX_FILE": f"{folder}/index"}
+        git.run("read-tree", commit.id, env=env)
+        asked = git.text("check-attr", "--cached", "-z", "--stdin", "filter", stdin=nul_joined(paths), env=env)
     fields = asked.split("\0")
     stored = [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
     if not stored:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from backport.differences import Edits
 from backport_evidence.series import Conflict, ConflictKind, Kept
 from backport_validators.git import Git, is_binary
 from backport_validators.markers import find_markers, marker_sizes
 from backport_validators.trees import SUBMODULE_MODE, Entry, Tree
 
-_BASE, _RELEASE, _SOURCE = "1", "2", "3"
+BASE, RELEASE, SOURCE = "1", "2", "3"
 SUBMODULE = "a submodule"
 UNLIKE_TYPES = "a file on one side, a folder or link on the other"
 Stages = dict[str, dict[str, Entry]]  # by conflicted path, then by git's number for the side
@@ -29,11 +30,10 @@ def read_stages(lines: Sequence[str]) -> Stages:
     return stages
 
 
-def read_conflicts(git: Git, source: str) -> tuple[Conflict, ...]:
-    stages = unmerged_stages(git)
-    blobs = git.blobs(each[_SOURCE].id for each in stages.values() if _SOURCE in each)
+def read_conflicts(git: Git, stages: Stages, source: str, onto: str) -> tuple[Conflict, ...]:
+    blobs = git.blobs(each[SOURCE].id for each in stages.values() if SOURCE in each)
     binary = {blob for blob, content in blobs.items() if is_binary(content)}
-    parent, release, picked = Tree(git, f"{source}^"), Tree(git, "HEAD"), Tree(git, source)
+    parent, release, picked = Tree(git, f"{source}^"), Tree(git, onto), Tree(git, source)
     return tuple(
         Conflict(path, *_classify(path, each, binary, (parent, release, picked))) for path, each in stages.items()
     )
@@ -51,7 +51,23 @@ def describe_resolutions(
             kept = "release"
         elif entry == source.files.get(conflict.path):
             kept = "source"
-        yield replace(conflict, resolution="manual", kept=kept)
+        yield replace(conflict, kept=kept)
+
+
+def attributed(conflict: Conflict, edits: Edits) -> Conflict:
+    """A resolution is a rule's only while `edits`, those of its commit, are the ones that the rule made."""
+    if conflict.digest and conflict.digest == digest_of(conflict, edits):
+        return conflict
+    return Conflict(conflict.path, conflict.kind, conflict.detail, "manual", conflict.kept, conflict.caused_by)
+
+
+def digest_of(conflict: Conflict, edits: Edits) -> str:
+    """Of lines, not of files, so that a rebase leaves it as it is."""
+    from hashlib import sha256
+
+    paths = sorted({conflict.path, *conflict.elsewhere} & edits.keys())
+    lines = sorted((path, line, number) for path in paths for line, number in edits[path].items() if number)
+    return sha256(ascii(lines).encode()).hexdigest()[:12]
 
 
 def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree) -> dict[str, int]:
@@ -82,10 +98,10 @@ def _classify(
     ours, theirs = release.files.get(path), source.files.get(path)
     if ours and theirs and ours.is_file != theirs.is_file:
         return "other", UNLIKE_TYPES
-    if _RELEASE in stages and _SOURCE in stages:
-        return ("content" if _BASE in stages else "add/add"), ("binary" if stages[_SOURCE].id in binary else "")
+    if RELEASE in stages and SOURCE in stages:
+        return ("content" if BASE in stages else "add/add"), ("binary" if stages[SOURCE].id in binary else "")
     if "~" in path and path not in release.files and path not in source.files:
         return "other", UNLIKE_TYPES
-    if _BASE in stages and len(stages) == 2 and path in parent.files:
-        return "modify/delete", ("not on the release" if _SOURCE in stages else "deleted by the pick")
+    if BASE in stages and len(stages) == 2 and path in parent.files:
+        return "modify/delete", ("not on the release" if SOURCE in stages else "deleted by the pick")
     return "rename", ""

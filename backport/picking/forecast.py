@@ -55,7 +55,7 @@ def effect(repository: Repository, span: Span, onto: str) -> Effect:
     tree = merged_tree(repository, span, onto)
     if tree is None:
         return "conflict"
-    return "nothing" if tree == repository.git.text("rev-parse", f"{onto}^{{tree}}") else "change"
+    return "nothing" if tree == repository.git.tree_id(onto) else "change"
 
 
 def tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:

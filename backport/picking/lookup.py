@@ -45,10 +45,10 @@ class Lookup:
         self._repository = repository
         self._git = repository.git
         self._branches = branches
-        self._source = branches.published(source)
+        self.source = branches.published(source)
         self._base = base
         self._allow_unmerged = allow_unmerged
-        self._history = History(repository, self._source.commit, base)
+        self._history = History(repository, self.source.commit, base)
         self._fetched = False
 
     def requests(self, refs: Sequence[Ref]) -> list[Request]:
@@ -62,7 +62,7 @@ class Lookup:
         if unmerged:
             fetch = _UNSHALLOW if self._repository.shallow_commits() else "Run `git fetch` if it has been merged since."
             raise RefusedError(
-                "\n".join([f"Not merged into {self._source.shown}:", *unmerged]),
+                "\n".join([f"Not merged into {self.source.shown}:", *unmerged]),
                 hint=f"{fetch} Otherwise wait for the merge, name its branch with --from, or pass --allow-unmerged.",
             )
         self._require_parents(commit for request in requests for commit in request.commits)
@@ -103,18 +103,18 @@ class Lookup:
         return self._proposed(number, pull, warnings)
 
     def _is_merged(self, commit: str) -> bool:
-        return self._git.is_ancestor(commit, self._source.commit) or (self._fetch_source() and self._is_merged(commit))
+        return self._git.is_ancestor(commit, self.source.commit) or (self._fetch_source() and self._is_merged(commit))
 
     def _fetch_source(self) -> bool:
         """Whether that brought news. It is tried once, and without a network the clone's copy stands."""
-        known = self._source
+        known = self.source
         if not self._fetched:
             self._fetched = True
             with suppress(GitError):
                 if self._branches.fetch(known.name):
-                    self._source = self._branches.published(self._branches.find(known.shown) or known)
-                    self._history = History(self._repository, self._source.commit, self._base)
-        return self._source.commit != known.commit
+                    self.source = self._branches.published(self._branches.find(known.shown) or known)
+                    self._history = History(self._repository, self.source.commit, self._base)
+        return self.source.commit != known.commit
 
     def _from_history(self, number: int, marked: list[Commit]) -> Request | None:
         merges = [commit for commit in marked if is_pr_merge(commit)] or marked
@@ -160,18 +160,18 @@ class Lookup:
         return Request(number, title, (merge.id,), warnings=(Notice("picked-as-one", reason),))
 
     def _proposed(self, number: int, pull: "Pull | None", warnings: tuple[Notice, ...]) -> Request:
-        ours = f"refs/backport/pull/{number}"
-        if not self._branches.fetch_ref(f"refs/pull/{number}/head", ours):
+        ours = self._branches.fetch_ref(f"refs/pull/{number}/head", f"refs/backport/pull/{number}")
+        if ours is None:
             raise RefusedError(
                 f"#{number} cannot be found on the remote.", hint="Check the number, or give its commits by id."
             )
-        upstream = pull.base if pull else self._source.name
+        upstream = pull.base if pull else self.source.name
         self._branches.fetch(upstream)
-        start = self._branches.published(self._branches.find(upstream) or self._source).commit
+        start = self._branches.published(self._branches.find(upstream) or self.source).commit
         commits = self._own_commits(ours, start)
         if not commits:
             raise RefusedError(f"#{number} has no commit that {upstream} lacks.", hint="Give its commits by id.")
-        span = self._git.text("merge-base", start, ours), self._git.text("rev-parse", ours)
+        span = self._git.text("merge-base", start, ours), ours
         if not self._add_up(commits, span):
             warnings += (Notice("merge-changes", "Its merge commits hold changes, which are not picked."),)
         title = pull.title if pull else self._repository.commit(commits[0]).subject
@@ -190,7 +190,7 @@ class Lookup:
     def _unmerged(self, reason: str) -> tuple[Notice, ...]:
         if not self._allow_unmerged:
             raise _NotMergedError(reason)
-        return (Notice("unmerged", f"It was not merged into {self._source.name} when it was picked."),)
+        return (Notice("unmerged", f"It was not merged into {self.source.name} when it was picked."),)
 
     def _require_parents(self, commits: Iterable[str]) -> None:
         # git would take such a commit for a root, and add every file of its tree without complaint.

@@ -1,28 +1,27 @@
 """Works through a branch's queue with real `git cherry-pick`."""
 
 import shlex
-from itertools import takewhile
 
 from msgspec.structs import replace
 
 from backport import trailers
-from backport.picking import presence
-from backport.picking.checkout import in_the_way, lfs_warning, written_by
-from backport.picking.conflicts import read_conflicts, unmerged_stages
-from backport.picking.forecast import effect, merge_drivers, span_of
-from backport.picking.queue import Queue, decided, with_warnings
+from backport.picking.checkout import in_the_way, written_by
+from backport.picking.conflicts import attributed, read_conflicts, unmerged_stages
+from backport.picking.forecast import Merge, merge, span_of
+from backport.picking.queue import decided, with_warnings
 from backport.picking.resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
+from backport.picking.walk import Result, Walk
 from backport.repository import Commit, Repository
 from backport.state import Batch, State, save_state
 from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.series import Notice, Step
-from backport_evidence.store import Store
-from backport_validators.git import Result, to_bytes
+from backport_validators import git
+from backport_validators.git import to_bytes
 
 
-class Picker:
+class Picker(Walk):
     def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
-        self._repository = repository
+        super().__init__(repository, state, batch)
         # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
         # follows a scissors line. No one reads the status in the template, and housekeeping can wait.
         settings = (
@@ -32,28 +31,21 @@ class Picker:
             "maintenance.auto=false",
         )
         self._git = repository.git.configured(*settings)
-        self._state = state
-        self._batch = batch
-        self._queue = Queue(repository, state, batch)
 
     def run(self) -> None:
-        """Picks until the queue is empty or its first commit conflicts."""
-        queue = self._batch.queue
-        while queue and queue[0].outcome == "pending":
-            if not self._settle_whole_pr():
-                self._pick(queue[0])
-        if not queue:
+        super().run()
+        if not self._batch.queue:
             self._finish()
 
-    def resume(self, note: str) -> None:
+    def resume(self, note: str, accept: bool) -> None:
         """Commits the resolution, or takes up what a person did with plain git."""
         if not self._batch.queue:
             return
         step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
         self._queue.hold(step)
         waiting = self._git.commit_id("CHERRY_PICK_HEAD")
-        if waiting == step.source:
-            self._commit_resolution(step)
+        if waiting == step.applies:
+            self._commit_resolution(self._accept(step) if accept else step)
         elif operation := self._repository.operation():
             raise RefusedError(
                 f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {CONTINUE}."
@@ -63,7 +55,7 @@ class Picker:
         elif staged := self._staged_files():
             raise RefusedError(
                 f"git is no longer picking {step.label}, but {staged[0]} has staged changes.",
-                hint=f"Commit them with `git commit -C {step.source[:12]}`, or stash them. Then run {CONTINUE}.",
+                hint=f"Commit them with `git commit -C {step.applies[:12]}`, or stash them. Then run {CONTINUE}.",
             )
         else:
             self._batch.head = self._repository.head()
@@ -75,97 +67,101 @@ class Picker:
 
     def skip(self, note: str) -> None:
         """The caller has cleared the working tree."""
-        self._queue.settle(replace(decided(self._batch.queue[0]), outcome="skipped", note=note))
+        self._settle_as("skipped", replace(decided(self._batch.queue[0]), note=note), self._repository.head())
 
-    def _settle_whole_pr(self) -> bool:
-        """For a PR of several commits, where one by itself may conflict with its successors, or undo them."""
-        queue = self._batch.queue
-        span = self._batch.spans.get(queue[0].source)
-        if span is None:
-            return False
-        steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue))
-        expected = effect(self._repository, span, "HEAD")
-        found = presence.trace(self._repository, steps) if expected == "conflict" else None
-        if expected != "nothing" and (found is None or found.doubt):
-            return False
-        for step in steps:
-            self._queue.settle(with_warnings(replace(step, outcome="applied"), *([found.notice] if found else [])))
-        return True
+    def _save(self) -> None:
+        save_state(self._repository, self._state)
 
-    def _pick(self, step: Step) -> None:
-        source = self._repository.commit(step.source)
-        written = written_by(self._repository, source)
+    def _apply(self, step: Step, written: dict[str, str]) -> Result:
         if untracked := in_the_way(self._repository, written):
             raise GitError(
                 f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
                 hint=f"Move that away, then run {CONTINUE}. To give up, use --abort.",
             )
-        warned = with_warnings(
-            step, *presence.mentions(self._repository, step), *lfs_warning(self._repository, source, written)
-        )
         message = self._repository.git_dir / "BACKPORT_MSG"
-        message.write_bytes(to_bytes(self._message(warned)))
-        mainline = ["--mainline=1"] if len(source.parents) > 1 else []
+        message.write_bytes(to_bytes(self._message(step)))
+        mainline = ["--mainline=1"] if len(self._repository.commit(step.applies).parents) > 1 else []
         # As the "editor", cp puts the record into the one commit that git makes. No amend can be cut short.
         editor = {"GIT_EDITOR": f"cp {shlex.quote(str(message))}"}
         result = self._git.attempt(
-            "cherry-pick", "--edit", "--no-rerere-autoupdate", *mainline, step.source, env=editor
+            "cherry-pick", "--edit", "--no-rerere-autoupdate", *mainline, step.applies, env=editor
         )
         message.unlink()
         if result.code == 0:
-            self._queue.settle(replace(warned, outcome="picked"))
-        elif self._git.commit_id("CHERRY_PICK_HEAD") != step.source:
+            return self._repository.head()
+        if self._git.commit_id("CHERRY_PICK_HEAD") != step.applies:
             raise _failure(f"git cannot pick {step.label}", result)
-        elif conflicts := read_conflicts(self._git, step.source):
-            self._stop(step, replace(warned, outcome="conflict", conflicts=conflicts))
-        elif self._staged_files():
+        if stages := unmerged_stages(self._git):
+            return Merge(self._tree_as_left(step), stages, clean=False)
+        if self._staged_files():
             raise _failure(f"git cannot commit {step.label}", result)
-        else:
-            self._git.run("cherry-pick", "--abort")
-            self._queue.settle(self._without_effect(step))
+        self._git.run("cherry-pick", "--abort")
+        return None
 
-    def _without_effect(self, step: Step) -> Step:
-        """An empty pick means that the change is there, unless a merge driver threw it away."""
-        repository = self._repository
-        if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), "HEAD") == "nothing":
-            return replace(step, outcome="applied")
-        notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
-        return with_warnings(replace(step, outcome="skipped"), notice)
+    def _tree_as_left(self, step: Step) -> str:
+        """Only git's default strategy keeps it."""
+        kept = self._git.attempt("rev-parse", "--verify", "--quiet", "AUTO_MERGE").text
+        return kept or merge(self._repository, span_of(self._repository, step.applies), "HEAD", drivers=True).tree
 
-    def _stop(self, step: Step, conflicted: Step) -> None:
-        found = presence.trace(self._repository, [step])
-        if found and not found.doubt:
-            self._git.run("cherry-pick", "--abort")
-            self._queue.settle(with_warnings(replace(step, outcome="applied"), found.notice))
-            return
-        self._queue.hold(with_warnings(conflicted, found.notice) if found else conflicted)
+    def _reword(self, step: Step, commit: str) -> str:
+        self._amend(self._message(step))
+        return self._repository.head()
+
+    def _take(self, step: Step, merge: Merge, tree: str) -> None:
+        from backport.picking.accepting import write_suggestions
+
+        self._stop(step, merge, tree)
+        if not in_the_way(self._repository, {path: "" for each in step.conflicts for path in each.elsewhere}):
+            write_suggestions(self._repository, step.conflicts)
+            # As for a clean pick, no hook runs: what one rewrote would pass for a person's work.
+            self._commit_resolution(step, "--no-verify")
+
+    def _stop(self, step: Step, merge: Merge, tree: str) -> None:
+        self._batch.as_left = merge.tree
+        self._queue.hold(step)
         # Someone who finishes with plain git commits this message, and so keeps the record.
-        by_hand = replace(
-            conflicted, conflicts=tuple(replace(each, resolution="manual") for each in conflicted.conflicts)
-        )
-        (self._repository.git_dir / "MERGE_MSG").write_bytes(to_bytes(self._message(by_hand)))
+        by_hand = tuple(each if each.resolution else attributed(each, {}) for each in step.conflicts)
+        message = self._message(decided(replace(step, conflicts=by_hand)))
+        (self._repository.git_dir / "MERGE_MSG").write_bytes(to_bytes(message))
 
-    def _commit_resolution(self, step: Step) -> None:
-        if unmerged := list(unmerged_stages(self._git)):
+    def _accept(self, step: Step) -> Step:
+        from backport.picking.accepting import untouched, write_suggestions
+        from backport.picking.advice import taken
+
+        free = untouched(self._repository, step.conflicts, self._batch.as_left) if self._batch.as_left else []
+        step = taken(self._git, step, self._batch.head, free, unreviewed=False)
+        self._queue.hold(step)
+        write_suggestions(self._repository, free)
+        unmerged = unmerged_stages(self._git)
+        if edited := [each.path for each in step.conflicts if each.suggestion and each.path in unmerged]:
+            what = "The suggestion would overwrite your edits, so it was not taken for"
+            raise unresolved(what, edited, "Finish each, and `git add` it")
+        return step
+
+    def _commit_resolution(self, step: Step, *options: str) -> None:
+        if stages := unmerged_stages(self._git):
             if not step.conflicts:  # A kill came between git's stop and our note of it.
-                self._queue.hold(replace(step, outcome="conflict", conflicts=read_conflicts(self._git, step.source)))
-            raise unresolved("Not resolved yet", unmerged, "Resolve each, and `git add` or `git rm` it")
+                conflicts = read_conflicts(self._git, stages, step.applies, "HEAD")
+                self._queue.hold(replace(step, outcome="conflict", conflicts=conflicts))
+            raise unresolved("Not resolved yet", list(stages), "Resolve each, and `git add` or `git rm` it")
         unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
-        written = written_by(self._repository, self._repository.commit(step.source))
+        written = written_by(self._repository, self._repository.commit(step.applies))
         own = {*written, *self._staged_files(), *(each.path for each in step.conflicts)}
         if forgotten := [path for path in unstaged if path in own]:
             raise unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
-        step = resolved(self._git, step, "HEAD", self._git.text("write-tree"))
+        tree = self._git.text("write-tree")
+        step = resolved(self._git, step, "HEAD", tree)
         if self._staged_files():
-            result = self._git.attempt("commit", "--quiet", "--file=-", stdin=self._message(step))
+            step = self._checked(step, tree)
+            result = self._git.attempt("commit", "--quiet", *options, "--file=-", stdin=self._message(step))
             if result.code:
                 raise _failure(f"git cannot commit {step.label}; your resolution is still staged", result)
-            self._queue.settle(replace(step, outcome="picked"))
+            self._settle_as("picked", step, self._repository.head())
             return
         self._git.run("cherry-pick", "--abort")
         if step.conflicts:
             notice = Notice("emptied", "Its resolution left no change to commit.")
-            self._queue.settle(with_warnings(replace(step, outcome="skipped", differences=()), notice))
+            self._settle_as("skipped", with_warnings(replace(step, differences=()), notice), self._repository.head())
         else:  # Its commit failed and it was unstaged, which says nothing about the release.
             self._queue.hold(replace(step, outcome="pending", differences=()))
 
@@ -183,16 +179,12 @@ class Picker:
                     resolved(self._git, step, made.parents[0], made.id, check=False), outcome="picked", commit=made.id
                 )
             )
-            self._queue.advance(replace(step, outcome="picked"))
+            self._queue.advance(replace(step, outcome="picked"), self._repository.head())
             return
-        self._queue.settle(replace(step, outcome="picked"))
+        self._settle_as("picked", step, self._repository.head())
 
-    def _message(self, step: Step, text: str | None = None) -> str:
-        signature = self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
-        steps = [*self._state.unnoted, replace(step, outcome="picked")]
-        return trailers.pick_message(
-            text or self._repository.commit(step.source).message, self._state.series, steps, signature
-        )
+    def _signature(self) -> str | None:
+        return self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
 
     def _staged_files(self) -> list[str]:
         return self._git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
@@ -207,6 +199,8 @@ class Picker:
 
     def _is_ours_alone(self, commit: Commit) -> bool:
         """Whether a new id for it would leave no ref, push or run behind."""
+        from backport_evidence.store import Store
+
         refs = ("refs/heads", "refs/remotes", "refs/tags")
         holders = self._git.text("for-each-ref", f"--contains={commit.id}", "--format=%(refname)", *refs).split()
         return (
@@ -222,5 +216,5 @@ class Picker:
             raise _failure("git cannot add the record to the last commit", result)
 
 
-def _failure(what: str, result: Result) -> GitError:
+def _failure(what: str, result: git.Result) -> GitError:
     return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")

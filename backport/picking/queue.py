@@ -1,42 +1,53 @@
-"""Moves a batch's queue on. The state is saved after every move."""
+"""Moves a batch's queue on."""
 
+from collections.abc import Callable
 from itertools import takewhile
 
 from msgspec.structs import replace
 
 from backport.picking import presence
 from backport.repository import Repository
-from backport.state import Batch, State, save_state
+from backport.state import Batch, State
 from backport_evidence.series import Notice, Step
+
+_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "prerequisites")
 
 
 class Queue:
-    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+    """`save` is called after every move."""
+
+    def __init__(self, repository: Repository, state: State, batch: Batch, save: Callable[[], None]) -> None:
         self._repository = repository
         self._state = state
         self._batch = batch
+        self._save = save
+        self.done: list[Step] = []
 
     def hold(self, step: Step) -> None:
         self._batch.queue[0] = step
-        save_state(self._repository, self._state)
+        self._save()
 
-    def settle(self, step: Step) -> None:
-        if step.outcome == "picked":
+    def settle(self, step: Step, head: str) -> None:
+        """Leaves a step that made no commit to be noted on the next one that does."""
+        if step.release_only:
+            pass
+        elif step.outcome == "picked":
             self._state.unnoted = []
         elif step not in self._batch.applied:  # The record says so already.
             self._state.unnoted = [*self._state.unnoted, step]
-        self.advance(step)
+        self.advance(step, head)
 
-    def advance(self, step: Step) -> None:
+    def advance(self, step: Step, head: str) -> None:
         batch = self._batch
-        before, batch.head = batch.head, self._repository.head()
+        before, batch.head = batch.head, head
         del batch.queue[0]
+        self.done.append(step)
         batch.applied = [each for each in batch.applied if each.source != step.source]
-        if step.outcome == "applied":
+        if step.outcome == "applied" and not step.release_only:
             batch.applied.append(step)
-        elif step.outcome == "picked":
+        elif step.outcome == "picked" and not step.release_only:
             self._requeue_disturbed(step, before)
-        save_state(self._repository, self._state)
+        self._save()
 
     def _requeue_disturbed(self, picked: Step, before: str) -> None:
         """A PR that removes a line has nothing to do until the PR that adds the line is picked."""
@@ -60,7 +71,9 @@ def with_warnings(step: Step, *notices: Notice) -> Step:
 
 
 def decided(step: Step) -> Step:
-    """Without what was said about its presence, which holds only until it is resolved or tried again."""
+    """Without the advice that holds only until it is resolved or tried again."""
     return replace(
-        step, warnings=tuple(each for each in step.warnings if each.kind not in ("maybe-applied", "changed-since"))
+        step,
+        conflicts=tuple(replace(each, suggestion=None, why_none="") for each in step.conflicts),
+        warnings=tuple(each for each in step.warnings if each.kind not in _UNTIL_DECIDED),
     )

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from backport import trailers
 from backport.differences import compare, edits_between, edits_of_commits
-from backport.picking.conflicts import describe_resolutions, new_markers
+from backport.picking.conflicts import attributed, describe_resolutions, new_markers
 from backport.picking.queue import decided
 from backport.repository import Commit, Repository
 from backport_evidence.errors import UnresolvedError
@@ -18,10 +18,12 @@ CONTINUE = "`backport cherry-pick --continue`"
 def resolved(git: Git, step: Step, before: str, after: str, *, check: bool = True) -> Step:
     if check:
         refuse_markers(git, step, before, after, "Remove them and `git add` each file")
+    edits = edits_between(git, before, after)
     conflicts = describe_resolutions(step.conflicts, *_trees(git, step, before, after))
-    source_edits = edits_of_commits(git, [step.source])[step.source]
-    differences = compare(source_edits, edits_between(git, before, after))
-    return replace(decided(step), conflicts=tuple(conflicts), differences=differences)
+    differences = compare(edits_of_commits(git, [step.source])[step.source], edits)
+    return decided(
+        replace(step, conflicts=tuple(attributed(each, edits) for each in conflicts), differences=differences)
+    )
 
 
 def refuse_markers(git: Git, step: Step, before: str, after: str, advice: str) -> None:

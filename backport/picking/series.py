@@ -5,26 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backport.branches import Branches, Tip
-from backport.picking.lookup import Lookup, Request
 from backport.picking.picker import Picker
-from backport.picking.refs import parse_refs
+from backport.picking.requesting import Options, addition, new_series
 from backport.picking.rescue import drop_work
-from backport.record import is_in_force, read_backport, require_current
+from backport.record import read_backport, require_current
 from backport.repository import Repository
 from backport.state import Batch, State, forget_state, load_state, save_state
-from backport.trailers import Series
 from backport_evidence.errors import RefusedError
 from backport_evidence.reports.words import first_few
-from backport_evidence.series import Backport, Step
-
-_NAMED_IN_BRANCH = 6
-
-
-class Options(NamedTuple):
-    source: str | None = None
-    remote: str | None = None
-    allow_unmerged: bool = False
-    signoff: bool = False
+from backport_evidence.series import Backport
 
 
 class Outcome(NamedTuple):
@@ -46,23 +35,11 @@ def start(
 ) -> Outcome:
     _require_ready(repository, clean=worktree is None)
     branches = Branches(repository, options.remote)
-    target = branches.require(onto, "--onto")
-    source = branches.require(options.source, "--from") if options.source else branches.default_source()
-    if source is None:
-        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
-    if source.name == target.name:
-        raise RefusedError(
-            f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
-        )
-    requests = _look_up(repository, branches, source, target.commit, refs, options)
-    if branch and (branch in (target.name, source.name) or not branches.is_valid_name(branch)):
-        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
-    branch = branch or _branch_name(target.name, requests)
+    state, batch, target = new_series(repository, branches, refs, onto, options, branch)
+    branch = state.branch
     _require_free(branches, branch)
-    came_from = target.commit if worktree else repository.branch() or repository.head()
-    batch = _batch(requests, target.commit, [], came_from, options.signoff)
+    batch.came_from = target.commit if worktree else repository.branch() or repository.head()
     batch.own_worktree = worktree is not None
-    state = State(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
     save_state(repository, state)
     try:
         repository = _enter_new_branch(repository, branch, target.commit, worktree)
@@ -75,33 +52,26 @@ def start(
 
 def append(repository: Repository, refs: Sequence[str], options: Options) -> Outcome:
     _require_ready(repository, clean=True)
-    backport, state, branches = require_current(repository, options.remote, hint="Name the release with --onto BRANCH.")
+    current = require_current(repository, options.remote, hint="Name the release with --onto BRANCH.")
     if repository.branch() is None:
         raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
-    source = branches.require(options.source or state.series.source, "--from")
-    requests = _look_up(repository, branches, source, backport.base, refs, options)
-    batch = _batch(requests, backport.head, state.unnoted, None, options.signoff)
-    batch.applied = [step for pick in backport.picks for step in pick.steps if step.outcome == "applied"]
-    # An applied PR is tried again, since the release may have lost it. A part of a picked PR is not.
-    steps = (step for pick in backport.picks if any(map(is_in_force, pick.steps)) for step in pick.steps)
-    there = {step.source for step in steps if is_in_force(step) or step.outcome == "applied"}
-    batch.queue = [step for step in batch.queue if step.source not in there]
-    state.batch = batch
+    state = current.state
+    state.batch = batch = addition(repository, current, refs, options)
     save_state(repository, state)
     Picker(repository, state, batch).run()
     return _outcome(repository)
 
 
-def resume(repository: Repository, note: str) -> Outcome:
-    picker = Picker(repository, *_in_progress(repository))
-    picker.resume(note)
+def resume(repository: Repository, note: str, accept: bool, options: Options) -> Outcome:
+    picker = Picker(repository, *_in_progress(repository, options))
+    picker.resume(note, accept)
     picker.run()
     outcome = _outcome(repository)
     return outcome if outcome.backport.unfinished else outcome._replace(left_out=repository.changed_files())
 
 
-def skip(repository: Repository, note: str) -> Outcome:
-    state, batch = _in_progress(repository)
+def skip(repository: Repository, note: str, options: Options) -> Outcome:
+    state, batch = _in_progress(repository, options)
     picker = Picker(repository, state, batch)
     dropped = None
     if batch.queue:
@@ -114,7 +84,7 @@ def skip(repository: Repository, note: str) -> Outcome:
 
 def abort(repository: Repository) -> Aborted:
     """Undoes the command that is in progress. Picks of earlier commands stay."""
-    state, batch = _in_progress(repository)
+    state, batch = _in_progress(repository, Options())
     dropped = drop_work(repository, batch.head_before)
     if batch.came_from is None:
         state.batch, state.unnoted = None, batch.unnoted_before
@@ -149,30 +119,6 @@ def _outcome(repository: Repository) -> Outcome:
     return Outcome(require_current(repository).backport, repository.root)
 
 
-def _look_up(
-    repository: Repository, branches: Branches, source: Tip, base: str, refs: Sequence[str], options: Options
-) -> list[Request]:
-    parsed = parse_refs(repository, refs)
-    if not parsed:
-        raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
-    return Lookup(repository, branches, source, base, options.allow_unmerged).requests(parsed)
-
-
-def _batch(requests: Sequence[Request], head: str, unnoted: list[Step], came_from: str | None, signoff: bool) -> Batch:
-    queue: dict[str, Step] = {}
-    for step in (step for request in requests for step in request.steps()):
-        queue.setdefault(step.source, step)
-    spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}
-    return Batch(list(queue.values()), spans, head, head, list(unnoted), came_from, signoff)
-
-
-def _branch_name(onto: str, requests: Sequence[Request]) -> str:
-    names = list(dict.fromkeys(str(request.pr or request.commits[0][:8]) for request in requests))
-    if len(names) > _NAMED_IN_BRANCH:
-        names[_NAMED_IN_BRANCH - 1 :] = [f"and-{len(names) - _NAMED_IN_BRANCH + 1}-more"]
-    return f"backport/{onto}/{'-'.join(names)}"
-
-
 def _require_free(branches: Branches, branch: str) -> None:
     if where := branches.whereabouts(branch):
         raise RefusedError(
@@ -203,9 +149,11 @@ def _require_ready(repository: Repository, *, clean: bool) -> None:
         raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
 
 
-def _in_progress(repository: Repository) -> tuple[State, Batch]:
+def _in_progress(repository: Repository, options: Options) -> tuple[State, Batch]:
     branch = repository.branch()
     state = load_state(repository, branch) if branch else None
     if state is None or state.batch is None:
         raise RefusedError("No series is in progress here.", hint="Go to the branch or worktree where it stopped.")
+    state.batch.resolve = options.resolve or state.batch.resolve
+    state.batch.resolver = options.resolver or state.batch.resolver
     return state, state.batch

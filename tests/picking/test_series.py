@@ -33,9 +33,9 @@ def test_json_has_the_public_keys(diverged):
     assert (document["schema"], document["onto"], document["base"]) == (1, RELEASE, diverged.git("rev-parse", RELEASE))
     (pick,) = document["picks"]
     assert (pick["pr"], pick["commits"], pick["warnings"]) == (2, [diverged.git("rev-parse", "main^")], [])
-    assert pick["conflicts"] == [
-        {"path": "limits.py", "kind": "content", "resolution": None, "confidence": None, "caused_by": [], "kept": None}
-    ]
+    (conflict,) = pick["conflicts"]
+    undecided = {"resolution": None, "confidence": None, "kept": None, "unreviewed": False}
+    assert conflict.items() >= {"path": "limits.py", "kind": "content", **undecided}.items()
 
 
 def test_appends_and_ignores_what_the_series_has(diverged):

@@ -93,6 +93,9 @@ class Git:
         result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         return None if result.code else result.text
 
+    def tree_id(self, revision: str) -> str:
+        return self.text("rev-parse", f"{revision}^{{tree}}")
+
     def is_ancestor(self, ancestor: str, descendant: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", ancestor, descendant).code == 0
 

@@ -4,7 +4,7 @@ from msgspec import to_builtins
 
 from backport_evidence.evidence import Evidence
 from backport_evidence.reports.documents import SCHEMA, Document
-from backport_evidence.series import Backport, Pick
+from backport_evidence.series import Backport, Conflict, Pick
 
 
 def series_document(backport: Backport) -> Document:
@@ -20,6 +20,14 @@ def series_document(backport: Backport) -> Document:
     }
 
 
+def plan_document(backport: Backport, tree: str) -> Document:
+    return series_document(backport) | {"head": None, "tree": tree}
+
+
+def several_document(documents: list[Document]) -> Document:
+    return documents[0] if len(documents) == 1 else {"schema": SCHEMA, "backports": documents}
+
+
 def status_document(backport: Backport, evidence: Evidence) -> Document:
     run = evidence.run
     state = {"verdict": run.verdict, "head": run.subject.head, "stale": bool(evidence.stale)} if run else None
@@ -33,18 +41,28 @@ def _pick(pick: Pick) -> Document:
         "commits": [step.source for step in pick.steps],
         "picked_as": [step.commit for step in pick.steps if step.commit],
         "state": pick.state,
-        "conflicts": [
-            {
-                "path": conflict.path,
-                "kind": conflict.kind,
-                "resolution": conflict.resolution,
-                "confidence": None,
-                "caused_by": [],
-                "kept": conflict.kept,
-            }
-            for conflict in pick.conflicts
-        ],
+        "unreviewed": pick.unreviewed,
+        "conflicts": [_conflict(conflict) for conflict in pick.conflicts],
         "notes": [step.note for step in pick.steps if step.note],
         "differences": [{"path": each.path, "kind": each.kind} for each in pick.differences],
         "warnings": [{"kind": each.kind, "message": each.message} for each in pick.warnings],
+    }
+
+
+def _conflict(conflict: Conflict) -> Document:
+    suggestion = conflict.suggestion and {
+        "rule": conflict.suggestion.rule,
+        "confidence": conflict.suggestion.confidence,
+        "diff": conflict.suggestion.diff,
+        "left_out": list(conflict.suggestion.left_out),
+    }
+    return {
+        "path": conflict.path,
+        "kind": conflict.kind,
+        "resolution": conflict.resolution,
+        "confidence": conflict.confidence,
+        "unreviewed": conflict.unreviewed,
+        "caused_by": [{"commit": cause.commit, "pr": cause.pr} for cause in conflict.caused_by],
+        "kept": conflict.kept,
+        "suggestion": suggestion,
     }

@@ -17,14 +17,23 @@ def conflict_kind(conflict: Conflict) -> str:
     return f"{conflict.kind} ({conflict.detail})" if conflict.detail else conflict.kind
 
 
+def causes(conflict: Conflict) -> str:
+    return ", ".join(f"{each.label}{' on the release' if each.on_release else ''}" for each in conflict.caused_by)
+
+
 def resolution(conflict: Conflict) -> str:
+    if conflict.confidence:
+        seen = "unreviewed" if conflict.unreviewed else "accepted"
+        return f"{conflict.resolution} rule, {conflict.confidence} confidence, {seen}"
     return _KEPT[conflict.kept] if conflict.kept else conflict.resolution or "unresolved"
 
 
 def pick_state(pick: Pick) -> str:
     if pick.state == "applied":
         return "applied (already there)"
-    return f"{pick.state} ({count(len(pick.conflicts), 'conflict')})" if pick.state == "resolved" else pick.state
+    if pick.state != "resolved":
+        return pick.state
+    return f"resolved ({count(len(pick.conflicts), 'conflict')}{', unreviewed' if pick.unreviewed else ''})"
 
 
 def divergence(pick: Pick) -> str:

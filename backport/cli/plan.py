@@ -1,0 +1,69 @@
+"""backport plan"""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from backport.cli.output import json_option, say, say_json
+from backport.cli.pick_options import require_use_for_resolver, resolve_options, source_options
+from backport.cli.series_view import series_lines
+from backport.picking import planning
+from backport.picking.requesting import Options
+from backport.repository import Repository
+from backport.state import Resolve
+from backport_evidence.errors import ExitCode
+from backport_evidence.reports.series_documents import plan_document, several_document
+from backport_evidence.reports.words import count, printable
+
+
+@click.command("plan", short_help="Forecast a series, changing nothing.")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option("--onto", metavar="BRANCH", multiple=True, help="The release; may repeat. Without it, this backport.")
+@source_options
+@resolve_options
+@json_option
+def command(
+    refs: tuple[str, ...],
+    onto: tuple[str, ...],
+    source: str | None,
+    remote: str | None,
+    allow_unmerged: bool,
+    resolve: Resolve | None,
+    resolver: str | None,
+    as_json: bool,
+) -> ExitCode:
+    """Forecast what `backport cherry-pick` would do, past any conflict, without changing a file, the index or a ref.
+
+    Exits with 3 if a conflict would need a person.
+    """
+    options = Options(source, remote, allow_unmerged, resolve=resolve, resolver=resolver)
+    require_use_for_resolver(options)
+    repository = Repository(Path.cwd())
+    plans = [planning.plan(repository, refs, each, options) for each in dict.fromkeys(onto)]
+    plans = plans or [planning.plan_addition(repository, refs, options)]
+    lines = [line for plan in plans for line in _plan_lines(plan)]
+    say("\n".join([*lines, *_ending(plans, options.command_line(refs, onto))]), err=as_json)
+    if as_json:
+        say_json(several_document([plan_document(plan.backport, plan.tree) for plan in plans]))
+    return ExitCode.CONFLICT if any(plan.backport.unfinished for plan in plans) else ExitCode.OK
+
+
+def _plan_lines(plan: planning.Plan) -> Iterator[str]:
+    yield printable(f"Plan for {plan.onto} at {plan.backport.base[:8]}")
+    yield from series_lines(plan.backport)
+    yield ""
+
+
+def _ending(plans: list[planning.Plan], arguments: list[str]) -> Iterator[str]:
+    picks = [pick for plan in plans for pick in plan.backport.picks]
+    if all(pick.state == "applied" for pick in picks):
+        yield "All of it is there already."
+        return
+    if stops := [step for pick in picks for step in pick.steps if step.outcome == "conflict"]:
+        conflicts = [conflict for step in stops for conflict in step.conflicts]
+        suggested = sum(bool(conflict.suggestion) for conflict in conflicts)
+        offer = f", with a suggestion for {suggested}" if suggested else ""
+        yield f"It would stop {count(len(stops), 'time')}, at {count(len(conflicts), 'file')}{offer}."
+    yield printable(f"Next: {shlex.join(arguments)}")

@@ -1,0 +1,52 @@
+"""Writes suggested resolutions into the checkout, where no person has been at work."""
+
+from collections.abc import Iterable
+
+from backport.picking.checkout import in_the_way
+from backport.picking.conflicts import unmerged_stages
+from backport.repository import Repository
+from backport_evidence.errors import UnresolvedError
+from backport_evidence.series import Conflict
+from backport_validators.git import nul_joined
+from backport_validators.trees import Tree
+
+
+def untouched(repository: Repository, conflicts: Iterable[Conflict], as_left: str) -> list[Conflict]:
+    """The conflicts whose suggestions would overwrite only `as_left`, the tree that git wrote when it stopped."""
+    git = repository.git
+    unmerged = unmerged_stages(git)
+    waiting = [(each, each.suggestion) for each in conflicts if each.suggestion and each.path in unmerged]
+    if git.attempt("cat-file", "-e", as_left).code or any(
+        git.attempt("cat-file", "-e", s.tree).code for _, s in waiting
+    ):
+        raise UnresolvedError(
+            "git has cleaned the suggestion away since the series stopped.",
+            hint="Run `git cherry-pick --abort`, then `backport cherry-pick --continue` to get it again.",
+        )
+    listing = ("--name-only", "-z", "--no-renames", "--ignore-submodules=all", as_left, "--")
+    touched = {*git.fields("diff", *listing), *git.fields("diff", "--cached", "--diff-filter=u", *listing)}
+    free = []
+    for conflict, suggestion in waiting:
+        paths = {conflict.path, *suggestion.elsewhere}
+        files = Tree(git, suggestion.tree).files
+        written = {path: files[path].mode for path in paths if path in files}
+        if not paths & touched and not in_the_way(repository, written):
+            free.append(conflict)
+    return free
+
+
+def write_suggestions(repository: Repository, conflicts: Iterable[Conflict]) -> None:
+    """To the files and the index."""
+    git = repository.git
+    for conflict in conflicts:
+        if not (suggestion := conflict.suggestion):
+            continue
+        paths = {conflict.path, *suggestion.elsewhere}
+        kept = paths & Tree(git, suggestion.tree).files.keys()
+        for command, listed in (
+            (("rm", "--quiet", "--force", "--ignore-unmatch"), paths - kept),
+            (("restore", "--staged", "--worktree", "--overlay", f"--source={suggestion.tree}"), kept),
+        ):
+            if listed:
+                from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+                git.run("--literal-pathspecs", *command, *from_input, stdin=nul_joined(listed))

@@ -1,0 +1,70 @@
+"""What there is to say at a conflict: its causes, a way round it, and a resolution."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from backport.differences import edits_between
+from backport.picking.conflicts import digest_of
+from backport.picking.forecast import Merge, span_of
+from backport.picking.sides import one_sided
+from backport.repository import Repository
+from backport.state import Batch, State
+from backport_evidence.series import Conflict, Step, Suggested
+from backport_validators.git import Git
+
+
+class Advisor:
+    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+        self._repository = repository
+        self._state = state
+        self._batch = batch
+
+    def advise(self, step: Step, merge: Merge) -> tuple[Step, str]:
+        """The step with all that, and the merged tree with whatever could be resolved."""
+        return with_suggestions(self._repository, self._batch, step, merge)
+
+
+def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Merge) -> tuple[Step, str]:
+    if batch.resolve == "none":
+        return step, merge.tree
+    from backport.resolving.suggestion import earlier_picks, suggest
+
+    git = repository.git
+    earlier = [] if step.replays or step.release_only else earlier_picks(repository, step.source)
+    span = span_of(repository, step.applies)
+    found = suggest(repository, span, batch.head, merge, resolver=batch.resolver, earlier=earlier)
+    unchanged = one_sided(git, merge.tree, {path: merge.stages[path] for path in found.resolved}, "ours")
+
+    def suggested(conflict: Conflict) -> Conflict:
+        resolution = found.resolved.get(conflict.path)
+        if resolution is None:
+            return replace(conflict, suggestion=None, why_none=found.unresolved.get(conflict.path, ""))
+        elsewhere = getattr(resolution, "elsewhere", ())
+        options = ("-p", "--no-renames", "--no-ext-diff", "--no-textconv", unchanged, found.tree)
+        diff = git.text("--literal-pathspecs", "diff-tree", *options, "--", conflict.path, *elsewhere)
+        suggestion = Suggested(resolution.rule, resolution.confidence, found.tree, diff, resolution.left_out, elsewhere)
+        return replace(conflict, suggestion=suggestion, why_none="")
+
+    return replace(step, conflicts=tuple(map(suggested, step.conflicts))), found.tree
+
+
+def taken(git: Git, step: Step, head: str, conflicts: Collection[Conflict], *, unreviewed: bool) -> Step:
+    """The step, with the suggestions for `conflicts` as their resolutions."""
+    trees = {conflict.suggestion.tree for conflict in conflicts if conflict.suggestion}
+    edits = {tree: edits_between(git, head, tree) for tree in trees}
+
+    def take(conflict: Conflict) -> Conflict:
+        if not (suggestion := conflict.suggestion) or conflict not in conflicts:
+            return conflict
+        conflict = replace(
+            conflict,
+            resolution=suggestion.rule,
+            confidence=suggestion.confidence,
+            unreviewed=unreviewed,
+            left_out=suggestion.left_out,
+            elsewhere=suggestion.elsewhere,
+        )
+        return replace(conflict, digest=digest_of(conflict, edits[suggestion.tree]))
+
+    return replace(step, conflicts=tuple(map(take, step.conflicts)))

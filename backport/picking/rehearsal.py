@@ -1,0 +1,81 @@
+"""Walks a queue on commits that no ref points to, so that no file, index or ref changes."""
+
+import re
+
+from msgspec.structs import replace
+
+from backport.picking.conflicts import RELEASE
+from backport.picking.forecast import ANYONE, Merge, merge, span_of
+from backport.picking.queue import decided, with_warnings
+from backport.picking.walk import Result, Walk
+from backport_evidence.reports.words import first_few
+from backport_evidence.series import Notice, Step
+
+
+class Rehearsal(Walk):
+    """Goes past a conflict by assuming a resolution. The state and the batch must be the caller's to change."""
+
+    def rehearse(self) -> list[Step]:
+        self._conflicted: dict[str, Step] = {}
+        self._made: dict[str, str] = {}
+        self.run()
+        return [
+            self._conflicted.get(step.source)
+            or (replace(step, commit=self._made[step.source]) if step.outcome == "picked" else step)
+            for step in self._queue.done
+        ]
+
+    def _apply(self, step: Step, written: dict[str, str]) -> Result:
+        repository, head = self._repository, self._batch.head
+        merged = merge(repository, span_of(repository, step.applies), head, drivers=True)
+        if not merged.clean:
+            return merged
+        return None if merged.tree == repository.git.tree_id(head) else self._commit(step, merged.tree)
+
+    def _reword(self, step: Step, commit: str) -> str:
+        return commit
+
+    def _take(self, step: Step, merge: Merge, tree: str) -> None:
+        step = self._checked(decided(step), tree)
+        self._settle_as("picked", step, self._commit(step, tree))
+
+    def _stop(self, step: Step, merge: Merge, tree: str) -> None:
+        from backport.picking.sides import one_sided
+
+        git, head = self._repository.git, self._batch.head
+        open_stages = {each.path: merge.stages[each.path] for each in step.conflicts if not each.suggestion}
+        tree = one_sided(git, tree, open_stages, "theirs")
+        step = self._checked(step, tree)
+        if len(self._batch.queue) > 1:
+            step = with_warnings(step, _assumption(step, list(open_stages)))
+        self._conflicted[step.source] = replace(
+            step,
+            conflicts=tuple(replace(each, path=self._as_picked(each.path, step, merge)) for each in step.conflicts),
+        )
+        if tree == git.tree_id(head):
+            self._settle_as("skipped", decided(step), head)
+        else:
+            self._settle_as("picked", decided(step), self._commit(decided(step), tree))
+
+    def _as_picked(self, path: str, step: Step, merge: Merge) -> str:
+        """git names a file that it sets aside after its side, which in a forecast is a made-up commit."""
+        source = self._repository.commit(step.applies)
+        side = "HEAD" if RELEASE in merge.stages[path] else f"{source.id[:7]} ({source.subject.replace('/', '_')})"
+        return re.sub(r"~[0-9a-f]{40,64}$", lambda _: f"~{side}", path)
+
+    def _commit(self, step: Step, tree: str) -> str:
+        """With the source's author and the record, by which later steps may know it."""
+        source = self._repository.commit(step.applies)
+        author = {"GIT_AUTHOR_NAME": source.author or "backport", "GIT_AUTHOR_DATE": f"@{source.authored or 0} +0000"}
+        arguments = ("commit-tree", "--no-gpg-sign", tree, "-p", self._batch.head)
+        self._made[step.source] = self._repository.git.text(*arguments, stdin=self._message(step), env=ANYONE | author)
+        return self._made[step.source]
+
+
+def _assumption(step: Step, open_paths: list[str]) -> Notice:
+    parts = ["the suggestion is taken"] if len(open_paths) < len(step.conflicts) else []
+    if open_paths:
+        parts.append(
+            f"its own lines win in {first_few(open_paths, 3)} (a file without lines to merge stays as on the release)"
+        )
+    return Notice("assumed", f"The rest of the plan assumes that {' and '.join(parts)}.")

@@ -1,0 +1,107 @@
+"""Turns a command's REFs and options into a batch. Nothing is changed yet."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backport.branches import Branches, Tip
+from backport.picking.lookup import Lookup, Request
+from backport.picking.queue import with_warnings
+from backport.picking.refs import parse_refs
+from backport.record import Current, is_in_force
+from backport.repository import Repository
+from backport.sequels.series import sequel_warnings
+from backport.state import Batch, Resolve, State
+from backport.trailers import Series
+from backport_evidence.errors import RefusedError
+from backport_evidence.series import Step
+
+_NAMED_IN_BRANCH = 6
+
+
+class Options(NamedTuple):
+    source: str | None = None
+    remote: str | None = None
+    allow_unmerged: bool = False
+    signoff: bool = False
+    resolve: Resolve | None = None
+    resolver: str | None = None
+
+    def command_line(self, refs: Sequence[str], onto: Sequence[str]) -> list[str]:
+        words = ["backport", "cherry-pick", *refs]
+        valued = ("--from", self.source), ("--remote", self.remote), ("--resolve", self.resolve)
+        for name, value in (*(("--onto", each) for each in onto), *valued, ("--resolver", self.resolver)):
+            words += [name, value] if value else []
+        return words + ["--allow-unmerged"] * self.allow_unmerged + ["--signoff"] * self.signoff
+
+
+class Prepared(NamedTuple):
+    state: State
+    batch: Batch
+    target: Tip
+
+
+def new_series(
+    repository: Repository, branches: Branches, refs: Sequence[str], onto: str, options: Options, branch: str | None
+) -> Prepared:
+    target = branches.require(onto, "--onto")
+    source = branches.require(options.source, "--from") if options.source else branches.default_source()
+    if source is None:
+        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    if source.name == target.name:
+        raise RefusedError(
+            f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
+        )
+    lookup = Lookup(repository, branches, source, target.commit, options.allow_unmerged)
+    requests = _look_up(repository, lookup, refs)
+    if branch and (branch in (target.name, source.name) or not branches.is_valid_name(branch)):
+        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
+    batch = new_batch(repository, steps_of(requests), requests, target.commit, lookup.source, options)
+    series = Series(target.name, source.name, target.commit)
+    return Prepared(State(branch or _branch_name(target.name, requests), series, branches.remote, batch), batch, target)
+
+
+def addition(repository: Repository, current: Current, refs: Sequence[str], options: Options) -> Batch:
+    backport, state, branches = current
+    source = branches.require(options.source or state.series.source, "--from")
+    lookup = Lookup(repository, branches, source, backport.base, options.allow_unmerged)
+    requests = _look_up(repository, lookup, refs)
+    # An applied PR is tried again, since the release may have lost it. A part of a picked PR is not.
+    steps = (step for pick in backport.picks if any(map(is_in_force, pick.steps)) for step in pick.steps)
+    there = {step.source for step in steps if is_in_force(step) or step.outcome == "applied"}
+    wanted = [step for step in steps_of(requests) if step.source not in there]
+    batch = new_batch(repository, wanted, requests, backport.head, lookup.source, options)
+    batch.unnoted_before = list(state.unnoted)
+    batch.applied = [step for pick in backport.picks for step in pick.steps if step.outcome == "applied"]
+    return batch
+
+
+def steps_of(requests: Sequence[Request]) -> list[Step]:
+    steps: dict[str, Step] = {}
+    for step in (step for request in requests for step in request.steps()):
+        steps.setdefault(step.source, step)
+    return list(steps.values())
+
+
+def new_batch(
+    repository: Repository, steps: list[Step], requests: Sequence[Request], head: str, source: Tip, options: Options
+) -> Batch:
+    sequels = sequel_warnings(repository, [step for step in steps if not step.release_only], source.commit, head)
+    queue = [with_warnings(step, *sequels.get(step.source, ())) for step in steps]
+    spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}
+    batch = Batch(queue, spans, head, head, [], None, options.signoff, asked=steps, source_tip=source.commit)
+    batch.resolve, batch.resolver = options.resolve or "suggest", options.resolver
+    return batch
+
+
+def _look_up(repository: Repository, lookup: Lookup, refs: Sequence[str]) -> list[Request]:
+    parsed = parse_refs(repository, refs)
+    if not parsed:
+        raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
+    return lookup.requests(parsed)
+
+
+def _branch_name(onto: str, requests: Sequence[Request]) -> str:
+    names = list(dict.fromkeys(str(request.pr or request.commits[0][:8]) for request in requests))
+    if len(names) > _NAMED_IN_BRANCH:
+        names[_NAMED_IN_BRANCH - 1 :] = [f"and-{len(names) - _NAMED_IN_BRANCH + 1}-more"]
+    return f"backport/{onto}/{'-'.join(names)}"

@@ -1,0 +1,133 @@
+"""Decides what becomes of each step of a queue. `cherry-pick` and `plan` differ only in how they apply one."""
+
+from abc import ABC, abstractmethod
+from itertools import takewhile
+from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
+
+from backport import trailers
+from backport.picking import presence
+from backport.picking.checkout import lfs_warning, written_by
+from backport.picking.conflicts import read_conflicts
+from backport.picking.forecast import Merge, effect, merge_drivers, span_of
+from backport.picking.queue import Queue, with_warnings
+from backport.repository import Repository
+from backport.state import Batch, State
+from backport_evidence.series import Notice, Step
+
+if TYPE_CHECKING:
+    from backport.picking.advice import Advisor
+
+# The new commit, or what git left at a conflict, or that there is nothing to commit.
+Result = str | Merge | None
+
+
+class Walk(ABC):
+    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+        self._repository = repository
+        self._state = state
+        self._batch = batch
+        self._queue = Queue(repository, state, batch, self._save)
+        self._advisor: Advisor | None = None
+
+    def _save(self) -> None:  # noqa: B027
+        """Called whenever the queue has moved."""
+
+    @abstractmethod
+    def _apply(self, step: Step, written: dict[str, str]) -> Result:
+        """Commits the step on the batch's head, if it applies cleanly."""
+
+    @abstractmethod
+    def _reword(self, step: Step, commit: str) -> str:
+        """Brings the record in the newest commit up to date."""
+
+    @abstractmethod
+    def _take(self, step: Step, merge: Merge, tree: str) -> None:
+        """Settles a conflict with the tree that was suggested."""
+
+    @abstractmethod
+    def _stop(self, step: Step, merge: Merge, tree: str) -> None:
+        """Deals with a conflict that needs a person."""
+
+    def run(self) -> None:
+        """Goes on until the queue is empty or its first commit waits at a conflict."""
+        queue = self._batch.queue
+        while queue and queue[0].outcome == "pending":
+            if not self._settle_whole_pr():
+                self._try(queue[0])
+
+    def _settle_whole_pr(self) -> bool:
+        """For a PR of several commits, where one by itself may conflict with its successors, or undo them."""
+        queue, head = self._batch.queue, self._batch.head
+        span = self._batch.spans.get(queue[0].source)
+        if span is None:
+            return False
+        steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue))
+        notices: tuple[Notice, ...] = ()
+        if effect(self._repository, span, head) != "nothing":
+            found = presence.trace(self._repository, steps, head)
+            if not (found and found.applied):
+                return False
+            notices = found.notices()
+        for step in steps:
+            self._queue.settle(with_warnings(replace(step, outcome="applied"), *notices), head)
+        return True
+
+    def _try(self, step: Step) -> None:
+        repository, head = self._repository, self._batch.head
+        found = None if step.release_only else presence.trace(repository, [step], head)
+        if found and found.applied:
+            self._queue.settle(with_warnings(replace(step, outcome="applied"), *found.notices()), head)
+            return
+        commit = repository.commit(step.applies)
+        written = written_by(repository, commit)
+        lfs = lfs_warning(repository, commit, written)
+        warned = with_warnings(step, *(found.notices() if found else ()), *lfs)
+        result = self._apply(warned, written)
+        if result is None:
+            self._queue.settle(self._without_effect(step), head)
+        elif isinstance(result, Merge):
+            self._meet_conflict(with_warnings(step, *(found.notices(conflicted=True) if found else ()), *lfs), result)
+        else:
+            checked = self._checked(warned, result)
+            self._settle_as("picked", checked, result if checked == warned else self._reword(checked, result))
+
+    def _without_effect(self, step: Step) -> Step:
+        """An empty pick means that the change is there, unless a merge driver threw it away."""
+        repository, head = self._repository, self._batch.head
+        if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), head) == "nothing":
+            return replace(step, outcome="applied")
+        notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
+        return with_warnings(replace(step, outcome="skipped"), notice)
+
+    def _meet_conflict(self, step: Step, merge: Merge) -> None:
+        from backport.picking.advice import Advisor, taken
+
+        git, head = self._repository.git, self._batch.head
+        step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, head))
+        self._queue.hold(step)  # Advice takes a while, and may be interrupted.
+        self._advisor = self._advisor or Advisor(self._repository, self._state, self._batch)
+        step, tree = self._advisor.advise(step, merge)
+        # To drop a whole change, or to make it a second time, is for a person to decide.
+        complete = all(conflict.suggestion for conflict in step.conflicts)
+        doubted = any(notice.kind == "maybe-applied" for notice in step.warnings)
+        if self._batch.resolve == "auto" and complete and not doubted and tree != git.tree_id(head):
+            self._take(taken(git, step, head, step.conflicts, unreviewed=True), merge, tree)
+        else:
+            self._stop(step, merge, tree)
+
+    def _checked(self, step: Step, result: str) -> Step:
+        """With a warning for each thing that it uses and `result` lacks."""
+        return step
+
+    def _settle_as(self, outcome: Literal["picked", "skipped"], step: Step, head: str) -> None:
+        self._queue.settle(replace(step, outcome=outcome), head)
+
+    def _message(self, step: Step, text: str | None = None) -> str:
+        steps = [*self._state.unnoted, replace(step, outcome="picked")]
+        text = text or self._repository.commit(step.applies).message
+        return trailers.pick_message(text, self._state.series, steps, self._signature())
+
+    def _signature(self) -> str | None:
+        return None
