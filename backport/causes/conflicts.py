@@ -6,7 +6,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from backport.causes.landings import Landings
-from backport.causes.lines import Clash, clashes, removers, writers
+from backport.causes.lines import Clash, clashes, hunks_since, removers, writers
 from backport.causes.together import each_together
 from backport.picking import presence
 from backport.picking.conflicts import Stages
@@ -14,7 +14,7 @@ from backport.picking.forecast import ANYONE
 from backport.picking.refs import pr_number, title_of
 from backport.repository import Commit, Repository
 from backport_evidence.series import ConflictCause, Step
-from backport_validators.trees import Entry, Tree
+from backport_validators.trees import Tree
 
 MOST_CAUSES = 5
 
@@ -26,12 +26,14 @@ class _Side(NamedTuple):
     history: Landings
     on_release: bool
 
-    def path_of(self, path: str, entry: Entry) -> str:
-        """A conflict goes by one name, although the sides may have the file under two."""
-        files = self.tree.files
-        if files.get(path) == entry:
-            return path
-        return next((name for name, each in files.items() if each.id == entry.id), path)
+    def names(self, stages: Stages) -> dict[str, str]:
+        """A conflict goes by one path, although this side may have the file under another."""
+        stage = "2" if self.on_release else "1"
+        blobs = {path: each[stage].id for path, each in stages.items() if stage in each}
+        listing = ("--literal-pathspecs", "ls-tree", "-z", "--name-only", self.tree.commit, "--", *blobs)
+        moved = blobs.keys() - self.tree.git.fields(*listing) if blobs else set()
+        by_blob = {entry.id: name for name, entry in self.tree.files.items()} if moved else {}
+        return {path: by_blob.get(blobs[path], path) if path in moved else path for path in stages}
 
 
 _Weights = Counter[tuple[_Side, str]]  # how many lines each commit accounts for
@@ -58,9 +60,20 @@ class Causes:
         self._own.add(tip)
         main = _Side(Tree(self._git, parents[0]), Landings(self.repository, parents[0], self.base), False)
         release = _Side(Tree(self._git, tip), Landings(self.repository, tip, parents[0]), True)
-        each_together(lambda side: side.tree.files, (main, release))
-        weights = each_together(lambda path: self._weigh(path, stages[path], main, release), stages)
-        ranked = [self._ranked(each) for each in weights]
+        on_main, on_release = each_together(lambda side: side.names(stages), (main, release))
+        ours, theirs = hunks_since(
+            self._git, parents[0], (tip, source), {*stages, *on_main.values(), *on_release.values()}
+        )
+
+        def weigh(path: str) -> _Weights:
+            names = {main: on_main[path], release: on_release[path]}
+            if not stages[path].keys() >= {"1", "2"}:
+                return self._by_existence(names)
+            has_lines = all(entry.is_file for entry in stages[path].values())
+            found = clashes(ours.get(names[main], ()), theirs.get(names[main], ())) if has_lines else []
+            return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
+
+        ranked = [self._ranked(each) for each in each_together(weigh, stages)]
         missing = {cause for each in ranked for cause in each if not cause.on_release}
         each_together(self._look_on_release, [cause for cause in missing if cause.commit not in self._backported])
         return {
@@ -68,20 +81,10 @@ class Causes:
             for path, each in zip(stages, ranked, strict=True)
         }
 
-    def _weigh(self, path: str, stages: Mapping[str, Entry], main: _Side, release: _Side) -> _Weights:
-        parent, ours, theirs = (stages.get(stage) for stage in "123")
-        names = {
-            main: main.path_of(path, parent) if parent else path,
-            release: release.path_of(path, ours) if ours else path,
-        }
-        if parent and ours:
-            located = all(name in side.tree.files for side, name in names.items())
-            has_lines = located and all(entry.is_file for entry in stages.values())
-            found = clashes(self._git, parent.id, ours.id, theirs.id if theirs else None) if has_lines else []
-            return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
+    def _by_existence(self, names: Mapping[_Side, str]) -> _Weights:
         added_or_deleted = ("--max-count=1", "--diff-filter=AD")
         # git proposes a path that neither side ever had for a new file whose folder has another name on the release.
-        folders = dict.fromkeys(names, dirname(path))
+        folders = {side: dirname(name) for side, name in names.items()}
         return self._by_files(names, *added_or_deleted) or self._by_files(folders, *added_or_deleted)
 
     def _by_lines(self, found: Sequence[Clash], names: Mapping[_Side, str]) -> _Weights:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from backport.causes.gap import Gap, Lack, Picked
 from backport.causes.landings import Landings
 from backport.causes.together import each_together, together
-from backport.differences import Patch, patch_between
+from backport.patches import Patch, patch_between
 from backport.picking.forecast import span_of
 from backport.picking.refs import pr_number
 from backport.repository import Commit, Repository
@@ -37,7 +37,7 @@ def _notices(repository: Repository, base: str, result: str, source: str) -> tup
 
 
 def _picked(gap: Gap, patch: Patch) -> list[Picked]:
-    added = {path: [line for hunk in hunks for line in hunk.added] for path, hunks in patch.items()}
+    added = {file.path: [line for hunk in file.hunks for line in hunk.added] for file in patch}
     paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if gap.status else []
     files = []
     for path, (on_source, in_result) in gap.read(paths).items():

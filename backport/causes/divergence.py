@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from backport.differences import Patch
+from backport.patches import Patch
 from backport_evidence.hunks import Hunk, HunkMatch
 
 _TOKEN = re.compile(r"\w+|\S")
@@ -23,15 +23,25 @@ class _Content(NamedTuple):
 
 def match_hunks(source: Patch, pick: Patch) -> tuple[HunkMatch, ...]:
     """By file and line. Files that only one of them has are matched with each other, since they may be renamed."""
-    matches = [match for path in source if path in pick for match in _match(source[path], pick[path])]
-    matches += _match(_hunks_outside(source, pick), _hunks_outside(pick, source))
+    ours, theirs = _hunks(source), _hunks(pick)
+    matches = [match for path in ours if path in theirs for match in _match(ours[path], theirs[path])]
+    matches += _match(_outside(ours, theirs), _outside(theirs, ours))
     return tuple(sorted(matches, key=lambda match: (match.path, (match.source or match.pick)[0].new_start)))
 
 
-def _hunks_outside(patch: Patch, other: Patch) -> list[Hunk]:
-    """An empty file that is added has no hunk of its own."""
-    lone = (path for path in patch if path not in other)
-    return [hunk for path in lone for hunk in patch[path] or [Hunk(path, heading="empty file")]]
+def _hunks(patch: Patch) -> dict[str, list[Hunk]]:
+    hunks: dict[str, list[Hunk]] = defaultdict(list)
+    for file in patch:
+        facts = file.facts - {"new file"} if file.hunks or len(file.facts) > 1 else file.facts
+        hunks[file.path] += [Hunk(file.path, heading=fact) for fact in sorted(facts)]
+        hunks[file.path] += [
+            Hunk(file.path, each.old + 1, each.new + 1, tuple(each.removed), tuple(each.added)) for each in file.hunks
+        ]
+    return hunks
+
+
+def _outside(hunks: Mapping[str, list[Hunk]], other: Mapping[str, list[Hunk]]) -> list[Hunk]:
+    return [hunk for path in hunks if path not in other for hunk in hunks[path]]
 
 
 def _match(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[HunkMatch]:

@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from backport.differences import parse_hunks
-from backport_evidence.hunks import Hunk
+from backport.patches import PATCH, Hunk, by_commit
 from backport_validators.git import Git
 
-_PLAIN_DIFF = ("-U0", "--inter-hunk-context=0", "--histogram", "--no-color", "--no-ext-diff", "--no-textconv")
 _BLAMED = re.compile(r"^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?\n((?:[^\t].*\n)*)\t", re.MULTILINE)
 
 
@@ -20,21 +18,22 @@ class Clash(NamedTuple):
     found: dict[int, str]
 
 
-def clashes(git: Git, parent: str, release: str, source: str | None) -> list[Clash]:
-    """Takes three blobs. Without `source` the pick deletes the file, so every difference is in its way."""
-    edits = _hunks(git, parent, source) if source else None
+def hunks_since(git: Git, parent: str, commits: Sequence[str], paths: Iterable[str]) -> list[dict[str, list[Hunk]]]:
+    """For each commit, by the path in `parent`. The hunks are cut as git's merge cuts them."""
+    diff = ("--literal-pathspecs", "diff-tree", *PATCH, "--histogram", "--stdin", "--", *paths)
+    patches = by_commit(git.text(*diff, stdin="".join(f"{commit} {parent}\n" for commit in commits)))
+    return [{file.old_path: file.hunks for file in patches.get(commit, ())} for commit in commits]
+
+
+def clashes(release: Sequence[Hunk], pick: Sequence[Hunk]) -> list[Clash]:
+    """git lets neither overlapping nor adjoining changes pass, unless they are the same."""
     found = []
-    for hunk in _hunks(git, parent, release):
-        expected = dict(enumerate(hunk.removed, hunk.old_start))
-        if edits is not None:
-            start, end = _extent(hunk)
-            # git lets neither overlapping nor adjoining changes pass, unless they are the same.
-            others = (_extent(each) for each in edits if (_extent(each), each.added) != ((start, end), hunk.added))
-            near = [(first, last) for first, last in others if first <= end and start <= last]
-            if not near:
-                continue
-            expected = {n: line for n, line in expected.items() if any(first - 1 <= n <= last for first, last in near)}
-        found.append(Clash(expected, dict(enumerate(hunk.added, hunk.new_start))))
+    for hunk in release:
+        others = (_extent(each) for each in pick if (_extent(each), each.added) != (_extent(hunk), hunk.added))
+        if near := [(start, end) for start, end in others if start <= _extent(hunk)[1] and hunk.old <= end]:
+            lines = enumerate(hunk.removed, hunk.old + 1)
+            expected = {n: line for n, line in lines if any(start <= n <= end + 1 for start, end in near)}
+            found.append(Clash(expected, dict(enumerate(hunk.added, hunk.new + 1))))
     return found
 
 
@@ -56,21 +55,14 @@ def removers(git: Git, scope: Sequence[str], path: str, lines: Iterable[str]) ->
     """The commits that last took these lines out of a file, which blame cannot tell, each with how many."""
     wanted = set(lines)
     wanted = {line for line in wanted if re.search(r"\w", line)} or wanted
-    log = ("--literal-pathspecs", "log", "--format=%H", "--no-merges", "--follow", "-p", *_PLAIN_DIFF)
-    parts = re.split(r"^([0-9a-f]{40,64})$", git.text(*log, *scope, "--", path), flags=re.MULTILINE)
+    log = ("--literal-pathspecs", "log", "--format=%H", "--no-merges", "--follow", "--no-color", *PATCH)
     counts: Counter[str] = Counter()
-    for commit, patch in zip(parts[1::2], parts[2::2], strict=True):
-        if removed := wanted.intersection(line for hunk in parse_hunks(path, patch) for line in hunk.removed):
+    for commit, patch in by_commit(git.text(*log, *scope, "--", path)).items():
+        if removed := wanted.intersection(line for file in patch for hunk in file.hunks for line in hunk.removed):
             counts[commit] = len(removed)
             wanted -= removed
     return counts
 
 
-def _hunks(git: Git, before: str, after: str) -> list[Hunk]:
-    return parse_hunks("", git.text("diff", *_PLAIN_DIFF, before, after))
-
-
 def _extent(hunk: Hunk) -> tuple[int, int]:
-    """Its first old line, and the one after its last. A hunk that removes nothing is numbered by the line above it."""
-    start = hunk.old_start + (not hunk.removed)
-    return start, start + len(hunk.removed)
+    return hunk.old, hunk.old + len(hunk.removed)

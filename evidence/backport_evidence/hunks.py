@@ -8,7 +8,7 @@ HunkState = Literal["same", "adapted", "dropped", "added"]
 
 
 class Hunk(Struct, frozen=True, omit_defaults=True):
-    """Changed lines without context, numbered as git does: a side with no lines has the number of the line above.
+    """Changed lines without context. Each side has the number, from 1, that its first line has or would have.
 
     A change that has no lines, such as a new mode or binary content, has only its `heading`.
     """

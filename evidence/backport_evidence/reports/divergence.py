@@ -92,7 +92,7 @@ def _diff(matches: Sequence[HunkMatch], detail: Detail) -> str:
 
 def _heading(match: HunkMatch) -> str:
     places = [
-        f"{side} {'line ' if hunk.path == match.path else f'{hunk.path}:'}{max(hunk.new_start, 1)}"
+        f"{side} {'line ' if hunk.path == match.path else f'{hunk.path}:'}{hunk.new_start}"
         for side, hunks in (("source", match.source), ("backport", match.pick))
         for hunk in hunks[:1]
         if hunk.removed or hunk.added
