@@ -1,11 +1,42 @@
-"""Paired measurements of one quantity on base and head."""
+"""Paired measurements of one quantity on base and head, and what they show."""
+
+from statistics import median
+from typing import Literal
 
 from msgspec import Struct
 
 
-class Timing(Struct, frozen=True):
+class Interval(Struct, frozen=True):
+    """An estimate and its confidence interval, which has no ends while the runs are too few."""
+
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Timing(Struct, frozen=True, omit_defaults=True):
     """The total, a stage, a named metric or the peak memory of a `perf` check."""
 
     name: str
-    unit: str
-    pairs: tuple[tuple[float, float], ...]  # base, head
+    unit: str  # "s", "B", or "" if it is not known
+    pairs: tuple[tuple[float, float], ...]  # base, head; none if it is `missing`
+    role: Literal["metric", "stage", "memory"] = "metric"  # Wall time is a metric.
+    rounds: tuple[int, ...] = ()  # how many pairs each two fresh processes gave; empty if each gave one
+    higher_is_better: bool = False
+    step: float = 0.0  # what its last printed digit is worth
+    missing: str = ""  # in which runs it was not reported
+    bound: float | None = None  # the greatest `ratio` allowed, such as 1.01
+    share_bound: float | None = None  # the greatest `share` allowed, such as 0.01
+    # The rest follows from the above, by `judge_timings`.
+    ratio: Interval | None = None  # of head to base, turned so that more than 1 is worse
+    share: Interval | None = None  # the time that a stage adds, as a fraction of base's total
+    verdict: Literal["regressed", "inconclusive", "not-run", "passed"] | None = None  # None: it is only shown
+    needed: int | None = None  # about how many pairs would decide it, if more pairs can
+
+    @property
+    def medians(self) -> tuple[float, float]:
+        return median(base for base, _ in self.pairs), median(head for _, head in self.pairs)
+
+    @property
+    def is_constant(self) -> bool:
+        return len(set(self.pairs)) == 1

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -21,6 +22,7 @@ _BACKENDS: dict[Platform, _Backend] = {
     "npu": _Backend("ASCEND_RT_VISIBLE_DEVICES", "npu-smi info -l", "npu id"),
     "xpu": _Backend("ZE_AFFINITY_MASK", "xpu-smi discovery", "device name"),
 }
+_MEMORY_INTERVAL = 0.25
 _DRIVER_FILES = {"rocm": "/sys/module/amdgpu/version", "npu": "/usr/local/Ascend/driver/version.info"}
 
 
@@ -43,6 +45,32 @@ class Hardware(NamedTuple):
             return None
         lines = query(["nvidia-smi", f"--id={ids}", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]).split()
         return sum(map(int, lines)) * 2**20 if lines and all(line.isdecimal() for line in lines) else None
+
+
+class MemoryWatch:
+    """The greatest rise in use, from now on, of the devices that a process with these variables sees."""
+
+    def __init__(self, hardware: Hardware, variables: Mapping[str, str]) -> None:
+        self.peak: int | None = None
+        self._hardware = hardware
+        self._variables = variables
+        self._before = hardware.memory_in_use(variables)
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        if self._before is not None:
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def sample(self) -> None:
+        if self._before is not None and (used := self._hardware.memory_in_use(self._variables)):
+            self.peak = max(self.peak or 0, used - self._before)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(_MEMORY_INTERVAL):
+            self.sample()
 
 
 def detect_hardware(variables: Mapping[str, str]) -> Hardware:

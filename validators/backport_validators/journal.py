@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from backport_evidence.runs import Artifact, CheckResult, Execution
 from backport_validators.process import Finished, Process
 from backport_validators.workspace import Workspace
@@ -65,6 +67,14 @@ class Journal:
         if used:
             self.peak_memory[workspace.side] = max(used, self.peak_memory.get(workspace.side, 0))
 
+    def join_repeats(self) -> None:
+        """A command that was started again and again is listed once, with all its time and its last log."""
+        joined: dict[tuple[str, str, int | None], Execution] = {}
+        for each in self.executions:
+            earlier = joined.get(key := (each.side, each.command, each.exit_code))
+            joined[key] = replace(each, seconds=each.seconds + earlier.seconds) if earlier else each
+        self.executions[:] = joined.values()
+
     def run_shell(self, workspace: Workspace, script: str) -> Finished:
         return self.run(workspace, ["/bin/sh", "-c", script], self.new_folder(workspace), shown=script)
 
@@ -90,6 +100,20 @@ class Journal:
         return finished
 
 
+class SideEnvironment:
+    """The variables that make a process import this side's code, and leave proof of it."""
+
+    def __init__(self, workspace: Workspace, env: Mapping[str, str]) -> None:
+        self._workspace = workspace
+        self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
+        inherited = {**workspace.project.variables, **env}
+        self.added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
+
+    def verify_imports(self, journal: Journal) -> None:
+        if own := self._workspace.isolation.verify(self._proofs):
+            journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
+
+
 class Launch:
     """A process of a side. `shown` is its command as a report gives it; the exact one is kept beside the log."""
 
@@ -103,26 +127,26 @@ class Launch:
         shown: str,
         env: Mapping[str, str],
         pass_fds: Sequence[int] = (),
+        label: str | None = None,
     ) -> None:
         self._journal = journal
-        self._workspace = workspace
+        self._label = label or workspace.label
         self._shown = shown
-        self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
         self._finished: Finished | None = None
-        inherited = {**workspace.project.variables, **env}
-        added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
+        self._environment = SideEnvironment(workspace, env)
+        added = self._environment.added
         exact = {"command": command, "cwd": str(workspace.root), "env": added}
         (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")
         log = folder / "output.log"
-        self.process = Process(command, cwd=workspace.root, env=inherited | added, log=log, pass_fds=pass_fds)
+        variables = {**workspace.project.variables, **added}
+        self.process = Process(command, cwd=workspace.root, env=variables, log=log, pass_fds=pass_fds)
 
     def end(self) -> Finished:
         if self._finished is None:
             self._finished = code, seconds, log = self.process.end()
             folder = log.parent.relative_to(self._journal.run_folder).as_posix()
-            self._journal.executions.append(Execution(self._workspace.label, self._shown, folder, code, seconds))
+            self._journal.executions.append(Execution(self._label, self._shown, folder, code, seconds))
         return self._finished
 
     def verify_imports(self, journal: Journal) -> None:
-        if own := self._workspace.isolation.verify(self._proofs):
-            journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
+        self._environment.verify_imports(journal)

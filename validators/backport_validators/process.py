@@ -1,6 +1,7 @@
 """A process that always ends, together with everything that it started."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -20,6 +21,7 @@ _CENSUS_INTERVAL = 0.5
 _GRACE = 5.0
 _LONGEST_DEATH = 30.0
 _TAIL_BYTES = 8_000
+_LARGEST_LOG = 64 * 2**20
 
 
 class Finished(NamedTuple):
@@ -39,13 +41,23 @@ class Finished(NamedTuple):
         return read_log(self.log, limit=_TAIL_BYTES)
 
 
-def read_log(log: Path, start: int = 0, *, limit: int) -> str:
+def read_log(log: Path, start: int = 0, *, limit: int = _LARGEST_LOG) -> str:
     """The text from `start` on, or its last `limit` bytes."""
     with log.open("rb") as file:
         position = file.seek(max(start, log.stat().st_size - limit))
         text = file.read(limit).decode(errors="replace")
     # Redaction would not recognise a secret that was cut in two.
     return strip_colour(text.partition("\n")[2] if position > start else text).strip("\n")
+
+
+def _peak_memory(process: psutil.Process) -> int:
+    """Only Linux keeps another process's peak. Elsewhere its present size stands in."""
+    with suppress(OSError):
+        if peak := re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_bytes()):
+            return int(peak[1]) * 1024
+    with suppress(psutil.Error):
+        return process.memory_info().rss
+    return 0
 
 
 class Process:
@@ -85,6 +97,12 @@ class Process:
                 self._popen.wait(min(left, TICK))
             if on_tick:
                 on_tick()
+
+    def peak_memory(self) -> int:
+        """Bytes: the peaks of the tree's living processes, added up."""
+        with suppress(psutil.Error):
+            return sum(map(_peak_memory, {self._handle, *self._descendants, *self._handle.children(recursive=True)}))
+        return 0
 
     def end(self) -> Finished:
         """Asks the tree to stop, then kills what is left. Returns once its memory and its ports are free."""

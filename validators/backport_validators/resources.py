@@ -22,6 +22,7 @@ class Resources:
         self._specs = specs
         self._models = models
         self.places = places
+        self.located: set[str] = set()  # the paths that checks asked for, as configured
         self._running: dict[str, Target] = {}
         self._failures: dict[str, TargetError] = {}
         self._stack = ExitStack()
@@ -31,6 +32,7 @@ class Resources:
 
     def locate(self, path: str, *, folder: bool = False) -> Path:
         """Both sides get the same file."""
+        self.located.add(path)
         expanded = os.path.expanduser(os.path.expandvars(path))
         for place in self.places:
             if (place / expanded).is_dir() if folder else (place / expanded).is_file():
@@ -60,7 +62,8 @@ class Resources:
         journal.progress.started(name, workspace.side)
         if not self._running:
             workspace.start_clean()
-        target = self._create(name, workspace, journal)
+        taken = sum(self.gpus_of(other) or 0 for other in self._running)
+        target = self._create(name, workspace, journal, taken, {})
         self._stack.callback(target.stop)
         try:
             target.start(seconds(self._specs[name].ready_timeout))
@@ -70,14 +73,28 @@ class Resources:
         self._running[name] = target
         return target
 
-    def _create(self, name: str, workspace: Workspace, journal: Journal) -> Target:
+    @contextmanager
+    def fresh_target(
+        self, name: str, workspace: Workspace, journal: Journal, taken: int, env: Mapping[str, str]
+    ) -> Iterator[Target]:
+        """One that no other check shares, on the devices after the first `taken`."""
+        target = self._create(name, workspace, journal, taken, env)
+        try:
+            target.start(seconds(self._specs[name].ready_timeout))
+            yield target
+        finally:
+            target.stop()
+
+    def gpus_of(self, name: str) -> int | None:
+        return self._specs[name].gpus
+
+    def _create(self, name: str, workspace: Workspace, journal: Journal, taken: int, env: Mapping[str, str]) -> Target:
         from backport_validators.targets.pipeline import Pipeline
         from backport_validators.targets.server import Server
 
         spec = self._specs[name]
-        taken = sum(self._specs[other].gpus or 0 for other in self._running)
         # A log line that waits in a buffer would be counted to the wrong request.
-        env = {"PYTHONUNBUFFERED": "1", **spec.env, **workspace.project.hardware.hand_out(spec.gpus, taken)}
+        env = {"PYTHONUNBUFFERED": "1", **env, **spec.env, **workspace.project.hardware.hand_out(spec.gpus, taken)}
         if isinstance(spec, ServerSpec):
             return Server(name, spec, workspace, journal, env)
         assert isinstance(spec, PipelineSpec)

@@ -33,7 +33,7 @@ class TargetedCheck(Check, kw_only=True, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_targets()
-        if self.env or self.gpus is not None:
+        if self.targets and (self.env or self.gpus is not None):
             raise ValueError("checks share their server or pipeline, so `env` and `gpus` belong in its table")
         if self.base_request.endpoint and not self.server:
             raise ValueError("a pipeline has no endpoint; give its inputs as `request = { json = { ... } }`")
@@ -162,4 +162,4 @@ def require_pattern(pattern: str, key: str, groups: int = 0) -> None:
     except re.error as error:
         raise ValueError(f"{key} is not a regular expression: {error}") from error
     if found < groups:
-        raise ValueError(f"{key} needs a group in parentheses")
+        raise ValueError(f"{key} needs {'a group' if groups == 1 else f'{groups} groups'} in parentheses")

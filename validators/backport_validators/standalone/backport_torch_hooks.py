@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 import statistics
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 _TIMED_REPEATS = 5
+# A VAE or a language model is seldom entered through `forward`.
+_ENTRIES = ("forward", "encode", "decode", "generate")
 
 
 class UnavailableError(Exception):
@@ -72,7 +76,7 @@ def watch_encoder(pipeline: Any, measured: dict[str, Any], component: str) -> It
     encoder = _component(pipeline, component)
     if not hasattr(encoder, "forward"):
         raise UnavailableError(f"`{component}` is a {type(encoder).__name__}, not a torch module.")
-    own, original = "forward" in vars(encoder), encoder.forward
+    original = encoder.forward
     calls = measured["calls"] = []
 
     def forward(*arguments: Any, **keywords: Any) -> Any:
@@ -88,14 +92,70 @@ def watch_encoder(pipeline: Any, measured: dict[str, Any], component: str) -> It
         calls.append({"real": real, "padded": padded, "seconds": statistics.median(times)})
         return result
 
-    encoder.forward = forward
+    with _replaced(encoder, "forward", forward):
+        yield
+
+
+@contextlib.contextmanager
+def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -> Iterator[None]:
+    """The seconds of the whole call, and those spent in each component that ran."""
+    stages: dict[str, float] = measured.setdefault("stages", {})
+    entered: set[str] = set()
+
+    def timing(name: str, original: Any) -> Any:
+        @functools.wraps(original)
+        def timed(*arguments: Any, **keywords: Any) -> Any:
+            if name in entered:  # One of its entries calls another.
+                return original(*arguments, **keywords)
+            entered.add(name)
+            _synchronize()
+            started = time.perf_counter()
+            try:
+                return original(*arguments, **keywords)
+            finally:
+                _synchronize()
+                stages[name] = stages.get(name, 0.0) + time.perf_counter() - started
+                entered.remove(name)
+
+        return timed
+
+    with contextlib.ExitStack() as stack:
+        for name in components:
+            for holder, entry in _entries(pipeline, name):
+                stack.enter_context(_replaced(holder, entry, timing(name, getattr(holder, entry))))
+        _synchronize()
+        started = time.perf_counter()
+        yield
+        _synchronize()
+        measured["seconds"] = time.perf_counter() - started
+
+
+def _entries(pipeline: Any, path: str) -> list[tuple[Any, str]]:
+    """The methods through which a component is entered, each with its object."""
+    component = _component(pipeline, path)
+    if inspect.isroutine(component):
+        holder, _, name = path.rpartition(".")
+        return [(_component(pipeline, holder), name)]
+    entries = [(component, name) for name in _ENTRIES if callable(getattr(component, name, None))]
+    if not entries:
+        raise UnavailableError(f"`{path}` is a {type(component).__name__}. Name a torch module, or a method.")
+    return entries
+
+
+@contextlib.contextmanager
+def _replaced(holder: Any, name: str, function: Any) -> Iterator[None]:
+    if not hasattr(holder, "__dict__"):
+        raise UnavailableError(f"`{name}` of a {type(holder).__name__} cannot be hooked.")
+    own = vars(holder)
+    before = own.get(name)
+    own[name] = function
     try:
         yield
     finally:
-        if own:
-            encoder.forward = original
+        if before is None:
+            del own[name]
         else:
-            del encoder.forward
+            own[name] = before
 
 
 def _lengths(pipeline: Any, encoder: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[int, int]:

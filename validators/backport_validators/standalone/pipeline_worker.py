@@ -154,6 +154,7 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
     )
     answer: dict[str, Any] = {"measured": {}}
     watch = getattr(hooks, f"watch_{order['watch']}") if "watch" in order else None
+    timed = order.get("watch") == "time"
     try:
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.no_grad())
@@ -161,6 +162,8 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
             if watch:
                 stack.enter_context(watch(pipeline, answer["measured"], **order["settings"]))
             result = pipeline(**inputs)
+            if timed and inspect.isgenerator(result):  # Its work is still to be done.
+                result = list(result)
     except hooks.UnavailableError as error:
         return {"unavailable": str(error)}
     except Exception as error:
@@ -169,6 +172,8 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
         answer["traceback"] = "".join(traceback.format_exception(type(error), error, error.__traceback__, limit=-6))
         return answer
     answer.update(outputs=[], unseen=[])
+    if timed:
+        return {**answer, "document": {name: each for name, each in leaves(result) if isinstance(each, (int, float))}}
     for number, (name, value) in enumerate(leaves(result), 1):
         saved = None
         with contextlib.suppress(TypeError, ValueError, RuntimeError):  # Such as a sparse tensor.

@@ -2,6 +2,7 @@
 
 import json
 import mimetypes
+import random
 import re
 import time
 from collections.abc import Callable
@@ -51,6 +52,8 @@ class Exchange:
 
     def __init__(self, port: int, timeout: float, still_running: Callable[[], bool]) -> None:
         self.lines: list[str] = []
+        self.seconds = 0.0  # from the first byte sent to the last one received
+        self._began: float | None = None
         self._port = port
         self._deadline = time.monotonic() + timeout
         self._still_running = still_running
@@ -93,7 +96,9 @@ class Exchange:
             state = look_up(polled.document, job.status)
             if not polled.ok or state is ABSENT or state in (*job.done, *job.failed):
                 break
-            time.sleep(pause := min(pause * 1.5, 1))
+            pause = min(pause * 1.5, 1)
+            # A job's end is seen only at a poll. At fixed moments, that would round its time to steps.
+            time.sleep(random.uniform(0, 2) * max(self.seconds / 1000, 0.002) if call.timed else pause)
         self.lines += [f"GET {poll}", f"→ {polled}"]
         # Some servers answer the poll of a failed job with the job's own error code.
         explained = not polled.ok and polled.status not in _NOT_ABOUT_THE_REQUEST and polled.document is not None
@@ -156,6 +161,7 @@ class Exchange:
             with requests.Session() as session:
                 session.trust_env = False  # A proxy cannot reach our loopback.
                 options = {"headers": self._headers, "timeout": left, "stream": True, "allow_redirects": False}
+                self._began = self._began or time.perf_counter()
                 response = session.request(method, f"http://127.0.0.1:{self._port}{path}", **options, **body)  # type: ignore[arg-type]
                 # read1 returns what has come so far, so a body that trickles cannot outlast the deadline.
                 while chunk := response.raw.read1(2**20, decode_content=True):
@@ -164,6 +170,7 @@ class Exchange:
                         raise TimeoutError
                     if len(content) > _LARGEST_BODY:
                         raise TargetError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
+                self.seconds = time.perf_counter() - self._began
         except (ValueError, InvalidJSONError) as error:
             raise TargetError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
         except (requests.RequestException, HTTPError) as error:

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import select
-import socket
 import time
 import zlib
 from collections.abc import Mapping
@@ -11,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from backport_evidence.runs import Outcome
+from backport_validators.channel import Channel
 from backport_validators.interpreter import STANDALONE
 from backport_validators.journal import Journal, Launch
 from backport_validators.media.files import Media, save_media, upload
-from backport_validators.process import TICK
 from backport_validators.targets.messages import Reply, Request, TargetError, in_short, shorten
 from backport_validators.targets.specs import PipelineSpec
 from backport_validators.targets.target import Call, Target
@@ -33,8 +31,8 @@ class Pipeline(Target):
     ) -> None:
         self.name = name
         self._spec = spec
-        self._received = b""
-        self._socket, theirs = socket.socketpair()
+        self._peak_memory = 0
+        self._channel = Channel()
         source = {
             "factory": spec.factory,
             "model": model and str(model),
@@ -42,8 +40,8 @@ class Pipeline(Target):
             "device": spec.device,
         }
         python, worker = workspace.project.interpreter.executable, STANDALONE / "pipeline_worker.py"
-        command = [str(python), str(worker), str(theirs.fileno()), json.dumps(source, default=str)]
-        with theirs:
+        with self._channel.far_end() as descriptor:
+            command = [str(python), str(worker), str(descriptor), json.dumps(source, default=str)]
             self.launch = Launch(
                 journal,
                 workspace,
@@ -51,11 +49,11 @@ class Pipeline(Target):
                 journal.new_folder(workspace),
                 shown=f"load {spec.factory or spec.repo}",
                 env=env,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[descriptor],
             )
 
     def start(self, timeout: float) -> None:
-        self.wait_until_ready(lambda: self._poll() is not None, timeout)
+        self.wait_until_ready(lambda: self._channel.poll(self.launch.process) is not None, timeout)
 
     def send(self, request: Request, call: Call, **probe: Any) -> Reply:
         """`probe` goes to the worker: a seed, or a component to watch."""
@@ -66,17 +64,16 @@ class Pipeline(Target):
             "stem": str(call.stem),
             **probe,
         }
+        if call.timed:
+            order |= {"watch": "time", "settings": {"components": call.timed.components}}
         position, deadline = self.log_position, time.monotonic() + call.journal.timeout
-        try:
-            self._socket.sendall(json.dumps(order, default=str).encode() + b"\n")
-        except OSError:
-            return self.broke_off(asked)
-        while (answer := self._poll()) is None:
+        self._channel.send(order)
+        while (answer := self._channel.poll(self.launch.process)) is None:
             if not self.launch.process.running():
                 return self.broke_off(asked)
             if time.monotonic() > deadline:
                 raise self.timed_out(call.journal.timeout, asked)
-        self.peak_memory = answer.get("memory")
+        self._peak_memory = max(self._peak_memory, answer.get("memory", 0))
         if "unavailable" in answer:
             raise TargetError(Outcome.UNAVAILABLE, answer["unavailable"])
         facts = {"log": self.log_since(position), "measured": answer.get("measured", {})}
@@ -86,26 +83,16 @@ class Pipeline(Target):
             return Reply(result, answer["error"], summary, message=shorten(answer["message"], 600), **facts)  # type: ignore[arg-type]
         media = tuple(_output(name, kind, Path(path), dtype) for name, kind, path, dtype in answer["outputs"])
         summary = f"{asked}\n→ {', '.join(each.name for each in media)}"
+        facts["document"] = answer.get("document")
         return Reply("accepted", "a result", summary, media=media, unseen=tuple(answer["unseen"]), **facts)
 
-    def stop(self) -> None:
-        self._socket.close()
-        super().stop()
+    @property
+    def peak_memory(self) -> int | None:
+        return self._peak_memory
 
-    def _poll(self) -> dict[str, Any] | None:
-        if b"\n" not in self._received and select.select([self._socket], [], [], TICK)[0]:
-            try:
-                chunk = self._socket.recv(2**20)
-            except OSError:
-                chunk = b""
-            self._received += chunk
-            if not chunk:
-                self.launch.process.wait(TICK)
-        line, end, rest = self._received.partition(b"\n")
-        if not end:
-            return None
-        self._received = rest
-        return dict(json.loads(line))
+    def stop(self) -> None:
+        self._channel.close()
+        super().stop()
 
 
 def _output(name: str, kind: Any, path: Path, dtype: str) -> Media:

@@ -1,12 +1,12 @@
 """A server of the project, on a free loopback port."""
 
 import socket
-import threading
 import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from backport_validators.hardware import MemoryWatch
 from backport_validators.journal import Journal, Launch
 from backport_validators.targets.http_client import BrokenConnectionError, Exchange
 from backport_validators.targets.messages import Reply, Request
@@ -15,7 +15,6 @@ from backport_validators.targets.target import Call, Target
 from backport_validators.workspace import Workspace
 
 _QUIET_SECONDS = 0.1
-_MEMORY_INTERVAL = 0.25
 
 
 class Server(Target):
@@ -24,10 +23,7 @@ class Server(Target):
     ) -> None:
         self.name = name
         self._ready = spec.ready
-        self._hardware = workspace.project.hardware
-        self._env = env
-        self._memory_before = self._hardware.memory_in_use(env)
-        self._stopped = threading.Event()
+        self._memory = MemoryWatch(workspace.project.hardware, env)
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self._port: int = probe.getsockname()[1]
@@ -36,8 +32,7 @@ class Server(Target):
         self.launch = Launch(journal, workspace, command, journal.new_folder(workspace), shown=spec.run, env=env)
 
     def start(self, timeout: float) -> None:
-        if self._memory_before is not None:
-            threading.Thread(target=self._watch_memory, daemon=True).start()
+        self._memory.start()
         self.wait_until_ready(self._is_ready, timeout)
         self._let_log_settle()
 
@@ -50,12 +45,17 @@ class Server(Target):
             raise self.timed_out(call.journal.timeout, "\n".join(exchange.lines)) from None
         except BrokenConnectionError:
             reply = self.broke_off("\n".join(exchange.lines))
-        self._let_log_settle()
-        self._sample_memory()
-        return replace(reply, log=self.log_since(position))
+        if call.timed is None or call.timed.reads_log:
+            self._let_log_settle()
+        return replace(reply, log=self.log_since(position), measured={"seconds": exchange.seconds})
+
+    @property
+    def peak_memory(self) -> int | None:
+        self._memory.sample()
+        return self._memory.peak
 
     def stop(self) -> None:
-        self._stopped.set()
+        self._memory.stop()
         super().stop()
 
     def _is_ready(self) -> bool:
@@ -73,11 +73,3 @@ class Server(Target):
         size = -1
         while size != (size := self.log_position) and time.monotonic() < deadline:
             time.sleep(_QUIET_SECONDS)
-
-    def _watch_memory(self) -> None:
-        while not self._stopped.wait(_MEMORY_INTERVAL):
-            self._sample_memory()
-
-    def _sample_memory(self) -> None:
-        if self._memory_before is not None and (used := self._hardware.memory_in_use(self._env)):
-            self.peak_memory = max(self.peak_memory or 0, used - self._memory_before)

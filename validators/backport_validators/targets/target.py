@@ -10,7 +10,12 @@ from backport_validators.journal import Journal, Launch
 from backport_validators.process import read_log
 from backport_validators.targets.messages import Reply, Request, TargetError
 
-_LARGEST_LOG = 64 * 2**20
+
+class Timed(NamedTuple):
+    """Asks for `seconds` in the reply's `measured`, and for as little else as possible."""
+
+    components: tuple[str, ...]  # of a pipeline; their seconds are `stages`
+    reads_log: bool
 
 
 class Call(NamedTuple):
@@ -19,12 +24,17 @@ class Call(NamedTuple):
     journal: Journal
     stem: Path  # the files of its reply are named after this
     locate: Callable[[str], Path]  # finds a file that the request names
+    timed: Timed | None = None
 
 
 class Target:
     name: str
     launch: Launch
-    peak_memory: int | None = None
+
+    @property
+    def peak_memory(self) -> int | None:
+        """Bytes on the accelerator, since it started."""
+        raise NotImplementedError
 
     def start(self, timeout: float) -> None:
         """Returns once it is ready. The caller stops it, whatever happens."""
@@ -41,7 +51,7 @@ class Target:
         return self.launch.process.log.stat().st_size
 
     def log_since(self, position: int) -> str:
-        return read_log(self.launch.process.log, position, limit=_LARGEST_LOG)
+        return read_log(self.launch.process.log, position)
 
     def wait_until_ready(self, is_ready: Callable[[], bool], timeout: float) -> None:
         deadline = time.monotonic() + timeout

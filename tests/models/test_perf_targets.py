@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from backport_validators.hardware import Hardware
+
+CHECK = r"""
+[check.speed]
+kind = "perf"
+server = "s"
+request = { endpoint = "/v1/run", json = {} }
+metric.latency = { json = "latency" }
+"""
+STAGES = r"stages = 'Pipeline\.(\S+?)(?:\.forward)? took ([\d.]+)s'"
+PROFILED = """
+    cold = not os.environ.get("WARM")
+    os.environ["WARM"] = "1"
+    for _ in range(2):
+        print(f"[Profiler] Pipeline.text_encoder.forward took {{99 if cold else {}:.6f}}s")
+    print("[Profiler] Pipeline.denoising took 100.000000s")
+    return 200, {{"latency": 113.125}}
+"""
+ANSWER = 'return 200, {"latency": 1.125}'
+
+
+def timings(repo):
+    (result,) = json.loads((repo.path / ".git/backport/runs/1/run.json").read_text())["results"]
+    return result, {each["name"]: each for each in result["findings"][0]["timings"]}
+
+
+def test_a_stage_comes_from_the_log_of_several_fresh_servers_without_their_warm_up(service):
+    check = f"{CHECK}{STAGES}\nmax-pairs = 100\nmax-stage-slowdown.text_encoder = '50%'"
+    top = "print('[Profiler] Pipeline.text_encoder.forward took 7.000000s')"
+    result = service.compare(PROFILED.format(0.4), PROFILED.format(1.6), check, top=top, expect=1)
+    assert result.findings("speed")["speed"]["detail"].startswith("text_encoder 4.0 times slower, ")
+    stored, measured = timings(service.repo)
+    assert {tuple(each) for each in measured["text_encoder"]["pairs"]} == {(0.8, 3.2)}
+    assert service.starts == 2 * len(measured["peak memory"]["pairs"]) >= 8
+    assert sorted(each["side"] for each in stored["executions"]) == ["base", "head"]
+    assert not any("took turns" in each for each in stored["remarks"])
+
+
+@pytest.mark.parametrize("reason", ["setting", "gpus", "crowded"])
+def test_servers_that_do_not_fit_together_take_turns(service, monkeypatch, tmp_path, reason):
+    lock = f"import fcntl; held = open('{tmp_path}/device', 'w'); fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+    server = lock + (Path(__file__).parents[1] / "support/plain_server.py").read_text()
+    if reason == "gpus":
+        monkeypatch.setattr("backport_validators.config.detect_hardware", lambda _: Hardware("npu", ("0", "1", "2")))
+    check = ("gpus = 2" if reason == "gpus" else "") + f"{CHECK}max-pairs = 2\n"
+    check += "alternate = true" if reason == "setting" else ""
+    result = service.compare(ANSWER, None, check, files={"server.py": server}, expect=4)
+    assert "in 2 pairs" in result.findings("speed")["speed"]["detail"]
+    stored, _ = timings(service.repo)
+    assert any("took turns" in each for each in stored["remarks"])
+    assert any(each["exit_code"] == 1 for each in stored["executions"]) == (reason == "crowded")
+
+
+def test_a_request_that_fails_fast_is_no_gain(service):
+    result = service.compare(ANSWER, 'return 500, {"latency": 0.001}', f"{CHECK}proves = 7", expect=1)
+    finding = result.findings("speed")["speed"]
+    assert (finding["verdict"], finding["detail"]) == ("regressed", "On head only: Failed with 500")
+
+
+def test_a_job_is_timed_to_its_end(service):
+    rules = """
+        if path == "/v1/run":
+            os.environ["END"] = str(time.time() + 0.2)
+        done = time.time() > float(os.environ["END"])
+        return 200, {"id": 1, "status": "completed" if done else "queued", "latency": 1}
+    """
+    service.compare(rules, None, f"{CHECK}max-pairs = 1\nwarm-up = 0", expect=4)
+    assert min(timings(service.repo)[1]["wall time"]["pairs"][0]) >= 0.2
+
+
+def test_hooks_time_a_pipelines_components_however_they_are_entered(repo):
+    source = """
+        import time, torch
+
+        class Part(torch.nn.Module):
+            def forward(self, seconds):
+                time.sleep(seconds)
+
+            def decode(self, seconds):
+                self(seconds)
+
+        class Pipeline:
+            def __init__(self):
+                self.text_encoder, self.vae, self.idle = Part(), Part(), Part()
+
+            def denoise(self):
+                time.sleep(0.01)
+
+            def __call__(self):
+                self.text_encoder({0})
+                self.text_encoder.forward({0})
+                self.denoise()
+                self.vae.decode(0.1)
+                return {{"stats": {{"steps": 250}}}}
+    """
+    config = """
+        check.static.enabled = false
+        pipeline.p.factory = "model:Pipeline"
+        [check.speed]
+        kind = "perf"
+        pipeline = "p"
+        components = ["text_encoder", "denoise", "vae", "idle"]
+        metric.steps.json = "stats.steps"
+        max-pairs = 1
+    """
+    result = repo.compare({"model.py": source.format(0.01)}, {"model.py": source.format(0.04)}, config, expect=4)
+    assert "idle missing on base and on head" in result.findings("speed")["speed"]["detail"]
+    base, head = (
+        {name: each["pairs"][0][side] for name, each in timings(repo)[1].items() if each["pairs"]} for side in (0, 1)
+    )
+    assert (base["text_encoder"] >= 0.02, head["text_encoder"] >= 0.08, head["steps"]) == (True, True, 250)
+    assert 0.19 <= head["text_encoder"] + head["denoise"] + head["vae"] <= head["wall time"]
+    assert head["peak memory"] > 2**26
