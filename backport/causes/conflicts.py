@@ -1,7 +1,7 @@
 """The commits that make a pick conflict: those that the release lacks, and those that only it has."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from posixpath import dirname
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from backport.repository import Commit, Repository
 from backport_evidence.series import ConflictCause, Step
 from backport_validators.trees import Tree
 
-MOST_CAUSES = 5
+_MOST_CAUSES = 5
 
 
 class _Side(NamedTuple):
@@ -47,13 +47,25 @@ class Causes:
         self.base = base
         self._git = repository.git
         self._own = {step.source for step in steps} | {step.pr for step in steps if step.pr}
-        self._backported: dict[str, bool] = {}
+        self._backported: dict[ConflictCause, bool] = {}
 
     def of(self, source: str, onto: str, stages: Stages) -> dict[str, tuple[ConflictCause, ...]]:
         """By conflicted path, most telling first. `onto` is the tree or commit that `source` is picked on."""
+        ranked = self.suspects(source, onto, stages)
+        there = self.backported(cause for each in ranked.values() for cause in each)
+        return {path: tuple(cause for cause in each if cause not in there) for path, each in ranked.items()}
+
+    def backported(self, causes: Iterable[ConflictCause]) -> set[ConflictCause]:
+        missing = {cause for cause in causes if not cause.on_release}
+        new = list(missing.difference(self._backported))
+        self._backported.update(zip(new, each_together(self._is_backported, new), strict=True))
+        return {cause for cause in missing if self._backported[cause]}
+
+    def suspects(self, source: str, onto: str, stages: Stages) -> dict[str, list[ConflictCause]]:
+        """The causes, with those that are backported already."""
         parents = self.repository.commit(source).parents
         if not parents:
-            return dict.fromkeys(stages, ())
+            return {path: [] for path in stages}
         # Blame puts what the earlier picks wrote on this commit, which is then left out.
         picks = ("commit-tree", "--no-gpg-sign", f"{onto}^{{tree}}", "-p", self.base, "-m", "picks")
         tip = self._git.text(*picks, env=ANYONE)
@@ -73,13 +85,7 @@ class Causes:
             found = clashes(ours.get(names[main], ()), theirs.get(names[main], ())) if has_lines else []
             return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
 
-        ranked = [self._ranked(each) for each in each_together(weigh, stages)]
-        missing = {cause for each in ranked for cause in each if not cause.on_release}
-        each_together(self._look_on_release, [cause for cause in missing if cause.commit not in self._backported])
-        return {
-            path: tuple(cause for cause in each if not self._backported.get(cause.commit))[:MOST_CAUSES]
-            for path, each in zip(stages, ranked, strict=True)
-        }
+        return dict(zip(stages, each_together(lambda path: self._ranked(weigh(path)), stages), strict=True))
 
     def _by_existence(self, names: Mapping[_Side, str]) -> _Weights:
         added_or_deleted = ("--max-count=1", "--diff-filter=AD")
@@ -126,11 +132,11 @@ class Causes:
                 cause = _cause(side.history.of(commit_id), side.on_release)
                 if self._own.isdisjoint((cause.commit, cause.pr)):
                     landed[cause] += lines
-        return sorted(landed, key=lambda cause: (cause.on_release, -landed[cause]))
+        return sorted(landed, key=lambda cause: (cause.on_release, -landed[cause]))[:_MOST_CAUSES]
 
-    def _look_on_release(self, cause: ConflictCause) -> None:
+    def _is_backported(self, cause: ConflictCause) -> bool:
         found = presence.trace(self.repository, [Step(cause.commit, "pending", cause.pr, cause.title)], self.base)
-        self._backported[cause.commit] = bool(found and found.applied)
+        return bool(found and found.applied)
 
 
 def _cause(commit: Commit, on_release: bool) -> ConflictCause:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from backport.causes.gap import Gap, Lack, Picked
 from backport.causes.landings import Landings
+from backport.causes.python_modules import lacking_in_modules
+from backport.causes.python_names import undefined_names
 from backport.causes.together import each_together, together
 from backport.patches import Patch, patch_between
 from backport.picking.forecast import span_of
@@ -39,19 +41,12 @@ def _notices(repository: Repository, base: str, result: str, source: str) -> tup
 def _picked(gap: Gap, patch: Patch) -> list[Picked]:
     added = {file.path: [line for hunk in file.hunks for line in hunk.added] for file in patch}
     paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if gap.status else []
-    files = []
-    for path, (on_source, in_result) in gap.read(paths).items():
-        there = set(in_result.split("\n"))
-        if lines := [line for line in added[path] if line.strip() and line in there]:
-            files.append(Picked(path, on_source, in_result, lines))
-    return files
+    files = (Picked(path, *texts, added[path]) for path, texts in gap.read(paths).items())
+    return [file for file in files if file.added]
 
 
 def _lacks(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
     if python := [file for file in files if file.path.endswith(".py")]:
-        from backport.causes.python_modules import lacking_in_modules
-        from backport.causes.python_names import undefined_names
-
         yield from lacking_in_modules(gap, python)
         yield from (lack for file in python for lack in undefined_names(gap, file))
     if others := [file for file in files if not file.path.endswith(".py")]:

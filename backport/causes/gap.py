@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from itertools import filterfalse
 from posixpath import basename
 from typing import NamedTuple
 
 from backport_validators.git import Git, to_text
+from backport_validators.imports import written_imports
 from backport_validators.trees import Tree
 
 WORD = re.compile(r"\w+")
@@ -21,18 +23,39 @@ class Lack(NamedTuple):
     text: str = ""  # what came to `home` with it; nothing if that whole file is missing
 
 
-class Picked(NamedTuple):
-    """A file that the pick adds lines to."""
+class Picked:
+    """A file that the pick adds lines to. `added` are those of the source's new lines that the result has."""
 
-    path: str
-    on_source: str
-    in_result: str
-    added: list[str]  # those of the source's new lines that the result has
+    def __init__(self, path: str, on_source: str, in_result: str, new_lines: Iterable[str]) -> None:
+        self.path = path
+        self.on_source = on_source
+        self.in_result = in_result
+        self.lines = in_result.split("\n")
+        there = set(self.lines)
+        self.added = [line for line in new_lines if line.strip() and line in there]
 
-    @property
+    @cached_property
     def without_added(self) -> str:
-        own = set(self.added)
-        return "\n".join(line for line in self.in_result.split("\n") if line not in own)
+        return "\n".join(filterfalse(set(self.added).__contains__, self.lines))
+
+    @cached_property
+    def imports(self) -> list[tuple[str, list[str]]]:
+        return list(written_imports(self.path, self.in_result))
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(WORD.findall("\n".join(self.added)))
+
+
+def mentions(text: str, word: str) -> bool:
+    """Without a pattern: compiling one for each word takes longer than all the rest."""
+    start = text.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if not WORD.search(text[start - 1 : start] + text[end : end + 1]):
+            return True
+        start = text.find(word, end)
+    return False
 
 
 class Gap:
@@ -59,6 +82,12 @@ class Gap:
         blobs = self._git.blobs(name for pair in names.values() for name in pair)
         return {path: (to_text(blobs.get(a, b"")), to_text(blobs.get(b, b""))) for path, (a, b) in names.items()}
 
+    def files_of(self, module: str) -> list[str]:
+        """The source's files that differ and that an import may mean, whatever folder it starts from."""
+        stem = "/" + module.replace(".", "/")
+        named = self._modules.get(module.rpartition(".")[2], ())
+        return [path for path in named if f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py"))]
+
     def place_of(self, path: str) -> str:
         """A file that only the source has is taken to have moved, if exactly one of its name went away."""
         gone = self._gone.get(basename(path), []) if self.status.get(path) == "A" else []
@@ -83,3 +112,11 @@ class Gap:
         for path in (path for path, status in self.status.items() if status == "D"):
             gone.setdefault(basename(path), []).append(path)
         return gone
+
+    @cached_property
+    def _modules(self) -> dict[str, list[str]]:
+        modules: dict[str, list[str]] = {}
+        for path, status in self.status.items():
+            if path.endswith(".py") and status != "D":
+                modules.setdefault(path[:-3].removesuffix("/__init__").rpartition("/")[2], []).append(path)
+        return modules

@@ -8,7 +8,9 @@ from backport.picking.history import History
 from backport.repository import Repository
 from backport_evidence.series import ConflictCause
 
-MOST_PREREQUISITES = 5
+_MOST_PREREQUISITES = 5
+# A commit that conflicts in more files is a sweeping one: tracing it is slow, and leads to too many others.
+_MOST_FILES = 5
 
 
 def prerequisites(causes: Causes, sources: Sequence[str], known: Iterable[ConflictCause], main_tip: str) -> list[str]:
@@ -18,7 +20,7 @@ def prerequisites(causes: Causes, sources: Sequence[str], known: Iterable[Confli
     merges: dict[tuple[str, str], forecast.Merge] = {}
     while more := {each.commit: each for each in known if _can_pick(repository, each) and each.commit not in chosen}:
         chosen |= more
-        if len(chosen) > MOST_PREREQUISITES:
+        if len(chosen) > _MOST_PREREQUISITES:
             break
         listing = repository.git.text("rev-list", "--topo-order", "--reverse", *chosen, f"^{causes.base}")
         first = [commit for commit in listing.split() if commit in chosen]
@@ -32,8 +34,10 @@ def prerequisites(causes: Causes, sources: Sequence[str], known: Iterable[Confli
             onto = merged.tree
         else:
             history = History(repository, main_tip, causes.base)
-            return [_ref(history, chosen[commit]) for commit in first]
-        by_path = causes.of(source, onto, merged.stages).values()
+            return [] if causes.backported(chosen.values()) else [_ref(history, chosen[commit]) for commit in first]
+        if len(merged.stages) > _MOST_FILES:
+            break
+        by_path = causes.suspects(source, onto, merged.stages).values()
         if not all(any(not cause.on_release and cause.commit not in chosen for cause in each) for each in by_path):
             break
         known = [cause for each in by_path for cause in each]

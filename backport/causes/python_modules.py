@@ -3,81 +3,65 @@
 Most picks lack nothing. So patterns find the suspects, and only a suspect is worth parsing or a search of the tree.
 """
 
-import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from backport.causes.gap import WORD, Gap, Lack, Picked
+from backport.causes.gap import Gap, Lack, Picked, mentions
 from backport.causes.python_names import parse_quietly
 from backport_validators.git import to_bytes
-from backport_validators.imports import absolute_name, written_imports
-from backport_validators.layout import Layout
-from backport_validators.missing_imports import TreeImports, hides_names
+from backport_validators.imports import absolute_name
 
 _ATTRIBUTE = re.compile(r"(?<!\w)(?=(\w*)\.([A-Za-z_]\w*))")
 _NOT_CODE = re.compile(r"^\s*(?:from|import) .*|(?:^|\s)#.*", re.MULTILINE)
-_ALIAS = re.compile(r"^\s*(?:import|from) .*?(\w+) as (\w+)", re.MULTILINE)
 _Texts = Mapping[str, tuple[str, str]]
 
 
 def lacking_in_modules(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
-    differing = _modules(gap)
     imported = {
-        file.path: {path: name for name in _imported(file) for path in differing.get(name, ()) if path != file.path}
+        file.path: {path: name for name in _imported(file) for path in gap.files_of(name) if path != file.path}
         for file in files
     }
     texts = gap.read({path for paths in imported.values() for path in paths})
-    suspects = [file for file in files if _may_lack_import(gap, file, imported[file.path], texts)]
-    if suspects:
-        yield from _lacking_imports(gap, suspects, differing)
+    if suspects := [file for file in files if _may_lack_import(gap, file, imported[file.path], texts)]:
+        yield from _lacking_imports(gap, suspects)
     yield from _lacking_attributes(gap, files, imported, texts)
 
 
-def _modules(gap: Gap) -> dict[str, list[str]]:
-    """The source's files that differ, by every name that an import might have for them."""
-    modules: dict[str, list[str]] = {}
-    for path, status in gap.status.items():
-        if path.endswith(".py") and status != "D":
-            parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
-            for start in range(len(parts)):
-                modules.setdefault(".".join(parts[start:]), []).append(path)
-    return modules
-
-
 def _imported(file: Picked) -> set[str]:
-    imports = list(written_imports(file.path, file.in_result))
-    return {f"{module}.{name}".strip(".") for module, names in imports for name in ("", *names)}
+    return {f"{module}.{name}".strip(".") for module, names in file.imports for name in ("", *names)}
 
 
 def _may_lack_import(gap: Gap, file: Picked, modules: Mapping[str, str], texts: _Texts) -> bool:
-    words = set(WORD.findall("\n".join(file.added)))
-    if any(gap.status[path] == "A" and name.rpartition(".")[2] in words for path, name in modules.items()):
+    if any(gap.status[path] == "A" and name.rpartition(".")[2] in file.words for path, name in modules.items()):
         return True
     return any(
-        not _mentions(texts[path][1], name) and _mentions(texts[path][0], name)
-        for module, names in written_imports(file.path, file.in_result)
-        for name in words.intersection(names)
+        not mentions(texts[path][1], name) and mentions(texts[path][0], name)
+        for module, names in file.imports
+        for name in file.words.intersection(names)
         for path in modules
         if modules[path] == module
     )
 
 
-def _lacking_imports(gap: Gap, files: Sequence[Picked], differing: Mapping[str, list[str]]) -> Iterator[Lack]:
+def _lacking_imports(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
+    import ast
+
+    from backport_validators.layout import Layout
+    from backport_validators.missing_imports import TreeImports
     from backport_validators.standalone.inspect_sources import imports
 
     here, there = TreeImports(Layout(gap.result), [gap.source]), TreeImports(Layout(gap.source), [])
     for file in files:
         place = gap.place_of(file.path)
-        words = set(WORD.findall("\n".join(file.added)))
         for _, written, names in imports(parse_quietly(ast.parse, file.in_result) or ast.Module([], [])):
             module = absolute_name(written, file.path.rpartition("/")[0].replace("/", "."))
-            own = [name for name in names if name in words]
-            touched = own or module.rpartition(".")[2] in words
-            if not touched or differing.keys().isdisjoint([module, *(f"{module}.{name}" for name in own)]):
+            own = [name for name in names if name in file.words]
+            touched = own or module.rpartition(".")[2] in file.words
+            if not touched or not any(map(gap.files_of, [module, *(f"{module}.{name}" for name in own)])):
                 continue
             for name in here.missing(place, written, own):
-                whole = differing.get(f"{module}.{name}" if name else module)
-                homes = sorted(whole or differing.get(module, ()), key=len)
+                whole = gap.files_of(f"{module}.{name}" if name else module)
+                homes = sorted(whole or gap.files_of(module), key=len)
                 if homes and not {name, None} & set(there.missing(file.path, written, own)):
                     need = f"imports {name} from {written}" if name else f"imports {written}"
                     yield Lack(place, need, homes[0], "" if whole else name or "")
@@ -92,17 +76,16 @@ def _lacking_attributes(
         # A module that is missing altogether has its own warning.
         homes = {path: texts[path] for path in modules if texts[path][1]}
         homes[file.path] = file.on_source, file.without_added
-        aliases = {alias: name for name, alias in _ALIAS.findall(file.in_result)}
         for owner, name in dict.fromkeys(_ATTRIBUTE.findall(_NOT_CODE.sub("", "\n".join(file.added)))):
-            if name.startswith("__") or _mentions(homes[file.path][1], name):
+            if name.startswith("__") or mentions(homes[file.path][1], name):
                 continue
             for home, (on_source, in_result) in homes.items():
-                if not _mentions(on_source, name) or _mentions(in_result, name):
+                if not mentions(on_source, name) or mentions(in_result, name):
                     continue
                 lack = Lack(gap.place_of(file.path), f"uses {owner}.{name}", home, name)
-                if owner and modules.get(home, "").rpartition(".")[2] == aliases.get(owner, owner):
-                    if not home.endswith("/__init__.py") or not _has_submodule(gap, home, name):
-                        yield from [] if hides_names(to_bytes(in_result)) else [lack]
+                last = modules.get(home, "").rpartition(".")[2]
+                if last and (last == owner or mentions(file.in_result, f"{last} as {owner}")):
+                    yield from [] if _may_provide(gap, home, in_result, name) else [lack]
                 elif _defines(on_source, name) and not _defines("\n".join(file.added), name):
                     suspects.append((lack, file, owner))
     yield from _provided_nowhere(gap, files, suspects)
@@ -122,19 +105,18 @@ def _provided_nowhere(
             yield lack
 
 
-def _has_submodule(gap: Gap, package: str, name: str) -> bool:
-    stem = package.removesuffix("__init__.py") + name
-    return any(path.startswith((f"{stem}.", f"{stem}/")) for path in gap.result.files)
+def _may_provide(gap: Gap, module: str, text: str, name: str) -> bool:
+    """Whether a module may have an attribute that its text does not mention."""
+    from backport_validators.missing_imports import hides_names
+
+    stem = module.removesuffix("__init__.py") + name
+    return hides_names(to_bytes(text)) or any(path.startswith((f"{stem}.", f"{stem}/")) for path in gap.result.files)
 
 
 def _is_imported(path: str, file: Picked) -> bool:
     """Whether the file imports that module, or a package that may pass its names on."""
     dotted = f".{path.rpartition('.')[0].replace('/', '.')}."
     return any(f".{name}." in dotted for name in _imported(file))
-
-
-def _mentions(text: str, name: str) -> bool:
-    return name in text and re.search(rf"{name}\b(?<!\w{name})", text) is not None
 
 
 def _defines(text: str, name: str) -> bool:

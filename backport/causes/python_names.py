@@ -3,20 +3,25 @@
 import builtins
 import keyword
 import re
-import symtable
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import chain
 from threading import Lock
 from typing import TypeVar
 
-from backport.causes.gap import Gap, Lack, Picked
+from backport.causes.gap import Gap, Lack, Picked, mentions
 from backport_validators.git import to_bytes
-from backport_validators.missing_imports import hides_names
 
 T = TypeVar("T")
-_BARE_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
-_COMMENT = re.compile(r"(?:^|\s)#.*")
+_BARE_NAME = re.compile(r"""(?<![\w.])[A-Za-z_]\w*\b(?!=[^=]|["'])""")
+_NOT_CODE = re.compile(r'''"""(?s:.*?)"""|"[^"\n{]*"|'[^'\n{]*'|#.*|\b(?:from [\w.]+ )?import .*''')
+_FUNCTION_START = re.compile(r"\n(?=def |async def |class |    (?:async )?def \w+\(\s*(?:self|cls)\b)")
+# What plainly binds a name: an assignment, `for`, `as`, a definition, and a parameter.
+_BOUND = re.compile(r"\n *(\w+(?:, \w+)*)(?: = |: )| for (\w+(?:, \w+)*) in | as (\w+)|\n *(?:def|class) (\w+)")
+_GLOBAL = re.compile(r"\n(?:def |async def |class |(?=\w+ = ))(\w+)")
+_PARAMETERS = re.compile(r"\A\n *(?:async )?def [^(]*\((.*?):\n", re.DOTALL)
+_PARAMETER = re.compile(r"(?:^|,)[\s*]*(\w+)(?=[,:=)])")
 _ALWAYS_THERE = frozenset({*keyword.kwlist, *dir(builtins), "self", "cls", "__file__", "__path__"})
 _silencing = Lock()  # The filters of `warnings` are shared by all threads.
 
@@ -33,25 +38,46 @@ def parse_quietly(parse: Callable[[bytes, str, str], T], text: str) -> T | None:
 def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
     if file.on_source == file.in_result:
         return
-    only_on_source = list(Counter(file.on_source.split("\n")) - Counter(file.in_result.split("\n")))
-    suspects = (_names(file.added) & _names(only_on_source)) - _ALWAYS_THERE
+    only_on_source = list(Counter(file.on_source.split("\n")) - Counter(file.lines))
+    text = "\n".join(only_on_source)
+    if not (suspects := {name for name in _not_bound_nearby(file) if mentions(text, name)}):
+        return
+    suspects -= {name for _, names in file.imports for name in names}
+    if not (suspects := suspects & _names(only_on_source)):
+        return
+    from backport_validators.missing_imports import hides_names
+
     undefined = _undefined(file.in_result, suspects)
     if not undefined or hides_names(to_bytes(file.in_result)):
         return
     elsewhere = _names([file.without_added])
     for name in sorted(undefined - _undefined(file.on_source, undefined)):
         # The history of a name that other functions use too says nothing, so its line is followed.
-        line = next(line.strip() for line in only_on_source if name in _names([line]))
+        line = next(line.strip() for line in only_on_source if mentions(line, name))
         yield Lack(gap.place_of(file.path), f"uses the name {name}", file.path, line if name in elsewhere else name)
 
 
+def _not_bound_nearby(file: Picked) -> set[str]:
+    """The names in the pick's lines, but for those that their function or the module plainly binds."""
+    own = set(file.added)
+    names = set()
+    for function in _FUNCTION_START.split(file.in_result):
+        if lines := list(filter(own.__contains__, function.split("\n"))):
+            text = f"\n{function}\n"
+            bound = [*chain(*_BOUND.findall(text)), *_PARAMETER.findall("".join(_PARAMETERS.findall(text)))]
+            names |= _names(lines).difference(", ".join(bound).split(", "))
+    return names.difference(_ALWAYS_THERE, _GLOBAL.findall(file.in_result))
+
+
 def _names(lines: list[str]) -> set[str]:
-    return set(_BARE_NAME.findall(_COMMENT.sub("", "\n".join(lines))))
+    return set(_BARE_NAME.findall(_NOT_CODE.sub("", "\n".join(lines))))
 
 
 def _undefined(text: str, names: set[str]) -> set[str]:
-    """The compiler's own tables are ten times quicker than a linter."""
-    top = parse_quietly(symtable.symtable, text) if names else None  # type: ignore[arg-type]
+    """The compiler's own tables are much quicker than a linter."""
+    import symtable
+
+    top = parse_quietly(symtable.symtable, text)  # type: ignore[arg-type]
     read, bound = set(), set()
     tables = [top] if top else []
     for table in tables:
