@@ -63,7 +63,11 @@ def _lacking_imports(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
                 whole = gap.files_of(f"{module}.{name}" if name else module)
                 homes = sorted(whole or gap.files_of(module), key=len)
                 if homes and not {name, None} & set(there.missing(file.path, written, own)):
-                    need = f"imports {name} from {written}" if name else f"imports {written}"
+                    need = (
+                        f"imports {name} from {written}"
+                        if name and written.strip(".")
+                        else f"imports {name or written}"
+                    )
                     yield Lack(place, need, homes[0], "" if whole else name or "")
 
 

@@ -43,7 +43,7 @@ def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
     if not (suspects := {name for name in _not_bound_nearby(file) if mentions(text, name)}):
         return
     suspects -= {name for _, names in file.imports for name in names}
-    if not (suspects := suspects & _names(only_on_source)):
+    if not suspects:
         return
     from backport_validators.missing_imports import hides_names
 
