@@ -24,7 +24,8 @@ def series_evidence(repository: Repository, current: Current) -> Evidence:
     run = store.latest(lambda subject: (subject.base, subject.head) == (backport.base, backport.head))
     run = run or store.latest(lambda subject: subject.branch == backport.branch)
     stale = tuple(_series_moves(run, current)) if run else ()
-    return redactor_for(repository).deep(Evidence(backport, run, stale, store.notes(backport.branch)))
+    evidence = Evidence(backport, run, stale, store.notes(backport.branch), imported=store.imported(backport.head))
+    return redactor_for(repository).deep(evidence)
 
 
 def latest_evidence(repository: Repository, current: Current | None, head: str | None = None) -> Evidence:
@@ -38,7 +39,9 @@ def latest_evidence(repository: Repository, current: Current | None, head: str |
     if current and (run is None or run.subject.branch):
         return series_evidence(repository, current)
     stale = tuple(_named_moves(repository, run.subject)) if run else ()
-    return redactor_for(repository).deep(Evidence(None, run, stale, store.notes(notes_owner(repository))))
+    imported = store.imported(run.subject.head) if run else ()
+    evidence = Evidence(None, run, stale, store.notes(notes_owner(repository)), imported=imported)
+    return redactor_for(repository).deep(evidence)
 
 
 def checkout_evidence(repository: Repository, current: Current | None) -> Evidence:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport_evidence.imported import Imported
 from backport_evidence.runs import CheckResult, Finding, PlannedCheck, Run, Verdict
 from backport_evidence.series import Backport
 
@@ -25,6 +26,8 @@ class Evidence(Struct, frozen=True):
     stale: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
     other_than: str = ""  # what a reader would take the run to be about, when it is not
+    imported: tuple[Imported, ...] = ()
+    scope: tuple[str, ...] = ()  # sentences, in Markdown, on which commits of a split series the run covers
 
 
 def join(newest: Run, older: Iterable[Run]) -> Run:

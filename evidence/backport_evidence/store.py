@@ -1,4 +1,4 @@
-"""Runs and notes on disk."""
+"""Runs, notes and imported results on disk."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from backport_evidence import codec
 from backport_evidence.evidence import Note, join
+from backport_evidence.imported import Imported
 from backport_evidence.runs import Run, Subject
 
 
@@ -56,6 +57,14 @@ class Store:
 
     def save_notes(self, branch: str, notes: tuple[Note, ...]) -> None:
         codec.save(self.folder / "notes" / file_name(branch), _Notes(branch, notes))
+
+    def imported(self, commit: str) -> tuple[Imported, ...]:
+        stored = (codec.load(path, Imported) for path in (self.folder / "imported" / commit).glob("*.json"))
+        return tuple(sorted(filter(None, stored), key=lambda each: (each.kind, each.source)))
+
+    def save_imported(self, imported: Imported, name: str) -> None:
+        """It replaces what that commit had under `name`."""
+        codec.save(self.folder / "imported" / imported.commit / file_name(f"{imported.kind} {name}"), imported)
 
     def _run_numbers(self) -> list[int]:
         return [int(path.name) for path in (self.folder / "runs").glob("*") if path.name.isdecimal()]

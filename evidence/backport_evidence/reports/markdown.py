@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from backport_evidence.evidence import Evidence
 from backport_evidence.reports import words
 from backport_evidence.reports.detail import Detail, fit
+from backport_evidence.reports.imported_sections import imported_sections, imported_warning
 from backport_evidence.reports.inert import code, prose
 from backport_evidence.reports.run_sections import run_sections
 from backport_evidence.reports.series_sections import series_sections
@@ -27,12 +28,15 @@ def _sections(evidence: Evidence, detail: Detail) -> Iterator[str]:
         commits = f"head {run.subject.head[:8]} against base {run.subject.base[:8]}"
         context.append(f"Validated {commits} on {run.started} (run {run.id}, {run.environment.platform}).")
     yield " ".join(context)
+    yield from evidence.scope
+    yield from imported_warning(evidence.imported)
     if run and run.warnings:
         yield "\n".join(f"- ⚠️ {prose(warning)}" for warning in run.warnings)
     if backport:
         yield from series_sections(backport, detail)
     if run:
         yield from run_sections(run, detail)
+    yield from imported_sections(evidence.imported, detail)
     yield from _notes(evidence, detail)
     if detail.reduced:
         yield _SHORTENED
