@@ -27,6 +27,6 @@ def withdraw_note(repository: Repository, note_id: str) -> None:
     keep_notes(repository, Note(note_id, "", notes[note_id].time, "", withdrawn=True))
 
 
-def keep_notes(repository: Repository, *notes: Note) -> None:
-    store, owner = Store(repository.data), notes_owner(repository)
+def keep_notes(repository: Repository, *notes: Note, branch: str | None = None) -> None:
+    store, owner = Store(repository.data), branch or notes_owner(repository)
     store.save_notes(owner, merge_notes(store.notes(owner), notes))

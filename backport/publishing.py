@@ -1,38 +1,64 @@
 """Pushes a backport, opens or updates its pull request, and posts its evidence."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from backport.branches import Branches
-from backport.gathering import latest_evidence, series_evidence
-from backport.github.address import Address, find_address, remote_slug
-from backport.github.comment import Action, Posted, Validated, comment_body, post_evidence
-from backport.github.description import Description, describe, read_record
+from backport.attaching import with_checks
+from backport.gathering import series_evidence
+from backport.github.case import Case, intentions
+from backport.github.comment import Action, Posted, Validated, comment_body, is_about, own_comments, post_evidence
+from backport.github.connection import Connection, Destination, first_open
+from backport.github.description import (
+    Description,
+    Stack,
+    Wording,
+    describe,
+    own_picks,
+    read_record,
+    read_stack,
+    stack_sentences,
+    with_handled,
+)
+from backport.github.failures import ApiError
+from backport.github.owners import conflict_owners
 from backport.github.push import push
+from backport.github.settings import MergeMethod, load_settings
+from backport.github.upkeep import Listener, Upkeep
 from backport.notes import keep_notes
-from backport.record import Current, find_current, read_backport, require_current
+from backport.record import Current, read_backport, require_current
 from backport.repository import Repository
 from backport.state import save_state
-from backport_evidence.errors import GitError, GitHubError, RefusedError
+from backport_evidence.errors import RefusedError
 from backport_evidence.evidence import Evidence
 
 if TYPE_CHECKING:
     from backport.github.client import Client, Pull
 
 
-class Destination(NamedTuple):
-    remote: str | None = None
-    push_remote: str | None = None
-    slug: str | None = None
+class Options(NamedTuple):
+    destination: Destination = Destination()
+    config: Path | None = None
+    auto_merge: MergeMethod | None = None
+
+
+class Placement(NamedTuple):
+    """Of a part of a split series."""
+
+    base: str
+    stack: Stack
+    series_run: str = ""  # a sentence for a part that has no run of its own
 
 
 class Preview(NamedTuple):
     push: str
+    base: str
     description: Description
     comment: str
+    extras: Sequence[str]
 
 
 class Published(NamedTuple):
@@ -42,166 +68,160 @@ class Published(NamedTuple):
     evidence: Evidence
 
 
-class Publication:
-    def __init__(self, repository: Repository, destination: Destination) -> None:
-        self._repository = repository
-        self._destination = destination
-        self._current = require_current(repository, destination.remote)
-        self.backport = self._current.backport
+class MergedError(RefusedError):
+    pass
+
+
+class Publisher:
+    """For the backport that is checked out, or for its parts."""
+
+    def __init__(self, repository: Repository, options: Options, listener: Listener) -> None:
+        self.repository, self.listener, self._options = repository, listener, options
+        self.current = backport, _, branches = require_current(repository, options.destination.remote)
         if repository.branch() is None:
             raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
-        if self.backport.unfinished:
+        if backport.unfinished:
             raise RefusedError("The series has picks left.", hint="Run `backport cherry-pick --continue` first.")
-        self._push_remote = _push_remote(repository, self._current.branches, destination)
+        self.connection = Connection(repository, branches, options.destination)
+        self._push_remote = self.connection.push_remote
+        source = branches.find(backport.source)
+        self._source = source.commit if source else None
+        self._settings = load_settings(repository, backport.head, self._source, options.config)
 
-    @property
-    def is_empty(self) -> bool:
-        return self.backport.base == self.backport.head
-
-    def preview(self) -> Preview:
-        """Touches neither the remote nor GitHub."""
-        evidence = series_evidence(self._repository, self._current)
-        where = f"{self.backport.branch} to {self._push_remote}"
-        return Preview(where, describe(evidence.backport or self.backport), comment_body(evidence))
-
-    def publish(self, on_push: Callable[[str, str | None], None]) -> Published:
-        repository, backport = self._repository, self.backport
-        client = _client(repository, self._current.branches, self._destination)
-        self._require_base_on_remote()
-        head = _head_label(repository, client.address, self._push_remote, backport.branch)
-        pull = client.open_pull(head, backport.onto)
-        if pull is None:
-            self._require_unmerged(client, head)
-        on_push(self._push_remote, push(repository, self._current, self._push_remote))
-        if pull:
-            self._take_up_record(pull)
-        evidence = series_evidence(repository, self._current)
-        existing = Description(pull.title, pull.body) if pull else None
-        wanted = describe(evidence.backport or backport, existing)
-        action: Action = "unchanged"
-        if pull is None:
-            pull, action = client.create_pull(head, backport.onto, *wanted), "created"
-        elif (wanted.title, wanted.body.replace("\r\n", "\n")) != (pull.title, pull.body.replace("\r\n", "\n")):
-            client.edit_pull(pull.number, *wanted)
-            action = "updated"
-        keep = None if evidence.run and not evidence.stale else self._commits_now()
-        return Published(action, pull, _post(repository, client, pull, evidence, keep), evidence)
-
-    def _commits_now(self) -> Validated:
-        release = self._current.branches.find(self.backport.onto)
-        return Validated(release.commit if release else self.backport.base, self.backport.head)
-
-    def _require_unmerged(self, client: "Client", head: str) -> None:
-        """A branch that starts after the merge is new work under an old name."""
-        merged = client.merged_pull(head, self.backport.onto)
-        if merged and not self._repository.git.is_ancestor(merged.merge_commit or "", self.backport.base):
-            raise RefusedError(
-                f"This backport has been merged as #{merged.number}: {merged.url}",
-                hint=f"For further PRs, start another with `backport cherry-pick REF... --onto {self.backport.onto}`.",
-            )
-
-    def _take_up_record(self, pull: "Pull") -> None:
-        """The last picks that made no commit may be known only to the PR's body."""
-        record = read_record(pull.body)
-        if record is None:
-            return
-        known = {step.source for pick in self.backport.picks for step in pick.steps}
-        # What was applied at another head may be missing at this one.
-        grown = self._repository.git.is_ancestor(record.backport.head, self.backport.head)
-        outcomes = ("skipped", "applied") if grown else ("skipped",)
-        steps = (step for pick in record.backport.picks for step in pick.steps)
-        if missing := [step for step in steps if step.outcome in outcomes and step.source not in known]:
-            state = self._current.state
-            state.unnoted = [*missing, *state.unnoted]
-            save_state(self._repository, state)
-            self.backport = read_backport(self._repository, state, self.backport.base, self.backport.head)
-            self._current = self._current._replace(backport=self.backport)
-
-    def _require_base_on_remote(self) -> None:
-        branches, onto = self._current.branches, self.backport.onto
+    @cached_property
+    def client(self) -> "Client":
+        """Once the remote is known to have what the backport starts from."""
+        client, (backport, _, branches) = self.connection.client, self.current
+        onto = backport.onto
         if not branches.fetch(onto):
             raise RefusedError(f"{branches.remote} has no branch {onto}.", hint="Push the release branch first.")
-        if not self._repository.git.is_ancestor(self.backport.base, f"refs/remotes/{branches.remote}/{onto}"):
+        if not self.repository.git.is_ancestor(backport.base, f"refs/remotes/{branches.remote}/{onto}"):
             raise RefusedError(
-                f"The backport starts from {self.backport.base[:8]}, which {branches.remote}/{onto} lacks, "
+                f"The backport starts from {backport.base[:8]}, which {branches.remote}/{onto} lacks, "
                 "so the PR would hold commits that the record does not list.",
                 hint=f"Push {onto} first, or rebase onto {branches.remote}/{onto}.",
             )
+        return client
 
-
-def preview_comment(repository: Repository, destination: Destination) -> str:
-    return comment_body(_evidence(repository, find_current(repository, destination.remote), None))
-
-
-def comment(repository: Repository, destination: Destination, number: int | None) -> Published:
-    current = find_current(repository, destination.remote)
-    branches = current.branches if current else Branches(repository, destination.remote)
-    _evidence(repository, current, None)
-    client = _client(repository, branches, destination)
-    if number is not None:
-        pull = client.pull(number)
-        if pull is None:
-            raise GitHubError(
-                f"{client.address.slug} has no #{number}, or the token cannot see it.", hint="Check --pr."
-            )
-    else:
-        branch = repository.branch() or "HEAD"
-        head = _head_label(repository, client.address, _push_remote(repository, branches, destination), branch)
-        pull = client.open_pull(head, current.backport.onto if current else None)
-        if pull is None:
-            raise RefusedError(f"{branch} has no open PR.", hint="Run `backport publish`, or name one with --pr.")
-    if current:
-        with suppress(GitError):  # A job that only comments may have no credentials for git.
-            branches.fetch(current.backport.onto)
-    evidence = _evidence(repository, current, pull.head_commit)
-    if evidence.run and evidence.run.subject.head != pull.head_commit:
-        reason = f"the PR's head is {pull.head_commit[:8]}, but {evidence.run.subject.head[:8]} was validated"
-        evidence = replace(evidence, stale=(reason,))
-    return Published("unchanged", pull, _post(repository, client, pull, evidence), evidence)
-
-
-def _evidence(repository: Repository, current: Current | None, head: str | None) -> Evidence:
-    evidence = series_evidence(repository, current) if current else latest_evidence(repository, None, head)
-    if evidence.run is None:
-        raise RefusedError("There is no evidence to post.", hint="Run `backport validate` first.")
-    return evidence
-
-
-def _post(
-    repository: Repository, client: "Client", pull: "Pull", evidence: Evidence, keep: Validated | None = None
-) -> Posted:
-    posted = post_evidence(client, pull.number, evidence, keep)
-    if posted.notes != evidence.notes:
-        keep_notes(repository, *posted.notes)
-    return posted
-
-
-def _client(repository: Repository, branches: Branches, destination: Destination) -> "Client":
-    from backport.github.client import Client
-
-    address = find_address(repository, branches.remote, destination.slug)
-    if address is None:
-        raise RefusedError(
-            "The remote's URL does not name a GitHub repository.", hint="Name it with --repo OWNER/NAME."
+    def preview(self, current: Current, placement: Placement | None = None) -> Preview:
+        """Touches neither the remote nor GitHub."""
+        placement = placement or Placement(current.backport.onto, Stack())
+        evidence = self._evidence(current, placement)
+        wording = self._wording(current, placement.stack)
+        case = self._case(current, evidence, wording)
+        return Preview(
+            f"{current.backport.branch} to {self._push_remote}",
+            placement.base,
+            describe(evidence.backport or current.backport, None, wording),
+            comment_body(evidence),
+            list(intentions(self._settings, self._options.auto_merge, case, _commits_now(current).base)),
         )
-    client = Client(address)
-    client.require_token()
-    return client
+
+    def publish(self, current: Current, placement: Placement | None = None) -> Published:
+        client, backport = self.client, current.backport
+        pull = self._find_pull(current)
+        placement = _placement(placement, pull, backport.onto)
+        evidence = self._evidence(current, placement)
+        comments = own_comments(client, pull.number) if pull else []
+        keep = not _is_current(evidence) and is_about(comments, _commits_now(current))
+        wording = self._wording(current, placement.stack)
+        case = self._case(current, evidence, wording)._replace(validated_elsewhere=keep)
+        upkeep = Upkeep(client, self._settings, self._options.auto_merge, self.listener, case)
+        checks = upkeep.look(pull)
+        pull = pull and upkeep.withdraw_auto_merge(pull)
+        replaced = push(self.repository, current, self._push_remote)
+        forced = f" by force, replacing {replaced[:8]}" if replaced else ""
+        self.listener.did(f"Pushed {backport.branch} to {self._push_remote}{forced}.")
+        if pull and (fuller := take_up_record(self.repository, current, pull)):
+            evidence = self._evidence(fuller, placement)
+        evidence = with_checks(self.repository, evidence, backport.head, checks)
+        title, body = describe(evidence.backport or backport, pull and Description(pull.title, pull.body), wording)
+        wanted = Description(title, with_handled(body, upkeep.steering.handled))
+        action: Action
+        if pull is None:
+            action = "created"
+            pull, new = self._open(backport.branch, placement.base, wanted, draft=bool(upkeep.steering.draft))
+            existing = None if new else own_comments(client, pull.number)
+        else:
+            before, pull, existing = pull, client.edit_pull(pull, base=placement.base, **wanted._asdict()), comments
+            action = "unchanged" if pull is before else "updated"
+        self.listener.did(f"PR #{pull.number} {action}: {pull.url}")
+        upkeep.triage(pull)
+        posted = post_evidence(client, pull.number, evidence, existing, keep=keep)
+        self.listener.did(f"Evidence comment {posted.action}: {posted.url}")
+        if posted.notes != evidence.notes:
+            keep_notes(self.repository, *posted.notes, branch=backport.branch)
+        upkeep.finish(pull, posted.url, opened=action == "created")
+        return Published(action, pull, posted, evidence)
+
+    def _find_pull(self, current: Current) -> "Pull | None":
+        """A branch that starts after a merge is new work under an old name."""
+        backport = current.backport
+        pulls = self.connection.pulls(backport.branch, backport.onto)
+        if pull := first_open(pulls):
+            return pull
+        merged = next((each for each in pulls if each.merge_commit), None)
+        if merged and not self.repository.git.is_ancestor(merged.merge_commit or "", backport.base):
+            raise MergedError(
+                f"This backport has been merged as #{merged.number}: {merged.url}",
+                hint=f"For further PRs, start another with `backport cherry-pick REF... --onto {backport.onto}`.",
+            )
+        return None
+
+    def _open(self, branch: str, base: str, wanted: Description, *, draft: bool) -> tuple["Pull", bool]:
+        try:
+            return self.client.create_pull(self.connection.head_label(branch), base, *wanted, draft=draft)
+        except ApiError as error:
+            if not (draft and error.status == 422 and "draft" in str(error).lower()):
+                raise
+        self.listener.warn("This repository has no draft PRs, so it is opened as an ordinary one.")
+        return self._open(branch, base, wanted, draft=False)
+
+    def _evidence(self, current: Current, placement: Placement) -> Evidence:
+        evidence = series_evidence(self.repository, current)
+        series_run = (placement.series_run,) if placement.series_run and not _is_current(evidence) else ()
+        return replace(evidence, scope=stack_sentences(placement.stack) + series_run)
+
+    def _wording(self, current: Current, stack: Stack) -> Wording:
+        own = replace(current.backport, picks=tuple(own_picks(current.backport, stack)))
+        return Wording(self._settings, stack, conflict_owners(self.repository, own, self._source))
+
+    def _case(self, current: Current, evidence: Evidence, wording: Wording) -> Case:
+        owners = [name for names in wording.owners.values() for name in names] if self._settings.request_owners else []
+        return Case(evidence, current.backport.head, current.backport.onto, wording.stack, owners)
 
 
-def _push_remote(repository: Repository, branches: Branches, destination: Destination) -> str:
-    config = repository.config
-    named = (
-        destination.push_remote
-        or config.get(f"branch.{repository.branch()}.pushremote")
-        or config.get("remote.pushdefault")
-    )
-    remote = named or ("origin" if "origin" in branches.remotes else branches.remote)
-    if remote is None:
-        raise RefusedError("This clone has no remote.", hint="Add one with `git remote add origin URL`.")
-    return branches.known_remote(remote)
+def take_up_record(repository: Repository, current: Current, pull: "Pull") -> Current | None:
+    """The last picks that made no commit may be known only to the PR's body. None if there were none."""
+    backport, state, _ = current
+    record = read_record(pull.body)
+    if record is None:
+        return None
+    known = {step.source for pick in backport.picks for step in pick.steps}
+    # What was applied at another head may be missing at this one.
+    grown = repository.git.is_ancestor(record.backport.head, backport.head)
+    outcomes = ("skipped", "applied") if grown else ("skipped",)
+    steps = (step for pick in record.backport.picks for step in pick.steps)
+    missing = [step for step in steps if step.outcome in outcomes and step.source not in known]
+    if not missing:
+        return None
+    state.unnoted = [*missing, *state.unnoted]
+    save_state(repository, state)
+    return current._replace(backport=read_backport(repository, state, backport.base, backport.head))
 
 
-def _head_label(repository: Repository, address: Address, push_remote: str, branch: str) -> str:
-    owner = (remote_slug(repository, push_remote) or address.slug).partition("/")[0]
-    return f"{owner}:{branch}"
+def _placement(asked: Placement | None, pull: "Pull | None", onto: str) -> Placement:
+    """A part that is published by itself stays where it is. So does one that was moved onto the release."""
+    stack = read_stack(pull.body) if pull else Stack()
+    if asked is None:
+        return Placement(pull.base if pull else onto, stack)
+    return asked._replace(base=onto) if pull and pull.base == onto and stack == asked.stack else asked
+
+
+def _is_current(evidence: Evidence) -> bool:
+    return evidence.run is not None and not evidence.stale
+
+
+def _commits_now(current: Current) -> Validated:
+    release = current.branches.find(current.backport.onto)
+    return Validated(release.commit if release else current.backport.base, current.backport.head)

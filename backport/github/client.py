@@ -1,16 +1,16 @@
 """The one client for GitHub's API. It returns plain values, and errors that say what to do."""
 
 import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import requests
 from github import Auth, Github, GithubException
 from github.PullRequest import PullRequest
 
 from backport.github.address import Address, find_token
+from backport.github.failures import SAFE_TO_RERUN, ApiError, explain, forbidden, graphql_status, reason_of
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.redaction import hide_secrets
 
@@ -18,8 +18,7 @@ from backport_evidence.redaction import hide_secrets
 API_VERSION = "2022-11-28"
 PAUSES = (0.5, 2.0)  # before each further try
 PACING = {"seconds_between_requests": 0.25, "seconds_between_writes": 1.0}
-_LONGEST_WAIT = 10
-_SAFE_TO_RERUN = "Nothing is lost; run the same command again."
+_USUAL = "pull_requests=write"
 T = TypeVar("T")
 
 
@@ -33,6 +32,10 @@ class Pull(NamedTuple):
     head_commit: str
     merge_commit: str | None = None  # only once it is merged
     commits: int = 0
+    node: str = ""  # its id in GraphQL
+    author: str = ""
+    head_branch: str = ""
+    head_slug: str | None = None  # None once the fork is deleted
 
 
 class Comment(NamedTuple):
@@ -42,11 +45,16 @@ class Comment(NamedTuple):
     url: str
 
 
-class ApiError(GitHubError):
-    def __init__(self, message: str, *, hint: str, status: int | None, wait: float | None = None) -> None:
-        super().__init__(message, hint=hint)
-        self.status = status
-        self.wait = wait  # set when another try may work: the least time to wait for it
+class Reply(NamedTuple):
+    """A GraphQL query may be answered in part: what the token cannot see is null, and `refused` says why, by path."""
+
+    data: dict[str, Any]
+    refused: dict[str, str]
+
+    def whole(self, permission: str) -> dict[str, Any]:
+        for reason in self.refused.values():
+            raise forbidden(f"GitHub left a part of its answer out: {reason}", permission)
+        return self.data
 
 
 class Client:
@@ -81,9 +89,7 @@ class Client:
             pull = self._repository.get_pull(number)
             if pull.merged and not pull.merge_commit_sha:
                 raise GitHubError(f"GitHub does not say which commit merged #{number}.", hint="Give its commits by id.")
-            return _pull(pull)._replace(
-                merge_commit=pull.merge_commit_sha if pull.merged else None, commits=pull.commits
-            )
+            return _pull(pull)._replace(commits=pull.commits)
 
         try:
             return self._retried(f"read #{number}", read)
@@ -96,33 +102,54 @@ class Client:
         pulls = self._repository.get_commit(commit).get_pulls
         return self._retried(f"look up commit {commit[:8]}", lambda: [pull.number for pull in pulls()])
 
-    def open_pull(self, head: str, base: str | None) -> Pull | None:
-        """`head` is OWNER:BRANCH."""
+    def pulls_from(self, head: str) -> list[Pull]:
+        """Open and closed ones, newest first. `head` is OWNER:BRANCH."""
 
-        def find() -> Pull | None:
-            pulls = self._repository.get_pulls(state="open", head=head)
-            return next((_pull(pull) for pull in pulls if base in (None, pull.base.ref)), None)
+        def find() -> list[Pull]:
+            return [_pull(pull) for pull in self._repository.get_pulls(state="all", head=head)]
 
-        return self._retried("list pull requests", find)
+        return sorted(self._retried("list pull requests", find), key=lambda pull: -pull.number)
 
-    def merged_pull(self, head: str, base: str) -> Pull | None:
-        """The newest that was merged from `head`."""
+    def create_pull(self, head: str, base: str, title: str, body: str, *, draft: bool) -> tuple[Pull, bool]:
+        """Also says whether it is certain to be new. If not, another run may have commented on it."""
 
-        def closed() -> list[int]:
-            return [pull.number for pull in self._repository.get_pulls(state="closed", head=head, base=base)]
+        def create() -> tuple[Pull, bool]:
+            return _pull(self._repository.create_pull(base=base, head=head, title=title, body=body, draft=draft)), True
 
-        pulls = map(self.pull, sorted(self._retried("list pull requests", closed), reverse=True))
-        return next((pull for pull in pulls if pull and pull.merge_commit), None)
+        def find() -> tuple[Pull, bool] | None:
+            return next(((pull, False) for pull in self.pulls_from(head) if pull.open and pull.base == base), None)
 
-    def create_pull(self, head: str, base: str, title: str, body: str) -> Pull:
-        return self._created_once(
-            "open the pull request",
-            lambda: _pull(self._repository.create_pull(base=base, head=head, title=title, body=body)),
-            lambda: self.open_pull(head, base),
-        )
+        return self._created_once("open the pull request", create, find)
 
-    def edit_pull(self, number: int, title: str, body: str) -> None:
-        self._retried(f"update #{number}", lambda: self._repository.get_pull(number).edit(title=title, body=body))
+    def edit_pull(self, pull: Pull, **wanted: str) -> Pull:
+        """Sends those of `title`, `body` and `base` that differ. If none does, it returns `pull` itself."""
+        changes: dict[str, Any] = {
+            key: text
+            for key, text in wanted.items()
+            if text.replace("\r\n", "\n") != getattr(pull, key).replace("\r\n", "\n")
+        }
+        if not changes:
+            return pull
+        self.send(f"update #{pull.number}", "PATCH", f"pulls/{pull.number}", changes)
+        return pull._replace(**changes)
+
+    def send(self, purpose: str, verb: str, path: str, data: Mapping[str, object], permission: str = _USUAL) -> Any:
+        """A write to this repository that does no harm when it is made twice."""
+        request = self._github.requester.requestJsonAndCheck
+        url = f"/repos/{self.address.slug}/{path}"
+        return self._retried(purpose, lambda: request(verb, url, input=data)[1], permission)
+
+    def query(self, purpose: str, text: str, variables: Mapping[str, object]) -> Reply:
+        """`text` asks for `repository`, and is given $owner and $name."""
+        owner, _, name = self.address.slug.partition("/")
+        reply = self._graphql(purpose, text, {"owner": owner, "name": name, **variables}, "contents=read", whole=False)
+        refused = {str(error.get("path")): str(error.get("message")) for error in reply.get("errors") or ()}
+        return Reply(reply["data"]["repository"], refused)
+
+    def mutate(self, purpose: str, name: str, fields: Mapping[str, object]) -> None:
+        shape = f"{name[0].upper()}{name[1:]}Input"
+        text = f"mutation {name}($input: {shape}!) {{ {name}(input: $input) {{ clientMutationId }} }}"
+        self._graphql(purpose, text, {"input": fields}, f"contents=write, {_USUAL}", whole=True)
 
     def comments(self, number: int) -> list[Comment]:
         def read() -> list[Comment]:
@@ -163,16 +190,32 @@ class Client:
         _, reply = self._retried("identify the token", lambda: query("query { viewer { login } }", {}))
         return f"{reply['data']['viewer']['login'].removesuffix('[bot]')}[bot]"
 
-    def _retried(self, purpose: str, call: Callable[[], T]) -> T:
+    def _graphql(self, purpose: str, text: str, variables: Mapping[str, object], permission: str, whole: bool) -> Any:
+        requester = self._github.requester
+
+        def ask() -> Any:
+            # PyGithub's own call throws a partial answer away.
+            question = {"query": text, "variables": variables}
+            headers, reply = requester.requestJsonAndCheck("POST", requester.graphql_url, input=question)
+            if not isinstance(reply, dict) or not (reply.get("data") or reply.get("errors")):
+                raise ValueError("not a GraphQL reply")
+            status = graphql_status(reply["errors"]) if reply.get("errors") else None
+            if status and (whole or status not in (403, 404) or not (reply.get("data") or {}).get("repository")):
+                raise GithubException(status, reply, headers)
+            return reply
+
+        return self._retried(purpose, ask, permission)
+
+    def _retried(self, purpose: str, call: Callable[[], T], permission: str = _USUAL) -> T:
         """For calls that do no harm when they are made twice."""
         for pause in PAUSES:
             try:
-                return self._once(purpose, call)
+                return self._once(purpose, call, permission)
             except ApiError as error:
                 if error.wait is None:
                     raise
                 time.sleep(max(pause, error.wait))
-        return self._once(purpose, call)
+        return self._once(purpose, call, permission)
 
     def _created_once(self, purpose: str, create: Callable[[], T], find: Callable[[], T | None]) -> T:
         """GitHub may have stored what it failed to confirm, so look before each further try."""
@@ -189,53 +232,33 @@ class Client:
                 if not again:
                     raise
 
-    def _once(self, purpose: str, call: Callable[[], T]) -> T:
+    def _once(self, purpose: str, call: Callable[[], T], permission: str = _USUAL) -> T:
         try:
             return call()
         except GithubException as error:
-            raise self._explain(purpose, error) from error
+            message = f"Cannot {purpose}: GitHub answered {error.status}. {reason_of(error.data)}"
+            message = hide_secrets(message, filter(None, [self._token]))
+            raise explain(message, error.status, error.headers or {}, self.address.slug, permission) from error
         except (requests.RequestException, ValueError) as error:  # A proxy may answer with a page instead of JSON.
             message = f"Cannot {purpose}: {self.address.api} gave no usable answer ({type(error).__name__})."
             raise ApiError(
-                hide_secrets(message), hint=f"Check the network. {_SAFE_TO_RERUN}", status=None, wait=0
+                hide_secrets(message), hint=f"Check the network. {SAFE_TO_RERUN}", status=None, wait=0
             ) from error
-
-    def _explain(self, purpose: str, error: GithubException) -> ApiError:
-        headers = {name.lower(): value for name, value in (error.headers or {}).items()}
-        data = error.data if isinstance(error.data, dict) else {}
-        details = [each.get("message") if isinstance(each, dict) else each for each in data.get("errors") or ()]
-        reason = "; ".join(str(each) for each in (data.get("message"), *details) if each)[:500]
-        message = hide_secrets(
-            f"Cannot {purpose}: GitHub answered {error.status}. {reason}", filter(None, [self._token])
-        )
-        hint, wait = _SAFE_TO_RERUN, None
-        limited = error.status == 429 or "rate limit" in reason.lower() or headers.get("x-ratelimit-remaining") == "0"
-        if error.status >= 500:
-            wait = 0.0
-        elif limited:
-            seconds = _seconds_to_wait(headers)
-            wait = seconds if seconds <= _LONGEST_WAIT else None
-            reset = datetime.fromtimestamp(time.time() + seconds, UTC)
-            hint = f"The rate limit resets at {reset:%H:%M} UTC. {_SAFE_TO_RERUN}"
-        elif error.status == 401:
-            hint = "The token is wrong or has expired. Renew GITHUB_TOKEN, or run `gh auth login`."
-        elif error.status == 403:
-            needed = headers.get("x-accepted-github-permissions", "pull_requests=write")
-            hint = f"The token needs this permission: {needed}. The evidence is kept; `backport report` prints it."
-        elif error.status == 404:
-            hint = f"{self.address.slug} or the PR was not found, or the token cannot see it."
-        return ApiError(message, hint=hint, status=error.status, wait=wait)
-
-
-def _seconds_to_wait(headers: dict[str, str]) -> float:
-    if headers.get("retry-after", "").isdecimal():
-        return float(headers["retry-after"])
-    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return max(int(headers["x-ratelimit-reset"]) - time.time(), 0)
-    return 60
 
 
 def _pull(pull: PullRequest) -> Pull:
+    """Only fields that a list of PRs has too: any other would cost a request."""
     return Pull(
-        pull.number, pull.title, pull.body or "", pull.html_url, pull.state == "open", pull.base.ref, pull.head.sha
+        pull.number,
+        pull.title,
+        pull.body or "",
+        pull.html_url,
+        pull.state == "open",
+        pull.base.ref,
+        pull.head.sha,
+        pull.merge_commit_sha if pull.merged_at else None,
+        node=pull.node_id,
+        author=pull.user.login if pull.user else "",
+        head_branch=pull.head.ref,
+        head_slug=pull.head.repo.full_name if pull.head.repo else None,
     )

@@ -1,5 +1,6 @@
 """Keeps one evidence comment on a pull request."""
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import Struct
@@ -45,30 +46,48 @@ def comment_body(evidence: Evidence) -> str:
     return f"{MARKER}\n{render_markdown(evidence, GITHUB_LIMIT - len(MARKER) - len(hidden) - 1)}{hidden}".rstrip()
 
 
-def post_evidence(client: "Client", number: int, evidence: Evidence, keep: Validated | None = None) -> Posted:
-    """A comment that is about the commits in `keep` stays as it is."""
+def own_comments(client: "Client", number: int, marker: str = MARKER) -> list["Comment"]:
+    # Anyone can paste the marker.
+    return [each for each in client.comments(number) if each.body.startswith(marker) and each.author == client.login]
 
-    def ours() -> list["Comment"]:
-        # Anyone can paste the marker.
-        return [
-            each for each in client.comments(number) if each.body.startswith(MARKER) and each.author == client.login
-        ]
 
-    existing = ours()
-    earlier = filter(None, (reveal("notes", each.body, PostedNotes) for each in existing))
-    evidence = replace(evidence, notes=merge_notes(evidence.notes, *(each.notes for each in earlier)))
-    if keep and existing and reveal("validated", existing[0].body, Validated) == keep:
+def notes_in(comments: Iterable["Comment"]) -> tuple[Note, ...]:
+    posted = filter(None, (reveal("notes", each.body, PostedNotes) for each in comments))
+    return merge_notes(*(each.notes for each in posted))
+
+
+def is_about(comments: Sequence["Comment"], commits: Validated) -> bool:
+    return bool(comments) and reveal("validated", comments[0].body, Validated) == commits
+
+
+def post_evidence(
+    client: "Client", number: int, evidence: Evidence, existing: Sequence["Comment"] | None, *, keep: bool = False
+) -> Posted:
+    """`existing` are our comments, or None on a PR that we have just opened. With `keep`, they stay as they are."""
+    evidence = replace(evidence, notes=merge_notes(evidence.notes, notes_in(existing or ())))
+    if keep and existing:
         return Posted("unchanged", existing[0].url, evidence.notes, kept=True)
     body = comment_body(evidence)
+    return Posted(
+        *keep_one(client, number, MARKER, body, existing or (), look_again=existing is not None), evidence.notes
+    )
+
+
+def keep_one(
+    client: "Client", number: int, marker: str, body: str, existing: Sequence["Comment"], *, look_again: bool
+) -> tuple[Action, str]:
+    """Leaves one comment of ours with that marker, and returns its URL.
+
+    `look_again` finds one that another run posted meanwhile. Otherwise the next run does.
+    """
     action: Action = "unchanged"
     if not existing:
-        created = client.create_comment(number, body, lambda: next(iter(ours()), None))
-        # Another run, or a try of ours that seemed to fail, may have posted meanwhile.
-        existing, action = ours() or [created], "created"
+        created = client.create_comment(number, body, lambda: next(iter(own_comments(client, number, marker)), None))
+        existing, action = (own_comments(client, number, marker) if look_again else []) or [created], "created"
     kept, *surplus = existing
     if kept.body.replace("\r\n", "\n").strip() != body:
         client.edit_comment(number, kept.id, body)
         action = "created" if action == "created" else "updated"
     for each in surplus:
         client.delete_comment(number, each.id)
-    return Posted(action, kept.url, evidence.notes)
+    return action, kept.url

@@ -23,8 +23,7 @@ def push(repository: Repository, current: Current, remote: str) -> str | None:
                 f"{remote} has a branch {state.branch} that is not this backport.",
                 hint="Rename this one with `git branch -m NAME`. If that branch is yours, push to it once with git.",
             )
-        new = repository.log(tip, f"^{backport.base}", "--ignore-missing", f"^{state.pushed or backport.base}")
-        state.found = [*state.found, *map(_key, new)]
+        note_as_found(repository, current, tip)
     elif tip and not forward and tip == state.pushed:
         if lost := _would_lose(repository, current, tip):
             raise RefusedError(
@@ -38,6 +37,13 @@ def push(repository: Repository, current: Current, remote: str) -> str | None:
     state.pushed = backport.head
     save_state(repository, state)
     return tip if force else None
+
+
+def note_as_found(repository: Repository, current: Current, tip: str) -> None:
+    """Commits that reached the remote without us may be rebased, but never dropped."""
+    base, state = current.backport.base, current.state
+    new = repository.log(tip, f"^{base}", "--ignore-missing", f"^{state.pushed or base}")
+    state.found = [*state.found, *map(_key, new)]
 
 
 def _remote_tip(repository: Repository, remote: str, ref: str) -> str | None:

@@ -210,7 +210,10 @@ def test_unpushed_commits_of_the_release_do_not_slip_into_the_pr(github, diverge
     [
         (Fault(".", 401), "The token is wrong or has expired"),
         (Fault(".", 404), "or the token cannot see it"),
-        (Fault("POST", 403, headers={"X-Accepted-GitHub-Permissions": "issues=write"}), "permission: issues=write"),
+        (
+            Fault("POST .*/pulls", 403, headers={"X-Accepted-GitHub-Permissions": "issues=write"}),
+            "permission: issues=write",
+        ),
         (Fault(".", 429, headers={"Retry-After": 3000}), "The rate limit resets at"),
         (
             Fault(".", 403, headers={"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 9000}),

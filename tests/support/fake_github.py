@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
+from support.fake_graphql import FORBIDDEN, Operation
+
 SLUG = "acme/service"
 TOKEN = "token-of-the-release-manager"
 WORKFLOW_TOKEN = "token-of-a-workflow"
@@ -34,7 +36,15 @@ class FakeGitHub:
         self.forks = {}
         self.pulls = {}
         self.comments = []
+        self.statuses = {}  # by commit, oldest first
+        self.check_runs = {}  # by commit, as GraphQL gives them
+        self.milestones = {}  # titles by number
+        self.denied = set()  # what the token may not do: statuses, checks, contents, triage
+        self.outsiders = set()  # who cannot be asked for a review
+        self.has_drafts = True
+        self.requires_review = False
         self.requests = []
+        self.writes = []
         self.faults = []
         self._ids = count(1000)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -46,14 +56,13 @@ class FakeGitHub:
         self._server.shutdown()
         self._server.server_close()
 
-    @property
-    def writes(self):
-        return [request for request in self.requests if not request.startswith(("GET", "POST /api/graphql"))]
-
     def add_pull(self, number, *, title="A change", base="main", head="acme:topic", landed=(), state=None, **more):
         """`landed` are the commits that merging it put on its base."""
         state = state or ("closed" if landed else "open")
         facts = {"number": number, "title": title, "body": None, "base": base, "head": head}
+        facts |= {"author": "contributor", "draft": False, "auto_merge": None, "milestone": None}
+        facts |= {key: [] for key in ("labels", "assignees", "requested", "reviewed", "events")}
+        facts["merged_at"] = "2026-01-01T00:00:00Z"  # shown once it has landed
         self.pulls[number] = facts | {"landed": landed, "state": state} | more
         return self.pulls[number]
 
@@ -61,9 +70,45 @@ class FakeGitHub:
         self.comments.append({"id": next(self._ids), "pr": number, "author": author, "body": body})
         return self.comments[-1]
 
+    def status(self, commit):
+        """The state of our own."""
+        ours = [each for each in self.statuses.get(commit, []) if each["context"] == "backport/evidence"]
+        return ours[-1]["state"] if ours else None
+
+    def set_draft(self, pull, draft):
+        if draft:
+            self.set_auto_merge(pull, None)
+        if draft != pull["draft"]:
+            pull["draft"] = draft
+            pull["events"].append({"__typename": "ConvertToDraftEvent" if draft else "ReadyForReviewEvent"})
+
+    def set_auto_merge(self, pull, method):
+        if method != pull["auto_merge"]:
+            pull["auto_merge"] = method
+            kind = f"Auto{method.title()}EnabledEvent" if method else "AutoMergeDisabledEvent"
+            pull["events"].append({"__typename": kind})
+
+    def set_triage(self, pull, **wanted):
+        """Replaces `labels`, `assignees` or `milestone`."""
+        for name in set(pull["labels"]) - set(wanted.get("labels", pull["labels"])):
+            pull["events"].append({"__typename": "UnlabeledEvent", "label": {"name": name}})
+        for login in set(pull["assignees"]) - set(wanted.get("assignees", pull["assignees"])):
+            pull["events"].append({"__typename": "UnassignedEvent", "assignee": {"login": login}})
+        if pull["milestone"] not in (None, wanted.get("milestone", pull["milestone"])):
+            pull["events"].append({"__typename": "DemilestonedEvent"})
+        pull.update(wanted)
+
+    def has_commit(self, commit):
+        return any(
+            each.git("rev-parse", "--verify", "-q", f"{commit}^{{commit}}", check=False)
+            for each in (self.origin, *self.forks.values())
+        )
+
     def answer(self, method, target, headers, data):
         request = f"{method} {urlsplit(target).path}"
         self.requests.append(request)
+        if method != "GET" and not data.get("query", "").startswith("query"):
+            self.writes.append(request)
         for fault in self.faults:
             if re.search(fault.request, request) and fault.times:
                 fault.after -= 1
@@ -79,11 +124,14 @@ class FakeGitHub:
         if token not in _LOGINS and (token or not request.startswith("GET /api/v3/repos")):
             return 401, {"message": "Bad credentials"}
         if len(data.get("body") or "") > _SIZE_LIMIT:
-            return 422, {"message": "Validation Failed", "errors": [{"code": "custom", "message": "Body is too long"}]}
+            return _invalid("Body is too long")
         call = _Call(_LOGINS.get(token), target, data, headers.get("X-GitHub-Api-Version"))
         for pattern, handler in (
             ("GET /user", self._user),
-            ("POST /api/graphql", self._viewer),
+            ("POST /api/graphql", self._graphql),
+            (r"POST /statuses/(\w+)", self._create_status),
+            (r"PATCH /issues/(\d+)", self._update_issue),
+            (r"POST /pulls/(\d+)/requested_reviewers", self._request_reviews),
             ("GET /pulls", self._list_pulls),
             ("POST /pulls", self._create_pull),
             (r"(?:GET|PATCH) /pulls/(\d+)", self._one_pull),
@@ -98,30 +146,65 @@ class FakeGitHub:
 
     def _user(self, call):
         if call.login.endswith("[bot]"):
-            return 403, {"message": "Resource not accessible by integration"}
+            return 403, {"message": FORBIDDEN}
         return 200, {"login": call.login}
 
-    def _viewer(self, call):
-        return 200, {"data": {"viewer": {"login": call.login.removesuffix("[bot]")}}}
+    def _graphql(self, call):
+        return 200, Operation(self, call.login, call.data["query"], call.data.get("variables")).answer()
+
+    def _create_status(self, call, commit):
+        if "statuses" in self.denied:
+            return 403, {"message": FORBIDDEN}, {"X-Accepted-GitHub-Permissions": "statuses=write"}
+        description = call.data["description"]
+        if len(description) > 140 or max(description) > "\uffff" or not self.has_commit(commit):
+            return _invalid("The description or the commit is wrong")
+        self.statuses.setdefault(commit, []).append(call.data)
+        return 201, call.data
+
+    def _update_issue(self, call, number):
+        pull = self.pulls[int(number)]
+        if "triage" not in self.denied:  # GitHub drops these without an error.
+            self.set_triage(pull, **call.data)
+        return 200, {
+            "labels": [{"name": each} for each in pull["labels"]],
+            "assignees": [{"login": each} for each in pull["assignees"]],
+            "milestone": pull["milestone"] and {"number": pull["milestone"]},
+        }
+
+    def _request_reviews(self, call, number):
+        pull = self.pulls[int(number)]
+        users, teams = call.data["reviewers"], [f"acme/{each}" for each in call.data["team_reviewers"]]
+        if {pull["author"], *self.outsiders} & {*users, *teams}:
+            return 422, {"message": "Reviews may only be requested from collaborators."}
+        for name in (each for each in (*users, *teams) if each not in pull["requested"]):
+            pull["requested"].append(name)
+            reviewer = {"combinedSlug" if name in teams else "login": name}
+            pull["events"].append({"__typename": "ReviewRequestedEvent", "requestedReviewer": reviewer})
+        return 201, self._show(pull, call)
 
     def _list_pulls(self, call):
         wanted = [
             pull
             for pull in self.pulls.values()
-            if all(call.query.get(key, pull[key]) == pull[key] for key in ("state", "head", "base"))
+            if call.query.get("state", "open") in ("all", pull["state"])
+            if all(call.query.get(key, pull[key]) == pull[key] for key in ("head", "base"))
         ]
-        return self._page(call, [self._show(pull) for pull in wanted])
+        return self._page(call, [self._show(pull, call) for pull in wanted])
 
     def _create_pull(self, call):
         head, base = call.data["head"], call.data["base"]
         problem = None
         if any((pull["head"], pull["base"], pull["state"]) == (head, base, "open") for pull in self.pulls.values()):
             problem = f"A pull request already exists for {head}."
-        elif self._tip(head) in ("", self._tip(f"acme:{base}")):
+        elif self.tip(head) in ("", self.tip(f"acme:{base}")):
             problem = f"No commits between {base} and {head}"
+        elif not self.tip(f"acme:{base}"):
+            problem = "The base is invalid"
+        elif call.data.get("draft") and not self.has_drafts:
+            problem = "Draft pull requests are not supported in this repository."
         if problem:
-            return 422, {"message": "Validation Failed", "errors": [{"code": "custom", "message": problem}]}
-        return 201, self._show(self.add_pull(max(self.pulls, default=99) + 1, **call.data))
+            return _invalid(problem)
+        return 201, self._show(self.add_pull(max([99, *self.pulls]) + 1, author=call.login, **call.data), call)
 
     def _one_pull(self, call, number):
         pull = self.pulls.get(int(number))
@@ -130,13 +213,15 @@ class FakeGitHub:
         pull.update(call.data)
         landed = pull["landed"]
         facts = {"merged": bool(landed), "commits": pull.get("commits", max(len(landed), 1))}
-        if call.version == "2022-11-28" and not pull.get("hides_merge_commit"):
-            facts["merge_commit_sha"] = landed[-1] if landed else "f" * 40  # An open PR has a test merge.
-        return 200, self._show(pull) | facts
+        shown = self._show(pull, call)
+        if shown["head"]["sha"] and not call.data:
+            owner, branch = pull["head"].split(":")
+            self.origin.git("fetch", str(self.forks.get(owner, self.origin).path), f"+{branch}:refs/pull/{number}/head")
+        return 200, shown | facts
 
     def _pulls_of(self, call, commit):
         listed = [pull for pull in self.pulls.values() if pull["state"] == "open" or commit in pull["landed"]]
-        return self._page(call, [self._show(pull) for pull in listed])
+        return self._page(call, [self._show(pull, call) for pull in listed])
 
     def _list_comments(self, call, number):
         if int(number) not in self.pulls:
@@ -156,18 +241,25 @@ class FakeGitHub:
         comment.update(call.data)
         return 200, self._show_comment(comment)
 
-    def _tip(self, label):
+    def tip(self, label):
         owner, branch = label.split(":")
         return self.forks.get(owner, self.origin).git(
             "rev-parse", "--verify", "-q", f"refs/heads/{branch}", check=False
         )
 
-    def _show(self, pull):
-        return {key: pull[key] for key in ("number", "title", "body", "state")} | {
+    def _show(self, pull, call):
+        (owner, branch), landed = pull["head"].split(":"), pull["landed"]
+        shown = {key: pull[key] for key in ("number", "title", "body", "state", "draft")}
+        if call.version == "2022-11-28" and not pull.get("hides_merge_commit"):
+            shown["merge_commit_sha"] = landed[-1] if landed else "f" * 40  # An open PR has a test merge.
+        return shown | {
+            "node_id": f"PR_{pull['number']}",
+            "user": {"login": pull["author"]},
+            "merged_at": pull["merged_at"] if landed else None,
             "url": f"{self.url}/repos/{SLUG}/pulls/{pull['number']}",
             "html_url": f"https://github.test/{SLUG}/pull/{pull['number']}",
             "base": {"ref": pull["base"]},
-            "head": {"ref": pull["head"].split(":")[1], "sha": self._tip(pull["head"])},
+            "head": {"ref": branch, "sha": self.tip(pull["head"]), "repo": {"full_name": f"{owner}/service"}},
         }
 
     def _show_comment(self, comment):
@@ -187,6 +279,10 @@ class FakeGitHub:
 
 
 _NOT_FOUND = 404, {"message": "Not Found"}
+
+
+def _invalid(message):
+    return 422, {"message": "Validation Failed", "errors": [{"code": "custom", "message": message}]}
 
 
 @dataclass

@@ -1,0 +1,78 @@
+"""Turns GitHub's refusals into errors that say what to do."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from backport_evidence.errors import GitHubError
+
+SAFE_TO_RERUN = "Nothing is lost; run the same command again."
+_LONGEST_WAIT = 10
+_GRAPHQL_STATUSES = {
+    "RATE_LIMITED": 429,
+    "RATE_LIMIT": 429,
+    "FORBIDDEN": 403,
+    "INSUFFICIENT_SCOPES": 403,
+    "NOT_FOUND": 404,
+}
+
+
+class ApiError(GitHubError):
+    def __init__(
+        self, message: str, *, hint: str, status: int | None, wait: float | None = None, permission: str = ""
+    ) -> None:
+        super().__init__(message, hint=hint)
+        self.status = status
+        self.wait = wait  # set when another try may work: the least time to wait for it
+        self.permission = permission  # the one that is missing
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether a permission or a feature is missing, which time alone does not mend."""
+        return self.wait is None and self.status not in (401, 429)
+
+
+def forbidden(message: str, permission: str) -> ApiError:
+    hint = f"The token needs this permission: {permission}. The evidence is kept; `backport report` prints it."
+    return ApiError(message, hint=hint, status=403, permission=permission)
+
+
+def reason_of(data: object) -> str:
+    document = data if isinstance(data, dict) else {}
+    details = [each.get("message") if isinstance(each, dict) else each for each in document.get("errors") or ()]
+    return "; ".join(dict.fromkeys(str(each) for each in (document.get("message"), *details) if each))[:500]
+
+
+def graphql_status(errors: Sequence[Mapping[str, Any]]) -> int:
+    """GraphQL answers 200 whatever went wrong. An error that is neither typed nor about the query is an outage."""
+    first = errors[0]
+    return _GRAPHQL_STATUSES.get(first.get("type", ""), 422 if "type" in first or "extensions" in first else 502)
+
+
+def explain(message: str, status: int, headers: Mapping[str, str], slug: str, permission: str) -> ApiError:
+    """`permission` is named when GitHub does not say which one is missing."""
+    headers = {name.lower(): value for name, value in headers.items()}
+    if status >= 500:
+        return ApiError(message, hint=SAFE_TO_RERUN, status=status, wait=0.0)
+    if status == 429 or "rate limit" in message.lower() or headers.get("x-ratelimit-remaining") == "0":
+        seconds = _seconds_to_wait(headers)
+        hint = (
+            f"The rate limit resets at {datetime.fromtimestamp(time.time() + seconds, UTC):%H:%M} UTC. {SAFE_TO_RERUN}"
+        )
+        return ApiError(message, hint=hint, status=429, wait=seconds if seconds <= _LONGEST_WAIT else None)
+    if status == 403:
+        return forbidden(message, headers.get("x-accepted-github-permissions", permission))
+    hints = {
+        401: "The token is wrong or has expired. Renew GITHUB_TOKEN, or run `gh auth login`.",
+        404: f"{slug} or the PR was not found, or the token cannot see it.",
+    }
+    return ApiError(message, hint=hints.get(status, SAFE_TO_RERUN), status=status)
+
+
+def _seconds_to_wait(headers: Mapping[str, str]) -> float:
+    if headers.get("retry-after", "").isdecimal():
+        return float(headers["retry-after"])
+    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
+        return max(int(headers["x-ratelimit-reset"]) - time.time(), 0)
+    return 60

@@ -1,0 +1,1 @@
+"""Divides a backport into one branch and one PR for each source PR."""
