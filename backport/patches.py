@@ -21,6 +21,7 @@ class Hunk(NamedTuple):
     new: int
     removed: list[str]
     added: list[str]
+    heading: str = ""  # the last unindented line above it
 
 
 class FilePatch(NamedTuple):
@@ -41,6 +42,15 @@ def patches_of(git: Git, spans: Iterable[tuple[str, str]], paths: Iterable[str] 
     """For pairs of a parent and a commit, by the commit. One that changes none of `paths` is left out."""
     pairs = "".join(f"{commit} {parent}\n" for parent, commit in spans)
     return by_commit(git.text(*_DIFF, "--stdin", "--", *paths, stdin=pairs)) if pairs else {}
+
+
+def patches_in(git: Git, after: str, until: str, paths: Iterable[str], most: int) -> dict[str, Patch]:
+    """What the newest commits of a range did to `paths`, oldest first."""
+    # Unlike diff-tree, log reads the user's settings for diffs.
+    plain = ("--no-color", "--src-prefix=a/", "--dst-prefix=b/", "--inter-hunk-context=0", "--diff-algorithm=myers")
+    walk = ("--no-merges", "--topo-order", "--reverse", f"--max-count={most}", f"{after}..{until}")
+    log = ("--literal-pathspecs", "log", "--format=%H", "--no-notes", "--no-follow", "--submodule=short")
+    return by_commit(git.text(*log, *PATCH, *plain, *walk, "--", *paths))
 
 
 def by_commit(output: str) -> dict[str, Patch]:
@@ -76,6 +86,7 @@ def _hunk(text: str) -> Hunk:
         int(new) - (not none_added),
         [line[1:] for line in lines if line[:1] == "-"],
         [line[1:] for line in lines if line[:1] == "+"],
+        heading.partition("@@")[2].strip(),
     )
 
 

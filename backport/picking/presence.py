@@ -1,52 +1,161 @@
-"""Whether a change is on the branch already. To say so wrongly loses a fix, so a hint is never enough."""
+"""Whether a change is on a branch already. To say so wrongly loses a fix, so a mark is never enough."""
 
-import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from backport.differences import combined, edits_between, edits_of_commits
-from backport.picking.forecast import effect, merged_tree, span_of
+from backport.patches import Patch, patch_between, patches_in, patches_of
+from backport.picking.forecast import Span, effect, span_of
+from backport.picking.lines import added_lines, essence, removed_lines, telling
+from backport.picking.marks import Mark, Marks, ids_in, numbers_in
 from backport.repository import Commit, Repository
-from backport.trailers import picked_line
 from backport_evidence.series import Notice, Step
 
-_REVERTING = re.compile(r"revert|roll ?back|back ?out|undo", re.IGNORECASE)
+MOST_COMMITS = 10_000  # of one branch since it parted from the other
+_MOST_UNMARKED = 100
+_MOST_MARKED = 4
 
 
 class Trace(NamedTuple):
     """The commit that seems to have brought a change to the branch."""
 
     commit: Commit
-    doubt: str = ""  # why the change may be missing all the same
-
-    @property
-    def applied(self) -> bool:
-        return not self.doubt
+    applied: bool
+    doubt: str = ""  # why the change may be missing all the same; empty if the commit only speaks of it
+    likely: bool = True  # False where nothing but a part of its lines points to the commit
+    marked: bool = False
+    changed: bool = False
+    missing: tuple[str, ...] = ()  # the files whose change is not all there
 
     def notices(self, conflicted: bool = False) -> tuple[Notice, ...]:
         """What to say of the PR, whether it is applied or picked all the same."""
-        if self.applied:
-            return (self.notice,)
-        named = Notice("mentioned", f"{self.commit.id[:8]} on the branch names it already: {self.commit.subject}")
-        return (named, self.notice) if conflicted else (named,)
-
-    @property
-    def notice(self) -> Notice:
         name = self.commit.id[:8]
+        if self.applied:
+            changed = Notice("changed-since", f"It is there as {name}, adapted or changed since.")
+            incomplete = Notice("incomplete", f"{name} lacks some or all of its change to {', '.join(self.missing)}.")
+            return (changed,) * self.changed + (incomplete,) * bool(self.missing)
+        named = (Notice("mentioned", f"{name} on the branch names it already: {self.commit.subject}"),) * self.marked
         if not self.doubt:
-            return Notice("changed-since", f"It is there as {name}, adapted or changed since.")
-        return Notice("maybe-applied", f"{name} looks like it, but {self.doubt}. If the change is there, use --skip.")
+            return named
+        if conflicted and self.likely:
+            advice = "If the change is there, use --skip."
+            return (*named, Notice("maybe-applied", f"{name} looks like it, but {self.doubt}. {advice}"))
+        return (*named, Notice("partly-applied", f"{name} looks like it, but {self.doubt}."))
 
 
-def trace(repository: Repository, steps: Sequence[Step], head: str = "HEAD") -> Trace | None:
-    """A mark, an ancestor or a patch id counts only if its commit made the whole change, and that is still in force."""
-    carriers = []
-    for step in steps:
-        found = _carrier(repository, step.source, head)
-        if found is None or found.doubt:
-            return found
-        carriers.append(found.commit)
-    return Trace(carriers[-1], _undoing(repository, steps, carriers, head))
+def trace(repository: Repository, steps: Sequence[Step], head: str = "HEAD", span: Span | None = None) -> Trace | None:
+    """For the commits of one PR together, whose whole change is `span`, or for one of them."""
+    sources = [repository.commit(step.source) for step in steps]
+    last = sources[-1].id
+    span = span or (span_of(repository, sources[0].id)[0], last)
+    own = repository.log("--topo-order", f"--max-count={MOST_COMMITS}", f"{last}..{head}")
+    pr = steps[0].pr if len(steps) == steps[0].parts else None  # Its other commits, just picked, name it too.
+    search = _Search(repository, sources, pr, span, head, own)
+    unsure = len(own) in (0, MOST_COMMITS)
+    if any(last in commit.parents for commit in own) or (unsure and repository.git.is_ancestor(last, head)):
+        return search.as_ancestor()
+    return search.as_copy() if own else None
+
+
+class _Search:
+    """`own` are the commits that only the branch has, newest first."""
+
+    def __init__(
+        self, repository: Repository, sources: list[Commit], pr: int | None, span: Span, head: str, own: list[Commit]
+    ) -> None:
+        self._repository = repository
+        self._git = repository.git
+        self._sources, self._pr, self._span, self._head, self._own = sources, pr, span, head, own
+        self._patches: dict[str, Patch] = {}
+
+    def as_ancestor(self) -> Trace:
+        from backport.picking.survival import fate
+
+        last = self._sources[-1]
+        change = essence(patch_between(self._git, *self._span))
+        changed, doubt = fate(self._repository, change, self._sources, self._pr, last.id, self._head)
+        return Trace(last, not doubt, doubt, changed=changed)
+
+    def as_copy(self) -> Trace | None:
+        change = patch_between(self._git, *self._span)
+        marks = Marks(self._own)
+        by_source = [marks.of(source, self._pr) for source in self._sources]
+        marked = [commit for commit in self._own if any(commit in each for each in by_source)]
+        traces = []
+        for carriers, mark in self._attempts(change, marked, by_source) if change else ():
+            if found := self._examine(change, carriers, mark):
+                if found.applied:
+                    return found
+                traces.append(found._replace(marked=found.commit in marked))
+        traces += [Trace(commit, False, marked=True) for commit in marked if self._is_named_by(commit, by_source)]
+        return next(iter(traces), None)
+
+    def _attempts(
+        self, change: Patch, marked: list[Commit], by_source: list[dict[Commit, Mark]]
+    ) -> Iterator[tuple[list[Commit], Mark]]:
+        """The sets of commits that may hold the change, the likeliest first."""
+        copies = [next((commit for commit in marked if each.get(commit) == Mark.COPY), None) for each in by_source]
+        if all(copies):
+            yield [commit for commit in marked if commit in copies], Mark.COPY
+        paths = {path for file in essence(change) for path in (file.path, file.old_path)}
+        nearby = patches_in(self._git, self._sources[-1].id, self._head, paths, _MOST_UNMARKED)
+        self._read(marked[:_MOST_MARKED])
+        patches = nearby | self._patches
+        shares = {commit: _shared(change, patches.get(commit.id, [])) for commit in self._own if commit.id in patches}
+        sharing = [commit for commit, lines in shares.items() if lines]
+        touching = [commit for commit in marked[:_MOST_MARKED] if commit in sharing or commit.id in nearby]
+        for commit in touching:
+            if commit not in copies or not all(copies):
+                yield [commit], Mark.MENTION
+        unmarked = [commit for commit in sharing if commit not in touching]
+        mark = Mark.MENTION if marked else Mark.NONE
+        if _is_much_of(change, set().union(*shares.values())):
+            if unmarked:
+                yield [max(unmarked, key=lambda commit: len(shares[commit]))], mark
+            if len(sharing) > 1:
+                yield sharing, mark
+
+    def _examine(self, change: Patch, carriers: list[Commit], mark: Mark) -> Trace | None:
+        from backport.picking.survival import fate
+        from backport.picking.wholeness import shortfall
+
+        self._read(carriers)
+        carried = [self._patches[commit.id] for commit in carriers]
+        newest = carriers[0]
+        found = shortfall(self._git, change, self._span, newest.id, carried, mark)
+        if found.doubt:
+            shared = _shared(change, [file for patch in carried for file in patch])
+            likely = mark == Mark.COPY or shared == _shared(change, change) or (mark and found.begun)
+            return Trace(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
+        named = [*self._sources, *carriers]
+        changed, doubt = fate(self._repository, found.held, named, self._pr, newest.id, self._head)
+        return Trace(newest, not doubt, doubt, changed=changed or found.adapted, missing=found.missing)
+
+    def _read(self, commits: Sequence[Commit]) -> None:
+        unread = [commit for commit in commits if commit.id not in self._patches]
+        patches = patches_of(self._git, (span_of(self._repository, commit.id) for commit in unread))
+        self._patches |= {commit.id: patches.get(commit.id, []) for commit in unread}
+
+    def _is_named_by(self, commit: Commit, by_source: list[dict[Commit, Mark]]) -> bool:
+        """A number in the body, or a like title, is too common to warn about."""
+        named = self._pr in numbers_in(commit.subject) or self._sources[-1].id.startswith(tuple(ids_in(commit.subject)))
+        return named or any(each.get(commit) == Mark.COPY for each in by_source)
+
+
+def _signature(change: Patch) -> set[str]:
+    return set(telling(added_lines(change)) or added_lines(change)) or {f"-{line}" for line in removed_lines(change)}
+
+
+def _shared(change: Patch, other: Patch) -> set[str]:
+    lines = Counter(added_lines(other)) + Counter(f"-{line}" for line in removed_lines(other))
+    return {line for file in essence(change) for line in _signature([file]) if line in lines}
+
+
+def _is_much_of(change: Patch, lines: set[str]) -> bool:
+    """Half of its lines, or all that it does to one file. Any two changes share a line now and then."""
+    signatures = [each for file in essence(change) if (each := _signature([file]))]
+    whole = set().union(*signatures)
+    return bool(lines) and (2 * len(lines) >= len(whole) or any(each <= lines and telling(each) for each in signatures))
 
 
 def is_disturbed(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:
@@ -58,75 +167,3 @@ def is_disturbed(repository: Repository, applied: Step, picked: Step, before: st
     span = span_of(repository, applied.source)
     now = effect(repository, span, after)
     return now != "nothing" and now != effect(repository, span, before)
-
-
-def mentions(repository: Repository, step: Step, head: str = "HEAD") -> tuple[Notice, ...]:
-    """A warning, if the branch speaks of a change that is about to be picked."""
-    number = [f"--grep=#{step.pr}"] if step.pr else []
-    for commit in repository.log("--fixed-strings", f"--grep={step.source}", *number, f"{step.source}..{head}"):
-        # The other commits of the same PR, picked a moment ago, name it as well.
-        named = step.parts == 1 and re.search(rf"#{step.pr}\b", commit.subject)
-        if named or picked_line(step.source) in commit.message:
-            return (Notice("mentioned", f"{commit.id[:8]} on the branch names it already: {commit.subject}"),)
-    return ()
-
-
-def _carrier(repository: Repository, source: str, head: str) -> Trace | None:
-    git = repository.git
-    if git.is_ancestor(source, head):
-        return Trace(repository.commit(source))
-    if marked := repository.log("--fixed-strings", f"--grep={picked_line(source)}", f"{source}..{head}"):
-        from backport.picking.survival import is_whole_copy  # A clean pick has no need to load difflib.
-
-        edits = edits_of_commits(git, [source, marked[0].id])
-        return Trace(marked[0], "" if is_whole_copy(edits[source], edits[marked[0].id]) else "lacks a part of it")
-    # A patch id ignores indentation and position, so it also matches the same edit to a similar function.
-    twins = _same_patch(repository, source, head)
-    for twin in twins:
-        picked = merged_tree(repository, span_of(repository, source), span_of(repository, twin)[0])
-        if picked == git.text("rev-parse", f"{twin}^{{tree}}"):
-            return Trace(repository.commit(twin))
-    return Trace(repository.commit(twins[0]), "makes its change in another place or way") if twins else None
-
-
-def _same_patch(repository: Repository, source: str, head: str) -> list[str]:
-    git = repository.git
-    paths = git.fields("diff-tree", "-r", "-z", "--no-commit-id", "--name-only", source)
-    if not paths:
-        return []
-    touching = git.text("--literal-pathspecs", "rev-list", "--no-merges", f"{source}..{head}", "--", paths[0]).split()
-    patches = git.text("diff-tree", "-r", "-p", "--stdin", stdin="\n".join([source, *touching, ""]))
-    ids = dict(line.split()[::-1] for line in git.text("patch-id", "--stable", stdin=patches + "\n").splitlines())
-    return [commit for commit in touching if commit in ids and ids[commit] == ids.get(source)]
-
-
-def _undoing(repository: Repository, steps: Sequence[Step], carriers: Sequence[Commit], head: str) -> str:
-    """What may have undone the carriers' change, if anything."""
-    from backport.picking.survival import lost_lines, undoes
-
-    git = repository.git
-    own = list(dict.fromkeys(commit.id for commit in carriers))
-    change = combined(edits_of_commits(git, own).values())
-    since = repository.log("--reverse", "--no-merges", "--ancestry-path", f"{own[0]}..{head}")
-    later = [commit for commit in since if commit.id not in own]
-    edits = edits_of_commits(git, (commit.id for commit in later), change)
-    names = _names(steps, carriers)
-    explained: set[tuple[str, str]] = set()
-    for commit in later:
-        lost = lost_lines(change, edits[commit.id])
-        accused = names.search(commit.message) and (lost or _REVERTING.search(commit.message))
-        if accused or undoes(change, edits[commit.id]):
-            return f"{commit.id[:8]} may have undone it"
-        explained |= lost
-    # A merge can drop lines too, and so can a commit that removes what replaced them.
-    overall = edits_between(git, own[-1], head, change)
-    return "some of its lines are gone" if undoes(change, overall) or lost_lines(change, overall) - explained else ""
-
-
-def _names(steps: Sequence[Step], carriers: Sequence[Commit]) -> re.Pattern[str]:
-    numbers = [step.pr for step in steps] + [
-        each for commit in carriers for each in re.findall(r"#(\d+)", commit.subject)
-    ]
-    names = [rf"#{number}\b" for number in numbers if number] + [step.source[:7] for step in steps]
-    names += [name for commit in carriers for name in (commit.id[:7], re.escape(f'"{commit.subject}"'))]
-    return re.compile("|".join(names))

@@ -1,76 +1,118 @@
-"""Tells a change that was adapted or tuned from one that was cut short or undone, by its lines."""
+"""Whether a change that reached a branch is still in force there, or was undone since."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from difflib import SequenceMatcher
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from backport.differences import Edits, compare
+from backport.patches import FilePatch, Patch, patch_between, patches_in
+from backport.picking.lines import added_lines, counterpart, removed_lines, telling, worded
+from backport.picking.marks import REVERTING, ids_in, numbers_in, own_words
+from backport.repository import Commit, Repository
 
-_TOKEN = re.compile(r"\w+|\S")
-_LEAST_LIKENESS = 0.5
-
-
-def is_whole_copy(source: Edits, copy: Edits) -> bool:
-    """Whether `copy` has a counterpart for every file and line of `source`."""
-    for difference in compare(source, copy):
-        if difference.kind == "dropped":
-            return False
-        if difference.kind != "adapted":
-            continue
-        wanted, made = source[difference.path], copy[difference.path]
-        missing = Counter({line: wanted[line] - made[line] for line in wanted.keys() | made.keys()})
-        # What is left to do takes out the copy's own wording of a line, and puts in the source's.
-        if not _all_replaced(_added(missing) & _added(wanted), _removed(missing) & _added(made), _removed(wanted)):
-            return False
-        if _removed(made).total() < _removed(wanted).total() or _facts(wanted) != _facts(made):
-            return False
-    return True
+_MOST_LATER_COMMITS = 300
+_MOST_REWRITTEN = 1 / 3
+_DROPPING = re.compile(r"\b(drop|disable)", re.IGNORECASE)
 
 
-def undoes(change: Edits, later: Edits) -> bool:
-    """Whether `later` brings back a line that `change` removed, or takes one of its lines away for good."""
-    for path in change.keys() & later.keys():
-        ours, theirs = change[path], later[path]
-        if _facts(ours) or _facts(theirs) or _removed(ours) & _added(theirs):
-            return True
-        if not _all_replaced(_added(ours) & _removed(theirs), _added(theirs), _removed(ours)):
+class Fate(NamedTuple):
+    changed: bool = False
+    doubt: str = ""  # why it may have been undone
+
+
+def fate(repository: Repository, change: Patch, named: Sequence[Commit], pr: int | None, at: str, head: str) -> Fate:
+    """`change` has the paths and places of `at`, where it is in force. `named` are its commits on both branches."""
+    paths = [file.path for file in change]
+    overall = {each.path: each for each in patch_between(repository.git, at, head, paths)}
+    files = {file.path: _File(file, overall[file.path]) for file in change if file.path in overall}
+    files = {path: file for path, file in files.items() if file.live or file.is_back}
+    if not files:
+        return Fate()
+    size = len(added_lines(change))
+    later = patches_in(repository.git, at, head, files, _MOST_LATER_COMMITS)
+    commits = {commit.id: commit for commit in repository.log("--no-walk", *later)} if later else {}
+    rewritten = 0
+    for name, patch in later.items():
+        touched = [(files[each.path], each) for each in patch if each.path in files]
+        lost = sum(file.lost_by(each).total() for file, each in touched)
+        undone = any(file.is_undone_by(each) for file, each in touched)
+        rewritten += sum(file.follow(each) for file, each in touched)
+        accused = lost and _names(commits[name], named, pr) and (2 * lost > size or _takes_back(commits[name]))
+        if undone or accused or rewritten > size * _MOST_REWRITTEN:
+            return Fate(True, f"{name[:8]} may have undone it")
+    # A merge can drop lines too.
+    if any(file.is_back or file.unexplained for file in files.values()):
+        return Fate(True, "some of its lines are gone")
+    return Fate(changed=True)
+
+
+class _File:
+    """Follows those lines of a change that have left their places since."""
+
+    def __init__(self, patch: FilePatch, overall: FilePatch) -> None:
+        gone = {each.old + offset for each in overall.hunks for offset in range(len(each.removed))}
+        lines = (line for hunk in patch.hunks for at, line in enumerate(hunk.added, hunk.new) if at in gone)
+        self.live = Counter(worded(lines))
+        self.unexplained = set(self.live)
+        added = set(added_lines([patch]))
+        self._old = [line for line in removed_lines([patch]) if line not in added]
+        # Binary content, a mode or a deletion has no lines to follow.
+        opaque = any(not fact.startswith(("new file", "rename")) for fact in patch.facts)
+        self.is_back = opaque or "deleted file" in overall.facts or _is_brought_back(patch, overall)
+
+    def lost_by(self, later: FilePatch) -> Counter[str]:
+        return self.live & Counter(removed_lines([later]))
+
+    def is_undone_by(self, later: FilePatch) -> bool:
+        """Whether it puts the old code in the place of the change's, or nothing at all."""
+        dropped = self.lost_by(later) - Counter(added_lines([later]))
+        for hunk in later.hunks:
+            if any(line in dropped for line in telling(hunk.removed)):
+                new = telling(hunk.added)
+                if not new or set(new).intersection(self._old) - set(worded(hunk.removed)):
+                    return True
+        return False
+
+    def follow(self, later: FilePatch) -> int:
+        """Takes up the new wording of each line. Returns the number of lines that have none."""
+        lost, added = self.lost_by(later), Counter(added_lines([later]))
+        self.unexplained -= lost.keys()
+        candidates = list((added - lost).elements())
+        unreplaced = 0
+        for line in (lost - added).elements():
+            self.live[line] -= 1
+            if found := counterpart(line, candidates, self._old):
+                candidates.remove(found)
+                self.live[found] += 1
+            else:
+                unreplaced += 1
+        self.live = +self.live
+        return unreplaced
+
+
+def _is_brought_back(patch: FilePatch, overall: FilePatch) -> bool:
+    """Whether most of what a hunk removed stands there again, as it stood."""
+    added = Counter(line for hunk in patch.hunks for line in hunk.added)
+    for hunk in patch.hunks:
+        removed = Counter(line for line in hunk.removed if worded([line]))
+        removed = removed - added or removed  # A hunk may only have moved them.
+        reach = len(hunk.removed) + len(hunk.added)
+        near = [each for each in overall.hunks if each.old - reach <= hunk.new <= each.old + len(each.removed) + reach]
+        back = Counter(line for each in near for line in each.added)
+        if not removed <= added:
+            back -= Counter(line for each in near for line in each.removed)
+        if 2 * (removed & back).total() > removed.total():
             return True
     return False
 
 
-def lost_lines(change: Edits, later: Edits) -> set[tuple[str, str]]:
-    """The lines of `change` that `later` takes away, with their paths."""
-    return {
-        (path, line) for path in change.keys() & later.keys() for line in _added(change[path]) & _removed(later[path])
-    }
+def _names(commit: Commit, named: Sequence[Commit], pr: int | None) -> bool:
+    words = own_words(commit)
+    numbers = {pr}.union(*(numbers_in(each.subject) for each in named))
+    return bool(numbers & numbers_in(words)) or any(
+        each.id.startswith(tuple(ids_in(words))) or f'"{each.subject}"' in words for each in named
+    )
 
 
-def _all_replaced(lines: Counter[str], candidates: Counter[str], old: Iterable[str]) -> bool:
-    """A replacement starts as its line does, and is no nearer to the old code than to that line."""
-    free = [_TOKEN.findall(line) for line in candidates.elements()]
-    before = [_TOKEN.findall(line) for line in old]
-    for tokens in map(_TOKEN.findall, lines.elements()):
-        best = max(free, key=lambda candidate: _likeness(candidate, tokens), default=[])
-        if _likeness(best, tokens) < max([_LEAST_LIKENESS, *(_likeness(best, each) for each in before)]):
-            return False
-        free.remove(best)
-    return True
-
-
-def _likeness(one: list[str], other: list[str]) -> float:
-    return SequenceMatcher(None, one, other).ratio() if one[:1] == other[:1] else 0
-
-
-def _added(lines: Counter[str]) -> Counter[str]:
-    """Blank lines and lone brackets come and go with any edit, so they tell nothing."""
-    return Counter({line: number for line, number in (+lines).items() if re.search(r"\w", line) and line[0] != "\0"})
-
-
-def _removed(lines: Counter[str]) -> Counter[str]:
-    return _added(-lines)
-
-
-def _facts(lines: Counter[str]) -> set[str]:
-    """Binary content, a mode, a deletion or a rename: there are no lines to follow."""
-    return {line for line in lines if line.startswith("\0")}
+def _takes_back(commit: Commit) -> bool:
+    return bool(REVERTING.search(commit.message) or _DROPPING.search(commit.subject))
