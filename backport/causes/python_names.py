@@ -10,12 +10,13 @@ from itertools import chain
 from threading import Lock
 from typing import TypeVar
 
-from backport.causes.gap import Gap, Lack, Picked, mentions
+from backport.causes.gap import WORD, Gap, Lack, Picked, mentions
 from backport_validators.git import to_bytes
 
 T = TypeVar("T")
 _BARE_NAME = re.compile(r"""(?<![\w.])[A-Za-z_]\w*\b(?!=[^=]|["'])""")
-_NOT_CODE = re.compile(r'''"""(?s:.*?)"""|"[^"\n{]*"|'[^'\n{]*'|#.*|\b(?:from [\w.]+ )?import .*''')
+_NOT_CODE = re.compile(r'''"""(?s:.*?)"""|"[^"\n]*"|'[^'\n]*'|#.*|\b(?:from [\w.]+ )?import .*''')
+_FIELD = re.compile(r"\{[^}!:]*")  # of an f-string
 _FUNCTION_START = re.compile(r"\n(?=def |async def |class |    (?:async )?def \w+\(\s*(?:self|cls)\b)")
 # What plainly binds a name: an assignment, `for`, `as`, a definition, and a parameter.
 _BOUND = re.compile(r"\n *(\w+(?:, \w+)*)(?: = |: )| for (\w+(?:, \w+)*) in | as (\w+)|\n *(?:def|class) (\w+)")
@@ -59,7 +60,7 @@ def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
 
 def _not_bound_nearby(file: Picked) -> set[str]:
     """The names in the pick's lines, but for those that their function or the module plainly binds."""
-    own = set(file.added)
+    own = set(filter(WORD.search, file.added))
     names = set()
     for function in _FUNCTION_START.split(file.in_result):
         if lines := list(filter(own.__contains__, function.split("\n"))):
@@ -70,7 +71,8 @@ def _not_bound_nearby(file: Picked) -> set[str]:
 
 
 def _names(lines: list[str]) -> set[str]:
-    return set(_BARE_NAME.findall(_NOT_CODE.sub("", "\n".join(lines))))
+    code = _NOT_CODE.sub(lambda text: f'"{"".join(_FIELD.findall(text[0]))} ', "\n".join(lines))
+    return set(_BARE_NAME.findall(code))
 
 
 def _undefined(text: str, names: set[str]) -> set[str]:
