@@ -13,6 +13,7 @@ from backport.picking.conflicts import Stages
 from backport.picking.forecast import ANYONE
 from backport.picking.refs import pr_number, title_of
 from backport.repository import Commit, Repository
+from backport_evidence.errors import GitError
 from backport_evidence.series import ConflictCause, Step
 from backport_validators.trees import Tree
 
@@ -85,7 +86,13 @@ class Causes:
             found = clashes(ours.get(names[main], ()), theirs.get(names[main], ())) if has_lines else []
             return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
 
-        return dict(zip(stages, each_together(lambda path: self._ranked(weigh(path)), stages), strict=True))
+        def explain(path: str) -> list[ConflictCause]:
+            try:
+                return self._ranked(weigh(path))
+            except GitError:  # A partial clone may be unable to get old versions, which the pick itself does not need.
+                return []
+
+        return dict(zip(stages, each_together(explain, stages), strict=True))
 
     def _by_existence(self, names: Mapping[_Side, str]) -> _Weights:
         added_or_deleted = ("--max-count=1", "--diff-filter=AD")

@@ -56,7 +56,7 @@ def _lacks(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
 
 
 def _bringer(repository: Repository, history: Landings, lack: Lack) -> Commit | None:
-    """None if the source branch had it before the release was cut, and the release removed it."""
+    """None if it is the release that removed it, or a partial clone cannot get the file's old versions."""
     if not lack.text:
         which = ["--no-follow", "--no-renames", "--diff-filter=A", "--max-count=1"]
     elif re.fullmatch(r"\w+", lack.text):
@@ -64,8 +64,8 @@ def _bringer(repository: Repository, history: Landings, lack: Lack) -> Commit | 
     else:
         which = ["--follow", f"-S{lack.text}"]
     log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-textconv", *which, *history.scope)
-    commits = repository.git.text(*log, "--", lack.home).split()
-    return history.of(commits[-1]) if commits else None
+    found = repository.git.attempt(*log, "--", lack.home)
+    return history.of(found.text.split()[-1]) if found.text and not found.code else None
 
 
 def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str) -> Notice:

@@ -35,7 +35,8 @@ def _hunks(patch: Patch) -> dict[str, list[Hunk]]:
         facts = file.facts - {"new file"} if file.hunks or len(file.facts) > 1 else file.facts
         hunks[file.path] += [Hunk(file.path, heading=fact) for fact in sorted(facts)]
         hunks[file.path] += [
-            Hunk(file.path, each.old + 1, each.new + 1, tuple(each.removed), tuple(each.added)) for each in file.hunks
+            Hunk(file.path, each.old + 1, each.new + 1, tuple(each.removed), tuple(each.added), each.heading)
+            for each in file.hunks
         ]
     return hunks
 

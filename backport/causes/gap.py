@@ -93,14 +93,16 @@ class Gap:
         gone = self._gone.get(basename(path), []) if self.status.get(path) == "A" else []
         return gone[0] if len(gone) == 1 else path
 
-    def lines_with(self, words: Collection[str], tree: Tree, pattern: str) -> dict[str, list[tuple[str, str]]]:
-        """For each word, the paths and lines that have it. This reads every file that `pattern` matches."""
+    def lines_with(
+        self, words: Collection[str], tree: Tree, suffixes: Iterable[str]
+    ) -> dict[str, list[tuple[str, str]]]:
+        """For each word, the paths and lines that have it. This reads every file of those suffixes."""
         found: dict[str, list[tuple[str, str]]] = {word: [] for word in words}
         if not words:
             return found
         plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
-        search = ("grep", "-zIwE", *plain, "-e", "|".join(words), tree.commit, "--", *pattern.split())
-        for hit in self._git.run(*search, ok=(0, 1)).text.split("\n"):
+        search = ("grep", "-zIwE", *plain, "-f", "-", tree.commit, "--", *(f"*{each}" for each in suffixes))
+        for hit in self._git.run(*search, stdin="|".join(words), ok=(0, 1)).text.split("\n"):
             place, _, line = hit.partition("\0")
             for word in found.keys() & WORD.findall(line):
                 found[word].append((place.removeprefix(f"{tree.commit}:"), line))

@@ -27,7 +27,9 @@ def prerequisites(causes: Causes, sources: Sequence[str], known: Iterable[Confli
         onto = causes.base
         for source in (*first, *sources):
             if (source, onto) not in merges:
-                merges[source, onto] = forecast.merge(repository, forecast.span_of(repository, source), onto)
+                merges[source, onto] = forecast.merge(
+                    repository, forecast.span_of(repository, source), onto, drivers=True
+                )
             merged = merges[source, onto]
             if not merged.clean:
                 break

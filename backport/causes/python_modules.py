@@ -99,7 +99,7 @@ def _provided_nowhere(
     gap: Gap, files: Sequence[Picked], suspects: Sequence[tuple[Lack, Picked, str]]
 ) -> Iterator[Lack]:
     own = {line for file in files for line in file.added}
-    lines = gap.lines_with({lack.text for lack, _, _ in suspects}, gap.result, "*.py *.pyi *.pyx")
+    lines = gap.lines_with({lack.text for lack, _, _ in suspects}, gap.result, (".py", ".pyi", ".pyx"))
     for lack, file, owner in suspects:
         others = {path for path, line in lines[lack.text] if line not in own or _defines(line, lack.text)}
         # Any object may have an attribute that the project knows, but `self` has it from a base class or not at all.

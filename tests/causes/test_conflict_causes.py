@@ -106,3 +106,11 @@ def test_more_than_five_prerequisites_are_too_many(repo):
 
     assert explain(repo, commits[5])[1] == ["1", "2", "3", "4", "5"]
     assert explain(repo, commits[6]) == ({"settings.py": ["#6"]}, [])
+
+
+def test_a_clone_that_lacks_old_versions_gives_no_cause_and_no_error(repo):
+    commits = [repo.commit(f"Tune (#{number})", {"settings.py": settings(b=number)}) for number in range(1, 4)]
+    blob = repo.git("rev-parse", f"{commits[0]}:settings.py")
+    (repo.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+
+    assert explain(repo, commits[2]) == ({"settings.py": []}, [])

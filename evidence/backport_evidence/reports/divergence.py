@@ -40,7 +40,9 @@ def divergence_section(backport: Backport, detail: Detail) -> Iterator[str]:
     for index, (pick, path, matches) in enumerate(files[: detail.extras]):
         kinds = dict.fromkeys(each.kind for each in pick.differences if each.path == path)
         differing = [match for match in matches if match.state != "same"]
-        blocks.append(f"{pick.label}, {code(path)}: {_tally(matches) if differing else ', '.join(kinds)}")
+        others = sorted({hunk.path for match in matches for hunk in match.source} - {path})
+        origin = f" (on the source: {', '.join(map(code, others))})" if others else ""
+        blocks.append(f"{pick.label}, {code(path)}{origin}: {_tally(matches) if differing else ', '.join(kinds)}")
         if differing and index < detail.outputs:
             blocks.append(fence(_diff(differing, detail), "diff"))
     if blocks:
