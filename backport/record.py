@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from backport import trailers
 from backport.branches import Branches
-from backport.differences import compare, edits_of_commits
+from backport.causes.divergence import match_hunks
+from backport.differences import compare, edits_of, patches_of_commits
 from backport.picking.conflicts import attributed, describe_resolutions
 from backport.picking.reverts import reverted
 from backport.repository import Commit, Repository
@@ -70,7 +71,12 @@ def read_backport(repository: Repository, state: State, base: str, head: str) ->
     undone = reverted(repository, commits, picked)
     steps = _one_each(_after_revert(step, undone.get(step.commit or "")) for step in steps)
     picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []))
-    return Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
+    backport = Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
+    if not any(pick.unmerged for pick in picks):
+        return backport
+    from backport.picking.unmerged import with_merges_flagged
+
+    return with_merges_flagged(repository, backport, state.remote)
 
 
 def picks_of(repository: Repository, steps: Sequence[Step]) -> tuple[Pick, ...]:
@@ -151,7 +157,8 @@ def _one_each(steps: Iterable[Step]) -> list[Step]:
 def _compared_anew(repository: Repository, steps: Sequence[Step]) -> list[Step]:
     """Compares anew, since a commit may have been amended. Without its source, the trailers' summary stands."""
     pairs = [(step.source, step.commit) for step in steps if step.commit]
-    edits = edits_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
+    patches = patches_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
+    edits = {commit: edits_of(patch) for commit, patch in patches.items()}
     shallow = repository.shallow_commits()
 
     def compared(step: Step, commit: str) -> Step:
@@ -159,7 +166,8 @@ def _compared_anew(repository: Repository, steps: Sequence[Step]) -> list[Step]:
         if step.source not in edits or step.source in shallow:
             return step
         differences = compare(edits[step.source], edits[commit])
-        return replace(step, conflicts=_resolutions(repository, step), differences=differences)
+        hunks = match_hunks(patches[step.source], patches[commit])
+        return replace(step, conflicts=_resolutions(repository, step), differences=differences, hunks=hunks)
 
     return [compared(step, step.commit) if step.commit else step for step in steps]
 

@@ -16,8 +16,16 @@ from backport_validators.git import to_text
 Resolve = Literal["suggest", "auto", "none"]
 
 
+class Refresh(Struct):
+    """The backport as it was."""
+
+    series: Series
+    steps: dict[str, Step]  # by source commit
+    begun: bool = False  # whether the branch has been moved to the release
+
+
 class Batch(Struct):
-    """One `cherry-pick` command that has not ended."""
+    """One `cherry-pick` or `refresh` command that has not ended."""
 
     queue: list[Step]
     # The first commit of a PR that has several -> the two commits between which its whole change lies.
@@ -30,10 +38,15 @@ class Batch(Struct):
     applied: list[Step] = []  # the series' applied steps, which a later pick may give something to do
     own_worktree: bool = False
     asked: list[Step] = []  # the queue as it began
+    refs: dict[str, str] = {}  # by source commit, the REF that stands for it
+    arguments: list[str] = []  # what follows the REFs in a command that picks the same way
+    advised: bool = False  # whether ways round the conflicts have been looked for
     source_tip: str | None = None
     resolve: Resolve = "suggest"
     resolver: str | None = None
     as_left: str | None = None  # the tree that git wrote at the conflict that waits
+    home: str | None = None  # the user's checkout, if this worktree is to go when the batch ends
+    refresh: Refresh | None = None
 
 
 class State(Struct):

@@ -48,9 +48,19 @@ def pick_message(original: str, series: Series, steps: Sequence[Step], signature
     Trailers of ours in the original are dropped, since they describe another backport.
     """
     lines = [picked_line(steps[-1].source), *_lines(series, steps)]
-    own_words, start, record = original.partition(SERIES_START)
+    own_words = _without_record(original).replace(f"\n{lines[0]}\n", "\n")
     signed = [f"Signed-off-by: {signature}"] if signature else []
-    return _append(own_words + _OUR_LINE.sub("", start + record), lines + signed)
+    # In a refresh, the signature that followed the old record moves behind the new one.
+    if signed and SERIES_START in original and own_words.rstrip().endswith(signed[0]):
+        own_words = own_words.rstrip().removesuffix(signed[0])
+    return _append(own_words, lines + signed)
+
+
+def without_notes(message: str) -> str:
+    """Without the record, if that is only about picks that made no commit."""
+    record = parse(message)
+    holds_pick = record and any(step.outcome == "picked" and not step.commit for step in record.steps)
+    return message if holds_pick else _without_record(message)
 
 
 def noted_message(message: str, series: Series, steps: Sequence[Step]) -> str:
@@ -77,6 +87,11 @@ def parse(message: str) -> Record | None:
         elif steps:
             steps[-1] = _with_detail(steps[-1], key, value)
     return Record(series, steps) if series else None
+
+
+def _without_record(message: str) -> str:
+    own_words, start, record = message.partition(SERIES_START)
+    return own_words + _OUR_LINE.sub("", start + record)
 
 
 def _with_detail(step: Step, key: str, value: str) -> Step:

@@ -44,9 +44,12 @@ def command(
     plans = [planning.plan(repository, refs, each, options) for each in dict.fromkeys(onto)]
     plans = plans or [planning.plan_addition(repository, refs, options)]
     lines = [line for plan in plans for line in _plan_lines(plan)]
-    say("\n".join([*lines, *_ending(plans, options.command_line(refs, onto))]), err=as_json)
+    resolving = (["--resolve", resolve] if resolve else []) + (["--resolver", resolver] if resolver else [])
+    arguments = ["backport", "cherry-pick", *refs, *options.arguments(onto), *resolving]
+    say("\n".join([*lines, *_ending(plans, arguments)]), err=as_json)
     if as_json:
-        say_json(several_document([plan_document(plan.backport, plan.tree) for plan in plans]))
+        documents = [plan_document(plan.backport, plan.tree) for plan in plans]
+        say_json(several_document(documents) if len(plans) > 1 else documents[0])
     return ExitCode.CONFLICT if any(plan.backport.unfinished for plan in plans) else ExitCode.OK
 
 

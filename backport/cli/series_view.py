@@ -4,8 +4,10 @@ import shlex
 from collections.abc import Iterator
 
 from backport.cli.output import coloured
+from backport.cli.suggestion_view import suggestion_lines
 from backport.picking.conflicts import SUBMODULE
 from backport_evidence.reports import series_words, words
+from backport_evidence.reports.divergence import divergence_summary
 from backport_evidence.reports.words import printable
 from backport_evidence.series import Backport, Conflict, Pick, Step
 
@@ -26,26 +28,33 @@ def next_steps(backport: Backport) -> Iterator[str]:
     if stop is None:
         yield "The series has picks left. Run `backport cherry-pick --continue`, or give up with --abort."
         return
+    suggested = [conflict for conflict in stop.conflicts if conflict.suggestion and not conflict.resolution]
+    others = [conflict for conflict in stop.conflicts if not conflict.suggestion]
+    for conflict in stop.conflicts:
+        yield from suggestion_lines(conflict) if not conflict.resolution else ()
     yield f"{stop.label} ({stop.source[:8]}) conflicts in {words.count(len(stop.conflicts), 'file')}. To go on:"
-    yield from (f"  {line}" for line in _advice(stop))
-    yield '  backport cherry-pick --continue [--note "what you did"]'
+    if suggested and not others:
+        yield "  backport cherry-pick --continue --accept"
+        yield "Or resolve it yourself; --accept never overwrites a file that you have edited:"
+    yield from (f"  {line}" for line in _advice(stop, others or suggested))
+    yield f'  backport cherry-pick --continue {"--accept " if suggested and others else ""}[--note "what you did"]'
     yield "To leave this commit out, use --skip; to undo the whole command, --abort."
 
 
-def _advice(stop: Step) -> Iterator[str]:
-    if edited := [each for each in stop.conflicts if each.kind in ("content", "add/add") and not each.detail]:
+def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
+    if edited := [each for each in conflicts if each.kind in ("content", "add/add") and not each.detail]:
         yield f"edit the conflicts away, then: git add {_quoted(edited)}"
-    for conflict in stop.conflicts:
+    for conflict in conflicts:
         path = _quoted([conflict])
         if conflict.detail == "binary":
             yield f"choose a version: git checkout --ours (or --theirs) {path} && git add {path}"
         elif conflict.detail == SUBMODULE:
-            yield f"take the pick's submodule commit (or HEAD's, the release's): git reset {stop.source[:12]} -- {path}"
+            yield f"take the pick's submodule commit (HEAD has the release's): git reset {stop.applies[:12]} -- {path}"
         elif conflict.kind == "modify/delete":
             yield f"leave it out (or keep it with `git add`): git rm {path}"
-    if renamed := [each for each in stop.conflicts if each.kind == "rename"]:
+    if renamed := [each for each in conflicts if each.kind == "rename"]:
         yield f"keep each renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
-    if unlike := [each for each in stop.conflicts if each.kind == "other" and each.detail != SUBMODULE]:
+    if unlike := [each for each in conflicts if each.kind == "other" and each.detail != SUBMODULE]:
         yield "two things want one name, so git set one aside as NAME~…; move each that you need to its place,"
         yield f"  and `git add` that place. Then: git add {_quoted(unlike)}"
 
@@ -59,10 +68,15 @@ def _pick_details(pick: Pick) -> Iterator[str]:
         elif conflict.suggestion:
             outcome = f"; suggested: {conflict.suggestion.rule}, {conflict.suggestion.confidence} confidence"
         yield printable(f"{conflict.path}  {series_words.conflict_kind(conflict)}{cause}{outcome}")
+    if pick.state == "conflict":
+        for each in dict.fromkeys(each for conflict in pick.conflicts for each in conflict.caused_by):
+            where = "only on the release" if each.on_release else "not on the release"
+            yield printable(f"{each.label} is {where}: {each.title.removesuffix(f' ({each.label})')}")
     if pick.differences:
-        yield f"against its source: {series_words.divergence(pick)}"
+        yield f"against its source: {divergence_summary(pick)}"
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
-    yield from (f"{coloured('warning')}: {printable(notice.message)}" for notice in pick.warnings)
+    for notice in pick.warnings:
+        yield f"{'' if notice.kind == 'assumed' else coloured('warning') + ': '}{printable(notice.message)}"
 
 
 def _quoted(conflicts: list[Conflict]) -> str:

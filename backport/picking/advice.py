@@ -4,9 +4,13 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from backport.causes.conflicts import Causes
+from backport.causes.together import together
 from backport.differences import edits_between
 from backport.picking.conflicts import digest_of
+from backport.picking.detours import detours
 from backport.picking.forecast import Merge, span_of
+from backport.picking.queue import with_warnings
 from backport.picking.sides import one_sided
 from backport.repository import Repository
 from backport.state import Batch, State
@@ -19,10 +23,27 @@ class Advisor:
         self._repository = repository
         self._state = state
         self._batch = batch
+        start = state.series.base if batch.refresh else batch.head_before
+        self._causes = Causes(repository, start, batch.asked or batch.queue)
 
     def advise(self, step: Step, merge: Merge) -> tuple[Step, str]:
         """The step with all that, and the merged tree with whatever could be resolved."""
-        return with_suggestions(self._repository, self._batch, step, merge)
+        (suggested, tree), explained = together(
+            lambda: with_suggestions(self._repository, self._batch, step, merge), lambda: self._explained(step, merge)
+        )
+        pairs = zip(suggested.conflicts, explained.conflicts, strict=True)
+        return replace(
+            explained, conflicts=tuple(replace(one, caused_by=other.caused_by) for one, other in pairs)
+        ), tree
+
+    def _explained(self, step: Step, merge: Merge) -> Step:
+        batch = self._batch
+        causes = self._causes.of(step.applies, batch.head, merge.stages)
+        step = replace(step, conflicts=tuple(replace(each, caused_by=causes[each.path]) for each in step.conflicts))
+        if batch.advised:
+            return step
+        batch.advised = True
+        return with_warnings(step, *detours(self._repository, self._state, batch, self._causes, step))
 
 
 def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Merge) -> tuple[Step, str]:

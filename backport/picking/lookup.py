@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from backport.branches import Branches, Tip
@@ -28,6 +28,7 @@ class Request(NamedTuple):
     commits: tuple[str, ...]
     span: tuple[str, str] | None = None  # the whole change of several commits lies between these
     warnings: tuple[Notice, ...] = ()
+    ref: str = ""  # as it would be typed
 
     def steps(self) -> list[Step]:
         parts = len(self.commits)
@@ -56,7 +57,8 @@ class Lookup:
         requests, unmerged = [], []
         for ref in dict.fromkeys(refs):
             try:
-                requests.append(self._commit(ref.commit) if ref.commit else self._pull_request(ref))
+                request = self._commit(ref.commit) if ref.commit else self._pull_request(ref)
+                requests.append(request._replace(ref=ref.commit[:12] if ref.commit else str(ref.pr)))
             except _NotMergedError as error:
                 unmerged.append(f"  {error}")
         if unmerged:
@@ -135,19 +137,25 @@ class Lookup:
             warnings = self._unmerged(f"#{pull.number} was merged into {pull.base}")
             if not self._git.commit_id(landed) and not self._branches.fetch_ref(landed, "refs/backport/fetched"):
                 raise GitHubError(f"The commit of #{pull.number} cannot be fetched.", hint=f"Fetch {pull.base}.")
-        commits = [self._repository.commit(landed)]
-        if len(commits[0].parents) > 1:
-            request = self._merge_commit(pull.number, pull.title, commits[0])
+        last = self._repository.commit(landed)
+        if len(last.parents) > 1:
+            request = self._merge_commit(pull.number, pull.title, last)
             return request._replace(warnings=warnings + request.warnings)
-        # Squashed, or the last commit of a rebase: only GitHub knows whether its parents are part of the PR.
-        while len(commits) < pull.commits:
-            self._require_parents([commits[0].id])
-            if not (
-                commits[0].parents and self._github and pull.number in self._github.pulls_of(commits[0].parents[0])
-            ):
-                break
-            commits.insert(0, self._repository.commit(commits[0].parents[0]))
-        return _linear(pull.number, pull.title, commits)._replace(warnings=warnings)
+        return _linear(pull.number, pull.title, self._rebased(pull, last))._replace(warnings=warnings)
+
+    def _rebased(self, pull: "Pull", last: Commit) -> list[Commit]:
+        """Squashed, or the last commit of a rebase: only GitHub knows whether its parents are part of the PR."""
+
+        def belongs(commit: Commit) -> bool:
+            return self._github is not None and pull.number in self._github.pulls_of(commit.id)
+
+        line = self._repository.log("--first-parent", f"--max-count={max(pull.commits, 1)}", last.id)
+        if len(line) == 1 or not belongs(line[1]):
+            return [last]
+        # A rebase drops the commits that have become empty, so there may be fewer than the PR had.
+        if len(line) > 2 and not belongs(line[-1]):
+            line = [*line[:2], *takewhile(belongs, line[2:-1])]
+        return line[::-1]
 
     def _merge_commit(self, number: int, title: str, merge: Commit) -> Request:
         span = merge.parents[0], merge.id

@@ -81,10 +81,11 @@ class Picker(Walk):
         message = self._repository.git_dir / "BACKPORT_MSG"
         message.write_bytes(to_bytes(self._message(step)))
         mainline = ["--mainline=1"] if len(self._repository.commit(step.applies).parents) > 1 else []
+        empty = ["--allow-empty"] if step.release_only else []
         # As the "editor", cp puts the record into the one commit that git makes. No amend can be cut short.
         editor = {"GIT_EDITOR": f"cp {shlex.quote(str(message))}"}
         result = self._git.attempt(
-            "cherry-pick", "--edit", "--no-rerere-autoupdate", *mainline, step.applies, env=editor
+            "cherry-pick", "--edit", "--no-rerere-autoupdate", *empty, *mainline, step.applies, env=editor
         )
         message.unlink()
         if result.code == 0:
@@ -168,10 +169,11 @@ class Picker(Walk):
     def _adopt(self, step: Step, made: Commit) -> None:
         on_top = made.id == self._repository.head()
         refuse_markers(self._git, step, made.parents[0], "HEAD", "Remove them and `git commit --amend`")
-        recorded = "\nBackport-Pick: " in made.message
-        if on_top and (step.conflicts or not recorded):
+        recorded = step.release_only or "\nBackport-Pick: " in made.message
+        if on_top and not step.release_only and (step.conflicts or not recorded):
             own_words = None if recorded else made.message.replace(trailers.picked_line(step.source), "")
-            self._amend(self._message(resolved(self._git, step, made.parents[0], made.id), own_words))
+            step = self._checked(resolved(self._git, step, made.parents[0], made.id), made.id)
+            self._amend(self._message(step, own_words))
         elif not recorded:
             # Its message cannot be changed without rewriting the commits above it, so a neighbour speaks for it.
             self._state.unnoted.append(

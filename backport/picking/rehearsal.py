@@ -8,6 +8,8 @@ from backport.picking.conflicts import RELEASE
 from backport.picking.forecast import ANYONE, Merge, merge, span_of
 from backport.picking.queue import decided, with_warnings
 from backport.picking.walk import Result, Walk
+from backport.repository import Repository
+from backport.state import Batch, State
 from backport_evidence.reports.words import first_few
 from backport_evidence.series import Notice, Step
 
@@ -15,14 +17,17 @@ from backport_evidence.series import Notice, Step
 class Rehearsal(Walk):
     """Goes past a conflict by assuming a resolution. The state and the batch must be the caller's to change."""
 
-    def rehearse(self) -> list[Step]:
+    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+        super().__init__(repository, state, batch)
         self._conflicted: dict[str, Step] = {}
         self._made: dict[str, str] = {}
+
+    def rehearse(self) -> list[Step]:
         self.run()
         return [
             self._conflicted.get(step.source)
             or (replace(step, commit=self._made[step.source]) if step.outcome == "picked" else step)
-            for step in self._queue.done
+            for step in self.done
         ]
 
     def _apply(self, step: Step, written: dict[str, str]) -> Result:
@@ -36,26 +41,27 @@ class Rehearsal(Walk):
         return commit
 
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
-        step = self._checked(decided(step), tree)
-        self._settle_as("picked", step, self._commit(step, tree))
+        self._assume(self._checked(decided(step), tree), tree)
 
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
         from backport.picking.sides import one_sided
 
-        git, head = self._repository.git, self._batch.head
         open_stages = {each.path: merge.stages[each.path] for each in step.conflicts if not each.suggestion}
-        tree = one_sided(git, tree, open_stages, "theirs")
+        tree = one_sided(self._repository.git, tree, open_stages, "theirs")
         step = self._checked(step, tree)
         if len(self._batch.queue) > 1:
-            step = with_warnings(step, _assumption(step, list(open_stages)))
+            step = with_warnings(step, _assumption(step))
         self._conflicted[step.source] = replace(
             step,
             conflicts=tuple(replace(each, path=self._as_picked(each.path, step, merge)) for each in step.conflicts),
         )
-        if tree == git.tree_id(head):
-            self._settle_as("skipped", decided(step), head)
+        self._assume(decided(step), tree)
+
+    def _assume(self, step: Step, tree: str) -> None:
+        if tree == self._repository.git.tree_id(self._batch.head):
+            self._settle_as("skipped", step, self._batch.head)
         else:
-            self._settle_as("picked", decided(step), self._commit(decided(step), tree))
+            self._settle_as("picked", step, self._commit(step, tree))
 
     def _as_picked(self, path: str, step: Step, merge: Merge) -> str:
         """git names a file that it sets aside after its side, which in a forecast is a made-up commit."""
@@ -72,10 +78,11 @@ class Rehearsal(Walk):
         return self._made[step.source]
 
 
-def _assumption(step: Step, open_paths: list[str]) -> Notice:
-    parts = ["the suggestion is taken"] if len(open_paths) < len(step.conflicts) else []
-    if open_paths:
-        parts.append(
-            f"its own lines win in {first_few(open_paths, 3)} (a file without lines to merge stays as on the release)"
-        )
-    return Notice("assumed", f"The rest of the plan assumes that {' and '.join(parts)}.")
+def _assumption(step: Step) -> Notice:
+    open_ = [each for each in step.conflicts if not each.suggestion]
+    lines = [each.path for each in open_ if each.kind in ("content", "add/add") and not each.detail]
+    whole = [each.path for each in open_ if each.path not in lines]
+    parts = ["the suggestions are taken"] if len(open_) < len(step.conflicts) else []
+    parts += [f"its own lines win in {first_few(lines, 3)}"] if lines else []
+    parts += [f"the release's side wins for {first_few(whole, 3)}"] if whole else []
+    return Notice("assumed", f"From here on, the plan assumes that {' and '.join(parts) or 'it is resolved'}.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backport.branches import Branches, Tip
+from backport.github.settings import load_settings
 from backport.picking.lookup import Lookup, Request
 from backport.picking.queue import with_warnings
 from backport.picking.refs import parse_refs
@@ -15,8 +16,6 @@ from backport.trailers import Series
 from backport_evidence.errors import RefusedError
 from backport_evidence.series import Step
 
-_NAMED_IN_BRANCH = 6
-
 
 class Options(NamedTuple):
     source: str | None = None
@@ -26,11 +25,10 @@ class Options(NamedTuple):
     resolve: Resolve | None = None
     resolver: str | None = None
 
-    def command_line(self, refs: Sequence[str], onto: Sequence[str]) -> list[str]:
-        words = ["backport", "cherry-pick", *refs]
-        valued = ("--from", self.source), ("--remote", self.remote), ("--resolve", self.resolve)
-        for name, value in (*(("--onto", each) for each in onto), *valued, ("--resolver", self.resolver)):
-            words += [name, value] if value else []
+    def arguments(self, onto: Sequence[str]) -> list[str]:
+        """For a command that picks from and onto the same branches."""
+        valued = (*(("--onto", each) for each in onto), ("--from", self.source), ("--remote", self.remote))
+        words = [word for name, value in valued if value for word in (name, value)]
         return words + ["--allow-unmerged"] * self.allow_unmerged + ["--signoff"] * self.signoff
 
 
@@ -53,11 +51,18 @@ def new_series(
         )
     lookup = Lookup(repository, branches, source, target.commit, options.allow_unmerged)
     requests = _look_up(repository, lookup, refs)
-    if branch and (branch in (target.name, source.name) or not branches.is_valid_name(branch)):
-        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint="Choose another with --branch.")
+    hint = "Choose another with --branch." if branch else "Check `branch` in [github], or use --branch."
+    names = (str(request.pr or request.commits[0][:8]) for request in requests)
+    branch = branch or load_settings(repository, target.commit, source.commit).branch_name(
+        target.name, source.name, names
+    )
+    if branch in (target.name, source.name) or not branches.is_valid_name(branch):
+        raise RefusedError(f"'{branch}' cannot name the backport branch.", hint=hint)
     batch = new_batch(repository, steps_of(requests), requests, target.commit, lookup.source, options)
-    series = Series(target.name, source.name, target.commit)
-    return Prepared(State(branch or _branch_name(target.name, requests), series, branches.remote, batch), batch, target)
+    batch.arguments = options.arguments([onto])
+    return Prepared(
+        State(branch, Series(target.name, source.name, target.commit), branches.remote, batch), batch, target
+    )
 
 
 def addition(repository: Repository, current: Current, refs: Sequence[str], options: Options) -> Batch:
@@ -85,10 +90,13 @@ def steps_of(requests: Sequence[Request]) -> list[Step]:
 def new_batch(
     repository: Repository, steps: list[Step], requests: Sequence[Request], head: str, source: Tip, options: Options
 ) -> Batch:
-    sequels = sequel_warnings(repository, [step for step in steps if not step.release_only], source.commit, head)
+    sources = [step for step in steps if step.outcome == "pending" and not step.release_only]
+    sequels = sequel_warnings(repository, sources, source.commit, head)
     queue = [with_warnings(step, *sequels.get(step.source, ())) for step in steps]
     spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}
     batch = Batch(queue, spans, head, head, [], None, options.signoff, asked=steps, source_tip=source.commit)
+    batch.refs = {commit: request.ref for request in reversed(requests) for commit in request.commits}
+    batch.arguments = options.arguments([])
     batch.resolve, batch.resolver = options.resolve or "suggest", options.resolver
     return batch
 
@@ -98,10 +106,3 @@ def _look_up(repository: Repository, lookup: Lookup, refs: Sequence[str]) -> lis
     if not parsed:
         raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
     return lookup.requests(parsed)
-
-
-def _branch_name(onto: str, requests: Sequence[Request]) -> str:
-    names = list(dict.fromkeys(str(request.pr or request.commits[0][:8]) for request in requests))
-    if len(names) > _NAMED_IN_BRANCH:
-        names[_NAMED_IN_BRANCH - 1 :] = [f"and-{len(names) - _NAMED_IN_BRANCH + 1}-more"]
-    return f"backport/{onto}/{'-'.join(names)}"

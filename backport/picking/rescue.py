@@ -1,8 +1,5 @@
 """Keeps a copy of whatever --abort or --skip is about to drop."""
 
-import shutil
-import tempfile
-
 from backport.picking.conflicts import unmerged_stages
 from backport.picking.forecast import ANYONE
 from backport.repository import Repository
@@ -12,6 +9,9 @@ from backport_validators.trees import SUBMODULE_MODE
 
 def drop_work(repository: Repository, back_to: str) -> str | None:
     """Resets the branch and the working tree. Returns a ref to what they held, if that was anything."""
+    import shutil
+    import tempfile
+
     git = repository.git
     _settle_submodules(repository)
     with tempfile.TemporaryDirectory(dir=repository.data) as folder:
@@ -27,12 +27,16 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
         if tree not in (last_tree, conflicted):
             saved = git.text("commit-tree", "--no-gpg-sign", tree, "-p", saved, "-m", f"The dropped {what}", env=ANYONE)
             last_tree = tree
-    ref = f"refs/backport/dropped/{saved[:12]}" if saved != back_to else None
-    if ref:
-        git.run("update-ref", ref, saved)
+    ref = keep(repository, saved) if saved != back_to else None
     # As in git, edits to files that the pick did not touch stay, where they can.
     if git.attempt("reset", "--quiet", "--merge", back_to).code:
         git.run("reset", "--quiet", "--hard", back_to)
+    return ref
+
+
+def keep(repository: Repository, commit: str) -> str:
+    ref = f"refs/backport/dropped/{commit[:12]}"
+    repository.git.run("update-ref", ref, commit)
     return ref
 
 

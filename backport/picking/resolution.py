@@ -32,7 +32,7 @@ def refuse_markers(git: Git, step: Step, before: str, after: str, advice: str) -
 
 
 def _trees(git: Git, step: Step, before: str, after: str) -> tuple[Tree, Tree, Tree]:
-    return Tree(git, before), Tree(git, step.source), Tree(git, after)
+    return Tree(git, before), Tree(git, step.applies), Tree(git, after)
 
 
 def made_by_hand(repository: Repository, step: Step, since: str) -> Commit | None:
@@ -40,7 +40,7 @@ def made_by_hand(repository: Repository, step: Step, since: str) -> Commit | Non
     source = repository.commit(step.source)
     for commit in repository.log("--reverse", "--first-parent", f"{since}..HEAD"):
         marked = trailers.picked_line(source.id) in commit.message
-        other = "(cherry picked from commit " in commit.message
+        other = not step.release_only and "(cherry picked from commit " in commit.message
         if marked or (not other and (commit.author, commit.authored) == (source.author, source.authored)):
             return commit
     return None

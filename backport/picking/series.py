@@ -1,18 +1,21 @@
-"""Starts, extends, continues and aborts a series."""
+"""Starts, extends, refreshes, continues and aborts a series."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from backport.branches import Branches, Tip
+from backport.picking.entering import enter_new_branch, move_branch, require_free, require_ready
 from backport.picking.picker import Picker
-from backport.picking.requesting import Options, addition, new_series
-from backport.picking.rescue import drop_work
-from backport.record import read_backport, require_current
+from backport.picking.requesting import Options, Prepared, addition, new_series
+from backport.picking.rescue import drop_work, keep
+from backport.picking.worktrees import folder_for, offer_elsewhere, remove_if_unused
+from backport.record import Current, read_backport, require_current
 from backport.repository import Repository
 from backport.state import Batch, State, forget_state, load_state, save_state
-from backport_evidence.errors import RefusedError
-from backport_evidence.reports.words import first_few
+from backport_evidence.errors import BackportError, RefusedError
 from backport_evidence.series import Backport
 
 
@@ -21,65 +24,100 @@ class Outcome(NamedTuple):
     folder: Path
     started_on: Tip | None = None
     dropped: str | None = None  # a ref to work that was dropped
-    left_out: Sequence[str] = ()  # files whose edits were not staged
+    remarks: Sequence[str] = ()
+    offered_in: Sequence[Path] = ()  # other worktrees, in which its resolution is now suggested
+    home: Path | None = None  # the user's checkout, if `folder` has been removed
+    unchanged: bool = False
 
 
 class Aborted(NamedTuple):
     now_on: str
     dropped: str | None
-    worktree: Path | None = None  # one that the command made
+    worktree: Path | None = None  # one that the command made, and that is still there
+    home: Path | None = None  # the user's checkout, if the worktree has been removed
 
 
 def start(
     repository: Repository, refs: Sequence[str], onto: str, options: Options, branch: str | None, worktree: Path | None
 ) -> Outcome:
-    _require_ready(repository, clean=worktree is None)
+    require_ready(repository, clean=worktree is None)
     branches = Branches(repository, options.remote)
-    state, batch, target = new_series(repository, branches, refs, onto, options, branch)
-    branch = state.branch
-    _require_free(branches, branch)
-    batch.came_from = target.commit if worktree else repository.branch() or repository.head()
-    batch.own_worktree = worktree is not None
-    save_state(repository, state)
-    try:
-        repository = _enter_new_branch(repository, branch, target.commit, worktree)
-    except RefusedError:
-        forget_state(repository, branch)
-        raise
-    Picker(repository, state, batch).run()
-    return Outcome(read_backport(repository, state, target.commit, repository.head()), repository.root, target)
+    prepared = new_series(repository, branches, refs, onto, options, branch)
+    require_free(branches, prepared.state.branch)
+    return _begin(repository, prepared, worktree)
+
+
+def start_each(
+    repository: Repository, refs: Sequence[str], targets: Sequence[str], options: Options, parent: Path | None
+) -> list[Outcome]:
+    """Each in a worktree, which stays only while it has picks left. Every refusal comes before the first pick."""
+    require_ready(repository, clean=False)
+    branches = Branches(repository, options.remote)
+    each = (new_series(repository, branches, refs, onto, options, None) for onto in targets)
+    folders: dict[Path, Prepared] = {}
+    for prepared in {prepared.target.name: prepared for prepared in each}.values():
+        require_free(branches, prepared.state.branch)
+        if folders.setdefault(folder_for(repository, prepared.state.branch, parent), prepared) is not prepared:
+            raise RefusedError("Two targets would get one branch.", hint="Put {onto} into `branch` in [github].")
+    outcomes: list[Outcome] = []
+    for folder, prepared in folders.items():
+        prepared.batch.home = str(repository.root)
+        try:
+            outcomes.append(_begin(repository, prepared, folder))
+        except BackportError as error:
+            done = "".join(f" {outcome.backport.branch} was made." for outcome in outcomes)
+            error.hint += f" This is about {prepared.target.name}, in {folder}.{done} Later targets were not begun."
+            raise
+    return outcomes
 
 
 def append(repository: Repository, refs: Sequence[str], options: Options) -> Outcome:
-    _require_ready(repository, clean=True)
-    current = require_current(repository, options.remote, hint="Name the release with --onto BRANCH.")
-    if repository.branch() is None:
-        raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
-    state = current.state
-    state.batch = batch = addition(repository, current, refs, options)
+    current = _on_branch(repository, options, "Name the release with --onto BRANCH.")
+    current.state.batch = batch = addition(repository, current, refs, options)
+    save_state(repository, current.state)
+    return _go_on(repository, Picker(repository, current.state, batch), batch)
+
+
+def refresh(repository: Repository, drop: Sequence[str], options: Options) -> Outcome:
+    from backport.picking.refreshing import refreshing
+
+    current = _on_branch(repository, options)
+    batch, target, remarks = refreshing(repository, current, drop, options)
+    if batch is None:
+        return Outcome(
+            current.backport, repository.root, target, remarks=[*remarks, "It is up to date."], unchanged=True
+        )
+    old = keep(repository, batch.head_before)
+    state = replace(current.state, series=replace(current.state.series, base=target.commit), batch=batch, unnoted=[])
     save_state(repository, state)
-    Picker(repository, state, batch).run()
-    return _outcome(repository)
+    try:
+        picker = _picker(repository, state, batch)
+    except RefusedError:
+        save_state(repository, current.state)
+        raise
+    outcome = _go_on(repository, picker, batch)
+    remarks += [*outcome.remarks, f"The branch as it was is kept as {old}."]
+    return outcome._replace(started_on=target, remarks=remarks)
 
 
 def resume(repository: Repository, note: str, accept: bool, options: Options) -> Outcome:
-    picker = Picker(repository, *_in_progress(repository, options))
+    state, batch = _in_progress(repository, options)
+    stopped = [step.source for step in batch.queue[:1] if step.outcome == "conflict"]
+    picker = _picker(repository, state, batch)
     picker.resume(note, accept)
-    picker.run()
-    outcome = _outcome(repository)
-    return outcome if outcome.backport.unfinished else outcome._replace(left_out=repository.changed_files())
+    offered = offer_elsewhere(repository, stopped[0]) if stopped else []
+    return _go_on(repository, picker, batch, resumed=True)._replace(offered_in=offered)
 
 
 def skip(repository: Repository, note: str, options: Options) -> Outcome:
     state, batch = _in_progress(repository, options)
-    picker = Picker(repository, state, batch)
+    picker = _picker(repository, state, batch)
     dropped = None
     if batch.queue:
         picker.require_uncommitted()
         dropped = drop_work(repository, repository.head())
         picker.skip(note)
-    picker.run()
-    return _outcome(repository)._replace(dropped=dropped)
+    return _go_on(repository, picker, batch)._replace(dropped=dropped)
 
 
 def abort(repository: Repository) -> Aborted:
@@ -88,6 +126,7 @@ def abort(repository: Repository) -> Aborted:
     dropped = drop_work(repository, batch.head_before)
     if batch.came_from is None:
         state.batch, state.unnoted = None, batch.unnoted_before
+        state.series = batch.refresh.series if batch.refresh else state.series
         save_state(repository, state)
         return Aborted(state.branch, dropped)
     now_on = batch.came_from
@@ -96,57 +135,58 @@ def abort(repository: Repository) -> Aborted:
         repository.git.run("checkout", "--quiet", "--detach")
     repository.git.run("update-ref", "-d", f"refs/heads/{state.branch}", batch.head_before)
     forget_state(repository, state.branch)
+    if batch.home and remove_if_unused(repository):
+        return Aborted(now_on, dropped, home=Path(batch.home))
     return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
 
 
-def _enter_new_branch(repository: Repository, branch: str, base: str, worktree: Path | None) -> Repository:
-    """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
-    git = repository.git
-    result = git.attempt("branch", "--no-track", "--create-reflog", branch, base)
-    if result.code == 0:
-        if worktree:
-            result = git.attempt("worktree", "add", "--", str(worktree), branch)
-        else:
-            result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
-        # A post-checkout hook that fails does so after the switch.
-        if result.code == 0 or f"branch refs/heads/{branch}" in git.fields("worktree", "list", "--porcelain", "-z"):
-            return Repository(worktree) if worktree else repository
-        git.run("update-ref", "-d", f"refs/heads/{branch}", base)
-    raise RefusedError(f"git cannot start {branch}:\n{result.reason}", hint="Mend that, or use --branch or --worktree.")
+def _begin(repository: Repository, prepared: Prepared, worktree: Path | None) -> Outcome:
+    state, batch, target = prepared
+    batch.came_from = target.commit if worktree else repository.branch() or repository.head()
+    batch.own_worktree = worktree is not None
+    repository = enter_new_branch(repository, state, worktree)
+    Picker(repository, state, batch).run()
+    backport = read_backport(repository, state, target.commit, repository.head())
+    return _tidied(repository, batch, Outcome(backport, repository.root, target))
 
 
-def _outcome(repository: Repository) -> Outcome:
-    return Outcome(require_current(repository).backport, repository.root)
+def _picker(repository: Repository, state: State, batch: Batch) -> Picker:
+    """A refresh moves the branch only once its queue is saved, so it may have been cut short in between."""
+    if batch.refresh and not batch.refresh.begun:
+        move_branch(repository, state.branch, batch.head)
+        batch.refresh.begun = True
+        save_state(repository, state)
+    return Picker(repository, state, batch)
 
 
-def _require_free(branches: Branches, branch: str) -> None:
-    if where := branches.whereabouts(branch):
-        raise RefusedError(
-            f"The branch {branch} exists already, {where}.",
-            hint=f"Go on there with `git switch {branch}`, or choose another name with --branch.",
-        )
+def _go_on(repository: Repository, picker: Picker, batch: Batch, *, resumed: bool = False) -> Outcome:
+    picker.run()
+    backport = require_current(repository).backport
+    remarks = [
+        f"{step.label} ({step.title}) is left out{'' if step.outcome == 'skipped' else ': the release has its change'}."
+        for step in picker.done
+        if step.release_only and step.outcome != "picked"
+    ]
+    if resumed and not backport.unfinished and (edited := repository.changed_files()):
+        remarks.append(f"Edits to {', '.join(edited)} were not staged, so they are not in the backport.")
+    return _tidied(repository, batch, Outcome(backport, repository.root, remarks=remarks))
 
 
-def _require_ready(repository: Repository, *, clean: bool) -> None:
-    if clean:
-        branch = repository.branch()
-        state = load_state(repository, branch) if branch else None
-        if state and state.batch and require_current(repository).backport.unfinished:
-            raise RefusedError(
-                f"{branch} is in the middle of a series.",
-                hint="Run `backport cherry-pick` with --continue, --skip or --abort.",
-            )
-        if operation := repository.operation():
-            raise RefusedError(
-                f"A git {operation} is in progress.", hint=f"Run `git {operation} --continue` or `--abort`."
-            )
-        if changed := repository.changed_files():
-            listed = first_few(changed, 5)
-            raise RefusedError(
-                f"There are uncommitted changes in {listed}.", hint="Commit or stash them, or use --worktree DIR."
-            )
-    if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
-        raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
+def _tidied(repository: Repository, batch: Batch, outcome: Outcome) -> Outcome:
+    if not batch.home or outcome.backport.unfinished:
+        return outcome
+    if remove_if_unused(repository):
+        return outcome._replace(home=Path(batch.home))
+    kept = "The worktree holds files of its own, so it stays until you run `git worktree remove` on it."
+    return outcome._replace(remarks=[*outcome.remarks, kept])
+
+
+def _on_branch(repository: Repository, options: Options, hint: str = "") -> Current:
+    require_ready(repository, clean=True)
+    current = require_current(repository, options.remote, hint=hint)
+    if repository.branch() is None:
+        raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
+    return current
 
 
 def _in_progress(repository: Repository, options: Options) -> tuple[State, Batch]:

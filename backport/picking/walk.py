@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from backport import trailers
+from backport.causes.dangling import dangling
 from backport.picking import presence
 from backport.picking.checkout import lfs_warning, written_by
 from backport.picking.conflicts import read_conflicts
@@ -30,6 +31,7 @@ class Walk(ABC):
         self._batch = batch
         self._queue = Queue(repository, state, batch, self._save)
         self._advisor: Advisor | None = None
+        self.done = self._queue.done
 
     def _save(self) -> None:  # noqa: B027
         """Called whenever the queue has moved."""
@@ -53,8 +55,10 @@ class Walk(ABC):
     def run(self) -> None:
         """Goes on until the queue is empty or its first commit waits at a conflict."""
         queue = self._batch.queue
-        while queue and queue[0].outcome == "pending":
-            if not self._settle_whole_pr():
+        while queue and queue[0].outcome != "conflict":
+            if queue[0].outcome != "pending":  # A refresh carries it over.
+                self._queue.settle(queue[0], self._batch.head)
+            elif not self._settle_whole_pr():
                 self._try(queue[0])
 
     def _settle_whole_pr(self) -> bool:
@@ -77,6 +81,11 @@ class Walk(ABC):
     def _try(self, step: Step) -> None:
         repository, head = self._repository, self._batch.head
         found = None if step.release_only else presence.trace(repository, [step], head)
+        if self._batch.refresh:
+            from backport.picking.replaying import chosen
+
+            step = chosen(repository, self._batch.refresh, step, head, applied=bool(found and found.applied))
+            self._queue.hold(step)
         if found and found.applied:
             self._queue.settle(with_warnings(replace(step, outcome="applied"), *found.notices()), head)
             return
@@ -109,9 +118,10 @@ class Walk(ABC):
         self._queue.hold(step)  # Advice takes a while, and may be interrupted.
         self._advisor = self._advisor or Advisor(self._repository, self._state, self._batch)
         step, tree = self._advisor.advise(step, merge)
-        # To drop a whole change, or to make it a second time, is for a person to decide.
+        # To drop a whole change, or to make it a second time, is for a person to decide. A release-only
+        # commit has no record in which to say that no one has seen its resolution.
         complete = all(conflict.suggestion for conflict in step.conflicts)
-        doubted = any(notice.kind == "maybe-applied" for notice in step.warnings)
+        doubted = step.release_only or any(notice.kind == "maybe-applied" for notice in step.warnings)
         if self._batch.resolve == "auto" and complete and not doubted and tree != git.tree_id(head):
             self._take(taken(git, step, head, step.conflicts, unreviewed=True), merge, tree)
         else:
@@ -119,14 +129,24 @@ class Walk(ABC):
 
     def _checked(self, step: Step, result: str) -> Step:
         """With a warning for each thing that it uses and `result` lacks."""
-        return step
+        if step.release_only:
+            return step
+        return with_warnings(step, *dangling(self._repository, self._batch.head, result, [step.source])[step.source])
 
     def _settle_as(self, outcome: Literal["picked", "skipped"], step: Step, head: str) -> None:
         self._queue.settle(replace(step, outcome=outcome), head)
 
     def _message(self, step: Step, text: str | None = None) -> str:
+        if step.release_only:
+            return trailers.without_notes(text or self._repository.commit(step.source).message)
+        earlier = self._batch.refresh.steps.get(step.source) if self._batch.refresh else None
+        if earlier and step.replays:
+            from backport.picking.replaying import with_earlier_conflicts
+
+            step = with_earlier_conflicts(step, earlier)
+        worded = earlier.commit if earlier and earlier.source == step.source else None  # It may have been reworded.
+        text = text or self._repository.commit(worded or step.source).message
         steps = [*self._state.unnoted, replace(step, outcome="picked")]
-        text = text or self._repository.commit(step.applies).message
         return trailers.pick_message(text, self._state.series, steps, self._signature())
 
     def _signature(self) -> str | None:

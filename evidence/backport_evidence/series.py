@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from backport_evidence.hunks import HunkMatch
+
 ConflictKind = Literal["content", "modify/delete", "add/add", "rename", "other"]
 Kept = Literal["release", "source", "edited", "removed"]
 Confidence = Literal["high", "low"]
@@ -87,6 +89,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     conflicts: tuple[Conflict, ...] = ()
     differences: tuple[Difference, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    hunks: tuple[HunkMatch, ...] = ()  # computed when the record is read, never stored
     # While `refresh` has it in the queue:
     replays: str | None = None  # its commit on the old branch, if that is picked instead of the source
     release_only: bool = False

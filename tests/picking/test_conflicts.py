@@ -19,10 +19,12 @@ def stopped(diverged):
 def test_a_stop_says_what_conflicts_and_what_to_type(diverged):
     result = diverged.backport("cherry-pick", 1, 2, 3, "--onto", RELEASE, "--resolve", "none", expect=3)
 
+    cause = diverged.git("rev-parse", RELEASE)[:8]
     assert result.out.splitlines()[1:] == [
         "  #1  clean     Add a",
         "  #2  conflict  Retry more",
-        "        limits.py  content",
+        f"        limits.py  content, caused by {cause}",
+        f"        {cause} is only on the release: Retry twice",
         "  #3  pending   Add c",
         "",
         f"#2 ({diverged.git('rev-parse', 'main^')[:8]}) conflicts in 1 file. To go on:",

@@ -20,7 +20,10 @@ def test_a_fresh_clone_rebuilds_the_whole_record(picked, options):
 
     assert status.states == [(1, "clean"), (2, "resolved"), (3, "clean"), (4, "applied")]
     assert status.json["release_only"] == [{"commit": picked.head, "author": "Helper", "subject": "Format"}]
-    assert picked.clone("fresh", *options).status().json == status.json
+    expected = status.json
+    if options:  # Hunks are matched against the source commits, which that clone lacks.
+        expected["picks"] = [pick | {"hunks": []} for pick in expected["picks"]]
+    assert picked.clone("fresh", *options).status().json == expected
 
 
 def test_a_detached_checkout_has_the_record_too(picked):

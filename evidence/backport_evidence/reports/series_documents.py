@@ -3,6 +3,7 @@
 from msgspec import to_builtins
 
 from backport_evidence.evidence import Evidence
+from backport_evidence.reports.divergence import divergence_document
 from backport_evidence.reports.documents import SCHEMA, Document
 from backport_evidence.series import Backport, Conflict, Pick
 
@@ -25,7 +26,7 @@ def plan_document(backport: Backport, tree: str) -> Document:
 
 
 def several_document(documents: list[Document]) -> Document:
-    return documents[0] if len(documents) == 1 else {"schema": SCHEMA, "backports": documents}
+    return {"schema": SCHEMA, "backports": documents}
 
 
 def status_document(backport: Backport, evidence: Evidence) -> Document:
@@ -45,6 +46,7 @@ def _pick(pick: Pick) -> Document:
         "conflicts": [_conflict(conflict) for conflict in pick.conflicts],
         "notes": [step.note for step in pick.steps if step.note],
         "differences": [{"path": each.path, "kind": each.kind} for each in pick.differences],
+        "hunks": divergence_document(pick),
         "warnings": [{"kind": each.kind, "message": each.message} for each in pick.warnings],
     }
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from backport_evidence.reports import series_words, words
+from backport_evidence.reports import series_words
 from backport_evidence.reports.detail import Detail, capped_table
-from backport_evidence.reports.inert import code, fence, folded, prose
-from backport_evidence.reports.words import clip
-from backport_evidence.series import Backport, Difference
+from backport_evidence.reports.divergence import divergence_section, divergence_summary
+from backport_evidence.reports.inert import code, prose
+from backport_evidence.series import Backport
 
 
 def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
@@ -17,7 +17,7 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
             pick.label,
             _short(pick.title, detail),
             series_words.pick_state(pick),
-            series_words.divergence(pick),
+            divergence_summary(pick),
         )
         for order, pick in enumerate(backport.picks, 1)
     ]
@@ -30,7 +30,7 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
     if warnings[: detail.rows]:
         yield "\n".join(warnings[: detail.rows])
     yield from _conflicts(backport, detail)
-    yield from _differences(backport, detail)
+    yield from divergence_section(backport, detail)
     if backport.release_only:
         yield "### Release-only commits"
         rows = [
@@ -42,13 +42,19 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
 
 def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
     rows = [
-        (pick.label, code(each.path), prose(series_words.conflict_kind(each)), prose(series_words.resolution(each)))
+        (
+            pick.label,
+            code(each.path),
+            prose(series_words.conflict_kind(each)),
+            prose(series_words.resolution(each)),
+            series_words.causes(each),
+        )
         for pick in backport.picks
         for each in pick.conflicts
     ]
     if rows:
         yield f"### Conflicts ({len(rows)})"
-        yield capped_table(("Source", "File", "Kind", "Resolution"), rows, detail.rows)
+        yield capped_table(("Source", "File", "Kind", "Resolution", "Caused by"), rows, detail.rows)
     notes = [
         f"- Note on {step.label}: {prose(step.note, max(detail.width * 10, 200))}"
         for pick in backport.picks
@@ -57,29 +63,6 @@ def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
     ]
     if notes[: detail.rows]:
         yield "\n".join(notes[: detail.rows])
-
-
-def _differences(backport: Backport, detail: Detail) -> Iterator[str]:
-    differences = [(pick, difference) for pick in backport.picks for difference in pick.differences]
-    blocks = []
-    for index, (pick, difference) in enumerate(differences[: detail.extras]):
-        blocks.append(f"{pick.label}, {code(difference.path)}: {difference.kind}")
-        if index < detail.outputs and (text := _difference_text(difference, detail)):
-            blocks.append(fence(text, "diff"))
-    if blocks:
-        summary = f"How the picks differ from their sources ({words.count(len(differences), 'file')})"
-        yield folded(summary, "\n\n".join(blocks))
-
-
-def _difference_text(difference: Difference, detail: Detail) -> str:
-    lines = []
-    most = detail.output_lines // 2
-    for where, own in (("source", difference.only_in_source), ("backport", difference.only_in_pick)):
-        if own:
-            lines += [f"@@ only in the {where} @@", *(clip(line, detail.width) for line in own[:most])]
-        if len(own) > most:
-            lines.append(f"… {words.count(len(own) - most, 'more line')}")
-    return "\n".join(lines)
 
 
 def _short(text: str, detail: Detail) -> str:

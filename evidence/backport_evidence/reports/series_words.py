@@ -1,7 +1,5 @@
 """Words about picks and conflicts, which the terminal and the reports share."""
 
-from collections import Counter
-
 from backport_evidence.reports.words import count
 from backport_evidence.series import Conflict, Pick
 
@@ -18,7 +16,7 @@ def conflict_kind(conflict: Conflict) -> str:
 
 
 def causes(conflict: Conflict) -> str:
-    return ", ".join(f"{each.label}{' on the release' if each.on_release else ''}" for each in conflict.caused_by)
+    return ", ".join(each.label for each in conflict.caused_by)
 
 
 def resolution(conflict: Conflict) -> str:
@@ -34,10 +32,3 @@ def pick_state(pick: Pick) -> str:
     if pick.state != "resolved":
         return pick.state
     return f"resolved ({count(len(pick.conflicts), 'conflict')}{', unreviewed' if pick.unreviewed else ''})"
-
-
-def divergence(pick: Pick) -> str:
-    kinds = Counter(difference.kind for difference in pick.differences)
-    if kinds:
-        return ", ".join(f"{count(number, 'file')} {kind}" for kind, number in kinds.items())
-    return "same change" if pick.state in ("clean", "resolved") else ""

@@ -1,0 +1,32 @@
+"""backport refresh"""
+
+from pathlib import Path
+
+import click
+
+from backport.cli.outcome_view import show_outcomes
+from backport.cli.output import json_option
+from backport.cli.pick_options import require_use_for_resolver, resolve_options
+from backport.picking import series
+from backport.picking.requesting import Options
+from backport.repository import Repository
+from backport.state import Resolve
+from backport_evidence.errors import ExitCode
+
+
+@click.command("refresh", short_help="Pick the series again on a release that moved.")
+@click.option("--drop", metavar="REF", multiple=True, help="Take this PR or commit out; may repeat.")
+@resolve_options
+@json_option
+def command(drop: tuple[str, ...], resolve: Resolve | None, resolver: str | None, as_json: bool) -> ExitCode:
+    """Pick the series again on the release as it is now, keeping resolutions, notes and release-only commits.
+
+    A PR that was picked before it merged is picked as it landed. After a conflict, go on with
+    `backport cherry-pick --continue`, `--skip` or `--abort`.
+    """
+    options = Options(resolve=resolve, resolver=resolver)
+    require_use_for_resolver(options)
+    repository = Repository(Path.cwd())
+    with repository.locked():
+        outcome = series.refresh(repository, drop, options)
+    return show_outcomes([outcome], repository.root, as_json)

@@ -1,0 +1,147 @@
+"""Makes the batch that picks a backport again, on the release as it is now."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from backport.branches import Tip
+from backport.picking.lookup import Lookup, Request
+from backport.picking.refs import Ref, parse_refs
+from backport.picking.requesting import Options, new_batch
+from backport.picking.reverts import reverted
+from backport.picking.unmerged import is_same_change
+from backport.record import Current
+from backport.repository import Commit, Repository
+from backport.state import Batch, Refresh
+from backport_evidence.errors import GitError, GitHubError, RefusedError
+from backport_evidence.series import Backport, Pick, Step
+
+# The other warnings depend on the release, and are worked out again.
+_LASTING = ("unmerged", "picked-as-one", "merge-changes", "maybe-rebased")
+
+
+class Refreshing(NamedTuple):
+    batch: Batch | None  # None if nothing would change
+    target: Tip
+    remarks: list[str]
+
+
+def refreshing(repository: Repository, current: Current, drop: Sequence[str], options: Options) -> Refreshing:
+    backport, state, branches = current
+    commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
+    dropped = _dropped(repository, backport, commits, parse_refs(repository, drop))
+    remarks = []
+    try:
+        for name in (backport.onto, backport.source):
+            branches.fetch(name)
+    except GitError:
+        remarks.append(f"{branches.remote} could not be reached, so this clone's branches were used.")
+    target = branches.require(backport.onto, "the remote")
+    if repository.git.is_ancestor(target.commit, backport.base):
+        target = target._replace(commit=backport.base)
+    source = branches.find(backport.source) or target
+    lookup = Lookup(repository, branches, source, target.commit, allow_unmerged=False)
+    merged = {pick.label: request for pick in backport.picks if (request := _as_merged(lookup, pick, dropped))}
+    if target.commit == backport.base and not dropped and not merged:
+        return Refreshing(None, target, remarks)
+
+    earlier = {step.source: step for pick in backport.picks for step in pick.steps}
+    for pick in backport.picks:
+        if request := merged.get(pick.label):
+            same = is_same_change(repository, pick, request.commits)
+            remarks.append(
+                f"{pick.label} has been merged{'' if same else ' with other content'}, and is picked as it landed."
+            )
+            if same and len(pick.steps) == len(request.commits) == 1:
+                earlier[request.commits[0]] = pick.steps[0]
+    remarks += [f"The merge commit {each.id[:8]} is not repeated." for each in commits if len(each.parents) > 1]
+    steps = list({step.source: step for step in _queue(repository, backport, commits, dropped, merged)}.values())
+    batch = new_batch(repository, steps, list(merged.values()), target.commit, lookup.source, options)
+    batch.spans = dict(_spans(repository, backport, dropped, merged)) | batch.spans
+    batch.head_before, batch.unnoted_before, batch.advised = backport.head, list(state.unnoted), True
+    batch.signoff = any(_is_signed_off(commit) for commit in commits)
+    batch.refresh = Refresh(state.series, {source: replace(step, hunks=()) for source, step in earlier.items()})
+    return Refreshing(batch, target, remarks)
+
+
+def _dropped(repository: Repository, backport: Backport, commits: Sequence[Commit], refs: Sequence[Ref]) -> set[str]:
+    """Source commits and commits of the branch. A pick that the branch reverts takes its revert along."""
+    steps = [step for pick in backport.picks for step in pick.steps]
+    dropped: set[str] = set()
+    for ref in refs:
+        named = [step for step in steps if (step.pr == ref.pr if ref.pr else ref.commit in (step.source, step.commit))]
+        found = {commit for step in named for commit in (step.source, step.commit) if commit}
+        found |= {each.commit for each in backport.release_only if each.commit == ref.commit}
+        if not found:
+            name = ref.commit[:8] if ref.commit else f"#{ref.pr}"
+            listed = ", ".join(pick.label for pick in backport.picks) or "no picks"
+            raise RefusedError(f"{name} is not in this backport.", hint=f"It has {listed}.")
+        dropped |= found
+    for step in steps:
+        if step.commit in dropped and step.source not in dropped:
+            raise RefusedError(
+                f"Commit {str(step.commit)[:8]} holds {step.label} too.",
+                hint=f"Drop {step.label} as well, then pick it again.",
+            )
+    reverts = reverted(repository, commits, {step.commit for step in steps})
+    for commit in commits:
+        if commit.id in dropped and commit.id in reverts:
+            dropped.add(reverts[commit.id])
+    return dropped
+
+
+def _as_merged(lookup: Lookup, pick: Pick, dropped: set[str]) -> Request | None:
+    """A PR that is still open stays as it was picked, whatever has been pushed to it since."""
+    if pick.unmerged and dropped.isdisjoint(step.source for step in pick.steps):
+        with suppress(RefusedError, GitHubError, GitError):
+            return lookup.requests([Ref(pick.pr) if pick.pr else Ref(commit=pick.steps[0].source)])[0]
+    return None
+
+
+def _queue(
+    repository: Repository, backport: Backport, commits: Sequence[Commit], dropped: set[str], merged: dict[str, Request]
+) -> Iterator[Step]:
+    """In the branch's order."""
+    steps = [step for pick in backport.picks for step in pick.steps if step.source not in dropped]
+    noted = [step for step in steps if not step.commit]
+
+    def again(step: Step) -> list[Step]:
+        if request := merged.get(step.label):
+            return [replace(each, note=step.note) for each in request.steps()]
+        if step.outcome == "skipped" or not repository.git.commit_id(step.source):
+            return [step]
+        warnings = tuple(notice for notice in step.warnings if notice.kind in _LASTING)
+        return [Step(step.source, "pending", step.pr, step.title, step.parts, note=step.note, warnings=warnings)]
+
+    for commit in commits:
+        held = [step for step in steps if step.commit == commit.id]
+        while held and noted and steps.index(noted[0]) < steps.index(held[0]):
+            yield from again(noted.pop(0))
+        if commit.id in dropped or len(commit.parents) > 1:
+            continue
+        if len(held) == 1 and (held[0].label in merged or repository.git.commit_id(held[0].source)):
+            yield from again(held[0])
+        else:  # Also picks that were squashed into one, or whose source is gone: their record travels in the message.
+            yield Step(commit.id, "pending", title=commit.subject, release_only=True)
+    for step in noted:
+        yield from again(step)
+
+
+def _spans(
+    repository: Repository, backport: Backport, dropped: set[str], merged: dict[str, Request]
+) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Of the PRs that are whole and in a row, so that a release that has squashed one is seen to have it."""
+    for pick in backport.picks:
+        sources = [step.source for step in pick.steps]
+        whole = len(sources) == pick.steps[0].parts > 1 and all(step.outcome != "skipped" for step in pick.steps)
+        if whole and pick.label not in merged and dropped.isdisjoint(sources):
+            listing = repository.git.attempt("rev-list", "--reverse", f"{sources[0]}^..{sources[-1]}")
+            if listing.text.split() == sources:
+                yield sources[0], (repository.commit(sources[0]).parents[0], sources[-1])
+
+
+def _is_signed_off(commit: Commit) -> bool:
+    """By `--signoff`, which writes its line after the record."""
+    return "\nSigned-off-by: " in commit.message.partition("\nBackport-Pick: ")[2]
