@@ -7,8 +7,7 @@ from pathlib import Path
 
 from backport.repository import Repository
 from backport_evidence.errors import RefusedError
-from backport_validators.config import read_table
-from backport_validators.config_source import FILE_NAMES
+from backport_validators.config_files import FILE_NAMES, ConfigFile
 from backport_validators.layout import Layout
 from backport_validators.trees import Tree
 
@@ -19,7 +18,7 @@ _BUILD_SIGNS = (".pyx", ".cu", ".cpp", ".c", ".rs")
 def write_starter(repository: Repository) -> Path:
     for name in FILE_NAMES:
         file = repository.root / name
-        if file.exists() and read_table(file.read_bytes(), name, name) is not None:
+        if file.exists() and ConfigFile(name, name, file.read_bytes()).table() is not None:
             raise RefusedError(f"{name} configures backport already.", hint="Edit it, or remove it to start again.")
     target = repository.root / FILE_NAMES[0]
     layout = Layout(Tree(repository.git, repository.head()))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from importlib.metadata import entry_points
@@ -14,7 +13,7 @@ from backport_validators.check import Check
 from backport_validators.hardware import Hardware, Platform, detect_hardware
 from backport_validators.hub import Model, require_pinned
 from backport_validators.settings import Settings
-from backport_validators.tables import as_table, convert, saved_text
+from backport_validators.tables import as_table, convert
 from backport_validators.targets.specs import PipelineSpec, ServerSpec, TargetSpec
 
 MODEL_PLACEHOLDER = re.compile(r"\{model\.([\w.-]+)\}")
@@ -38,22 +37,8 @@ class Config(NamedTuple):
         yield from (pair for target in self.targets.values() for pair in target.env.items())
 
 
-def read_table(content: bytes, name: str, origin: str) -> dict[str, Any] | None:
-    """Our table in a file, or None for a pyproject.toml that has none."""
-    if name == "pyproject.toml" and b"backport" not in content:
-        return None
-    try:
-        document = tomllib.loads(saved_text(content))
-    except ValueError as error:
-        raise RefusedError(f"{origin} is not valid TOML: {error}", hint="Correct it, and save it as UTF-8.") from error
-    tool = document.get("tool")
-    if isinstance(tool, dict) and "backport" in tool:
-        return as_table(tool["backport"], f"{origin}, [tool.backport]")
-    return None if name == "pyproject.toml" else document
-
-
 def parse_config(table: dict[str, Any], origin: str) -> Config:
-    settings = convert(table, Settings, origin, "check", "model", *_TARGETS)
+    settings = convert(table, Settings, origin, "check", "model", "github", *_TARGETS)
     for path in (*settings.files, *settings.source):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
             raise RefusedError(

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from backport_evidence import codec
 from backport_evidence.errors import RefusedError
 from backport_evidence.runs import PlannedCheck
-from backport_validators.config import Config, parse_config, read_table
-from backport_validators.git import to_bytes
+from backport_validators.config import Config, parse_config
+from backport_validators.config_files import config_files
+from backport_validators.git import Git, to_bytes
 from backport_validators.trees import Change, Tree, is_within
 from backport_validators.workspace import SharedFile
-
-FILE_NAMES = ("backport.toml", "pyproject.toml")
 
 
 class LoadedConfig(NamedTuple):
@@ -38,49 +37,28 @@ class LoadedConfig(NamedTuple):
         return tuple(planned)
 
 
-class _Candidate(NamedTuple):
-    file_name: str
-    origin: str
-    content: bytes
-    places: tuple[Path | Tree, ...]  # where `files` are looked for
-
-
-def load_config(explicit: Path | None, checkout: Path, change: Change) -> LoadedConfig:
-    for candidate in [_explicit(explicit, checkout)] if explicit else _candidates(checkout, change):
-        table = read_table(candidate.content, candidate.file_name, candidate.origin)
-        if table is not None:
-            config = parse_config(table, candidate.origin)
-            shared = dict(_shared_files(config.settings.files, candidate))
-            places = (*([explicit.absolute().parent] if explicit else []), checkout)
-            return LoadedConfig(config, candidate.origin, candidate.file_name, candidate.content, shared, places)
+def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedConfig:
+    trees = {"head": change.head, **({"the source branch": change.upstream} if change.upstream else {})}
+    on_disk = (*([explicit.absolute().parent] if explicit else []), checkout.folder)
+    for file in config_files(explicit, checkout, {name: tree.commit for name, tree in trees.items()}):
+        if (table := file.table()) is not None:
+            config = parse_config(table, file.origin)
+            places = (Tree(checkout, file.commit),) if file.commit else on_disk
+            shared = dict(_shared_files(config.settings.files, file.origin, places))
+            return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk)
     if explicit:
         raise RefusedError(f"{explicit} has no [tool.backport] table.", hint="Add one, or name another file.")
-    return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, (checkout,))
+    return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, on_disk)
 
 
-def _explicit(path: Path, checkout: Path) -> _Candidate:
-    try:
-        return _Candidate(path.name, path.name, path.read_bytes(), (path.parent, checkout))
-    except OSError as error:
-        raise RefusedError(f"{path} cannot be read: {error.strerror}.", hint="Correct --config.") from error
-
-
-def _candidates(checkout: Path, change: Change) -> Iterator[_Candidate]:
-    for name in FILE_NAMES:
-        if (checkout / name).is_file():
-            yield _Candidate(name, name, (checkout / name).read_bytes(), (checkout,))
-    for where, tree in (("head", change.head), ("the source branch", change.upstream)):
-        if tree:
-            for name, content in tree.read(FILE_NAMES).items():
-                yield _Candidate(name, f"{name} of {where} ({tree.commit[:8]})", content, (tree,))
-
-
-def _shared_files(entries: Iterable[str], candidate: _Candidate) -> Iterator[tuple[str, SharedFile]]:
+def _shared_files(
+    entries: Iterable[str], origin: str, places: Iterable[Path | Tree]
+) -> Iterator[tuple[str, SharedFile]]:
     for entry in entries:
-        found = next(filter(None, (_files_at(normpath(entry), place) for place in candidate.places)), None)
+        found = next(filter(None, (_files_at(normpath(entry), place) for place in places)), None)
         if not found:
             raise RefusedError(
-                f"{candidate.origin}: `files` names '{entry}', which is not beside that configuration.",
+                f"{origin}: `files` names '{entry}', which is not beside that configuration.",
                 hint="Add it there, or take it out of `files`.",
             )
         yield from found.items()
