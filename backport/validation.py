@@ -1,30 +1,32 @@
-"""Decides which two commits to compare, and runs the checks on them."""
+"""Decides which two commits to compare, and gets the checks ready."""
 
-from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from backport.branches import Branches
+from backport.contributions import describe_series
 from backport.record import Current, find_current, require_current
 from backport.repository import Repository
 from backport_evidence.errors import RefusedError
 from backport_evidence.reports.words import count
-from backport_evidence.runs import Run, Subject
+from backport_evidence.runs import Subject
 from backport_evidence.store import Store
-from backport_validators.config_source import FILE_NAMES, load_config
-from backport_validators.journal import Progress
-from backport_validators.runner import run_checks
+from backport_validators.config_files import FILE_NAMES
+from backport_validators.config_source import load_config
+from backport_validators.runner import Options, Runner
 from backport_validators.trees import Change
 
 
-def validate(
-    repository: Repository,
-    *,
-    base: str | None,
-    head: str | None,
-    config: Path | None,
-    only: Collection[str],
-    progress: Progress,
-) -> Run:
+class Validation(NamedTuple):
+    runner: Runner
+    subject: Subject
+    warnings: list[str]
+    current: Current | None
+
+
+def prepare_validation(
+    repository: Repository, *, base: str | None, head: str | None, config: Path | None, options: Options
+) -> Validation:
     if base is None:
         if head is not None:
             raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
@@ -42,7 +44,7 @@ def validate(
         )
     source = branches.find(current.backport.source) if current else branches.default_source()
     change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
-    loaded = load_config(config, repository.root, change)
+    loaded = load_config(config, repository.git, change)
     warnings = []
     if subject.head == repository.git.commit_id("HEAD"):
         unseen = [path for path in repository.changed_files() if path != FILE_NAMES[0] and path not in loaded.shared]
@@ -50,16 +52,11 @@ def validate(
             warnings.append(
                 f"The run did not see uncommitted changes to {count(len(unseen), 'file')}, such as {unseen[0]}."
             )
-    return run_checks(
-        repository.git,
-        change,
-        subject,
-        loaded,
-        Store(repository.data),
-        only=only,
-        warnings=warnings,
-        progress=progress,
+    series = describe_series(
+        repository, change, current.backport if current and subject.branch else None, loaded.config
     )
+    runner = Runner(repository.git, change, series, loaded, Store(repository.data), options)
+    return Validation(runner, subject, warnings, current)
 
 
 def _subject(

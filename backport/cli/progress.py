@@ -38,7 +38,7 @@ def show_progress() -> Iterator[Progress]:
 
 
 def _summary(result: CheckResult) -> str:
-    return f"{result.check.name}: {words.counts(result.findings)} ({result.seconds:.1f} s)"
+    return f"{result.check.name}: {words.counts(result.findings)} ({words.effort(result)})"
 
 
 class _Lines:

@@ -1,13 +1,15 @@
 """A run, as the terminal shows it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from backport.cli.output import coloured, columns
 from backport_evidence.evidence import Evidence
+from backport_evidence.proofs import proofs
 from backport_evidence.reports import words
+from backport_evidence.reports.proof_words import proof_summary
 from backport_evidence.reports.words import clip, printable
-from backport_evidence.runs import Finding, Run, Verdict
+from backport_evidence.runs import Finding, Intent, Run, Verdict
 
 _LISTED = 10
 _OUTPUTS = 3
@@ -16,7 +18,7 @@ _OUTPUT_LINES = 30
 
 def run_lines(run: Run) -> Iterator[str]:
     findings = run.findings
-    with_output = [each for each in findings if each.verdict.blocks and each.output][:_OUTPUTS]
+    with_output = [each for each in findings if each.blocks and each.output][:_OUTPUTS]
     for verdict in Verdict:
         notable = verdict not in (Verdict.PASSED, Verdict.SKIPPED)
         listed = [each for each in findings if each.verdict is verdict and (notable or each.warning or each.measures)]
@@ -28,11 +30,28 @@ def run_lines(run: Run) -> Iterator[str]:
     yield ""
     yield columns(
         [
-            (each.check.name, coloured(words.check_verdict(each.findings)), words.counts(each.findings))
+            (
+                each.check.name,
+                coloured(words.check_verdict(each.findings)),
+                words.counts(each.findings),
+                words.carried_over(each),
+            )
             for each in run.results
         ]
     )
+    if any(each.carried_from for each in run.results):
+        yield "  To run those again, use --fresh."
     yield ""
+    if run.subject.branch and (rows := [(each.cause.label, proof_summary(each)) for each in proofs(run)]):
+        yield from ("Proof:", columns(rows), "")
+
+
+def intent_lines(intents: Sequence[Intent]) -> Iterator[str]:
+    for intent in intents:
+        tests = f" {words.count(len(intent.selection), 'test file')}" if intent.selection else ""
+        yield printable(f"{intent.name} {f'runs{tests}' if intent.runs else 'does not run'}. {intent.reason}".strip())
+        for chosen in intent.selection:
+            yield printable(f"  {chosen.path}\n      {chosen.reason}")
 
 
 def verdict_lines(evidence: Evidence) -> Iterator[str]:
@@ -47,7 +66,9 @@ def verdict_lines(evidence: Evidence) -> Iterator[str]:
 def _finding_lines(finding: Finding, *, with_output: bool) -> Iterator[str]:
     label = "warning" if finding.warning else finding.verdict
     name = finding.check if finding.id == finding.check else f"{finding.check}: {finding.id}"
-    yield f"{coloured(label)} {printable(name)}"
+    shown = label if finding.warning else words.verdict_of(finding)
+    cause = f", caused by {words.cause_of(finding)}" if finding.caused_by else ""
+    yield f"{coloured(label if not finding.quarantined else '', shown)} {printable(name)}{cause}"
     yield indent(printable(clip(finding.detail, 400)), "    ")
     if with_output:
         yield indent(printable(words.excerpt(finding.output, _OUTPUT_LINES, 200)), "    | ", lambda _: True)

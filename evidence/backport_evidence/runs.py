@@ -29,6 +29,13 @@ class Problem(Struct, frozen=True):
     count: int = 1
 
 
+class Leak(Struct, frozen=True):
+    """State that an earlier test, or the import of a test file, left changed."""
+
+    by: str
+    what: str
+
+
 class Observation(Struct, frozen=True):
     """What one test, file or command did on one side."""
 
@@ -47,6 +54,9 @@ class Observation(Struct, frozen=True):
     wrong_reason: bool = False
     # What a comparing kind measured. It means nothing without base's, so base is always asked.
     sample: Any = None
+    # For a test: the process that ran it, and its place in that process's order.
+    turn: tuple[int, int] | None = None
+    leaks: tuple[Leak, ...] = ()
 
 
 class Verdict(StrEnum):
@@ -91,6 +101,13 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     measures: tuple[Measure, ...] = ()
     timings: tuple[Timing, ...] = ()
     caused_by: tuple[Cause, ...] = ()
+    quarantined: bool = False
+    flaky: bool = False
+    polluter: str = ""  # the test after which it fails
+
+    @property
+    def blocks(self) -> bool:
+        return self.verdict.blocks and not self.quarantined
 
 
 class Artifact(Struct, frozen=True):
@@ -125,6 +142,20 @@ class PlannedCheck(Struct, frozen=True):
     fingerprint: str
 
 
+class Chosen(Struct, frozen=True):
+    path: str
+    reason: str
+
+
+class Intent(Struct, frozen=True):
+    """What will become of a check, and why."""
+
+    name: str
+    runs: bool
+    reason: str
+    selection: tuple[Chosen, ...] = ()
+
+
 class CheckResult(Struct, frozen=True):
     check: PlannedCheck
     findings: tuple[Finding, ...]
@@ -136,6 +167,11 @@ class CheckResult(Struct, frozen=True):
     artifacts: tuple[Artifact, ...] = ()
     peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
     pending_on: str = ""  # the hardware that it waits for
+    run: str = ""  # the run whose folder holds its files
+    carried_from: str = ""  # the head that it really ran on, if an earlier run made it
+    selection: tuple[Chosen, ...] = ()
+    inputs: dict[str, str] = {}  # digests of the files that it read from the checkout
+    imported_tests: tuple[str, ...] = ()  # of the test files that the series adds
 
 
 class Subject(Struct, frozen=True):
@@ -149,6 +185,14 @@ class Subject(Struct, frozen=True):
     branch: str | None = None
 
 
+class Contribution(Struct, frozen=True):
+    """A pull request or a plain commit of the series, and the tests and checks that it brings to show its effect."""
+
+    cause: Cause
+    tests: tuple[str, ...] = ()  # files, or functions where others change the file too
+    checks: tuple[str, ...] = ()
+
+
 class Run(Struct, frozen=True):
     id: str
     started: str
@@ -158,6 +202,7 @@ class Run(Struct, frozen=True):
     planned: tuple[PlannedCheck, ...]
     results: tuple[CheckResult, ...] = ()
     warnings: tuple[str, ...] = ()
+    series: tuple[Contribution, ...] = ()
 
     @property
     def findings(self) -> list[Finding]:
@@ -174,4 +219,9 @@ def tally(findings: Iterable[Finding]) -> dict[Verdict, int]:
 
 
 def overall(findings: Iterable[Finding]) -> Verdict:
-    return next((verdict for verdict in tally(findings) if verdict.blocks), Verdict.PASSED)
+    return next(iter(tally(each for each in findings if each.blocks)), Verdict.PASSED)
+
+
+def names_test(entry: str, test_id: str) -> bool:
+    """Whether `entry` is the id, or that of a function, class, file or folder that the test is in."""
+    return test_id == entry or test_id.startswith((f"{entry}::", f"{entry}[", f"{entry}/"))

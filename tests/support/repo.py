@@ -131,4 +131,7 @@ class Repo:
         self.commit("Head", head)
         if config:
             self.write({"backport.toml": config})
-        return self.backport("validate", "--base", "HEAD^", "--json", expect=expect)
+        return self.validate("--base", "HEAD^", expect=expect)
+
+    def validate(self, *arguments, expect):
+        return self.backport("validate", *arguments, "--json", expect=expect)

@@ -4,15 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.processes import is_running, wait_until
-
-APP = {"app/__init__.py": "", "app/core.py": "VALUE = 1\n"}
-CHANGED = {"app/core.py": "VALUE = 2\n"}
-ALL = '[check.tests]\nkind = "pytest"\nselect = "all"\n'
-
-
-def module(**bodies):
-    functions = (f"\n\ndef test_{name}():\n    {body}\n" for name, body in bodies.items())
-    return "import os\n\nimport pytest\n\nfrom app import core\n" + "".join(functions)
+from support.suites import ALL, APP, CHANGED, module, sides_run
 
 
 @pytest.mark.parametrize("args", [[], ["-n", "2"], ["--import-mode=importlib"]])
@@ -260,10 +252,6 @@ def test_a_change_that_reaches_no_test_says_so(repo):
 
     assert result.findings("tests")["(pytest)"]["detail"] == "The change reaches no test."
     assert "no test or command was run" in repo.backport("report").out.splitlines()[0]
-
-
-def sides_run(repo):
-    return [each.name.partition("-")[2] for each in sorted((repo.path / ".git/backport/runs/1/checks/tests").iterdir())]
 
 
 @pytest.mark.parametrize(

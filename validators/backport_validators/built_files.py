@@ -23,11 +23,15 @@ def ignored_paths(checkout: Git) -> list[str]:
     return [path.rstrip("/") for path in listed]
 
 
+def built_paths(ignored: Iterable[str], layout: Layout) -> list[str]:
+    return [path for path in ignored if _is_built(path, layout)]
+
+
 def borrow(ignored: Iterable[str], checkout: Path, root: Path, layout: Layout) -> Iterator[str]:
     """Copies the checkout's built files into a side, and yields their paths."""
-    for path in ignored:
+    for path in built_paths(ignored, layout):
         source, target = checkout / path, root / path
-        if not _is_built(path, layout) or target.exists() or not target.parent.is_dir():
+        if target.exists() or not target.parent.is_dir():
             continue
         if source.is_file():
             _copy(str(source), str(target))

@@ -1,6 +1,6 @@
 """What a kind of check must provide."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, NamedTuple, Protocol
@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from msgspec import Struct
 
 from backport_evidence.judge import judge
-from backport_evidence.runs import Finding, Observation
+from backport_evidence.runs import Chosen, Finding, Observation
 from backport_validators.durations import Duration, seconds
 from backport_validators.hardware import Platform
 from backport_validators.hub import Model
@@ -16,7 +16,10 @@ from backport_validators.journal import Journal
 from backport_validators.resources import Resources
 from backport_validators.sides import Sides
 from backport_validators.targets.specs import GpuCount
+from backport_validators.trees import Change
 from backport_validators.workspace import Project, Workspace
+
+INTERRUPTED = "interrupted"  # in a check's folder: what it had written when an earlier run was cut short
 
 
 class Probe(Protocol):
@@ -25,6 +28,11 @@ class Probe(Protocol):
 
         An observation about the run as a whole, if there is one, has no group and comes last.
         """
+
+
+class Replayer(Probe, Protocol):
+    def replay(self, steps: Sequence[str]) -> list[Observation]:
+        """Runs just these tests, in this order and in one process. A group among them is only loaded."""
 
 
 class SeriesTests(NamedTuple):
@@ -40,7 +48,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     """A kind is a subclass, named in the entry-point group `backport.kinds`. Its fields are its settings."""
 
     runs_project_code: ClassVar[bool] = True
-    groups_share_state: ClassVar[bool] = False  # A result may depend on which other groups run.
+    reruns: ClassVar[bool] = False  # Its tests may be flaky or depend on each other, and its probe is a Replayer.
     runs_alone: ClassVar[bool] = False  # It has `measure` in the place of a probe, and the machine to itself.
 
     kind: str
@@ -50,10 +58,12 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     needs: Platform | tuple[Platform, ...] = ()
     gpus: GpuCount | None = None
     artifacts: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    blame: bool = True
 
     def __post_init__(self) -> None:
         seconds(self.timeout, "timeout")
-        for pattern in self.artifacts:
+        for pattern in (*self.artifacts, *self.paths):
             parts = PurePosixPath(pattern).parts
             if not parts or parts[0] == "/" or ".." in parts or any("**" in part != "**" for part in parts):
                 raise ValueError(f"'{pattern}' is not a pattern for files in the project, such as 'out/**/*.png'")
@@ -97,3 +107,19 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     def series_tests(self, project: Project) -> SeriesTests:
         return SeriesTests()
+
+    def selection(self, project: Project) -> tuple[Chosen, ...]:
+        """The test files that the change makes it run."""
+        return ()
+
+    def is_reached(self, follow_up: Change, project: Project) -> bool:
+        """Whether commits on top of an earlier head may change what it found there."""
+        return True
+
+    def excuses(self, test_id: str) -> bool:
+        """Whether a failure of this test is in quarantine."""
+        return False
+
+    def reviewed(self, journal: Journal, findings: list[Finding], project: Project) -> list[Finding]:
+        """The last word on its findings, once they are all known."""
+        return findings

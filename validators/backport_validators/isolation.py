@@ -10,6 +10,7 @@ from backport_validators.built_files import BINARIES, outdating_change
 from backport_validators.copies import Copies
 from backport_validators.interpreter import STANDALONE
 from backport_validators.layout import Layout
+from backport_validators.strays import mark_of
 from backport_validators.trees import Change
 
 _MOST_FILE_NAMES = 2_000  # They travel in one variable, whose size is limited.
@@ -51,7 +52,11 @@ class Isolation:
             "file_names": sorted(self._copies.file_names)[:_MOST_FILE_NAMES],
             "proofs": str(proofs),
         }
-        return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path))), "BACKPORT_IMPORTS": json.dumps(guard)}
+        return {
+            "PYTHONPATH": os.pathsep.join(map(str, filter(None, path))),
+            "BACKPORT_IMPORTS": json.dumps(guard),
+            mark_of(self._root.parent): "1",
+        }
 
     def verify(self, proofs: Path) -> set[str]:
         """Returns the project's packages that were imported from this side. Raises if other code was."""

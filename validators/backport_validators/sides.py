@@ -10,19 +10,20 @@ from functools import cached_property
 from pathlib import Path
 
 from backport_validators import built_files
-from backport_validators.git import LOCATING_VARIABLES, Git
+from backport_validators.environment import environment_without_tokens
+from backport_validators.git import Git
 from backport_validators.hardware import Hardware
 from backport_validators.interpreter import Interpreter
 from backport_validators.isolation import CannotCompareError, Isolation
 from backport_validators.journal import Journal
 from backport_validators.layout import Layout
 from backport_validators.settings import Settings
+from backport_validators.strays import end_strays
 from backport_validators.trees import Change
 from backport_validators.workspace import Project, SharedFile, Side, Workspace
 
 _PREFIX = "backport-sides-"
 _OWNER = "owner.lock"
-_TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 # The user's hooks and sparse patterns are for the user's checkout.
 _WORKTREE_SETTINGS = (f"core.hooksPath={os.devnull}", "core.sparseCheckout=false", "core.fsmonitor=false")
 
@@ -33,6 +34,7 @@ class Sides:
     ) -> None:
         self.project = project
         self.roots = [folder / "base", folder / "head"]
+        self.final_head = project.change.head.commit  # which has the tests to lay over another commit
         self._checkout = checkout
         self._folder = folder
         self._settings = settings
@@ -54,12 +56,25 @@ class Sides:
             raise CannotCompareError(fault)
         return workspace
 
+    @contextmanager
+    def with_head(self, commit: str, label: str) -> Iterator["Sides"]:
+        """The same base against another commit."""
+        old, settings = self.project.change, self._settings
+        change = Change(self._checkout, old.base.commit, commit, old.upstream.commit if old.upstream else None)
+        layouts = {**self.project.layouts, "head": Layout(change.head, settings.source)}
+        project = self.project._replace(change=change, layouts=layouts)
+        with open_sides(self._checkout, project, settings, self._shared) as other:
+            other.final_head = self.final_head
+            other.workspace("head").label = label
+            yield other
+
     def _create(self, side: Side) -> Workspace:
         root, layout, change = self._folder / side, self.project.layouts[side], self.project.change
         commit = layout.tree.commit
         creator = self._checkout.configured(*_WORKTREE_SETTINGS, "checkout.workers=0")
-        creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
-        checkouts = [path for path in _worktrees(self._checkout) if path.parent != self._folder]
+        with _taking_turns(self._checkout):
+            creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
+            checkouts = [path for path in _worktrees(self._checkout) if not path.parent.name.startswith(_PREFIX)]
         from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
         isolation = Isolation(root, layout, change, checkouts, [*change.paths, *from_checkout])
         workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, isolation)
@@ -86,14 +101,7 @@ class Sides:
 
 
 def describe_project(change: Change, interpreter: Interpreter, settings: Settings, hardware: Hardware) -> Project:
-    """A check runs the PR's code, so its environment holds no GitHub token, under any name."""
-    tokens = [token for name in _TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
-    variables = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in (*_TOKEN_VARIABLES, *LOCATING_VARIABLES) and not any(token in value for token in tokens)
-    }
-    variables |= settings.env
+    variables = environment_without_tokens() | settings.env
     variables["PATH"] = os.pathsep.join([str(interpreter.executable.parent), variables.get("PATH", os.defpath)])
     base, head = Layout(change.base, settings.source), Layout(change.head, settings.source)
     return Project(change, {"base": base, "head": head}, interpreter, variables, hardware)
@@ -104,15 +112,29 @@ def open_sides(
     checkout: Git, project: Project, settings: Settings, shared: Mapping[str, SharedFile]
 ) -> Iterator[Sides]:
     """The worktrees are outside the checkout: under it, pytest and linters would find the checkout's own settings."""
-    for abandoned in {path.parent for path in _worktrees(checkout) if _is_abandoned(path)}:
-        _remove(checkout, abandoned)
+    with _taking_turns(checkout):
+        for abandoned in {path.parent for path in _worktrees(checkout) if _is_abandoned(path)}:
+            _remove(checkout, abandoned)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     with (folder / _OWNER).open("w") as owner:
         fcntl.flock(owner, fcntl.LOCK_EX)
         try:
             yield Sides(checkout, folder, project, settings, shared)
         finally:
-            _remove(checkout, folder)
+            with _taking_turns(checkout):
+                _remove(checkout, folder)
+
+
+@contextmanager
+def _taking_turns(checkout: Git) -> Iterator[None]:
+    """git fails when it meets a worktree that another of our processes is making or removing."""
+    descriptor = os.open(checkout.folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network file systems cannot lock a folder.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _worktrees(checkout: Git) -> list[Path]:
@@ -131,6 +153,7 @@ def _is_abandoned(worktree: Path) -> bool:
 
 
 def _remove(checkout: Git, folder: Path) -> None:
+    end_strays(folder)
     shutil.rmtree(folder, ignore_errors=True)
     for side in ("base", "head"):
         checkout.attempt("worktree", "remove", "--force", "--force", str(folder / side))

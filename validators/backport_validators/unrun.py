@@ -7,12 +7,12 @@ from backport_evidence.reports.words import count
 from backport_evidence.runs import Run, Verdict
 from backport_validators.check import Check
 from backport_validators.kinds.command import CommandCheck
-from backport_validators.workspace import Workspace
+from backport_validators.workspace import Project
 
 _TEST = re.compile(rb"\bdef test")
 
 
-def unrun_warnings(run: Run, checks: Iterable[Check], head: Workspace) -> list[str]:
+def unrun_warnings(run: Run, checks: Iterable[Check], project: Project) -> list[str]:
     """`run` holds a result for every configured check."""
     findings = run.findings
     if all(each.kind != "pytest" for each in run.planned) or any(each.verdict is Verdict.NOT_RUN for each in findings):
@@ -21,8 +21,9 @@ def unrun_warnings(run: Run, checks: Iterable[Check], head: Workspace) -> list[s
     seen = {each.id.partition("::")[0] for each in tested}
     commands = " ".join(check.run for check in checks if isinstance(check, CommandCheck))
     if commands:
-        seen |= head.isolation.loaded  # A command may be a test runner.
-    added = (path for path, old in head.project.change.written.items() if old is None and head.layout.is_test(path))
-    contents = head.layout.tree.read(path for path in added if path not in seen and path not in commands)
+        seen.update(*(each.imported_tests for each in run.results))  # A command may be a test runner.
+    head = project.layouts["head"]
+    added = (path for path, old in project.change.written.items() if old is None and head.is_test(path))
+    contents = head.tree.read(path for path in added if path not in seen and path not in commands)
     unrun = [path for path, content in contents.items() if _TEST.search(content)]
     return [f"No check ran {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."] if unrun else []

@@ -79,23 +79,27 @@ class Workspace:
         self._used = will_write
 
     @contextmanager
-    def with_files_of_head(self, paths: Collection[str]) -> Iterator[None]:
+    def with_files_of(self, head: str, paths: Collection[str]) -> Iterator[None]:
         if not paths:
             yield
             return
         self.start_clean()
-        before = self._clean_state
-        self._with_paths(paths, "checkout", self.project.change.head.commit)
+        before = self._clean_state, self.label
+        self._with_paths(paths, "checkout", head)
         # Python takes a cached .pyc for current when size and whole seconds match.
         moment = next(self._past_seconds)
         for path in paths:
             os.utime(self.root / path, (moment, moment), follow_symlinks=False)
         self.git.attempt("update-index", "-q", "--refresh")
-        self._clean_state, self.label, self._used = self.git.text("write-tree"), "base with head's tests", False
+        self._clean_state, self.label, self._used = (
+            self.git.text("write-tree"),
+            f"{self.label} with head's tests",
+            False,
+        )
         try:
             yield
         finally:
-            self._clean_state, self.label, self._used = before, self.side, True
+            (self._clean_state, self.label), self._used = before, True
 
     def _with_paths(self, paths: Collection[str], *arguments: str) -> None:
         from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")

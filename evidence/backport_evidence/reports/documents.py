@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import to_builtins
 
 from backport_evidence.evidence import Evidence
-from backport_evidence.runs import Verdict
+from backport_evidence.proofs import proofs
+from backport_evidence.runs import Intent, Subject, Verdict
 
 SCHEMA = 1
 Document = dict[str, Any]
@@ -30,6 +31,9 @@ def run_document(evidence: Evidence) -> Document:
                 "platform": result.platform,
                 "detail": finding.detail,
                 "caused_by": to_builtins(finding.caused_by),
+                "quarantined": finding.quarantined,
+                "flaky": finding.flaky,
+                "polluter": finding.polluter or None,
                 "unproven": finding.unproven,
                 "warning": finding.warning,
                 "output": finding.output,
@@ -48,8 +52,17 @@ def run_document(evidence: Evidence) -> Document:
                 "artifacts": to_builtins(result.artifacts),
                 "peak_memory": result.peak_memory,
                 "pending_on": result.pending_on or None,
+                "carried_from": result.carried_from or None,
+                "selection": to_builtins(result.selection),
             }
             for result in (run.results if run else ())
+        ],
+        "proofs": [
+            {
+                **to_builtins(proof.cause),
+                "shown_by": [{"check": each.check, "id": each.id} for each in proof.shown_by],
+            }
+            for proof in (proofs(run) if run else ())
         ],
         "environment": to_builtins(run.environment) if run else None,
         "notes": [
@@ -58,3 +71,7 @@ def run_document(evidence: Evidence) -> Document:
             if not note.withdrawn
         ],
     }
+
+
+def agenda_document(subject: Subject, intents: list[Intent]) -> Document:
+    return {"schema": SCHEMA, "base": subject.base, "head": subject.head, "checks": to_builtins(intents)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from backport_evidence.evidence import Evidence
-from backport_evidence.reports.words import headline, printable
+from backport_evidence.reports.words import headline, is_excused, printable
 from backport_evidence.runs import Finding, Verdict
 
 _TAGS = {
@@ -32,7 +32,7 @@ def _add_suite(root: ElementTree.Element, name: str, findings: Sequence[Finding]
     suite = ElementTree.SubElement(root, "testsuite", name=name, tests=str(len(findings)))
     for finding in findings:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(finding.id))
-        if tag := _TAGS.get(finding.verdict):
+        if tag := "skipped" if is_excused(finding) else _TAGS.get(finding.verdict):
             outcome = ElementTree.SubElement(case, tag, type=finding.verdict, message=printable(finding.detail))
             outcome.text = printable(finding.output)
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from backport_evidence.proofs import proofs
 from backport_evidence.reports import words
 from backport_evidence.reports.detail import Detail, capped_table
 from backport_evidence.reports.inert import code, fence, folded, prose, table
+from backport_evidence.reports.proof_words import proof_name, proof_summary
 from backport_evidence.runs import CheckResult, Finding, Run, Verdict
 
 _RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
+_NAMED_PROOFS = 5
 
 
 def run_sections(run: Run, detail: Detail) -> Iterator[str]:
@@ -17,15 +20,17 @@ def run_sections(run: Run, detail: Detail) -> Iterator[str]:
             code(result.check.name),
             _verdict(words.check_verdict(result.findings)),
             words.counts(result.findings),
-            f"{result.seconds:.1f} s" if result.seconds else "",
+            words.effort(result) if result.seconds else "",
         )
         for result in run.results
     ]
     yield table(("Check", "Verdict", "Results", "Time"), rows)
     yield from _pending(run)
     findings = sorted(run.findings, key=lambda finding: _RANK[finding.verdict])
-    yield from _attention([each for each in findings if each.verdict.blocks or each.warning], detail)
+    yield from _attention([each for each in findings if each.blocks or each.warning], detail)
+    yield from _proofs(run, detail)
     for summary, listed in (
+        ("In quarantine: they do not block", [each for each in findings if each.quarantined]),
         ("Fixed: fail on base, pass on head", [each for each in findings if each.verdict is Verdict.FIXED]),
         ("Preexisting: fail the same way on base", [each for each in findings if each.verdict is Verdict.PREEXISTING]),
         ("Unproven: pass on head, but show no fix", [each for each in findings if each.unproven]),
@@ -46,6 +51,18 @@ def _attention(findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
     yield f"### Needs attention ({len(findings)})"
     yield _findings_table(findings, detail.rows, detail)
     yield from _outputs("Output", findings, detail)
+
+
+def _proofs(run: Run, detail: Detail) -> Iterator[str]:
+    rows = []
+    for proof in proofs(run):
+        names = [code(proof_name(each)) for each in proof.shown_by]
+        rows.append(
+            (proof.cause.label, proof_summary(proof), words.first_few(names, _NAMED_PROOFS) if detail.width else "")
+        )
+    if rows:
+        yield "### Proof"
+        yield capped_table(("Source", "Its tests and checks", "Which"), rows, detail.rows)
 
 
 def _outputs(summary: str, findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
@@ -86,7 +103,9 @@ def _facts(result: CheckResult, detail: Detail) -> Iterator[str]:
 def _findings_table(findings: Sequence[Finding], most: int, detail: Detail) -> str:
     rows = [
         (
-            "⚠️ " * each.warning + _verdict(each.verdict),
+            "⚠️ " * each.warning
+            + _bold(words.verdict_of(each), each.blocks)
+            + (f", caused by {words.cause_of(each)}" if each.caused_by else ""),
             code(each.check),
             code(each.id),
             code(each.detail, detail.width) if detail.width else "",
@@ -118,4 +137,8 @@ def _conditions(run: Run, detail: Detail) -> Iterator[str]:
 
 
 def _verdict(verdict: Verdict) -> str:
-    return f"**{verdict}**" if verdict.blocks else str(verdict)
+    return _bold(verdict, verdict.blocks)
+
+
+def _bold(text: str, wanted: bool) -> str:
+    return f"**{text}**" if wanted else str(text)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from backport_evidence.evidence import Evidence
-from backport_evidence.runs import Finding, Run, Verdict, overall, tally
+from backport_evidence.runs import CheckResult, Finding, Run, Verdict, overall, tally
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -39,16 +39,41 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 
 def counts(findings: Iterable[Finding]) -> str:
-    return ", ".join(f"{number} {verdict}" for verdict, number in tally(findings).items())
+    listed = list(findings)
+    counted = [each for each in listed if not is_excused(each)]
+    excused = [f"{len(listed) - len(counted)} failing in quarantine"] if len(counted) < len(listed) else []
+    return ", ".join([*(f"{number} {verdict}" for verdict, number in tally(counted).items()), *excused])
+
+
+def is_excused(finding: Finding) -> bool:
+    return finding.quarantined and finding.verdict.blocks
+
+
+def verdict_of(finding: Finding) -> str:
+    flags = ["flaky"] * finding.flaky + ["quarantined"] * finding.quarantined
+    return f"{finding.verdict} ({', '.join(flags)})" if flags else finding.verdict
+
+
+def cause_of(finding: Finding) -> str:
+    labels = [each.label for each in finding.caused_by]
+    return " and ".join(labels) + " together" * (len(labels) > 1)
+
+
+def carried_over(result: CheckResult) -> str:
+    return f"carried over from {result.carried_from[:8]}" if result.carried_from else ""
+
+
+def effort(result: CheckResult) -> str:
+    return carried_over(result) or f"{result.seconds:.1f} s"
 
 
 def check_verdict(findings: Iterable[Finding]) -> Verdict:
     """A check in which nothing passed is not called passed, even if it does not block."""
-    listed = list(findings)
+    listed = [each for each in findings if not is_excused(each)]
     verdict, seen = overall(listed), tally(listed)
     if verdict.blocks or Verdict.PASSED in seen:
         return verdict
-    return next(iter(seen), verdict)
+    return next(iter(seen), Verdict.SKIPPED)
 
 
 def headline(evidence: Evidence) -> tuple[str, str]:
@@ -77,13 +102,15 @@ def headline(evidence: Evidence) -> tuple[str, str]:
 
 def _verdict_line(run: Run) -> tuple[str, str]:
     findings = run.findings
-    blocking = [finding for finding in findings if finding.verdict.blocks]
+    blocking = [finding for finding in findings if finding.blocks]
     if blocking:
         worst_first = sorted(blocking, key=lambda finding: finding.verdict.exit_code)
         checks = list(dict.fromkeys(finding.check for finding in worst_first))
         where = first_few([f"`{name}`" for name in checks], 5)
         if run.verdict in (Verdict.REGRESSED, Verdict.FAILED):
-            return "Do not merge", f"{counts(blocking)} in {where}."
+            causes = list(dict.fromkeys(each.label for finding in blocking for each in finding.caused_by))
+            traced = f" Look at {first_few(causes, 5)}." if causes else ""
+            return "Do not merge", f"{counts(blocking)} in {where}.{traced}"
         return "Incomplete", f"{counts(blocking)} in {where}. Nothing failed, but this is not a pass."
     seen = tally(findings)
     parts = [f"nothing regressed in {count(len(run.results), 'check')}"]
@@ -91,6 +118,8 @@ def _verdict_line(run: Run) -> tuple[str, str]:
         parts.append(f"{fixed} fixed (failing on base, passing on head)")
     if old := seen.get(Verdict.PREEXISTING):
         parts.append(f"{old} failing on base too")
+    if excused := sum(map(is_excused, findings)):
+        parts.append(f"{excused} failing in quarantine")
     ran = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
     if ran <= {"static"}:
         parts.append("no test or command was run")

@@ -2,32 +2,37 @@
 
 import json
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from posixpath import basename, dirname, normpath
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from backport_evidence.reports.words import count
-from backport_evidence.runs import Observation, Outcome
-from backport_validators.check import Check, Probe, SeriesTests
+from backport_evidence.runs import Chosen, Finding, Observation, Outcome, names_test
+from backport_validators.check import INTERRUPTED, Check, Probe, SeriesTests
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION, Events
+from backport_validators.kinds.pytest_quarantine import apply_quarantine
 from backport_validators.layout import folders_of
 from backport_validators.resources import Resources
 from backport_validators.selection import Selection, affected_tests
-from backport_validators.trees import is_within
+from backport_validators.trees import Change, is_within
 from backport_validators.workspace import Project, Workspace
 
 # One broken file, or -x in the project's settings, must not hide the other tests.
 _RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
 _SHOWN_TARGETS = 8
+_WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
+_PROSE = (".md", ".rst")
+_Order = Literal["usual", "ranked", "exact"]
 
 
 class PytestCheck(Check, frozen=True):
-    groups_share_state: ClassVar[bool] = True
+    reruns: ClassVar[bool] = True
 
     select: str | tuple[str, ...] = "affected"
     args: tuple[str, ...] = ()
+    quarantine: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,32 +57,64 @@ class PytestCheck(Check, frozen=True):
             exposed=frozenset(filter(base.is_test, exposed)),
         )
 
+    def selection(self, project: Project) -> tuple[Chosen, ...]:
+        if self.select != "affected":
+            return ()
+        found = self.affected(project.change, project)
+        return tuple(Chosen(path, found.reasons[path]) for path in found.tests)
+
+    def is_reached(self, follow_up: Change, project: Project) -> bool:
+        found = self.affected(follow_up, project)
+        # A list or "all" is also the way to run tests whose reach cannot be followed.
+        unclear = self.select != "affected" and not all(path.endswith((".py", *_PROSE)) for path in follow_up.paths)
+        tests = [*found.tests, *filter(project.layouts["head"].is_test, follow_up.removed)]
+        reached = any(not self.listed or _overlaps(path, self.listed) for path in tests)
+        return reached or unclear or bool(found.unreached)
+
+    def excuses(self, test_id: str) -> bool:
+        return any(names_test(_normal(entry), test_id) for entry in self.quarantine)
+
+    def reviewed(self, journal: Journal, findings: list[Finding], project: Project) -> list[Finding]:
+        return apply_quarantine(list(map(_normal, self.quarantine)), findings, project.change.head, journal)
+
+    def arguments(self, project: Project) -> list[str]:
+        """What pytest gets beside the arguments in its settings."""
+        return [*{**project.variables, **self.env}.get("PYTEST_ADDOPTS", "").split(), *self.args]
+
+    def affected(self, change: Change, project: Project) -> Selection:
+        return affected_tests(change, project.layouts["head"], self.arguments(project))
+
+    @property
+    def listed(self) -> list[str]:
+        return [] if isinstance(self.select, str) else list(map(_normal, self.select))
+
 
 class _Probe:
     def __init__(self, check: PytestCheck, workspace: Workspace, journal: Journal) -> None:
         self._check = check
         self._workspace = workspace
         self._journal = journal
+        self._listed = check.listed
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
         affected = self._check.select == "affected"
         if only is not None or self._workspace.side == "base":
-            return self._observe_listed(
-                self._selection.tests if only is None and affected else only, demand_tests=False
-            )
+            return self._observe_listed(self._selection.tests if only is None and affected else only)
         if affected:
             observations = self._observe_affected(self._selection)
         else:
-            observations = self._observe_listed(None, demand_tests=True)
+            observations = self._observe_listed(None, whole=True)
             observations = [*self._unmatched(observations), *observations]
         self._warn_of_untested()
         return observations
 
+    def replay(self, steps: Sequence[str]) -> list[Observation]:
+        return self._observe_listed(steps, order="exact")
+
     @property
     def _selection(self) -> Selection:
         project = self._workspace.project
-        inherited = {**project.variables, **self._journal.env}.get("PYTEST_ADDOPTS", "")
-        return affected_tests(project.change, project.layouts["head"], [*inherited.split(), *self._check.args])
+        return self._check.affected(project.change, project)
 
     def _warn_of_untested(self) -> None:
         workspace, layout = self._workspace, self._workspace.layout
@@ -91,7 +128,9 @@ class _Probe:
             if untested:
                 self._journal.warnings["(untested)"] = f"No test imports {_some(untested)}."
 
-    def _observe_listed(self, only: Collection[str] | None, *, demand_tests: bool) -> list[Observation]:
+    def _observe_listed(
+        self, only: Collection[str] | None, *, whole: bool = False, order: _Order = "usual"
+    ) -> list[Observation]:
         # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
         targets = self._present(self._listed)
         filters = [self._listed] if self._listed else []
@@ -101,14 +140,13 @@ class _Probe:
         if only == [] or (self._listed and not targets):
             return []
         files = [_file(each) for each in targets if only is None or _overlaps(each, only)]
-        return self._run(list(dict.fromkeys(files)), filters, demand_tests=demand_tests)
+        return self._run(list(dict.fromkeys(files)), filters, whole=whole, order=order)
 
     def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
         """The entries of `select` that name nothing, unless a failure to collect explains it."""
         broken = {each.id for each in observations if each.container and each.outcome is not Outcome.PASSED}
         for entry in self._listed:
-            inside = (f"{entry}::", f"{entry}[", f"{entry}/")
-            found = entry == "." or any(each.id == entry or each.id.startswith(inside) for each in observations)
+            found = entry == "." or any(names_test(entry, each.id) for each in observations)
             if not self._present([entry]) or not (found or broken & {_file(entry), SESSION}):
                 yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
 
@@ -118,18 +156,12 @@ class _Probe:
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
-        observations = self._run([], [tests], demand_tests=True)
+        observations = self._run([], [tests], whole=True, order="ranked")
         if observations[-1].outcome is Outcome.PASSED:
             collected = {each.group for each in observations}
             for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):
                 self._journal.warnings[path] = "The series changes it, but pytest's settings leave it out."
         return observations
-
-    @property
-    def _listed(self) -> list[str]:
-        if isinstance(self._check.select, str):
-            return []
-        return [normpath(_file(each)) + each[len(_file(each)) :] for each in self._check.select]
 
     def _present(self, ids: Collection[str]) -> list[str]:
         return [each for each in ids if (self._workspace.root / _file(each)).exists()]
@@ -143,14 +175,35 @@ class _Probe:
         suite = [path for path in tests if any(is_within(path, each) for each in layout.test_paths or [""])]
         return any(kept.isdisjoint([path, *folders_of(path)]) for kept in map(set, filters) for path in suite)
 
-    def _run(self, targets: list[str], filters: list[list[str]], *, demand_tests: bool) -> list[Observation]:
+    def _done_before(self) -> list[Observation]:
+        """What an interrupted run of this check got through. A coverage threshold needs all tests in one process."""
+        project, journal = self._workspace.project, self._journal
+        if any(
+            each.startswith("--cov")
+            for each in (*self._check.arguments(project), *self._workspace.layout.pytest_arguments)
+        ):
+            return []
+        marks = sorted((journal.run_folder / "checks" / journal.check / INTERRUPTED).rglob(_WHOLE_RUN))
+        done = [each for mark in marks for each in Events(mark.with_name("events.jsonl"), project).sound_files()]
+        if done:
+            journal.remarks.append(
+                f"It went on from an interrupted run, which had got through {count(len(done), 'test')}."
+            )
+        return done
+
+    def _run(self, targets: list[str], filters: list[list[str]], *, whole: bool, order: _Order) -> list[Observation]:
         workspace, journal = self._workspace, self._journal
         folder = journal.new_folder(workspace)
+        done = self._done_before() if whole else []
+        if whole:
+            (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", workspace.project)
         request = folder / "request.json"
         kept = [each for each in filters if "." not in each]
-        facts = {"root": str(workspace.root), "events": str(events.path), "filters": kept}
-        request.write_text(json.dumps({**facts, "partial": self._is_partial(kept)}))
+        facts = {"root": str(workspace.root), "events": str(events.path), "filters": kept, "order": order}
+        request.write_text(
+            json.dumps({**facts, "partial": self._is_partial(kept), "done": list({each.group for each in done})})
+        )
         python = str(workspace.project.interpreter.executable)
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
         paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in targets]
@@ -167,11 +220,16 @@ class _Probe:
             env={"BACKPORT_PYTEST": str(request)},
             on_tick=show_progress,
         )
-        return events.observations(finished, demand_tests=demand_tests)
+        ran_before = any(each.outcome is Outcome.PASSED for each in done)
+        return [*done, *events.observations(finished, demand_tests=whole and not ran_before)]
 
 
 def _file(test_id: str) -> str:
     return test_id.partition("::")[0]
+
+
+def _normal(entry: str) -> str:
+    return normpath(_file(entry)) + entry[len(_file(entry)) :]
 
 
 def _overlaps(test_id: str, others: Collection[str]) -> bool:

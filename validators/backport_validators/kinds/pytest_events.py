@@ -7,9 +7,10 @@ from pathlib import Path
 from posixpath import basename
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport_evidence import codec
-from backport_evidence.runs import Observation, Outcome, Problem
+from backport_evidence.runs import Leak, Observation, Outcome, Problem
 from backport_validators.layout import folders_of
 from backport_validators.process import Finished
 from backport_validators.workspace import Project
@@ -33,6 +34,8 @@ class _Event(Struct):
     no_name: bool = False
     no_file: str = ""
     raised_in: str = ""
+    process: int = 0
+    leaks: tuple[Leak, ...] = ()
 
 
 class Events:
@@ -42,6 +45,7 @@ class Events:
         self._position = 0
         self._collected: dict[str, None] = {}
         self._running: dict[str, float] = {}
+        self._starts: dict[str, tuple[int, _Event]] = {}
         self._ended: set[str] = set()
         self._called: set[str] = set()
         self._containers: dict[str, None] = {}
@@ -75,14 +79,32 @@ class Events:
     def observations(self, finished: Finished, *, demand_tests: bool) -> list[Observation]:
         self.read()
         seen = [self._reported(each, container=True) for each in self._containers if each not in self._collected]
-        seen += [self._test(each, finished) for each in self._collected]
+        seen += [self._placed(self._test(each, finished)) for each in self._collected]
         return [*seen, self._session(finished, seen, demand_tests)]
+
+    def sound_files(self) -> list[Observation]:
+        """Of a process that was cut short: the tests of each file that ran to its end without a failure."""
+        self.read()
+        ended = {each: self._reported(each) for each in self._collected if self._has_result(each)}
+        unsound = (each for each in self._collected if each not in ended or ended[each].outcome is Outcome.FAILED)
+        left = {each.partition("::")[0] for each in unsound}
+        return [] if self._damaged else [each for each in ended.values() if each.group not in left]
+
+    def _placed(self, test: Observation) -> Observation:
+        if test.id not in self._starts:
+            return test
+        place, start = self._starts[test.id]
+        return replace(test, turn=(start.process, place), leaks=start.leaks)
+
+    def _has_result(self, test_id: str) -> bool:
+        return test_id in self._ended and (test_id in self._called or test_id in self._troubles)
 
     def _take(self, event: _Event) -> None:
         if event.event == "collected":
             self._collected[event.id] = None
         elif event.event == "start":
             self._running[event.id] = event.time
+            self._starts[event.id] = len(self._starts), event
         elif event.event == "finish":
             self._finished = True
         else:
@@ -107,7 +129,7 @@ class Events:
         if test_id in self._running and not failed and time.time() - self._running[test_id] > finished.seconds / 4:
             text = f"It was still running when pytest {finished.ending}."
             return Observation(test_id, Outcome.TIMED_OUT, text, finished.tail(), group=group)
-        if failed or (test_id in self._ended and (test_id in self._called or test_id in self._troubles)):
+        if failed or self._has_result(test_id):
             return self._reported(test_id)
         return Observation(test_id, Outcome.NOT_RUN, f"pytest {finished.ending} without running it.", group=group)
 

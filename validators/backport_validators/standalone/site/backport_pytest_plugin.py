@@ -21,16 +21,29 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from backport_torch_state import TorchState  # type: ignore[import-not-found]
 
 _OUTPUT_LINES = 120
 _PASSING_VALUE = re.compile(r"0x[0-9a-f]{6,}|pytest-\d+")
 _now = time.time  # Tests freeze the clock.
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+    if _request().get("order") == "exact" and hasattr(config.option, "numprocesses"):
+        config.option.numprocesses = 0  # xdist's workers would share the tests out.
+    yield
+
+
 def pytest_configure(config: Any) -> None:
-    request = os.environ.get("BACKPORT_PYTEST")
+    request = _request()
     if request:
-        config.pluginmanager.register(Recorder(config, **loads(Path(request).read_text())), "backport-recorder")
+        config.pluginmanager.register(Recorder(config, **request), "backport-recorder")
+
+
+def _request() -> dict[str, Any]:
+    path = os.environ.get("BACKPORT_PYTEST")
+    return loads(Path(path).read_text()) if path else {}
 
 
 def _path(node: Any) -> object:
@@ -45,9 +58,20 @@ def _holders(test_id: str) -> set[str]:
 
 
 class Recorder:
-    """A test is kept when each of the `filters` names it or something that it is in."""
+    """A test is kept when each of the `filters` names it or something that it is in, unless its file is `done`.
 
-    def __init__(self, config: Any, root: str, events: str, filters: list[list[str]], partial: bool) -> None:
+    The `order` is "usual", "ranked" by the files of the last filter, or "exact": only that filter's tests.
+    """
+
+    def __init__(
+        self, config: Any, root: str, events: str, filters: list[list[str]], partial: bool, order: str, done: list[str]
+    ) -> None:
+        self._order = order
+        self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
+        self._done = set(done)
+        self._usual_places: dict[str, int] = {}
+        self._process = os.getpid()
+        self._torch = TorchState()
         self._config = config
         self._partial = partial
         self._root = root
@@ -97,24 +121,44 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if collector is not collector.session and not self._ignore(_path(collector)):
+        ours = collector is not collector.session and not self._ignore(_path(collector))
+        self._torch.note(self._id(collector) if ours and isinstance(collector, pytest.File) else "")
+        if ours:
             error = getattr(getattr(report, "call", None), "excinfo", None)
             self._write(
                 "result", id=self._id(collector), **self._describe(report, "collect", self._cause(error, collector))
             )
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        items[:] = [item for item in items if all(_holders(self._id(item)) & kept for kept in self._filters)]
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
+        items[:] = [item for item in items if self._keeps(self._id(item))]
+        collected = {id(item): place for place, item in enumerate(items)}
+        yield
+        places = [collected.get(id(item), -1) for item in items]
+        if self._order == "exact":
+            items.sort(key=lambda item: self._ranks.get(self._id(item), -1))
+        elif self._order == "ranked" and places == sorted(places):  # Another plugin's order stands.
+            self._usual_places = {item.nodeid: place for place, item in enumerate(items)}
+            items.sort(key=lambda item: self._ranks.get(self._relative(_path(item)), -1))
+
+    def _keeps(self, test_id: str) -> bool:
+        if test_id.partition("::")[0] in self._done or (self._order == "exact" and test_id not in self._ranks):
+            return False
+        return all(_holders(test_id) & kept for kept in self._filters)
 
     def pytest_collection_finish(self, session: Any) -> None:
         self._ids = {item.nodeid: self._id(item) for item in session.items}
-        for test_id in self._ids.values():
-            self._write("collected", id=test_id)
+        self._torch.note("")
+        for nodeid in sorted(self._ids, key=lambda each: self._usual_places.get(each, 0)):
+            self._write("collected", id=self._ids[nodeid])
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if nodeid in self._ids:
-            self._write("start", id=self._ids[nodeid], time=_now())
+            self._write("start", id=self._ids[nodeid], time=_now(), process=self._process, leaks=self._torch.leaks)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if nodeid in self._ids:
+            self._torch.note(self._ids[nodeid])
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:

@@ -1,0 +1,15 @@
+"""A small package, and test files for it."""
+
+APP = {"app/__init__.py": "", "app/core.py": "VALUE = 1\n"}
+CHANGED = {"app/core.py": "VALUE = 2\n"}
+ALL = '[check.tests]\nkind = "pytest"\nselect = "all"\n'
+
+
+def module(**bodies):
+    functions = (f"\n\ndef test_{name}():\n    {body}\n" for name, body in bodies.items())
+    return "import os\n\nimport pytest\n\nfrom app import core\n" + "".join(functions)
+
+
+def sides_run(repo, check="tests", run=1):
+    folders = (repo.path / f".git/backport/runs/{run}/checks/{check}").glob("[0-9]*-*")
+    return [each.name.partition("-")[2] for each in sorted(folders, key=lambda each: int(each.name.partition("-")[0]))]

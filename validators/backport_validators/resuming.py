@@ -1,0 +1,103 @@
+"""What earlier runs did for a check: a result that still holds, or the work of a run that was cut short."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport_evidence import codec
+from backport_evidence.errors import RefusedError
+from backport_evidence.runs import CheckResult, Run, Verdict
+from backport_evidence.store import Store
+from backport_validators.check import INTERRUPTED
+from backport_validators.conditions import describe_inputs
+from backport_validators.job import Job
+from backport_validators.memo import digest
+from backport_validators.trees import Change
+from backport_validators.triggers import first_trigger
+
+
+class _Pointer(Struct):
+    run: str
+
+
+class Earlier:
+    def __init__(self, job: Job, store: Store) -> None:
+        self._job = job
+        self._store = store
+        self._runs: dict[str, Run | None] = {}
+        self._follow_ups: dict[str, Change | None] = {}
+
+    def result(self, name: str) -> CheckResult | None:
+        """The check's last result under the same conditions, if it was a verdict and no commit since can reach it."""
+        job = self._job
+        run = self._run(digest("result", job.keys[name]))
+        result = next((each for each in run.results if each.check.name == name), None) if run else None
+        if run is None or result is None or not _is_settled(result):
+            return None
+        commits = {stop.cause.commit for stop in job.series.stops}
+        holds = (
+            all(cause.commit in commits for each in result.findings for cause in each.caused_by)
+            and describe_inputs(result.inputs, job.loaded.places) == result.inputs
+            and not self._is_reached(name, result.carried_from or run.subject.head)
+        )
+        return replace(result, carried_from=result.carried_from or run.subject.head) if holds else None
+
+    def bring_files(self, result: CheckResult, run: Run) -> None:
+        """A run's folder holds all that its report points to."""
+        if result.run:
+            _link_tree(self._folder(result.run, result.check.name), self._folder(run.id, result.check.name))
+
+    def begin(self, name: str, run: Run) -> None:
+        """Notes that the check has begun, and hands it what an interrupted run on the same head left."""
+        key = digest("begun", self._job.keys[name], run.subject.head)
+        before = self._run(key)
+        if before and all(each.check.name != name for each in before.results):
+            _link_tree(self._folder(before.id, name), self._folder(run.id, name) / INTERRUPTED)
+        self._job.memo.note(key, _Pointer(run.id))
+
+    def finish(self, name: str, run: Run) -> None:
+        self._job.memo.note(digest("result", self._job.keys[name]), _Pointer(run.id))
+
+    def _folder(self, run_id: str, name: str) -> Path:
+        return self._store.run_folder(run_id) / "checks" / name
+
+    def _run(self, key: str) -> Run | None:
+        pointer = self._job.memo.recall(key, _Pointer)
+        if pointer and pointer.run not in self._runs:
+            self._runs[pointer.run] = None
+            with suppress(RefusedError):
+                self._runs[pointer.run] = codec.load(self._store.run_folder(pointer.run) / "run.json", Run)
+        return self._runs[pointer.run] if pointer else None
+
+    def _is_reached(self, name: str, earlier_head: str) -> bool:
+        git, project, check = self._job.checkout, self._job.project, self._job.loaded.config.checks[name]
+        head = project.change.head.commit
+        if earlier_head == head:
+            return False
+        if earlier_head not in self._follow_ups:
+            self._follow_ups[earlier_head] = Change(git, earlier_head, head) if git.commit_id(earlier_head) else None
+        follow_up = self._follow_ups[earlier_head]
+        if follow_up is None:
+            return True
+        if check.paths:
+            return first_trigger(check.paths, follow_up.paths) is not None
+        return bool(follow_up.paths) and check.is_reached(follow_up, project)
+
+
+def _is_settled(result: CheckResult) -> bool:
+    return not any(each.blocks and each.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_RUN) for each in result.findings)
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    def link(file: str, copy: str) -> None:
+        try:
+            os.link(file, copy)
+        except OSError:
+            shutil.copyfile(file, copy)
+
+    if source.is_dir():
+        shutil.copytree(source, target, copy_function=link)
