@@ -1,10 +1,10 @@
 """How one change differs from another, whatever the lines around them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from backport.patches import PATCH, Patch, by_commit, patch_between
-from backport_evidence.series import Difference, DifferenceKind
+from backport_evidence.series import Difference
 from backport_validators.git import Git
 
 # For each path, each added line counted up and each removed line counted down.
@@ -39,14 +39,6 @@ def edits_of(patch: Patch) -> Edits:
     return edits
 
 
-def combined(changes: Iterable[Edits]) -> Edits:
-    total: Edits = {}
-    for edits in changes:
-        for path, lines in edits.items():
-            total.setdefault(path, Counter()).update(lines)
-    return total
-
-
 def net_lines(changes: Iterable[Edits]) -> dict[str, int]:
     """What the changes add up to. Paths are left out, since files may be renamed on the way."""
     total: Counter[str] = Counter()
@@ -61,24 +53,13 @@ def compare(source: Edits, pick: Edits) -> tuple[Difference, ...]:
     extra = {path: lines for path, lines in pick.items() if path not in source}
     for path, lines in source.items():
         if path in pick:
-            differences += [_difference(path, "adapted", lines, pick[path])] if lines != pick[path] else []
+            differences += [Difference(path, "adapted")] if lines != pick[path] else []
         elif twin := next((other for other in extra if extra[other] == lines), None):
-            differences.append(Difference(twin, "moved", (f"in {path}",)))
+            differences.append(Difference(twin, "moved"))
             del extra[twin]
         else:
-            differences.append(_difference(path, "dropped", lines, Counter()))
-    return (*differences, *(_difference(path, "added", Counter(), lines) for path, lines in extra.items()))
-
-
-def _difference(path: str, kind: DifferenceKind, source: Counter[str], pick: Counter[str]) -> Difference:
-    return Difference(path, kind, tuple(_surplus(source, pick)), tuple(_surplus(pick, source)))
-
-
-def _surplus(ours: Counter[str], theirs: Counter[str]) -> Iterator[str]:
-    for line, number in ours.items():
-        sign = 1 if number > 0 else -1
-        repeats = abs(number) - max(theirs[line] * sign, 0)
-        yield from [("+" if number > 0 else "-") + line.lstrip("\0")] * repeats
+            differences.append(Difference(path, "dropped"))
+    return (*differences, *(Difference(path, "added") for path in extra))
 
 
 def _lines(items: Iterable[str]) -> str:

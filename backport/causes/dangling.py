@@ -75,4 +75,4 @@ def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str
     if bringer.id == source:
         return Notice("dangling-import", f"{said} That part of the pick was left out.")
     label = Cause(bringer.id, pr_number(bringer)).label
-    return Notice("dangling-import", f"{said} It came with {label}.", bringer.id)
+    return Notice("dangling-import", f"{said} {label} brought it.", bringer.id)

@@ -1,3 +1,5 @@
+import re
+
 from backport.causes.dangling import dangling
 from backport.picking import forecast
 from backport.repository import Repository
@@ -19,7 +21,7 @@ def warnings(repo, *sources):
         tree = forecast.merged_tree(repository, forecast.span_of(repository, source), tree)
     notices = dangling(repository, base, tree, sources)[sources[-1]]
     assert all(notice.kind == "dangling-import" for notice in notices)
-    return sorted(notice.message.replace(", which the release lacks. It came with", ":") for notice in notices)
+    return sorted(re.sub(r", which the release lacks. (\S+) brought it", r": \1", each.message) for each in notices)
 
 
 def test_modules_their_names_and_attributes_until_the_series_brings_them(repo):

@@ -13,7 +13,7 @@ from backport_evidence.series import Backport, Pick
 
 _STATES = {"same": "as on the source"}
 _LEGEND = (
-    "Hunks that are as on the source are left out. An adapted hunk is a diff of two diffs: "
+    "An adapted hunk is a diff of two diffs: "
     "the first column is `-` for what only the source does, and `+` for what only the backport does."
 )
 
@@ -46,7 +46,8 @@ def divergence_section(backport: Backport, detail: Detail) -> Iterator[str]:
         if differing and index < detail.outputs:
             blocks.append(fence(_diff(differing, detail), "diff"))
     if blocks:
-        legend = [_LEGEND] if detail.outputs and any(matches for _, _, matches in files) else []
+        shown = (match for _, _, matches in files[: detail.outputs] for match in matches)
+        legend = [_LEGEND] if any(match.state == "adapted" for match in shown) else []
         summary = f"How the picks differ from their sources ({count(len(files), 'file')})"
         yield folded(summary, "\n\n".join(legend + blocks))
 
@@ -65,6 +66,8 @@ def _differing_files(pick: Pick) -> dict[str, list[HunkMatch]]:
 
 def _tally(matches: Sequence[HunkMatch]) -> str:
     states = Counter(match.state for match in matches)
+    if len(states) == 1:
+        return f"{count(len(matches), 'hunk')} {matches[0].state}"
     parts = (f"{states[state]} {_STATES.get(state, state)}" for state in get_args(HunkState) if states[state])
     return f"{count(len(matches), 'hunk')}: {', '.join(parts)}"
 
