@@ -43,6 +43,11 @@ class Picked:
         return list(written_imports(self.path, self.in_result))
 
     @cached_property
+    def modules(self) -> set[str]:
+        """What it imports, each name taken for a module too."""
+        return {f"{module}.{name}".strip(".") for module, names in self.imports for name in ("", *names)}
+
+    @cached_property
     def words(self) -> set[str]:
         return set(WORD.findall("\n".join(self.added)))
 

@@ -39,12 +39,11 @@ def parse_quietly(parse: Callable[[bytes, str, str], T], text: str) -> T | None:
 def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
     if file.on_source == file.in_result:
         return
+    if not (suspects := _not_plainly_bound(file)):
+        return
     only_on_source = list(Counter(file.on_source.split("\n")) - Counter(file.lines))
     text = "\n".join(only_on_source)
-    if not (suspects := {name for name in _not_bound_nearby(file) if mentions(text, name)}):
-        return
-    suspects -= {name for _, names in file.imports for name in names}
-    if not suspects:
+    if not (suspects := {name for name in suspects if mentions(text, name)}):
         return
     from backport_validators.missing_imports import hides_names
 
@@ -58,16 +57,18 @@ def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
         yield Lack(gap.place_of(file.path), f"uses the name {name}", file.path, line if name in elsewhere else name)
 
 
-def _not_bound_nearby(file: Picked) -> set[str]:
+def _not_plainly_bound(file: Picked) -> set[str]:
     """The names in the pick's lines, but for those that their function or the module plainly binds."""
     own = set(filter(WORD.search, file.added))
+    everywhere = _ALWAYS_THERE.union(_GLOBAL.findall(file.in_result), *(names for _, names in file.imports))
     names = set()
     for function in _FUNCTION_START.split(file.in_result):
-        if lines := list(filter(own.__contains__, function.split("\n"))):
+        lines = list(filter(own.__contains__, function.split("\n")))
+        if lines and (used := _names(lines) - everywhere):
             text = f"\n{function}\n"
             bound = [*chain(*_BOUND.findall(text)), *_PARAMETER.findall("".join(_PARAMETERS.findall(text)))]
-            names |= _names(lines).difference(", ".join(bound).split(", "))
-    return names.difference(_ALWAYS_THERE, _GLOBAL.findall(file.in_result))
+            names |= used.difference(", ".join(bound).split(", "))
+    return names
 
 
 def _names(lines: list[str]) -> set[str]:

@@ -9,8 +9,11 @@ R = TypeVar("R")
 
 
 def each_together(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    listed = list(items)
+    if len(listed) < 2:
+        return [work(item) for item in listed]
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(work, items))
+        return list(pool.map(work, listed))
 
 
 def together(*tasks: Callable[[], Any]) -> list[Any]:
