@@ -22,7 +22,7 @@ def divergence_summary(pick: Pick) -> str:
     """A clone that lacks the source commits knows only which files differ."""
     matches = _matches(pick)
     if any(match.state != "same" for match in matches):
-        return _tally(matches)
+        return hunk_tally(matches)
     if kinds := Counter(difference.kind for difference in pick.differences):
         return ", ".join(f"{count(number, 'file')} {kind}" for kind, number in kinds.items())
     return "same change" if pick.state in ("clean", "resolved") else ""
@@ -35,14 +35,14 @@ def divergence_document(pick: Pick) -> list[dict[str, object]]:
 
 
 def divergence_section(backport: Backport, detail: Detail) -> Iterator[str]:
-    files = [(pick, path, matches) for pick in backport.picks for path, matches in _differing_files(pick).items()]
+    files = [(pick, path, matches) for pick in backport.picks for path, matches in differing_files(pick).items()]
     blocks = []
     for index, (pick, path, matches) in enumerate(files[: detail.extras]):
         kinds = dict.fromkeys(each.kind for each in pick.differences if each.path == path)
         differing = [match for match in matches if match.state != "same"]
         others = sorted({hunk.path for match in matches for hunk in match.source} - {path})
         origin = f" (on the source: {', '.join(map(code, others))})" if others else ""
-        blocks.append(f"{pick.label}, {code(path)}{origin}: {_tally(matches) if differing else ', '.join(kinds)}")
+        blocks.append(f"{pick.label}, {code(path)}{origin}: {hunk_tally(matches) if differing else ', '.join(kinds)}")
         if differing and index < detail.outputs:
             blocks.append(fence(_diff(differing, detail), "diff"))
     if blocks:
@@ -56,7 +56,7 @@ def _matches(pick: Pick) -> list[HunkMatch]:
     return [match for step in pick.steps for match in step.hunks]
 
 
-def _differing_files(pick: Pick) -> dict[str, list[HunkMatch]]:
+def differing_files(pick: Pick) -> dict[str, list[HunkMatch]]:
     matches = _matches(pick)
     # A file that was renamed and adapted shows under its new name alone.
     renamed = {hunk.path for match in matches for hunk in match.source} - {match.path for match in matches}
@@ -64,7 +64,7 @@ def _differing_files(pick: Pick) -> dict[str, list[HunkMatch]]:
     return {path: [match for match in matches if match.path == path] for path in sorted(paths - renamed)}
 
 
-def _tally(matches: Sequence[HunkMatch]) -> str:
+def hunk_tally(matches: Sequence[HunkMatch]) -> str:
     states = Counter(match.state for match in matches)
     if len(states) == 1:
         return f"{count(len(matches), 'hunk')} {matches[0].state}"
