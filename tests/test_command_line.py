@@ -46,7 +46,7 @@ def test_a_pick_does_not_import_the_slow_libraries(diverged):
 
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"github", "requests", "rich", "tabulate", "pyflakes", "pytest"}
+    assert not imported & {"git", "github", "requests", "rich", "tabulate", "pyflakes", "pytest"}
 
 
 def test_the_demo_runs_from_a_built_wheel(tmp_path):

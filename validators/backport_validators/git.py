@@ -9,15 +9,11 @@ from typing import NamedTuple, cast
 from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.redaction import hide_secrets
 
-try:
-    from git.cmd import Git as GitPython
-except ImportError as error:  # GitPython runs `git version` when it is imported.
-    raise RefusedError("git cannot be run.", hint="Install git 2.38 or later and put it on PATH.") from error
-
 # A hook or an alias that starts us sets these, and they would point every worktree at one index.
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # Settings that would change the output that we parse.
 _PLAIN_OUTPUT = ("core.quotePath=false", "log.showSignature=false", "i18n.logOutputEncoding=UTF-8")
+_REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
 
 
 class Result(NamedTuple):
@@ -51,6 +47,33 @@ def nul_joined(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
 
 
+def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
+    from git.cmd import Git as GitPython
+
+    handle = GitPython().execute(command, istream=subprocess.PIPE, as_process=True, env=env)
+    return _finish(cast("subprocess.Popen[bytes]", handle.proc), stdin)
+
+
+def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
+    """As GitPython would, whose import alone takes twice as long as git takes for two picks."""
+    pipe, english = subprocess.PIPE, {"LANGUAGE": "C", "LC_ALL": "C"}
+    try:
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, **english, **env})
+    except (FileNotFoundError, PermissionError) as error:
+        raise RefusedError("git cannot be run.", hint="Install git 2.38 or later and put it on PATH.") from error
+    return _finish(process, stdin)
+
+
+def _finish(process: "subprocess.Popen[bytes]", stdin: bytes) -> Result:
+    try:
+        stdout, stderr = process.communicate(stdin)
+    except BaseException:
+        process.terminate()  # Unlike a kill, this lets git remove its lock files.
+        process.wait()
+        raise
+    return Result(process.returncode, stdout, to_text(stderr))
+
+
 class Git:
     def __init__(self, folder: Path, settings: Iterable[str] = ()) -> None:
         self.folder = folder
@@ -67,10 +90,8 @@ class Git:
         command += ["git", "-C", str(self.folder)]
         for setting in (*_PLAIN_OUTPUT, *self._settings):
             command += ["-c", setting]
-        handle = GitPython().execute([*command, *arguments], istream=subprocess.PIPE, as_process=True, env=env)
-        process = cast("subprocess.Popen[bytes]", handle.proc)
-        stdout, stderr = process.communicate(to_bytes(stdin))
-        return Result(process.returncode, stdout, to_text(stderr))
+        run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
+        return run([*command, *arguments], to_bytes(stdin), env or {})
 
     def run(
         self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
