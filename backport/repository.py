@@ -38,7 +38,7 @@ class Repository:
         self.root, self.git_dir, self.common_dir = map(Path, lines)
         self.git = Git(self.root)
         self.data = self.common_dir / "backport"
-        self._seen: dict[str, Commit] = {}
+        self.seen: dict[str, Commit] = {}
 
     def branch(self) -> str | None:
         return self.git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or None
@@ -53,11 +53,11 @@ class Repository:
         fields = self.git.fields("log", "-z", "--no-notes", _COMMIT_FORMAT, *arguments, "--")
         rows = (fields[start : start + 6] for start in range(0, len(fields), 6))
         commits = [Commit(row[0], tuple(row[1].split()), *row[2:]) for row in rows]
-        self._seen.update((commit.id, commit) for commit in commits)
+        self.seen.update((commit.id, commit) for commit in commits)
         return commits
 
     def commit(self, revision: str) -> Commit:
-        return self._seen.get(revision) or self.log("--no-walk", revision)[0]
+        return self.seen.get(revision) or self.log("--no-walk", revision)[0]
 
     def changed_files(self) -> list[str]:
         """Tracked files with uncommitted changes. A submodule that a pick left behind is not one."""

@@ -1,7 +1,7 @@
 """Reads conflicts, and their resolutions, from git's index."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -33,10 +33,15 @@ def read_stages(lines: Sequence[str]) -> Stages:
 def read_conflicts(git: Git, stages: Stages, source: str, onto: str) -> tuple[Conflict, ...]:
     blobs = git.blobs(each[SOURCE].id for each in stages.values() if SOURCE in each)
     binary = {blob for blob, content in blobs.items() if is_binary(content)}
-    parent, release, picked = Tree(git, f"{source}^"), Tree(git, onto), Tree(git, source)
-    return tuple(
-        Conflict(path, *_classify(path, each, binary, (parent, release, picked))) for path, each in stages.items()
-    )
+    trees = [_files(git, commit, stages) for commit in (f"{source}^", onto, source)]
+    return tuple(Conflict(path, *_classify(path, each, binary, trees)) for path, each in stages.items())
+
+
+def _files(git: Git, commit: str, paths: Collection[str]) -> dict[str, Entry]:
+    """Only of those paths, since a whole listing is slow. The parent of a root commit has none."""
+    listing = git.attempt("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths).text
+    lines = (line.split("\t", 1) for line in listing.split("\0") if line)
+    return {path: Entry(*facts.split()[::2]) for facts, path in lines}
 
 
 def describe_resolutions(
@@ -90,18 +95,18 @@ def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, resu
 
 
 def _classify(
-    path: str, stages: dict[str, Entry], binary: set[str], trees: tuple[Tree, Tree, Tree]
+    path: str, stages: dict[str, Entry], binary: set[str], trees: Sequence[dict[str, Entry]]
 ) -> tuple[ConflictKind, str]:
     parent, release, source = trees
     if any(entry.mode == SUBMODULE_MODE for entry in stages.values()):
         return "other", SUBMODULE
-    ours, theirs = release.files.get(path), source.files.get(path)
+    ours, theirs = release.get(path), source.get(path)
     if ours and theirs and ours.is_file != theirs.is_file:
         return "other", UNLIKE_TYPES
     if RELEASE in stages and SOURCE in stages:
         return ("content" if BASE in stages else "add/add"), ("binary" if stages[SOURCE].id in binary else "")
-    if "~" in path and path not in release.files and path not in source.files:
+    if "~" in path and path not in release and path not in source:
         return "other", UNLIKE_TYPES
-    if BASE in stages and len(stages) == 2 and path in parent.files:
+    if BASE in stages and len(stages) == 2 and path in parent:
         return "modify/delete", ("not on the release" if SOURCE in stages else "deleted by the pick")
     return "rename", ""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from backport.causes.conflicts import Causes
 from backport.causes.prerequisites import prerequisites
+from backport.differences import edits_of_commits
 from backport.picking import presence
 from backport.picking.forecast import Merge
 from backport.picking.rehearsal import Rehearsal
@@ -37,9 +38,9 @@ def detours(repository: Repository, state: State, batch: Batch, causes: Causes, 
     notices = []
     steps = batch.asked
     merged = _as_merged(repository, batch, batch.source_tip)
-    if merged != steps:
+    if _could_matter(repository, steps, merged):
         left = _conflicts(repository, state, batch, merged)
-        if left < _conflicts(repository, state, batch, steps):
+        if not left or left < _conflicts(repository, state, batch, steps):
             steps = merged
             result = f"leaves only {count(left, 'conflict')}" if left else "applies cleanly"
             command = _command(batch, [], steps)
@@ -65,6 +66,21 @@ def _as_merged(repository: Repository, batch: Batch, source_tip: str) -> list[St
     newest_first = repository.git.text("rev-list", "--topo-order", "--stdin", stdin=tips).split()
     age = {commit: position for position, commit in enumerate(newest_first)}
     return sorted(batch.asked, key=lambda step: -age.get(last[batch.refs[step.source]], len(age)))
+
+
+def _could_matter(repository: Repository, asked: Sequence[Step], merged: Sequence[Step]) -> bool:
+    """Whether the two orders differ for some file. It spares most series two trials."""
+    if asked == merged:
+        return False
+    paths = edits_of_commits(repository.git, (step.source for step in asked))
+    renames = any(
+        line.startswith("\0(rename") for edits in paths.values() for lines in edits.values() for line in lines
+    )
+    return renames or any(
+        [step for step in asked if path in paths[step.source]]
+        != [step for step in merged if path in paths[step.source]]
+        for path in {path for edits in paths.values() for path in edits}
+    )
 
 
 def _conflicts(repository: Repository, state: State, batch: Batch, steps: Sequence[Step]) -> int:

@@ -37,9 +37,13 @@ def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = Fals
     def commit_of(revision: str, *parent: str) -> str:
         return git.text("commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=ANYONE)
 
-    # merge-tree takes no base before git 2.40, so both sides get a made-up parent.
-    parent = commit_of(span[0])
-    sides = commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent)
+    # merge-tree takes no base before git 2.40, so the release's side is made a child of the span's start.
+    known = repository.seen.get(span[1])
+    if known and known.parents[:1] == span[:1]:
+        sides = commit_of(onto, "-p", span[0]), span[1]
+    else:
+        parent = commit_of(span[0])
+        sides = commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent)
     merged = git.run("merge-tree", "--write-tree", "-z", "--no-messages", *sides, ok=(0, 1))
     tree, *entries = merged.text.removesuffix("\0").split("\0")
     return Merge(tree, read_stages(entries), merged.code == 0)

@@ -44,11 +44,6 @@ class Rehearsal(Walk):
         self._assume(self._checked(decided(step), tree), tree)
 
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
-        from backport.picking.sides import one_sided
-
-        open_stages = {each.path: merge.stages[each.path] for each in step.conflicts if not each.suggestion}
-        tree = one_sided(self._repository.git, tree, open_stages, "theirs")
-        step = self._checked(step, tree)
         if len(self._batch.queue) > 1:
             step = with_warnings(step, _assumption(step))
         self._conflicted[step.source] = replace(

@@ -50,7 +50,7 @@ class Walk(ABC):
 
     @abstractmethod
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
-        """Deals with a conflict that needs a person."""
+        """Deals with a conflict that needs a person. `tree` is the likeliest outcome."""
 
     def run(self) -> None:
         """Goes on until the queue is empty or its first commit waits at a conflict."""
@@ -70,7 +70,7 @@ class Walk(ABC):
         steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue))
         notices: tuple[Notice, ...] = ()
         if effect(self._repository, span, head) != "nothing":
-            found = presence.trace(self._repository, steps, head)
+            found = presence.trace(self._repository, steps, head, span)
             if not (found and found.applied):
                 return False
             notices = found.notices()
@@ -112,6 +112,7 @@ class Walk(ABC):
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
         from backport.picking.advice import Advisor, taken
+        from backport.picking.sides import one_sided
 
         git, head = self._repository.git, self._batch.head
         step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, head))
@@ -125,7 +126,9 @@ class Walk(ABC):
         if self._batch.resolve == "auto" and complete and not doubted and tree != git.tree_id(head):
             self._take(taken(git, step, head, step.conflicts, unreviewed=True), merge, tree)
         else:
-            self._stop(step, merge, tree)
+            open_stages = {each.path: merge.stages[each.path] for each in step.conflicts if not each.suggestion}
+            tree = one_sided(git, tree, open_stages, "theirs")
+            self._stop(self._checked(step, tree), merge, tree)
 
     def _checked(self, step: Step, result: str) -> Step:
         """With a warning for each thing that it uses and `result` lacks."""
