@@ -1,10 +1,11 @@
 """What a path or a line of a change counts for, in any language."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 
-from backport.patches import Patch
+from backport.patches import FilePatch, Patch
+from backport_validators.git import to_text
 
 # Inside a package, folders called `test`, `testing` or `doc` hold code that users run.
 _TESTS = r"^(src/)?(test|testing|t|spec)/|(^|/)(tests|__tests__|testdata)/|(^|/)(test_[^/]*|conftest)\.py$|_test\.\w+$"
@@ -21,8 +22,19 @@ _LEAST_LIKENESS = 0.5
 
 def essence(change: Patch) -> Patch:
     """The files outside tests and docs; or the tests, if it changes no others; or else the docs."""
-    tested = [file for file in change if not re.search(_DOCS, file.path, re.IGNORECASE)]
-    return [file for file in tested if not re.search(_TESTS, file.path)] or tested or change
+    code = [file for file in change if is_code(file.path)]
+    return code or [file for file in change if not is_doc(file.path)] or change
+
+
+@cache
+def is_code(path: str) -> bool:
+    return not is_doc(path) and not re.search(_TESTS, path)
+
+
+def signature(file: FilePatch) -> set[str]:
+    """The lines by which its change is known: those that it adds, or else, after a minus, those that it removes."""
+    added = added_lines([file])
+    return set(telling(added) or added) or {f"-{line}" for line in removed_lines([file])}
 
 
 def worded(lines: Iterable[str]) -> list[str]:
@@ -56,20 +68,31 @@ def counterpart(line: str, candidates: Iterable[str], old: Iterable[str] = ()) -
     return best if all(_likeness(best, each) <= likeness for each in old) else None
 
 
-def scope(lines: Sequence[str], position: int) -> tuple[str, ...]:
-    """The definitions, calls and sections that a line stands in, innermost first."""
-    heads, depth = [], indentation(lines[position])
-    for line in reversed(lines[:position]):
-        if line.startswith("[") and line.rstrip().endswith("]"):
-            return (*heads, line.rstrip())
-        if indentation(line) < depth and _WORD.match(line.lstrip()):
-            depth = indentation(line)
-            heads += [head[0].strip()] if (head := _HEAD.match(line.lstrip())) else []
-    return tuple(heads)
+def scopes(content: bytes) -> list[tuple[str, ...]]:
+    """For each line of a file, the section, definitions and calls that it stands in, outermost first."""
+    found = []
+    open_at: list[tuple[int, tuple[str, ...]]] = [(-1, ())]
+    for line in to_text(content).split("\n"):
+        text = line.lstrip()
+        depth = len(line) - len(text)
+        if line.startswith("[") and text.rstrip().endswith("]"):
+            open_at = [(-1, (text.rstrip(),))]
+        elif _WORD.match(text):
+            while open_at[-1][0] >= depth:
+                open_at.pop()
+        heads = next(heads for start, heads in reversed(open_at) if start < depth)
+        found.append(heads)
+        if head := _HEAD.match(text):
+            open_at.append((depth, (*heads, head[0].strip())))
+    return found
 
 
 def indentation(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+def is_doc(path: str) -> bool:
+    return bool(re.search(_DOCS, path, re.IGNORECASE))
 
 
 @lru_cache(maxsize=10_000)

@@ -16,6 +16,7 @@ _NUMBER = re.compile(r"(?:(?<![\w&])#|\bPR ?#?|\bGH-|/pull/)([0-9]+)\b")
 _CHANGE_ID = re.compile(r"\nChange-Id: (\w+)")
 _TAGS = re.compile(r"\[[^]]*\]|\((?:#|GH-)[0-9]+\)")
 _PORTING = re.compile(r"back-?port|cherry", re.IGNORECASE)
+_RENUMBERED = re.compile(r"\(#[0-9]+\)\.? \(#[0-9]+\)$")
 _PARTLY = re.compile(r"\b(partial|partly|part of)", re.IGNORECASE)
 _TITLE_START = 30  # GitHub and bots cut long titles short.
 
@@ -44,6 +45,11 @@ class Marks:
 def own_words(commit: Commit) -> str:
     """The message without our record, whose warnings name other PRs."""
     return commit.message.partition(SERIES_START)[0]
+
+
+def is_port(commit: Commit) -> bool:
+    """Whether it says that it was made on another branch first."""
+    return bool(_origins(commit) or _PORTING.search(commit.subject) or _RENUMBERED.search(commit.subject))
 
 
 def numbers_in(text: str) -> set[int]:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from backport.patches import Patch, patch_between, patches_in, patches_of
 from backport.picking.forecast import Span, effect, span_of
-from backport.picking.lines import added_lines, essence, removed_lines, telling
+from backport.picking.lines import added_lines, essence, removed_lines, signature, telling
 from backport.picking.marks import Mark, Marks, ids_in, numbers_in
 from backport.repository import Commit, Repository
 from backport_evidence.series import Notice, Step
 
 MOST_COMMITS = 10_000  # of one branch since it parted from the other
-_MOST_UNMARKED = 100
+MOST_UNMARKED = 100
 _MOST_MARKED = 4
 
 
@@ -43,29 +43,41 @@ class Trace(NamedTuple):
         return (*named, Notice("partly-applied", f"{name} looks like it, but {self.doubt}."))
 
 
-def trace(repository: Repository, steps: Sequence[Step], head: str = "HEAD", span: Span | None = None) -> Trace | None:
+class Branch(NamedTuple):
+    head: str
+    own: list[Commit]  # that the source lacks, newest first
+    marks: Marks
+
+
+def own_commits(repository: Repository, source: str, head: str) -> list[Commit]:
+    return repository.log("--topo-order", f"--max-count={MOST_COMMITS}", f"{source}..{head}")
+
+
+def trace(repository: Repository, steps: Sequence[Step], head: str, span: Span | None = None) -> Trace | None:
     """For the commits of one PR together, whose whole change is `span`, or for one of them."""
-    sources = [repository.commit(step.source) for step in steps]
-    last = sources[-1].id
-    span = span or (span_of(repository, sources[0].id)[0], last)
-    own = repository.log("--topo-order", f"--max-count={MOST_COMMITS}", f"{last}..{head}")
-    pr = steps[0].pr if len(steps) == steps[0].parts else None  # Its other commits, just picked, name it too.
-    search = _Search(repository, sources, pr, span, head, own)
+    last = steps[-1].source
+    own = own_commits(repository, last, head)
     unsure = len(own) in (0, MOST_COMMITS)
+    search = _Search(repository, Branch(head, own, Marks(own)), steps, span)
     if any(last in commit.parents for commit in own) or (unsure and repository.git.is_ancestor(last, head)):
         return search.as_ancestor()
     return search.as_copy() if own else None
 
 
-class _Search:
-    """`own` are the commits that only the branch has, newest first."""
+def trace_on(repository: Repository, branch: Branch, steps: Sequence[Step]) -> Trace | None:
+    """For a change that is no ancestor of the branch."""
+    return _Search(repository, branch, steps, None).as_copy()
 
-    def __init__(
-        self, repository: Repository, sources: list[Commit], pr: int | None, span: Span, head: str, own: list[Commit]
-    ) -> None:
+
+class _Search:
+    def __init__(self, repository: Repository, branch: Branch, steps: Sequence[Step], span: Span | None) -> None:
         self._repository = repository
         self._git = repository.git
-        self._sources, self._pr, self._span, self._head, self._own = sources, pr, span, head, own
+        self._head, self._own, self._marks = branch
+        self._sources = [repository.commit(step.source) for step in steps]
+        self._span = span or (span_of(repository, steps[0].source)[0], steps[-1].source)
+        # For a part of a PR the number tells nothing: its other commits, picked a moment ago, name it too.
+        self._pr = steps[0].pr if len(steps) == steps[0].parts else None
         self._patches: dict[str, Patch] = {}
 
     def as_ancestor(self) -> Trace:
@@ -78,8 +90,7 @@ class _Search:
 
     def as_copy(self) -> Trace | None:
         change = patch_between(self._git, *self._span)
-        marks = Marks(self._own)
-        by_source = [marks.of(source, self._pr) for source in self._sources]
+        by_source = [self._marks.of(source, self._pr) for source in self._sources]
         marked = [commit for commit in self._own if any(commit in each for each in by_source)]
         traces = []
         for carriers, mark in self._attempts(change, marked, by_source) if change else ():
@@ -98,7 +109,7 @@ class _Search:
         if all(copies):
             yield [commit for commit in marked if commit in copies], Mark.COPY
         paths = {path for file in essence(change) for path in (file.path, file.old_path)}
-        nearby = patches_in(self._git, self._sources[-1].id, self._head, paths, _MOST_UNMARKED)
+        nearby = patches_in(self._git, self._sources[-1].id, self._head, paths, MOST_UNMARKED)
         self._read(marked[:_MOST_MARKED])
         patches = nearby | self._patches
         shares = {commit: _shared(change, patches.get(commit.id, [])) for commit in self._own if commit.id in patches}
@@ -142,18 +153,14 @@ class _Search:
         return named or any(each.get(commit) == Mark.COPY for each in by_source)
 
 
-def _signature(change: Patch) -> set[str]:
-    return set(telling(added_lines(change)) or added_lines(change)) or {f"-{line}" for line in removed_lines(change)}
-
-
 def _shared(change: Patch, other: Patch) -> set[str]:
     lines = Counter(added_lines(other)) + Counter(f"-{line}" for line in removed_lines(other))
-    return {line for file in essence(change) for line in _signature([file]) if line in lines}
+    return {line for file in essence(change) for line in signature(file) if line in lines}
 
 
 def _is_much_of(change: Patch, lines: set[str]) -> bool:
     """Half of its lines, or all that it does to one file. Any two changes share a line now and then."""
-    signatures = [each for file in essence(change) if (each := _signature([file]))]
+    signatures = [each for file in essence(change) if (each := signature(file))]
     whole = set().union(*signatures)
     return bool(lines) and (2 * len(lines) >= len(whole) or any(each <= lines and telling(each) for each in signatures))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from backport.patches import FilePatch, Patch, patch_between, patches_in
 from backport.picking.lines import added_lines, counterpart, removed_lines, telling, worded
-from backport.picking.marks import REVERTING, ids_in, numbers_in, own_words
+from backport.picking.marks import REVERTING, ids_in, is_port, numbers_in, own_words
 from backport.repository import Commit, Repository
 
 _MOST_LATER_COMMITS = 300
@@ -35,8 +35,13 @@ def fate(repository: Repository, change: Patch, named: Sequence[Commit], pr: int
     for name, patch in later.items():
         touched = [(files[each.path], each) for each in patch if each.path in files]
         lost = sum(file.lost_by(each).total() for file, each in touched)
-        undone = any(file.is_undone_by(each) for file, each in touched)
-        rewritten += sum(file.follow(each) for file, each in touched)
+        restores = any(file.is_restored_by(each) for file, each in touched)
+        dropped = sum(file.dropped_by(each) for file, each in touched)
+        unreplaced = sum(file.follow(each) for file, each in touched)
+        # A later backport moves the code on as the source branch did, and the change with it.
+        ported = is_port(commits[name]) and not _takes_back(commits[name]) and 2 * dropped < size
+        rewritten += 0 if ported else unreplaced
+        undone = restores or (dropped and not ported)
         accused = lost and _names(commits[name], named, pr) and (2 * lost > size or _takes_back(commits[name]))
         if undone or accused or rewritten > size * _MOST_REWRITTEN:
             return Fate(True, f"{name[:8]} may have undone it")
@@ -56,6 +61,7 @@ class _File:
         self.unexplained = set(self.live)
         added = set(added_lines([patch]))
         self._old = [line for line in removed_lines([patch]) if line not in added]
+        self._moved = added.intersection(telling(removed_lines([patch])))
         # Binary content, a mode or a deletion has no lines to follow.
         opaque = any(not fact.startswith(("new file", "rename")) for fact in patch.facts)
         self.is_back = opaque or "deleted file" in overall.facts or _is_brought_back(patch, overall)
@@ -63,15 +69,17 @@ class _File:
     def lost_by(self, later: FilePatch) -> Counter[str]:
         return self.live & Counter(removed_lines([later]))
 
-    def is_undone_by(self, later: FilePatch) -> bool:
-        """Whether it puts the old code in the place of the change's, or nothing at all."""
-        dropped = self.lost_by(later) - Counter(added_lines([later]))
-        for hunk in later.hunks:
-            if any(line in dropped for line in telling(hunk.removed)):
-                new = telling(hunk.added)
-                if not new or set(new).intersection(self._old) - set(worded(hunk.removed)):
-                    return True
-        return False
+    def is_restored_by(self, later: FilePatch) -> bool:
+        """Whether it puts the old code in the place of the change's, or moves what the change moved."""
+        if self._moved.intersection(self.lost_by(later), added_lines([later])):
+            return True
+        ours = (hunk for hunk in later.hunks if not self.live.keys().isdisjoint(telling(hunk.removed)))
+        return any(set(telling(hunk.added)).intersection(self._old) - set(worded(hunk.removed)) for hunk in ours)
+
+    def dropped_by(self, later: FilePatch) -> int:
+        """The lines that it takes away with nothing in their place."""
+        gone = self.lost_by(later) - Counter(added_lines([later]))
+        return sum(line in gone for hunk in later.hunks if not telling(hunk.added) for line in telling(hunk.removed))
 
     def follow(self, later: FilePatch) -> int:
         """Takes up the new wording of each line. Returns the number of lines that have none."""

@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from backport.patches import FilePatch, Hunk, Patch
-from backport.picking.lines import added_lines, counterpart, indentation, removed_lines, scope, telling, tokens, worded
+from backport.picking.lines import added_lines, counterpart, indentation, removed_lines, scopes, telling, tokens, worded
 from backport.picking.marks import Mark
-from backport_validators.git import Git, to_text
+from backport_validators.git import Git
 
 
 class Tally(NamedTuple):
@@ -120,9 +120,9 @@ class FileComparison:
             lacking = self._not_reworded(lacking, old, put if had_drifted else ())
         if not (missing := [*lacking, *kept, *stale]):
             return Tally(made=size, adapted=len(wanted))
-        touched = len(lacking) < len(new) or put or self._taken.intersection(old)
+        touched = (self._own and len(lacking) < len(new)) or put or self._taken.intersection(old)
         within = any(each.old < hunk.old < each.old + len(each.removed) for each in near)
-        if not (touched or kept or stale) and (old or within):
+        if not (touched or kept or stale or len(lacking) < len(new)) and (old or within):
             return Tally(foreign=size)
         if (touched and had_drifted) or _is_incidental(hunk, missing):
             return Tally(made=max(size - len(missing), 0), differing=len(missing))
@@ -165,10 +165,10 @@ class FileComparison:
         return lacking
 
     def _same_scope(self, position: int, place: int) -> bool:
-        source, release = self._texts
-        wanted = scope(source, position)
-        renamed = self._mark and wanted and not any(wanted[0] in line for line in release)
-        return bool(renamed) or scope(release, place) == wanted
+        source, release = self._scopes
+        wanted = source[position]
+        renamed = self._mark and wanted and wanted not in release and not any(wanted[-1] in each for each in release)
+        return bool(renamed) or release[place] == wanted
 
     def _has_same_edit(self, old: Sequence[str], new: Sequence[str], put: Sequence[str]) -> bool:
         """Whether the same words came and went, in lines that differ or are wrapped otherwise."""
@@ -199,9 +199,9 @@ class FileComparison:
         return lacking
 
     @cached_property
-    def _texts(self) -> list[list[str]]:
+    def _scopes(self) -> list[list[tuple[str, ...]]]:
         blobs = self._git.blobs(self._versions)
-        return [to_text(blobs[name]).split("\n") for name in self._versions]
+        return [scopes(blobs.get(name, b"")) for name in self._versions]
 
 
 def _is_incidental(hunk: Hunk, missing: Sequence[str]) -> bool:

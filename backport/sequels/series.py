@@ -1,30 +1,76 @@
-"""Warnings for a series: the reverts and fixes of its PRs that it leaves behind."""
+"""Warnings for a series: the reverts and fixes of its PRs that it would leave behind."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from backport.picking import presence
-from backport.picking.refs import pr_number
-from backport.repository import Repository
+from backport.patches import patches_in, patches_of
+from backport.picking.forecast import span_of
+from backport.picking.lines import essence
+from backport.picking.presence import MOST_UNMARKED, own_commits
+from backport.repository import Commit, Repository
+from backport.sequels.holdings import Holdings
+from backport.sequels.judging import Change
+from backport.sequels.mainline import Landing, landings
+from backport.sequels.search import Search
 from backport_evidence.series import Notice, Step
 
 
 def sequel_warnings(
     repository: Repository, steps: Sequence[Step], source: str, target: str
 ) -> dict[str, tuple[Notice, ...]]:
-    """By the steps' source commits. `source` is the tip of the branch that they landed on."""
-    asked = {step.source for step in steps}
-    later = [commit for commit in repository.log(source, f"^{target}") if commit.id not in asked]
-    warnings: dict[str, tuple[Notice, ...]] = {}
-    for step in steps:
-        name = re.compile(step.source[:7] + (rf"|#{step.pr}\b" if step.pr else ""))
-        for commit in later:
-            if not name.search(commit.message) or not repository.git.is_ancestor(step.source, commit.id):
-                continue
-            sequel = Step(commit.id, "pending", pr_number(commit))
-            found = presence.trace(repository, [sequel], target)
-            if not (found and found.applied):
-                kind = "reverted" if "revert" in commit.subject.lower() else "follow-up"
-                notice = Notice(kind, f"{sequel.label} came later and names it: {commit.subject}")
-                warnings[step.source] = (*warnings.get(step.source, ()), notice)
-    return warnings
+    """By the last source commit of each PR. `source` is the tip of the branch that they landed on."""
+    commits = [repository.commit(step.source) for step in steps]
+    later = landings(repository, source, [target, *_before_all(commits)]) if steps else []
+    if not later:
+        return {}
+    search = Search(repository, later)
+    changes = dict(_changes(repository, steps, later, source))
+    asked, numbers = {step.source for step in steps}, {step.pr for step in steps if step.pr}
+
+    def is_asked(landing: Landing) -> bool:
+        by_parts = bool(landing.parts) and all(part.id in asked for part in landing.parts)
+        return landing.commit.id in asked or by_parts or (landing.pr in numbers and bool(landing.parts))
+
+    found = {
+        commit: [each for each in sequels if not is_asked(each.landing)]
+        for commit, sequels in zip(changes, search.sequels(list(changes.values())), strict=True)
+    }
+    held = _held(repository, search, list({each.landing for own in found.values() for each in own}), source, target)
+    return {commit: tuple(each.notice for each in own if each.landing not in held) for commit, own in found.items()}
+
+
+def _before_all(commits: Sequence[Commit]) -> tuple[str, ...]:
+    """Where the oldest of them starts, if their times leave no doubt. The release may be years older."""
+    times = sorted((int(commit.committed.rpartition(" ")[2]), commit.parents[:1]) for commit in commits)
+    return times[0][1] if len(times) == 1 or times[0][0] < times[1][0] else ()
+
+
+def _changes(
+    repository: Repository, steps: Sequence[Step], later: Sequence[Landing], source: str
+) -> Iterator[tuple[str, Change]]:
+    places = {commit.id: place for place, landing in enumerate(later) for commit in landing.commits}
+    spans = {}
+    for _, group in groupby(steps, lambda step: (step.pr, step.parts) if step.parts > 1 else step.source):
+        own = list(group)
+        place = places.get(own[-1].source)
+        if place is None and not repository.git.is_ancestor(own[-1].source, source):
+            continue  # It has not landed.
+        commits = tuple(repository.commit(step.source) for step in reversed(own))
+        span = span_of(repository, own[0].source)[0], own[-1].source
+        if place is not None and own[-1].pr and later[place].pr == own[-1].pr and later[place].parts:
+            commits, span = later[place].commits, span_of(repository, later[place].commit.id)
+        spans[span] = own[-1].source, Change(commits, own[-1].pr, [], 0 if place is None else place + 1)
+    patches = patches_of(repository.git, spans)
+    for (_, last), (commit, change) in spans.items():
+        yield commit, change._replace(patch=patches.get(last, []))
+
+
+def _held(repository: Repository, search: Search, sequels: list[Landing], source: str, target: str) -> set[Landing]:
+    own = own_commits(repository, source, target) if sequels else []
+    if not own:
+        return set()
+    patches = search.patches(sequels)
+    paths = {file.path for patch in patches for file in essence(patch)}
+    holdings = Holdings(repository, target, own, patches_in(repository.git, source, target, paths, MOST_UNMARKED))
+    traces = map(holdings.carrier, sequels, patches)
+    return {landing for landing, found in zip(sequels, traces, strict=True) if found and found.applied}

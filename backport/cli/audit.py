@@ -1,0 +1,107 @@
+"""backport audit"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from backport.branches import Branches, Tip
+from backport.cli.output import coloured, json_option, say, say_json
+from backport.picking.presence import MOST_COMMITS
+from backport.repository import Repository
+from backport.sequels.audit import Audit, Missing, audit
+from backport.sequels.mainline import Landing
+from backport_evidence.errors import RefusedError
+from backport_evidence.reports.documents import SCHEMA
+from backport_evidence.reports.words import count, printable
+
+
+@click.command("audit", short_help="List the reverts and fixes that a release lacks.")
+@click.option("--onto", metavar="BRANCH", required=True, help="The release.")
+@click.option("--from", "source", metavar="BRANCH", help="Where PRs land. Default: the remote's HEAD, main or master.")
+@click.option("--remote", metavar="NAME", help="The remote that they land on.")
+@json_option
+def command(onto: str, source: str | None, remote: str | None, as_json: bool) -> None:
+    """List which of a release's changes were reverted or fixed since, and the other fixes that it lacks.
+
+    It changes nothing, and exits with 0 whatever it finds.
+    """
+    repository = Repository(Path.cwd())
+    branches = Branches(repository, remote)
+    target = branches.require(onto, "--onto")
+    main = branches.require(source, "--from") if source else branches.default_source()
+    if main is None:
+        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    if main.name == target.name:
+        raise RefusedError(f"{target.name} is both source and target.", hint="Check --onto, or give --from.")
+    main = branches.published(main)
+    found = audit(repository, main.commit, target.commit)
+    say("\n".join(_summary(found, main, target) if as_json else _lines(found, main, target)), err=as_json)
+    if as_json:
+        say_json(_document(found, main, target))
+
+
+def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
+    """The long list comes first, so that what matters most stays on the screen."""
+    width = max((len(each.landing.cause.label) for each in (*found.held, *found.missing)), default=0)
+    if fixes := [each for each in found.missing if not each.of]:
+        yield printable(f"Fixes on {main.shown} that {target.shown} lacks:")
+        yield from (line for each in fixes for line in _fix_lines(each, width))
+        yield ""
+    if warned := [each for each in found.held if each.sequels]:
+        yield printable(f"On {target.shown}, and reverted or followed up on {main.shown}:")
+        for each in warned:
+            yield _row(each.landing, width) + ("" if each.whole else f" (perhaps only in part, as {each.carrier[:8]})")
+            for sequel in each.sequels:
+                kind = coloured(sequel.kind, f"{sequel.kind:9}")
+                yield f"  {'':{width}}    {kind}  {printable(sequel.notice.message)}"
+        yield ""
+    yield from _summary(found, main, target)
+
+
+def _fix_lines(fix: Missing, width: int) -> Iterator[str]:
+    yield _row(fix.landing, width)
+    if fix.doubt:
+        yield printable(f"  {'':{width}}    {fix.doubt}")
+
+
+def _row(landing: Landing, width: int) -> str:
+    label = landing.cause.label
+    return printable(f"  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
+
+
+def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
+    backports = sum(each.whole and each.carrier != each.landing.commit.id for each in found.held)
+    kinds = [each.kind for each in found.missing]
+    fixes = kinds.count("fix")
+    yield printable(
+        f"{target.shown} at {target.commit[:8]} has {count(backports, 'backport')} from {main.shown}. It lacks"
+        f" {count(kinds.count('reverted'), 'revert')}, {count(kinds.count('follow-up'), 'follow-up')}"
+        f" and {fixes} other {'fix' if fixes == 1 else 'fixes'}."
+    )
+    if found.cut_short:
+        yield f"Only the newest {MOST_COMMITS:,} commits of each branch were read."
+    if found.missing:
+        yield printable(f"To see how one would apply: backport plan REF --onto {target.name}")
+
+
+def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
+    def names(landing: Landing) -> dict[str, object]:
+        return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title}
+
+    picks = [
+        names(each.landing)
+        | {
+            "state": "applied" if each.whole else "maybe-applied",
+            "as": each.carrier,
+            "warnings": [{"kind": sequel.kind, "message": sequel.notice.message} for sequel in each.sequels],
+        }
+        for each in found.held
+    ]
+    missing = [
+        names(each.landing)
+        | {"kind": each.kind, "of": [{"commit": one.commit.id, "pr": one.pr} for one in each.of], "doubt": each.doubt}
+        for each in found.missing
+    ]
+    heading = {"schema": SCHEMA, "onto": target.name, "base": target.commit, "from": main.name}
+    return {**heading, "complete": not found.cut_short, "picks": picks, "missing": missing}

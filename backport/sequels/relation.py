@@ -1,0 +1,90 @@
+"""What a later PR does to the lines of an earlier one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from backport.patches import Hunk, Patch
+from backport.picking.lines import added_lines, essence, removed_lines, scopes, telling, tokens, worded
+from backport_validators.git import Git
+
+_MOST = 0.8
+_VALUES = frozenset({"True", "False", "None", "true", "false", "NULL", "and", "or", "min", "max", "any", "all"})
+
+
+class Overlap(NamedTuple):
+    undone: int = 0  # lines of the earlier PR that it takes back
+    rewritten: int = 0  # those that it replaces with others
+
+
+def may_overlap(earlier: Patch, later: Patch) -> bool:
+    """The cheap sign, by the lines' text alone."""
+    files = {file.path: file for file in earlier}
+    return any(
+        set(telling(added_lines([files[each.old_path]]))).intersection(removed_lines([each]))
+        or _restored([files[each.old_path]], each.hunks)
+        for each in later
+        if each.old_path in files
+    )
+
+
+def overlap(git: Git, earlier: Patch, source: str, later: Patch, parent: str) -> Overlap:
+    """`source` has the lines of `earlier`, and `later` starts from `parent`. To move, wrap or rename is no overlap."""
+    files = {file.path: file for file in earlier}
+    shared = [each for each in later if each.old_path in files and may_overlap([files[each.old_path]], [each])]
+    blobs = git.blobs(f"{commit}:{each.old_path}" for each in shared for commit in (source, parent))
+    kept, renamed = set(added_lines(later)), _renamed(later)
+    undone = rewritten = 0
+    for each in shared:
+        file = files[each.old_path]
+        then, now = (scopes(blobs.get(f"{commit}:{file.path}", b"")) for commit in (source, parent))
+        places: dict[str, list[int]] = {}
+        for hunk in file.hunks:
+            moved = set(worded(hunk.removed))
+            for place, line in enumerate(hunk.added, hunk.new):
+                if telling([line]) and line.strip() not in moved and place < len(then):
+                    places.setdefault(line.strip(), []).append(place)
+        old = set(removed_lines([file]))
+        for hunk in each.hunks:
+            hits = sum(
+                any(then[own] == now[place] for own in places.get(line.strip(), ()))
+                for place, line in enumerate(hunk.removed, hunk.old)
+                if line.strip() not in kept and place < len(now)
+            )
+            if old.issuperset(telling(hunk.added)):
+                undone += hits or _restored([file], [hunk])
+            elif [renamed.get(token, token) for token in tokens(hunk.removed)] != tokens(hunk.added):
+                rewritten += hits
+    return Overlap(undone, rewritten)
+
+
+def takes_back(earlier: Patch, later: Patch) -> bool:
+    """Whether `later` does the opposite of nearly all of the code of `earlier`."""
+    code = essence(earlier)
+    added, removed = Counter(added_lines(code)), Counter(removed_lines(code))
+    opposite = ((added - removed) & Counter(removed_lines(later))) + ((removed - added) & Counter(added_lines(later)))
+    touched = {path for file in later for path in (file.path, file.old_path)}
+    every_file = all(file.path in touched for file in code)
+    return every_file and opposite.total() >= _MOST * ((added - removed) + (removed - added)).total()
+
+
+def _restored(earlier: Patch, hunks: Iterable[Hunk]) -> int:
+    """The lines of a plain removal that come back, as they were."""
+    removals = [telling(hunk.removed) for file in earlier for hunk in file.hunks if not worded(hunk.added)]
+    insertions = [telling(hunk.added) for hunk in hunks if not worded(hunk.removed)] if removals else []
+    return sum(len(lines) for lines in removals if lines in insertions)
+
+
+def _renamed(patch: Patch) -> dict[str, str]:
+    """The names that it replaces wherever it meets them, more than once."""
+    swaps: Counter[tuple[str, str]] = Counter()
+    for hunk in (hunk for file in patch for hunk in file.hunks):
+        before, after = tokens(hunk.removed), tokens(hunk.added)
+        if len(before) == len(after):
+            swaps.update(pair for pair in zip(before, after, strict=True) if pair[0] != pair[1])
+    left = set(tokens(added_lines(patch)))
+    return {
+        old: new
+        for (old, new), times in swaps.items()
+        if times > 1 and old not in left and all(name.isidentifier() and name not in _VALUES for name in (old, new))
+    }

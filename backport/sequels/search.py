@@ -1,0 +1,98 @@
+"""Finds the later PRs that revert a change or fix it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from backport.patches import Patch, patches_of
+from backport.picking.forecast import span_of
+from backport.picking.lines import essence
+from backport.picking.marks import ids_in, numbers_in
+from backport.repository import Repository
+from backport.sequels.judging import Change, Sequel, judge
+from backport.sequels.mainline import Landing
+from backport.sequels.relation import may_overlap, takes_back
+from backport.sequels.wording import is_fix
+
+# A PR that names a change is found at any distance. One that does not must be among the next few, or the next fixes.
+NEXT_LANDINGS = 30
+_NEXT_FIXES = 100
+
+
+class Search:
+    def __init__(self, repository: Repository, landings: Sequence[Landing]) -> None:
+        self._repository = repository
+        self._landings = landings
+        self._patches: dict[str, Patch] = {}
+
+    def patches(self, landings: Sequence[Landing]) -> list[Patch]:
+        unread = [each.commit.id for each in landings if each.commit.id not in self._patches]
+        self._patches |= {commit: [] for commit in unread} | self._read(unread)
+        return [self._patches[each.commit.id] for each in landings]
+
+    def sequels(self, changes: Sequence[Change]) -> list[list[Sequel]]:
+        """For each change. One diff for them all, limited to their files, tells which landings are worth reading."""
+        nearby = [self._nearby(change) for change in changes]
+        paths = {file.path for change in changes for file in essence(change.patch)}
+        unread = {self._landings[each].commit.id for places in nearby for each in places} - self._patches.keys()
+        glimpses = self._read(sorted(unread), paths) | self._patches if paths else {}
+        suspects = []
+        for change, places in zip(changes, nearby, strict=True):
+            code = essence(change.patch)
+            alike = {each for each in places if may_overlap(code, glimpses.get(self._landings[each].commit.id, []))}
+            suspects.append(sorted(alike | self._naming(change)))
+        self.patches([self._landings[each] for each in set().union(*suspects)])
+        return [list(self._in_force(*each)) for each in zip(changes, suspects, strict=True)]
+
+    def change_of(self, place: int) -> Change:
+        landing = self._landings[place]
+        return Change(landing.commits, landing.pr, self.patches([landing])[0], place + 1)
+
+    def _in_force(self, change: Change, suspects: list[int]) -> Iterator[Sequel]:
+        """A revert that was itself reverted is none, and neither is what brought the change back."""
+        spent = set()
+        for place in suspects:
+            if place in spent:
+                continue
+            sequel = judge(self._repository, change, self._landings[place], self.change_of(place).patch)
+            if sequel and sequel.kind == "reverted" and (back := self._undoing(place, suspects)) is not None:
+                spent.add(back)
+            elif sequel:
+                yield sequel
+
+    def _undoing(self, place: int, suspects: list[int]) -> int | None:
+        """The landing that undoes a revert."""
+        revert = self.change_of(place)
+        places = sorted({*self._naming(revert), *self._nearby(revert), *(each for each in suspects if each > place)})
+        commits = [self._landings[each].commit.id for each in places]
+        unread = [commit for commit in commits if commit not in self._patches]
+        patches = self._read(unread, {file.path for file in essence(revert.patch)}) | self._patches
+        for each, commit in zip(places, commits, strict=True):
+            if commit in patches and takes_back(revert.patch, patches[commit]):
+                return each
+        return None
+
+    def _nearby(self, change: Change) -> set[int]:
+        end = min(change.later + NEXT_LANDINGS, len(self._landings))
+        fixes = (each for each in range(end, len(self._landings)) if self._fixes[each])
+        return {*range(change.later, end), *(each for each, _ in zip(fixes, range(_NEXT_FIXES), strict=False))}
+
+    def _naming(self, change: Change) -> set[int]:
+        names = {f"#{change.pr}", *(commit.id[:7] for commit in change.commits)}
+        return {place for name in names for place in self.named.get(name, ()) if place >= change.later}
+
+    @cached_property
+    def named(self) -> dict[str, list[int]]:
+        """The landings that speak of each `#number`, and of each commit by its first seven digits."""
+        places: dict[str, list[int]] = {}
+        for place, landing in enumerate(self._landings):
+            words = landing.words
+            for name in {*(f"#{each}" for each in numbers_in(words)), *(each[:7] for each in ids_in(words))}:
+                places.setdefault(name, []).append(place)
+        return places
+
+    @cached_property
+    def _fixes(self) -> list[bool]:
+        return [is_fix(each.title) for each in self._landings]
+
+    def _read(self, commits: Sequence[str], paths: set[str] | None = None) -> dict[str, Patch]:
+        return patches_of(self._repository.git, (span_of(self._repository, each) for each in commits), paths or ())
