@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,3 +47,24 @@ def split_merge(git: Git, texts: Texts) -> list[Lines | Hunk]:
         release, base, source, after = map(split_lines, pieces[start : start + 4])
         parts += [Hunk(base, release, source), after]
     return parts
+
+
+def uniform(texts: Texts) -> tuple[Texts, Callable[[str], str]]:
+    """Gives the pick's two texts the release's line ends, and each text an end to its last line.
+
+    The function that comes with them takes that end off a result, if the sides say so.
+    """
+    base, release, source = (_line_end(text) for text in texts)
+    if base and release and base == source != release:
+        texts = Texts(texts.base.replace(base, release), texts.release, texts.source.replace(base, release))
+    end = release or "\n"
+    was_open, is_open, will_be_open = opened = [bool(text) and not text.endswith("\n") for text in texts]
+    ended = Texts(*(text + end * lacks for text, lacks in zip(texts, opened, strict=True)))
+    stays_open = is_open if will_be_open == was_open else will_be_open
+    return ended, lambda text: text.removesuffix(end) if stays_open else text
+
+
+def _line_end(text: str) -> str | None:
+    """None for a text that has both kinds, or neither."""
+    lines, windows = text.count("\n"), text.count("\r\n")
+    return None if not lines or 0 < windows < lines else "\r\n" if windows else "\n"

@@ -1,38 +1,39 @@
 """Tries the rules on each conflicted file, and builds the tree that they lead to."""
 
-import tempfile
-from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from backport import trailers
-from backport.picking.forecast import Merge, Span
+from backport.picking.forecast import Merge, Span, tree_with
 from backport.repository import Repository
-from backport.resolving.hunks import Hunk, Lines, Texts, split_merge
-from backport_validators.git import Git, is_binary, nul_joined, to_text
+from backport.resolving import guards, rules
+from backport.resolving.earlier import EarlierPick
+from backport.resolving.earlier import earlier_picks as earlier_picks
+from backport.resolving.proposal import NoRuleError, Proposal
+from backport.resolving.scene import Scene
+from backport_evidence.series import Confidence
 from backport_validators.trees import Entry
+
+Proposer = Callable[[str], Proposal]
+_MOST_EARLIER = 3
 
 
 class Resolution(NamedTuple):
     rule: str
-    confidence: Literal["high", "low"]
-    left_out: tuple[str, ...] = ()  # a sentence for each part of the change that the result lacks
+    confidence: Confidence
+    left_out: tuple[str, ...] = ()  # a sentence for each part of either side that the result lacks
+    elsewhere: tuple[str, ...] = ()  # the other paths that it writes
 
 
 class Suggestion(NamedTuple):
     tree: str  # an unresolved file is as git left it
     resolved: dict[str, Resolution]
     unresolved: dict[str, str]  # a sentence that says why
+    remarks: tuple[str, ...] = ()  # where the resolver failed
 
     @property
     def complete(self) -> bool:
         return not self.unresolved
-
-
-def earlier_picks(repository: Repository, source: str) -> list[str]:
-    """The commits on any branch that say they were picked from `source`, newest first."""
-    marked = ("--fixed-strings", f"--grep={trailers.picked_line(source)}")
-    return repository.git.text("rev-list", "--no-merges", *marked, "--branches", "--remotes", f"^{source}").split()
 
 
 def suggest(
@@ -44,54 +45,50 @@ def suggest(
     resolver: str | None = None,
     earlier: Sequence[str] = (),
 ) -> Suggestion:
+    """Reads no HEAD, index or work tree, and writes only objects. `earlier` are other picks of the same commit."""
     git = repository.git
-    blobs = git.blobs(entry.id for stages in merge.stages.values() for entry in stages.values() if entry.is_file)
-    entries: dict[str, Entry | None] = {}
-    resolved, unresolved = {}, {}
-    for path, stages in merge.stages.items():
-        textual = all(entry.is_file and not is_binary(blobs[entry.id]) for entry in stages.values())
-        if stages.keys() == {"1", "3"}:
-            entries[path] = None
-            resolved[path] = Resolution("absent-file", "low", (f"The release has no {path}: its change is left out.",))
-        elif len(stages) == 3 and textual and (text := _merged(git, [to_text(blobs[stages[n].id]) for n in "123"])):
-            entries[path] = Entry(stages["2"].mode, git.text("hash-object", "-w", "--stdin", stdin=text))
-            resolved[path] = Resolution("own-lines", "low")
+    scene = Scene(git, span, onto, merge)
+    reusers = [EarlierPick(repository, scene, commit).propose for commit in earlier[:_MOST_EARLIER]]
+    asker = _asker(scene, resolver) if resolver else None
+    resolved, unresolved, remarks = {}, {}, []
+    # A file that the release lacks comes last, since its code may be in one of the others.
+    for path in sorted(merge.stages, key=lambda path: "2" not in merge.stages[path]):
+        proposal, why = _first_sound(scene, path, reusers)
+        if asker and not proposal and merge.stages[path].keys() >= {"2", "3"}:
+            proposal, why = _first_sound(scene, path, [asker])
+            remarks += [] if proposal else [f"The resolver did not resolve {path}. {why}"]
+        if not proposal:
+            proposal, why = _first_sound(scene, path, [partial(rules.propose, scene)])
+        if not proposal:
+            unresolved[path] = why
+            continue
+        scene.written |= proposal.files
+        elsewhere = tuple(other for other in proposal.files if other != path)
+        resolved[path] = Resolution(proposal.rule, "high" if proposal.sure else "low", proposal.left_out, elsewhere)
+    entries = {
+        path: file and Entry(file.mode, git.text("hash-object", "-w", "--stdin", stdin=file.text))
+        for path, file in scene.written.items()
+    }
+    return Suggestion(tree_with(git, merge.tree, entries), resolved, unresolved, tuple(remarks))
+
+
+def _asker(scene: Scene, command: str) -> Proposer:
+    from backport.resolving.resolver import Resolver
+
+    return Resolver(scene, command).propose
+
+
+def _first_sound(scene: Scene, path: str, proposers: Sequence[Proposer]) -> tuple[Proposal | None, str]:
+    """The first proposal that the guards let through, or why the last one failed."""
+    why = ""
+    for propose in proposers:
+        try:
+            proposal = propose(path)
+            for each, file in proposal.files.items():
+                if file:
+                    guards.check(scene, each, file)
+        except NoRuleError as error:
+            why = str(error)
         else:
-            unresolved[path] = "No rule fits."
-    return Suggestion(_tree_with(git, merge.tree, entries), resolved, unresolved)
-
-
-def _merged(git: Git, texts: list[str]) -> str | None:
-    if not all(text.endswith("\n") for text in texts):
-        return None
-    parts = [_own_lines(part) if isinstance(part, Hunk) else part for part in split_merge(git, Texts(*texts))]
-    return None if None in parts else "".join(line for part in parts for line in part or ())
-
-
-def _own_lines(hunk: Hunk) -> Lines | None:
-    edits = sorted(
-        (start, end, side[first:last])
-        for side in (hunk.release, hunk.source)
-        for tag, start, end, first, last in SequenceMatcher(None, hunk.base, side, autojunk=False).get_opcodes()
-        if tag != "equal"
-    )
-    lines, position = [], 0
-    for start, end, new in edits:
-        if start < position:
-            return None
-        lines += hunk.base[position:start] + new
-        position = end
-    return lines + hunk.base[position:]
-
-
-def _tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
-    if not entries:
-        return tree
-    gone = Entry("0", "0" * len(tree))
-    listing = nul_joined(f"{' '.join(entry or gone)}\t{path}" for path, entry in entries.items())
-    git = git.configured("core.splitIndex=false", "core.sparseCheckout=false", "core.hooksPath=/dev/null")
-    with tempfile.TemporaryDirectory() as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
-        git.run("read-tree", tree, env=env)
-        git.run("update-index", "-z", "--index-info", stdin=listing, env=env)
-        return git.text("write-tree", env=env)
+            return proposal, ""
+    return None, why

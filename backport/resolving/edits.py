@@ -1,0 +1,110 @@
+"""The edits that turn one sequence into another, and where two sets of them overlap."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+# difflib's time grows with the pairs of equal items. Past this, the middle counts as one edit.
+_MOST_PAIRS = 200_000
+_MOST_LINE_PAIRS = 10_000
+_ALIKE = 0.6
+VERSION = re.compile(r"v?\d+(?:\.\w+)+")
+TOKEN = re.compile(rf"{VERSION.pattern}|\w+|\S")
+
+
+class Edit(NamedTuple):
+    """Replaces the items from `start` to `end` with `new`."""
+
+    start: int
+    end: int
+    new: Sequence[str]
+
+    @property
+    def inserts(self) -> bool:
+        return self.start == self.end
+
+
+class Cluster(NamedTuple):
+    """Edits that overlap each other, or a single edit."""
+
+    start: int
+    end: int
+    release: list[Edit]
+    source: list[Edit]
+
+
+def edits(old: Sequence[str], new: Sequence[str]) -> list[Edit]:
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    counts = Counter(new)
+    if sum(counts[item] for item in old) > _MOST_PAIRS:
+        return [Edit(head, head + len(old), new)]
+    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [Edit(head + start, head + end, new[a:b]) for tag, start, end, a, b in steps if tag != "equal"]
+
+
+def line_by_line(old: Sequence[str], edit: Edit) -> list[Edit]:
+    """Splits an edit at the lines that it only retouches."""
+    if not 0 < (edit.end - edit.start) * len(edit.new) <= _MOST_LINE_PAIRS:
+        return [edit] if edit.new or not edit.inserts else []
+    before, after = ([_tokens(line) for line in lines] for lines in (old[edit.start : edit.end], edit.new))
+    scores = sorted(
+        (-_share(one, other), abs(i - j), i, j) for i, one in enumerate(before) for j, other in enumerate(after)
+    )
+    pairs: list[tuple[int, int]] = []
+    for score, _, i, j in scores:
+        if -score >= _ALIKE and all((i - a) * (j - b) > 0 for a, b in pairs):
+            pairs.append((i, j))
+    parts, a, b = [], 0, 0
+    for i, j in sorted(pairs):
+        parts += [Edit(edit.start + a, edit.start + i, edit.new[b:j])]
+        parts += [Edit(edit.start + i, edit.start + i + 1, edit.new[j : j + 1])]
+        a, b = i + 1, j + 1
+    parts.append(Edit(edit.start + a, edit.end, edit.new[b:]))
+    return [part for part in parts if list(part.new) != list(old[part.start : part.end])]
+
+
+def likeness(one: Sequence[str], other: Sequence[str]) -> float:
+    """The share of their tokens that two runs of lines have in common."""
+    return _share(_tokens("".join(one)), _tokens("".join(other)))
+
+
+def clusters(release: Sequence[Edit], source: Sequence[Edit]) -> Iterator[Cluster]:
+    """Edits that only touch do not overlap, unless both insert at one place."""
+    current: Cluster | None = None
+    marked = [(edit, "release") for edit in release] + [(edit, "source") for edit in source]
+    for edit, side in sorted(marked, key=lambda each: each[0][:2]):
+        if current and (edit.start < current.end or edit.end == current.start):
+            current = current._replace(end=max(current.end, edit.end))
+        else:
+            if current:
+                yield current
+            current = Cluster(edit.start, edit.end, [], [])
+        (current.release if side == "release" else current.source).append(edit)
+    if current:
+        yield current
+
+
+def applied(old: Sequence[str], changes: Sequence[Edit], start: int, end: int) -> list[str]:
+    """What the edits make of the items from `start` to `end`."""
+    items: list[str] = []
+    for edit in changes:
+        items += [*old[start : edit.start], *edit.new]
+        start = edit.end
+    return [*items, *old[start:end]]
+
+
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    unlike = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unlike, min(len(one), len(other)))
+
+
+def _tokens(text: str) -> Counter[str]:
+    return Counter(TOKEN.findall(text))
+
+
+def _share(one: Counter[str], other: Counter[str]) -> float:
+    return 2 * (one & other).total() / (one.total() + other.total() or 1)

@@ -1,0 +1,73 @@
+"""Finds where the release keeps the lines that an edit is about."""
+
+from collections.abc import Iterator
+
+from backport.resolving import layout
+from backport.resolving.hunks import Lines, split_lines
+from backport.resolving.proposal import File, some_lines
+from backport.resolving.replay import CONTEXT, Stray
+from backport.resolving.scene import Scene
+
+# How many lines above and below must match too, the most first.
+_WINDOWS = sorted(((a, b) for a in range(CONTEXT + 1) for b in range(CONTEXT + 1)), key=lambda each: -sum(each))
+_MOST_STRAYS = 100
+
+
+def rehome(scene: Scene, path: str, strays: list[Stray], homes: list[str], files: dict[str, File]) -> list[Stray]:
+    """Makes each edit in the first of `homes` that has its lines, in `files`. Returns the others."""
+    homeless = strays[_MOST_STRAYS:]
+    for stray in strays[:_MOST_STRAYS]:
+        for home in homes:
+            file = files.get(home) or scene.file(home)
+            if file and (text := _edited(file.text, stray, scene.versions(home).base, allowed=int(home == path))):
+                files[home] = file._replace(text=text)
+                break
+        else:
+            homeless.append(stray)
+    return homeless
+
+
+def left_out(path: str, stray: Stray) -> str:
+    added, removed = layout.filled(stray.new), layout.filled(stray.old)
+    what = f"change to {some_lines(removed)}" if removed else f"addition of {some_lines(added or stray.new)}"
+    return f"The pick's {what} is left out of {path}: the release does not have that code."
+
+
+def _edited(text: str, stray: Stray, on_main: str, allowed: int) -> str | None:
+    """Lines that main has there too are a look-alike, not the code that moved."""
+    lines = split_lines(text)
+    bare, bare_on_main = ([line.strip() for line in each] for each in (lines, split_lines(on_main)))
+    for up, down in _WINDOWS:
+        above, below = stray.above[max(len(stray.above) - up, 0) :], stray.below[:down]
+        sought = above + stray.old + below
+        if sum(map(layout.is_telling, sought)) < (1 if any(map(layout.is_telling, stray.old)) else 2):
+            continue
+        places = list(_places(bare, sought))
+        if len(places) == 1 and len(list(_places(bare_on_main, sought))) <= allowed:
+            start = places[0] + len(above)
+            new = _fitted(stray.new, sought, lines[places[0] : places[0] + len(sought)])
+            return None if new is None else "".join(lines[:start] + new + lines[start + len(stray.old) :])
+    return None
+
+
+def _places(bare: Lines, sought: Lines) -> Iterator[int]:
+    sought = [line.strip() for line in sought]
+    return (
+        place for place, line in enumerate(bare) if line == sought[0] and bare[place : place + len(sought)] == sought
+    )
+
+
+def _fitted(new: Lines, model: Lines, found: Lines) -> Lines | None:
+    """Gives new lines the indentation and the line ends of their new place."""
+    if not found[-1].endswith("\n"):
+        return None
+    pairs = [(layout.indent_of(a), layout.indent_of(b)) for a, b in zip(model, found, strict=True) if a.strip()]
+    old, indent = min(pairs)
+    shifted = [(indent + a.removeprefix(old) == b and a.startswith(old)) for a, b in pairs]
+    if not all(shifted) or (old != indent and not all(line.startswith(old) for line in layout.filled(new))):
+        return None
+    end = "\r\n" if found[0].endswith("\r\n") else "\n"
+    return [
+        (indent + line.removeprefix(old) if line.strip() and old != indent else line).rstrip("\r\n") + end
+        for line in new
+    ]
