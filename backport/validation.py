@@ -1,5 +1,6 @@
 """Decides which two commits to compare, and gets the checks ready."""
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,32 +8,56 @@ from backport.branches import Branches
 from backport.contributions import describe_series
 from backport.record import Current, find_current, require_current
 from backport.repository import Repository
+from backport_evidence.bundle import Bundle
 from backport_evidence.errors import RefusedError
 from backport_evidence.reports.words import count
-from backport_evidence.runs import Subject
+from backport_evidence.runs import CheckResult, Run, Subject
 from backport_evidence.store import Store
+from backport_validators.blame import Series
 from backport_validators.config_files import FILE_NAMES
-from backport_validators.config_source import load_config
+from backport_validators.config_source import LoadedConfig, load_config
+from backport_validators.journal import Progress
 from backport_validators.runner import Options, Runner
 from backport_validators.trees import Change
 
 
 class Validation(NamedTuple):
-    runner: Runner
-    subject: Subject
-    warnings: list[str]
+    repository: Repository
     current: Current | None
+    subject: Subject
+    change: Change
+    series: Series
+    loaded: LoadedConfig
+    warnings: list[str]
+
+    def runner(self, options: Options) -> Runner:
+        return Runner(self.repository.git, self.change, self.series, self.loaded, Store(self.repository.data), options)
+
+    def run_on_ray(self, address: str, only: Collection[str], progress: Progress) -> Run:
+        from backport_validators.cluster.parcel import wrap
+        from backport_validators.cluster.scheduling import run_on_ray
+
+        parcel = wrap(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
+        return self.merge(*run_on_ray(address, parcel, only, progress))
+
+    def merge(self, bundles: Sequence[Bundle], lost: Sequence[CheckResult] = ()) -> Run:
+        from backport_validators.merging import merge_bundles
+
+        store = Store(self.repository.data)
+        return merge_bundles(bundles, self.subject, self.change, self.series.stops, self.loaded, store, lost)
 
 
-def prepare_validation(
-    repository: Repository, *, base: str | None, head: str | None, config: Path | None, options: Options
+def describe_validation(
+    repository: Repository, *, base: str | None, head: str | None, config: Path | None, usual_base: str | None = None
 ) -> Validation:
-    if base is None:
-        if head is not None:
-            raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
-        current: Current | None = require_current(repository, hint="Switch to one, or name a base with --base REF.")
-    else:
+    """`usual_base` serves where neither `base` nor a backport names one."""
+    if base is None and head is not None:
+        raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
+    if base or usual_base:
         current = find_current(repository)
+        base = base or (None if current else usual_base)
+    else:
+        current = require_current(repository, hint="Switch to one, or name a base with --base REF.")
     branches = current.branches if current else Branches(repository)
     subject = _subject(repository, branches, current, base, head or "HEAD")
     if current and subject.branch and current.backport.unfinished:
@@ -55,8 +80,7 @@ def prepare_validation(
     series = describe_series(
         repository, change, current.backport if current and subject.branch else None, loaded.config
     )
-    runner = Runner(repository.git, change, series, loaded, Store(repository.data), options)
-    return Validation(runner, subject, warnings, current)
+    return Validation(repository, current, subject, change, series, loaded, warnings)
 
 
 def _subject(

@@ -17,7 +17,7 @@ _OUTPUT_LINES = 30
 
 
 def run_lines(run: Run) -> Iterator[str]:
-    findings = run.findings
+    findings = words.placed_findings(run)
     with_output = [each for each in findings if each.blocks and each.output][:_OUTPUTS]
     for verdict in Verdict:
         notable = verdict not in (Verdict.PASSED, Verdict.SKIPPED)
@@ -31,7 +31,7 @@ def run_lines(run: Run) -> Iterator[str]:
     yield columns(
         [
             (
-                each.check.name,
+                words.placed_name(each, run),
                 coloured(words.check_verdict(each.findings)),
                 words.counts(each.findings),
                 words.carried_over(each),
@@ -65,7 +65,7 @@ def verdict_lines(evidence: Evidence) -> Iterator[str]:
 
 def _finding_lines(finding: Finding, *, with_output: bool) -> Iterator[str]:
     label = "warning" if finding.warning else finding.verdict
-    name = finding.check if finding.id == finding.check else f"{finding.check}: {finding.id}"
+    name = finding.check if finding.id == finding.check.partition(" ")[0] else f"{finding.check}: {finding.id}"
     shown = label if finding.warning else words.verdict_of(finding)
     cause = f", caused by {words.cause_of(finding)}" if finding.caused_by else ""
     yield f"{coloured(label if not finding.quarantined else '', shown)} {printable(name)}{cause}"

@@ -35,12 +35,18 @@ class UnresolvedError(BackportError):
     exit_code = ExitCode.CONFLICT
 
 
-class GitError(BackportError):
+class ExternalError(BackportError):
+    """Something that we depend on failed."""
+
     exit_code = ExitCode.EXTERNAL
 
 
-class GitHubError(BackportError):
-    exit_code = ExitCode.EXTERNAL
+class GitError(ExternalError):
+    pass
+
+
+class GitHubError(ExternalError):
+    pass
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from backport_evidence.errors import ExitCode
+from backport_evidence.pictures import Picture
 from backport_evidence.series import Cause
 from backport_evidence.timing import Timing
 
@@ -104,6 +105,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     quarantined: bool = False
     flaky: bool = False
     polluter: str = ""  # the test after which it fails
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def blocks(self) -> bool:
@@ -140,6 +142,12 @@ class PlannedCheck(Struct, frozen=True):
     name: str
     kind: str
     fingerprint: str
+    platform: str = ""
+    shard: str = ""  # such as "1/4", for a result that holds only a share of the tests
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (shard {self.shard})" if self.shard else self.name
 
 
 class Chosen(Struct, frozen=True):
@@ -203,6 +211,11 @@ class Run(Struct, frozen=True):
     results: tuple[CheckResult, ...] = ()
     warnings: tuple[str, ...] = ()
     series: tuple[Contribution, ...] = ()
+    other_environments: tuple[Environment, ...] = ()  # of a merged run's other platforms
+
+    @property
+    def platforms(self) -> list[str]:
+        return list(dict.fromkeys(result.platform for result in self.results)) or [self.environment.platform]
 
     @property
     def findings(self) -> list[Finding]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from backport_evidence.errors import RefusedError, did_you_mean
 from backport_evidence.runs import CheckResult, Finding, PlannedCheck, Verdict
+from backport_evidence.shards import Shard
 from backport_validators.check import Check
 from backport_validators.config import Config
 from backport_validators.triggers import first_trigger, idle_patterns
@@ -30,7 +31,20 @@ def untriggered(planned: PlannedCheck, check: Check, project: Project) -> CheckR
     return CheckResult(planned, (finding,), project.hardware.platform)
 
 
-def sharing_targets(checks: Mapping[str, Check]) -> Iterator[list[str]]:
+def groups_of(checks: Mapping[str, Check]) -> list[list[str]]:
+    """What must run on one bench, in order. The checks that run alone come last."""
+    together = _sharing_targets({name: check for name, check in checks.items() if not check.runs_alone})
+    return [*together, *([name] for name, check in checks.items() if check.runs_alone)]
+
+
+def share_of(checks: Mapping[str, Check], shard: Shard) -> dict[str, Check]:
+    """The groups are dealt out in turn, except that every shard runs its part of a divisible check."""
+    groups = groups_of({name: check for name, check in checks.items() if not check.divisible})
+    own = {name for place, group in enumerate(groups) if shard.owns(place) for name in group}
+    return {name: check for name, check in checks.items() if check.divisible or name in own}
+
+
+def _sharing_targets(checks: Mapping[str, Check]) -> Iterator[list[str]]:
     """Groups the checks that are linked through a server or a pipeline, in the order configured."""
     waiting = dict(checks)
     while waiting:

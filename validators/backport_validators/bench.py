@@ -39,23 +39,22 @@ class Bench:
         self._config = job.loaded.config
         self._sides = sides
         self._progress = progress
-        self._planned = {each.name: each for each in job.loaded.plan()}
         self._places = [*job.loaded.places, sides.roots[1]]
         self._redactor = Redactor([*os.environ.items(), *self._config.variables()], [job.checkout.folder, *sides.roots])
         self._seconds: dict[str, float] = defaultdict(float)
 
     def unready(self, name: str) -> CheckResult | None:
         """The result of a check that lacks its hardware, a library or a model."""
-        readiness = self._preflight.readiness(self._config.checks[name])
+        readiness = self._preflight.readiness(name)
         if not readiness.obstacle:
             return None
         finding = Finding(name, name, Verdict.NOT_RUN, readiness.obstacle)
-        result = CheckResult(self._planned[name], (finding,), self._config.hardware.platform)
+        result = CheckResult(self._job.planned[name], (finding,), self._config.hardware.platform)
         return self._redactor.deep(replace(result, pending_on=readiness.pending_on))
 
     def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         """The checks may share servers. One that runs alone comes by itself."""
-        models = {name: self._preflight.readiness(self._config.checks[name]).models for name in names}
+        models = {name: self._preflight.readiness(name).models for name in names}
         resources = Resources(self._preflight.expand(self._config.targets), self._preflight.fetched, self._places)
         checks = {name: self._preflight.expand(self._config.checks[name]) for name in names}
         # With base's answers from the cache, its server would not have heard what head's did.
@@ -131,7 +130,7 @@ class Bench:
         findings += [Finding(name, id, Verdict.SKIPPED, text, warning=True) for id, text in journal.warnings.items()]
         added = (path for path, old in project.change.written.items() if old is None and path in loaded)
         return CheckResult(
-            self._planned[name],
+            self._job.planned[name],
             tuple(findings),
             project.hardware.platform,
             self._seconds[name],

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Annotated, ClassVar, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from backport_evidence.judge import judge
 from backport_evidence.runs import Chosen, Finding, Observation
@@ -49,6 +49,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     runs_project_code: ClassVar[bool] = True
     reruns: ClassVar[bool] = False  # Its tests may be flaky or depend on each other, and its probe is a Replayer.
+    divisible: ClassVar[bool] = False  # Each shard runs a share of it.
     runs_alone: ClassVar[bool] = False  # It has `measure` in the place of a probe, and the machine to itself.
 
     kind: str
@@ -57,6 +58,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     env: dict[str, str] = {}
     needs: Platform | tuple[Platform, ...] = ()
     gpus: GpuCount | None = None
+    cpus: Annotated[int, Meta(ge=1)] = 1
     artifacts: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     blame: bool = True

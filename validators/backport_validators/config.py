@@ -8,6 +8,8 @@ from importlib.metadata import entry_points
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar, get_args
 
+from msgspec import Struct
+
 from backport_evidence.errors import RefusedError, did_you_mean
 from backport_validators.check import Check
 from backport_validators.hardware import Hardware, Platform, detect_hardware
@@ -30,6 +32,12 @@ class Config(NamedTuple):
     checks: dict[str, Check]
     targets: dict[str, TargetSpec]
     models: dict[str, Model]
+    platforms: tuple[Platform, ...]  # that the evidence must cover
+
+    def gpus_of(self, name: str) -> int:
+        """The most that any one process of a check needs."""
+        check = self.checks[name]
+        return max([check.gpus or 0, *(self.targets[each].gpus or 0 for each in check.targets)])
 
     def variables(self) -> Iterator[tuple[str, str]]:
         yield from self.settings.env.items()
@@ -37,14 +45,20 @@ class Config(NamedTuple):
         yield from (pair for target in self.targets.values() for pair in target.env.items())
 
 
-def parse_config(table: dict[str, Any], origin: str) -> Config:
-    settings = convert(table, Settings, origin, "check", "model", "github", *_TARGETS)
+class _Coverage(Struct):
+    platforms: Platform | tuple[Platform, ...] = ()
+
+
+def parse_config(table: dict[str, Any], origin: str, platform: Platform | None = None) -> Config:
+    """As it holds on this machine, or on some machine of another platform."""
+    settings = convert(table, Settings, origin, "check", "model", "github", "platforms", *_TARGETS)
+    wanted = convert({"platforms": table.get("platforms", ())}, _Coverage, origin).platforms
     for path in (*settings.files, *settings.source):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
             raise RefusedError(
                 f"{origin}: '{path}' is outside the project.", hint="Give a path from the project's root."
             )
-    hardware = detect_hardware(os.environ | settings.env)
+    hardware = Hardware(platform) if platform else detect_hardware(os.environ | settings.env)
     reader = _Reader(table, origin, hardware.platform)
     models = reader.section("model", _parse_model)
     reader.names["model"] = list(models)
@@ -59,7 +73,7 @@ def parse_config(table: dict[str, Any], origin: str) -> Config:
     enabled = {name: check for name, check in checks.items() if check.enabled}
     if not enabled:
         raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
-    return Config(settings, hardware, enabled, targets, models)
+    return Config(settings, hardware, enabled, targets, models, (wanted,) if isinstance(wanted, str) else wanted)
 
 
 class _Reader:

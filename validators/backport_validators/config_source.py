@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from posixpath import normpath
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from backport_evidence import codec
 from backport_evidence.errors import RefusedError
@@ -13,6 +13,7 @@ from backport_evidence.runs import PlannedCheck
 from backport_validators.config import Config, parse_config
 from backport_validators.config_files import config_files
 from backport_validators.git import Git, to_bytes
+from backport_validators.hardware import Platform
 from backport_validators.trees import Change, Tree, is_within
 from backport_validators.workspace import SharedFile
 
@@ -24,6 +25,13 @@ class LoadedConfig(NamedTuple):
     content: bytes
     shared: Mapping[str, SharedFile]
     places: tuple[Path, ...]  # where the files that it names are, if not on head
+    table: dict[str, Any]
+
+    def on(self, platform: str | None) -> "LoadedConfig":
+        """As it holds on that platform, or with None on the machine at hand."""
+        if platform == self.config.hardware.platform:
+            return self
+        return self._replace(config=parse_config(self.table, self.origin, cast(Platform | None, platform)))
 
     def plan(self) -> tuple[PlannedCheck, ...]:
         config = self.config
@@ -33,7 +41,8 @@ class LoadedConfig(NamedTuple):
         planned = []
         for name, check in config.checks.items():
             own = to_bytes(codec.encode([check, *(config.targets[each] for each in check.targets)]))
-            planned.append(PlannedCheck(name, check.kind, hashlib.sha256(common.digest() + own).hexdigest()))
+            fingerprint = hashlib.sha256(common.digest() + own).hexdigest()
+            planned.append(PlannedCheck(name, check.kind, fingerprint, config.hardware.platform))
         return tuple(planned)
 
 
@@ -45,10 +54,10 @@ def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedC
             config = parse_config(table, file.origin)
             places = (Tree(checkout, file.commit),) if file.commit else on_disk
             shared = dict(_shared_files(config.settings.files, file.origin, places))
-            return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk)
+            return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table)
     if explicit:
         raise RefusedError(f"{explicit} has no [tool.backport] table.", hint="Add one, or name another file.")
-    return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, on_disk)
+    return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, on_disk, {})
 
 
 def _shared_files(

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from backport_evidence.runs import PlannedCheck
 from backport_validators.blame import Series
 from backport_validators.config_source import LoadedConfig
 from backport_validators.git import Git
@@ -17,4 +18,5 @@ class Job(NamedTuple):
     series: Series
     run_folder: Path
     memo: Memo
+    planned: dict[str, PlannedCheck]
     keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from backport_evidence.errors import GitError
+from backport_evidence.errors import ExternalError
 from backport_evidence.runs import CheckResult
 from backport_validators.bench import open_bench
 from backport_validators.job import Job
@@ -65,7 +65,7 @@ def _hear(connection: Connection, busy: dict[Connection, Group], progress: Progr
         kind, *content = connection.recv()
     except (EOFError, ConnectionError):
         names = ", ".join(busy[connection])
-        raise GitError(f"The process that ran {names} died.", hint="Run it again, with fewer --jobs.") from None
+        raise ExternalError(f"The process that ran {names} died.", hint="Run it again, with fewer --jobs.") from None
     if kind == "result":
         yield content[0]
     elif kind == "idle":

@@ -36,12 +36,13 @@ class Preflight:
         self._progress = progress
         self._missing: dict[str, str] = {}
 
-    def readiness(self, check: Check) -> Readiness:
-        if pending_on := self._lacking_hardware(check):
+    def readiness(self, name: str) -> Readiness:
+        check = self._config.checks[name]
+        if pending_on := self._lacking_hardware(check, self._config.gpus_of(name)):
             return Readiness(f"It needs {pending_on}, which this machine lacks.", pending_on)
         models = self._models(check)
         libraries = [*check.libraries, *(["huggingface_hub"] if models else [])]
-        if lacking := [name for name in libraries if find_spec(name) is None]:
+        if lacking := [each for each in libraries if find_spec(each) is None]:
             return Readiness(f"It needs {', '.join(lacking)} beside backport. Install backport with its `ml` extra.")
         for model in models:
             if repr(model) not in (*self.fetched, *self._missing):
@@ -68,9 +69,8 @@ class Preflight:
         fetched = self.fetched.get(repr(self._config.models[match[1]]))
         return match[0] if fetched is None else shlex.quote(str(fetched.path)) if quoted else str(fetched.path)
 
-    def _lacking_hardware(self, check: Check) -> str:
+    def _lacking_hardware(self, check: Check, gpus: int) -> str:
         platforms = check.platforms
-        gpus = max([check.gpus or 0, *(self._config.targets[name].gpus or 0 for name in check.targets)])
         if (not platforms or self._hardware.platform in platforms) and gpus <= len(self._hardware.ids):
             return ""
         kinds = " or ".join(platforms)

@@ -2,20 +2,22 @@
 
 import os
 import platform
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
+from backport_evidence.bundle import Record, write_bundle
 from backport_evidence.redaction import Redactor
-from backport_evidence.runs import CheckResult, Environment, Intent, Run, Subject
+from backport_evidence.runs import CheckResult, Environment, Intent, PlannedCheck, Run, Subject
+from backport_evidence.shards import Shard
 from backport_evidence.store import Store
-from backport_validators.agenda import chosen_checks, needs_devices, sharing_targets, untriggered
+from backport_validators.agenda import chosen_checks, groups_of, needs_devices, share_of, untriggered
 from backport_validators.bench import open_bench
 from backport_validators.blame import Series
-from backport_validators.check import Check
 from backport_validators.conditions import describe_conditions
 from backport_validators.config_source import LoadedConfig
 from backport_validators.git import Git
@@ -23,6 +25,8 @@ from backport_validators.interpreter import find_interpreter
 from backport_validators.job import Job
 from backport_validators.journal import Progress
 from backport_validators.memo import Memo, digest
+from backport_validators.platforms import whole_plan
+from backport_validators.process import read_log
 from backport_validators.resuming import Earlier
 from backport_validators.sides import describe_project
 from backport_validators.trees import Change
@@ -30,11 +34,15 @@ from backport_validators.triggers import first_trigger
 from backport_validators.unrun import unrun_warnings
 from backport_validators.workspace import Project
 
+_EXPORTED_LOG_BYTES = 200_000
+
 
 class Options(NamedTuple):
     only: Collection[str] = ()
     jobs: int = 1
     fresh: bool = False
+    shard: Shard = Shard()
+    python_from: Path | None = None  # what a relative `python` starts from, if not the checkout
 
 
 class Runner:
@@ -46,15 +54,24 @@ class Runner:
         config, settings = loaded.config, loaded.config.settings
         self._store = store
         self._jobs = options.jobs
-        self._checks = chosen_checks(config.checks, options.only)
-        self._planned = {each.name: each for each in loaded.plan()}
-        interpreter = find_interpreter(settings.python, checkout.folder)
-        project = describe_project(change, interpreter, settings, config.hardware)
+        self._chosen = chosen_checks(config.checks, options.only)
+        self._checks = share_of(self._chosen, options.shard)
+        part = str(options.shard) if options.shard.total > 1 else ""
+        self._planned = {
+            each.name: replace(each, shard=part) if config.checks[each.name].divisible else each
+            for each in loaded.plan()
+        }
+        python = settings.python
+        if python and "/" in python and options.python_from:
+            python = str(options.python_from / os.path.expanduser(python))
+        project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
+        project = project._replace(shard=options.shard)
         common = checkout.text("rev-parse", f"{change.base.commit}^{{tree}}"), describe_conditions(checkout, project)
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
         memo = Memo(store.folder / "cache" / "results", fresh=options.fresh)
-        self._job = Job(checkout, project, loaded, series, store.folder, memo, keys)
+        self._job = Job(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
         self._earlier = Earlier(self._job, store)
+        self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
         for name, check in self._checks.items():
             if result := untriggered(self._planned[name], check, project) or self._earlier.result(name):
@@ -78,27 +95,42 @@ class Runner:
         """Returns a run that holds only the chosen checks."""
         store, loaded, project = self._store, self._job.loaded, self._job.project
         started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-        planned, stops = tuple(self._planned.values()), tuple(self._job.series.stops)
+        planned, stops = self._plan(subject), tuple(self._job.series.stops)
         run = Run(
             store.new_run_id(), started, subject, loaded.origin, _environment(project), planned, (), (*warnings,), stops
         )
-        run = Redactor([*os.environ.items(), *loaded.config.variables()], [self._job.checkout.folder]).deep(run)
+        run = self._redactor.deep(run)
         job = self._job._replace(run_folder=store.run_folder(run.id))
         if loaded.file_name:
             (job.run_folder / "configuration.toml").write_bytes(loaded.content)
         store.save(run)
+        order = list(self._planned)
         for result in self._results(job, run, progress):
-            results = sorted([*run.results, replace(result, run=run.id)], key=lambda each: planned.index(each.check))
+            results = sorted([*run.results, replace(result, run=run.id)], key=lambda each: order.index(each.check.name))
             run = replace(run, results=tuple(results))
             store.save(run)
             if result.check.name not in self._known or result.carried_from:
                 self._earlier.finish(result.check.name, run)
             progress.finished(result)
         joined = (store.latest(lambda each: each == subject) if len(run.results) < len(planned) else None) or run
-        if unrun := unrun_warnings(joined, loaded.config.checks.values(), project):
+        if unrun := unrun_warnings(joined, loaded.config.checks.values(), project.change, project.layouts["head"]):
             run = replace(run, warnings=(*run.warnings, *unrun))
             store.save(run)
         return run
+
+    def export(self, run: Run, file: BinaryIO) -> None:
+        def redacted(log: Path) -> str:
+            return self._redactor.text(read_log(log, limit=_EXPORTED_LOG_BYTES))
+
+        write_bundle(file, Record(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
+
+    def _plan(self, subject: Subject) -> tuple[PlannedCheck, ...]:
+        """What other platforms found on these commits stays in the evidence. A shard does not stand for its check."""
+        loaded = self._job.loaded
+        before = self._store.latest(lambda each: (each.base, each.head) == (subject.base, subject.head))
+        tried = [each.check for each in before.results if each.run] if before else []
+        whole = whole_plan(loaded, {*loaded.plan(), *tried})
+        return (*whole, *(each for each in self._planned.values() if each.shard and each.name in self._checks))
 
     def _results(self, job: Job, run: Run, progress: Progress) -> Iterator[CheckResult]:
         for result in self._known.values():
@@ -115,22 +147,16 @@ class Runner:
                     yield unready
                 else:
                     self._earlier.begin(name, run)
-            together, alone = _groups(waiting)
+            groups = groups_of(waiting)
+            together = [group for group in groups if not waiting[group[0]].runs_alone]
             if self._jobs > 1 and len(together) > 1:
                 from backport_validators.parallel import run_side_by_side
 
-                yield from run_side_by_side(
-                    job, together, self._jobs, progress, partial(needs_devices, job.loaded.config)
-                )
-                together = []
-            for group in (*together, *alone):
+                in_turn = partial(needs_devices, job.loaded.config)
+                yield from run_side_by_side(job, together, self._jobs, progress, in_turn)
+                groups = groups[len(together) :]
+            for group in groups:
                 yield from bench.run(group)
-
-
-def _groups(checks: Mapping[str, Check]) -> tuple[list[list[str]], list[list[str]]]:
-    """Those that may share the machine, and those that may not."""
-    together = sharing_targets({name: check for name, check in checks.items() if not check.runs_alone})
-    return list(together), [[name] for name, check in checks.items() if check.runs_alone]
 
 
 def _environment(project: Project) -> Environment:

@@ -113,7 +113,9 @@ def open_sides(
 ) -> Iterator[Sides]:
     """The worktrees are outside the checkout: under it, pytest and linters would find the checkout's own settings."""
     with _taking_turns(checkout):
-        for abandoned in {path.parent for path in _worktrees(checkout) if _is_abandoned(path)}:
+        # Those of other clones too: a node of a cluster makes a new clone for each task.
+        known = [*_worktrees(checkout), *Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/head")]
+        for abandoned in {path.parent.resolve() for path in known if _is_abandoned(path)}:
             _remove(checkout, abandoned)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     with (folder / _OWNER).open("w") as owner:

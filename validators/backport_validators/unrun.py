@@ -7,12 +7,19 @@ from backport_evidence.reports.words import count
 from backport_evidence.runs import Run, Verdict
 from backport_validators.check import Check
 from backport_validators.kinds.command import CommandCheck
-from backport_validators.workspace import Project
+from backport_validators.layout import Layout
+from backport_validators.trees import Change
 
 _TEST = re.compile(rb"\bdef test")
+_LEAD = "No check ran"
 
 
-def unrun_warnings(run: Run, checks: Iterable[Check], project: Project) -> list[str]:
+def is_unrun_warning(warning: str) -> bool:
+    """Such a warning holds only for the checks of one run."""
+    return warning.startswith(_LEAD)
+
+
+def unrun_warnings(run: Run, checks: Iterable[Check], change: Change, head: Layout) -> list[str]:
     """`run` holds a result for every configured check."""
     findings = run.findings
     if all(each.kind != "pytest" for each in run.planned) or any(each.verdict is Verdict.NOT_RUN for each in findings):
@@ -22,8 +29,7 @@ def unrun_warnings(run: Run, checks: Iterable[Check], project: Project) -> list[
     commands = " ".join(check.run for check in checks if isinstance(check, CommandCheck))
     if commands:
         seen.update(*(each.imported_tests for each in run.results))  # A command may be a test runner.
-    head = project.layouts["head"]
-    added = (path for path, old in project.change.written.items() if old is None and head.is_test(path))
+    added = (path for path, old in change.written.items() if old is None and head.is_test(path))
     contents = head.tree.read(path for path in added if path not in seen and path not in commands)
     unrun = [path for path, content in contents.items() if _TEST.search(content)]
-    return [f"No check ran {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."] if unrun else []
+    return [f"{_LEAD} {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."] if unrun else []

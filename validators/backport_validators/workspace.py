@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Literal, NamedTuple
 
+from backport_evidence.shards import Shard
 from backport_validators.git import Git, nul_joined
 from backport_validators.hardware import Hardware
 from backport_validators.interpreter import Interpreter
@@ -31,6 +32,7 @@ class Project(NamedTuple):
     interpreter: Interpreter
     variables: Mapping[str, str]
     hardware: Hardware
+    shard: Shard = Shard()
 
 
 class Workspace:

@@ -47,6 +47,8 @@ def run_document(evidence: Evidence) -> Document:
             {
                 "name": result.check.name,
                 "kind": result.check.kind,
+                "platform": result.platform,
+                "shard": result.check.shard or None,
                 "seconds": result.seconds,
                 "models": result.models,
                 "artifacts": to_builtins(result.artifacts),
@@ -65,6 +67,8 @@ def run_document(evidence: Evidence) -> Document:
             for proof in (proofs(run) if run else ())
         ],
         "environment": to_builtins(run.environment) if run else None,
+        "other_environments": to_builtins(run.other_environments) if run else [],
+        "imported": to_builtins(evidence.imported),
         "notes": [
             {"id": note.id, "author": note.author, "time": note.time, "text": note.text}
             for note in evidence.notes

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from backport_evidence.evidence import Evidence
-from backport_evidence.reports.words import headline, is_excused, printable
+from backport_evidence.reports.words import headline, is_excused, placed_name, printable
 from backport_evidence.runs import Finding, Verdict
 
 _TAGS = {
@@ -22,8 +22,9 @@ def render_junit(evidence: Evidence) -> str:
     if evidence.run is None or evidence.stale:
         # Without this, missing or outdated evidence would show as green.
         _add_suite(root, "evidence", [Finding("evidence", "current", Verdict.NOT_RUN, ": ".join(headline(evidence)))])
-    for result in evidence.run.results if evidence.run else ():
-        _add_suite(root, result.check.name, result.findings)
+    if evidence.run:
+        for result in evidence.run.results:
+            _add_suite(root, placed_name(result, evidence.run), result.findings)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 

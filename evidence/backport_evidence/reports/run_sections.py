@@ -7,6 +7,7 @@ from backport_evidence.reports import words
 from backport_evidence.reports.detail import Detail, capped_table
 from backport_evidence.reports.inert import code, fence, folded, prose, table
 from backport_evidence.reports.proof_words import proof_name, proof_summary
+from backport_evidence.reports.timing_sections import timing_sections
 from backport_evidence.runs import CheckResult, Finding, Run, Verdict
 
 _RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
@@ -15,19 +16,11 @@ _NAMED_PROOFS = 5
 
 def run_sections(run: Run, detail: Detail) -> Iterator[str]:
     yield "### Checks"
-    rows = [
-        (
-            code(result.check.name),
-            _verdict(words.check_verdict(result.findings)),
-            words.counts(result.findings),
-            words.effort(result) if result.seconds else "",
-        )
-        for result in run.results
-    ]
-    yield table(("Check", "Verdict", "Results", "Time"), rows)
+    yield _by_platform(run) if len(run.platforms) > 1 else _by_check(run)
     yield from _pending(run)
-    findings = sorted(run.findings, key=lambda finding: _RANK[finding.verdict])
+    findings = sorted(words.placed_findings(run), key=lambda finding: _RANK[finding.verdict])
     yield from _attention([each for each in findings if each.blocks or each.warning], detail)
+    yield from timing_sections(run, detail)
     yield from _proofs(run, detail)
     for summary, listed in (
         ("In quarantine: they do not block", [each for each in findings if each.quarantined]),
@@ -43,6 +36,29 @@ def run_sections(run: Run, detail: Detail) -> Iterator[str]:
     yield from _outputs("Output of what passed", [each for each in exchanged if not each.warning], detail)
     if detail.extras:
         yield folded("Commands and environment", "\n\n".join(_conditions(run, detail)))
+
+
+def _by_check(run: Run) -> str:
+    rows = [
+        (
+            code(result.check.label),
+            _verdict(words.check_verdict(result.findings)),
+            words.counts(result.findings),
+            words.effort(result) if result.seconds else "",
+        )
+        for result in run.results
+    ]
+    return table(("Check", "Verdict", "Results", "Time"), rows)
+
+
+def _by_platform(run: Run) -> str:
+    cells: dict[str, dict[str, str]] = {}
+    for result in run.results:
+        summary = f"{_verdict(words.check_verdict(result.findings))}: {words.counts(result.findings)}"
+        carried = f" ({words.carried_over(result)})" if result.carried_from else ""
+        cells.setdefault(result.check.label, {})[result.platform] = summary + carried
+    rows = [(code(name), *(row.get(platform, "") for platform in run.platforms)) for name, row in cells.items()]
+    return table(("Check", *map(prose, run.platforms)), rows)
 
 
 def _attention(findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
@@ -117,23 +133,28 @@ def _findings_table(findings: Sequence[Finding], most: int, detail: Detail) -> s
 
 def _conditions(run: Run, detail: Detail) -> Iterator[str]:
     commands = [
-        (code(result.check.name), each.side, code(each.command), "" if each.exit_code is None else str(each.exit_code))
+        (
+            code(result.check.name),
+            prose(each.side),
+            code(each.command),
+            "" if each.exit_code is None else str(each.exit_code),
+        )
         for result in run.results
         for each in result.executions
     ]
     if commands:
         yield capped_table(("Check", "Side", "Command", "Exit"), commands, detail.extras)
-    environment = run.environment
-    facts = [f"{code(result.check.name)}: {fact}" for result in run.results for fact in _facts(result, detail)]
-    facts += [
-        f"Configuration: {prose(run.configuration)}",
-        f"Python {prose(environment.python)} on {prose(environment.system)}",
-        f"Accelerator: {prose(', '.join(environment.accelerators)) or 'none'}"
-        + (f", driver {prose(environment.driver)}" if environment.driver else ""),
+    facts = [
+        f"{code(words.placed_name(result, run))}: {fact}" for result in run.results for fact in _facts(result, detail)
     ]
+    facts.append(f"Configuration: {prose(run.configuration)}")
     yield "\n".join(f"- {fact}" for fact in facts)
-    if environment.packages and not detail.reduced:
-        yield fence(" ".join(f"{name}=={version}" for name, version in environment.packages.items()))
+    for environment in filter(lambda each: each.python, (run.environment, *run.other_environments)):
+        driver = f", driver {prose(environment.driver)}" if environment.driver else ""
+        accelerators = prose(", ".join(environment.accelerators)) or "no accelerator"
+        yield f"Python {prose(environment.python)} on {prose(environment.system)}, with {accelerators}{driver}."
+        if environment.packages and not detail.reduced:
+            yield fence(" ".join(f"{name}=={version}" for name, version in environment.packages.items()))
 
 
 def _verdict(verdict: Verdict) -> str:

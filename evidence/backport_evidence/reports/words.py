@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from backport_evidence.evidence import Evidence
 from backport_evidence.runs import CheckResult, Finding, Run, Verdict, overall, tally
 
@@ -63,6 +65,18 @@ def carried_over(result: CheckResult) -> str:
     return f"carried over from {result.carried_from[:8]}" if result.carried_from else ""
 
 
+def placed_name(result: CheckResult, run: Run) -> str:
+    """With its platform, where the run has several."""
+    return f"{result.check.label} on {result.platform}" if len(run.platforms) > 1 else result.check.label
+
+
+def placed_findings(run: Run) -> list[Finding]:
+    if len(run.platforms) == 1:
+        return run.findings
+    named = ((placed_name(result, run), result) for result in run.results)
+    return [replace(each, check=name) for name, result in named for each in result.findings]
+
+
 def effort(result: CheckResult) -> str:
     return carried_over(result) or f"{result.seconds:.1f} s"
 
@@ -113,7 +127,7 @@ def _verdict_line(run: Run) -> tuple[str, str]:
             return "Do not merge", f"{counts(blocking)} in {where}.{traced}"
         return "Incomplete", f"{counts(blocking)} in {where}. Nothing failed, but this is not a pass."
     seen = tally(findings)
-    parts = [f"nothing regressed in {count(len(run.results), 'check')}"]
+    parts = [f"nothing regressed in {count(len({each.check.name for each in run.results}), 'check')}"]
     if fixed := seen.get(Verdict.FIXED):
         parts.append(f"{fixed} fixed (failing on base, passing on head)")
     if old := seen.get(Verdict.PREEXISTING):

@@ -13,6 +13,7 @@ from backport_validators.check import INTERRUPTED, Check, Probe, SeriesTests
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION, Events
 from backport_validators.kinds.pytest_quarantine import apply_quarantine
+from backport_validators.kinds.pytest_shares import Share, deal
 from backport_validators.layout import folders_of
 from backport_validators.resources import Resources
 from backport_validators.selection import Selection, affected_tests
@@ -29,6 +30,7 @@ _Order = Literal["usual", "ranked", "exact"]
 
 class PytestCheck(Check, frozen=True):
     reruns: ClassVar[bool] = True
+    divisible: ClassVar[bool] = True
 
     select: str | tuple[str, ...] = "affected"
     args: tuple[str, ...] = ()
@@ -50,11 +52,13 @@ class PytestCheck(Check, frozen=True):
         governed = [dirname(path) for path in change.paths if basename(path) == "conftest.py"]
         governed += [""] * (head.pytest_settings != base.pytest_settings)
         exposed = (path for path in change.base.files if any(is_within(path, folder) for folder in governed))
+        renamed = {old: new for new, old in change.written.items()}
+        share = self.share(project)
         return SeriesTests(
             written=frozenset(filter(head.is_test, change.written)),
-            replaced=frozenset(filter(base.is_test, former)),
+            replaced=frozenset(path for path in former if base.is_test(path) and share.has(renamed.get(path, path))),
             files=frozenset([*filter(head.supports_tests, change.written), *settings]),
-            exposed=frozenset(filter(base.is_test, exposed)),
+            exposed=frozenset(path for path in exposed if base.is_test(path) and share.has(path)),
         )
 
     def selection(self, project: Project) -> tuple[Chosen, ...]:
@@ -77,6 +81,17 @@ class PytestCheck(Check, frozen=True):
     def reviewed(self, journal: Journal, findings: list[Finding], project: Project) -> list[Finding]:
         return apply_quarantine(list(map(_normal, self.quarantine)), findings, project.change.head, journal)
 
+    def share(self, project: Project) -> Share:
+        if project.shard.total == 1:
+            return Share()
+        head = project.layouts["head"]
+        files = (
+            self.affected(project.change, project).tests
+            if self.select == "affected"
+            else filter(head.is_test, head.tree.files)
+        )
+        return deal(sorted(path for path in files if not self.listed or _overlaps(path, self.listed)), project.shard)
+
     def arguments(self, project: Project) -> list[str]:
         """What pytest gets beside the arguments in its settings."""
         return [*{**project.variables, **self.env}.get("PYTEST_ADDOPTS", "").split(), *self.args]
@@ -95,6 +110,7 @@ class _Probe:
         self._workspace = workspace
         self._journal = journal
         self._listed = check.listed
+        self._elsewhere: list[str] = []  # the tests that other shards run
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
         affected = self._check.select == "affected"
@@ -145,8 +161,9 @@ class _Probe:
     def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
         """The entries of `select` that name nothing, unless a failure to collect explains it."""
         broken = {each.id for each in observations if each.container and each.outcome is not Outcome.PASSED}
+        ids = [*(each.id for each in observations), *self._elsewhere]
         for entry in self._listed:
-            found = entry == "." or any(names_test(entry, each.id) for each in observations)
+            found = entry == "." or any(names_test(entry, each) for each in ids)
             if not self._present([entry]) or not (found or broken & {_file(entry), SESSION}):
                 yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
 
@@ -195,15 +212,22 @@ class _Probe:
         workspace, journal = self._workspace, self._journal
         folder = journal.new_folder(workspace)
         done = self._done_before() if whole else []
+        share = self._check.share(workspace.project) if whole else Share()
         if whole:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", workspace.project)
         request = folder / "request.json"
         kept = [each for each in filters if "." not in each]
-        facts = {"root": str(workspace.root), "events": str(events.path), "filters": kept, "order": order}
-        request.write_text(
-            json.dumps({**facts, "partial": self._is_partial(kept), "done": list({each.group for each in done})})
-        )
+        facts = {
+            "root": str(workspace.root),
+            "events": str(events.path),
+            "filters": kept,
+            "order": order,
+            "partial": share != Share() or self._is_partial(kept),
+            "done": list({each.group for each in done}),
+            "share": [sorted(share.files), share.all_but],
+        }
+        request.write_text(json.dumps(facts))
         python = str(workspace.project.interpreter.executable)
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
         paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in targets]
@@ -221,6 +245,7 @@ class _Probe:
             on_tick=show_progress,
         )
         ran_before = any(each.outcome is Outcome.PASSED for each in done)
+        self._elsewhere = events.elsewhere if whole else self._elsewhere
         return [*done, *events.observations(finished, demand_tests=whole and not ran_before)]
 
 

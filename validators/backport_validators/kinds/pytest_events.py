@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from backport_evidence import codec
 from backport_evidence.runs import Leak, Observation, Outcome, Problem
+from backport_evidence.shards import IDLE
 from backport_validators.layout import folders_of
 from backport_validators.process import Finished
 from backport_validators.workspace import Project
@@ -42,6 +43,7 @@ class Events:
     def __init__(self, path: Path, project: Project) -> None:
         self.path = path
         self._project = project
+        self.elsewhere: list[str] = []
         self._position = 0
         self._collected: dict[str, None] = {}
         self._running: dict[str, float] = {}
@@ -102,6 +104,8 @@ class Events:
     def _take(self, event: _Event) -> None:
         if event.event == "collected":
             self._collected[event.id] = None
+        elif event.event == "elsewhere":
+            self.elsewhere.append(event.id)
         elif event.event == "start":
             self._running[event.id] = event.time
             self._starts[event.id] = len(self._starts), event
@@ -178,6 +182,8 @@ class Events:
         elif finished.exit_code not in expected:
             outcome = Outcome.FAILED if self._called else Outcome.UNAVAILABLE
             detail = f"pytest {finished.ending}, which no test explains."
+        elif demand_tests and not self._called and self.elsewhere:
+            return Observation(IDLE, Outcome.SKIPPED, "No test ran in this shard.", container=True)
         elif demand_tests and not self._called:
             reason = "each was skipped or could not be set up" if self._collected else "none was collected"
             outcome, detail = Outcome.NOT_RUN, f"No test ran: {reason}."

@@ -64,11 +64,20 @@ class Recorder:
     """
 
     def __init__(
-        self, config: Any, root: str, events: str, filters: list[list[str]], partial: bool, order: str, done: list[str]
+        self,
+        config: Any,
+        root: str,
+        events: str,
+        filters: list[list[str]],
+        partial: bool,
+        order: str,
+        done: list[str],
+        share: Any,
     ) -> None:
         self._order = order
         self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
         self._done = set(done)
+        self._share_files, self._all_but = set(share[0]), share[1]
         self._usual_places: dict[str, int] = {}
         self._process = os.getpid()
         self._torch = TorchState()
@@ -134,6 +143,13 @@ class Recorder:
         items[:] = [item for item in items if self._keeps(self._id(item))]
         collected = {id(item): place for place, item in enumerate(items)}
         yield
+        # Only now, so that a shard knows which tests the others have.
+        foreign = [item for item in items if (self._relative(_path(item)) in self._share_files) == self._all_but]
+        for item in foreign:
+            self._write("elsewhere", id=self._id(item))
+        if foreign:
+            left_out = set(map(id, foreign))
+            items[:] = [item for item in items if id(item) not in left_out]
         places = [collected.get(id(item), -1) for item in items]
         if self._order == "exact":
             items.sort(key=lambda item: self._ranks.get(self._id(item), -1))

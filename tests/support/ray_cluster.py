@@ -1,0 +1,37 @@
+"""Starts two Ray nodes, runs backport against them, and takes a node away when a check asks for it.
+
+usage, in a network namespace of its own: ray_cluster.py SIGNAL_FILE ARGUMENT...
+"""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from fcntl import ioctl
+from pathlib import Path
+from struct import pack
+
+from ray.cluster_utils import Cluster
+
+SET_INTERFACE_FLAGS, UP_AND_RUNNING = 0x8914, 0x41
+
+assert [name for _, name in socket.if_nameindex()] == ["lo"]
+ioctl(socket.socket(), SET_INTERFACE_FLAGS, pack("16sH22x", b"lo", UP_AND_RUNNING))
+signal_file, arguments = Path(sys.argv[1]), sys.argv[2:]
+small = {"object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1", "include_log_monitor": False}
+# Sockets live there, and their paths must be short.
+with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    cluster = Cluster()
+    try:
+        cluster.add_node(num_cpus=1, include_dashboard=False, temp_dir=folder, **small)
+        second = cluster.add_node(num_cpus=2, **small)
+        process = subprocess.Popen([sys.executable, "-m", "backport", *arguments, "--ray", cluster.address])
+        while process.poll() is None and not signal_file.exists():
+            time.sleep(0.1)
+        if signal_file.exists():
+            cluster.add_node(num_cpus=2, **small)
+            cluster.remove_node(second, allow_graceful=False)
+        sys.exit(process.wait())
+    finally:
+        cluster.shutdown()

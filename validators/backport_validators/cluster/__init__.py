@@ -1,0 +1,1 @@
+"""Runs checks on a Ray cluster. Only `validate --ray` imports this."""

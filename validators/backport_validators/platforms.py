@@ -1,0 +1,31 @@
+"""Which checks the evidence needs from which platforms."""
+
+from collections.abc import Collection
+
+from backport_evidence.runs import PlannedCheck
+from backport_validators.config import Config
+from backport_validators.config_source import LoadedConfig
+
+
+def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[PlannedCheck, ...]:
+    """Each check on every configured platform that it suits, and on every other that it was `tried` on."""
+    declared = loaded.config.platforms
+    suited: dict[str, list[PlannedCheck]] = {name: [] for name in loaded.config.checks}
+    unsuited: dict[str, PlannedCheck] = {}
+    for platform in dict.fromkeys([*declared, *sorted(each.platform for each in tried if each.platform)]):
+        there = loaded.on(platform)
+        for check in there.plan():
+            if (platform in declared or check in tried) and _suits(there.config, check.name):
+                suited.setdefault(check.name, []).append(check)
+            elif check.name not in unsuited or check in tried:
+                unsuited[check.name] = check
+    # A check that none of them ran, or can run, is still owed.
+    names = dict.fromkeys([*suited, *unsuited])
+    return tuple(
+        check for name in names for check in suited.get(name) or ([unsuited[name]] if name in unsuited else [])
+    )
+
+
+def _suits(config: Config, name: str) -> bool:
+    check, platform = config.checks[name], config.hardware.platform
+    return platform in (check.platforms or [platform]) and not (platform == "cpu" and config.gpus_of(name))
