@@ -1,18 +1,25 @@
 """Sets up .venv, then runs the demo or every check of this project. It needs only Python and git.
 
+Some tests need Chromium, its driver and actionlint. `test` installs those where it can, and otherwise names them.
+Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as it is in CI.
+
 usage: python3 tools/dev.py demo [--ml] | test [PYTEST ARGUMENTS]
 """
 
 from __future__ import annotations
 
 import hashlib
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
+PROGRAMS = VENV / "programs"
 OLDEST_PYTHON = (3, 11)
+DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver"}
 
 
 def run(*command: str) -> None:
@@ -38,6 +45,30 @@ def install(requirement: str) -> None:
     stamp.touch()
 
 
+def attempt(*command: str) -> None:
+    print("$", *command, flush=True)
+    subprocess.run(command, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"}, check=False)
+
+
+def install_programs() -> None:
+    os.environ["PATH"] += f"{os.pathsep}{PROGRAMS / 'bin'}"
+    packages = [package for name, package in DEBIAN_PACKAGES.items() if not shutil.which(name)]
+    if packages and os.geteuid() == 0 and shutil.which("apt-get"):
+        attempt("apt-get", "update", "-qq")
+        attempt("apt-get", "install", "-qq", "--no-install-recommends", *packages)
+    if not shutil.which("actionlint") and shutil.which("micromamba"):
+        attempt(
+            "micromamba", "create", "--quiet", "--yes", "--prefix", str(PROGRAMS), "-c", "conda-forge", "actionlint"
+        )
+    advice = {name: f"sudo apt-get install {package}" for name, package in DEBIAN_PACKAGES.items()}
+    advice["actionlint"] = "install micromamba and run this again"
+    missing = [name for name in advice if not shutil.which(name)]
+    for name in missing:
+        print(f"Some tests need {name}. Put it on PATH, or: {advice[name]}", file=sys.stderr)
+    if missing and os.environ.get("REQUIRE_TEST_PROGRAMS"):
+        sys.exit(1)
+
+
 def main(arguments: list[str]) -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("backport needs Python 3.11 or later. Run this with a newer Python, such as python3.12.")
@@ -46,11 +77,12 @@ def main(arguments: list[str]) -> None:
         tool("backport", *arguments)
     elif arguments[:1] == ["test"]:
         install(".[dev]")
+        install_programs()
         tool("ruff", "check", ".")
         tool("ruff", "format", "--check", ".")
         tool("mypy")
         tool("lint-imports")
-        tool("pytest", "--numprocesses=auto", *arguments[1:])
+        tool("pytest", "--numprocesses=auto", "-rfEs", *arguments[1:])
     else:
         sys.exit(__doc__)
 
