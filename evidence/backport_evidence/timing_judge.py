@@ -45,7 +45,8 @@ class _Question(NamedTuple):
 
 def judge_timings(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     """Fills in intervals and verdicts. The stages are parts of the first timing that is a metric in seconds."""
-    questions = sum((each.bound is not None) + 2 * (each.share_bound is not None) for each in timings)
+    # A stage can be found slower by its share, and faster by its ratio.
+    questions = sum((each.bound is not None) + 2 * (each.share_bound is not None) for each in timings if each.pairs)
     total = next(each for each in timings if each.role == "metric" and each.unit == "s")
     return tuple(_judge(each, total, ERROR / max(questions, 1)) for each in timings)
 
@@ -80,7 +81,7 @@ def is_too_coarse(timing: Timing) -> bool:
 
 def _judge(timing: Timing, total: Timing, error: float) -> Timing:
     if timing.missing:
-        return replace(timing, verdict="not-run")
+        return timing if timing.bound is timing.share_bound is None else replace(timing, verdict="not-run")
     # A short stage may be printed as zero.
     pairs = [(base or timing.step / 2, head or timing.step / 2) for base, head in timing.pairs]
     # A figure that never varies is taken for an exact count.

@@ -38,6 +38,7 @@ def test_a_stage_comes_from_the_log_of_several_fresh_servers_without_their_warm_
     assert {tuple(each) for each in measured["text_encoder"]["pairs"]} == {(0.8, 3.2)}
     assert service.starts == 2 * len(measured["peak memory"]["pairs"]) >= 8
     assert sorted(each["side"] for each in stored["executions"]) == ["base", "head"]
+    assert len(list(service.repo.path.glob(".git/backport/runs/1/checks/speed/*"))) == 2
     assert not any("took turns" in each for each in stored["remarks"])
 
 

@@ -114,7 +114,7 @@ GOOD, PART = "echo took 1.000s", "echo [profile] vae ran for 0.100s"
         (f"{GOOD}; {PART}", GOOD, f"{TOOK}\n{STAGES}", "not-run", "vae missing on head"),
         (GOOD, GOOD, f"{TOOK}\n{STAGES}", "not-run", "missing on base and on head"),
         (PART, PART, f"{STAGES}\nmax-pairs = 2\nmax-stage-slowdown.vea = '9%'", "not-run", "vea missing"),
-        (GOOD, GOOD, "budget = '1ms'", "inconclusive", "About 8 runs of each side would decide it. It stopped at `b"),
+        (GOOD, GOOD, "budget = '1ms'", "inconclusive", "at least 8 runs of each side to decide it. It stopped at `b"),
         (GOOD, GOOD, f"{TOOK}\nproves = 7", "failed", "The series should make it faster"),
     ],
 )

@@ -68,11 +68,13 @@ class Journal:
             self.peak_memory[workspace.side] = max(used, self.peak_memory.get(workspace.side, 0))
 
     def join_repeats(self) -> None:
-        """A command that was started again and again is listed once, with all its time and its last log."""
+        """A command that was started again and again is listed once, with all its time. Only its last log is kept."""
         joined: dict[tuple[str, str, int | None], Execution] = {}
         for each in self.executions:
             earlier = joined.get(key := (each.side, each.command, each.exit_code))
             joined[key] = replace(each, seconds=each.seconds + earlier.seconds) if earlier else each
+            if earlier:
+                shutil.rmtree(self.run_folder / earlier.folder)
         self.executions[:] = joined.values()
 
     def run_shell(self, workspace: Workspace, script: str) -> Finished:

@@ -85,4 +85,7 @@ def _advice(listed: Sequence[Timing]) -> Iterator[str]:
         if None in needs:
             yield "It is so close to its bound that more runs may not decide it."
         else:
-            yield f"About {max(filter(None, needs))} runs of each side would decide it."
+            runs = f"{max(filter(None, needs))} runs of each side"
+            # Until there is an interval, the noise is hardly known.
+            known = listed[0].ratio and listed[0].ratio.low is not None
+            yield f"About {runs} would decide it." if known else f"It takes at least {runs} to decide it."

@@ -65,6 +65,8 @@ class PerfCheck(TargetedCheck, frozen=True):
                 require_pattern(pattern, key, groups)
         if _WALL_TIME in self._metrics():
             raise ValueError(f"'{_WALL_TIME}' is always measured, so give the metric another name")
+        if self.stages and self.components:
+            raise ValueError("stages come either from the log, by `stages`, or from hooks, by `components`")
         if self.max_stage_slowdown and not (self.stages or self.components):
             raise ValueError("max-stage-slowdown needs `stages` or `components`")
 
@@ -113,9 +115,9 @@ class PerfCheck(TargetedCheck, frozen=True):
     def _read(self, result: Result) -> Sample:
         text = text_after(self.after, result.text)
         metrics = {name: read_metric(name, each, text, result.document) for name, each in self._metrics().items()}
-        stages = read_stages(self.stages, text) if self.stages else {}
         hooked = {name: Reading(value) for name, value in result.stages.items()}
-        return Sample(metrics | {_WALL_TIME: Reading(result.seconds)}, stages | hooked)
+        stages = read_stages(self.stages, text) if self.stages else hooked
+        return Sample(metrics | {_WALL_TIME: Reading(result.seconds)}, stages)
 
     def _sample(self, sampler: Sampler, rounds: list[Round]) -> tuple[Timing, ...]:
         """Until the matter is settled, or another round would not fit."""
@@ -141,7 +143,7 @@ class PerfCheck(TargetedCheck, frozen=True):
             higher = metric is not None and metric.better == "higher"
             timings.append(replace(each, bound=_ratio(allowed), higher_is_better=higher))
         stages = stage_timings(rounds, [*self.components, *self.max_stage_slowdown])
-        if self.stages and not any(each.pairs or each.name not in self.max_stage_slowdown for each in stages):
+        if self.stages and not stages:
             stages.append(Timing(f"a line like '{self.stages}'", "s", (), missing="on base and on head"))
         for each in stages:
             bound = _ratio(self.max_stage_slowdown.get(each.name))

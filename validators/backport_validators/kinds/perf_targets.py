@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from backport_evidence.runs import Outcome
@@ -52,9 +52,11 @@ class TargetSampler(Sampler):
     def round(self, most_pairs: int) -> Round:
         most_pairs = min(most_pairs, max(self.plan.max_pairs // _ROUNDS_IN_MAX_PAIRS, 1))
         if not self._alternate:
-            with suppress(_CrowdedError):
+            try:
                 return self._block(in_random_order(), most_pairs)
-            self._alternate = True
+            except _CrowdedError as error:
+                self.plan.journal.remarks.append(f"The sides did not run together: {error}")
+                self._alternate = True
         first, second = in_random_order()
         leading = self._block([first], most_pairs)
         following = self._block([second], len(leading.samples[first]), exactly=True)
@@ -101,7 +103,7 @@ class TargetSampler(Sampler):
                         self._send(targets[side])
             except SideError as fault:
                 if len(sides) > 1 and targets and fault.error.outcome is not Outcome.TIMED_OUT:
-                    raise _CrowdedError from fault
+                    raise _CrowdedError(fault.error) from fault
                 raise
             yield targets
 

@@ -21,13 +21,8 @@ def stage_timings(rounds: Sequence[Round], expected: Sequence[str]) -> list[Timi
     timings = []
     for name in dict.fromkeys([*(name for each in (*base, *head) for name in each.stages), *expected]):
         before, after = ([each.stages[name] for each in side if name in each.stages] for side in (base, head))
-        gaps = [
-            f"on {side}" + (f" in {len(base) - len(found)} of {len(base)} runs" if found else "")
-            for side, found in (("base", before), ("head", after))
-            if len(found) < len(base)
-        ]
-        missing = " and ".join(gaps)
-        timings.append(Timing(name, "s", (), missing=missing) if gaps else _timing(name, before, after, rounds))
+        missing = _gaps(len(before), len(after), len(base))
+        timings.append(Timing(name, "s", (), missing=missing) if missing else _timing(name, before, after, rounds))
     return timings
 
 
@@ -35,10 +30,19 @@ def memory_timings(rounds: Sequence[Round]) -> list[Timing]:
     """One pair for each round, since a peak belongs to a process."""
     timings = []
     for name in rounds[0].memory["base"]:
-        pairs = [(each.memory["base"][name], each.memory["head"][name]) for each in rounds]
-        if known := tuple(filter(all, pairs)):
-            timings.append(Timing(name, "B", known, "memory"))
+        pairs = tuple((each.memory["base"][name], each.memory["head"][name]) for each in rounds)
+        if any(map(any, pairs)):
+            missing = _gaps(sum(base > 0 for base, _ in pairs), sum(head > 0 for _, head in pairs), len(pairs))
+            timings.append(Timing(name, "B", () if missing else pairs, "memory", missing=missing))
     return timings
+
+
+def _gaps(on_base: int, on_head: int, runs: int) -> str:
+    return " and ".join(
+        f"on {side}" + (f" in {runs - found} of {runs} runs" if found else "")
+        for side, found in (("base", on_base), ("head", on_head))
+        if found < runs
+    )
 
 
 def _samples(rounds: Sequence[Round]) -> tuple[list[Sample], list[Sample]]:
