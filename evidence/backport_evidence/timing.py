@@ -1,6 +1,5 @@
 """Paired measurements of one quantity on base and head, and what they show."""
 
-from statistics import median
 from typing import Literal
 
 from msgspec import Struct
@@ -35,6 +34,8 @@ class Timing(Struct, frozen=True, omit_defaults=True):
 
     @property
     def medians(self) -> tuple[float, float]:
+        from statistics import median  # Every command loads this module.
+
         return median(base for base, _ in self.pairs), median(head for _, head in self.pairs)
 
     @property

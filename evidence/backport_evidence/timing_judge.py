@@ -65,12 +65,16 @@ def overall_verdict(timings: Sequence[Timing], *, should_improve: bool) -> Verdi
 
 
 def is_settled(timings: Sequence[Timing], *, should_improve: bool) -> bool:
-    """Whether more pairs could not change the verdict."""
+    """Whether more pairs would tell nothing that matters."""
     verdict = overall_verdict(timings, should_improve=should_improve)
     if verdict is Verdict.FAILED:  # A gain that is smaller than the bound may yet show.
         return all(each.ratio and (each.ratio.low or 0) >= 1 for each in timings if each.bound)
     if verdict is Verdict.NOT_RUN:  # The other timings may yet show a regression.
         return all(each.verdict != "inconclusive" for each in timings)
+    if verdict is Verdict.REGRESSED:  # It is worth waiting to name the stage that looks guilty.
+        stages = [each for each in timings if each.role == "stage" and each.ratio]
+        named = any(each.verdict != "passed" and each.ratio and (each.ratio.low or 0) > 1 for each in stages)
+        return named or all(each.verdict != "inconclusive" for each in stages)
     return verdict is not Verdict.INCONCLUSIVE
 
 

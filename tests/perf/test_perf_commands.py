@@ -62,6 +62,12 @@ def test_pairs_come_in_random_order_and_the_record_stays_small(repo, tmp_path):
     assert len(list(repo.path.glob(".git/backport/runs/1/checks/**/*"))) < 10
 
 
+def test_neither_side_starts_with_the_bytecode_that_an_earlier_check_left(repo):
+    script = "[ -e lib/__pycache__/a.pyc ] && echo took 0.500s || echo took 1.000s"
+    earlier = '[check.other]\nkind = "command"\nrun = "mkdir -p lib/__pycache__; touch lib/__pycache__/a.pyc"'
+    assert compare(repo, script, script, f"{TOOK}\n{earlier}", expect=0)["detail"].startswith("metric unchanged")
+
+
 def test_wall_time_and_peak_memory_are_the_commands_own(repo):
     script = "python -S -c 'import time; held = b\"x\" * {} * 2**20; time.sleep({})'"
     settings = 'max-memory-growth = "10%"\nmax-slowdown = "100000%"'

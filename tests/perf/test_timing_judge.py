@@ -2,11 +2,15 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from backport_evidence.confidence import interval
+from backport_evidence.reports.detail import Detail
+from backport_evidence.reports.timing_sections import timing_sections
 from backport_evidence.reports.timing_words import summary
+from backport_evidence.runs import Finding, Verdict
 from backport_evidence.timing import Timing
 from backport_evidence.timing_judge import ERROR, is_settled, judge_timings, overall_verdict
 
@@ -69,6 +73,26 @@ def test_a_stage_is_held_to_its_share_of_the_total_and_to_its_own_bound():
     assert verdict(level, stage("tiny", tiny, bound=2)) == "regressed"
     # Another stage's gain hides it in the total.
     assert verdict(level, stage("large", noisy(source, 2, 8, 20, 0.01))) == "regressed"
+
+
+def test_a_clear_total_waits_for_the_stage_that_looks_guilty():
+    source = random.Random(1)
+    whole, part = noisy(source, 10, 12, 30, 0.001), noisy(source, 2, 4, 30, 0.15)
+    early, late = (judge_timings([total(whole[:count]), stage("part", part[:count])]) for count in (4, 30))
+    assert overall_verdict(early, should_improve=False) == "regressed"
+    assert [is_settled(each, should_improve=False) for each in (early, late)] == [False, True]
+
+
+def test_the_table_has_a_row_for_each_stage_with_the_worst_first():
+    slow, lost = stage("a|b", ((0.8, 3.2),) * 8), stage("vae", (), missing="on head")
+    finding = Finding("speed", "speed", Verdict.REGRESSED, timings=judge_timings([total([(113, 113)] * 8), slow, lost]))
+    *_, table = timing_sections(SimpleNamespace(findings=[finding]), Detail(9, 9, 9, 9, 99))
+    assert table.splitlines()[2:] == [
+        r"| `a\|b` | 800 ms | 3.2 s | 4.0 times slower | +300.0% (+300.0% to +300.0%) | +2.1% (+2.1% to +2.1%) "
+        "| 1% of the total | **regressed** |",
+        "| `vae` |  |  | missing on head |  |  | 1% of the total | **not-run** |",
+        "| `wall time` | 113 s | 113 s | unchanged | +0.0% (+0.0% to +0.0%) |  | 1% | passed |",
+    ]
 
 
 def test_more_stages_widen_each_interval():

@@ -40,9 +40,9 @@ def change(timing: Timing) -> str:
 def span(found: Interval, origin: float) -> str:
     """In per cent from `origin`."""
     if found.low is None or found.high is None:
-        return f"{found.estimate - origin:+.1%}"
-    high = f"{found.high - origin:+.1%}" if found.high < 1000 else "any"
-    return f"{found.estimate - origin:+.1%} ({found.low - origin:+.1%} to {high})"
+        return f"{found.estimate - origin:+z.1%}"
+    high = f"{found.high - origin:+z.1%}" if found.high < 1000 else "any"
+    return f"{found.estimate - origin:+z.1%} ({found.low - origin:+z.1%} to {high})"
 
 
 def percentage(fraction: float) -> str:

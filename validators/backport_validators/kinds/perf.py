@@ -86,8 +86,8 @@ class PerfCheck(TargetedCheck, frozen=True):
             workspace.start_clean()
             # Earlier checks have compiled more of head than of base.
             workspace.git.run("clean", "-fdxq", "--", ":(glob)**/__pycache__/**")
-        journal.progress.started(journal.check, "base and head")
         budget = seconds(self.budget)
+        journal.progress.started(journal.check, f"base and head for up to {budget:g} s")
         plan = Plan(workspaces, journal, self._read, self.warm_up, self.max_pairs, budget, time.monotonic())
         rounds: list[Round] = []
         with closing(self._sampler(plan, resources)) as sampler:
