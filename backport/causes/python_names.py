@@ -45,10 +45,8 @@ def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
     text = "\n".join(only_on_source)
     if not (suspects := {name for name in suspects if mentions(text, name)}):
         return
-    from backport_validators.missing_imports import hides_names
-
     undefined = _undefined(file.in_result, suspects)
-    if not undefined or hides_names(to_bytes(file.in_result)):
+    if not undefined or "import *" in file.in_result or "globals()" in file.in_result:
         return
     elsewhere = _names([file.without_added])
     for name in sorted(undefined - _undefined(file.on_source, undefined)):

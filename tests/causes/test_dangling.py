@@ -52,7 +52,7 @@ def test_modules_their_names_and_attributes_until_the_series_brings_them(repo):
 def test_undefined_names_and_attributes_of_objects(repo):
     def cart(imports="", state="", local="", use="pass"):
         return (
-            f"from shop.options import Options\n{imports}{PADDING}class Cart:\n"
+            f"from shop.options import Options\nimport sys\nsys.modules\n{imports}{PADDING}class Cart:\n"
             f"    def __init__(self):\n        self.items = []\n{state}{PADDING}"
             f"    def other(self, limit):\n        return limit\n"
             f"    def total(self, options):\n{local}{PADDING}        {use}\n"
