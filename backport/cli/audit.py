@@ -9,7 +9,7 @@ from backport.branches import Branches, Tip
 from backport.cli.output import coloured, json_option, say, say_json
 from backport.picking.presence import MOST_COMMITS
 from backport.repository import Repository
-from backport.sequels.audit import Audit, Missing, audit
+from backport.sequels.audit import Audit, audit
 from backport.sequels.mainline import Landing
 from backport_evidence.errors import RefusedError
 from backport_evidence.reports.documents import SCHEMA
@@ -43,26 +43,23 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
 
 def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
     """The long list comes first, so that what matters most stays on the screen."""
-    width = max((len(each.landing.cause.label) for each in (*found.held, *found.missing)), default=0)
+    width = max((len(each.landing.cause.label) for each in (*found.affected, *found.missing)), default=0)
+    indent = " " * (width + 6)
     if fixes := [each for each in found.missing if not each.of]:
         yield printable(f"Fixes on {main.shown} that {target.shown} lacks:")
-        yield from (line for each in fixes for line in _fix_lines(each, width))
+        for fix in fixes:
+            yield _row(fix.landing, width)
+            yield from [printable(indent + fix.doubt)] if fix.doubt else []
         yield ""
-    if warned := [each for each in found.held if each.sequels]:
+    if found.affected:
         yield printable(f"On {target.shown}, and reverted or followed up on {main.shown}:")
-        for each in warned:
-            yield _row(each.landing, width) + ("" if each.whole else f" (perhaps only in part, as {each.carrier[:8]})")
+        for each in found.affected:
+            yield _row(each.landing, width)
+            yield from [printable(indent + each.doubt)] if each.doubt else []
             for sequel in each.sequels:
-                kind = coloured(sequel.kind, f"{sequel.kind:9}")
-                yield f"  {'':{width}}    {kind}  {printable(sequel.notice.message)}"
+                yield f"{indent}{coloured(sequel.kind, sequel.kind.ljust(9))}  {printable(sequel.notice.message)}"
         yield ""
     yield from _summary(found, main, target)
-
-
-def _fix_lines(fix: Missing, width: int) -> Iterator[str]:
-    yield _row(fix.landing, width)
-    if fix.doubt:
-        yield printable(f"  {'':{width}}    {fix.doubt}")
 
 
 def _row(landing: Landing, width: int) -> str:
@@ -71,37 +68,38 @@ def _row(landing: Landing, width: int) -> str:
 
 
 def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
-    backports = sum(each.whole and each.carrier != each.landing.commit.id for each in found.held)
     kinds = [each.kind for each in found.missing]
     fixes = kinds.count("fix")
     yield printable(
-        f"{target.shown} at {target.commit[:8]} has {count(backports, 'backport')} from {main.shown}. It lacks"
+        f"{target.shown} at {target.commit[:8]} has {count(found.backports, 'backport')} from {main.shown}. It lacks"
         f" {count(kinds.count('reverted'), 'revert')}, {count(kinds.count('follow-up'), 'follow-up')}"
         f" and {fixes} other {'fix' if fixes == 1 else 'fixes'}."
     )
-    if found.cut_short:
+    if not found.complete:
         yield f"Only the newest {MOST_COMMITS:,} commits of each branch were read."
     if found.missing:
         yield printable(f"To see how one would apply: backport plan REF --onto {target.name}")
 
 
 def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
-    def names(landing: Landing) -> dict[str, object]:
-        return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title}
+    def entry(landing: Landing, doubt: str) -> dict[str, object]:
+        return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title, "doubt": doubt or None}
 
     picks = [
-        names(each.landing)
-        | {
-            "state": "applied" if each.whole else "maybe-applied",
+        {
+            **entry(each.landing, each.doubt),
             "as": each.carrier,
             "warnings": [{"kind": sequel.kind, "message": sequel.notice.message} for sequel in each.sequels],
         }
-        for each in found.held
+        for each in found.affected
     ]
     missing = [
-        names(each.landing)
-        | {"kind": each.kind, "of": [{"commit": one.commit.id, "pr": one.pr} for one in each.of], "doubt": each.doubt}
+        {
+            **entry(each.landing, each.doubt),
+            "kind": each.kind,
+            "of": [{"commit": one.commit.id, "pr": one.pr} for one in each.of],
+        }
         for each in found.missing
     ]
     heading = {"schema": SCHEMA, "onto": target.name, "base": target.commit, "from": main.name}
-    return {**heading, "complete": not found.cut_short, "picks": picks, "missing": missing}
+    return {**heading, "complete": found.complete, "backported": found.backports, "picks": picks, "missing": missing}

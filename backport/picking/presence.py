@@ -1,18 +1,19 @@
 """Whether a change is on a branch already. To say so wrongly loses a fix, so a mark is never enough."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from backport.patches import Patch, patch_between, patches_in, patches_of
 from backport.picking.forecast import Span, effect, span_of
-from backport.picking.lines import added_lines, essence, removed_lines, signature, telling
+from backport.picking.lines import essence
 from backport.picking.marks import Mark, Marks, ids_in, numbers_in
+from backport.picking.resemblance import glance, is_much_of, shared_lines
 from backport.repository import Commit, Repository
 from backport_evidence.series import Notice, Step
 
 MOST_COMMITS = 10_000  # of one branch since it parted from the other
-MOST_UNMARKED = 100
+_MOST_UNMARKED = 100
 _MOST_MARKED = 4
 
 
@@ -27,6 +28,10 @@ class Trace(NamedTuple):
     changed: bool = False
     missing: tuple[str, ...] = ()  # the files whose change is not all there
 
+    @property
+    def reservation(self) -> str:
+        return f"{self.commit.id[:8]} looks like it, but {self.doubt}." if self.doubt else ""
+
     def notices(self, conflicted: bool = False) -> tuple[Notice, ...]:
         """What to say of the PR, whether it is applied or picked all the same."""
         name = self.commit.id[:8]
@@ -38,9 +43,8 @@ class Trace(NamedTuple):
         if not self.doubt:
             return named
         if conflicted and self.likely:
-            advice = "If the change is there, use --skip."
-            return (*named, Notice("maybe-applied", f"{name} looks like it, but {self.doubt}. {advice}"))
-        return (*named, Notice("partly-applied", f"{name} looks like it, but {self.doubt}."))
+            return (*named, Notice("maybe-applied", f"{self.reservation} If the change is there, use --skip."))
+        return (*named, Notice("partly-applied", self.reservation))
 
 
 class Branch(NamedTuple):
@@ -49,7 +53,9 @@ class Branch(NamedTuple):
     marks: Marks
 
 
+@lru_cache(maxsize=8)
 def own_commits(repository: Repository, source: str, head: str) -> list[Commit]:
+    """Newest first. Both must be ids, since the answer is kept."""
     return repository.log("--topo-order", f"--max-count={MOST_COMMITS}", f"{source}..{head}")
 
 
@@ -109,10 +115,14 @@ class _Search:
         if all(copies):
             yield [commit for commit in marked if commit in copies], Mark.COPY
         paths = {path for file in essence(change) for path in (file.path, file.old_path)}
-        nearby = patches_in(self._git, self._sources[-1].id, self._head, paths, MOST_UNMARKED)
+        if not marked and not any(glance(self._git, change, self._head)):
+            return
+        nearby = patches_in(self._git, self._sources[-1].id, self._head, paths, _MOST_UNMARKED)
         self._read(marked[:_MOST_MARKED])
         patches = nearby | self._patches
-        shares = {commit: _shared(change, patches.get(commit.id, [])) for commit in self._own if commit.id in patches}
+        shares = {
+            commit: shared_lines(change, patches.get(commit.id, [])) for commit in self._own if commit.id in patches
+        }
         sharing = [commit for commit, lines in shares.items() if lines]
         touching = [commit for commit in marked[:_MOST_MARKED] if commit in sharing or commit.id in nearby]
         for commit in touching:
@@ -120,7 +130,7 @@ class _Search:
                 yield [commit], Mark.MENTION
         unmarked = [commit for commit in sharing if commit not in touching]
         mark = Mark.MENTION if marked else Mark.NONE
-        if _is_much_of(change, set().union(*shares.values())):
+        if is_much_of(change, set().union(*shares.values())):
             if unmarked:
                 yield [max(unmarked, key=lambda commit: len(shares[commit]))], mark
             if len(sharing) > 1:
@@ -135,8 +145,8 @@ class _Search:
         newest = carriers[0]
         found = shortfall(self._git, change, self._span, newest.id, carried, mark)
         if found.doubt:
-            shared = _shared(change, [file for patch in carried for file in patch])
-            likely = mark == Mark.COPY or shared == _shared(change, change) or (mark and found.begun)
+            shared = shared_lines(change, [file for patch in carried for file in patch])
+            likely = mark == Mark.COPY or shared == shared_lines(change, change) or (mark and found.begun)
             return Trace(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
         named = [*self._sources, *carriers]
         changed, doubt = fate(self._repository, found.held, named, self._pr, newest.id, self._head)
@@ -151,18 +161,6 @@ class _Search:
         """A number in the body, or a like title, is too common to warn about."""
         named = self._pr in numbers_in(commit.subject) or self._sources[-1].id.startswith(tuple(ids_in(commit.subject)))
         return named or any(each.get(commit) == Mark.COPY for each in by_source)
-
-
-def _shared(change: Patch, other: Patch) -> set[str]:
-    lines = Counter(added_lines(other)) + Counter(f"-{line}" for line in removed_lines(other))
-    return {line for file in essence(change) for line in signature(file) if line in lines}
-
-
-def _is_much_of(change: Patch, lines: set[str]) -> bool:
-    """Half of its lines, or all that it does to one file. Any two changes share a line now and then."""
-    signatures = [each for file in essence(change) if (each := signature(file))]
-    whole = set().union(*signatures)
-    return bool(lines) and (2 * len(lines) >= len(whole) or any(each <= lines and telling(each) for each in signatures))
 
 
 def is_disturbed(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:

@@ -79,13 +79,14 @@ class _File:
     def dropped_by(self, later: FilePatch) -> int:
         """The lines that it takes away with nothing in their place."""
         gone = self.lost_by(later) - Counter(added_lines([later]))
-        return sum(line in gone for hunk in later.hunks if not telling(hunk.added) for line in telling(hunk.removed))
+        bare = (hunk for hunk in later.hunks if set(telling(hunk.added)) <= set(telling(hunk.removed)))
+        return sum(line in gone for hunk in bare for line in telling(hunk.removed))
 
     def follow(self, later: FilePatch) -> int:
         """Takes up the new wording of each line. Returns the number of lines that have none."""
         lost, added = self.lost_by(later), Counter(added_lines([later]))
         self.unexplained -= lost.keys()
-        candidates = list((added - lost).elements())
+        candidates = list((added - Counter(removed_lines([later]))).elements())
         unreplaced = 0
         for line in (lost - added).elements():
             self.live[line] -= 1
@@ -109,7 +110,7 @@ def _is_brought_back(patch: FilePatch, overall: FilePatch) -> bool:
         back = Counter(line for each in near for line in each.added)
         if not removed <= added:
             back -= Counter(line for each in near for line in each.removed)
-        if 2 * (removed & back).total() > removed.total():
+        if 2 * len(removed & back) > len(removed):
             return True
     return False
 

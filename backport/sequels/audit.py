@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from backport.patches import Patch, patches_of
-from backport.picking.forecast import span_of
+from backport.patches import Patch
 from backport.picking.lines import essence, is_code
-from backport.picking.presence import MOST_COMMITS, own_commits
+from backport.picking.marks import ids_in, numbers_in
+from backport.picking.presence import MOST_COMMITS, Trace, own_commits
 from backport.repository import Repository
 from backport.sequels.holdings import Holdings
 from backport.sequels.judging import Change, Sequel
@@ -14,11 +14,13 @@ from backport.sequels.search import NEXT_LANDINGS, Search
 from backport.sequels.wording import is_fix
 
 
-class Held(NamedTuple):
+class Affected(NamedTuple):
+    """A change on the release, with the sequels that the release lacks."""
+
     landing: Landing
     carrier: str  # the release's commit; the landing itself if the release was cut after it
-    whole: bool  # False if that commit claims it and may lack a part, or may have been undone
-    sequels: list[Sequel]  # that the release lacks
+    doubt: str  # why the release may have only a part of it
+    sequels: list[Sequel]
 
 
 class Missing(NamedTuple):
@@ -29,57 +31,73 @@ class Missing(NamedTuple):
 
 
 class Audit(NamedTuple):
-    held: list[Held]
+    backports: int
+    affected: list[Affected]
     missing: list[Missing]
-    cut_short: bool
+    complete: bool
 
 
 def audit(repository: Repository, source: str, target: str) -> Audit:
-    git = repository.git
     later = landings(repository, source, [target])
     own = own_commits(repository, source, target)
-    search = Search(repository, later)
-    patches = search.patches(later)
-    spans = (span_of(repository, commit.id) for commit in own if len(commit.parents) == 1)
-    holdings = Holdings(repository, target, own, patches_of(git, spans))
-    traces = {landing: holdings.carrier(landing, patch) for landing, patch in zip(later, patches, strict=True)}
-    carriers = {landing: found.commit.id for landing, found in traces.items() if found and found.applied}
-    doubtful = {each: found.commit.id for each, found in traces.items() if found and found.doubt and found.likely}
-    there = carriers | doubtful
-    changes = _inherited(repository, search, source, target)
-    changes |= {landing: search.change_of(place) for place, landing in enumerate(later) if landing in there}
-    held, links = [], dict[Landing, list[tuple[Sequel, Landing]]]()
+    search, holdings = Search(repository, later), Holdings(repository, target, own)
+    patches = dict(zip(later, search.patches(later), strict=True))
+    traces: dict[Landing, Trace | None] = {}
+
+    def trace(landing: Landing) -> Trace | None:
+        """It is costly, so a mark is believed until the answer matters."""
+        if landing not in traces:
+            traces[landing] = holdings.trace(landing, patches[landing])
+        return traces[landing]
+
+    def is_there(landing: Landing) -> bool:
+        return bool((found := trace(landing)) and found.applied)
+
+    backports = [place for place, each in enumerate(later) if holdings.copy_of(each) or _seems_there(trace(each))]
+    changes = _inherited(repository, search, later, repository.git.attempt("merge-base", source, target).text)
+    changes |= {later[place]: search.change_of(place) for place in backports}
+    affected = []
     for landing, sequels in zip(changes, search.sequels(list(changes.values())), strict=True):
-        lacking = [each for each in sequels if each.landing not in carriers]
-        if lacking or landing in carriers:
-            held.append(Held(landing, there.get(landing, landing.commit.id), landing not in doubtful, lacking))
-        for each in lacking:
-            links.setdefault(each.landing, []).append((each, landing))
-    files = set(git.fields("ls-tree", "-r", "-z", "--name-only", target))
+        if lacking := [each for each in sequels if not is_there(each.landing)]:
+            found = trace(landing) if landing in patches else Trace(landing.commit, True)
+            affected += [Affected(landing, found.commit.id, found.reservation, lacking)] if found else []
+    files = set(repository.git.fields("ls-tree", "-r", "-z", "--name-only", target))
+    links = _by_sequel(affected)
     missing = []
-    for landing, patch in zip(later, patches, strict=True):
-        found, linked = traces[landing], links.get(landing, [])
-        if linked or (landing not in carriers and is_fix(landing.title) and _concerns(patch, files)):
-            kind = max((sequel.kind for sequel, _ in linked), key="reverted".__eq__, default="fix")
-            doubt = f"{found.commit.id[:8]} looks like it, but {found.doubt}" if found and found.doubt else ""
-            missing.append(Missing(landing, kind, [each for _, each in linked], doubt))
+    for landing in later:
+        linked = links.get(landing, {})
+        if linked or (is_fix(landing.title) and _concerns(patches[landing], files) and not is_there(landing)):
+            kind = max(linked.values(), key="reverted".__eq__, default="fix")
+            found = trace(landing)
+            missing.append(Missing(landing, kind, list(linked), found.reservation if found else ""))
     read = max(len(own), sum(len(each.commits) for each in later))
-    return Audit(held, missing, read >= MOST_COMMITS)
+    return Audit(len(backports), affected, missing, read < MOST_COMMITS)
 
 
-def _inherited(repository: Repository, search: Search, source: str, target: str) -> dict[Landing, Change]:
+def _inherited(repository: Repository, search: Search, later: list[Landing], fork: str) -> dict[Landing, Change]:
     """From before the release was cut: the last few changes, and those that a later one names."""
-    fork = repository.git.attempt("merge-base", source, target).text
-    shared = landings(repository, fork) if fork else []
-    named = search.named.keys()
+    words = "\n".join(each.words for each in later)
+    numbers, ids = numbers_in(words), {each[:7] for each in ids_in(words)}
     chosen = [
         each
-        for age, each in enumerate(reversed(shared))
+        for age, each in enumerate(reversed(landings(repository, fork) if fork else []))
         if each.commit.parents
-        and (age < NEXT_LANDINGS or f"#{each.pr}" in named or any(commit.id[:7] in named for commit in each.commits))
+        and (age < NEXT_LANDINGS or each.pr in numbers or any(commit.id[:7] in ids for commit in each.commits))
     ][::-1]
     patches = search.patches(chosen)
     return {each: Change(each.commits, each.pr, patch, 0) for each, patch in zip(chosen, patches, strict=True)}
+
+
+def _by_sequel(affected: list[Affected]) -> dict[Landing, dict[Landing, str]]:
+    links: dict[Landing, dict[Landing, str]] = {}
+    for each in affected:
+        for sequel in each.sequels:
+            links.setdefault(sequel.landing, {})[each.landing] = sequel.kind
+    return links
+
+
+def _seems_there(found: Trace | None) -> bool:
+    return bool(found and (found.applied or (found.doubt and found.likely)))
 
 
 def _concerns(patch: Patch, files: set[str]) -> bool:

@@ -1,61 +1,67 @@
 """Which of many landings a branch holds. Marks and lines are indexed once, and `presence` decides the doubtful ones."""
 
-from collections.abc import Mapping, Sequence
-
-from backport.patches import FilePatch, Patch
+from backport.patches import FilePatch, Patch, patches_of
 from backport.picking import presence
-from backport.picking.lines import added_lines, essence, removed_lines, signature
-from backport.picking.marks import Mark, Marks
+from backport.picking.forecast import span_of
+from backport.picking.lines import added_lines, essence, removed_lines, signature, telling
+from backport.picking.marks import REVERTING, Mark, Marks, is_port
+from backport.picking.wholeness import shortfall
 from backport.repository import Commit, Repository
 from backport.sequels.mainline import Landing
 from backport_evidence.series import Step
 
 
 class Holdings:
-    def __init__(self, repository: Repository, head: str, own: list[Commit], patches: Mapping[str, Patch]) -> None:
-        """`own` are the commits that only the branch has, newest first, and `patches` is what they did."""
+    def __init__(self, repository: Repository, head: str, own: list[Commit]) -> None:
+        """`own` are the commits that only the branch has, newest first."""
         self._repository = repository
-        self._patches = patches
         self._branch = presence.Branch(head, own, Marks(own))
         self._age = {commit.id: age for age, commit in enumerate(own)}
-        # For each line of each file, the age of the newest commit that adds it, or that removes it.
+        self._patches = patches_of(
+            repository.git, ((each.parents[0], each.id) for each in own if len(each.parents) == 1)
+        )
+        self._lines: set[str] = set()
+        # For a path and a line, the age of the newest commit that may have undone a backport by adding or removing it.
         self._added: dict[tuple[str, str], int] = {}
         self._removed: dict[tuple[str, str], int] = {}
-        self._lines: set[str] = set()
         for commit in reversed(own):
-            for file in patches.get(commit.id, ()):
+            suspect = not is_port(commit) or REVERTING.search(commit.message)
+            for file in essence(self._patches.get(commit.id, [])):
                 added, removed = set(added_lines([file])), set(removed_lines([file]))
-                self._added |= {(file.path, line): self._age[commit.id] for line in added - removed}
-                self._removed |= {(file.path, line): self._age[commit.id] for line in removed - added}
                 self._lines |= added | {f"-{line}" for line in removed}
+                if suspect:
+                    self._added |= {(file.path, line): self._age[commit.id] for line in added}
+                    self._removed |= {(file.path, line): self._age[commit.id] for line in removed}
 
-    def carrier(self, landing: Landing, patch: Patch) -> presence.Trace | None:
-        code = essence(patch)
+    def copy_of(self, landing: Landing) -> Commit | None:
+        """The newest commit that claims to be its copy."""
         marks = self._branch.marks.of(landing.commit, landing.pr)
-        copy = next((commit for commit, mark in marks.items() if mark == Mark.COPY), None)
-        if copy and self._is_intact(code, copy):
-            return presence.Trace(copy, True)
-        lines = set().union(*(signature(file) for file in code))
-        if not marks and not (lines and self._lines.issuperset(lines)):
-            return None
-        step = Step(landing.commit.id, "pending", landing.pr)
-        return presence.trace_on(self._repository, self._branch, [step])
+        copies = (commit for commit, mark in marks.items() if mark == Mark.COPY)
+        return min(copies, key=lambda commit: self._age[commit.id], default=None)
 
-    def _is_intact(self, code: Patch, copy: Commit) -> bool:
-        """Whether the copy has the very same hunks, and no later commit takes one of their lines back."""
-        theirs, age = {file.path: file for file in self._patches.get(copy.id, ())}, self._age[copy.id]
-        for file in code:
-            if (
-                file.path not in theirs
-                or file.facts != theirs[file.path].facts
-                or _hunks(file) != _hunks(theirs[file.path])
-            ):
-                return False
-            for lines, index in ((added_lines([file]), self._removed), (removed_lines([file]), self._added)):
-                if any(index.get((file.path, line), age) < age for line in lines):
-                    return False
-        return bool(code)
+    def trace(self, landing: Landing, patch: Patch) -> presence.Trace | None:
+        code, copy = essence(patch), self.copy_of(landing)
+        if copy and copy.id in self._patches and code and not self._may_be_undone(copy):
+            carried = self._patches[copy.id]
+            if all(_edit(file) in map(_edit, carried) for file in code):
+                return presence.Trace(copy, True)
+            span = span_of(self._repository, landing.commit.id)
+            if not shortfall(self._repository.git, code, span, copy.id, [carried], Mark.COPY).doubt:
+                return presence.Trace(copy, True)
+        lines = set().union(*map(signature, code))
+        if self._branch.marks.of(landing.commit, landing.pr) or (lines and self._lines.issuperset(lines)):
+            return presence.trace_on(self._repository, self._branch, [Step(landing.commit.id, "pending", landing.pr)])
+        return None
+
+    def _may_be_undone(self, copy: Commit) -> bool:
+        age = self._age[copy.id]
+        return any(
+            index.get((file.path, line), age) < age
+            for file in essence(self._patches[copy.id])
+            for lines, index in ((added_lines([file]), self._removed), (removed_lines([file]), self._added))
+            for line in telling(lines)
+        )
 
 
-def _hunks(file: FilePatch) -> Sequence[object]:
-    return [(hunk.removed, hunk.added) for hunk in file.hunks]
+def _edit(file: FilePatch) -> object:
+    return file.path, file.facts, [(hunk.heading, hunk.removed, hunk.added) for hunk in file.hunks]

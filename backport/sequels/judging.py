@@ -25,6 +25,10 @@ class Change(NamedTuple):
     patch: Patch
     later: int
 
+    def is_named_in(self, text: str) -> bool:
+        ids = tuple(ids_in(text))
+        return self.pr in numbers_in(text) or any(commit.id.startswith(ids) for commit in self.commits)
+
 
 class Sequel(NamedTuple):
     landing: Landing
@@ -56,9 +60,9 @@ def judge(repository: Repository, change: Change, landing: Landing, patch: Patch
 
 
 def _reverts(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> bool:
-    said = any(_names(each, change) for each in _SAYS_REVERT.findall(landing.words))
+    said = any(change.is_named_in(each) for each in _SAYS_REVERT.findall(landing.words))
     reverting = REVERTING.search(landing.title)
-    if said or (reverting and (lines.undone or (_meet(change.patch, patch) and _names(landing.title, change)))):
+    if said or (reverting and (lines.undone or (_meet(change.patch, patch) and change.is_named_in(landing.title)))):
         return True
     # A revert that does not say so does little else, and takes back all of one file's change.
     files = (file for file in essence(change.patch) if telling(added_lines([file]) + removed_lines([file])))
@@ -67,12 +71,12 @@ def _reverts(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> 
 
 
 def _follows_by_name(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> bool:
-    naming = [line for line in landing.words.split("\n") if _names(line, change)]
+    naming = [line for line in landing.words.split("\n") if change.is_named_in(line)]
     if not naming or _weight(patch) < _weight(change.patch):
         return False
     if any(blames(line, landing.title) for line in naming):
         return True
-    pointed = is_fix(landing.title) or _names(landing.title, change)
+    pointed = is_fix(landing.title) or change.is_named_in(landing.title)
     return not is_upkeep(landing.title) and (any(lines) or (pointed and _meet(essence(change.patch), patch)))
 
 
@@ -82,11 +86,6 @@ def _follows_by_lines(landing: Landing, code: Patch, lines: Overlap) -> bool:
         return False
     # A PR that is mostly about other lines only passes through.
     return any(lines) and sum(lines) * (4 if fix else 2) >= _size(code)
-
-
-def _names(text: str, change: Change) -> bool:
-    ids = tuple(ids_in(text))
-    return change.pr in numbers_in(text) or any(commit.id.startswith(ids) for commit in change.commits)
 
 
 def _meet(earlier: Patch, later: Patch) -> bool:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
-from backport.patches import Hunk, Patch
+from backport.patches import FilePatch, Hunk, Patch
 from backport.picking.lines import added_lines, essence, removed_lines, scopes, telling, tokens, worded
-from backport_validators.git import Git
+from backport_validators.git import Git, to_bytes
 
 _MOST = 0.8
 _VALUES = frozenset({"True", "False", "None", "true", "false", "NULL", "and", "or", "min", "max", "any", "all"})
@@ -19,7 +20,7 @@ class Overlap(NamedTuple):
 
 def may_overlap(earlier: Patch, later: Patch) -> bool:
     """The cheap sign, by the lines' text alone."""
-    files = {file.path: file for file in earlier}
+    files = {file.path: file for file in earlier} if later else {}
     return any(
         set(telling(added_lines([files[each.old_path]]))).intersection(removed_lines([each]))
         or _restored([files[each.old_path]], each.hunks)
@@ -37,25 +38,40 @@ def overlap(git: Git, earlier: Patch, source: str, later: Patch, parent: str) ->
     undone = rewritten = 0
     for each in shared:
         file = files[each.old_path]
-        then, now = (scopes(blobs.get(f"{commit}:{file.path}", b"")) for commit in (source, parent))
-        places: dict[str, list[int]] = {}
-        for hunk in file.hunks:
-            moved = set(worded(hunk.removed))
-            for place, line in enumerate(hunk.added, hunk.new):
-                if telling([line]) and line.strip() not in moved and place < len(then):
-                    places.setdefault(line.strip(), []).append(place)
+        is_ours = _Ownership(file, *(blobs.get(f"{commit}:{file.path}", b"") for commit in (source, parent))).has
         old = set(removed_lines([file]))
         for hunk in each.hunks:
-            hits = sum(
-                any(then[own] == now[place] for own in places.get(line.strip(), ()))
-                for place, line in enumerate(hunk.removed, hunk.old)
-                if line.strip() not in kept and place < len(now)
-            )
+            lines = enumerate(map(str.strip, hunk.removed), hunk.old)
+            hits = sum(is_ours(line, place) for place, line in lines if line not in kept)
             if old.issuperset(telling(hunk.added)):
                 undone += hits or _restored([file], [hunk])
             elif [renamed.get(token, token) for token in tokens(hunk.removed)] != tokens(hunk.added):
                 rewritten += hits
     return Overlap(undone, rewritten)
+
+
+class _Ownership:
+    """Tells the lines that a change put into a file from their twins, in a later version of it."""
+
+    def __init__(self, file: FilePatch, then: bytes, now: bytes) -> None:
+        self._versions = then, now
+        self._places: dict[str, list[int]] = {}
+        for hunk in file.hunks:
+            moved = set(worded(hunk.removed))
+            for place, line in enumerate(hunk.added, hunk.new):
+                if telling([line]) and line.strip() not in moved:
+                    self._places.setdefault(line.strip(), []).append(place)
+
+    def has(self, line: str, place: int) -> bool:
+        own = self._places.get(line)
+        if not own or all(version.count(to_bytes(line)) <= len(own) for version in self._versions):
+            return bool(own)
+        then, now = self._scopes
+        return any(then[each : each + 1] == now[place : place + 1] for each in own)
+
+    @cached_property
+    def _scopes(self) -> list[list[tuple[str, ...]]]:
+        return [scopes(version) for version in self._versions]
 
 
 def takes_back(earlier: Patch, later: Patch) -> bool:

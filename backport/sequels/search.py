@@ -1,12 +1,13 @@
 """Finds the later PRs that revert a change or fix it."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate, islice
 
 from backport.patches import Patch, patches_of
 from backport.picking.forecast import span_of
 from backport.picking.lines import essence
-from backport.picking.marks import ids_in, numbers_in
 from backport.repository import Repository
 from backport.sequels.judging import Change, Sequel, judge
 from backport.sequels.mainline import Landing
@@ -73,26 +74,24 @@ class Search:
 
     def _nearby(self, change: Change) -> set[int]:
         end = min(change.later + NEXT_LANDINGS, len(self._landings))
-        fixes = (each for each in range(end, len(self._landings)) if self._fixes[each])
-        return {*range(change.later, end), *(each for each, _ in zip(fixes, range(_NEXT_FIXES), strict=False))}
+        fixes = (each for each in range(end, len(self._landings)) if is_fix(self._landings[each].title))
+        return {*range(change.later, end), *islice(fixes, _NEXT_FIXES)}
 
     def _naming(self, change: Change) -> set[int]:
-        names = {f"#{change.pr}", *(commit.id[:7] for commit in change.commits)}
-        return {place for name in names for place in self.named.get(name, ()) if place >= change.later}
+        text, starts = self._words
+        places = set()
+        for name in {str(change.pr or change.commits[0].id), *(commit.id[:7] for commit in change.commits)}:
+            at = starts[change.later]
+            while (at := text.find(name, at)) >= 0:
+                places.add(place := bisect_right(starts, at) - 1)
+                at = starts[place + 1]
+        return {place for place in places if change.is_named_in(self._landings[place].words)}
 
     @cached_property
-    def named(self) -> dict[str, list[int]]:
-        """The landings that speak of each `#number`, and of each commit by its first seven digits."""
-        places: dict[str, list[int]] = {}
-        for place, landing in enumerate(self._landings):
-            words = landing.words
-            for name in {*(f"#{each}" for each in numbers_in(words)), *(each[:7] for each in ids_in(words))}:
-                places.setdefault(name, []).append(place)
-        return places
-
-    @cached_property
-    def _fixes(self) -> list[bool]:
-        return [is_fix(each.title) for each in self._landings]
+    def _words(self) -> tuple[str, list[int]]:
+        """All the messages as one text, which is quick to search, and where each landing's start."""
+        words = [f"{each.words}\n" for each in self._landings]
+        return "".join(words), [0, *accumulate(map(len, words))]
 
     def _read(self, commits: Sequence[str], paths: set[str] | None = None) -> dict[str, Patch]:
         return patches_of(self._repository.git, (span_of(self._repository, each) for each in commits), paths or ())

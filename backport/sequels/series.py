@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from backport.patches import patches_in, patches_of
+from backport.patches import Patch, patches_of
+from backport.picking import presence
 from backport.picking.forecast import span_of
-from backport.picking.lines import essence
-from backport.picking.presence import MOST_UNMARKED, own_commits
+from backport.picking.marks import Marks
+from backport.picking.resemblance import glance
 from backport.repository import Commit, Repository
-from backport.sequels.holdings import Holdings
 from backport.sequels.judging import Change
 from backport.sequels.mainline import Landing, landings
 from backport.sequels.search import Search
@@ -35,7 +35,9 @@ def sequel_warnings(
         commit: [each for each in sequels if not is_asked(each.landing)]
         for commit, sequels in zip(changes, search.sequels(list(changes.values())), strict=True)
     }
-    held = _held(repository, search, list({each.landing for own in found.values() for each in own}), source, target)
+    sequels = list({each.landing for own in found.values() for each in own})
+    patches = zip(sequels, search.patches(sequels), strict=True)
+    held = {landing for landing, patch in patches if _is_held(repository, landing, patch, steps[0].source, target)}
     return {commit: tuple(each.notice for each in own if each.landing not in held) for commit, own in found.items()}
 
 
@@ -65,12 +67,9 @@ def _changes(
         yield commit, change._replace(patch=patches.get(last, []))
 
 
-def _held(repository: Repository, search: Search, sequels: list[Landing], source: str, target: str) -> set[Landing]:
-    own = own_commits(repository, source, target) if sequels else []
-    if not own:
-        return set()
-    patches = search.patches(sequels)
-    paths = {file.path for patch in patches for file in essence(patch)}
-    holdings = Holdings(repository, target, own, patches_in(repository.git, source, target, paths, MOST_UNMARKED))
-    traces = map(holdings.carrier, sequels, patches)
-    return {landing for landing, found in zip(sequels, traces, strict=True) if found and found.applied}
+def _is_held(repository: Repository, landing: Landing, patch: Patch, first: str, target: str) -> bool:
+    own = presence.own_commits(repository, first, target)
+    if not own or not (Marks(own).of(landing.commit, landing.pr) or glance(repository.git, patch, target).has_new):
+        return False
+    found = presence.trace(repository, [Step(landing.commit.id, "pending", landing.pr)], target)
+    return bool(found and found.applied)

@@ -1,6 +1,7 @@
 """What a PR's own words say that it is."""
 
 import re
+from functools import cache
 
 _FIX = re.compile(
     r"(?<![a-z])((bug|hot)?fix(e[sd]|ing|up)?|bugs?|regress\w*|crash\w*|broken?|breaks?|correct(s|ly)?|repair|leaks?"
@@ -17,6 +18,7 @@ _FEATURE = re.compile(r"^(\[[^]]*\] ?)*(add|support|implement|introduce|enable)\
 _BLAME = re.compile(r"\b(introduced|caused|missed|forgot\w*|left ?over|oversight|amends?)\b")
 
 
+@cache
 def is_fix(title: str) -> bool:
     return bool(_FIX.search(title.lower())) and not is_upkeep(title)
 
