@@ -222,3 +222,136 @@ def test_an_append_tries_an_applied_pr_again(diverged):
     diverged.git("rebase", RELEASE)
 
     assert (diverged.go_on(1).states, diverged.read("a.py")) == ([(3, "clean"), (1, "clean")], "A = 1\n")
+
+
+SOURCE = """\
+def fetch(url):
+    reply = get(url)
+    log(reply)
+    return reply
+
+
+def store(item):
+    check(item)
+    write(item)
+    return item
+"""
+GUARD = "    if not url:\n        raise ValueError(url)\n"
+GUARDED = SOURCE.replace("    reply = get", f"{GUARD}    reply = get")
+LATE = SOURCE.replace("    return reply", f"{GUARD}    return reply")
+PORTER = "Porter <porter@example.com>"
+
+
+@pytest.fixture
+def service(repo):
+    repo.commit("Service", {"service.py": SOURCE})
+    repo.git("branch", "--force", RELEASE)
+    return repo
+
+
+def forecast(repo, *refs):
+    return repo.backport("plan", *refs, "--onto", RELEASE, "--resolve", "none", "--json").json["picks"]
+
+
+def test_each_mark_lets_a_copy_be_adapted_and_a_mention_does_not(repo):
+    marks = {
+        "Port\n\nChange-Id: I2": "applied",
+        "[1.0] Raise limit 3 (#3) (#30)": "applied",
+        "[PR #4/{id:.7} backport][1.0] Something else": "applied",
+        "Work around #5": "conflict",
+        'Revert "Raise limit 6 (#6)"\n\n(cherry picked from commit {id})': "conflict",
+        "Raise limit 7 (#7), partial backport": "conflict",
+    }
+    repo.commit("Limits", {f"m{number}.py": "LIMIT = 1\n" for number in range(1, 8)})
+    repo.git("branch", "--force", RELEASE)
+    sources = [
+        repo.commit(f"Raise limit {number} (#{number})\n\nChange-Id: I{number}", {f"m{number}.py": "LIMIT = 5\n"})
+        for number in range(1, 8)
+    ]
+    repo.git("switch", RELEASE)
+    repo.stage({"m1.py": "LIMIT = 4\n"})
+    repo.git("commit", "--reuse-message", sources[0], "--no-edit")
+    repo.git("commit", "--amend", "--message", "Raise limit 1")
+    for number, message in enumerate(marks, 2):
+        repo.commit(message.format(id=sources[number - 1]), {f"m{number}.py": "LIMIT = 4\n"}, author=PORTER)
+
+    assert [pick["state"] for pick in forecast(repo, *range(1, 8))] == ["applied", *marks.values()]
+
+
+def test_a_squash_that_names_prs_holds_those_whose_code_it_has(repo):
+    repo.commit("One (#1)", {"a.py": "A = 1\n", "tests/test_a.py": "assert A\n", "docs/a.md": "A\n"})
+    repo.commit("Two (#2)", {"b.py": "B = 1\n", "c.py": "C = 1\n"})
+    repo.commit("Three (#3)", {"d.py": "D = 1\n", "tests/test_d.py": "assert D\n"})
+    repo.commit("Pick #1 #2 (#9)", {"a.py": "A = 1\n", "b.py": "B = 1\n", "d.py": "D = 1\n"}, on=RELEASE)
+
+    one, two, unnamed = repo.pick(1, 2, 3).json["picks"]
+
+    assert (one["state"], kinds(one)) == ("applied", ["incomplete"])
+    assert "docs/a.md, tests/test_a.py" in one["warnings"][0]["message"]
+    assert (two["state"], kinds(two), repo.read("c.py")) == ("clean", ["mentioned", "partly-applied"], "C = 1\n")
+    assert (unnamed["state"], kinds(unnamed)) == ("clean", ["partly-applied"])
+
+
+@pytest.mark.parametrize(
+    ("message", "text", "state"),
+    [
+        ("Backport #1", LATE, "applied"),
+        ("By hand", LATE, "applied"),
+        ("Backport #1", SOURCE.replace("    return item", f"{GUARD}    return item"), "clean"),
+    ],
+)
+def test_lines_that_git_would_add_again_count_only_in_their_own_function(service, message, text, state):
+    service.commit("Guard (#1)", {"service.py": GUARDED})
+    service.commit(message, {"service.py": text}, on=RELEASE, author=PORTER)
+
+    assert service.pick(1).states == [(1, state)]
+    assert service.read("service.py").partition("def store")[0].count(GUARD) == 1
+
+
+def test_a_copy_that_leaves_out_what_would_have_applied_is_picked_however_large_the_rest(service):
+    table = "".join(f"KEY_{number} = {number}\n" for number in range(20))
+    fix = service.commit("Guard (#1)", {"service.py": GUARDED, "table.py": table})
+    service.commit(mark(fix), {"table.py": table}, on=RELEASE)
+
+    assert (service.pick(1).states, service.read("service.py")) == ([(1, "clean")], GUARDED)
+
+
+def test_a_file_that_the_release_lacks_is_excused_unless_it_has_another_name_there(service):
+    service.git("mv", "service.py", "client.py")
+    service.commit("Rename, and add a model", {"model.py": "SIZE = 1\n"})
+    service.commit("Tune (#1)", {"model.py": "SIZE = 2\n", "limits.py": "RETRIES = 5\n"})
+    service.commit("Guard (#2)", {"client.py": GUARDED, "wait.py": "A = 1\nB = 2\nC = 3\n"})
+    service.commit("Pick #1 #2", {"limits.py": "RETRIES = 5\n", "wait.py": "A = 1\nB = 2\nC = 3\n"}, on=RELEASE)
+
+    tuned, guarded = forecast(service, 1, 2)
+
+    assert (tuned["state"], kinds(tuned), guarded["state"]) == ("applied", ["incomplete"], "clean")
+
+
+def test_a_backport_outlasts_a_release_s_upkeep_but_not_the_loss_of_a_part(service):
+    files = {"service.py": GUARDED, "limits.py": "RETRIES = 5\nWAIT = 1\nCAP = 2\n", "changelog/1.rst": "Guard.\n"}
+    backport_by_hand(service, "-x", service.commit("Guard (#1)", files))
+    service.commit("Release", {"changelog/1.rst": None, "service.py": GUARDED.replace("log(", "note(")}, on=RELEASE)
+    assert forecast(service, 1)[0]["state"] == "applied"
+
+    service.commit("Tidy", {"service.py": SOURCE}, on=RELEASE)
+    assert forecast(service, 1)[0]["state"] == "clean"
+
+    service.git("switch", RELEASE)
+    service.git("revert", "HEAD")
+    assert forecast(service, 1)[0]["state"] == "applied"
+
+
+def test_a_line_that_was_moved_and_moved_back_is_not_there(service):
+    moved = SOURCE.replace("    check(item)\n    write(item)\n", "    write(item)\n    check(item)\n")
+    backport_by_hand(service, "-x", service.commit("Check last (#1)", {"service.py": moved}))
+    service.commit("Tidy", {"service.py": SOURCE}, on=RELEASE)
+
+    assert (service.pick(1).states, service.read("service.py")) == ([(1, "clean")], moved)
+
+
+def test_one_commit_of_a_pr_does_not_stand_for_the_next(repo):
+    first, _ = (repo.commit("More (#1)", {"limits.py": f"RETRIES = {number}\n"}) for number in (3, 5))
+    backport_by_hand(repo, "-x", first)
+
+    assert (repo.pick(1).states, repo.read("limits.py")) == ([(1, "clean")], "RETRIES = 5\n")
