@@ -65,6 +65,7 @@ class _File:
         # Binary content, a mode or a deletion has no lines to follow.
         opaque = any(not fact.startswith(("new file", "rename")) for fact in patch.facts)
         self.is_back = opaque or "deleted file" in overall.facts or _is_brought_back(patch, overall)
+        self.is_back |= _is_reordered(patch, overall, len(self._moved))
 
     def lost_by(self, later: FilePatch) -> Counter[str]:
         return self.live & Counter(removed_lines([later]))
@@ -113,6 +114,14 @@ def _is_brought_back(patch: FilePatch, overall: FilePatch) -> bool:
         if 2 * len(removed & back) > len(removed):
             return True
     return False
+
+
+def _is_reordered(patch: FilePatch, overall: FilePatch, moved: int) -> bool:
+    """When moved lines go back, diff may show their neighbours as moving instead."""
+    places = [hunk.new for hunk in patch.hunks] if moved else []
+    near = [each for each in overall.hunks if any(abs(each.old - place) <= moved + 1 for place in places)]
+    removed = {line for each in near for line in each.removed}
+    return bool(telling(line for each in near for line in each.added if line in removed))
 
 
 def _names(commit: Commit, named: Sequence[Commit], pr: int | None) -> bool:
