@@ -41,10 +41,9 @@ class Commenter:
         """The comment, and the extras."""
         evidence = self._evidence(None)
         assert evidence.run
-        case = Case(evidence, evidence.run.subject.head, "", Stack())
+        case = Case(evidence, evidence.run.subject.head, "", Stack(), evidence.run.subject.base)
         settings = replace(self._settings, labels=(), copy=())
-        extras = intentions(settings, self._options.auto_merge, case, evidence.run.subject.base)
-        return comment_body(evidence), list(extras)
+        return comment_body(evidence), list(intentions(settings, self._options.auto_merge, case))
 
     def post(self, number: int | None) -> Published:
         repository, current = self._repository, self._current

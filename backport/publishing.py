@@ -1,5 +1,6 @@
 """Pushes a backport, opens or updates its pull request, and posts its evidence."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,8 @@ from backport_evidence.evidence import Evidence
 
 if TYPE_CHECKING:
     from backport.github.client import Client, Pull
+
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Options(NamedTuple):
@@ -114,7 +117,7 @@ class Publisher:
             placement.base,
             describe(evidence.backport or current.backport, None, wording),
             comment_body(evidence),
-            list(intentions(self._settings, self._options.auto_merge, case, _commits_now(current).base)),
+            list(intentions(self._settings, self._options.auto_merge, case)),
         )
 
     def publish(self, current: Current, placement: Placement | None = None) -> Published:
@@ -188,20 +191,22 @@ class Publisher:
 
     def _case(self, current: Current, evidence: Evidence, wording: Wording) -> Case:
         owners = [name for names in wording.owners.values() for name in names] if self._settings.request_owners else []
-        return Case(evidence, current.backport.head, current.backport.onto, wording.stack, owners)
+        now = _commits_now(current)
+        return Case(evidence, now.head, current.backport.onto, wording.stack, now.base, owners)
 
 
 def take_up_record(repository: Repository, current: Current, pull: "Pull") -> Current | None:
     """The last picks that made no commit may be known only to the PR's body. None if there were none."""
     backport, state, _ = current
     record = read_record(pull.body)
-    if record is None:
+    # The PR's author can write anything there, and these ids are given to git.
+    if record is None or not _COMMIT_ID.fullmatch(record.backport.head):
         return None
     known = {step.source for pick in backport.picks for step in pick.steps}
     # What was applied at another head may be missing at this one.
     grown = repository.git.is_ancestor(record.backport.head, backport.head)
     outcomes = ("skipped", "applied") if grown else ("skipped",)
-    steps = (step for pick in record.backport.picks for step in pick.steps)
+    steps = (step for pick in record.backport.picks for step in pick.steps if _COMMIT_ID.fullmatch(step.source))
     missing = [step for step in steps if step.outcome in outcomes and step.source not in known]
     if not missing:
         return None

@@ -108,10 +108,15 @@ def _push_remote(repository: Repository, branches: Branches, pull: "Pull", slug:
         return None
     if wanted.lower() == slug.lower():
         return remote, None
+    if repository.git.commit_id(f"refs/remotes/{remote}/{pull.head_branch}"):
+        raise RefusedError(
+            f"The fork's branch {pull.head_branch} has the name of one of {remote}, and would hide it here.",
+            hint=_with_git(pull),
+        )
     for name in branches.remotes:
         if (remote_slug(repository, name) or "").lower() == wanted.lower():
             return name, None
-    name = wanted.partition("/")[0]
+    name = f"fork-{wanted.partition('/')[0]}"
     before, found, after = repository.config[f"remote.{remote}.url"].rpartition(remote_slug(repository, remote) or slug)
     if name in branches.remotes or not found:
         raise RefusedError(

@@ -74,11 +74,11 @@ def _preview_text(preview: Preview) -> str:
 
 
 def _advise_validation(terminal: Terminal, published: Sequence[Published]) -> None:
-    lacking = [each.evidence for each in published if not each.comment.kept and not each.evidence.run]
+    replaced = [each.evidence for each in published if not each.comment.kept]
     commands = [
         shlex.join(["backport", "validate", f"--base={part.base[:12]}", f"--head={part.branch}"])
-        for evidence in lacking
-        if (part := evidence.backport)
+        for evidence in replaced
+        if (part := evidence.backport) and not (evidence.run and evidence.run.subject.head == part.head)
     ]
     if commands:
         terminal.did("\n  ".join(["\nEach part needs a run of its own. Run these, then publish again:", *commands]))

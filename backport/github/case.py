@@ -18,14 +18,15 @@ class Case(NamedTuple):
     head: str
     base: str  # the branch whose tip the evidence must be against
     stack: Stack
+    fetched_tip: str | None = None  # of that branch, for when GitHub does not tell it
     owners: Sequence[str] = ()  # to ask for a review
     validated_elsewhere: bool = False  # our comment holds a current run that this clone lacks
 
 
-def intentions(settings: GitHubSettings, asked: MergeMethod | None, case: Case, base_tip: str) -> Iterator[str]:
+def intentions(settings: GitHubSettings, asked: MergeMethod | None, case: Case) -> Iterator[str]:
     """What a dry run can say without asking GitHub."""
     settings, backport = in_force(settings, case), case.evidence.backport
-    status = status_for(case.evidence, case.head, base_tip)
+    status = status_for(case.evidence, case.head, case.fetched_tip)
     if settings.status is not False:
         yield f"Would set the status {OUR_CONTEXT} to {status.state}: {status.description}"
     if settings.draft:
@@ -58,4 +59,6 @@ def merge_obstacle(case: Case, status: Status) -> str | None:
     if case.stack.branches:
         return f"it builds on the backport of {', '.join(case.stack.labels)}"
     picks = case.evidence.backport.picks if case.evidence.backport else ()
-    return "it holds unmerged code" if any(pick.unmerged for pick in picks) else None
+    if any(pick.unmerged for pick in picks):
+        return "it holds unmerged code"
+    return "no person has seen how a conflict was resolved" if any(pick.unreviewed for pick in picks) else None

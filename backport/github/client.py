@@ -183,7 +183,7 @@ class Client:
         try:
             return self._retried("identify the token", lambda: self._github.get_user().login)
         except ApiError as error:
-            if error.status != 403:
+            if error.status != 403 or "integration" not in str(error):
                 raise
         # A workflow's or an App's token may not ask that way. REST names such an author NAME[bot].
         query = self._github.requester.graphql_query

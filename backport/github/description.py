@@ -14,7 +14,7 @@ from backport_evidence.reports.detail import GITHUB_LIMIT, Detail, capped_table,
 from backport_evidence.reports.inert import code
 from backport_evidence.reports.series_sections import series_sections
 from backport_evidence.reports.words import clip, count, first_few, printable
-from backport_evidence.series import Backport, Difference, Pick
+from backport_evidence.series import Backport, Pick
 
 _START, _END = "<!-- backport:start -->", "<!-- backport:end -->"
 # It never spans another start, so that a marker which a person deleted does not cost them their text.
@@ -149,9 +149,4 @@ def _sections(backport: Backport, wording: Wording, detail: Detail) -> Iterator[
 
 
 def _summary(pick: Pick) -> Pick:
-    return Pick(
-        tuple(
-            replace(step, differences=tuple(Difference(each.path, each.kind) for each in step.differences))
-            for step in pick.steps
-        )
-    )
+    return Pick(tuple(replace(step, hunks=()) for step in pick.steps))

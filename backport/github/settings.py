@@ -23,7 +23,7 @@ _PLACEHOLDERS = {
     "target_label": ("name",),
     "target_branch": ("name",),
 }
-_MAY_HAVE_TABLE = re.compile(rb"""(?m)^[^#=\n]*\bgithub["']?[ \t]*[].=]|\bgithub[ \t]*=[ \t]*\{""")
+_MAY_HAVE_TABLE = re.compile(rb"""(?m)^[^#=:\n]*\bgithub["']?[ \t]*[].=]|\bgithub[ \t]*=[ \t]*\{""")
 
 
 class GitHubSettings(Struct, frozen=True, rename="kebab"):

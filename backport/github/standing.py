@@ -41,7 +41,7 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> Status:
     if base_tip is None:
         return Status("pending", "The base branch could not be read")
     if evidence.stale or run.subject.base != base_tip:
-        return Status("pending", f"Stale: validated on {run.subject.base[:8]}; the base branch is at {base_tip[:8]}")
+        return Status("pending", f"Stale: validated against {run.subject.base[:8]}, not the tip of the base branch")
     return Status(_STATES.get(run.verdict.exit_code, "pending"), headline(evidence)[0] + _against(base_tip))
 
 

@@ -11,7 +11,7 @@ from backport.github.case import Case, in_force, merge_obstacle
 from backport.github.checks import OUR_CONTEXT, read_checks
 from backport.github.description import is_made, own_picks, read_handled, with_handled
 from backport.github.failures import ApiError
-from backport.github.overview import History, Overview, read_overview
+from backport.github.overview import History, Overview, Status, read_overview
 from backport.github.settings import GitHubSettings, MergeMethod
 from backport.github.source_comment import lines_for, tell_source
 from backport.github.standing import Handled, Steering, is_verdict, status_for, steer
@@ -101,24 +101,33 @@ class Upkeep:
                 mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
                 self._mutate(f"mark #{pull.number} as {'a draft' if draft else 'ready'}", mutation, pull)
                 self._listener.did("Marked as a draft." if draft else "Marked as ready for review.")
-        # Before the status: GitHub refuses auto-merge for a PR that has nothing left to wait for.
         if self.steering.auto_merge and self._method:
             with self._extra():
                 fields = {"mergeMethod": self._method.upper(), "expectedHeadOid": self._case.head}
                 self._mutate("switch auto-merge on", "enablePullRequestAutoMerge", pull, **fields)
                 self._listener.did(f"Auto-merge switched on ({self._method}).")
         if self._overview:
-            self._set_status(self._overview, comment_url)
+            # GitHub refuses auto-merge for a PR that has nothing left to wait for, so the status waits for it.
+            if not (self.steering.auto_merge and self._outage):
+                self._set_status(self._overview, comment_url)
             self._tell_sources(self._overview, pull)
         if self._outage:
             raise self._outage
+
+    @property
+    def _base_tip(self) -> str | None:
+        return (self._overview and self._overview.base_tip) or self._case.fetched_tip
+
+    @property
+    def _status(self) -> Status:
+        return status_for(self._case.evidence, self._case.head, self._base_tip)
 
     def _steer(self, pull: "Pull | None", handled: Handled) -> Steering:
         case, overview, backport = self._case, self._overview, self._backport
         if backport is None or (pull and (overview is None or not pull.open)):
             return Steering(handled)
-        status = status_for(case.evidence, case.head, overview.base_tip if overview else None)
-        if overview and self._defers(overview, case.validated_elsewhere):
+        status = self._status
+        if overview and pull and pull.head_commit == case.head and self._defers(overview, case.validated_elsewhere):
             if self._asked:
                 self._listener.warn("Auto-merge is left as it is: this clone has no current run.")
             return Steering(handled)
@@ -137,13 +146,12 @@ class Upkeep:
 
     def _defers(self, overview: Overview, validated_elsewhere: bool = False) -> bool:
         """A clone without a current run does not overrule one that had it."""
-        ours = status_for(self._case.evidence, self._case.head, overview.base_tip)
-        theirs = validated_elsewhere or is_verdict(overview.status, overview.base_tip)
-        return theirs and not is_verdict(ours, overview.base_tip)
+        theirs = validated_elsewhere or is_verdict(overview.status, self._base_tip)
+        return theirs and not is_verdict(self._status, self._base_tip)
 
     def _set_status(self, overview: Overview, url: str) -> None:
         head = self._case.head
-        status = status_for(self._case.evidence, head, overview.base_tip)._replace(url=url)
+        status = self._status._replace(url=url)
         if self._settings.status is False or status == overview.status or self._defers(overview):
             return
         with self._extra("To do without it, set `status = false` in [github]."):

@@ -56,7 +56,7 @@ def make_parts(repository: Repository, series: Current, *, stack_all: bool) -> l
     return parts
 
 
-def write_branches(repository: Repository, parts: Sequence[Part]) -> None:
+def write_branches(repository: Repository, series_head: str, parts: Sequence[Part]) -> None:
     """All of them, or none."""
     git = repository.git
     checked_out = git.fields("worktree", "list", "--porcelain", "-z")
@@ -64,10 +64,11 @@ def write_branches(repository: Repository, parts: Sequence[Part]) -> None:
     for backport in (part.current.backport for part in parts):
         branch, ref = backport.branch, f"refs/heads/{backport.branch}"
         tip = git.commit_id(ref)
-        if tip not in (None, backport.head, git.commit_id(_WRITTEN + branch)):
+        added = ("--cherry-pick", "--left-only", f"{tip}...{series_head}", "--ignore-missing", f"^{_WRITTEN}{branch}")
+        if tip not in (None, backport.head) and (lost := repository.log(*added)):
             raise RefusedError(
-                f"{branch} has commits that the split did not put there.",
-                hint=f"Cherry-pick what you need of them onto this branch, then delete it: git branch -D {branch}",
+                f"{branch} has a commit that this branch lacks, {lost[0].id[:8]}: {lost[0].subject}",
+                hint=f"Cherry-pick it onto this branch, or take it off {branch}.",
             )
         if tip != backport.head and f"branch {ref}" in checked_out:
             raise RefusedError(f"{branch} has to move, but is checked out.", hint="Switch that worktree away from it.")

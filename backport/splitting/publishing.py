@@ -18,7 +18,7 @@ def publish_parts(publisher: Publisher, stack_all: bool) -> Iterator[Published]:
     # A PR's base must be a branch of the repository itself. From a fork, a part holds the commits below it too.
     forked = publisher.client.address.slug.lower() != publisher.connection.pushed_slug.lower()
     parts = make_parts(publisher.repository, publisher.current, stack_all=stack_all)
-    write_branches(publisher.repository, parts)
+    write_branches(publisher.repository, publisher.current.backport.head, parts)
     series_run = _series_run(publisher)
     no_base = {part.current.backport.branch for part in parts} if forked else set()
     for part in parts:
