@@ -35,6 +35,7 @@ def test_publish_pushes_opens_the_pr_and_posts_the_evidence(ready, github):
     assert "| 1 | #1 | `Add a (#1)` | clean | same change |\n| 2 | #2 |" in pull["body"]
     assert "| #2 | `limits.py` | content | edited by hand |" in pull["body"]
     assert [pick.state for pick in read_record(pull["body"]).backport.picks] == ["clean", "resolved"]
+    assert not any(step.hunks for pick in read_record(pull["body"]).backport.picks for step in pick.steps)
     assert the_comment(github).startswith(f"{MARKER}\n{ready.backport('report').out}\n<!--")
     assert TOKEN not in ready.read(".git/config")
 

@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 
 from backport.github.description import describe
 from backport_evidence.evidence import Evidence, Note
+from backport_evidence.hunks import Hunk, HunkMatch
+from backport_evidence.imported import OUTCOMES, Imported, ImportedResult
 from backport_evidence.redaction import Redactor
 from backport_evidence.reports.detail import GITHUB_LIMIT
 from backport_evidence.reports.markdown import render_markdown
@@ -24,7 +26,8 @@ PIECES = [
 
 
 def evidence(text, findings=1, picks=1):
-    difference = Difference(text, "adapted", (text,), (text,))
+    difference = Difference(text, "adapted")
+    hunk = HunkMatch("adapted", (Hunk(text, 1, 1, (text,), (), text),), (Hunk(text, 1, 1, (), (text,), text),))
     conflict = Conflict(text, "content", resolution="manual", kept="edited")
     steps = (
         Step(
@@ -38,6 +41,7 @@ def evidence(text, findings=1, picks=1):
             (conflict,),
             (difference,),
             (Notice("other", text),),
+            hunks=(hunk,),
         )
         for number in range(1, picks + 1)
     )
@@ -58,7 +62,8 @@ def evidence(text, findings=1, picks=1):
     )
     environment = Environment("3.11", "Linux", "cpu", (text,), {text: text})
     run = Run("1", "today", Subject("a" * 40, "b" * 40, "", ""), text, environment, (), (result,), (text,))
-    return Evidence(backport, run, notes=(Note("id", text, "2026-01-01", text),))
+    imported = Imported(text, "github", "b" * 40, tuple(ImportedResult(text, each, text, text) for each in OUTCOMES))
+    return Evidence(backport, run, notes=(Note("id", text, "2026-01-01", text),), imported=(imported,))
 
 
 def parse(markdown):
