@@ -1,15 +1,17 @@
 """The user's checkout."""
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from backport.causes.together import Later
 from backport_evidence.errors import RefusedError
 from backport_validators.git import Git
 
+T = TypeVar("T")
 _COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B"
 
 
@@ -39,6 +41,13 @@ class Repository:
         self.git = Git(self.root)
         self.data = self.common_dir / "backport"
         self.seen: dict[str, Commit] = {}
+        self._started: dict[Hashable, Later[Any]] = {}
+
+    def once(self, key: Hashable, task: Callable[[], T]) -> Later[T]:
+        """Starts a task whose result depends on `key` alone, unless it has been started."""
+        if key not in self._started:
+            self._started[key] = Later(task)
+        return self._started[key]
 
     def branch(self) -> str | None:
         return self.git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or None

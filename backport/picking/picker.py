@@ -195,7 +195,7 @@ class Picker(Walk):
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
         if self._state.unnoted and self._is_ours_alone(head := self._repository.commit("HEAD")):
             self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
-            self._state.unnoted = []
+            self._state.unnoted, self._batch.head = [], self._repository.head()
         self._state.batch = None
         save_state(self._repository, self._state)
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backport.branches import Branches, Tip
+from backport.causes.together import Later
 from backport.github.settings import load_settings
 from backport.picking.lookup import Lookup, Request
 from backport.picking.queue import with_warnings
 from backport.picking.refs import parse_refs
+from backport.picking.walk import look_for
 from backport.record import Current, is_in_force
 from backport.repository import Repository
 from backport.sequels.series import sequel_warnings
@@ -50,12 +52,11 @@ def new_series(
             f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
         )
     lookup = Lookup(repository, branches, source, target.commit, options.allow_unmerged)
+    settings = Later(lambda: load_settings(repository, target.commit, source.commit))
     requests = _look_up(repository, lookup, refs)
     hint = "Choose another with --branch." if branch else "Check `branch` in [github], or use --branch."
     names = (str(request.pr or request.commits[0][:8]) for request in requests)
-    branch = branch or load_settings(repository, target.commit, source.commit).branch_name(
-        target.name, source.name, names
-    )
+    branch = branch or settings().branch_name(target.name, source.name, names)
     if branch in (target.name, source.name) or not branches.is_valid_name(branch):
         raise RefusedError(f"'{branch}' cannot name the backport branch.", hint=hint)
     batch = new_batch(repository, steps_of(requests), requests, target.commit, lookup.source, options)
@@ -91,6 +92,8 @@ def new_batch(
     repository: Repository, steps: list[Step], requests: Sequence[Request], head: str, source: Tip, options: Options
 ) -> Batch:
     sources = [step for step in steps if step.outcome == "pending" and not step.release_only]
+    for first in sources[:1]:
+        look_for(repository, first, head)
     sequels = sequel_warnings(repository, sources, source.commit, head)
     queue = [with_warnings(step, *sequels.get(step.source, ())) for step in steps]
     spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport.branches import Branches, Tip
+from backport.causes.together import Later
 from backport.picking.entering import enter_new_branch, move_branch, require_free, require_ready
 from backport.picking.picker import Picker
 from backport.picking.requesting import Options, Prepared, addition, new_series
@@ -40,9 +41,12 @@ class Aborted(NamedTuple):
 def start(
     repository: Repository, refs: Sequence[str], onto: str, options: Options, branch: str | None, worktree: Path | None
 ) -> Outcome:
-    require_ready(repository, clean=worktree is None)
-    branches = Branches(repository, options.remote)
-    prepared = new_series(repository, branches, refs, onto, options, branch)
+    ready = Later(lambda: require_ready(repository, clean=worktree is None))
+    try:
+        branches = Branches(repository, options.remote)
+        prepared = new_series(repository, branches, refs, onto, options, branch)
+    finally:
+        ready()  # Its refusal comes first.
     require_free(branches, prepared.state.branch)
     return _begin(repository, prepared, worktree)
 
@@ -146,7 +150,7 @@ def _begin(repository: Repository, prepared: Prepared, worktree: Path | None) ->
     batch.own_worktree = worktree is not None
     repository = enter_new_branch(repository, state, worktree)
     Picker(repository, state, batch).run()
-    backport = read_backport(repository, state, target.commit, repository.head())
+    backport = read_backport(repository, state, target.commit, batch.head)
     return _tidied(repository, batch, Outcome(backport, repository.root, target))
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from backport import trailers
 from backport.causes.dangling import dangling
+from backport.causes.together import Later
 from backport.picking import presence
 from backport.picking.checkout import lfs_warning, written_by
 from backport.picking.conflicts import read_conflicts
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 
 # The new commit, or what git left at a conflict, or that there is nothing to commit.
 Result = str | Merge | None
+
+
+def look_for(repository: Repository, step: Step, head: str) -> Later[presence.Trace | None]:
+    """Starts to look whether `head` has the step's change, so that other work can be done meanwhile."""
+    wanted = step.outcome == "pending" and not step.release_only
+    return repository.once((step.source, head), lambda: presence.trace(repository, [step], head) if wanted else None)
 
 
 class Walk(ABC):
@@ -80,7 +87,7 @@ class Walk(ABC):
 
     def _try(self, step: Step) -> None:
         repository, head = self._repository, self._batch.head
-        found = None if step.release_only else presence.trace(repository, [step], head)
+        found = look_for(repository, step, head)()
         if self._batch.refresh:
             from backport.picking.replaying import chosen
 
@@ -99,6 +106,8 @@ class Walk(ABC):
         elif isinstance(result, Merge):
             self._meet_conflict(with_warnings(step, *(found.notices(conflicted=True) if found else ()), *lfs), result)
         else:
+            for following in self._batch.queue[1:2]:
+                look_for(repository, following, result)
             checked = self._checked(warned, result)
             self._settle_as("picked", checked, result if checked == warned else self._reword(checked, result))
 
