@@ -12,7 +12,7 @@ from backport_evidence.errors import RefusedError
 from backport_validators.git import Git
 
 T = TypeVar("T")
-_COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B"
+_COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B%x00%ae%x00%ad"
 
 
 class Commit(NamedTuple):
@@ -22,6 +22,8 @@ class Commit(NamedTuple):
     authored: str
     committed: str  # by whom, and when
     message: str
+    email: str  # the author's
+    date: str  # the author's, with its zone
 
     @property
     def subject(self) -> str:
@@ -59,8 +61,9 @@ class Repository:
         return head
 
     def log(self, *arguments: str) -> list[Commit]:
-        fields = self.git.fields("log", "-z", "--no-notes", _COMMIT_FORMAT, *arguments, "--")
-        rows = (fields[start : start + 6] for start in range(0, len(fields), 6))
+        fields = self.git.fields("log", "-z", "--no-notes", "--date=raw", _COMMIT_FORMAT, *arguments, "--")
+        width = len(Commit._fields)
+        rows = (fields[start : start + width] for start in range(0, len(fields), width))
         commits = [Commit(row[0], tuple(row[1].split()), *row[2:]) for row in rows]
         self.seen.update((commit.id, commit) for commit in commits)
         return commits

@@ -1,7 +1,6 @@
 """What a pick would do to the files in the checkout that git says nothing about."""
 
 import os
-import shutil
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
@@ -28,7 +27,8 @@ def in_the_way(repository: Repository, written: dict[str, str]) -> list[str]:
             folders.append(path)
     git = repository.git
     if files:
-        files -= set(git.fields("ls-files", "-z"))
+        # A few names are looked up faster than all are listed; very many would not fit on a command line.
+        files -= set(git.fields("--literal-pathspecs", "ls-files", "-z", "--", *(files if len(files) < 100 else ())))
     if folders:
         files |= set(git.fields("--literal-pathspecs", "ls-files", "-z", "--others", "--", *folders))
     return sorted(files)
@@ -36,10 +36,13 @@ def in_the_way(repository: Repository, written: dict[str, str]) -> list[str]:
 
 def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[Notice, ...]:
     """Without git-lfs the pick works, and leaves pointer text for the checks to read."""
-    if not _may_use_lfs(repository, paths) or shutil.which("git-lfs"):
+    if not _may_use_lfs(repository, paths):
         return ()
+    import shutil
     import tempfile
 
+    if shutil.which("git-lfs"):
+        return ()
     with tempfile.TemporaryDirectory() as folder:
         git, env = repository.git.configured("core.splitIndex=false"), {"GIT_INDEX_FILE": f"{folder}/index"}
         git.run("read-tree", commit.id, env=env)

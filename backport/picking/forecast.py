@@ -1,10 +1,10 @@
 """What a change would do to a commit, without touching the checkout."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from backport.picking.conflicts import Stages, read_stages
-from backport.repository import Repository
+from backport.repository import Commit, Repository
 from backport_validators.git import Git, nul_joined
 from backport_validators.trees import Entry
 
@@ -23,6 +23,13 @@ class Merge(NamedTuple):
 def span_of(repository: Repository, commit: str) -> Span:
     parents = repository.commit(commit).parents
     return parents[0] if parents else repository.git.text("mktree"), commit
+
+
+def commit_like(git: Git, source: Commit, tree: str, parents: Sequence[str], message: str) -> str:
+    """A commit by the source's author, which no ref points to."""
+    author = {"GIT_AUTHOR_NAME": source.author, "GIT_AUTHOR_EMAIL": source.email, "GIT_AUTHOR_DATE": f"@{source.date}"}
+    arguments = ("commit-tree", "--no-gpg-sign", tree, *(f"-p{parent}" for parent in parents))
+    return git.configured("i18n.commitEncoding=UTF-8").text(*arguments, stdin=message, env=ANYONE | author)
 
 
 def merge_drivers(repository: Repository) -> list[str]:

@@ -1,13 +1,11 @@
 """Works through a branch's queue with real `git cherry-pick`."""
 
-import shlex
-
 from msgspec.structs import replace
 
 from backport import trailers
 from backport.picking.checkout import in_the_way, written_by
 from backport.picking.conflicts import attributed, read_conflicts, unmerged_stages
-from backport.picking.forecast import Merge, merge, span_of
+from backport.picking.forecast import ANYONE, Merge, commit_like, merge, span_of
 from backport.picking.queue import decided, with_warnings
 from backport.picking.resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
 from backport.picking.walk import Result, Walk
@@ -18,18 +16,15 @@ from backport_evidence.series import Notice, Step
 from backport_validators import git
 from backport_validators.git import to_bytes
 
+_PICK = ("cherry-pick", "--no-rerere-autoupdate")
+
 
 class Picker(Walk):
     def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
         super().__init__(repository, state, batch)
         # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
-        # follows a scissors line. No one reads the status in the template, and housekeeping can wait.
-        settings = (
-            "commit.cleanup=whitespace",
-            "commit.verbose=false",
-            "commit.status=false",
-            "maintenance.auto=false",
-        )
+        # follows a scissors line. Housekeeping can wait.
+        settings = ("commit.cleanup=whitespace", "commit.verbose=false", "maintenance.auto=false")
         self._git = repository.git.configured(*settings)
 
     def run(self) -> None:
@@ -44,6 +39,9 @@ class Picker(Walk):
         step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
         self._queue.hold(step)
         waiting = self._git.commit_id("CHERRY_PICK_HEAD")
+        if waiting and self._repository.commit(waiting).committed.rpartition(" ")[0] == ANYONE["GIT_COMMITTER_NAME"]:
+            waiting = step.applies  # A kill left git waiting at the twin.
+            self._git.run("update-ref", "CHERRY_PICK_HEAD", waiting)
         if waiting == step.applies:
             self._commit_resolution(self._accept(step) if accept else step)
         elif operation := self._repository.operation():
@@ -78,31 +76,33 @@ class Picker(Walk):
                 f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
                 hint=f"Move that away, then run {CONTINUE}. To give up, use --abort.",
             )
-        message = self._repository.git_dir / "BACKPORT_MSG"
-        message.write_bytes(to_bytes(self._message(step)))
-        mainline = ["--mainline=1"] if len(self._repository.commit(step.applies).parents) > 1 else []
-        empty = ["--allow-empty"] if step.release_only else []
-        # As the "editor", cp puts the record into the one commit that git makes. No amend can be cut short.
-        editor = {"GIT_EDITOR": f"cp {shlex.quote(str(message))}"}
-        result = self._git.attempt(
-            "cherry-pick", "--edit", "--no-rerere-autoupdate", *empty, *mainline, step.applies, env=editor
-        )
-        message.unlink()
+        # git is given a twin that has the record, so the one commit that it makes is complete.
+        source = self._repository.commit(step.applies)
+        twin = commit_like(self._git, source, f"{source.id}^{{tree}}", source.parents[:1], self._message(step))
+        result = self._git.attempt(*_PICK, *["--allow-empty"] * step.release_only, twin)
         if result.code == 0:
             return self._repository.head()
-        if self._git.commit_id("CHERRY_PICK_HEAD") != step.applies:
+        if self._git.commit_id("CHERRY_PICK_HEAD") != twin:
             raise _failure(f"git cannot pick {step.label}", result)
-        if stages := unmerged_stages(self._git):
-            return Merge(self._tree_as_left(step), stages, clean=False)
+        if unmerged_stages(self._git):
+            return self._conflict_by_its_own_name(step)
+        self._git.run("update-ref", "CHERRY_PICK_HEAD", source.id)
         if self._staged_files():
             raise _failure(f"git cannot commit {step.label}", result)
         self._git.run("cherry-pick", "--abort")
         return None
 
-    def _tree_as_left(self, step: Step) -> str:
-        """Only git's default strategy keeps it."""
-        kept = self._git.attempt("rev-parse", "--verify", "--quiet", "AUTO_MERGE").text
-        return kept or merge(self._repository, span_of(self._repository, step.applies), "HEAD", drivers=True).tree
+    def _conflict_by_its_own_name(self, step: Step) -> Merge:
+        """Picks again, so that the markers name a commit that a person knows."""
+        self._git.run("cherry-pick", "--abort")
+        result = self._git.attempt(*_PICK, "--edit", "--mainline=1", step.applies, env={"GIT_EDITOR": "false"})
+        stages = unmerged_stages(self._git)
+        if not stages:
+            raise _failure(f"git cannot pick {step.label}", result)
+        # Only git's default strategy keeps the tree that it wrote.
+        tree = self._git.attempt("rev-parse", "--verify", "--quiet", "AUTO_MERGE").text
+        tree = tree or merge(self._repository, span_of(self._repository, step.applies), "HEAD", drivers=True).tree
+        return Merge(tree, stages, clean=False)
 
     def _reword(self, step: Step, commit: str) -> str:
         self._amend(self._message(step))

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from backport.picking.conflicts import RELEASE
-from backport.picking.forecast import ANYONE, Merge, merge, span_of
+from backport.picking.forecast import Merge, commit_like, merge, span_of
 from backport.picking.queue import decided, with_warnings
 from backport.picking.walk import Result, Walk
 from backport.repository import Repository
@@ -67,9 +67,9 @@ class Rehearsal(Walk):
     def _commit(self, step: Step, tree: str) -> str:
         """With the source's author and the record, by which later steps may know it."""
         source = self._repository.commit(step.applies)
-        author = {"GIT_AUTHOR_NAME": source.author or "backport", "GIT_AUTHOR_DATE": f"@{source.authored or 0} +0000"}
-        arguments = ("commit-tree", "--no-gpg-sign", tree, "-p", self._batch.head)
-        self._made[step.source] = self._repository.git.text(*arguments, stdin=self._message(step), env=ANYONE | author)
+        self._made[step.source] = commit_like(
+            self._repository.git, source, tree, [self._batch.head], self._message(step)
+        )
         return self._made[step.source]
 
 

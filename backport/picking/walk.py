@@ -1,13 +1,13 @@
 """Decides what becomes of each step of a queue. `cherry-pick` and `plan` differ only in how they apply one."""
 
 from abc import ABC, abstractmethod
+from importlib import import_module
 from itertools import takewhile
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
 from backport import trailers
-from backport.causes.dangling import dangling
 from backport.causes.together import Later
 from backport.picking import presence
 from backport.picking.checkout import lfs_warning, written_by
@@ -100,6 +100,7 @@ class Walk(ABC):
         written = written_by(repository, commit)
         lfs = lfs_warning(repository, commit, written)
         warned = with_warnings(step, *(found.notices() if found else ()), *lfs)
+        repository.once("imports", lambda: import_module("backport.causes.dangling"))  # While git is at work.
         result = self._apply(warned, written)
         if result is None:
             self._queue.settle(self._without_effect(step), head)
@@ -143,6 +144,8 @@ class Walk(ABC):
         """With a warning for each thing that it uses and `result` lacks."""
         if step.release_only:
             return step
+        from backport.causes.dangling import dangling
+
         return with_warnings(step, *dangling(self._repository, self._batch.head, result, [step.source])[step.source])
 
     def _settle_as(self, outcome: Literal["picked", "skipped"], step: Step, head: str) -> None:
