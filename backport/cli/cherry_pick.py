@@ -6,7 +6,7 @@ import click
 
 from backport.cli.outcome_view import show_abort, show_outcomes
 from backport.cli.output import json_option, say_json
-from backport.cli.pick_options import require_use_for_resolver, resolve_options, source_options
+from backport.cli.pick_options import require_usable_resolver, resolve_options, source_options
 from backport.picking import series
 from backport.picking.requesting import Options
 from backport.record import require_current
@@ -74,7 +74,7 @@ def command(
     ):
         if wrong:
             raise click.UsageError(message)
-    require_use_for_resolver(options)
+    require_usable_resolver(options)
     repository = Repository(Path.cwd())
     with repository.locked():
         if abort:

@@ -28,13 +28,18 @@ def source_options(command: _Command) -> _Command:
 def resolve_options(command: _Command) -> _Command:
     modes = "At a conflict: suggest a resolution (the default), commit it unreviewed, or offer none."
     for option in (
-        click.option("--resolver", metavar="COMMAND", help="A program that suggests resolutions, as a merge driver."),
+        click.option("--resolver", metavar="COMMAND", help="A merge tool to ask first: 'PROGRAM %O %A %B'."),
         click.option("--resolve", type=click.Choice(get_args(Resolve)), help=modes),
     ):
         command = option(command)
     return command
 
 
-def require_use_for_resolver(options: Options) -> None:
-    if options.resolver and options.resolve == "none":
+def require_usable_resolver(options: Options) -> None:
+    if options.resolver is None:
+        return
+    if options.resolve == "none":
         raise click.UsageError("--resolver has nothing to do with --resolve none.")
+    from backport.resolving.resolver import check_resolver
+
+    check_resolver(options.resolver)

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from backport.cli.output import json_option, say, say_json
-from backport.cli.pick_options import require_use_for_resolver, resolve_options, source_options
+from backport.cli.pick_options import require_usable_resolver, resolve_options, source_options
 from backport.cli.series_view import series_lines
 from backport.picking import planning
 from backport.picking.requesting import Options
@@ -39,7 +39,7 @@ def command(
     Exits with 3 if a conflict would need a person.
     """
     options = Options(source, remote, allow_unmerged, resolve=resolve, resolver=resolver)
-    require_use_for_resolver(options)
+    require_usable_resolver(options)
     repository = Repository(Path.cwd())
     plans = [planning.plan(repository, refs, each, options) for each in dict.fromkeys(onto)]
     plans = plans or [planning.plan_addition(repository, refs, options)]

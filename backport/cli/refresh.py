@@ -6,7 +6,7 @@ import click
 
 from backport.cli.outcome_view import show_outcomes
 from backport.cli.output import json_option
-from backport.cli.pick_options import require_use_for_resolver, resolve_options
+from backport.cli.pick_options import require_usable_resolver, resolve_options
 from backport.picking import series
 from backport.picking.requesting import Options
 from backport.repository import Repository
@@ -25,7 +25,7 @@ def command(drop: tuple[str, ...], resolve: Resolve | None, resolver: str | None
     `backport cherry-pick --continue`, `--skip` or `--abort`.
     """
     options = Options(resolve=resolve, resolver=resolver)
-    require_use_for_resolver(options)
+    require_usable_resolver(options)
     repository = Repository(Path.cwd())
     with repository.locked():
         outcome = series.refresh(repository, drop, options)

@@ -39,6 +39,8 @@ def next_steps(backport: Backport) -> Iterator[str]:
     yield from (f"  {line}" for line in _advice(stop, others or suggested))
     yield f'  backport cherry-pick --continue {"--accept " if suggested and others else ""}[--note "what you did"]'
     yield "To leave this commit out, use --skip; to undo the whole command, --abort."
+    if any(notice.kind in ("order", "prerequisites") and "backport " in notice.message for notice in stop.warnings):
+        yield "Or --abort, and run the command in the warning above."
 
 
 def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """What there is to say at a conflict: its causes, a way round it, and a resolution."""
 
+import os
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from backport.causes.conflicts import Causes
-from backport.causes.together import together
+from backport.causes.together import Later
 from backport.differences import edits_between
 from backport.picking.conflicts import digest_of
 from backport.picking.detours import detours
@@ -14,7 +15,8 @@ from backport.picking.queue import with_warnings
 from backport.picking.sides import one_sided
 from backport.repository import Repository
 from backport.state import Batch, State
-from backport_evidence.series import Conflict, Step, Suggested
+from backport_evidence.redaction import Redactor
+from backport_evidence.series import Conflict, Notice, Step, Suggested
 from backport_validators.git import Git
 
 
@@ -28,13 +30,11 @@ class Advisor:
 
     def advise(self, step: Step, merge: Merge) -> tuple[Step, str]:
         """The step with all that, and the merged tree with whatever could be resolved."""
-        (suggested, tree), explained = together(
-            lambda: with_suggestions(self._repository, self._batch, step, merge), lambda: self._explained(step, merge)
-        )
-        pairs = zip(suggested.conflicts, explained.conflicts, strict=True)
-        return replace(
-            explained, conflicts=tuple(replace(one, caused_by=other.caused_by) for one, other in pairs)
-        ), tree
+        explained = Later(lambda: self._explained(step, merge))
+        suggested, tree = with_suggestions(self._repository, self._batch, step, merge)
+        pairs = zip(suggested.conflicts, explained().conflicts, strict=True)
+        conflicts = tuple(replace(one, caused_by=other.caused_by) for one, other in pairs)
+        return with_warnings(replace(suggested, conflicts=conflicts), *explained().warnings), tree
 
     def _explained(self, step: Step, merge: Merge) -> Step:
         batch = self._batch
@@ -61,13 +61,15 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
         resolution = found.resolved.get(conflict.path)
         if resolution is None:
             return replace(conflict, suggestion=None, why_none=found.unresolved.get(conflict.path, ""))
-        elsewhere = getattr(resolution, "elsewhere", ())
+        elsewhere = resolution.elsewhere
         options = ("-p", "--no-renames", "--no-ext-diff", "--no-textconv", unchanged, found.tree)
         diff = git.text("--literal-pathspecs", "diff-tree", *options, "--", conflict.path, *elsewhere)
         suggestion = Suggested(resolution.rule, resolution.confidence, found.tree, diff, resolution.left_out, elsewhere)
         return replace(conflict, suggestion=suggestion, why_none="")
 
-    return replace(step, conflicts=tuple(map(suggested, step.conflicts))), found.tree
+    # These may reach a commit message, with whatever the resolver printed.
+    remarks = (Notice("resolver", each) for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks))
+    return with_warnings(replace(step, conflicts=tuple(map(suggested, step.conflicts))), *remarks), found.tree
 
 
 def taken(git: Git, step: Step, head: str, conflicts: Collection[Conflict], *, unreviewed: bool) -> Step:

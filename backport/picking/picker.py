@@ -3,20 +3,18 @@
 from msgspec.structs import replace
 
 from backport import trailers
+from backport.picking.applying import apply, failure, is_waiting_at, staged_files
 from backport.picking.checkout import in_the_way, written_by
 from backport.picking.conflicts import attributed, read_conflicts, unmerged_stages
-from backport.picking.forecast import ANYONE, Merge, commit_like, merge, span_of
+from backport.picking.forecast import Merge
 from backport.picking.queue import decided, with_warnings
 from backport.picking.resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
 from backport.picking.walk import Result, Walk
 from backport.repository import Commit, Repository
 from backport.state import Batch, State, save_state
-from backport_evidence.errors import GitError, RefusedError
+from backport_evidence.errors import RefusedError
 from backport_evidence.series import Notice, Step
-from backport_validators import git
 from backport_validators.git import to_bytes
-
-_PICK = ("cherry-pick", "--no-rerere-autoupdate")
 
 
 class Picker(Walk):
@@ -38,11 +36,7 @@ class Picker(Walk):
             return
         step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
         self._queue.hold(step)
-        waiting = self._git.commit_id("CHERRY_PICK_HEAD")
-        if waiting and self._repository.commit(waiting).committed.rpartition(" ")[0] == ANYONE["GIT_COMMITTER_NAME"]:
-            waiting = step.applies  # A kill left git waiting at the twin.
-            self._git.run("update-ref", "CHERRY_PICK_HEAD", waiting)
-        if waiting == step.applies:
+        if is_waiting_at(self._repository, step):
             self._commit_resolution(self._accept(step) if accept else step)
         elif operation := self._repository.operation():
             raise RefusedError(
@@ -50,7 +44,7 @@ class Picker(Walk):
             )
         elif made := made_by_hand(self._repository, step, self._batch.head):
             self._adopt(step, made)
-        elif staged := self._staged_files():
+        elif staged := staged_files(self._git):
             raise RefusedError(
                 f"git is no longer picking {step.label}, but {staged[0]} has staged changes.",
                 hint=f"Commit them with `git commit -C {step.applies[:12]}`, or stash them. Then run {CONTINUE}.",
@@ -65,44 +59,15 @@ class Picker(Walk):
 
     def skip(self, note: str) -> None:
         """The caller has cleared the working tree."""
-        self._settle_as("skipped", replace(decided(self._batch.queue[0]), note=note), self._repository.head())
+        step = self._batch.queue[0]
+        conflicts = tuple(replace(attributed(each, {}), resolution=None) for each in step.conflicts)
+        self._settle_as("skipped", decided(replace(step, conflicts=conflicts, note=note)), self._repository.head())
 
     def _save(self) -> None:
         save_state(self._repository, self._state)
 
     def _apply(self, step: Step, written: dict[str, str]) -> Result:
-        if untracked := in_the_way(self._repository, written):
-            raise GitError(
-                f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
-                hint=f"Move that away, then run {CONTINUE}. To give up, use --abort.",
-            )
-        # git is given a twin that has the record, so the one commit that it makes is complete.
-        source = self._repository.commit(step.applies)
-        twin = commit_like(self._git, source, f"{source.id}^{{tree}}", source.parents[:1], self._message(step))
-        result = self._git.attempt(*_PICK, *["--allow-empty"] * step.release_only, twin)
-        if result.code == 0:
-            return self._repository.head()
-        if self._git.commit_id("CHERRY_PICK_HEAD") != twin:
-            raise _failure(f"git cannot pick {step.label}", result)
-        if unmerged_stages(self._git):
-            return self._conflict_by_its_own_name(step)
-        self._git.run("update-ref", "CHERRY_PICK_HEAD", source.id)
-        if self._staged_files():
-            raise _failure(f"git cannot commit {step.label}", result)
-        self._git.run("cherry-pick", "--abort")
-        return None
-
-    def _conflict_by_its_own_name(self, step: Step) -> Merge:
-        """Picks again, so that the markers name a commit that a person knows."""
-        self._git.run("cherry-pick", "--abort")
-        result = self._git.attempt(*_PICK, "--edit", "--mainline=1", step.applies, env={"GIT_EDITOR": "false"})
-        stages = unmerged_stages(self._git)
-        if not stages:
-            raise _failure(f"git cannot pick {step.label}", result)
-        # Only git's default strategy keeps the tree that it wrote.
-        tree = self._git.attempt("rev-parse", "--verify", "--quiet", "AUTO_MERGE").text
-        tree = tree or merge(self._repository, span_of(self._repository, step.applies), "HEAD", drivers=True).tree
-        return Merge(tree, stages, clean=False)
+        return apply(self._repository, self._git, step, self._message(step), written)
 
     def _reword(self, step: Step, commit: str) -> str:
         self._amend(self._message(step))
@@ -110,12 +75,17 @@ class Picker(Walk):
 
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
         from backport.picking.accepting import write_suggestions
+        from backport.picking.advice import taken
 
+        others = {path: "" for each in step.conflicts if each.suggestion for path in each.suggestion.elsewhere}
+        if in_the_way(self._repository, others):
+            self._stop(step, merge, tree)
+            return
+        step = taken(self._git, step, self._batch.head, step.conflicts, unreviewed=True)
         self._stop(step, merge, tree)
-        if not in_the_way(self._repository, {path: "" for each in step.conflicts for path in each.elsewhere}):
-            write_suggestions(self._repository, step.conflicts)
-            # As for a clean pick, no hook runs: what one rewrote would pass for a person's work.
-            self._commit_resolution(step, "--no-verify")
+        write_suggestions(self._repository, step.conflicts)
+        # As for a clean pick, no hook runs: what one rewrote would pass for a person's work.
+        self._commit_resolution(step, "--no-verify")
 
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
         self._batch.as_left = merge.tree
@@ -144,19 +114,21 @@ class Picker(Walk):
             if not step.conflicts:  # A kill came between git's stop and our note of it.
                 conflicts = read_conflicts(self._git, stages, step.applies, "HEAD")
                 self._queue.hold(replace(step, outcome="conflict", conflicts=conflicts))
-            raise unresolved("Not resolved yet", list(stages), "Resolve each, and `git add` or `git rm` it")
+            offered = any(each.suggestion and each.path in stages for each in step.conflicts)
+            advice = "Resolve each, and `git add` or `git rm` it" + "; --accept takes the suggestions" * offered
+            raise unresolved("Not resolved yet", list(stages), advice)
         unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
         written = written_by(self._repository, self._repository.commit(step.applies))
-        own = {*written, *self._staged_files(), *(each.path for each in step.conflicts)}
+        own = {*written, *staged_files(self._git), *(each.path for each in step.conflicts)}
         if forgotten := [path for path in unstaged if path in own]:
             raise unresolved("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")
         tree = self._git.text("write-tree")
         step = resolved(self._git, step, "HEAD", tree)
-        if self._staged_files():
+        if staged_files(self._git):
             step = self._checked(step, tree)
             result = self._git.attempt("commit", "--quiet", *options, "--file=-", stdin=self._message(step))
             if result.code:
-                raise _failure(f"git cannot commit {step.label}; your resolution is still staged", result)
+                raise failure(f"git cannot commit {step.label}; your resolution is still staged", result)
             self._settle_as("picked", step, self._repository.head())
             return
         self._git.run("cherry-pick", "--abort")
@@ -188,9 +160,6 @@ class Picker(Walk):
     def _signature(self) -> str | None:
         return self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
 
-    def _staged_files(self) -> list[str]:
-        return self._git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
-
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
         if self._state.unnoted and self._is_ours_alone(head := self._repository.commit("HEAD")):
@@ -215,8 +184,4 @@ class Picker(Walk):
         options = ("--quiet", "--amend", "--only", "--allow-empty", "--no-verify", "--file=-")
         result = self._git.attempt("commit", *options, stdin=message)
         if result.code:
-            raise _failure("git cannot add the record to the last commit", result)
-
-
-def _failure(what: str, result: git.Result) -> GitError:
-    return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")
+            raise failure("git cannot add the record to the last commit", result)

@@ -72,8 +72,10 @@ def with_warnings(step: Step, *notices: Notice) -> Step:
 
 def decided(step: Step) -> Step:
     """Without the advice that holds only until it is resolved or tried again."""
+    # If no person was there to read that the resolver failed, the record says so.
+    passing = _UNTIL_DECIDED + (() if any(each.unreviewed for each in step.conflicts) else ("resolver",))
     return replace(
         step,
         conflicts=tuple(replace(each, suggestion=None, why_none="") for each in step.conflicts),
-        warnings=tuple(each for each in step.warnings if each.kind not in _UNTIL_DECIDED),
+        warnings=tuple(each for each in step.warnings if each.kind not in passing),
     )

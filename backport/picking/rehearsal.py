@@ -41,6 +41,9 @@ class Rehearsal(Walk):
         return commit
 
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
+        from backport.picking.advice import taken
+
+        step = taken(self._repository.git, step, self._batch.head, step.conflicts, unreviewed=True)
         self._assume(self._checked(decided(step), tree), tree)
 
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:

@@ -63,4 +63,4 @@ def with_earlier_conflicts(step: Step, earlier: Step) -> Step:
                 unreviewed=now.unreviewed or old.unreviewed,
                 left_out=tuple(dict.fromkeys(old.left_out + now.left_out)),
             )
-    return replace(step, conflicts=tuple(new.values()))
+    return replace(step, conflicts=tuple(new.values()), differences=step.differences or earlier.differences)

@@ -53,7 +53,7 @@ class Walk(ABC):
 
     @abstractmethod
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
-        """Settles a conflict with the tree that was suggested."""
+        """Settles a conflict with the tree that was suggested, unreviewed."""
 
     @abstractmethod
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
@@ -121,7 +121,7 @@ class Walk(ABC):
         return with_warnings(replace(step, outcome="skipped"), notice)
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
-        from backport.picking.advice import Advisor, taken
+        from backport.picking.advice import Advisor
         from backport.picking.sides import one_sided
 
         git, head = self._repository.git, self._batch.head
@@ -134,7 +134,7 @@ class Walk(ABC):
         complete = all(conflict.suggestion for conflict in step.conflicts)
         doubted = step.release_only or any(notice.kind == "maybe-applied" for notice in step.warnings)
         if self._batch.resolve == "auto" and complete and not doubted and tree != git.tree_id(head):
-            self._take(taken(git, step, head, step.conflicts, unreviewed=True), merge, tree)
+            self._take(step, merge, tree)
         else:
             open_stages = {each.path: merge.stages[each.path] for each in step.conflicts if not each.suggestion}
             tree = one_sided(git, tree, open_stages, "theirs")

@@ -64,7 +64,9 @@ def test_accept_overwrites_nothing_that_was_edited_or_staged(adjacent):
 
 def test_auto_is_unreviewed_through_a_rebase_and_until_a_person_amends_it(adjacent):
     hook = adjacent.hook("pre-commit", "echo '# tidied' >> x.py; git add x.py")
-    assert adjacent.pick(1, "--resolve", "auto").json["picks"][0]["unreviewed"]
+    (pick,) = adjacent.pick(1, "--resolve", "auto", "--resolver", "echo %A in $PWD; false").json["picks"]
+    assert (pick["unreviewed"], pick["warnings"][0]["kind"]) == (True, "resolver")
+    assert str(adjacent.path) not in adjacent.git("show", "-s")
     hook.unlink()
     assert "| resolved (3 conflicts, unreviewed)" in adjacent.backport("report", expect=0).out
     adjacent.commit("Moves on", {"z.py": "Z = 1\n"}, on=RELEASE)

@@ -121,6 +121,7 @@ def test_runs_from_a_subfolder_and_ignores_inherited_git_variables(diverged, mon
         (["1", "--onto", RELEASE, "--remote", "nowhere"], "no remote 'nowhere'"),
         (["1", "--onto", RELEASE, "--onto", "other"], "no branch 'other'"),
         (["1", "--onto", RELEASE, "--onto", "other", "--branch", "x"], "--branch cannot name"),
+        (["1", "--onto", RELEASE, "--resolver", "true"], "has no %A"),
         (["1", "--onto", RELEASE, "--accept"], "--accept goes with --continue"),
         (["1", "--onto", RELEASE, "--resolve", "none", "--resolver", "true"], "nothing to do with --resolve none"),
         (["nonsense", "--onto", RELEASE], "'nonsense' is not a PR number"),
