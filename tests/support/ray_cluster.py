@@ -3,6 +3,7 @@
 usage, in a network namespace of its own: ray_cluster.py SIGNAL_FILE ARGUMENT...
 """
 
+import os
 import socket
 import subprocess
 import sys
@@ -18,15 +19,20 @@ SET_INTERFACE_FLAGS, UP_AND_RUNNING = 0x8914, 0x41
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
 ioctl(socket.socket(), SET_INTERFACE_FLAGS, pack("16sH22x", b"lo", UP_AND_RUNNING))
+results = os.dup(1)  # Standard output is backport's alone.
+os.dup2(2, 1)
 signal_file, arguments = Path(sys.argv[1]), sys.argv[2:]
 small = {"object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1", "include_log_monitor": False}
 # Sockets live there, and their paths must be short.
 with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    os.environ["RAY_TMPDIR"] = folder
     cluster = Cluster()
     try:
-        cluster.add_node(num_cpus=1, include_dashboard=False, temp_dir=folder, **small)
+        cluster.add_node(num_cpus=1, include_dashboard=False, **small)
         second = cluster.add_node(num_cpus=2, **small)
-        process = subprocess.Popen([sys.executable, "-m", "backport", *arguments, "--ray", cluster.address])
+        process = subprocess.Popen(
+            [sys.executable, "-m", "backport", *arguments, "--ray", cluster.address], stdout=results
+        )
         while process.poll() is None and not signal_file.exists():
             time.sleep(0.1)
         if signal_file.exists():

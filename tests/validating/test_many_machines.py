@@ -220,7 +220,7 @@ def test_a_ray_cluster_gives_the_findings_of_a_local_run_and_survives_a_lost_nod
         check=False,
     )
 
-    assert done.returncode == 1, done.stderr
+    assert (done.returncode, done.stdout[:1]) == (1, "{"), done.stdout + done.stderr
     on_ray, local = comparable(json.loads(done.stdout)), comparable(series.validate(expect=1).json)
     assert on_ray[0][:4] == ("kernel", "kernel", "not-run", "No node has 1 CPU and 1 GPU.")
     assert on_ray[1:] == local[1:]

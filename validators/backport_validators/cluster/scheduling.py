@@ -3,8 +3,9 @@
 import io
 import logging
 import os
+import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, NamedTuple
 
 from backport_evidence.bundle import Bundle
@@ -48,7 +49,8 @@ class Outcome(NamedTuple):
 
 def run_on_ray(address: str, parcel: Parcel, only: Collection[str], progress: Progress) -> Outcome:
     outcome = Outcome([], [])
-    with _connected(address):
+    # Ray prints its own news, such as a node's death, where our results go.
+    with redirect_stdout(sys.stderr), _connected(address):
         shipped = ray.put(parcel)
         demands = _demands(parcel.loaded, only)
         # A check that runs alone waits for the others, which may share its machine though not its node.
