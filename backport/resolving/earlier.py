@@ -70,8 +70,13 @@ class EarlierPick:
         return {path: entry and File(entry.mode, to_text(blobs[entry.id])) for path, entry in entries.items()}
 
     def _shortfalls(self, files: dict[str, File | None]) -> Iterable[str]:
+        scene = self._scene
         for path, file in files.items():
-            yield from shortfall(path, self._scene.versions(path), file.text if file else "")
+            sentences = shortfall(path, scene.versions(path), file.text if file else "")
+            wanted = scene.source.files.get(path)
+            if not sentences and not (file and scene.text(wanted)) and self._read({path: wanted})[path] != file:
+                sentences = (f"{path} is as the earlier pick left it, not as on main.",)
+            yield from sentences
 
 
 def _is_guess(commit: Commit, path: str) -> bool:

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple
 
-# difflib's time grows with the pairs of equal items. Past this, the middle counts as one edit.
-_MOST_PAIRS = 200_000
+_MOST_WORK = 20_000_000  # Past this, all between the first and the last difference counts as one edit.
 _MOST_LINE_PAIRS = 10_000
 _ALIKE = 0.6
 VERSION = re.compile(r"v?\d+(?:\.\w+)+")
@@ -39,8 +39,7 @@ def edits(old: Sequence[str], new: Sequence[str]) -> list[Edit]:
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    counts = Counter(new)
-    if sum(counts[item] for item in old) > _MOST_PAIRS:
+    if _work(old, new) > _MOST_WORK:
         return [Edit(head, head + len(old), new)]
     steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [Edit(head + start, head + end, new[a:b]) for tag, start, end, a, b in steps if tag != "equal"]
@@ -95,6 +94,13 @@ def applied(old: Sequence[str], changes: Sequence[Edit], start: int, end: int) -
         items += [*old[start : edit.start], *edit.new]
         start = edit.end
     return [*items, *old[start:end]]
+
+
+def _work(old: Sequence[str], new: Sequence[str]) -> int:
+    """At worst, difflib goes through all pairs of equal items again for each difference."""
+    counts = Counter(new)
+    differences = (Counter(pairwise(old)) - Counter(pairwise(new))).total()
+    return sum(counts[item] + 1 for item in old) * (differences + 10)
 
 
 def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:

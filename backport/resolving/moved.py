@@ -1,6 +1,6 @@
 """Finds where the release keeps the lines that an edit is about."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 
 from backport.resolving import layout
 from backport.resolving.hunks import Lines, split_lines
@@ -35,26 +35,25 @@ def left_out(path: str, stray: Stray) -> str:
 
 def _edited(text: str, stray: Stray, on_main: str, allowed: int) -> str | None:
     """Lines that main has there too are a look-alike, not the code that moved."""
-    lines = split_lines(text)
-    bare, bare_on_main = ([line.strip() for line in each] for each in (lines, split_lines(on_main)))
     for up, down in _WINDOWS:
         above, below = stray.above[max(len(stray.above) - up, 0) :], stray.below[:down]
         sought = above + stray.old + below
         if sum(map(layout.is_telling, sought)) < (1 if any(map(layout.is_telling, stray.old)) else 2):
             continue
-        places = list(_places(bare, sought))
-        if len(places) == 1 and len(list(_places(bare_on_main, sought))) <= allowed:
-            start = places[0] + len(above)
-            new = _fitted(stray.new, sought, lines[places[0] : places[0] + len(sought)])
+        needle, bare = _bare("".join(sought)), _bare(text)
+        place = bare.find(needle)
+        if place == bare.rfind(needle) >= 0 and _bare(on_main).count(needle) <= allowed:
+            lines, first = split_lines(text), bare.count("\n", 0, place)
+            start = first + len(above)
+            new = _fitted(stray.new, sought, lines[first : first + len(sought)])
             return None if new is None else "".join(lines[:start] + new + lines[start + len(stray.old) :])
     return None
 
 
-def _places(bare: Lines, sought: Lines) -> Iterator[int]:
-    sought = [line.strip() for line in sought]
-    return (
-        place for place, line in enumerate(bare) if line == sought[0] and bare[place : place + len(sought)] == sought
-    )
+@lru_cache(maxsize=32)
+def _bare(text: str) -> str:
+    """Each line without the space around it, between line feeds."""
+    return "\n".join(["", *(line.strip() for line in split_lines(text)), ""])
 
 
 def _fitted(new: Lines, model: Lines, found: Lines) -> Lines | None:

@@ -17,7 +17,7 @@ def propose(scene: Scene, path: str) -> Proposal:
     sides = "".join(sorted(stages))
     on_release, in_source = path in scene.release.files, path in scene.source.files
     if sides == "123":
-        return ContentMerge(scene, path).propose()
+        return _both_changed(scene, path)
     if sides == "23" and stages == {"2": scene.release.files.get(path), "3": scene.source.files.get(path)}:
         return _both_added(scene, path)
     if sides == "13" and in_source and not on_release:
@@ -27,6 +27,13 @@ def propose(scene: Scene, path: str) -> Proposal:
     if sides == "3" and not in_source and "~" not in path and scene.merged.files.get(path) == stages["3"]:
         return Proposal("moved-code", False, {})  # git has put a new file into the release's name for its folder.
     raise NoRuleError("No rule decides where a file belongs.")
+
+
+def _both_changed(scene: Scene, path: str) -> Proposal:
+    merge = ContentMerge(scene, path)
+    if scene.text(scene.merged.files.get(path)) == scene.versions(path).release:
+        raise NoRuleError("Its attributes keep git from merging it as text.")
+    return merge.propose()
 
 
 def _both_added(scene: Scene, path: str) -> Proposal:

@@ -1,0 +1,67 @@
+from dataclasses import dataclass
+
+import pytest
+
+from backport.picking import forecast
+from backport.repository import Repository
+from backport.resolving.suggestion import Suggestion, earlier_picks, suggest
+from support.repo import RELEASE
+
+
+@dataclass
+class Outcome:
+    repository: Repository
+    suggestion: Suggestion
+
+    def read(self, path):
+        """None for a file that the suggested tree lacks."""
+        shown = self.repository.git.attempt("cat-file", "blob", f"{self.suggestion.tree}:{path}")
+        return None if shown.code else shown.stdout
+
+    def text(self, path):
+        return self.read(path).decode()
+
+    def rule(self, path):
+        assert path in self.suggestion.resolved, self.suggestion.unresolved.get(path, "It does not conflict.")
+        return self.suggestion.resolved[path][:2]
+
+    def left_out(self, path):
+        return " ".join(self.suggestion.resolved[path].left_out)
+
+    def why(self, path):
+        return self.suggestion.unresolved[path]
+
+
+@pytest.fixture
+def diverge(repo):
+    """Takes each file as main had it, as the release has it, and as the pick leaves it. None is no file."""
+
+    def diverge(files):
+        def side(number):
+            texts = {path: each[number] for path, each in files.items() if not number or each[number] != each[0]}
+            return {path: text for path, text in texts.items() if number or text is not None}
+
+        repo.commit("Base", side(0))
+        repo.git("branch", "--force", RELEASE)
+        repo.commit("Release", side(1), on=RELEASE)
+        return repo.commit("Fix (#1)", side(2))
+
+    return diverge
+
+
+@pytest.fixture
+def suggested(repo):
+    def suggested(source, onto=RELEASE, **options):
+        repository = Repository(repo.path)
+        span, onto = forecast.span_of(repository, source), repository.git.commit_id(onto)
+        merge = forecast.merge(repository, span, onto)
+        found = suggest(repository, span, onto, merge, earlier=earlier_picks(repository, source), **options)
+        assert found.resolved.keys() | found.unresolved.keys() == merge.stages.keys()
+        return Outcome(repository, found)
+
+    return suggested
+
+
+@pytest.fixture
+def resolve(diverge, suggested):
+    return lambda files, **options: suggested(diverge(files), **options)
