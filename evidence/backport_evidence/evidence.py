@@ -59,4 +59,4 @@ def merge_notes(*collections: Iterable[Note]) -> tuple[Note, ...]:
 
 def _missing(check: PlannedCheck, run: Run) -> CheckResult:
     finding = Finding(check.name, check.name, Verdict.NOT_RUN, "It has not been run on this head.")
-    return CheckResult(check, (finding,), run.environment.platform)
+    return CheckResult(check, (finding,), check.platform or run.environment.platform)

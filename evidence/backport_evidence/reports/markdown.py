@@ -26,7 +26,7 @@ def _sections(evidence: Evidence, detail: Detail) -> Iterator[str]:
     context = [f"Backport from {code(backport.source)} onto {code(backport.onto)}."] if backport else []
     if run:
         commits = f"head {run.subject.head[:8]} against base {run.subject.base[:8]}"
-        context.append(f"Validated {commits} on {run.started} (run {run.id}, {run.environment.platform}).")
+        context.append(f"Validated {commits} on {run.started} (run {run.id}, {', '.join(run.platforms)}).")
     yield " ".join(context)
     yield from evidence.scope
     yield from imported_warning(evidence.imported)
