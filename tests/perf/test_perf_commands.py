@@ -95,7 +95,8 @@ def test_a_rate_in_json_is_better_when_higher_and_a_gain_is_a_proof(repo):
     settings = 'metric.rate = { json = "speed.tokens", better = "higher" }\nproves = 7'
     finding = compare(repo, script.format(100), script.format(200), settings, expect=0)
     assert (finding["verdict"], finding["detail"][:22]) == ("fixed", "rate 2.0 times better.")
-    finding = compare(repo, script.format(200), script.format(100), settings, expect=1)
+    unnamed = settings.replace(".rate", "")
+    finding = compare(repo, script.format(200), script.format(100), unnamed, expect=1)
     assert finding["verdict"] == "regressed"
 
 
@@ -128,6 +129,7 @@ def test_what_was_not_measured_does_not_pass(repo, base, head, settings, verdict
     finding = compare(repo, base, head, settings, expect=1 if verdict in ("regressed", "failed") else 4)
     assert finding["verdict"] == verdict
     assert detail in finding["detail"]
+    assert (stored(repo)[0]["executions"][0]["exit_code"] == 3) == ("exit 3" in base + head)
 
 
 @pytest.mark.parametrize("figure", ["nan", "NaN", "inf", "-1.5", "0", "0.000", "1.2.3", "1e999", "true", "null", '"a"'])
@@ -154,6 +156,7 @@ def test_units_are_read_from_the_text():
         ("metric = 'took'", "needs a group"),
         ("stages = 'took (.*)'", "needs 2 groups"),
         ("metric.a = { json = 'a', best = 'higher' }", "best"),
+        ("metric = { json = 'a', better = 'more' }", "'more'"),
         ("components = ['vae']", "only a `pipeline`"),
     ],
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Annotated, ClassVar
 
-from msgspec import Meta
+from msgspec import Meta, convert
 from msgspec.structs import replace
 
 from backport_evidence.reports.timing_words import summary
@@ -101,8 +101,11 @@ class PerfCheck(TargetedCheck, frozen=True):
         return [finding]
 
     def _metrics(self) -> dict[str, Metric]:
-        named = {"metric": self.metric} if isinstance(self.metric, str) else self.metric
-        return {name: Metric(each) if isinstance(each, str) else each for name, each in named.items()}
+        if isinstance(self.metric, str):
+            return {"metric": Metric(self.metric)}
+        if self.metric.keys() & {"pattern", "json"}:
+            return {"metric": convert(self.metric, Metric)}
+        return {name: Metric(each) if isinstance(each, str) else each for name, each in self.metric.items()}
 
     def _sampler(self, plan: Plan, resources: Resources) -> Sampler:
         if not self.targets:

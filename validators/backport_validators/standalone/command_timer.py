@@ -35,12 +35,17 @@ def run(script: str, folder: str, env: dict[str, str], log: str) -> dict[str, An
     return {"code": os.waitstatus_to_exitcode(status), "seconds": seconds, "memory": memory}
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int) -> int:
+    """It stands for the command in the report, so it exits as a failed run did."""
     os.set_inheritable(descriptor, False)
+    code = 0
     with open(descriptor, "rb") as orders:
         for line in orders:
-            os.write(descriptor, json.dumps(run(**json.loads(line))).encode() + b"\n")
+            answer = run(**json.loads(line))
+            code = answer["code"] or code
+            os.write(descriptor, json.dumps(answer).encode() + b"\n")
+    return code if code >= 0 else 128 - code
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    sys.exit(main(int(sys.argv[1])))
