@@ -71,7 +71,7 @@ def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
     kinds = [each.kind for each in found.missing]
     fixes = kinds.count("fix")
     yield printable(
-        f"{target.shown} at {target.commit[:8]} has {count(found.backports, 'backport')} from {main.shown}. It lacks"
+        f"Of {main.shown}, {target.shown} at {target.commit[:8]} lacks"
         f" {count(kinds.count('reverted'), 'revert')}, {count(kinds.count('follow-up'), 'follow-up')}"
         f" and {fixes} other {'fix' if fixes == 1 else 'fixes'}."
     )
@@ -102,4 +102,4 @@ def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
         for each in found.missing
     ]
     heading = {"schema": SCHEMA, "onto": target.name, "base": target.commit, "from": main.name}
-    return {**heading, "complete": found.complete, "backported": found.backports, "picks": picks, "missing": missing}
+    return {**heading, "complete": found.complete, "picks": picks, "missing": missing}

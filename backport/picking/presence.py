@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from backport.patches import Patch, patch_between, patches_in, patches_of
 from backport.picking.forecast import Span, effect, span_of
-from backport.picking.lines import essence
+from backport.picking.lines import essence, removed_lines
 from backport.picking.marks import Mark, Marks, ids_in, numbers_in
 from backport.picking.resemblance import glance, is_much_of, shared_lines
 from backport.repository import Commit, Repository
@@ -142,14 +142,18 @@ class _Search:
 
         self._read(carriers)
         carried = [self._patches[commit.id] for commit in carriers]
+        files = [file for patch in carried for file in patch]
         newest = carriers[0]
         found = shortfall(self._git, change, self._span, newest.id, carried, mark)
         if found.doubt:
-            shared = shared_lines(change, [file for patch in carried for file in patch])
+            shared = shared_lines(change, files)
             likely = mark == Mark.COPY or shared == shared_lines(change, change) or (mark and found.begun)
             return Trace(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
         named = [*self._sources, *carriers]
         changed, doubt = fate(self._repository, found.held, named, self._pr, newest.id, self._head)
+        # A value may come round again: an older change to the same text, since replaced, is not this one.
+        if changed and mark != Mark.COPY and not set(removed_lines(essence(change))) <= set(removed_lines(files)):
+            doubt = doubt or "its lines have changed since"
         return Trace(newest, not doubt, doubt, changed=changed or found.adapted, missing=found.missing)
 
     def _read(self, commits: Sequence[Commit]) -> None:

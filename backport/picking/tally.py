@@ -61,7 +61,7 @@ class FileComparison:
             if near and hunk.removed:
                 theirs = [line for file in self._own for each in file.hunks for line in each.removed]
                 removed = [line for line in theirs if counterpart(line.strip(), worded(hunk.removed))]
-                hunks += [Hunk(0, each.new, removed or hunk.removed, []) for each in near]
+                hunks += [Hunk(0, each.new, lines, []) for each in near for lines in (hunk.removed, removed)]
         others = (file for file in self._others if self._borrowed.intersection(added_lines([file])))
         return [self._drift._replace(hunks=hunks, facts=self._file.facts), *others]
 

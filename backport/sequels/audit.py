@@ -31,7 +31,6 @@ class Missing(NamedTuple):
 
 
 class Audit(NamedTuple):
-    backports: int
     affected: list[Affected]
     missing: list[Missing]
     complete: bool
@@ -45,7 +44,7 @@ def audit(repository: Repository, source: str, target: str) -> Audit:
     traces: dict[Landing, Trace | None] = {}
 
     def trace(landing: Landing) -> Trace | None:
-        """It is costly, so a mark is believed until the answer matters."""
+        """It is costly, so it is asked only of fixes, sequels and the changes that have sequels."""
         if landing not in traces:
             traces[landing] = holdings.trace(landing, patches[landing])
         return traces[landing]
@@ -53,14 +52,15 @@ def audit(repository: Repository, source: str, target: str) -> Audit:
     def is_there(landing: Landing) -> bool:
         return bool((found := trace(landing)) and found.applied)
 
-    backports = [place for place, each in enumerate(later) if holdings.copy_of(each) or _seems_there(trace(each))]
+    backports = [place for place, each in enumerate(later) if holdings.may_hold(each, patches[each])]
     changes = _inherited(repository, search, later, repository.git.attempt("merge-base", source, target).text)
     changes |= {later[place]: search.change_of(place) for place in backports}
     affected = []
     for landing, sequels in zip(changes, search.sequels(list(changes.values())), strict=True):
         if lacking := [each for each in sequels if not is_there(each.landing)]:
             found = trace(landing) if landing in patches else Trace(landing.commit, True)
-            affected += [Affected(landing, found.commit.id, found.reservation, lacking)] if found else []
+            if found and (found.applied or (found.doubt and found.likely)):
+                affected.append(Affected(landing, found.commit.id, found.reservation, lacking))
     files = set(repository.git.fields("ls-tree", "-r", "-z", "--name-only", target))
     links = _by_sequel(affected)
     missing = []
@@ -71,7 +71,7 @@ def audit(repository: Repository, source: str, target: str) -> Audit:
             found = trace(landing)
             missing.append(Missing(landing, kind, list(linked), found.reservation if found else ""))
     read = max(len(own), sum(len(each.commits) for each in later))
-    return Audit(len(backports), affected, missing, read < MOST_COMMITS)
+    return Audit(affected, missing, read < MOST_COMMITS)
 
 
 def _inherited(repository: Repository, search: Search, later: list[Landing], fork: str) -> dict[Landing, Change]:
@@ -94,10 +94,6 @@ def _by_sequel(affected: list[Affected]) -> dict[Landing, dict[Landing, str]]:
         for sequel in each.sequels:
             links.setdefault(sequel.landing, {})[each.landing] = sequel.kind
     return links
-
-
-def _seems_there(found: Trace | None) -> bool:
-    return bool(found and (found.applied or (found.doubt and found.likely)))
 
 
 def _concerns(patch: Patch, files: set[str]) -> bool:

@@ -4,7 +4,7 @@ from backport.patches import FilePatch, Patch, patches_of
 from backport.picking import presence
 from backport.picking.forecast import span_of
 from backport.picking.lines import added_lines, essence, removed_lines, signature, telling
-from backport.picking.marks import REVERTING, Mark, Marks, is_port
+from backport.picking.marks import REVERTING, Mark, Marks, is_port, numbers_in
 from backport.picking.wholeness import shortfall
 from backport.repository import Commit, Repository
 from backport.sequels.mainline import Landing
@@ -33,14 +33,20 @@ class Holdings:
                     self._added |= {(file.path, line): self._age[commit.id] for line in added}
                     self._removed |= {(file.path, line): self._age[commit.id] for line in removed}
 
-    def copy_of(self, landing: Landing) -> Commit | None:
+    def may_hold(self, landing: Landing, patch: Patch) -> bool:
+        """By the index alone."""
+        marks = self._branch.marks.of(landing.commit, landing.pr)
+        named = any(mark == Mark.COPY or landing.pr in numbers_in(commit.subject) for commit, mark in marks.items())
+        return named or self._has_lines(essence(patch))
+
+    def _copy_of(self, landing: Landing) -> Commit | None:
         """The newest commit that claims to be its copy."""
         marks = self._branch.marks.of(landing.commit, landing.pr)
         copies = (commit for commit, mark in marks.items() if mark == Mark.COPY)
         return min(copies, key=lambda commit: self._age[commit.id], default=None)
 
     def trace(self, landing: Landing, patch: Patch) -> presence.Trace | None:
-        code, copy = essence(patch), self.copy_of(landing)
+        code, copy = essence(patch), self._copy_of(landing)
         if copy and copy.id in self._patches and code and not self._may_be_undone(copy):
             carried = self._patches[copy.id]
             if all(_edit(file) in map(_edit, carried) for file in code):
@@ -48,19 +54,23 @@ class Holdings:
             span = span_of(self._repository, landing.commit.id)
             if not shortfall(self._repository.git, code, span, copy.id, [carried], Mark.COPY).doubt:
                 return presence.Trace(copy, True)
-        lines = set().union(*map(signature, code))
-        if self._branch.marks.of(landing.commit, landing.pr) or (lines and self._lines.issuperset(lines)):
+        if self._branch.marks.of(landing.commit, landing.pr) or self._has_lines(code):
             return presence.trace_on(self._repository, self._branch, [Step(landing.commit.id, "pending", landing.pr)])
         return None
 
+    def _has_lines(self, code: Patch) -> bool:
+        lines = set().union(*map(signature, code))
+        return bool(lines) and self._lines.issuperset(lines)
+
     def _may_be_undone(self, copy: Commit) -> bool:
+        """Whether later commits took back most of one of its hunks."""
         age = self._age[copy.id]
-        return any(
-            index.get((file.path, line), age) < age
-            for file in essence(self._patches[copy.id])
-            for lines, index in ((added_lines([file]), self._removed), (removed_lines([file]), self._added))
-            for line in telling(lines)
-        )
+        for file in essence(self._patches[copy.id]):
+            for hunk in file.hunks:
+                for lines, index in ((telling(hunk.added), self._removed), (telling(hunk.removed), self._added)):
+                    if 2 * sum(index.get((file.path, line), age) < age for line in lines) > len(lines):
+                        return True
+        return False
 
 
 def _edit(file: FilePatch) -> object:

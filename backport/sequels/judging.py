@@ -46,6 +46,8 @@ class Sequel(NamedTuple):
 def judge(repository: Repository, change: Change, landing: Landing, patch: Patch) -> Sequel | None:
     if not patch or (change.pr and landing.pr == change.pr):
         return None
+    if is_upkeep(landing.title) and not change.is_named_in(landing.words):
+        return None
     code, lines = essence(change.patch), Overlap()
     if may_overlap(code, patch):
         parent = span_of(repository, landing.commit.id)[0]

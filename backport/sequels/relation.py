@@ -20,7 +20,7 @@ class Overlap(NamedTuple):
 
 def may_overlap(earlier: Patch, later: Patch) -> bool:
     """The cheap sign, by the lines' text alone."""
-    files = {file.path: file for file in earlier} if later else {}
+    files = {file.path: file for file in earlier}
     return any(
         set(telling(added_lines([files[each.old_path]]))).intersection(removed_lines([each]))
         or _restored([files[each.old_path]], each.hunks)

@@ -12,7 +12,7 @@ from backport.repository import Repository
 from backport.sequels.judging import Change, Sequel, judge
 from backport.sequels.mainline import Landing
 from backport.sequels.relation import may_overlap, takes_back
-from backport.sequels.wording import is_fix
+from backport.sequels.wording import is_fix, is_upkeep
 
 # A PR that names a change is found at any distance. One that does not must be among the next few, or the next fixes.
 NEXT_LANDINGS = 30
@@ -39,7 +39,8 @@ class Search:
         suspects = []
         for change, places in zip(changes, nearby, strict=True):
             code = essence(change.patch)
-            alike = {each for each in places if may_overlap(code, glimpses.get(self._landings[each].commit.id, []))}
+            glimpsed = ((each, glimpses.get(self._landings[each].commit.id)) for each in places)
+            alike = {each for each, patch in glimpsed if patch and may_overlap(code, patch)}
             suspects.append(sorted(alike | self._naming(change)))
         self.patches([self._landings[each] for each in set().union(*suspects)])
         return [list(self._in_force(*each)) for each in zip(changes, suspects, strict=True)]
@@ -74,8 +75,9 @@ class Search:
 
     def _nearby(self, change: Change) -> set[int]:
         end = min(change.later + NEXT_LANDINGS, len(self._landings))
+        following = (each for each in range(change.later, end) if not is_upkeep(self._landings[each].title))
         fixes = (each for each in range(end, len(self._landings)) if is_fix(self._landings[each].title))
-        return {*range(change.later, end), *islice(fixes, _NEXT_FIXES)}
+        return {*following, *islice(fixes, _NEXT_FIXES)}
 
     def _naming(self, change: Change) -> set[int]:
         text, starts = self._words

@@ -3,6 +3,8 @@
 import re
 from functools import cache
 
+from backport.picking.marks import REVERTING
+
 _FIX = re.compile(
     r"(?<![a-z])((bug|hot)?fix(e[sd]|ing|up)?|bugs?|regress\w*|crash\w*|broken?|breaks?|correct(s|ly)?|repair|leaks?"
     r"|race|deadlock|cve|vulnerab\w*|follow[- ]?up|revert\w*|roll ?back|re-?land\w*|re-?appl\w*|restore)(?![a-z])"
@@ -23,8 +25,9 @@ def is_fix(title: str) -> bool:
     return bool(_FIX.search(title.lower())) and not is_upkeep(title)
 
 
+@cache
 def is_upkeep(title: str) -> bool:
-    return bool(_UPKEEP.search(title.lower()))
+    return bool(_UPKEEP.search(title.lower())) and not REVERTING.search(title)
 
 
 def is_feature(title: str) -> bool:

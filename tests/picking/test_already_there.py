@@ -355,3 +355,13 @@ def test_one_commit_of_a_pr_does_not_stand_for_the_next(repo):
     backport_by_hand(repo, "-x", first)
 
     assert (repo.pick(1).states, repo.read("limits.py")) == ([(1, "clean")], "RETRIES = 5\n")
+
+
+@pytest.mark.parametrize("values", [(2, 5, 2), (2, 5, 7, 2)])
+def test_a_value_that_the_release_once_had_is_not_the_change_back_to_it(repo, values):
+    commits = [
+        repo.commit(f"Set it (#{at})", {"limits.py": f"RETRIES = {each}\n"}) for at, each in enumerate(values, 1)
+    ]
+    backport_by_hand(repo, *commits[:2])
+
+    assert forecast(repo, len(values))[0]["state"] == ("clean" if len(values) == 3 else "conflict")
