@@ -2,9 +2,10 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from backport.repository import Commit
 from backport_validators.git import Git, to_bytes, to_text
 
 PATCH = ("-r", "-p", "-U0", "-M", "--full-index", "--no-ext-diff", "--no-textconv", "--text")
@@ -42,6 +43,11 @@ def patches_of(git: Git, spans: Iterable[tuple[str, str]], paths: Iterable[str] 
     """For pairs of a parent and a commit, by the commit. One that changes none of `paths` is left out."""
     pairs = "".join(f"{commit} {parent}\n" for parent, commit in spans)
     return by_commit(git.text(*_DIFF, "--stdin", "--", *paths, stdin=pairs)) if pairs else {}
+
+
+def first_parent_spans(commits: Iterable[Commit]) -> Iterator[tuple[str, str]]:
+    """A root is left out: in a shallow clone it would seem to add every file."""
+    return ((commit.parents[0], commit.id) for commit in commits if commit.parents)
 
 
 def patches_in(git: Git, after: str, until: str, paths: Iterable[str], most: int) -> dict[str, Patch]:

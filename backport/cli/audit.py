@@ -43,7 +43,8 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
 
 def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
     """The long list comes first, so that what matters most stays on the screen."""
-    width = max((len(each.landing.cause.label) for each in (*found.affected, *found.missing)), default=0)
+    listed = [each.landing for each in found.affected] + [each.landing for each in found.missing]
+    width = max((len(each.cause.label) for each in listed), default=0)
     indent = " " * (width + 6)
     if fixes := [each for each in found.missing if not each.of]:
         yield printable(f"Fixes on {main.shown} that {target.shown} lacks:")
@@ -76,7 +77,7 @@ def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
         f" and {fixes} other {'fix' if fixes == 1 else 'fixes'}."
     )
     if not found.complete:
-        yield f"Only the newest {MOST_COMMITS:,} commits of each branch were read."
+        yield f"Older commits were not read: the clone is shallow, or a branch has {MOST_COMMITS:,} or more of its own."
     if found.missing:
         yield printable(f"To see how one would apply: backport plan REF --onto {target.name}")
 

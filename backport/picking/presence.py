@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from backport.patches import Patch, patch_between, patches_in, patches_of
+from backport.patches import Patch, first_parent_spans, patch_between, patches_in, patches_of
 from backport.picking.forecast import Span, effect, span_of
 from backport.picking.lines import essence, removed_lines
 from backport.picking.marks import Mark, Marks, ids_in, numbers_in
@@ -158,7 +158,7 @@ class _Search:
 
     def _read(self, commits: Sequence[Commit]) -> None:
         unread = [commit for commit in commits if commit.id not in self._patches]
-        patches = patches_of(self._git, (span_of(self._repository, commit.id) for commit in unread))
+        patches = patches_of(self._git, first_parent_spans(unread))
         self._patches |= {commit.id: patches.get(commit.id, []) for commit in unread}
 
     def _is_named_by(self, commit: Commit, by_source: list[dict[Commit, Mark]]) -> bool:

@@ -71,7 +71,8 @@ def audit(repository: Repository, source: str, target: str) -> Audit:
             found = trace(landing)
             missing.append(Missing(landing, kind, list(linked), found.reservation if found else ""))
     read = max(len(own), sum(len(each.commits) for each in later))
-    return Audit(affected, missing, read < MOST_COMMITS)
+    shallow = not repository.shallow_commits().isdisjoint(each.id for each in (*own, *(one.commit for one in later)))
+    return Audit(affected, missing, read < MOST_COMMITS and not shallow)
 
 
 def _inherited(repository: Repository, search: Search, later: list[Landing], fork: str) -> dict[Landing, Change]:

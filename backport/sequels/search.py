@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, islice
 
-from backport.patches import Patch, patches_of
-from backport.picking.forecast import span_of
+from backport.patches import Patch, first_parent_spans, patches_of
 from backport.picking.lines import essence
 from backport.repository import Repository
 from backport.sequels.judging import Change, Sequel, judge
@@ -96,4 +95,4 @@ class Search:
         return "".join(words), [0, *accumulate(map(len, words))]
 
     def _read(self, commits: Sequence[str], paths: set[str] | None = None) -> dict[str, Patch]:
-        return patches_of(self._repository.git, (span_of(self._repository, each) for each in commits), paths or ())
+        return patches_of(self._repository.git, first_parent_spans(map(self._repository.commit, commits)), paths or ())

@@ -12,6 +12,7 @@ from backport.repository import Commit, Repository
 from backport.sequels.judging import Change
 from backport.sequels.mainline import Landing, landings
 from backport.sequels.search import Search
+from backport_evidence.errors import GitError
 from backport_evidence.series import Notice, Step
 
 
@@ -19,6 +20,14 @@ def sequel_warnings(
     repository: Repository, steps: Sequence[Step], source: str, target: str
 ) -> dict[str, tuple[Notice, ...]]:
     """By the last source commit of each PR. `source` is the tip of the branch that they landed on."""
+    try:
+        return _warnings(repository, steps, source, target)
+    except GitError as error:  # A partial clone may lack the later commits' files, which a pick does not need.
+        notice = Notice("unchecked", f"Later reverts and fixes could not be looked for: {str(error).splitlines()[-1]}")
+        return {step.source: (notice,) for step in steps}
+
+
+def _warnings(repository: Repository, steps: Sequence[Step], source: str, target: str) -> dict[str, tuple[Notice, ...]]:
     commits = [repository.commit(step.source) for step in steps]
     later = landings(repository, source, [target, *_before_all(commits)]) if steps else []
     if not later:
@@ -55,10 +64,11 @@ def _changes(
     for _, group in groupby(steps, lambda step: (step.pr, step.parts) if step.parts > 1 else step.source):
         own = list(group)
         place = places.get(own[-1].source)
-        if place is None and not repository.git.is_ancestor(own[-1].source, source):
-            continue  # It has not landed.
         commits = tuple(repository.commit(step.source) for step in reversed(own))
-        span = span_of(repository, own[0].source)[0], own[-1].source
+        landed = place is not None or repository.git.is_ancestor(own[-1].source, source)
+        if not landed or not commits[-1].parents:
+            continue
+        span = commits[-1].parents[0], commits[0].id
         if place is not None and own[-1].pr and later[place].pr == own[-1].pr and later[place].parts:
             commits, span = later[place].commits, span_of(repository, later[place].commit.id)
         spans[span] = own[-1].source, Change(commits, own[-1].pr, [], 0 if place is None else place + 1)

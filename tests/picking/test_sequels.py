@@ -126,3 +126,15 @@ def test_audit_lists_what_a_release_lacks_and_changes_nothing(repo):
     assert (repo.snapshot(), repo.git("count-objects")) == before
     assert "no branch 'release/9'" in repo.backport("audit", "--onto", "release/9", expect=2).err
     assert "both source and target" in repo.backport("audit", "--onto", "main", expect=2).err
+
+
+def test_a_clone_that_lacks_later_files_or_earlier_commits_still_works(repo, feature):
+    repo.commit("Fix commas (#2)", {"parse.py": MENDED})
+    repo.commit("Mend (#3)", {"parse.py": PARSE + "\n"})
+    repo.commit("Pick #2", {"other.py": "A = 1\n"}, on=RELEASE)
+    shallow = repo.clone("shallow", "--depth=1", "--no-single-branch")
+    assert shallow.backport("audit", "--onto", RELEASE, "--json", expect=0).json["complete"] is False
+
+    blob = repo.git("rev-parse", "main^:parse.py")
+    (repo.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    assert [kind for kind, _ in sequels(repo.pick(1).json["picks"][0])] == ["unchecked"]
