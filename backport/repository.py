@@ -51,6 +51,12 @@ class Repository:
             self._started[key] = Later(task)
         return self._started[key]
 
+    def at(self, worktree: Path) -> "Repository":
+        """Another checkout of it, which shares what is known of the commits."""
+        other = Repository(worktree)
+        other.seen, other._started = self.seen, self._started
+        return other
+
     def branch(self) -> str | None:
         return self.git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or None
 

@@ -40,6 +40,7 @@ class Batch(Struct):
     asked: list[Step] = []  # the queue as it began
     refs: dict[str, str] = {}  # by source commit, the REF that stands for it
     arguments: list[str] = []  # what follows the REFs in a command that picks the same way
+    warned: bool = False  # whether the queue has its warnings of reverts and follow-ups
     advised: bool = False  # whether ways round the conflicts have been looked for
     source_tip: str | None = None
     resolve: Resolve = "suggest"

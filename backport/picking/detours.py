@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from backport.causes.conflicts import Causes
 from backport.causes.prerequisites import prerequisites
 from backport.differences import edits_of_commits
+from backport.picking.ahead import look_for
 from backport.picking.forecast import Merge
 from backport.picking.rehearsal import Rehearsal
 from backport.picking.sides import one_sided
-from backport.picking.walk import look_for
 from backport.repository import Repository
 from backport.state import Batch, State
 from backport_evidence.reports.words import count

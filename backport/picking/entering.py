@@ -22,7 +22,7 @@ def enter_new_branch(repository: Repository, state: State, worktree: Path | None
             result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
         # A post-checkout hook that fails does so after the switch.
         if result.code == 0 or f"branch refs/heads/{branch}" in git.fields("worktree", "list", "--porcelain", "-z"):
-            return Repository(worktree) if worktree else repository
+            return repository.at(worktree) if worktree else repository
         git.run("update-ref", "-d", f"refs/heads/{branch}", base)
     forget_state(repository, branch)
     raise RefusedError(f"git cannot start {branch}:\n{result.reason}", hint="Mend that, or use --branch or --worktree.")

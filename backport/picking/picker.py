@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from backport import trailers
+from backport.picking.ahead import sequels_of, with_sequels
 from backport.picking.applying import apply, failure, is_waiting_at, staged_files
 from backport.picking.checkout import in_the_way, written_by
 from backport.picking.conflicts import attributed, read_conflicts, unmerged_stages
@@ -26,6 +27,10 @@ class Picker(Walk):
         self._git = repository.git.configured(*settings)
 
     def run(self) -> None:
+        if not self._batch.warned:
+            sequels = sequels_of(self._repository, self._batch)()
+            self._batch.queue[:] = [with_sequels(step, sequels) for step in self._batch.queue]
+            self._batch.warned = True
         super().run()
         if not self._batch.queue:
             self._finish()

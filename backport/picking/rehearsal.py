@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from backport.picking.ahead import sequels_of, with_sequels
 from backport.picking.conflicts import RELEASE
 from backport.picking.forecast import Merge, commit_like, merge, span_of
 from backport.picking.queue import decided, with_warnings
@@ -23,12 +24,14 @@ class Rehearsal(Walk):
         self._made: dict[str, str] = {}
 
     def rehearse(self) -> list[Step]:
+        sequels = sequels_of(self._repository, self._batch)
         self.run()
-        return [
+        steps = (
             self._conflicted.get(step.source)
             or (replace(step, commit=self._made[step.source]) if step.outcome == "picked" else step)
             for step in self.done
-        ]
+        )
+        return [with_sequels(step, sequels()) for step in steps]
 
     def _apply(self, step: Step, written: dict[str, str]) -> Result:
         repository, head = self._repository, self._batch.head

@@ -6,13 +6,11 @@ from typing import NamedTuple
 from backport.branches import Branches, Tip
 from backport.causes.together import Later
 from backport.github.settings import load_settings
+from backport.picking.ahead import load_modules, look_for, sequels_of
 from backport.picking.lookup import Lookup, Request
-from backport.picking.queue import with_warnings
 from backport.picking.refs import parse_refs
-from backport.picking.walk import look_for
 from backport.record import Current, is_in_force
 from backport.repository import Repository
-from backport.sequels.series import sequel_warnings
 from backport.state import Batch, Resolve, State
 from backport.trailers import Series
 from backport_evidence.errors import RefusedError
@@ -91,16 +89,14 @@ def steps_of(requests: Sequence[Request]) -> list[Step]:
 def new_batch(
     repository: Repository, steps: list[Step], requests: Sequence[Request], head: str, source: Tip, options: Options
 ) -> Batch:
-    sources = [step for step in steps if step.outcome == "pending" and not step.release_only]
-    for first in sources[:1]:
-        look_for(repository, first, head)
-    sequels = sequel_warnings(repository, sources, source.commit, head)
-    queue = [with_warnings(step, *sequels.get(step.source, ())) for step in steps]
     spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}
-    batch = Batch(queue, spans, head, head, [], None, options.signoff, asked=steps, source_tip=source.commit)
+    batch = Batch(list(steps), spans, head, head, [], None, options.signoff, asked=steps, source_tip=source.commit)
     batch.refs = {commit: request.ref for request in reversed(requests) for commit in request.commits}
     batch.arguments = options.arguments([])
     batch.resolve, batch.resolver = options.resolve or "suggest", options.resolver
+    sequels_of(repository, batch)
+    for first in steps[:1]:
+        look_for(repository, first, head)
     return batch
 
 
@@ -108,4 +104,5 @@ def _look_up(repository: Repository, lookup: Lookup, refs: Sequence[str]) -> lis
     parsed = parse_refs(repository, refs)
     if not parsed:
         raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
+    load_modules()
     return lookup.requests(parsed)

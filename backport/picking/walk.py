@@ -1,15 +1,14 @@
 """Decides what becomes of each step of a queue. `cherry-pick` and `plan` differ only in how they apply one."""
 
 from abc import ABC, abstractmethod
-from importlib import import_module
 from itertools import takewhile
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
 from backport import trailers
-from backport.causes.together import Later
 from backport.picking import presence
+from backport.picking.ahead import look_for
 from backport.picking.checkout import lfs_warning, written_by
 from backport.picking.conflicts import read_conflicts
 from backport.picking.forecast import Merge, effect, merge_drivers, span_of
@@ -23,12 +22,6 @@ if TYPE_CHECKING:
 
 # The new commit, or what git left at a conflict, or that there is nothing to commit.
 Result = str | Merge | None
-
-
-def look_for(repository: Repository, step: Step, head: str) -> Later[presence.Trace | None]:
-    """Starts to look whether `head` has the step's change, so that other work can be done meanwhile."""
-    wanted = step.outcome == "pending" and not step.release_only
-    return repository.once((step.source, head), lambda: presence.trace(repository, [step], head) if wanted else None)
 
 
 class Walk(ABC):
@@ -100,7 +93,6 @@ class Walk(ABC):
         written = written_by(repository, commit)
         lfs = lfs_warning(repository, commit, written)
         warned = with_warnings(step, *(found.notices() if found else ()), *lfs)
-        repository.once("imports", lambda: import_module("backport.causes.dangling"))  # While git is at work.
         result = self._apply(warned, written)
         if result is None:
             self._queue.settle(self._without_effect(step), head)
