@@ -11,6 +11,7 @@ from backport.causes.divergence import match_hunks
 from backport.differences import compare, edits_of, patches_of_commits
 from backport.picking.conflicts import attributed, describe_resolutions
 from backport.picking.reverts import reverted
+from backport.picking.standing import is_in_force, without_mended, without_settled
 from backport.repository import Commit, Repository
 from backport.state import State, load_state
 from backport_evidence.errors import RefusedError
@@ -70,7 +71,7 @@ def read_backport(repository: Repository, state: State, base: str, head: str) ->
     release_only = [ReleaseOnlyCommit(each.id, each.author, each.subject) for each in commits if each.id not in picked]
     undone = reverted(repository, commits, picked)
     steps = _one_each(_after_revert(step, undone.get(step.commit or "")) for step in steps)
-    picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []))
+    picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []), head)
     backport = Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
     if not any(pick.unmerged for pick in picks):
         return backport
@@ -79,19 +80,13 @@ def read_backport(repository: Repository, state: State, base: str, head: str) ->
     return with_merges_flagged(repository, backport, state.remote)
 
 
-def picks_of(repository: Repository, steps: Sequence[Step]) -> tuple[Pick, ...]:
-    """Groups the steps by PR. A warning that another of them settles is left out."""
-    steps = _one_each(steps)
-    settled = {step.source for step in steps if is_in_force(step) or step.outcome not in ("picked", "skipped")}
+def picks_of(repository: Repository, steps: Sequence[Step], head: str) -> tuple[Pick, ...]:
+    """Groups the steps by PR."""
+    compared = _compared_anew(repository, _one_each(steps))
     groups: dict[int | str, list[Step]] = {}
-    for step in _compared_anew(repository, steps):
-        warnings = tuple(notice for notice in step.warnings if notice.settled_by not in settled)
-        groups.setdefault(step.pr or step.source, []).append(replace(step, warnings=warnings))
+    for step in without_settled([without_mended(repository, step, head) for step in compared]):
+        groups.setdefault(step.pr or step.source, []).append(step)
     return tuple(Pick(tuple(group)) for group in groups.values())
-
-
-def is_in_force(step: Step) -> bool:
-    return step.outcome == "picked" and not any(notice.kind == "undone" for notice in step.warnings)
 
 
 def _newest_series(repository: Repository) -> trailers.Series | None:

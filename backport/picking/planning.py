@@ -42,8 +42,9 @@ def plan_addition(repository: Repository, refs: Sequence[str], options: Options)
 def _rehearsed(repository: Repository, state: State, batch: Batch, start: Backport, onto: str) -> Plan:
     before = [step for pick in start.picks for step in pick.steps]
     real = {step.commit for step in before}
+    steps = [*before, *Rehearsal(repository, state, batch).rehearse()]
     picks = tuple(
         Pick(tuple(step if step.commit in real else replace(step, commit=None) for step in pick.steps))
-        for pick in picks_of(repository, [*before, *Rehearsal(repository, state, batch).rehearse()])
+        for pick in picks_of(repository, steps, batch.head)
     )
     return Plan(replace(start, head=batch.head, picks=picks), onto, repository.git.tree_id(batch.head))

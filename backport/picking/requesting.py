@@ -9,7 +9,8 @@ from backport.github.settings import load_settings
 from backport.picking.ahead import load_modules, look_for, sequels_of
 from backport.picking.lookup import Lookup, Request
 from backport.picking.refs import parse_refs
-from backport.record import Current, is_in_force
+from backport.picking.standing import is_in_force
+from backport.record import Current
 from backport.repository import Repository
 from backport.state import Batch, Resolve, State
 from backport.trailers import Series

@@ -73,6 +73,9 @@ def test_warnings_are_recorded_until_a_later_pick_settles_them(repo):
     assert sorted(each["kind"] for each in forecast) == ["dangling-import", "reverted"]
     repo.pick(2)
     assert repo.clone("fresh").status().json["picks"][0]["warnings"] == forecast
+    repo.commit("Do without", {"user.py": "VALUE = 1\n"})
+    assert [each["kind"] for each in repo.status().json["picks"][0]["warnings"]] == ["reverted"]
+    repo.git("reset", "--hard", "HEAD^")
     appended = repo.backport("plan", 1, 3, "--json", expect=0).json["picks"]
     assert [pick["warnings"] for pick in appended] == [[], [], []]
     assert [pick["warnings"] for pick in repo.go_on(1, 3).json["picks"]] == [[], [], []]
