@@ -89,6 +89,12 @@ def time_picks(work: Path, options: argparse.Namespace) -> None:
     reset()
 
 
+def time_plan(work: Path, options: argparse.Namespace) -> None:
+    command = [options.backport, "plan", *options.plan, "--onto", RELEASE]
+    seconds = statistics.median(measure(work, [command], ok=(0, 3))[0] for _ in range(options.rounds))
+    print(f"plan {' '.join(options.plan)}: {seconds:.2f} s, median of {options.rounds}")
+
+
 def time_validate(work: Path, options: argparse.Namespace) -> None:
     measure(work, [[options.backport, "cherry-pick", *options.prs, "--onto", RELEASE]])
     config = ["--config", str(options.config.resolve())] if options.config else []
@@ -107,6 +113,7 @@ def main() -> None:
     parser.add_argument("repository", type=Path, help="a clone with a branch `main`")
     parser.add_argument("onto", help="the release's commit")
     parser.add_argument("prs", nargs="+", help="squashed PRs that pick cleanly")
+    parser.add_argument("--plan", nargs="+", metavar="PR", help="PRs to forecast, which may conflict")
     parser.add_argument("--backport", default="backport")
     parser.add_argument("--cherry-picker", help="the cherry_picker command, to measure beside a single pick")
     parser.add_argument("--config", type=Path, help="the configuration for validate")
@@ -116,7 +123,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = clone(options.repository, options.onto, Path(folder))
         time_picks(work, options)
-        time_validate(work, options)
+        if options.plan:
+            time_plan(work, options)
+        if options.validations:
+            time_validate(work, options)
 
 
 if __name__ == "__main__":
