@@ -43,6 +43,8 @@ def _markers(path: str, texts: Texts, result: str) -> str:
 
 
 def _python(path: str, texts: Texts, result: str) -> str:
+    if python.drops_python_2(texts.release, result):
+        return "have a syntax error in Python 2, which the release's file is written for"
     found = python.report(result)
     if found == python.Report(unused=found.unused):
         return ""

@@ -17,6 +17,11 @@ _PYTHON_2 = (
     (r"\bur(?=['\"])", "r"),
     (r"\b(async|await)\b(?![ \t]+(?!import\b|as\b)[\w(])", r"\1_"),
 )
+_FOR_PYTHON_2 = re.compile(
+    r"^(import six|from six|from __future__ import .*(absolute_import|print_function|unicode_literals))\b", re.MULTILINE
+)
+_ONLY_IN_3 = (ast.JoinedStr, ast.AsyncFunctionDef, ast.NamedExpr, ast.Nonlocal, ast.YieldFrom, ast.Match)
+_FIELDS_ONLY_IN_3 = ("annotation", "returns", "kwonlyargs", "posonlyargs", "cause")
 _TOO_DEEP = "it is nested too deeply"
 
 
@@ -55,6 +60,19 @@ def report(text: str) -> Report:
     undefined = names("UndefinedName", "UndefinedLocal", "UndefinedExport", "ImportStarUsage")
     unused = frozenset(re.split(r"[. ]", name)[-1] for name in names("UnusedImport"))
     return Report(error_in_3, "", undefined, unused, names("RedefinedWhileUnused"))
+
+
+def drops_python_2(before: str, after: str) -> bool:
+    """Whether a file that is written to run on Python 2 too gains syntax that only Python 3 reads."""
+    return bool(_FOR_PYTHON_2.search(before)) and _needs_python_3(after) and not _needs_python_3(before)
+
+
+def _needs_python_3(text: str) -> bool:
+    tree = _parse(text)
+    return not isinstance(tree, str) and any(
+        isinstance(node, _ONLY_IN_3) or any(getattr(node, field, None) for field in _FIELDS_ONLY_IN_3)
+        for node in ast.walk(tree)
+    )
 
 
 def _parse(text: str) -> ast.Module | str:

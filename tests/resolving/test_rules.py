@@ -238,6 +238,12 @@ def test_what_no_rule_may_touch_is_left_as_git_left_it(repo, diverge, suggested)
             "async def f():\n    await f()\n",
             "syntax error",
         ),
+        "both.py": (
+            "A = 1\nB = 1\n",
+            "import six\nA = 2\nB = 1\n",
+            "A = 1\nB = f'{A}'\n",
+            "syntax error in Python 2",
+        ),
         "twice.py": (
             "A = 1\nB = 1\nC = 1\nD = 1\n",
             "def f(): ...\nA = 1\nB = 1\nC = 2\nD = 1\n",
