@@ -64,8 +64,6 @@ class Difference(Struct, frozen=True, omit_defaults=True):
 
     path: str
     kind: DifferenceKind
-    only_in_source: tuple[str, ...] = ()
-    only_in_pick: tuple[str, ...] = ()
 
 
 class Notice(Struct, frozen=True, omit_defaults=True):
