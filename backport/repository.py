@@ -12,7 +12,7 @@ from backport_evidence.errors import RefusedError
 from backport_validators.git import Git
 
 T = TypeVar("T")
-_COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B%x00%ae%x00%ad"
+_COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B%x00%T%x00%an <%ae> %ad"
 
 
 class Commit(NamedTuple):
@@ -22,8 +22,8 @@ class Commit(NamedTuple):
     authored: str
     committed: str  # by whom, and when
     message: str
-    email: str  # the author's
-    date: str  # the author's, with its zone
+    tree: str
+    authorship: str  # the author's name, address and date, as git stores them
 
     @property
     def subject(self) -> str:
@@ -76,6 +76,10 @@ class Repository:
 
     def commit(self, revision: str) -> Commit:
         return self.seen.get(revision) or self.log("--no-walk", revision)[0]
+
+    def signature(self) -> str:
+        """The user's name and address."""
+        return self.git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0]
 
     def changed_files(self) -> list[str]:
         """Tracked files with uncommitted changes. A submodule that a pick left behind is not one."""

@@ -2,7 +2,7 @@
 
 from backport.picking.checkout import in_the_way
 from backport.picking.conflicts import unmerged_stages
-from backport.picking.forecast import ANYONE, Merge, commit_like, merge, span_of
+from backport.picking.forecast import NOBODY, Merge, commit_like, merge, span_of
 from backport.picking.resolution import CONTINUE
 from backport.repository import Repository
 from backport_evidence.errors import GitError
@@ -21,7 +21,7 @@ def apply(repository: Repository, git: Git, step: Step, message: str, written: d
         )
     # git is given a twin that has the record, so the one commit that it makes is complete.
     source = repository.commit(step.applies)
-    twin = commit_like(git, source, f"{source.id}^{{tree}}", source.parents[:1], message)
+    twin = commit_like(git, source, source.tree, source.parents[:1], message)
     result = git.attempt(*_PICK, *["--allow-empty"] * step.release_only, twin)
     if result.code == 0:
         return repository.head()
@@ -55,7 +55,7 @@ def is_waiting_at(repository: Repository, step: Step) -> bool:
     if waiting is None or waiting == step.applies:
         return waiting is not None
     commit = repository.commit(waiting)
-    is_twin = commit.committed.rpartition(" ")[0] == ANYONE["GIT_COMMITTER_NAME"]
+    is_twin = commit.committed.rpartition(" ")[0] == NOBODY
     if is_twin and commit.parents == repository.commit(step.applies).parents[:1]:
         repository.git.run("update-ref", "CHERRY_PICK_HEAD", step.applies)
         return True

@@ -1,5 +1,6 @@
 """What a change would do to a commit, without touching the checkout."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,8 @@ from backport_validators.git import Git, nul_joined
 from backport_validators.trees import Entry
 
 # The identity for commits that never reach a branch.
-ANYONE = {f"GIT_{role}_{key}": "backport" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+NOBODY = "backport"
+ANYONE = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 Effect = Literal["nothing", "change", "conflict"]
 Span = tuple[str, str]
 
@@ -27,9 +29,9 @@ def span_of(repository: Repository, commit: str) -> Span:
 
 def commit_like(git: Git, source: Commit, tree: str, parents: Sequence[str], message: str) -> str:
     """A commit by the source's author, which no ref points to."""
-    author = {"GIT_AUTHOR_NAME": source.author, "GIT_AUTHOR_EMAIL": source.email, "GIT_AUTHOR_DATE": f"@{source.date}"}
-    arguments = ("commit-tree", "--no-gpg-sign", tree, *(f"-p{parent}" for parent in parents))
-    return git.configured("i18n.commitEncoding=UTF-8").text(*arguments, stdin=message, env=ANYONE | author)
+    header = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {source.authorship}"]
+    text = "\n".join([*header, f"committer {NOBODY} <{NOBODY}> {int(time.time())} +0000", "", message])
+    return git.text("hash-object", "-w", "-t", "commit", "--literally", "--stdin", stdin=text)
 
 
 def merge_drivers(repository: Repository) -> list[str]:

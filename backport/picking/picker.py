@@ -163,7 +163,7 @@ class Picker(Walk):
         self._settle_as("picked", step, self._repository.head())
 
     def _signature(self) -> str | None:
-        return self._git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0] if self._batch.signoff else None
+        return self._repository.signature() if self._batch.signoff else None
 
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""

@@ -10,7 +10,7 @@ from backport.repository import Repository
 from backport.state import Batch, State
 from backport_evidence.series import Notice, Step
 
-_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import")
+_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import", "not-taken")
 
 
 class Queue:

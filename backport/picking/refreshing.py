@@ -1,5 +1,6 @@
 """Makes the batch that picks a backport again, on the release as it is now."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,8 +12,9 @@ from backport.picking.lookup import Lookup, Request
 from backport.picking.refs import Ref, parse_refs
 from backport.picking.requesting import Options, new_batch
 from backport.picking.reverts import reverted
+from backport.picking.standing import is_in_force
 from backport.picking.unmerged import is_same_change
-from backport.record import Current
+from backport.record import Current, require_current
 from backport.repository import Commit, Repository
 from backport.state import Batch, Refresh
 from backport_evidence.errors import GitError, GitHubError, RefusedError
@@ -29,21 +31,30 @@ class Refreshing(NamedTuple):
 
 
 def refreshing(repository: Repository, current: Current, drop: Sequence[str], options: Options) -> Refreshing:
-    backport, state, branches = current
-    commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
-    dropped = _dropped(repository, backport, commits, parse_refs(repository, drop))
-    remarks = []
+    refs, remarks = parse_refs(repository, drop), []
     try:
-        for name in (backport.onto, backport.source):
-            branches.fetch(name)
+        for name in (current.backport.onto, current.backport.source):
+            current.branches.fetch(name)
     except GitError:
-        remarks.append(f"{branches.remote} could not be reached, so this clone's branches were used.")
+        remarks.append(f"{current.branches.remote} could not be reached, so this clone's branches were used.")
+    backport, state, branches = require_current(repository)  # What was fetched may move its base.
+    commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
+    dropped = _dropped(repository, backport, commits, refs)
     target = branches.require(backport.onto, "the remote")
     if repository.git.is_ancestor(target.commit, backport.base):
         target = target._replace(commit=backport.base)
     source = branches.find(backport.source) or target
     lookup = Lookup(repository, branches, source, target.commit, allow_unmerged=False)
-    merged = {pick.label: request for pick in backport.picks if (request := _as_merged(lookup, pick, dropped))}
+    whole = _kept_whole(backport)
+    merged = {}
+    for pick in backport.picks:
+        request = _as_merged(lookup, pick, dropped)
+        if request and whole.isdisjoint(step.commit for step in pick.steps):
+            merged[pick.label] = request
+        elif request:
+            remarks.append(
+                f"{pick.label} has been merged, but was squashed or reverted here. --drop it, and pick it again."
+            )
     if target.commit == backport.base and not dropped and not merged:
         return Refreshing(None, target, remarks)
 
@@ -61,7 +72,8 @@ def refreshing(repository: Repository, current: Current, drop: Sequence[str], op
     batch = new_batch(repository, steps, list(merged.values()), target.commit, lookup.source, options)
     batch.spans = dict(_spans(repository, backport, dropped, merged)) | batch.spans
     batch.head_before, batch.unnoted_before, batch.advised = backport.head, list(state.unnoted), True
-    batch.signoff = any(_is_signed_off(commit) for commit in commits)
+    signed = f"\nSigned-off-by: {repository.signature()}\n"  # --signoff writes it after the record.
+    batch.signoff = any(signed in commit.message.partition("\nBackport-Pick: ")[2] for commit in commits)
     batch.refresh = Refresh(state.series, {source: replace(step, hunks=()) for source, step in earlier.items()})
     return Refreshing(batch, target, remarks)
 
@@ -92,6 +104,13 @@ def _dropped(repository: Repository, backport: Backport, commits: Sequence[Commi
     return dropped
 
 
+def _kept_whole(backport: Backport) -> set[str]:
+    """Picks that were squashed into one commit, or reverted. Their commits are carried over, record and all."""
+    steps = [step for pick in backport.picks for step in pick.steps]
+    held = Counter(step.commit for step in steps)
+    return {step.commit for step in steps if step.commit and (held[step.commit] > 1 or not is_in_force(step))}
+
+
 def _as_merged(lookup: Lookup, pick: Pick, dropped: set[str]) -> Request | None:
     """A PR that is still open stays as it was picked, whatever has been pushed to it since."""
     if pick.unmerged and dropped.isdisjoint(step.source for step in pick.steps):
@@ -106,6 +125,7 @@ def _queue(
     """In the branch's order."""
     steps = [step for pick in backport.picks for step in pick.steps if step.source not in dropped]
     noted = [step for step in steps if not step.commit]
+    whole = _kept_whole(backport)
 
     def again(step: Step) -> list[Step]:
         if request := merged.get(step.label):
@@ -121,9 +141,9 @@ def _queue(
             yield from again(noted.pop(0))
         if commit.id in dropped or len(commit.parents) > 1:
             continue
-        if len(held) == 1 and (held[0].label in merged or repository.git.commit_id(held[0].source)):
+        if held and commit.id not in whole and (held[0].label in merged or repository.git.commit_id(held[0].source)):
             yield from again(held[0])
-        else:  # Also picks that were squashed into one, or whose source is gone: their record travels in the message.
+        else:  # Also a pick whose source this clone lacks.
             yield Step(commit.id, "pending", title=commit.subject, release_only=True)
     for step in noted:
         yield from again(step)
@@ -140,8 +160,3 @@ def _spans(
             listing = repository.git.attempt("rev-list", "--reverse", f"{sources[0]}^..{sources[-1]}")
             if listing.text.split() == sources:
                 yield sources[0], (repository.commit(sources[0]).parents[0], sources[-1])
-
-
-def _is_signed_off(commit: Commit) -> bool:
-    """By `--signoff`, which writes its line after the record."""
-    return "\nSigned-off-by: " in commit.message.partition("\nBackport-Pick: ")[2]

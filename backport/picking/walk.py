@@ -121,11 +121,12 @@ class Walk(ABC):
         self._queue.hold(step)  # Advice takes a while, and may be interrupted.
         self._advisor = self._advisor or Advisor(self._repository, self._state, self._batch)
         step, tree = self._advisor.advise(step, merge)
-        # To drop a whole change, or to make it a second time, is for a person to decide. A release-only
-        # commit has no record in which to say that no one has seen its resolution.
-        complete = all(conflict.suggestion for conflict in step.conflicts)
-        doubted = step.release_only or any(notice.kind == "maybe-applied" for notice in step.warnings)
-        if self._batch.resolve == "auto" and complete and not doubted and tree != git.tree_id(head):
+        auto = (
+            self._batch.resolve == "auto" and bool(step.conflicts) and all(each.suggestion for each in step.conflicts)
+        )
+        if auto and (reason := _needs_person(step, tree == git.tree_id(head))):
+            auto, step = False, with_warnings(step, Notice("not-taken", f"--resolve auto leaves it to you: {reason}."))
+        if auto:
             self._take(step, merge, tree)
         else:
             open_stages = {each.path: merge.stages[each.path] for each in step.conflicts if not each.suggestion}
@@ -158,3 +159,12 @@ class Walk(ABC):
 
     def _signature(self) -> str | None:
         return None
+
+
+def _needs_person(step: Step, emptied: bool) -> str:
+    """Why not even a whole suggestion may be committed unseen."""
+    if emptied:
+        return "nothing of the change would be left"
+    if step.release_only:
+        return "a release-only commit cannot be marked as unreviewed"
+    return "the release may have it already" if any(each.kind == "maybe-applied" for each in step.warnings) else ""

@@ -83,7 +83,10 @@ def test_auto_is_unreviewed_through_a_rebase_and_until_a_person_amends_it(adjace
 def test_auto_never_drops_a_whole_change(adjacent):
     adjacent.commit("Newer (#3)", {"gone.txt": "newer\n"})
 
-    assert adjacent.pick(3, "--resolve", "auto", expect=3).states == [(3, "conflict")]
+    assert "nothing of the change would be left" in adjacent.pick(3, "--resolve", "auto", expect=3).err
+
+    (pick,) = adjacent.go_on("--continue", "--accept").json["picks"]
+    assert (pick["state"], [each["kind"] for each in pick["warnings"]]) == ("skipped", ["emptied", "left-out"])
 
 
 def test_a_resolver_is_asked_once_and_also_at_later_stops(diverged, tmp_path):

@@ -133,3 +133,15 @@ def test_a_refresh_that_git_refuses_to_begin_changes_nothing(picked):
     refresh(picked, expect=2)
 
     assert (picked.status().json, picked.read("__pycache__/data")) == (status, "mine\n")
+
+
+def test_squashed_picks_travel_together_and_a_reverted_pick_never_becomes_applied(diverged):
+    diverged.commit("Add d (#4)", {"d.py": "D = 1\n"})
+    diverged.pick(1, 3, 4)
+    diverged.git("rebase", "--interactive", RELEASE, env={"GIT_SEQUENCE_EDITOR": "sed -i.old 2s/pick/squash/"})
+    diverged.git("revert", "HEAD")
+    diverged.commit("Add d by hand", {"d.py": "D = 1\n"}, on=RELEASE)
+    assert "holds #3 too" in refresh(diverged, "--drop", 1, expect=2).err
+
+    assert refresh(diverged).states == [(1, "clean"), (3, "clean")]
+    assert diverged.git("diff", "--name-status", RELEASE).split() == ["A", "a.py", "A", "c.py", "D", "d.py"]

@@ -5,7 +5,9 @@ from support.repo import RELEASE, Repo
 
 def test_picks_in_the_order_given_and_keeps_author_and_message(repo):
     first = repo.commit("Add a (#1)\n\nWhy.\n# Not a comment\n\nSigned-off-by: A <a@example.com>", {"a.py": "A = 1\n"})
-    second = repo.commit("Add b (#2)", {"b.py": "B = 1\n"}, author="Zoë <zoe@example.com>")
+    repo.commit("Add b (#2)", {"b.py": "B = 1\n"}, author="Zoë <zoe@example.com>")
+    repo.git("commit", "--amend", "--no-edit", "--date=1600000000 +0530")
+    second = repo.head
 
     result = repo.backport("cherry-pick", 2, 1, "--onto", RELEASE, expect=0)
 
@@ -18,8 +20,8 @@ def test_picks_in_the_order_given_and_keeps_author_and_message(repo):
     )
     assert repo.branch == "backport/release/1.0/2-1"
     for source, picked in ((second, "HEAD^"), (first, "HEAD")):
-        assert repo.git("show", "-s", "--format=%an %ae %at", picked) == repo.git(
-            "show", "-s", "--format=%an %ae %at", source
+        assert repo.git("show", "-s", "--format=%an %ae %ai", picked) == repo.git(
+            "show", "-s", "--format=%an %ae %ai", source
         )
         message = repo.git("show", "-s", "--format=%B", picked)
         assert message.startswith(repo.git("show", "-s", "--format=%B", source))
