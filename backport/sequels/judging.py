@@ -14,6 +14,7 @@ from backport.sequels.wording import blames, is_feature, is_fix, is_upkeep
 from backport_evidence.series import Notice
 
 _SWEEPING_FILES = 10
+_QUOTED = re.compile(r'[Rr]evert "([^"]{1,30})')
 _SAYS_REVERT = re.compile(r"\breverts? (?:commit |pr |pull request |\S*(?=#))?(#?[0-9a-f]+)\b", re.IGNORECASE)
 
 
@@ -64,7 +65,10 @@ def judge(repository: Repository, change: Change, landing: Landing, patch: Patch
 def _reverts(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> bool:
     said = any(change.is_named_in(each) for each in _SAYS_REVERT.findall(landing.words))
     reverting = REVERTING.search(landing.title)
-    if said or (reverting and (lines.undone or (_meet(change.patch, patch) and change.is_named_in(landing.title)))):
+    if said or (reverting and _meet(change.patch, patch) and change.is_named_in(landing.title)):
+        return True
+    quoted = _QUOTED.search(landing.title)
+    if reverting and lines.undone and (not quoted or any(quoted[1] in each.message for each in change.commits)):
         return True
     # A revert that does not say so does little else, and takes back all of one file's change.
     files = (file for file in essence(change.patch) if telling(added_lines([file]) + removed_lines([file])))

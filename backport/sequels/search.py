@@ -31,6 +31,7 @@ class Search:
 
     def sequels(self, changes: Sequence[Change]) -> list[list[Sequel]]:
         """For each change. One diff for them all, limited to their files, tells which landings are worth reading."""
+        changes = [change._replace(patch=_without_settings(change.patch)) for change in changes]
         nearby = [self._nearby(change) for change in changes]
         paths = {file.path for change in changes for file in essence(change.patch)}
         unread = {self._landings[each].commit.id for places in nearby for each in places} - self._patches.keys()
@@ -96,3 +97,8 @@ class Search:
 
     def _read(self, commits: Sequence[str], paths: set[str] | None = None) -> dict[str, Patch]:
         return patches_of(self._repository.git, first_parent_spans(map(self._repository.commit, commits)), paths or ())
+
+
+def _without_settings(patch: Patch) -> Patch:
+    """Hidden files and folders hold the settings of CI and tools, whose lines every PR edits in turn."""
+    return [file for file in patch if not file.path.startswith(".")] or patch
