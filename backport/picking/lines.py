@@ -14,7 +14,8 @@ _DOCS = (
     r"|(^|/)(\d+-)?(readme|authors|contributors|changes|changelog|news|releasenotes|faq|thanks)(\.txt)?$"
 )
 _TOKEN = re.compile(r"\w+|\S")
-_ANCILLARY = re.compile(r"import |from \S+ import |#(?!!|define|undef|if|el|endif|pragma|\[)|//|/\*|\* ")
+_COMMENT = r"#(?!!|include|define|undef|if|el|endif|pragma|\[)|//|/\*|\* "
+_ANCILLARY = re.compile(rf"import |from \S+ import |#include|{_COMMENT}")
 _WORD = re.compile(r"\w")
 _HEAD = re.compile(r"(?!(if|elif|else|for|while|try|except|finally|with|switch|case|do|async (with|for))\b)\w[^(=:{]*")
 _LEAST_LIKENESS = 0.5
@@ -45,6 +46,10 @@ def worded(lines: Iterable[str]) -> list[str]:
 def telling(lines: Iterable[str]) -> list[str]:
     """Without imports and comments, which only go along with a change."""
     return [line for line in worded(lines) if not _ANCILLARY.match(line)]
+
+
+def is_comment(line: str) -> bool:
+    return bool(re.match(_COMMENT, line))
 
 
 def added_lines(change: Patch) -> list[str]:

@@ -43,8 +43,8 @@ class Marks:
 
 
 def own_words(commit: Commit) -> str:
-    """The message without our record, whose warnings name other PRs."""
-    return commit.message.partition(SERIES_START)[0]
+    """The message without our record, and without the release notes that bots quote: both name other PRs."""
+    return commit.message.partition(SERIES_START)[0].partition("<details>")[0]
 
 
 def is_port(commit: Commit) -> bool:
@@ -102,10 +102,12 @@ def _mentions(commit: Commit) -> frozenset[str]:
     return frozenset((*numbers, *(name[:7] for name in ids_in(commit.subject))))
 
 
+@cache
 def _origins(commit: Commit) -> set[str]:
     """The commits that it says it was picked from."""
+    message = re.sub(r"(?s)<details>.*</details>", "", commit.message)
     tagged = ids_in(commit.subject) if _PORTING.search(commit.subject) else set()
-    return tagged | {"".join(groups) for groups in _ORIGIN.findall(commit.message)}
+    return tagged | {"".join(groups) for groups in _ORIGIN.findall(message)}
 
 
 def _plain(title: str) -> str:

@@ -11,7 +11,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from backport.patches import FilePatch, Hunk, Patch
-from backport.picking.lines import added_lines, counterpart, indentation, removed_lines, scopes, telling, tokens, worded
+from backport.picking.lines import (
+    added_lines,
+    counterpart,
+    indentation,
+    is_comment,
+    removed_lines,
+    scopes,
+    telling,
+    tokens,
+    worded,
+)
 from backport.picking.marks import Mark
 from backport_validators.git import Git
 
@@ -37,6 +47,7 @@ class FileComparison:
         self._spare = Counter(added_lines([*own, *self._others]))
         self._used: dict[int, str] = {}
         self._borrowed: set[str] = set()  # lines that answer for the change's by their text, wherever they are
+        self._has_code = bool(telling(added_lines([file]) + removed_lines([file])))
         self._shuffled = set(removed_lines([drift]))
         # The release's lines that the change's parent lacks, by position. Each answers for one line of the change.
         self._free = {hunk.new + offset: line for hunk in drift.hunks for offset, line in enumerate(hunk.added)}
@@ -118,15 +129,19 @@ class FileComparison:
         had_drifted = len(put) < len(theirs) or not self._taken.issuperset(gone)
         if self._mark == Mark.COPY and (near or len(lacking) < len(new)):
             lacking = self._not_reworded(lacking, old, put if had_drifted else ())
-        if not (missing := [*lacking, *kept, *stale]):
-            return Tally(made=size, adapted=len(wanted))
+        missing = [*lacking, *kept, *stale]
+        made = max(size - len(missing), 0)
+        if self._mark and self._has_code:  # Comments are docs.
+            missing = [line for line in missing if not is_comment(line)]
+        if not missing:
+            return Tally(made, adapted=len(wanted))
         touched = (self._own and len(lacking) < len(new)) or put or self._taken.intersection(old)
         within = any(each.old < hunk.old < each.old + len(each.removed) for each in near)
         if not (touched or kept or stale or len(lacking) < len(new)) and (old or within):
             return Tally(foreign=size)
         if (touched and had_drifted) or _is_incidental(hunk, missing):
-            return Tally(made=max(size - len(missing), 0), differing=len(missing))
-        return Tally(made=max(size - len(missing), 0), skipped=len(missing))
+            return Tally(made, differing=len(missing))
+        return Tally(made, skipped=len(missing))
 
     def _stale(self, line: str, theirs: Sequence[str], new: Sequence[str]) -> bool:
         """Whether the release still has a wording of its own for a line that the change removes."""

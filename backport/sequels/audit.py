@@ -38,7 +38,11 @@ class Audit(NamedTuple):
 
 def audit(repository: Repository, source: str, target: str) -> Audit:
     later = landings(repository, source, [target])
-    own = own_commits(repository, source, target)
+    if not later:
+        return Audit([], [], True)
+    # Not the merge base: some projects merge their releases back into the source branch.
+    fork = next(iter(later[0].commit.parents), None)
+    own = own_commits(repository, fork or source, target)
     search, holdings = Search(repository, later), Holdings(repository, target, own)
     patches = dict(zip(later, search.patches(later), strict=True))
     traces: dict[Landing, Trace | None] = {}
@@ -53,7 +57,7 @@ def audit(repository: Repository, source: str, target: str) -> Audit:
         return bool((found := trace(landing)) and found.applied)
 
     backports = [place for place, each in enumerate(later) if holdings.may_hold(each, patches[each])]
-    changes = _inherited(repository, search, later, repository.git.attempt("merge-base", source, target).text)
+    changes = _inherited(repository, search, later, fork)
     changes |= {later[place]: search.change_of(place) for place in backports}
     affected = []
     for landing, sequels in zip(changes, search.sequels(list(changes.values())), strict=True):
@@ -75,7 +79,7 @@ def audit(repository: Repository, source: str, target: str) -> Audit:
     return Audit(affected, missing, read < MOST_COMMITS and not shallow)
 
 
-def _inherited(repository: Repository, search: Search, later: list[Landing], fork: str) -> dict[Landing, Change]:
+def _inherited(repository: Repository, search: Search, later: list[Landing], fork: str | None) -> dict[Landing, Change]:
     """From before the release was cut: the last few changes, and those that a later one names."""
     words = "\n".join(each.words for each in later)
     numbers, ids = numbers_in(words), {each[:7] for each in ids_in(words)}

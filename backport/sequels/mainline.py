@@ -7,6 +7,7 @@ from backport.picking.marks import own_words
 from backport.picking.presence import MOST_COMMITS
 from backport.picking.refs import pr_number, title_of
 from backport.repository import Commit, Repository
+from backport.sequels.wording import is_release_merge
 from backport_evidence.series import Cause
 
 
@@ -39,10 +40,12 @@ def landings(repository: Repository, tip: str, without: Iterable[str] = ()) -> l
     while commit := unclaimed.pop(next_id, None):
         line.append(commit)
         next_id = commit.parents[0] if commit.parents else ""
-    return [
-        Landing(commit, _claim(unclaimed, commit.parents[1:]), pr_number(commit), title_of(commit))
-        for commit in reversed(line)
-    ]
+    return [_landing(commit, _claim(unclaimed, commit.parents[1:])) for commit in reversed(line)]
+
+
+def _landing(commit: Commit, parts: tuple[Commit, ...]) -> Landing:
+    # A release that is merged back brings copies of other landings, which would seem to name them.
+    return Landing(commit, () if is_release_merge(commit.subject) else parts, pr_number(commit), title_of(commit))
 
 
 def _claim(unclaimed: dict[str, Commit], tips: Sequence[str]) -> tuple[Commit, ...]:

@@ -27,7 +27,11 @@ def is_fix(title: str) -> bool:
 
 @cache
 def is_upkeep(title: str) -> bool:
-    return bool(_UPKEEP.search(title.lower())) and not REVERTING.search(title)
+    return (bool(_UPKEEP.search(title.lower())) and not REVERTING.search(title)) or is_release_merge(title)
+
+
+def is_release_merge(title: str) -> bool:
+    return bool(re.match(r"Merge (remote-tracking branch|branch|tag) '[^']*\d\.[\dx]", title))
 
 
 def is_feature(title: str) -> bool:

@@ -109,6 +109,8 @@ def test_audit_lists_what_a_release_lacks_and_changes_nothing(repo):
     repo.git("switch", RELEASE)
     repo.git("cherry-pick", feature, there, undone)
     revert(repo, "HEAD", "Tidy")
+    repo.git("switch", "main")
+    repo.git("merge", "--strategy=ours", RELEASE)
     before = repo.snapshot(), repo.git("count-objects")
 
     found = repo.backport("audit", "--onto", RELEASE, "--json", expect=0).json
