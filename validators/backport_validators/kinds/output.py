@@ -66,7 +66,11 @@ class OutputCheck(TargetedCheck, frozen=True):
     def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
         from backport_validators.media.outputs import Outputs
 
-        outputs = Outputs(self._bounds, journal)
+        # The search for a cause judges other commits against the same base, in a folder of its own.
+        parts = (part for run in (base and base.sample) or () for part in run)
+        outputs = Outputs(
+            self._bounds, journal, reported=all(journal.run_folder in each.path.parents for each in parts)
+        )
         compare: Callable[..., Finding]
         if self._served_against_offline:
             compare = partial(outputs.served_against_offline, should_mend=self.proves is not None)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 MediaKind = Literal["image", "video", "audio", "tensor", "data"]
+PICTURES = ("image", "video")
 DECODERS = ("av", "numpy", "PIL")  # what reading them needs
 SIZE = r"^([1-9][0-9]{0,3})x([1-9][0-9]{0,3})$"
 

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport_evidence.closeness import Bounds, Gap, calibrate
+from backport_evidence.pictures import Picture
 from backport_evidence.runs import Finding, Measure, Verdict
 from backport_validators.journal import Journal
 from backport_validators.media.decoding import describe
-from backport_validators.media.files import Media, Parts
-from backport_validators.media.similarity import draw_difference, measure, tensor_fault
+from backport_validators.media.drawing import Drawing
+from backport_validators.media.files import PICTURES, Media, Parts
+from backport_validators.media.similarity import measure, tensor_fault
 
 
 class _Ruling(NamedTuple):
@@ -28,14 +30,16 @@ def are_identical(first: Parts, second: Parts) -> bool:
 def is_bounded(part: Media, bounds: Bounds) -> bool:
     if part.kind == "data":
         return False
-    return bounds.for_pictures if part.kind in ("image", "video") else bounds.for_tensors
+    return bounds.for_pictures if part.kind in PICTURES else bounds.for_tensors
 
 
 class Outputs:
-    def __init__(self, stated: Bounds, journal: Journal) -> None:
+    def __init__(self, stated: Bounds, journal: Journal, *, reported: bool) -> None:
         self._stated = stated
+        self._reported = reported
         self._journal = journal
-        self._pictures: list[str] = []
+        self._sheets: list[str] = []
+        self._pictures: list[Picture] = []
 
     def head_against_base(self, repeats: Sequence[Parts], runs: Sequence[Parts], finding: Finding) -> Finding:
         (head,) = runs
@@ -98,17 +102,21 @@ class Outputs:
         return _Ruling(Verdict.PASSED if within else Verdict.REGRESSED, f"{found}; {rule}.", gap)
 
     def _keep(self, *runs: Parts) -> None:
-        self._journal.keep(*(part.path for parts in runs for part in parts))
+        if self._reported:
+            self._journal.keep(*(part.path for parts in runs for part in parts))
 
     def _draw(self, reference: Media, part: Media, gap: Gap, captions: tuple[str, str]) -> None:
+        if not (self._reported and reference.kind in PICTURES and part.kind in PICTURES):
+            return
+        drawing = Drawing(reference, part, gap, captions, self._journal)
         if gap.psnr not in (None, math.inf):
-            path = part.path.with_name(f"{part.path.stem}-difference.png")
-            draw_difference(reference, part, gap.worst_frame, captions, path)
-            self._journal.keep(path)
-            self._pictures.append(f"Picture of the difference, in the run's folder: {self._journal.artifacts[-1].path}")
+            drawing.keep_sheet()
+            self._sheets.append(f"Picture of the difference, in the run's folder: {self._journal.artifacts[-1].path}")
+        self._pictures += drawing.keep_panels()
 
     def _conclude(self, finding: Finding, parts: Parts, rulings: Sequence[_Ruling]) -> Finding:
-        return replace(_worst(finding, parts, rulings), output="\n".join([finding.output, *self._pictures]))
+        output = "\n".join([finding.output, *self._sheets])
+        return replace(_worst(finding, parts, rulings), output=output, pictures=tuple(self._pictures))
 
 
 def _names(parts: Parts) -> list[str]:

@@ -1,29 +1,24 @@
-"""Measures how far two outputs are apart, and draws it."""
+"""Measures how far two outputs are apart."""
 
 import math
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import av.filter
 import numpy
 from msgspec.structs import replace
-from PIL import Image, ImageDraw
 
 from backport_evidence.closeness import Gap
 from backport_validators.media.decoding import data, describe, frames, numbers
-from backport_validators.media.files import Media
+from backport_validators.media.files import PICTURES, Media
 from backport_validators.targets.messages import in_short
 
-_PICTURES = ("image", "video")
 _ROUNDING = 2 / 255
-_PANEL = 256
-_CAPTION = 18
 
 
 def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
     """Without `same_form`, one may be an array and the other a file, so only what both have is compared."""
-    if reference.kind != other.kind and (same_form or (reference.kind in _PICTURES) != (other.kind in _PICTURES)):
+    if reference.kind != other.kind and (same_form or (reference.kind in PICTURES) != (other.kind in PICTURES)):
         return Gap(mismatch=f"{reference.kind} became {other.kind}")
     ours, theirs = describe(reference), describe(other)
     keys = {**ours, **theirs} if same_form else [key for key in ("size", "frames", "NaN") if key in ours | theirs]
@@ -35,7 +30,7 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
     if reference.kind == "data":
         before, after = data(reference), data(other)
         return Gap(identical=True) if before == after else Gap(mismatch=f"{in_short(before)} became {in_short(after)}")
-    if reference.kind not in _PICTURES:
+    if reference.kind not in PICTURES:
         return _number_gap(reference, other)
     gap = _picture_gap(reference, other)
     if not (gap.identical and same_form and reference.path.suffix == other.path.suffix == ".npy"):
@@ -56,26 +51,6 @@ def tensor_fault(reference: Media, other: Media, rtol: float, atol: float) -> st
     except AssertionError as error:
         return "; ".join(line for line in str(error).splitlines()[1:] if line)
     return None
-
-
-def draw_difference(reference: Media, other: Media, index: int, captions: tuple[str, str], path: Path) -> None:
-    """Both versions of one frame, and their difference stretched to full brightness."""
-    first, second = (
-        next(frame for number, frame in enumerate(frames(each)) if number == index).to_ndarray(format="rgb24")
-        for each in (reference, other)
-    )
-    difference = numpy.abs(first.astype(int) - second)
-    gain = 255 // max(int(difference.max()), 1)
-    height, width = first.shape[:2]
-    scale = max(1, _PANEL // width)
-    sheet = Image.new("RGB", (3 * (width * scale + 4) - 4, height * scale + _CAPTION), "white")
-    labels = (*captions, f"difference x{gain}, frame {index + 1}")
-    for place, (pixels, label) in enumerate(zip((first, second, difference * gain), labels, strict=True)):
-        left = place * (width * scale + 4)
-        panel = Image.fromarray(pixels.astype(numpy.uint8))
-        sheet.paste(panel.resize((width * scale, height * scale), Image.Resampling.NEAREST), (left, _CAPTION))
-        ImageDraw.Draw(sheet).text((left + 2, 3), label, fill="black")
-    sheet.save(path)
 
 
 def _number_gap(reference: Media, other: Media) -> Gap:
