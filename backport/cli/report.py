@@ -15,6 +15,7 @@ from backport_evidence.evidence import Evidence
 from backport_evidence.reports.documents import run_document
 from backport_evidence.reports.junit import render_junit
 from backport_evidence.reports.markdown import render_markdown
+from backport_evidence.store import Store
 
 _RENDERERS: dict[str, Callable[[Evidence], str]] = {
     "markdown": render_markdown,
@@ -24,7 +25,7 @@ _RENDERERS: dict[str, Callable[[Evidence], str]] = {
 
 
 @click.command("report", short_help="Print the latest evidence.")
-@click.option("--format", "form", type=click.Choice(list(_RENDERERS)), default="markdown", show_default=True)
+@click.option("--format", "form", type=click.Choice([*_RENDERERS, "html"]), default="markdown", show_default=True)
 @click.option("--output", "-o", metavar="PATH", type=click.Path(path_type=Path), help="Write to a file instead.")
 @json_option
 def command(form: str, output: Path | None, as_json: bool) -> None:
@@ -33,7 +34,12 @@ def command(form: str, output: Path | None, as_json: bool) -> None:
     evidence = checkout_evidence(repository, find_current(repository))
     if evidence.run is None and evidence.backport is None:
         raise RefusedError("There is no evidence here yet.", hint="Run `backport validate` first.")
-    text = _RENDERERS["json" if as_json else form](evidence)
+    if form == "html" and not as_json:
+        from backport_evidence.reports.html.page import render_html
+
+        text = render_html(evidence, Store(repository.data))
+    else:
+        text = _RENDERERS["json" if as_json else form](evidence)
     if output is None or str(output) == "-":
         click.echo(text.encode(), nl=False)
         return

@@ -1,0 +1,61 @@
+"""The hunks that show how a conflict was resolved, and how else a pick differs from its source."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from backport_evidence.hunks import Hunk, HunkMatch
+from backport_evidence.reports.divergence import differing_files
+from backport_evidence.reports.words import clip, count
+from backport_evidence.series import Backport, Conflict, Pick, Step
+
+_MOST_LINES, _WIDTH = 300, 500
+_KINDS = {"+": "added", "-": "removed"}
+
+
+class Line(NamedTuple):
+    kind: str
+    text: str
+    differs: bool = False  # The other side lacks it.
+
+
+def resolution(step: Step, conflict: Conflict) -> list[HunkMatch]:
+    paths = {conflict.path, *conflict.elsewhere}
+    return [match for match in step.hunks if any(hunk.path in paths for hunk in (*match.source, *match.pick))]
+
+
+def other_files(backport: Backport) -> Iterator[tuple[Pick, str, list[HunkMatch]]]:
+    """Those with a difference that no conflict's resolution shows."""
+    for pick in backport.picks:
+        shown = {match for step in pick.steps for each in step.conflicts for match in resolution(step, each)}
+        conflicted = {conflict.path for conflict in pick.conflicts}
+        for path, matches in differing_files(pick).items():
+            rest = [match for match in matches if match not in shown]
+            if any(match.state != "same" for match in rest) or not (path in conflicted or shown.intersection(matches)):
+                yield pick, path, rest
+
+
+def side(hunks: Sequence[Hunk], other: Sequence[Hunk]) -> list[Line]:
+    theirs = {line for hunk in other for line in hunk.lines}
+    lines = []
+    for hunk in hunks:
+        if hunk.removed or hunk.added:
+            lines.append(Line("place", clip(f"{hunk.path}:{hunk.new_start} {hunk.heading}", _WIDTH)))
+        lines += (_line(text, text not in theirs) for text in hunk.lines)
+    return _capped(lines)
+
+
+def unified(diff: str) -> list[Line]:
+    return _capped([_line(text, False) for text in diff.splitlines()])
+
+
+def _line(text: str, differs: bool) -> Line:
+    return Line(_KINDS.get(text[:1], "context"), clip(text, _WIDTH), differs)
+
+
+def _capped(lines: list[Line]) -> list[Line]:
+    """A line that differs is kept however far down it is, since it is what a reviewer looks for."""
+    if len(lines) <= _MOST_LINES:
+        return lines
+    differing = [line for line in lines[_MOST_LINES:] if line.differs][:_MOST_LINES]
+    left_out = Line("place", f"… {count(len(lines) - _MOST_LINES - len(differing), 'line')} left out")
+    return [*lines[:_MOST_LINES], left_out, *differing]

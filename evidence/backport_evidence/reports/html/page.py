@@ -1,0 +1,86 @@
+"""Fills the templates. The page loads nothing, and only its own style and script may run."""
+
+import base64
+import hashlib
+import re
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from backport_evidence.evidence import Evidence
+from backport_evidence.proofs import proofs
+from backport_evidence.reports import divergence, imported_sections, proof_words, series_words, timing_words, words
+from backport_evidence.reports.html import changes, plots, results
+from backport_evidence.reports.html.gallery import gallery
+from backport_evidence.store import Store
+from backport_evidence.timing_judge import ERROR
+
+_WEB_ADDRESS = re.compile(r"https?://[!-~]+")
+_TONES = {
+    **dict.fromkeys(("Passed", "passed", "fixed", "clean", "applied", "same"), "good"),
+    **dict.fromkeys(("Do not merge", "regressed", "failed", "conflict"), "bad"),
+    **dict.fromkeys(("preexisting", "skipped"), "plain"),
+    **dict.fromkeys(("resolved", "adapted", "added"), "changed"),
+}
+
+
+def render_html(evidence: Evidence, store: Store) -> str:
+    style, script = (
+        files(__package__).joinpath("templates", name).read_text(encoding="utf-8") for name in ("page.css", "filter.js")
+    )
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    run = evidence.run
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            evidence=evidence,
+            run=run,
+            backport=evidence.backport,
+            table=results.Results(run) if run else None,
+            proofs=proofs(run) if run else [],
+            gallery=gallery(run, store) if run else [],
+            policy=policy,
+            style=Markup(style),
+            script=Markup(script),
+        )
+    )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_printable,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["tone"] = lambda state: _TONES.get(state, "warn")
+    environment.tests["web_address"] = _WEB_ADDRESS.fullmatch
+    environment.globals.update(
+        changes=changes,
+        divergence=divergence,
+        imported_words=imported_sections,
+        plots=plots,
+        proof_words=proof_words,
+        results=results,
+        series_words=series_words,
+        timing_words=timing_words,
+        words=words,
+        confidence=timing_words.percentage(1 - ERROR),
+    )
+    return environment
+
+
+def _printable(value: object) -> object:
+    """Escaping leaves the characters that reorder text, and those that UTF-8 cannot encode."""
+    return words.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
