@@ -9,11 +9,13 @@ from backport.picking.lines import added_lines, essence, is_code, is_doc, remove
 from backport.picking.marks import REVERTING, ids_in, numbers_in
 from backport.repository import Commit, Repository
 from backport.sequels.mainline import Landing
-from backport.sequels.relation import Overlap, may_overlap, overlap, takes_back
+from backport.sequels.relation import Overlap, done, opposed, overlap, takes_back
 from backport.sequels.wording import blames, is_feature, is_fix, is_upkeep
 from backport_evidence.series import Notice
 
 _SWEEPING_FILES = 10
+# At least one in so many of the lines that a follow-up replaces are the change's.
+_FIX_SHARE, _OTHER_SHARE = 4, 2
 _QUOTED = re.compile(r'[Rr]evert "([^"]{1,30})')
 _SAYS_REVERT = re.compile(r"\breverts? (?:commit |pr |pull request |\S*(?=#))?(#?[0-9a-f]+)\b", re.IGNORECASE)
 
@@ -47,10 +49,15 @@ class Sequel(NamedTuple):
 def judge(repository: Repository, change: Change, landing: Landing, patch: Patch) -> Sequel | None:
     if not patch or (change.pr and landing.pr == change.pr):
         return None
-    if is_upkeep(landing.title) and not change.is_named_in(landing.words):
-        return None
     code, lines = essence(change.patch), Overlap()
-    if may_overlap(code, patch):
+    edits = done(code)
+    alike = sum((file.old_path, line) in edits for file in patch for line in removed_lines([file]))
+    alike += sum(line.startswith("-") for _, line in edits & opposed(patch))
+    pointed = REVERTING.search(landing.title) or change.is_named_in(landing.words)
+    # Reading the files is costly, and can only lower the count.
+    if not pointed and (is_upkeep(landing.title) or alike * _FIX_SHARE < _size(essence(patch))):
+        return None
+    if alike:
         parent = span_of(repository, landing.commit.id)[0]
         lines = overlap(repository.git, code, change.commits[0].id, patch, parent)
     if _reverts(change, landing, patch, lines):
@@ -91,7 +98,7 @@ def _follows_by_lines(landing: Landing, code: Patch, lines: Overlap) -> bool:
     if is_upkeep(landing.title) or len(code) > _SWEEPING_FILES or (not fix and is_feature(landing.title)):
         return False
     # A PR that is mostly about other lines only passes through.
-    return any(lines) and sum(lines) * (4 if fix else 2) >= _size(code)
+    return any(lines) and sum(lines) * (_FIX_SHARE if fix else _OTHER_SHARE) >= _size(code)
 
 
 def _meet(earlier: Patch, later: Patch) -> bool:

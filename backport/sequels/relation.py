@@ -12,27 +12,32 @@ from backport_validators.git import Git, to_bytes
 _MOST = 0.8
 _VALUES = frozenset({"True", "False", "None", "true", "false", "NULL", "and", "or", "min", "max", "any", "all"})
 
+Edit = tuple[str, str]  # a path and a line
+
 
 class Overlap(NamedTuple):
     undone: int = 0  # lines of the earlier PR that it takes back
     rewritten: int = 0  # those that it replaces with others
 
 
-def may_overlap(earlier: Patch, later: Patch) -> bool:
-    """The cheap sign, by the lines' text alone."""
-    files = {file.path: file for file in earlier}
-    return any(
-        set(telling(added_lines([files[each.old_path]]))).intersection(removed_lines([each]))
-        or _restored([files[each.old_path]], each.hunks)
-        for each in later
-        if each.old_path in files
-    )
+def done(patch: Patch) -> set[Edit]:
+    """Its lines, and its plain removals."""
+    edits = {(file.path, line) for file in patch for line in telling(added_lines([file]))}
+    removals = ((file.path, hunk) for file in patch for hunk in file.hunks if not worded(hunk.added))
+    return edits | {(path, f"-{line}") for path, hunk in removals for line in telling(hunk.removed)}
+
+
+def opposed(patch: Patch) -> set[Edit]:
+    """What an earlier patch must have `done` to overlap with it. That is the cheap sign, by text alone."""
+    edits = {(file.old_path, line) for file in patch for line in removed_lines([file])}
+    insertions = ((file.old_path, hunk) for file in patch for hunk in file.hunks if not worded(hunk.removed))
+    return edits | {(path, f"-{line}") for path, hunk in insertions for line in worded(hunk.added)}
 
 
 def overlap(git: Git, earlier: Patch, source: str, later: Patch, parent: str) -> Overlap:
     """`source` has the lines of `earlier`, and `later` starts from `parent`. To move, wrap or rename is no overlap."""
     files = {file.path: file for file in earlier}
-    shared = [each for each in later if each.old_path in files and may_overlap([files[each.old_path]], [each])]
+    shared = [each for each in later if each.old_path in files and done([files[each.old_path]]) & opposed([each])]
     blobs = git.blobs(f"{commit}:{each.old_path}" for each in shared for commit in (source, parent))
     kept, renamed = set(added_lines(later)), _renamed(later)
     undone = rewritten = 0

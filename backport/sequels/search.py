@@ -10,7 +10,7 @@ from backport.picking.lines import essence
 from backport.repository import Repository
 from backport.sequels.judging import Change, Sequel, judge
 from backport.sequels.mainline import Landing
-from backport.sequels.relation import may_overlap, takes_back
+from backport.sequels.relation import done, opposed, takes_back
 from backport.sequels.wording import is_fix, is_upkeep
 
 # A PR that names a change is found at any distance. One that does not must be among the next few, or the next fixes.
@@ -36,11 +36,11 @@ class Search:
         paths = {file.path for change in changes for file in essence(change.patch)}
         unread = {self._landings[each].commit.id for places in nearby for each in places} - self._patches.keys()
         glimpses = self._read(sorted(unread), paths) | self._patches if paths else {}
+        opposites = {each: opposed(glimpses.get(self._landings[each].commit.id, [])) for each in set().union(*nearby)}
         suspects = []
         for change, places in zip(changes, nearby, strict=True):
-            code = essence(change.patch)
-            glimpsed = ((each, glimpses.get(self._landings[each].commit.id)) for each in places)
-            alike = {each for each, patch in glimpsed if patch and may_overlap(code, patch)}
+            edits = done(essence(change.patch))
+            alike = {each for each in places if not edits.isdisjoint(opposites[each])}
             suspects.append(sorted(alike | self._naming(change)))
         self.patches([self._landings[each] for each in set().union(*suspects)])
         return [list(self._in_force(*each)) for each in zip(changes, suspects, strict=True)]
