@@ -37,7 +37,7 @@ EVERY = {"direct", "helped", "string", "fixture"}
         ({"settings.yaml": "a: 1\n"}, {"string"}),
         ({"src/app/fixture_only.py": "X = 1\n"}, {"fixture"}),
         ({"tests/test_new.py": "X = 1\n"}, {"new"}),
-        ({"src/app/__init__.py": "X = 1\n"}, EVERY),
+        ({"src/app/__init__.py": "print()\n"}, EVERY),
         ({"pytest.ini": "[pytest]\n"}, EVERY),
         ({"csrc/kernel.cu": "//\n"}, EVERY),
         ({"README.md": "Hello\n"}, set()),

@@ -6,7 +6,7 @@ import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
+from fnmatch import fnmatchcase
 from functools import cached_property
 from posixpath import basename, dirname, join, normpath
 from typing import Any
@@ -17,16 +17,16 @@ from backport_validators.trees import Tree, is_within
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _OPTIONS = ("python_files", "testpaths", "pythonpath", "addopts")
 _USUAL_ROOTS = ("src", "python", "lib")
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # setuptools' package-dir, as a dictionary, a TOML table or an indented list.
 _PACKAGE_DIR = re.compile(r"package[-_]dir(?:\s*=\s*(?:\{[^}]*|dict\([^)]*|.*(?:\n[ \t]+.*)*)|\][^\[]*)")
 _PAIR = re.compile(r"""([\w.]+)["']?[ \t]*[:=][ \t]*["']?([\w./-]+)""")
-_TEST_FOLDERS = frozenset({"tests", "test"})
+TEST_FOLDERS = frozenset({"tests", "test"})
 
 
 def folders_of(path: str) -> Iterator[str]:
     """The folders above a path, innermost first, without the root."""
-    while path := dirname(path):
+    while path := path.rpartition("/")[0]:
         yield path
 
 
@@ -34,6 +34,7 @@ class Layout:
     def __init__(self, tree: Tree, source: Iterable[str] = ()) -> None:
         self.tree = tree
         self.packages = {dirname(path) for path in tree.files if path.endswith("/__init__.py")}
+        self._package_names: dict[str, set[str]] = {}
         tops = {dirname(package) for package in self.packages}
         usual = [
             root
@@ -54,8 +55,14 @@ class Layout:
 
     def module_names(self, path: str) -> set[str]:
         """Every name that a file may be imported by. Any folder above its package may be a namespace."""
-        roots = [*self.roots_for(path), *folders_of(self.top_package(path) or path)]
-        return {_dotted(path, root) for root in roots if is_within(path, root)} - {""} | self.installed_names(path)
+        folder, _, file = path.rpartition("/")
+        if folder not in self._package_names:
+            roots = [*self.roots_for(path), *folders_of(self.top_package(path) or path)]
+            inner = f"{folder}/m.py".lstrip("/")
+            names = {_dotted(inner, root) for root in roots if is_within(inner, root)} | self.installed_names(inner)
+            self._package_names[folder] = {name.removesuffix("m") for name in names}
+        stem = "" if file == "__init__.py" else file.rpartition(".")[0]
+        return {(package + stem).rstrip(".") for package in self._package_names[folder]} - {""}
 
     def installed_names(self, path: str) -> set[str]:
         """The names that build files give to a file which the import path does not lead to."""
@@ -65,8 +72,9 @@ class Layout:
     def is_test(self, path: str) -> bool:
         """Whether the name is one that pytest collects. Where it looks is left to pytest."""
         patterns = self._pytest_option("python_files") or ["test_*.py", "*_test.py"]
-        return path.endswith(".py") and any(
-            fnmatch(f"/{path}", f"*/{pattern}") if "/" in pattern else fnmatch(basename(path), pattern)
+        name = path.rpartition("/")[2]
+        return name.endswith(".py") and any(
+            fnmatchcase(f"/{path}", f"*/{pattern}") if "/" in pattern else fnmatchcase(name, pattern)
             for pattern in patterns
         )
 
@@ -76,7 +84,7 @@ class Layout:
             return True
         for folder in folders_of(path):
             # Inside a package, a `test` folder without tests is a part of the product, as django.test is.
-            if basename(folder) in _TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests):
+            if basename(folder) in TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests):
                 return True
         return any("test" in basename(folder) and is_within(path, folder) for folder in self.test_paths)
 
@@ -101,7 +109,7 @@ class Layout:
         """Folders, each with the package that it becomes; "" is the top level."""
         found = []
         for path, content in self.tree.read(
-            each for each in self.tree.files if basename(each) in _PROJECT_FILES
+            each for each in self.tree.files if basename(each) in PROJECT_FILES
         ).items():
             project = dirname(path)
             if project and project not in self.packages:

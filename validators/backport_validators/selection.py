@@ -1,20 +1,27 @@
 """Which test files a change can reach. Where it cannot tell, it chooses more."""
 
 import re
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatch
+from fnmatch import translate
 from functools import lru_cache
-from posixpath import basename, dirname
+from posixpath import basename, dirname, normpath
 from typing import NamedTuple
 
 from backport_validators.built_files import NATIVE_SOURCES
-from backport_validators.imports import ImportGraph, reachable
 from backport_validators.layout import PYTEST_FILES, Layout, folders_of
+from backport_validators.reach.changes import CHANGES, add_changes
+from backport_validators.reach.effects import ON_IMPORT, Node
+from backport_validators.reach.modules import Modules
+from backport_validators.reach.reasons import reason
+from backport_validators.reach.spread import Link, Spread
+from backport_validators.reach.suite import Suite
 from backport_validators.trees import SUBMODULE_MODE, Change, is_within
 
-_DOCUMENTATION = (".md", ".rst")
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 _PLUGIN = re.compile(r"(?<!\S)-p ?([\w.]+)(?!\S)")
+_WITNESSES = 3  # One test that imports a changed module may be skipped, or broken already.
+_one_at_a_time = threading.Lock()
 
 
 class Selection(NamedTuple):
@@ -25,51 +32,106 @@ class Selection(NamedTuple):
 
 def affected_tests(change: Change, layout: Layout, arguments: Sequence[str] = ()) -> Selection:
     """`arguments` are what pytest gets beside those of its settings."""
-    line = " ".join([*layout.pytest_arguments, *arguments])
-    doctests = (_DOCTEST_GLOB.findall(line) or ["test*.txt"]) + ["*.py"] * ("--doctest-modules" in line)
-    return _affected_tests(change, layout, tuple(doctests), frozenset(_PLUGIN.findall(line)))
+    with _one_at_a_time:
+        return _affected_tests(change, layout, (*layout.pytest_arguments, *arguments))
 
 
-@lru_cache(maxsize=4)  # Most pytest checks, and both sides, ask the same question.
-def _affected_tests(change: Change, layout: Layout, doctests: tuple[str, ...], plugins: frozenset[str]) -> Selection:
-    texts = {path for path in layout.tree.files for each in doctests if fnmatch(f"/{path}", f"*/{each}")}
-    graph = ImportGraph(layout, change.removed, sorted(texts))
-    tests = [path for path, text in graph.sources.items() if layout.is_test(path) or (path in texts and ">>>" in text)]
-    reached = reachable(_starting_points(change, layout, graph), graph.importers)
-    conftests = [path for path in graph.sources if basename(path) == "conftest.py"]
-    under_conftest = {dirname(path) for path in reached if basename(path) == "conftest.py"}
-    loaded_first = [path for path in graph.sources if plugins and plugins & layout.module_names(path)]
-    if reached.intersection(loaded_first):
-        under_conftest.add("")
-    chosen = [path for path in tests if path in reached or under_conftest & {"", *folders_of(path)}]
-    tested = reachable([*tests, *conftests, *loaded_first], graph.imports)
-    unreached = [path for path in change.written if path in graph.sources and path not in tested]
-    chosen.sort(key=lambda path: path not in change.written)
-    reasons = {
-        path: "is changed by the series" if path in change.written else "depends on a file that the series changes"
-        for path in chosen
-    }
-    return Selection(chosen, reasons, unreached)
+@lru_cache(maxsize=8)  # Most pytest checks, and both sides, ask the same question.
+def _affected_tests(change: Change, layout: Layout, arguments: tuple[str, ...]) -> Selection:
+    return _Selector(change, layout, arguments).select()
 
 
-def _starting_points(change: Change, layout: Layout, graph: ImportGraph) -> Iterator[str]:
-    for path in change.paths:
-        entry = change.head.files.get(path)
-        if path.endswith(".py") or path in graph.sources:
-            yield path
-        elif path in PYTEST_FILES or path.endswith(NATIVE_SOURCES) or (entry and entry.mode == SUBMODULE_MODE):
-            yield from graph.sources
-        else:
-            yield from _readers(path, layout, graph)
+class _Selector:
+    def __init__(self, change: Change, layout: Layout, arguments: tuple[str, ...]) -> None:
+        self._change, self._layout = change, layout
+        line = " ".join(arguments)
+        globs = (_DOCTEST_GLOB.findall(line) or ["test*.txt"]) + ["*.py"] * ("--doctest-modules" in line)
+        is_text = re.compile("|".join(translate(f"*/{each}") for each in globs)).match
+        texts = {path for path in layout.tree.files if is_text(f"/{path}")}
+        self._modules = Modules(layout, change.removed, sorted(texts))
+        self._tests = {
+            path
+            for path, mentions in self._modules.mentions.items()
+            if layout.is_test(path) or (path in texts and mentions.has_doctests)
+        }
+        self._suite = Suite(self._modules, _PLUGIN.findall(line))
+        self._spread = Spread(self._modules, self._suite.users)
+        given = [normpath(each.partition("::")[0]) for each in arguments if each and not each.startswith("-")]
+        self._places = [each for each in given if any(is_within(path, each) for path in self._tests)]
 
+    def select(self) -> Selection:
+        change, spread = self._change, self._spread
+        changed = [path for path in change.written if path in self._modules.mentions and path.endswith(".py")]
+        unreached = [path for path in changed if not any(self._importing_tests(path, certain=False))]
+        everything = next(filter(self._reaches_everything, change.paths), None)
+        add_changes(spread, change)
+        for path in changed:
+            # With no test that is certain to import it, each one that may do so has to try.
+            if not any(filter(self._is_collected, self._importing_tests(path, certain=True))):
+                spread.add(Node(path, ON_IMPORT), CHANGES)
+        spread.run(lambda: bool(everything) or all(map(self._link, self._tests)))
+        links = {path: link for path in sorted(self._tests) if (link := self._link(path))}
+        order = sorted(links, key=lambda path: (links[path].distance, not self._is_named_after_change(path)))
+        reasons = {
+            path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
+        }
+        self._add_witnesses(reasons, changed)
+        for test in sorted(self._tests - set(reasons)) if everything else ():
+            reasons[test] = f"may depend on {everything}, which the series changes"
+        self._modules.save()
+        return Selection(list(reasons), reasons, unreached)
 
-def _readers(path: str, layout: Layout, graph: ImportGraph) -> list[str]:
-    """The modules that may read a data file: those that name it, and its nearest neighbours."""
-    name = basename(path)
-    readers = [module for module, source in graph.sources.items() if name in source]
-    if layout.supports_tests(path) or (layout.top_package(path) and not path.endswith(_DOCUMENTATION)):
-        for folder in folders_of(path):
-            neighbours = [module for module in graph.sources if is_within(module, folder)]
-            if neighbours:
-                return readers + neighbours
-    return readers
+    def _link(self, test: str) -> Link | None:
+        if test in self._change.written:
+            return CHANGES
+        spread = self._spread
+        if test in spread.first_use:
+            return spread.first_use[test]
+        # pytest imports a test file as a part of its package.
+        packages = (f"{folder}/__init__.py" for folder in folders_of(test))
+        served = (path for path, scope in self._suite.scopes.items() if is_within(test, scope))
+        nodes = [Node(path, ON_IMPORT) for path in (*packages, *served)]
+        for node in filter(None, [*nodes, self._suite.everywhere]):
+            if node in spread.links:
+                return Link("runs with", node, spread.links[node].distance + len(spread.links))
+        return None
+
+    def _add_witnesses(self, reasons: dict[str, str], changed: list[str]) -> None:
+        """A module that fails on import breaks tests that use none of its names. A few of them show that."""
+        spread = self._spread
+        wanted = dict.fromkeys(spread.run_on_import, 1) | dict.fromkeys(changed, _WITNESSES)
+        for path, number in wanted.items():
+            importing, chosen = [], 0
+            for test in filter(self._is_collected, self._importing_tests(path, certain=True)):
+                importing.append(test)
+                chosen += test in reasons
+                if chosen == number:
+                    break
+            why = "the series changes" if path in changed else reason(spread, spread.run_on_import[path])
+            for test in [each for each in importing if each not in reasons][: number - chosen]:
+                reasons[test] = f"tries the import of {self._modules.shown(path)}, which {why}"
+
+    def _importing_tests(self, path: str, *, certain: bool) -> Iterator[str]:
+        """The nearest first."""
+        seen, level = {path}, [path]
+        given: set[str] = set()
+        while level:
+            for file in level:
+                scope = dirname(file) if basename(file) == "__init__.py" else self._suite.scopes.get(file)
+                served = [] if scope is None else sorted(each for each in self._tests if is_within(each, scope))
+                for test in [file] if file in self._tests else served:
+                    if test not in given:
+                        given.add(test)
+                        yield test
+            level = sorted({each for file in level for each in self._modules.importers(file, certain=certain)} - seen)
+            seen.update(level)
+
+    def _is_collected(self, test: str) -> bool:
+        return any(is_within(test, each) for each in self._places or self._layout.test_paths or [""])
+
+    def _is_named_after_change(self, test: str) -> bool:
+        return any(basename(path).removesuffix(".py").strip("_") in basename(test) for path in self._change.paths)
+
+    def _reaches_everything(self, path: str) -> bool:
+        entry = self._change.head.files.get(path)
+        return path in PYTEST_FILES or path.endswith(NATIVE_SOURCES) or bool(entry and entry.mode == SUBMODULE_MODE)

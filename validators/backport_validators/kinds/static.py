@@ -15,12 +15,12 @@ import pyflakes
 from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome, Problem
 from backport_validators.check import Check, Probe
-from backport_validators.imports import ImportGraph
 from backport_validators.interpreter import STANDALONE
 from backport_validators.isolation import CannotCompareError
 from backport_validators.journal import Journal
 from backport_validators.markers import find_markers, marker_sizes
 from backport_validators.missing_imports import MissingImports
+from backport_validators.reach.modules import Modules
 from backport_validators.removed_names import importers_of_removed_names
 from backport_validators.resources import Resources
 from backport_validators.trees import is_within
@@ -75,8 +75,10 @@ class _Probe:
         """The changed files, and those that import a module or a name that is gone."""
         paths = {*self._change.written, *importers_of_removed_names(self._change)}
         if any(path.endswith(".py") for path in self._change.removed):
-            graph = ImportGraph(self._workspace.project.layouts["head"], self._change.removed)
-            paths.update(importer for path in self._change.removed for importer in graph.importers[path])
+            modules = Modules(self._workspace.project.layouts["head"], self._change.removed)
+            importers = (importer for path in self._change.removed for importer in modules.importers(path))
+            paths.update(each for each in importers if each.endswith(".py"))
+            modules.save()
         excluded = {
             path
             for path in paths

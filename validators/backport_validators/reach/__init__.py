@@ -1,0 +1,1 @@
+"""Follows a change through the names that use it, for `selection`."""

@@ -1,0 +1,131 @@
+"""The modules of a tree: their names, who mentions them, and their outlines."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from posixpath import basename, dirname
+
+from backport_validators.imports import absolute_name
+from backport_validators.layout import PYTEST_FILES, Layout
+from backport_validators.reach.cache import Blobs, Facts
+from backport_validators.reach.mentions import Mentions, mentions_in_data, mentions_in_python
+from backport_validators.reach.outline import Unit, outline
+from backport_validators.trees import Tree
+
+_CONFIGURATION = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".sh")
+
+
+@lru_cache(maxsize=1 << 15)
+def prefixes(name: str) -> tuple[str, ...]:
+    """a.b.c, a.b and a."""
+    return (name, *prefixes(name.rpartition(".")[0])) if name else ()
+
+
+def absolute(name: str, path: str) -> str:
+    return absolute_name(name, dirname(path).replace("/", ".")) if name.startswith(".") else name
+
+
+class Modules:
+    """`removed` files keep their names, although the tree no longer has them. `texts` may hold doctests."""
+
+    def __init__(self, layout: Layout, removed: Iterable[str] = (), texts: Iterable[str] = ()) -> None:
+        self.layout = layout
+        files, blobs = layout.tree.files, Blobs(layout.tree.git)
+        self._python = Facts(blobs, mentions_in_python, Mentions)
+        self._data = Facts(blobs, mentions_in_data, Mentions)
+        self._outlines = Facts(blobs, outline, list[Unit])
+        python = [path for path in files if path.endswith(".py")]
+        settings = (
+            path
+            for path, entry in files.items()
+            if (path.endswith(_CONFIGURATION) or (entry.executable and "." not in basename(path)))
+            and basename(path) not in PYTEST_FILES
+        )
+        data = [path for path in (*settings, *texts) if not path.endswith(".py")]
+        self.mentions: dict[str, Mentions] = {}
+        for paths, facts in (python, self._python), (data, self._data):
+            found = facts.of(files[path].id for path in paths if files[path].is_file)
+            self.mentions |= {path: found[files[path].id] for path in paths if files[path].is_file}
+        self.names = {path: sorted(layout.module_names(path)) for path in (*python, *removed) if path.endswith(".py")}
+        self.files: dict[str, list[str]] = {}
+        for path, names in self.names.items():
+            for name in names:
+                self.files.setdefault(name, []).append(path)
+        self._with_word: dict[str, list[str]] = {}
+        for path, mentions in self.mentions.items():
+            for word in mentions.scripts:
+                self._with_word.setdefault(word, []).append(path)
+        self._tops = {name.partition(".")[0] for name in self.files}
+        self._mentioning = _Index(self._own((path, each.modules) for path, each in self.mentions.items()))
+
+    def save(self) -> None:
+        for facts in self._python, self._data, self._outlines:
+            facts.save()
+
+    def is_ours(self, name: str) -> bool:
+        return name.partition(".")[0] in self._tops
+
+    def outlines(self, paths: Iterable[str], tree: Tree | None = None) -> dict[str, list[Unit]]:
+        files = (tree or self.layout.tree).files
+        ids = {path: files[path].id for path in paths if path.endswith(".py") and path in files and files[path].is_file}
+        found = self._outlines.of(ids.values())
+        return {path: found[blob] for path, blob in ids.items()}
+
+    def mentioning(self, name: str) -> set[str]:
+        """The files that name it, something inside it, or a module or package that holds it."""
+        index = self._mentioning
+        holders = (each for prefix in prefixes(name) for each in (prefix, f"{prefix}.*"))
+        return index.inside(name).union(*(index.files.get(each, ()) for each in holders))
+
+    def importers(self, path: str, *, certain: bool = False) -> set[str]:
+        index = self._importing if certain else self._mentioning
+        return {each for name in self.names.get(path, ()) for each in index.inside(name)} - {path}
+
+    def imported_by(self, path: str, names: Iterable[str]) -> set[str]:
+        """The files that run when `path` imports these names, and those that they are certain to import."""
+        found: set[str] = set()
+        waiting = [absolute(name, path) for name in names]
+        seen = set(waiting)
+        while waiting:
+            for file in (file for name in prefixes(waiting.pop()) for file in self.files.get(name, ())):
+                if file not in found and file in self.mentions:
+                    found.add(file)
+                    fresh = {absolute(name, file) for name in self.mentions[file].certain} - seen
+                    seen |= fresh
+                    waiting += fresh
+        return found
+
+    def with_word(self, word: str) -> list[str]:
+        if word not in self._with_word and not word.endswith(".py"):
+            spaced = f" {word} "
+            self._with_word[word] = [path for path, each in self.mentions.items() if spaced in each.words]
+        return self._with_word.get(word, [])
+
+    def shown(self, path: str) -> str:
+        """The name by which a reader would know a module."""
+        if path not in self.names or self.layout.supports_tests(path) or not self.layout.top_package(path):
+            return path
+        return min(self.layout.installed_names(path) or self.names[path], key=len, default=path)
+
+    @cached_property
+    def _importing(self) -> "_Index":
+        return _Index(self._own((path, each.certain) for path, each in self.mentions.items()))
+
+    def _own(self, named: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for path, names in named:
+            for name in names:
+                files[absolute(name, path) if name[:1] == "." else name].append(path)
+        return {name: paths for name, paths in files.items() if self.is_ours(name)}
+
+
+class _Index:
+    def __init__(self, files: dict[str, list[str]]) -> None:
+        self.files = files
+        self._names = sorted(files)
+
+    def inside(self, name: str) -> set[str]:
+        """The files that have the name or one that begins with it and a dot."""
+        names = self._names[bisect_left(self._names, name) : bisect_left(self._names, f"{name}/")]
+        return set().union(*(self.files[each] for each in names))

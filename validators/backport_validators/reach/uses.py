@@ -1,0 +1,101 @@
+"""Who uses a name. Files are outlined only when a question may concern them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from posixpath import basename
+from typing import NamedTuple
+
+from backport_validators.reach.modules import Modules, absolute, prefixes
+from backport_validators.reach.outline import EVERY_NAME, Unit
+from backport_validators.reach.shapes import Kind
+
+_EXPOSING = re.compile(r"\.__(?:dict|path|file|name|all|spec)__.*")  # These lead to every name of a module.
+
+
+class Use(NamedTuple):
+    path: str
+    unit: Unit | None  # None for a file as a whole
+    verb: str = "uses"
+
+    @property
+    def is_import(self) -> bool:
+        return self.unit is not None and self.unit.kind in (Kind.IMPORT, Kind.HINT)
+
+
+class Uses:
+    def __init__(self, modules: Modules) -> None:
+        self._modules = modules
+        self._units: dict[str, list[Unit]] = {}
+        self._exactly: dict[str, list[Use]] = defaultdict(list)
+        self._inside: dict[str, list[Use]] = defaultdict(list)
+        self._loading: dict[str, list[Use]] = defaultdict(list)
+        self._locally: dict[tuple[str, str], list[Use]] = defaultdict(list)
+
+    def in_module(self, path: str, name: str) -> list[Use]:
+        self._read([path])
+        return [*self._locally.get((path, name), ()), *self._locally.get((path, EVERY_NAME), ())]
+
+    def of(self, dotted: str) -> list[Use]:
+        """Those of a name, or of anything inside it."""
+        self._read(self._modules.mentioning(dotted))
+        return list(self._inside.get(dotted, ()))
+
+    def by_name(self, module: str) -> dict[str, list[Use]]:
+        """Those of each name that is asked of a module, apart from its submodules."""
+        self.of(module)
+        asked = (each for each in self._inside if each.rpartition(".")[0] == module and each not in self._modules.files)
+        return {each.rpartition(".")[2]: list(self._inside[each]) for each in asked if not each.endswith("*")}
+
+    def loading(self, module: str) -> list[Use]:
+        self.of(module)
+        return list(self._loading.get(module, ()))
+
+    def star_imports(self, module: str) -> list[Use]:
+        """Only of files that an earlier question about the module has brought in."""
+        return self._exactly.get(f"{module}.*", [])
+
+    def take_wholesale(self, module: str) -> list[Use]:
+        """Code that passes a module around, or has its name in a string, may use anything in it. Each comes once."""
+        return [each._replace(verb="may use") for name in prefixes(module) for each in self._exactly.pop(name, ())]
+
+    def with_word(self, word: str, verb: str, among: list[str] | None = None) -> Iterator[Use]:
+        paths = self._modules.with_word(word) if among is None else among
+        self._read(paths)
+        spaced = f" {word} "
+        for path in paths:
+            if not path.endswith(".py"):
+                yield Use(path, None, verb)
+            yield from (Use(path, unit, verb) for unit in self._units[path] if spaced in unit.words)
+
+    def _read(self, paths: Iterable[str]) -> None:
+        fresh = sorted(path for path in paths if path not in self._units)
+        if not fresh:
+            return
+        outlines = self._modules.outlines(fresh)
+        for path in fresh:
+            self._units[path] = outlines.get(path, [])
+            for unit in self._units[path]:
+                self._index(Use(path, unit), unit.uses, unit.loads)
+            if path not in outlines and path in self._modules.mentions:
+                self._index(Use(path, None, "names"), self._modules.mentions[path].modules, [])
+
+    def _index(self, use: Use, uses: list[str], loads: list[str]) -> None:
+        path, modules = use.path, self._modules
+        for name in uses:
+            if name[0] == ":":
+                self._locally[path, name[1:].partition(".")[0]].append(use)
+            elif modules.is_ours(name := absolute(name, path)) and not self._is_own_submodule(use, name):
+                self._exactly[_EXPOSING.sub("", name) if "__" in name else name].append(use)
+                for prefix in prefixes(name):
+                    self._inside[prefix].append(use)
+        for name in loads:
+            if modules.is_ours(name := absolute(name, path)):
+                for prefix in prefixes(name):
+                    self._loading[prefix].append(use)
+
+    def _is_own_submodule(self, use: Use, name: str) -> bool:
+        """`from . import core` in a package gives `package.core` no other meaning than it had."""
+        package, _, last = name.rpartition(".")
+        is_same = use.unit is not None and use.is_import and use.unit.names == [last]
+        return is_same and basename(use.path) == "__init__.py" and use.path in self._modules.files.get(package, ())
