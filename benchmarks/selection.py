@@ -1,0 +1,127 @@
+"""Scores test selection and pytest-testmon on the breaking changes that mutants.py has stored, or times selection."""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from backport_validators.git import Git
+from backport_validators.layout import Layout
+from backport_validators.selection import affected_tests
+from backport_validators.trees import Change
+from benchmarks.mutants import mutated
+
+TIMED = """
+import sys, time, pathlib
+from backport_validators.selection import *
+from backport_validators.git import Git
+wall, started = time.perf_counter(), sum(__import__("os").times()[:4])
+change = Change(Git(pathlib.Path(sys.argv[1])), *sys.argv[2:])
+tests = affected_tests(change, Layout(change.head)).tests
+print(time.perf_counter() - wall, sum(__import__("os").times()[:4]) - started, len(tests))
+"""
+
+
+class Score(NamedTuple):
+    caught: bool
+    share: float  # of the suite's time
+    until_failure: float  # the share that has run when the first failing file ends
+
+
+def clone(source: Path, folder: str, *options: str) -> Git:
+    Git(Path(folder)).run("clone", "--shared", *options, str(source.resolve()), ".")
+    return Git(Path(folder), ["user.name=Benchmark", "user.email=benchmark@example.com"])
+
+
+def score(chosen: list[str], failing: set[str], seconds: dict[str, float]) -> Score:
+    shares = [seconds.get(each, 0) / sum(seconds.values()) for each in chosen]
+    first = next((index for index, each in enumerate(chosen) if each in failing or "*" in failing), None)
+    return Score(first is not None, sum(shares), 1 if first is None else sum(shares[: first + 1]))
+
+
+def score_project(checkout: Path, store: Path, part: slice) -> dict[str, list[Score]]:
+    tests: Counter[str] = Counter()
+    files: Counter[str] = Counter()
+    for test, _, seconds in json.loads((store / "suite.json").read_text()):
+        tests[test] += seconds
+        files[test.partition("::")[0]] += seconds
+    scores: dict[str, list[Score]] = {"backport": [], "testmon": [], "failing files": []}
+    with tempfile.TemporaryDirectory() as folder:
+        git = clone(checkout, folder)
+        base = git.text("rev-parse", "HEAD")
+        for stored in sorted(store.glob("[0-9]*.json"))[part]:
+            mutant = json.loads(stored.read_text())
+            failing = {each.partition("::")[0] for each in mutant["failing"]}
+            if not failing:
+                continue
+            git.run("reset", "--hard", base)
+            file = git.folder / mutant["path"]
+            file.write_bytes(mutated(file.read_bytes(), mutant))
+            git.run("commit", "--all", "--message=Break")
+            change = Change(git, base, git.text("rev-parse", "HEAD"))
+            scores["backport"].append(score(affected_tests(change, Layout(change.head)).tests, failing, dict(files)))
+            # Where the suite cannot start, neither can testmon, and that shows the fault too.
+            chosen = mutant["testmon"] or ["*"] * ("*" in failing)
+            scores["testmon"].append(score(chosen, failing | set(mutant["failing"]), dict(tests)))
+            scores["failing files"].append(
+                score(list(files) if "*" in failing else sorted(failing), failing, dict(files))
+            )
+            if not scores["backport"][-1].caught:
+                print(f"missed {stored.name}: {mutant['path']}:{mutant['place'][0]} breaks {sorted(failing)}")
+    return scores
+
+
+def report(title: str, scores: dict[str, list[Score]]) -> None:
+    print(title)
+    for name, each in scores.items():
+        caught, shares, until = zip(*each, strict=True)
+        print(
+            f"  {name:14} catches {sum(caught):3} of {len(each)}; of the suite's time, the median change runs "
+            f"{statistics.median(shares):4.0%} (mean {statistics.mean(shares):.0%}), "
+            f"and {statistics.median(until):.1%} until it fails"
+        )
+
+
+def time_selection(checkout: Path, base: str, head: str) -> None:
+    """Each run is a fresh process, timed from after its imports."""
+    with tempfile.TemporaryDirectory() as folder:
+        commits = Git(checkout).text("rev-parse", base, head).split()
+        clone(checkout, folder, "--bare")
+        samples: dict[str, list[list[float]]] = {"cold": [], "warm": []}
+        for _ in range(5):
+            shutil.rmtree(Path(folder, "backport"), ignore_errors=True)
+            for taken in samples.values():
+                output = subprocess.check_output([sys.executable, "-c", TIMED, folder, *commits])
+                taken.append([float(each) for each in output.split()])
+    for name, taken in samples.items():
+        wall, cpu, tests = map(statistics.median, zip(*taken, strict=True))
+        print(f"{name}: {wall:.2f} s, {cpu:.2f} s of CPU with git's, {tests:.0f} test files")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--project", nargs=2, type=Path, action="append", default=[], metavar=("CHECKOUT", "STORE"))
+    parser.add_argument(
+        "--half", type=int, choices=(0, 1), help="only the even or the odd mutants, to keep some unseen"
+    )
+    parser.add_argument("--time", nargs=3, metavar=("CHECKOUT", "BASE", "HEAD"))
+    options = parser.parse_args()
+    pooled: dict[str, list[Score]] = {}
+    for checkout, store in options.project:
+        scores = score_project(checkout, store, slice(options.half, None, 1 if options.half is None else 2))
+        report(checkout.name, scores)
+        pooled = {name: pooled.get(name, []) + each for name, each in scores.items()}
+    if len(options.project) > 1:
+        report("together", pooled)
+    if options.time:
+        time_selection(Path(options.time[0]), *options.time[1:])
+
+
+if __name__ == "__main__":
+    main()
