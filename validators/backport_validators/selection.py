@@ -63,7 +63,7 @@ class _Selector:
         change, spread = self._change, self._spread
         changed = [path for path in change.written if path in self._modules.mentions and path.endswith(".py")]
         unreached = [path for path in changed if not any(self._importing_tests(path, certain=False))]
-        everything = next(filter(self._reaches_everything, change.paths), None)
+        everything = next((path for path in change.paths if self._reaches_everything(path)), "")
         add_changes(spread, change)
         for path in changed:
             # With no test that is certain to import it, each one that may do so has to try.
