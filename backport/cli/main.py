@@ -13,7 +13,7 @@ from backport_evidence.errors import BackportError, ExitCode, did_you_mean
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
 _COMMANDS = (
     *("plan", "cherry-pick", "refresh", "status", "validate", "merge", "report", "note", "attach"),
-    *("publish", "comment", "checkout", "audit", "init", "demo"),
+    *("publish", "comment", "checkout", "audit", "clean", "init", "demo"),
 )
 
 
