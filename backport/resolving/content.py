@@ -79,7 +79,7 @@ class ContentMerge:
             elif self._is_about_imports(part):
                 self._uses.append(Use("imports", True))
                 lines += part.release
-            elif listed := lists.merged_names(self._path, part):
+            elif listed := lists.merged_names(self._path, part, self._texts):
                 self._uses.append(Use("name-list", False))
                 lines += listed
             elif new := lists.entries_without_section(self._path, part, self._texts):
@@ -110,15 +110,10 @@ class ContentMerge:
     def _with_picked_imports(self, text: str) -> str:
         before, after = imports.imports_of(self._texts.base), imports.imports_of(self._texts.source)
         for each in after:
-            text = text if each in before else self._with_import(text, each, self._texts.source)
+            text = text if each in before else imports.with_import(text, each, self._texts.source)
         for each in before:
             text = text if each in after else imports.without(text, each)
         return text
-
-    def _with_import(self, text: str, wanted: imports.Import, model: str) -> str:
-        if not imports.imports_of(text):
-            raise NoRuleError(f"There is no telling where to import `{wanted.bound}`.")
-        return imports.with_import(text, wanted, model)
 
     def _with_variants(self, text: str) -> str:
         """Where the pick only moves or indents a line that the release has in another form, that form is kept."""
@@ -150,7 +145,7 @@ class ContentMerge:
         found = python.report(text)
         for each in imports.imports_of(release) if found.undefined else ():
             if each.bound in found.undefined and each not in imports.imports_of(text):
-                text = self._with_import(text, each, release)
+                text = imports.with_import(text, each, release)
                 self._left_out.append(f"{path} keeps its import of `{each.bound}`, which the release still uses.")
         for each in imports.imports_of(text) if found.unused and self._replay.strays else ():
             new = each not in imports.imports_of(base) + imports.imports_of(release)

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from backport.resolving.hunks import split_lines
 from backport.resolving.names import PYTHON_PROSE
+from backport.resolving.proposal import NoRuleError
 
 _NAME = r"[\w.]+(?: as \w+)?"
 _STATEMENT = re.compile(
@@ -69,16 +70,21 @@ def without(text: str, unwanted: Import) -> str:
 
 
 def with_import(text: str, wanted: Import, model: str) -> str:
-    """Adds an import where `model`, a version of the file that has it, would have it. `text` must have some."""
+    """Adds an import where `model`, a version of the file that has it, would have it. Raises NoRuleError."""
     present, models = _statements(text), _statements(model)
+    if not present:
+        raise NoRuleError(f"There is no telling where to import `{wanted.bound}`.")
     if (wanted.module, _plain(wanted.name)) in {(each.module, _plain(each.name)) for each in imports_of(text)}:
         return text
     own = next(each for each in models if each.module == wanted.module and wanted.name in each.names)
     same = next((each for each in present if wanted.module and each.module == wanted.module), None)
-    repeats = len({each.origin for each in models}) < len(models)
-    if same and not (repeats and all(len(each.names) == 1 for each in models + present)):
-        order = _best_order(_NAME_ORDERS, [each.names for each in models + present])
-        return _with_name(text, same, wanted.name, _place(order, same.names, wanted.name))
+    if not same and re.search(rf"^[ \t]+(from|import) {re.escape(own.origin.split()[0])}(?![\w.])", text, re.MULTILINE):
+        raise NoRuleError(f"The release imports `{own.origin}` only in a block, so it may be optional there.")
+    origins = [each.origin for each in models]
+    one_a_line = len(set(origins)) < len(origins) and all(len(each.names) == 1 for each in models + present)
+    apart = len(own.names) == 1 and origins.count(own.origin) > 1
+    if same and not one_a_line and not apart:
+        return _with_name(text, same, wanted.name, _name_place(same, wanted.name, own, models + present))
     line = model[own.start : own.end]
     if len(own.names) > 1:
         line = f"from {wanted.module} import {wanted.name}{_line_end(line)}"
@@ -104,6 +110,12 @@ def _statements(text: str) -> list[Statement]:
 def _plain(name: str) -> str:
     """`A as A` only marks a name as exported."""
     return re.sub(r"^(\w+) as \1$", r"\1", name)
+
+
+def _name_place(statement: Statement, name: str, model: Statement, others: list[Statement]) -> int:
+    if set(statement.names) <= set(model.names):
+        return sum(each in statement.names for each in model.names[: model.names.index(name)])
+    return _place(_best_order(_NAME_ORDERS, [each.names for each in others]), statement.names, name)
 
 
 def _with_name(text: str, statement: Statement, name: str, number: int) -> str:

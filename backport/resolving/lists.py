@@ -2,6 +2,7 @@
 
 import heapq
 import re
+from itertools import pairwise
 
 from backport.resolving.edits import edits
 from backport.resolving.hunks import Hunk, Lines, Texts, split_lines
@@ -14,9 +15,9 @@ _HEADING = re.compile(r"^(?:#+ *)?\[?(?:(?:version |v)?\d+\.\d+|unreleased).*\n"
 _ENTRY = re.compile(r"^[-*] .*\n(?:[ \t]+\S.*\n)*(\r?\n(?=[-*] ))?", re.MULTILINE)
 
 
-def merged_names(path: str, hunk: Hunk) -> Lines | None:
-    """The release's names and the pick's new ones, in order. None unless the pick only adds to a list of names."""
-    added = _added(hunk) if _NAME_LIST.search(path) else None
+def merged_names(path: str, hunk: Hunk, texts: Texts) -> Lines | None:
+    """The release's names and the pick's new ones, in order. None unless the pick only adds to a sorted list."""
+    added = _added(hunk) if _NAME_LIST.search(path) and _is_sorted(texts.release) else None
     if not added or filled(added) != added or filled(hunk.release) != hunk.release:
         return None
     return list(heapq.merge(hunk.release, [name for name in added if name not in hunk.release], key=str.casefold))
@@ -39,6 +40,12 @@ def with_entries(text: str, entries: str) -> str:
         return text
     end = "\r\n" if first[0].endswith("\r\n") else "\n"
     return text[: first.start()] + entries + end + (first[1] or "") + text[first.start() :]
+
+
+def _is_sorted(text: str) -> bool:
+    """Nearly: a list has a heading and a few slips. In one that goes by date, half of the neighbours are in order."""
+    rising = [a <= b for a, b in pairwise(filled(split_lines(text.casefold())))]
+    return sum(rising) >= 0.8 * len(rising)
 
 
 def _added(hunk: Hunk) -> Lines | None:

@@ -69,6 +69,13 @@ RESOLVED = {
         ("import os\nimport re\nimport sys\n\nimport attr\nimport six\nimport yarl\n\nX = 1\n", "imports", "high"),
     ),
     "AUTHORS": ("Al\nZoe\n", "Al\nMia\nZoe\n", "Al\nBo\nZoe\n", ("Al\nBo\nMia\nZoe\n", "name-list", "low")),
+    "by-date/AUTHORS": ("Zoe\n", "Zoe\nMia\n", "Zoe\nBo\n", ("Zoe\nMia\nBo\n", "both-added", "low")),
+    "unsorted.py": (
+        "from a import x, old\n",
+        "from a import x\n",
+        "from a import x, old, b\n",
+        ("from a import x, b\n", "imports", "high"),
+    ),
     "CHANGES.rst": (
         LOG.format(NEXT),
         LOG.format(""),
@@ -237,6 +244,12 @@ def test_what_no_rule_may_touch_is_left_as_git_left_it(repo, diverge, suggested)
             "def f():\n    return 1\n",
             "async def f():\n    await f()\n",
             "syntax error",
+        ),
+        "optional.py": (
+            "import os\nimport pytz\n",
+            "import os\ntry:\n    import pytz\nexcept ImportError:\n    pytz = None\n",
+            "import os\nimport pytz\nfrom pytz import utc\n",
+            "may be optional",
         ),
         "both.py": (
             "A = 1\nB = 1\n",
