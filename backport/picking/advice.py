@@ -53,6 +53,7 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
 
     git = repository.git
     earlier = [] if step.replays or step.release_only else earlier_picks(repository, step.source)
+    earlier = [commit for commit in earlier if not _was_clean(repository.commit(commit).message)]
     span = span_of(repository, step.applies)
     found = suggest(repository, span, batch.head, merge, resolver=batch.resolver, earlier=earlier)
     unchanged = one_sided(git, merge.tree, {path: merge.stages[path] for path in found.resolved}, "ours")
@@ -70,6 +71,11 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
     # These may reach a commit message, with whatever the resolver printed.
     remarks = (Notice("resolver", each) for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks))
     return with_warnings(replace(step, conflicts=tuple(map(suggested, step.conflicts))), *remarks), found.tree
+
+
+def _was_clean(message: str) -> bool:
+    """Such a pick holds no resolution, and would only stand in the way of a surer rule."""
+    return "\nBackport-Pick: " in message and "\nBackport-Conflict: " not in message
 
 
 def taken(git: Git, step: Step, head: str, conflicts: Collection[Conflict], *, unreviewed: bool) -> Step:

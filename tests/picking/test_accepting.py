@@ -117,6 +117,7 @@ def test_several_targets_go_on_past_a_conflict_and_share_its_resolution(diverged
     assert diverged.git("show", "backport/next/1-2:limits.py") == "RETRIES = 5"
     first, second = (Repo(diverged.path / line.split()[2]) for line in result.err.splitlines() if "Next: cd" in line)
     assert len(diverged.git("worktree", "list").splitlines()) == 3
+    assert "suggested: earlier" not in result.err
     first.stage({"limits.py": "RETRIES = 4\n"})
     assert f"is offered your resolution: cd {second.path}" in first.go_on().err
 
