@@ -12,7 +12,6 @@ from backport_validators.reach.shapes import MODULE_GETATTR, Kind
 from backport_validators.reach.uses import Use, Uses
 
 AS_FILE = "<file>"  # for those who know it by its path
-_UNNAMED = "<statement>"
 
 
 class Link(NamedTuple):
@@ -57,7 +56,7 @@ class Spread:
             self.add(Node(path, ON_IMPORT), link)
         if Kind.CLASS <= unit.kind <= Kind.VALUE or unit.kind is Kind.ALTERATION or unit.decorators or unit.calls:
             self.run_on_import.setdefault(path, link)
-        nodes = [Node(path, name) for name in unit.names or [_UNNAMED]]
+        nodes = [Node(path, name) for name in unit.names or [f"<statement {unit.digest}>"]]
         for node in nodes:
             self.add(node, link)
         for node in sorted(self.effects.of(path, unit)):
