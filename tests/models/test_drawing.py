@@ -1,6 +1,7 @@
 """The pictures that an `output` check keeps for the HTML report."""
 
 import re
+import shutil
 
 import numpy
 from PIL import Image
@@ -69,12 +70,14 @@ def test_outputs_without_a_difference_to_draw_are_shown_too(tmp_path):
     assert captions(video[:2, :8]) == {"frame 1 of 2": ["base", "head"]}
 
 
-def test_a_changed_picture_is_traced_to_its_commit_and_embedded(service):
+def test_a_changed_picture_is_traced_to_its_commit_and_embedded_from_a_bundle(service, tmp_path):
     service.prepare("return 200, picture()", "return 200, picture(9)", CHECK)
     culprit = service.repo.head
     service.repo.commit("Harmless", {"other.py": ""})
 
-    (finding,) = service.repo.validate("--base", "HEAD~2", expect=1).json["findings"]
+    (finding,) = service.repo.validate("--base", "HEAD~2", "--export", tmp_path / "run.zip", expect=1).json["findings"]
+    shutil.rmtree(service.repo.path / ".git/backport")
+    service.repo.backport("merge", tmp_path / "run.zip", expect=1)
 
     assert [each["commit"] for each in finding["caused_by"]] == [culprit]
     page = service.repo.backport("report", "--format", "html", expect=0).out

@@ -241,6 +241,17 @@ def markup_in_every_text(browser, folder):
     assert (browser.title != "ran", browser.each("img", "each.naturalWidth")) == (True, [0])
 
 
+def test_a_long_hunk_is_cut_but_not_where_it_differs(tmp_path):
+    lines = tuple(f"line {number}" for number in range(1000))
+    match = HunkMatch("adapted", (Hunk("a", added=lines),), (Hunk("a", added=(*lines, "one more")),))
+    pick = Pick((Step("a" * 40, "picked", hunks=(match,)),))
+
+    page = write(Evidence(Backport("b", "release", "main", "", "", (pick,)), None), tmp_path).read_text()
+
+    assert page.count("… 701 lines left out") == 2
+    assert ("line 999" in page, "<mark>+one more</mark>" in page) == (False, True)
+
+
 def test_the_wheel_holds_the_templates(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     (wheel,) = tmp_path.glob("*.whl")

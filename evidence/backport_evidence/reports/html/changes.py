@@ -34,12 +34,14 @@ def other_files(backport: Backport) -> Iterator[tuple[Pick, str, list[HunkMatch]
                 yield pick, path, rest
 
 
-def side(hunks: Sequence[Hunk], other: Sequence[Hunk]) -> list[Line]:
+def side(hunks: Sequence[Hunk], other: Sequence[Hunk], path: str) -> list[Line]:
+    """`path` is the file that the reader takes the hunks to be in."""
     theirs = {line for hunk in other for line in hunk.lines}
     lines = []
     for hunk in hunks:
-        if hunk.removed or hunk.added:
-            lines.append(Line("place", clip(f"{hunk.path}:{hunk.new_start} {hunk.heading}", _WIDTH)))
+        place = [hunk.path] if hunk.path != path else []
+        place += [f"line {hunk.new_start}", hunk.heading] if hunk.removed or hunk.added else []
+        lines += [Line("place", clip(", ".join(filter(None, place)), _WIDTH))] if place else []
         lines += (_line(text, text not in theirs) for text in hunk.lines)
     return _capped(lines)
 
