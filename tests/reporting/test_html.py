@@ -156,11 +156,12 @@ def many_tests_on_two_platforms(browser, folder):
     assert browser.texts(names) == ["test_299"]
     browser.press(Keys.TAB * 3, Keys.ENTER)
     assert browser.texts("#tests pre") == ["A needle"]
+    # One letter chooses an option. Under load, more could be taken for separate choices.
     for keys, shown in (
-        ((Keys.TAB, "fl"), ["test_5"]),
-        ((Keys.TAB, "car"), ["lint"]),
-        ((Keys.TAB * 2, "lint"), ["lint"]),
-        (("lint", Keys.TAB, "regr"), []),
+        ((Keys.TAB, "q"), ["test_5"]),
+        ((Keys.TAB, "c"), ["lint"]),
+        ((Keys.TAB * 2, "l"), ["lint"]),
+        (("lint", Keys.TAB, "r"), []),
     ):
         browser.show(file)
         browser.find_element("id", "filter-text").send_keys("")
