@@ -166,9 +166,11 @@ class FileComparison:
             if place not in near and (self._mark == Mark.COPY or text.strip() in self._put):
                 places.setdefault(text.strip(), []).append(place)
         lacking = []
+        # Of a line that the change moves, the place is all that matters.
+        pinned = set() if self._mark == Mark.COPY else set(removed_lines([self._file]))
         moved = Counter(added_lines(self._others) if drifted else ())
         for position, line in wanted.items():
-            free = (each for each in places.get(line, ()) if each in self._free)
+            free = (each for each in places.get(line, ()) if each in self._free and line not in pinned)
             found = next((each for each in free if each in beside or self._same_scope(position, each)), None)
             if found is not None:
                 self._use(found)
