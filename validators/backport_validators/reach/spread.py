@@ -12,6 +12,7 @@ from backport_validators.reach.shapes import MODULE_GETATTR, Kind
 from backport_validators.reach.uses import Use, Uses
 
 AS_FILE = "<file>"  # for those who know it by its path
+_STRIDE = 16  # Asking whether everything is chosen costs more than following a node.
 
 
 class Link(NamedTuple):
@@ -34,7 +35,6 @@ class Spread:
         self.run_on_import: dict[str, Link] = {}  # the same for statements that may fail when it is imported
         self._other_users = other_users
         self._waiting: deque[Node] = deque()
-        self._imports = 0
         self._done: set[tuple[str, int]] = set()
 
     def add(self, node: Node, link: Link) -> None:
@@ -71,11 +71,11 @@ class Spread:
 
     def run(self, is_settled: Callable[[], bool]) -> None:
         """Stops early when nothing more can be chosen, but not before the direct users are known."""
-        settled, imports = False, -1
+        settled, followed = False, 0
         while self._waiting:
             node = self._waiting.popleft()
-            if imports != self._imports:
-                settled, imports = settled or is_settled(), self._imports
+            settled = settled or (followed % _STRIDE == 0 and is_settled())
+            followed += 1
             if settled and (self.links[node].cause or node.name == ON_IMPORT):
                 continue
             if node.name == ON_IMPORT:
@@ -90,7 +90,6 @@ class Spread:
 
     def _add_certain_importers(self, start: Node) -> None:
         """At once, because it takes no outline and may settle everything."""
-        self._imports += 1
         found = [start]
         for node in found:
             self._note_use(node.path, self.links[node])
