@@ -3,15 +3,16 @@
 import gc
 import signal
 import sys
+from importlib import import_module
 from typing import NoReturn
 
 
-def main() -> NoReturn:
+def main(module: str = "backport.cli.main") -> NoReturn:
     # Collections during the imports, and the last one at exit, would each take as long as a pick.
     gc.set_threshold(200_000)
     # A thread that git has answered must not wait the usual 5 ms, again and again, for one that computes.
     sys.setswitchinterval(0.0002)
-    from backport.cli.main import run
+    run = import_module(module).run
 
     # A cancelled CI job or a closed terminal must end the checks' processes too.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):

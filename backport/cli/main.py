@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 import click
@@ -27,6 +28,8 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, _COMMANDS)}")
         command: click.Command = import_module(f"backport.cli.{cmd_name.replace('-', '_')}").command
+        if ctx.resilient_parsing:  # A shell asks for completions.
+            import_module("backport.cli.completion").teach(command)
         return command
 
 
@@ -43,8 +46,16 @@ def backport() -> None:
 
 
 def run(arguments: list[str] | None = None) -> int:
+    return guarded(lambda: invoke(arguments), complain)
+
+
+def invoke(arguments: list[str] | None) -> int:
+    return int(backport.main(arguments, "backport", standalone_mode=False) or ExitCode.OK)
+
+
+def guarded(work: Callable[[], int], complain: Callable[[str, str], None]) -> int:
     try:
-        return int(backport.main(arguments, "backport", standalone_mode=False) or ExitCode.OK)
+        return work()
     except click.ClickException as error:
         error.show()
         return ExitCode.REFUSED

@@ -36,6 +36,7 @@ class Pull(NamedTuple):
     author: str = ""
     head_branch: str = ""
     head_slug: str | None = None  # None once the fork is deleted
+    labels: tuple[str, ...] = ()
 
 
 class Comment(NamedTuple):
@@ -261,4 +262,5 @@ def _pull(pull: PullRequest) -> Pull:
         author=pull.user.login if pull.user else "",
         head_branch=pull.head.ref,
         head_slug=pull.head.repo.full_name if pull.head.repo else None,
+        labels=tuple(label.name for label in pull.labels),
     )

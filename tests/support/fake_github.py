@@ -258,6 +258,7 @@ class FakeGitHub:
             "merged_at": pull["merged_at"] if landed else None,
             "url": f"{self.url}/repos/{SLUG}/pulls/{pull['number']}",
             "html_url": f"https://github.test/{SLUG}/pull/{pull['number']}",
+            "labels": [{"name": each} for each in pull["labels"]],
             "base": {"ref": pull["base"]},
             "head": {"ref": branch, "sha": self.tip(pull["head"]), "repo": {"full_name": f"{owner}/service"}},
         }

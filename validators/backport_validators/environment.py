@@ -4,14 +4,14 @@ import os
 
 from backport_validators.git import LOCATING_VARIABLES
 
-_TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
 def environment_without_tokens() -> dict[str, str]:
     """Ours, with no GitHub token under any name, and nothing that points git at the user's checkout."""
-    tokens = [token for name in _TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
+    tokens = [token for name in TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
     return {
         name: value
         for name, value in os.environ.items()
-        if name not in (*_TOKEN_VARIABLES, *LOCATING_VARIABLES) and not any(token in value for token in tokens)
+        if name not in (*TOKEN_VARIABLES, *LOCATING_VARIABLES) and not any(token in value for token in tokens)
     }

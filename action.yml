@@ -1,0 +1,86 @@
+name: backport
+description: Backport a merged PR by its labels, validate the result where the hardware is, and post the evidence.
+branding:
+  icon: git-pull-request
+  color: green
+
+inputs:
+  step:
+    description: pick, validate or post. Each belongs in a job of its own, since only validate runs the project's code.
+    required: true
+  pr:
+    description: For pick, the number of the merged PR; else that of the backport. The default is the event's PR.
+    default: ${{ github.event.pull_request.number }}
+  token:
+    description: For pick and post. It is never given to validate.
+    default: ${{ github.token }}
+  onto:
+    description: For pick, releases to backport to besides those that the labels name, with spaces between them.
+    default: ""
+  resolve:
+    description: For pick, what to do at a conflict. suggest and none stop; auto commits the suggestions as unreviewed.
+    default: suggest
+  shard:
+    description: For validate, the share of the checks and tests to run, such as 1/4.
+    default: 1/1
+
+outputs:
+  backports:
+    description: 'From pick, the PRs that wait for evidence, as JSON for a matrix: [{"pr": 100, "head": "<sha>"}]'
+    value: ${{ steps.backport.outputs.backports }}
+
+# No expression stands in a script: every value reaches it as a variable.
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false # The checks keep the project's Python.
+
+    - id: install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        home=$(mktemp -d "$RUNNER_TEMP/backport.XXXXXX")
+        mkdir "$home/files"
+        "$PYTHON" -I -m venv "$home/venv"
+        "$home/venv/bin/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        echo "home=$home" >> "$GITHUB_OUTPUT"
+
+    - if: inputs.step == 'post'
+      uses: actions/download-artifact@v8
+      with:
+        pattern: backport-bundle-${{ inputs.pr }}-*
+        path: ${{ steps.install.outputs.home }}/files
+
+    - id: backport
+      shell: bash
+      env:
+        BACKPORT_PYTHON: ${{ steps.install.outputs.home }}/venv/bin/python
+        INPUT_FOLDER: ${{ steps.install.outputs.home }}/files
+        INPUT_STEP: ${{ inputs.step }}
+        INPUT_PR: ${{ inputs.pr }}
+        INPUT_ONTO: ${{ inputs.onto }}
+        INPUT_RESOLVE: ${{ inputs.resolve }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_TOKEN: ${{ (inputs.step == 'pick' || inputs.step == 'post') && inputs.token || '' }}
+      run: exec "$BACKPORT_PYTHON" -I -m backport.action
+
+    - if: ${{ !cancelled() && inputs.step == 'validate' && steps.install.outcome == 'success' }}
+      uses: actions/upload-artifact@v7
+      with:
+        name: backport-bundle-${{ inputs.pr }}-${{ github.job }}-${{ strategy.job-index }}
+        path: ${{ steps.install.outputs.home }}/files/bundle.zip
+        if-no-files-found: ignore
+        overwrite: true
+
+    - if: ${{ !cancelled() && inputs.step == 'post' && steps.install.outcome == 'success' }}
+      uses: actions/upload-artifact@v7
+      with:
+        name: backport-report-${{ inputs.pr }}
+        path: ${{ steps.install.outputs.home }}/files/report.html
+        if-no-files-found: ignore
+        overwrite: true

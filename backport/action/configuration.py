@@ -1,0 +1,40 @@
+"""The configuration as it was merged. A PR must not choose the checks that judge it, nor switch auto-merge on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from posixpath import normpath
+from tempfile import TemporaryDirectory
+
+from backport.branches import Branches
+from backport.repository import Repository
+from backport_validators.config import parse_config
+from backport_validators.config_files import FILE_NAMES, ConfigFile
+from backport_validators.trees import Tree, is_within
+
+
+@contextmanager
+def merged_configuration(repository: Repository, *names: str) -> Iterator[Path]:
+    """A copy of the file of the first of these branches that has one, with its `files` beside it."""
+    with TemporaryDirectory(prefix="backport-") as temporary:
+        folder = Path(temporary)
+        for tree, file in _candidates(repository, names):
+            if (table := file.table()) is not None:
+                entries = [normpath(each) for each in parse_config(table, file.origin, "cpu").settings.files]
+                shared = (path for path in tree.files if any(is_within(path, entry) for entry in entries))
+                for path, content in tree.read([file.name, *shared]).items():
+                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / path).write_bytes(content)
+                    (folder / path).chmod(0o755 if tree.files[path].executable else 0o644)
+                yield folder / file.name
+                return
+        (folder / FILE_NAMES[0]).touch()
+        yield folder / FILE_NAMES[0]
+
+
+def _candidates(repository: Repository, names: tuple[str, ...]) -> Iterator[tuple[Tree, ConfigFile]]:
+    branches = Branches(repository)
+    for name in names:
+        tree = Tree(repository.git, branches.published(branches.require(name, "the branches")).commit)
+        for path, content in tree.read(each for each in FILE_NAMES if each in tree.files).items():
+            yield tree, ConfigFile(path, f"{path} of {name}", content)

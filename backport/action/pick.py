@@ -1,0 +1,140 @@
+"""Opens a PR for each release that a merged PR asks for. Once pushed, the commits are the same for every later job."""
+
+from pathlib import Path
+
+from backport.action.clone import own_clone
+from backport.action.configuration import merged_configuration
+from backport.action.job import Job
+from backport.action.workflow import Workflow
+from backport.branches import Branches
+from backport.commenting import Commenter
+from backport.gathering import series_evidence
+from backport.github.client import Pull
+from backport.github.connection import Connection, Destination, first_open
+from backport.github.overview import read_overview
+from backport.github.settings import load_settings
+from backport.picking import requesting, series
+from backport.publishing import Options, Publisher
+from backport.record import require_current
+from backport.repository import Repository
+from backport.takeover import check_out
+from backport_evidence.errors import BackportError, ExitCode, GitHubError, RefusedError, UnresolvedError
+from backport_evidence.reports.words import first_few
+
+
+def pick(job: Job, workflow: Workflow) -> int:
+    """A target that fails does not stop the others."""
+    waiting: list[dict[str, object]] = []
+    code = ExitCode.OK
+    try:
+        with own_clone() as repository, merged_configuration(repository, job.default_branch) as config:
+            picking = _Picking(job, workflow, repository, config)
+            for onto in picking.targets():
+                try:
+                    waiting += picking.backport(onto)
+                except BackportError as error:
+                    workflow.fail(f"{onto}: {error}", error.hint)
+                    code = max(code, error.exit_code)
+    finally:
+        workflow.output("backports", waiting)
+    return code
+
+
+class _Picking:
+    def __init__(self, job: Job, workflow: Workflow, repository: Repository, config: Path) -> None:
+        self._job, self._workflow, self._repository = job, workflow, repository
+        self._branches = Branches(repository)
+        self._connection = Connection(repository, self._branches, Destination())
+        self._source = self._connection.require_pull(job.number, "the input `pr`")
+        self._settings = load_settings(repository, repository.head(), None, config)
+        self._publishing = Options(config=config)
+        self._picking = requesting.Options(self._source.base, resolve=job.resolve)
+
+    def targets(self) -> list[str]:
+        """All of them, whichever label set the event off: GitHub drops a run that waits when a newer one comes."""
+        source = self._source
+        if not source.merge_commit:
+            self._workflow.tell(f"#{source.number} is not merged, so there is nothing to backport.")
+            return []
+        asked = dict.fromkeys([*self._settings.targets(source.labels), *self._job.onto.split()])
+        targets = [each for each in asked if each != source.base]
+        if not targets:
+            form = self._settings.target_label
+            self._workflow.tell(f"#{source.number} has no label of the form '{form}' that names another branch.")
+        return targets
+
+    def backport(self, onto: str) -> list[dict[str, object]]:
+        """Returns the PR, if there is one that waits for evidence."""
+        repository, number = self._repository, self._source.number
+        onto = self._branches.require(onto, "the label, or the input `onto`").name
+        branch = self._settings.branch_name(onto, self._source.base, [str(number)])
+        pulls = self._connection.pulls(branch, onto)
+        pull = first_open(pulls)
+        if pulls and not pull:
+            fate = "merged" if pulls[0].merge_commit else "closed. Reopen it to go on"
+            self._workflow.tell(f"The backport to {onto}, {pulls[0].url} has been {fate}.")
+            return []
+        self._enter(onto, branch, pull)
+        backport = require_current(repository).backport
+        if backport.onto != onto or number not in (each.pr for each in backport.picks):
+            raise RefusedError(f"{branch} is not a backport of #{number} to {onto}.", hint="Rename or delete it.")
+        waiting: list[dict[str, object]] = []
+        if pull and self._has_passed(pull):
+            self._workflow.tell(f"The backport to {onto} has passed already: {pull.url}")
+        elif backport.unfinished:
+            self._workflow.show(series_evidence(repository, require_current(repository)))
+        elif backport.base == backport.head:
+            self._workflow.tell(f"{onto} needs no backport: #{number} is {backport.picks[0].state}.")
+        else:
+            waiting.append(self._publish(onto, pull))
+        self._tell_source()
+        if backport.unfinished:
+            files = first_few([each.path for each in backport.picks[0].conflicts], 10)
+            raise UnresolvedError(f"#{number} conflicts in {files}.", hint="A comment on it says how to take it up.")
+        return waiting
+
+    def _enter(self, onto: str, branch: str, pull: Pull | None) -> None:
+        repository = self._repository
+        repository.git.run("checkout", "--quiet", "--force", "--detach")  # The last target may have left a conflict.
+        if pull:
+            check_out(repository, f"#{pull.number}", Destination())
+        elif self._branches.whereabouts(branch) == "on origin":  # An earlier run was cut short after its push.
+            repository.git.run("switch", "--quiet", "--no-track", f"--create={branch}", f"refs/remotes/origin/{branch}")
+        else:
+            series.start(repository, [f"#{self._source.number}"], onto, self._picking, branch, None)
+
+    def _has_passed(self, pull: Pull) -> bool:
+        client = self._connection.client
+        status = read_overview(client, None, pull.base, pull.head_commit, (), checks=False, teams=False).status
+        return status is not None and status.state == "success"
+
+    def _publish(self, onto: str, pull: Pull | None) -> dict[str, object]:
+        if pull:
+            self._catch_up(onto)
+        publisher = Publisher(self._repository, self._publishing, self._workflow)
+        published = publisher.publish(publisher.current)
+        self._workflow.tell(f"The backport to {onto} is {published.pull.url}")
+        return {"pr": published.pull.number, "head": publisher.current.backport.head}
+
+    def _catch_up(self, onto: str) -> None:
+        """Evidence against a release that has moved would be stale. A person's commits are left as they are."""
+        repository = self._repository
+        backport = require_current(repository).backport
+        if backport.base == self._branches.require(onto, "the label").commit:
+            return
+        committers = {each.committed.rpartition(" ")[0] for each in repository.log(f"{backport.base}..HEAD")}
+        if committers == {repository.signature().partition(" <")[0]}:
+            refreshed = series.refresh(repository, (), self._picking).backport
+            if not refreshed.unfinished and refreshed.base != refreshed.head:
+                return
+        raise RefusedError(
+            f"It has moved, and {backport.branch} needs a person to follow it.",
+            hint="Run `backport checkout` on its PR, then `backport refresh` and `backport publish`.",
+        )
+
+    def _tell_source(self) -> None:
+        """The PR is worth validating without it."""
+        try:
+            Commenter(self._repository, self._publishing, self._workflow).tell_sources(None)
+        except GitHubError as error:
+            self._workflow.warn(f"{error} Run this job again to comment on #{self._source.number}.")

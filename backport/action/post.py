@@ -1,0 +1,41 @@
+"""Joins the bundles, and posts the evidence. The PR's files and the bundles are data here: nothing in them is run."""
+
+from backport.action.clone import own_clone
+from backport.action.configuration import merged_configuration
+from backport.action.job import Job
+from backport.action.workflow import Workflow
+from backport.cli.main import invoke
+from backport.commenting import Commenter
+from backport.github.connection import Destination
+from backport.publishing import Options
+from backport.takeover import check_out
+from backport_evidence.errors import ExitCode, RefusedError
+from backport_validators.trees import Tree
+
+
+def post(job: Job, workflow: Workflow) -> int:
+    """A bundle that is refused stops it: what is left might pass."""
+    bundles = sorted(job.folder.rglob("bundle.zip"))
+    if not bundles:
+        workflow.fail(f"No job has left a bundle for #{job.number}.", "The log of `validate` says why.")
+        return ExitCode.INCOMPLETE
+    with own_clone() as repository:
+        pull, (backport, *_) = check_out(repository, f"#{job.number}", Destination())
+        # The commits name the release, and so the configuration; whoever pushed them chose that name.
+        if backport.onto != pull.base:
+            raise RefusedError(
+                f"#{pull.number} goes to {pull.base}, but its commits were picked onto {backport.onto}.",
+                hint="Change the PR's base, or validate and comment from a clone.",
+            )
+        with merged_configuration(repository, pull.base, job.default_branch) as config:
+            invoke(["merge", f"--config={config}", "--", *map(str, bundles)])
+        with merged_configuration(repository, job.default_branch) as config:
+            published = Commenter(repository, Options(config=config), workflow).post(pull.number)
+        evidence = published.evidence
+        workflow.tell(f"The evidence is on the PR: {published.comment.url}")
+        workflow.show(evidence, Tree(repository.git, backport.head).files)
+        invoke(["report", "--format=html", f"--output={job.folder / 'report.html'}"])
+    if evidence.stale or not evidence.run:
+        workflow.fail(f"The evidence is stale: {' and '.join(evidence.stale)}.", "Run all jobs again.")
+        return ExitCode.INCOMPLETE
+    return evidence.run.verdict.exit_code

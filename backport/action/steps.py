@@ -1,0 +1,20 @@
+"""Runs the step that the workflow asks for."""
+
+from backport.action.job import read_job
+from backport.action.pick import pick
+from backport.action.post import post
+from backport.action.validate import validate
+from backport.action.workflow import Workflow
+from backport.cli.main import guarded
+
+_STEPS = {"pick": pick, "validate": validate, "post": post}
+
+
+def run() -> int:
+    with Workflow() as workflow:
+
+        def step() -> int:
+            job = read_job()
+            return _STEPS[job.step](job, workflow)
+
+        return guarded(step, workflow.fail)

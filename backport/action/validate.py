@@ -1,0 +1,63 @@
+"""Runs the checks on the backport in the workspace, and writes a bundle. It has no token."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from backport.action.configuration import merged_configuration
+from backport.action.job import Job
+from backport.action.workflow import Workflow
+from backport.cli.main import invoke
+from backport.gathering import series_evidence
+from backport.record import require_current
+from backport.repository import Repository
+from backport_evidence.bundle import Bundle
+from backport_evidence.errors import ExitCode, RefusedError
+from backport_validators.environment import TOKEN_VARIABLES
+from backport_validators.trees import Tree
+
+_CREDENTIALS = re.compile(r"http\.(.*\.)?extraheader=\s*authorization|(remote|url)\..*://[^/]*:[^/]*@", re.IGNORECASE)
+
+
+def validate(job: Job, workflow: Workflow) -> int:
+    repository = Repository(Path.cwd())
+    _require_no_credentials(repository)
+    _require_whole_head(repository, job)
+    current = require_current(repository, hint="Give actions/checkout the backport's head as `ref`.")
+    file = job.folder / "bundle.zip"
+    with merged_configuration(repository, current.backport.onto, job.default_branch) as config:
+        # A runner that is used again holds results that other PRs' code could write to.
+        code = invoke(["validate", "--fresh", f"--config={config}", f"--shard={job.shard}", f"--export={file}"])
+    run = Bundle(file.name, file).record.run
+    evidence = replace(series_evidence(repository, current), run=run)
+    workflow.show(evidence, Tree(repository.git, current.backport.head).files)
+    # Whether another job had that hardware is for `post` to say.
+    own = (each for result in run.results if not result.pending_on for each in result.findings)
+    return code if any(each.blocks for each in own) else ExitCode.OK
+
+
+def _require_no_credentials(repository: Repository) -> None:
+    """Leaving a token out of the checks' variables is not enough: they could read it from this process."""
+    if any(_CREDENTIALS.match(f"{key}={value}") for key, value in repository.config.items()):
+        raise RefusedError(
+            "git's credentials are kept in this job, where the PR's code could read them.",
+            hint="Give actions/checkout `persist-credentials: false`.",
+        )
+    if tokens := [name for name in TOKEN_VARIABLES if os.environ.get(name)]:
+        raise RefusedError(
+            f"{tokens[0]} is set in this job, where the PR's code could read it.",
+            hint="Take it out of the `env` of the workflow, the job and the step.",
+        )
+
+
+def _require_whole_head(repository: Repository, job: Job) -> None:
+    if repository.shallow_commits():
+        raise RefusedError("The checkout lacks the history.", hint="Give actions/checkout `fetch-depth: 0`.")
+    pull = job.event.pull_request
+    if pull and pull.number == job.number and pull.head.sha != repository.head():
+        raise RefusedError(
+            f"The checkout is not the head of #{pull.number}.",
+            hint="Give actions/checkout that commit as `ref`, or name the backport with the input `pr`.",
+        )

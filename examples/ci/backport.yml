@@ -1,0 +1,81 @@
+# For .github/workflows/ on the default branch. A merged PR with the label `backport release/1.2` gets a PR to that branch.
+# Replace YOUR-ORG/backport@COMMIT with the repository and the commit that you take the Action from.
+name: Backport
+
+on:
+  pull_request_target: # With pull_request, a PR from a fork would get no write token.
+    types: [closed, labeled]
+  workflow_dispatch:
+    inputs:
+      pr:
+        description: The number of a merged PR
+        required: true
+      onto:
+        description: Releases, besides those that its labels name
+
+permissions: {}
+
+concurrency: backport-${{ inputs.pr || github.event.pull_request.number }}
+
+jobs:
+  pick:
+    if: >-
+      inputs.pr ||
+      (github.event.pull_request.merged && contains(toJSON(github.event.pull_request.labels.*.name), '"backport '))
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pull-requests: write
+      statuses: write
+      checks: read
+    outputs:
+      backports: ${{ steps.pick.outputs.backports }}
+    steps:
+      - id: pick
+        uses: YOUR-ORG/backport@COMMIT
+        with:
+          step: pick
+          pr: ${{ inputs.pr || github.event.pull_request.number }}
+          onto: ${{ inputs.onto }}
+
+  validate: # The only job that runs the project's code. Give it no write permission, secret or cache.
+    needs: pick
+    if: ${{ !cancelled() && contains(needs.pick.outputs.backports, 'head') }}
+    strategy:
+      fail-fast: false
+      matrix:
+        backport: ${{ fromJSON(needs.pick.outputs.backports) }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          ref: ${{ matrix.backport.head }}
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Install the project
+        run: python3 -m venv .venv && .venv/bin/pip install -e . pytest
+      - uses: YOUR-ORG/backport@COMMIT
+        with:
+          step: validate
+          pr: ${{ matrix.backport.pr }}
+
+  post:
+    needs: [pick, validate]
+    if: ${{ !cancelled() && contains(needs.pick.outputs.backports, 'head') }}
+    strategy:
+      fail-fast: false
+      matrix:
+        backport: ${{ fromJSON(needs.pick.outputs.backports) }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write # only for `draft` and `auto-merge`; else read
+      pull-requests: write
+      statuses: write
+      checks: read
+    steps:
+      - uses: YOUR-ORG/backport@COMMIT
+        with:
+          step: post
+          pr: ${{ matrix.backport.pr }}
