@@ -5,10 +5,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from backport.moving import cherry_picker, npm
 from backport.repository import Repository
 from backport_evidence.errors import RefusedError
+from backport_evidence.reports.words import printable
 from backport_validators.config_files import FILE_NAMES, ConfigFile
 from backport_validators.layout import Layout
+from backport_validators.tables import saved_text
 from backport_validators.trees import Tree
 
 _ENVIRONMENTS = (".venv", "venv", "env")
@@ -22,8 +25,24 @@ def write_starter(repository: Repository) -> Path:
             raise RefusedError(f"{name} configures backport already.", hint="Edit it, or remove it to start again.")
     target = repository.root / FILE_NAMES[0]
     layout = Layout(Tree(repository.git, repository.head()))
-    target.write_text("\n\n".join(_sections(repository.root, layout)) + "\n", encoding="utf-8")
+    sections = [*_sections(repository.root, layout), *_carried_over(repository.root)]
+    target.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
     return target
+
+
+def _carried_over(root: Path) -> Iterator[str]:
+    """There is one [github] table, so the first file that can be read gives it."""
+    used = None
+    for tool in (each for each in (npm, cherry_picker) if (root / each.FILE).is_file()):
+        if used:
+            yield f"# {tool.FILE} was not read, since {used} was."
+            continue
+        try:
+            yield "\n".join(tool.carry(saved_text((root / tool.FILE).read_bytes())).lines())
+            used = tool.FILE
+        except ValueError as error:
+            reason = " ".join(printable(str(error)).split())
+            yield f"# Nothing was carried over from {tool.FILE}: {reason}.\n# Mend it, and start this file anew."
 
 
 def _sections(root: Path, layout: Layout) -> Iterator[str]:

@@ -12,7 +12,10 @@ from backport.starter import write_starter
 
 @click.command("init", short_help="Write a starting backport.toml.")
 def command() -> None:
-    """Write a commented backport.toml from what this checkout holds."""
+    """Write a commented backport.toml from what this checkout holds.
+
+    It takes over the settings of a .backportrc.json or a .cherry_picker.toml, and lists those that it cannot.
+    """
     path = write_starter(Repository(Path.cwd()))
     say(path.read_text(encoding="utf-8"))
     say(f"Wrote {os.path.relpath(path)}. Commit it, or leave it untracked: both work.")
