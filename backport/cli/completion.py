@@ -1,0 +1,56 @@
+"""What a shell may complete beyond commands and options. Only a shell's request imports this."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import click
+from click.shell_completion import CompletionItem
+
+from backport.branches import Branches
+from backport.repository import Repository
+from backport_evidence.errors import BackportError
+from backport_validators.config_files import config_files
+
+Names = Callable[[Repository, click.Context], Iterable[str]]
+
+
+def teach(command: click.Command) -> None:
+    known: dict[str, Names] = {
+        **dict.fromkeys(("--onto", "--from", "--base", "--head"), _branches),
+        **dict.fromkeys(("--remote", "--push-remote"), lambda repository, _: Branches(repository).remotes),
+        "--only": _checks,
+    }
+    for parameter in command.params:
+        if names := known.get(parameter.opts[0]):
+            parameter.type = _Name(names)
+
+
+class _Name(click.types.StringParamType):
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+        with suppress(BackportError):  # A message would land in the line that is being typed.
+            names = sorted(set(self._names(Repository(Path.cwd()), ctx)))
+            return [CompletionItem(name) for name in names if name.startswith(incomplete) and _is_plain(name)]
+        return []
+
+
+def _is_plain(name: str) -> bool:
+    """click's script for bash puts a name on the command line unquoted, and anyone can name a branch `a;b`."""
+    return all(character.isalnum() or character in "/._-+@" for character in name)
+
+
+def _branches(repository: Repository, _: click.Context) -> Iterable[str]:
+    listed = repository.git.text("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes").split()
+    return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in listed} - {"HEAD"}
+
+
+def _checks(repository: Repository, context: click.Context) -> Iterable[str]:
+    from backport_validators.config import parse_config
+
+    source = Branches(repository).default_source()
+    commits = {"the source branch": source.commit} if source else {}
+    tables = (each.table() for each in config_files(context.params.get("config"), repository.git, commits))
+    return parse_config(next((each for each in tables if each is not None), {}), "", "cpu").checks
