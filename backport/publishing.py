@@ -1,6 +1,5 @@
 """Pushes a backport, opens or updates its pull request, and posts its evidence."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,6 @@ from backport.github.description import (
     Wording,
     describe,
     own_picks,
-    read_record,
     read_stack,
     stack_sentences,
     with_handled,
@@ -27,19 +25,17 @@ from backport.github.description import (
 from backport.github.failures import ApiError
 from backport.github.owners import conflict_owners
 from backport.github.push import push
+from backport.github.record_copy import take_up_record
 from backport.github.settings import MergeMethod, load_settings
 from backport.github.upkeep import Listener, Upkeep
 from backport.notes import keep_notes
-from backport.record import Current, read_backport, require_current
+from backport.record import Current, require_current
 from backport.repository import Repository
-from backport.state import save_state
 from backport_evidence.errors import RefusedError
 from backport_evidence.evidence import Evidence
 
 if TYPE_CHECKING:
     from backport.github.client import Client, Pull
-
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Options(NamedTuple):
@@ -135,7 +131,7 @@ class Publisher:
         replaced = push(self.repository, current, self._push_remote)
         forced = f" by force, replacing {replaced[:8]}" if replaced else ""
         self.listener.did(f"Pushed {backport.branch} to {self._push_remote}{forced}.")
-        if pull and (fuller := take_up_record(self.repository, current, pull)):
+        if pull and (fuller := take_up_record(self.repository, current, pull.body)):
             evidence = self._evidence(fuller, placement)
         evidence = with_checks(self.repository, evidence, backport.head, checks)
         title, body = describe(evidence.backport or backport, pull and Description(pull.title, pull.body), wording)
@@ -193,26 +189,6 @@ class Publisher:
         owners = [name for names in wording.owners.values() for name in names] if self._settings.request_owners else []
         now = _commits_now(current)
         return Case(evidence, now.head, current.backport.onto, wording.stack, now.base, owners)
-
-
-def take_up_record(repository: Repository, current: Current, pull: "Pull") -> Current | None:
-    """The last picks that made no commit may be known only to the PR's body. None if there were none."""
-    backport, state, _ = current
-    record = read_record(pull.body)
-    # The PR's author can write anything there, and these ids are given to git.
-    if record is None or not _COMMIT_ID.fullmatch(record.backport.head):
-        return None
-    known = {step.source for pick in backport.picks for step in pick.steps}
-    # What was applied at another head may be missing at this one.
-    grown = repository.git.is_ancestor(record.backport.head, backport.head)
-    outcomes = ("skipped", "applied") if grown else ("skipped",)
-    steps = (step for pick in record.backport.picks for step in pick.steps if _COMMIT_ID.fullmatch(step.source))
-    missing = [step for step in steps if step.outcome in outcomes and step.source not in known]
-    if not missing:
-        return None
-    state.unnoted = [*missing, *state.unnoted]
-    save_state(repository, state)
-    return current._replace(backport=read_backport(repository, state, backport.base, backport.head))
 
 
 def _placement(asked: Placement | None, pull: "Pull | None", onto: str) -> Placement:

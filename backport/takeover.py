@@ -8,9 +8,9 @@ from backport.github.address import remote_slug
 from backport.github.comment import MARKER, notes_in
 from backport.github.connection import Connection, Destination
 from backport.github.push import note_as_found
+from backport.github.record_copy import take_up_record
 from backport.notes import keep_notes
 from backport.picking.refs import parse_refs
-from backport.publishing import take_up_record
 from backport.record import Current, require_current
 from backport.repository import Repository
 from backport.state import save_state
@@ -49,7 +49,7 @@ def check_out(repository: Repository, ref: str, destination: Destination) -> tup
     save_state(repository, current.state)
     # Anyone can post a comment that looks like ours.
     keep_notes(repository, *notes_in(c for c in comments if c.author == pull.author and c.body.startswith(MARKER)))
-    return pull, take_up_record(repository, current, pull) or current
+    return pull, take_up_record(repository, current, pull.body) or current
 
 
 def _number(repository: Repository, ref: str, slug: str) -> int:

@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from backport.github.failures import forbidden
+from backport.github.graphql import Reply
 from backport_evidence.imported import Imported, ImportedOutcome, ImportedResult
 
 if TYPE_CHECKING:
-    from backport.github.client import Client, Reply
+    from backport.github.client import Client
 
 OUR_CONTEXT = "backport/evidence"
 FRAGMENT = """
@@ -41,10 +42,10 @@ def nodes(connection: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [node for node in (connection or {}).get("nodes") or () if node]
 
 
-def read_checks(client: "Client", commit: str, first_page: "Reply | None" = None) -> Imported | None:
+def read_checks(client: "Client", commit: str, first_page: Reply | None = None) -> Imported | None:
     """None if GitHub does not have the commit."""
 
-    def ask(after: str | None) -> "Reply":
+    def ask(after: str | None) -> Reply:
         return client.query(f"list the checks of {commit[:8]}", _QUERY, {"head": commit, "after": after})
 
     results: list[ImportedResult] = []

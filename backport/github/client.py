@@ -1,6 +1,5 @@
 """The one client for GitHub's API. It returns plain values, and errors that say what to do."""
 
-import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +9,9 @@ from github import Auth, Github, GithubException
 from github.PullRequest import PullRequest
 
 from backport.github.address import Address, find_token
-from backport.github.failures import SAFE_TO_RERUN, ApiError, explain, forbidden, graphql_status, reason_of
+from backport.github.failures import SAFE_TO_RERUN, ApiError, explain, reason_of
+from backport.github.graphql import Reply, failure_status
+from backport.github.retrying import created_once, retried
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.redaction import hide_secrets
 
@@ -44,18 +45,6 @@ class Comment(NamedTuple):
     author: str | None
     body: str
     url: str
-
-
-class Reply(NamedTuple):
-    """A GraphQL query may be answered in part: what the token cannot see is null, and `refused` says why, by path."""
-
-    data: dict[str, Any]
-    refused: dict[str, str]
-
-    def whole(self, permission: str) -> dict[str, Any]:
-        for reason in self.refused.values():
-            raise forbidden(f"GitHub left a part of its answer out: {reason}", permission)
-        return self.data
 
 
 class Client:
@@ -107,7 +96,9 @@ class Client:
         """Open and closed ones, newest first. `head` is OWNER:BRANCH."""
 
         def find() -> list[Pull]:
-            return [_pull(pull) for pull in self._repository.get_pulls(state="all", head=head)]
+            listed = self._repository.get_pulls(state="all", head=head)
+            # A filter that was not applied must not cost another PR its body.
+            return [_pull(pull) for pull in listed if pull.head.ref == head.partition(":")[2]]
 
         return sorted(self._retried("list pull requests", find), key=lambda pull: -pull.number)
 
@@ -120,7 +111,7 @@ class Client:
         def find() -> tuple[Pull, bool] | None:
             return next(((pull, False) for pull in self.pulls_from(head) if pull.open and pull.base == base), None)
 
-        return self._created_once("open the pull request", create, find)
+        return created_once(lambda: self._once("open the pull request", create), find, PAUSES)
 
     def edit_pull(self, pull: Pull, **wanted: str) -> Pull:
         """Sends those of `title`, `body` and `base` that differ. If none does, it returns `pull` itself."""
@@ -167,7 +158,7 @@ class Client:
             comment = self._repository.get_issue(number).create_comment(body)
             return Comment(comment.id, None, body, comment.html_url)
 
-        return self._created_once(f"comment on #{number}", create, find)
+        return created_once(lambda: self._once(f"comment on #{number}", create), find, PAUSES)
 
     def edit_comment(self, number: int, comment: int, body: str) -> None:
         self._retried("update the comment", lambda: self._repository.get_issue(number).get_comment(comment).edit(body))
@@ -198,40 +189,14 @@ class Client:
             # PyGithub's own call throws a partial answer away.
             question = {"query": text, "variables": variables}
             headers, reply = requester.requestJsonAndCheck("POST", requester.graphql_url, input=question)
-            if not isinstance(reply, dict) or not (reply.get("data") or reply.get("errors")):
-                raise ValueError("not a GraphQL reply")
-            status = graphql_status(reply["errors"]) if reply.get("errors") else None
-            if status and (whole or status not in (403, 404) or not (reply.get("data") or {}).get("repository")):
+            if status := failure_status(reply, whole=whole):
                 raise GithubException(status, reply, headers)
             return reply
 
         return self._retried(purpose, ask, permission)
 
     def _retried(self, purpose: str, call: Callable[[], T], permission: str = _USUAL) -> T:
-        """For calls that do no harm when they are made twice."""
-        for pause in PAUSES:
-            try:
-                return self._once(purpose, call, permission)
-            except ApiError as error:
-                if error.wait is None:
-                    raise
-                time.sleep(max(pause, error.wait))
-        return self._once(purpose, call, permission)
-
-    def _created_once(self, purpose: str, create: Callable[[], T], find: Callable[[], T | None]) -> T:
-        """GitHub may have stored what it failed to confirm, so look before each further try."""
-        pauses = list(PAUSES)
-        while True:
-            try:
-                return self._once(purpose, create)
-            except ApiError as error:
-                again = error.wait is not None and bool(pauses)
-                if again:
-                    time.sleep(max(pauses.pop(0), error.wait or 0))
-                if (error.wait is not None or error.status == 422) and (found := find()):
-                    return found
-                if not again:
-                    raise
+        return retried(lambda: self._once(purpose, call, permission), PAUSES)
 
     def _once(self, purpose: str, call: Callable[[], T], permission: str = _USUAL) -> T:
         try:

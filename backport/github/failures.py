@@ -1,21 +1,13 @@
 """Turns GitHub's refusals into errors that say what to do."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
 
 from backport_evidence.errors import GitHubError
 
 SAFE_TO_RERUN = "Nothing is lost; run the same command again."
 _LONGEST_WAIT = 10
-_GRAPHQL_STATUSES = {
-    "RATE_LIMITED": 429,
-    "RATE_LIMIT": 429,
-    "FORBIDDEN": 403,
-    "INSUFFICIENT_SCOPES": 403,
-    "NOT_FOUND": 404,
-}
 
 
 class ApiError(GitHubError):
@@ -42,12 +34,6 @@ def reason_of(data: object) -> str:
     document = data if isinstance(data, dict) else {}
     details = [each.get("message") if isinstance(each, dict) else each for each in document.get("errors") or ()]
     return "; ".join(dict.fromkeys(str(each) for each in (document.get("message"), *details) if each))[:500]
-
-
-def graphql_status(errors: Sequence[Mapping[str, Any]]) -> int:
-    """GraphQL answers 200 whatever went wrong. An error that is neither typed nor about the query is an outage."""
-    first = errors[0]
-    return _GRAPHQL_STATUSES.get(first.get("type", ""), 422 if "type" in first or "extensions" in first else 502)
 
 
 def explain(message: str, status: int, headers: Mapping[str, str], slug: str, permission: str) -> ApiError:

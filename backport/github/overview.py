@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backport.github.checks import FRAGMENT, OUR_CONTEXT, nodes
 from backport.github.failures import forbidden
+from backport.github.graphql import Reply
 from backport.github.source_comment import MARKER
 
 if TYPE_CHECKING:
-    from backport.github.client import Client, Reply
+    from backport.github.client import Client
 
 _QUERY = """query Overview($owner: String!, $name: String!, $base: String!, $head: GitObjectID!, $context: String!,
     $number: Int!, $opened: Boolean!, $checks: Boolean!, $after: String) {
@@ -91,7 +92,7 @@ class Overview(NamedTuple):
     status: Status | None
     history: History
     sources: dict[int, Source]  # without those that GitHub does not know
-    reply: "Reply"
+    reply: Reply
 
 
 def read_overview(

@@ -40,7 +40,9 @@ def fit(render: Callable[[Detail], str], limit: int | None) -> str:
     return text
 
 
-def capped_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> str:
+def capped_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int, total: int | None = None) -> str:
+    """`total` is for a caller that has formatted only the first `most` rows."""
+    extra = (len(rows) if total is None else total) - most
     shown = [table(headers, rows[:most])] if most else []
-    left_out = [f"{len(rows) - most} not listed here."] if len(rows) > most else []
+    left_out = [f"{extra} not listed here."] if extra > 0 else []
     return "\n\n".join(shown + left_out)

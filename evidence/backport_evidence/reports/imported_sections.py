@@ -44,6 +44,6 @@ def _table(listed: Sequence[tuple[Imported, ImportedResult]], most: int, detail:
             code(result.id),
             " ".join(filter(None, (code(result.detail, detail.width), prose(result.url)))) if detail.width else "",
         )
-        for imported, result in listed
+        for imported, result in listed[:most]
     ]
-    return capped_table(("Imported result", "From", "Test or check", "Detail"), rows, most)
+    return capped_table(("Imported result", "From", "Test or check", "Detail"), rows, most, len(listed))
