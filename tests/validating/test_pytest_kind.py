@@ -7,7 +7,7 @@ from support.processes import is_running, wait_until
 from support.suites import ALL, APP, CHANGED, module, sides_run
 
 
-@pytest.mark.parametrize("args", [[], ["-n", "2"], ["--import-mode=importlib"]])
+@pytest.mark.parametrize("args", [[], ["-p", "xdist", "-n", "2"], ["--import-mode=importlib"]])
 def test_each_verdict(repo, args):
     old = module(
         passes="assert core.VALUE",
@@ -153,6 +153,20 @@ def test_a_check_that_runs_no_test_is_not_run(repo, files, settings):
     assert result.json["verdict"] == "not-run"
 
 
+def test_results_that_are_cut_off_are_no_pass_and_a_stale_report_is_not_read(repo):
+    conftest = """\
+        import json, os
+
+        def pytest_unconfigure():
+            events = json.load(open(os.environ["BACKPORT_PYTEST"]))["events"]
+            os.truncate(events, os.path.getsize(events) - 5)
+        """
+    stale = '<testsuite tests="1"><testcase name="test_a"/></testsuite>'
+    base = APP | {"conftest.py": conftest, "junit.xml": stale, "tests/test_a.py": module(a="pass")}
+
+    repo.compare(base, CHANGED, ALL + 'args = ["--junitxml=junit.xml"]', expect=4)
+
+
 def test_a_conftest_that_the_series_breaks_is_a_regression(repo):
     base = APP | {"tests/conftest.py": "from app.core import VALUE\n", "tests/test_a.py": module(a="pass")}
 
@@ -276,15 +290,23 @@ def test_a_failure_that_depends_on_another_file(repo, first, verdict, code):
 def test_a_proof_does_not_come_from_running_less(repo, body, verdict, sides):
     base = APP | {"tests/test_a.py": module(first="core.seen = core.VALUE")}
 
-    result = repo.compare(base, CHANGED | {"tests/test_b.py": module(second=body)}, expect=0)
+    result = repo.compare(base, CHANGED | {"tests/test_b.py": module(second=body)}, ALL, expect=0)
 
     assert (result.verdicts("tests")["test_second"], sides_run(repo)) == (verdict, sides)
 
 
-def test_nothing_is_confirmed_when_both_sides_ran_the_same_files(repo):
+def test_a_test_that_we_ran_early_is_judged_in_the_projects_own_order(repo):
+    base = APP | {"tests/test_a.py": module(first="core.seen = core.VALUE")}
+
+    result = repo.compare(base, CHANGED | {"tests/test_b.py": module(second="assert core.seen")}, expect=0)
+
+    assert result.verdicts("tests")["test_second"] == "passed"
+
+
+def test_an_old_failure_is_run_once_more_and_only_on_head(repo):
     repo.compare(APP | {"tests/test_a.py": module(old="assert False", ok="pass")}, CHANGED, expect=0)
 
-    assert sides_run(repo) == ["head", "base"]
+    assert sides_run(repo) == ["head", "base", "head"]
 
 
 @pytest.mark.parametrize("config", [None, ALL])
@@ -297,7 +319,7 @@ def test_a_changed_module_that_no_test_imports_is_a_warning(repo, config):
     assert repo.backport("report").out.startswith("⚠️ **Passed with 1 warning**")
 
 
-@pytest.mark.parametrize("args", [[], ["-n", "1"]])
+@pytest.mark.parametrize("args", [[], ["-p", "xdist", "-n", "1"]])
 def test_subtests_count_one_by_one(repo, args):
     tests = """\
         import unittest

@@ -46,7 +46,7 @@ def test_a_plain_regression_is_run_once_more_on_each_side(repo):
     assert sides_run(repo) == ["head", "base", "base", "head"]
 
 
-@pytest.mark.parametrize("args", [[], ["-n", "1"]])
+@pytest.mark.parametrize("args", [[], ["-p", "xdist", "-n", "1"]])
 def test_the_polluter_is_found_among_ids_with_brackets_and_slashes(repo, args):
     polluters = module() + "\n@pytest.mark.parametrize('name', ['a', 'b/[c]', 'd::e'])\ndef test_p(name):\n"
     polluters += "    core.dirty = getattr(core, 'dirty', False) or (name == 'b/[c]' and core.VALUE == 2)\n"

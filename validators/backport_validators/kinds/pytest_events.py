@@ -1,6 +1,7 @@
 """Turns the events of one pytest process into observations."""
 
 import re
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -18,9 +19,11 @@ from backport_validators.workspace import Project
 
 SESSION = "(pytest)"
 _OK, _TESTS_FAILED, _USAGE_ERROR, _NO_TESTS = 0, 1, 4, 5
+_ROOM_FOR_OUTPUT = 4_000_000  # characters, for all failures of a process
+_NO_ROOM = "Too many tests failed to keep each one's output. It is in the log."
 
 
-class _Event(Struct):
+class _Event(Struct, gc=False):
     event: str
     id: str = ""
     time: float = 0.0
@@ -47,13 +50,14 @@ class Events:
         self._position = 0
         self._collected: dict[str, None] = {}
         self._running: dict[str, float] = {}
-        self._starts: dict[str, tuple[int, _Event]] = {}
+        self._starts: dict[str, tuple[tuple[int, int], tuple[Leak, ...]]] = {}
         self._ended: set[str] = set()
         self._called: set[str] = set()
         self._containers: dict[str, None] = {}
         self._troubles: dict[str, list[_Event]] = defaultdict(list)
         self._finished = False
         self._damaged = False
+        self._room = _ROOM_FOR_OUTPUT
 
     @property
     def done(self) -> int:
@@ -62,6 +66,10 @@ class Events:
     @property
     def total(self) -> int:
         return len(self._collected)
+
+    @property
+    def failed(self) -> set[str]:
+        return {test for test, events in self._troubles.items() if any(each.outcome == "failed" for each in events)}
 
     def read(self) -> None:
         """Takes in the whole lines that were written since the last call."""
@@ -85,35 +93,38 @@ class Events:
         return [*seen, self._session(finished, seen, demand_tests)]
 
     def sound_files(self) -> list[Observation]:
-        """Of a process that was cut short: the tests of each file that ran to its end without a failure."""
+        """Of a process that was cut short: the tests of each file that ran to its end, with no failure and no leak."""
         self.read()
         ended = {each: self._reported(each) for each in self._collected if self._has_result(each)}
         unsound = (each for each in self._collected if each not in ended or ended[each].outcome is Outcome.FAILED)
-        left = {each.partition("::")[0] for each in unsound}
+        leaking = {leak.by for _, leaks in self._starts.values() for leak in leaks}
+        left = {each.partition("::")[0] for each in (*unsound, *leaking)}
         return [] if self._damaged else [each for each in ended.values() if each.group not in left]
 
     def _placed(self, test: Observation) -> Observation:
         if test.id not in self._starts:
             return test
-        place, start = self._starts[test.id]
-        return replace(test, turn=(start.process, place), leaks=start.leaks)
+        turn, leaks = self._starts[test.id]
+        return replace(test, turn=turn, leaks=leaks)
 
     def _has_result(self, test_id: str) -> bool:
         return test_id in self._ended and (test_id in self._called or test_id in self._troubles)
 
     def _take(self, event: _Event) -> None:
+        event.id = sys.intern(event.id)  # Every run of a large suite names the same tests.
         if event.event == "collected":
             self._collected[event.id] = None
         elif event.event == "elsewhere":
             self.elsewhere.append(event.id)
         elif event.event == "start":
             self._running[event.id] = event.time
-            self._starts[event.id] = len(self._starts), event
+            self._starts[event.id] = (event.process, len(self._starts)), event.leaks
         elif event.event == "finish":
             self._finished = True
         else:
             if event.outcome in ("failed", "skipped"):
-                self._troubles[event.id].append(event)
+                self._room -= len(event.output)
+                self._troubles[event.id].append(event if self._room > 0 else replace(event, output=_NO_ROOM))
             if event.phase == "collect":
                 self._containers[event.id] = None
             elif event.phase == "call" and event.outcome in ("passed", "failed"):
@@ -197,7 +208,7 @@ def _problem(event: _Event) -> Problem:
         [event.phase, event.error or re.sub(r"\d+|s\b", "", event.message), event.subtest, *event.statements]
     )
     prefix = {"call": "", "collect": "Cannot be collected: "}.get(event.phase, f"In {event.phase}: ")
-    return Problem(key, prefix + event.message)
+    return Problem(sys.intern(key), prefix + event.message)
 
 
 def _last_words(finished: Finished) -> str:

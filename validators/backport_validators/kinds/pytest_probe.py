@@ -1,0 +1,97 @@
+"""Decides what pytest is asked to run on one side, and says what it left out."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from backport_evidence.reports.words import count
+from backport_evidence.runs import Observation, Outcome, names_test
+from backport_validators.journal import Journal
+from backport_validators.kinds.pytest_events import SESSION
+from backport_validators.kinds.pytest_ids import file_of, overlaps, some
+from backport_validators.kinds.pytest_process import Order, Pytest
+from backport_validators.selection import Selection
+from backport_validators.workspace import Workspace
+
+if TYPE_CHECKING:
+    from backport_validators.kinds.pytest import PytestCheck
+
+
+class PytestProbe:
+    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
+        self._check = check
+        self._workspace = workspace
+        self._journal = journal
+        self._listed = check.listed
+        self._pytest = Pytest(check, workspace, journal)
+
+    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
+        affected = self._check.select == "affected"
+        if only is not None or self._workspace.side == "base":
+            return self._observe_listed(self._selection.tests if only is None and affected else only)
+        if affected:
+            observations = self._observe_affected(self._selection)
+        else:
+            observations = self._observe_listed(None, whole=True)
+            observations = [*self._unmatched(observations), *observations]
+        self._warn_of_untested()
+        return observations
+
+    def replay(self, steps: Sequence[str]) -> list[Observation]:
+        return self._observe_listed(steps, order="exact")
+
+    @property
+    def _selection(self) -> Selection:
+        project = self._workspace.project
+        return self._check.affected(project.change, project)
+
+    def _warn_of_untested(self) -> None:
+        workspace, layout = self._workspace, self._workspace.layout
+        changed = (path for path in workspace.project.change.written if path.endswith(".py"))
+        unseen = {
+            path for path in changed if path not in workspace.isolation.loaded and not layout.supports_tests(path)
+        }
+        # In a project without tests, the verdict line says that none was run.
+        if unseen and any(map(layout.is_test, layout.tree.files)):
+            untested = sorted(unseen.intersection(self._selection.unreached))
+            if untested:
+                self._journal.warnings["(untested)"] = f"No test imports {some(untested)}."
+
+    def _observe_listed(
+        self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual"
+    ) -> list[Observation]:
+        # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
+        targets = self._present(self._listed)
+        filters = [self._listed] if self._listed else []
+        if only is not None:
+            only = [each for each in self._present(only) if not self._listed or overlaps(each, targets)]
+            filters.append(only)
+        if only == [] or (self._listed and not targets):
+            return []
+        files = [file_of(each) for each in targets if only is None or overlaps(each, only)]
+        run = self._pytest.run_whole if whole else self._pytest.run
+        return run(list(dict.fromkeys(files)), filters, order)
+
+    def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
+        """The entries of `select` that name nothing, unless a failure to collect explains it."""
+        broken = {each.id for each in observations if each.container and each.outcome is not Outcome.PASSED}
+        ids = [*(each.id for each in observations), *self._pytest.elsewhere]
+        for entry in self._listed:
+            found = entry == "." or any(names_test(entry, each) for each in ids)
+            if not self._present([entry]) or not (found or broken & {file_of(entry), SESSION}):
+                yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
+
+    def _observe_affected(self, selection: Selection) -> list[Observation]:
+        tests = selection.tests
+        self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
+        if not tests:
+            return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
+        # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
+        observations = self._pytest.run_whole([], [tests], "ranked")
+        if observations[-1].outcome is Outcome.PASSED:
+            collected = {each.group for each in observations}
+            for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):
+                self._journal.warnings[path] = "The series changes it, but pytest's settings leave it out."
+        return observations
+
+    def _present(self, ids: Collection[str]) -> list[str]:
+        return [each for each in ids if (self._workspace.root / file_of(each)).exists()]

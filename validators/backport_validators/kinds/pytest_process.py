@@ -1,0 +1,109 @@
+"""Starts pytest with our plugin, and goes on from where an interrupted run stopped."""
+
+import json
+import shlex
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Literal
+
+from backport_evidence.reports.words import count
+from backport_evidence.runs import Observation, Outcome
+from backport_validators.check import INTERRUPTED
+from backport_validators.journal import Journal
+from backport_validators.kinds.pytest_events import Events
+from backport_validators.kinds.pytest_ids import some
+from backport_validators.kinds.pytest_shares import Share
+from backport_validators.layout import folders_of
+from backport_validators.trees import is_within
+from backport_validators.workspace import Workspace
+
+if TYPE_CHECKING:
+    from backport_validators.kinds.pytest import PytestCheck
+
+# One broken file, or -x in the project's settings, must not hide the other tests.
+_RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
+_WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
+Order = Literal["usual", "ranked", "exact"]
+
+
+class Pytest:
+    """`targets` are pytest's arguments. Of what it finds there, it runs the tests that each of `filters` names."""
+
+    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
+        self.elsewhere: list[str] = []  # the tests that other shards run
+        self._check = check
+        self._workspace = workspace
+        self._journal = journal
+
+    def run_whole(self, targets: list[str], filters: list[list[str]], order: Order) -> list[Observation]:
+        """Runs this shard's part of the check."""
+        earlier = self._interrupted()
+        done = {each.id: each for events in earlier for each in events.sound_files()}
+        observations = self.run(targets, filters, order, done.values())
+        failed = {test for events in earlier for test in events.failed}
+        if done and any(each.id in failed and each.outcome is not Outcome.FAILED for each in observations):
+            # It may fail only after one of the tests that were left out now.
+            return self.run(targets, filters, order, ())
+        if done:
+            went_on = f"It went on from an interrupted run, which had got through {count(len(done), 'test')}."
+            self._journal.remarks.append(went_on)
+        return [*done.values(), *observations]
+
+    def run(
+        self, targets: list[str], filters: list[list[str]], order: Order, done: Collection[Observation] | None = None
+    ) -> list[Observation]:
+        """`done` is given for a whole run, and its files are left out."""
+        workspace, journal, whole = self._workspace, self._journal, done is not None
+        folder = journal.new_folder(workspace)
+        share = self._check.share(workspace.project) if whole else Share()
+        if whole:
+            (folder / _WHOLE_RUN).touch()
+        events = Events(folder / "events.jsonl", workspace.project)
+        request = folder / "request.json"
+        kept = [each for each in filters if "." not in each]
+        choice = {
+            "filters": kept,
+            "order": order,
+            "done": list({each.group for each in done or ()}),
+            "share": [sorted(share.files), share.all_but],
+        }
+        partial = share != Share() or self._is_partial(kept)
+        request.write_text(
+            json.dumps({"root": str(workspace.root), "events": str(events.path), "partial": partial, "choice": choice})
+        )
+        python = str(workspace.project.interpreter.executable)
+        ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
+        paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in targets]
+
+        def show_progress() -> None:
+            events.read()
+            journal.progress.advanced(events.done, events.total)
+
+        finished = journal.run(
+            workspace,
+            [python, "-m", "pytest", *self._check.args, *ours, *paths],
+            folder,
+            shown=f"{shlex.join(['pytest', *self._check.args])} {some(filters[-1] if filters else targets, ' ')}",
+            env={"BACKPORT_PYTEST": str(request)},
+            on_tick=show_progress,
+        )
+        ran_before = any(each.outcome is Outcome.PASSED for each in done or ())
+        self.elsewhere = events.elsewhere if whole else self.elsewhere
+        return events.observations(finished, demand_tests=whole and not ran_before)
+
+    def _interrupted(self) -> list[Events]:
+        """A coverage threshold needs all tests in one process."""
+        project, journal = self._workspace.project, self._journal
+        arguments = (*self._check.arguments(project), *self._workspace.layout.pytest_arguments)
+        if any(each.startswith("--cov") for each in arguments):
+            return []
+        marks = sorted((journal.run_folder / "checks" / journal.check / INTERRUPTED).rglob(_WHOLE_RUN))
+        return [Events(mark.with_name("events.jsonl"), project) for mark in marks]
+
+    def _is_partial(self, filters: list[list[str]]) -> bool:
+        """Whether it runs less than a coverage threshold was set for: the suite, or the check's own list."""
+        if any(each.startswith("--cov-fail-under") for each in self._check.args):
+            filters = [each for each in filters if each != self._check.listed]
+        layout = self._workspace.layout
+        tests = (path for path in layout.tree.files if filters and layout.is_test(path))
+        suite = [path for path in tests if any(is_within(path, each) for each in layout.test_paths or [""])]
+        return any(kept.isdisjoint([path, *folders_of(path)]) for kept in map(set, filters) for path in suite)

@@ -1,0 +1,45 @@
+"""Which of the tests that pytest finds are run, and in what order."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+
+def _holders(test_id: str) -> set[str]:
+    """The id, and each function, class, file and folder that it is in."""
+    file, separator, inner = test_id.partition("::")
+    bare = file + separator + inner.partition("[")[0]
+    return {test_id, bare, *(bare[: match.start()] for match in re.finditer("::|/", bare))}
+
+
+class Choice:
+    """A test is kept when each of the `filters` names it or something that it is in, unless its file is `done`.
+
+    The `order` is "usual", "ranked" by the files of the last filter, or "exact": only that filter's tests.
+    """
+
+    def __init__(self, filters: list[list[str]], order: str, done: list[str], share: Any) -> None:
+        self.order = order
+        self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
+        self._done = set(done)
+        self._share_files, self._all_but = set(share[0]), share[1]
+        self._filters = [set(each) for each in filters]
+        self._on_the_way = [{holder for entry in each for holder in _holders(entry)} for each in filters]
+
+    def ignores(self, path: str) -> bool:
+        if path == "." or path.rpartition("/")[2] == "__init__.py":
+            return False
+        holders = _holders(path)
+        return any(path not in way and not holders & kept for kept, way in zip(self._filters, self._on_the_way))
+
+    def keeps(self, test_id: str) -> bool:
+        if test_id.partition("::")[0] in self._done or (self.order == "exact" and test_id not in self._ranks):
+            return False
+        return all(_holders(test_id) & kept for kept in self._filters)
+
+    def is_another_shards(self, test_id: str) -> bool:
+        return (test_id.partition("::")[0] in self._share_files) == self._all_but
+
+    def rank(self, test_id: str) -> int:
+        return self._ranks.get(test_id if self.order == "exact" else test_id.partition("::")[0], -1)
