@@ -8,13 +8,12 @@ from backport.branches import Branches
 from backport.contributions import describe_series
 from backport.record import Current, find_current, require_current
 from backport.repository import Repository
+from backport.unseen import unseen_warnings
 from backport_evidence.bundle import Bundle
 from backport_evidence.errors import RefusedError
-from backport_evidence.reports.words import count
 from backport_evidence.runs import CheckResult, Run, Subject
 from backport_evidence.store import Store
 from backport_validators.blame import Series
-from backport_validators.config_files import FILE_NAMES
 from backport_validators.config_source import LoadedConfig, load_config
 from backport_validators.journal import Progress
 from backport_validators.runner import Options, Runner
@@ -70,13 +69,7 @@ def describe_validation(
     source = branches.find(current.backport.source) if current else branches.default_source()
     change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
     loaded = load_config(config, repository.git, change)
-    warnings = []
-    if subject.head == repository.git.commit_id("HEAD"):
-        unseen = [path for path in repository.changed_files() if path != FILE_NAMES[0] and path not in loaded.shared]
-        if unseen:
-            warnings.append(
-                f"The run did not see uncommitted changes to {count(len(unseen), 'file')}, such as {unseen[0]}."
-            )
+    warnings = list(unseen_warnings(repository, change, loaded))
     series = describe_series(
         repository, change, current.backport if current and subject.branch else None, loaded.config
     )

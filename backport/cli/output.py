@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import islice
 
 import click
 
@@ -27,7 +28,10 @@ def coloured(state: str, text: str | None = None) -> str:
 
 
 def say_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2))
+    pieces = json.JSONEncoder(indent=2).iterencode(document)
+    while text := "".join(islice(pieces, 100_000)):  # All at once, they take ten times the room of the text.
+        click.echo(text, nl=False)
+    click.echo()
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:

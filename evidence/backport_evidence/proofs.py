@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from backport_evidence.runs import Contribution, Finding, Run, Verdict, names_test
+from backport_evidence.runs import Contribution, Finding, Run, Verdict, names_test, worst_of_each
 from backport_evidence.series import Cause
 
 
@@ -17,11 +17,12 @@ def proofs(run: Run) -> list[Proof]:
     """One for each pull request, and for each plain commit that has tests or is part of a backport."""
     by_file: dict[str, list[Finding]] = defaultdict(list)
     by_check: dict[str, list[Finding]] = defaultdict(list)
-    for result in run.results:
-        for finding in (each for each in result.findings if not each.warning):
-            by_check[finding.check].append(finding)
-            if result.check.kind == "pytest":
-                by_file[finding.id.partition("::")[0]].append(finding)
+    test_checks = {result.check.name for result in run.results if result.check.kind == "pytest"}
+    # A test that ran on several platforms counts once, by its worst verdict.
+    for finding in worst_of_each(each for each in run.findings if not each.warning):
+        by_check[finding.check].append(finding)
+        if finding.check in test_checks:
+            by_file[finding.id.partition("::")[0]].append(finding)
     parts: dict[str, list[Contribution]] = defaultdict(list)
     for each in run.series:
         if each.cause.pr or each.tests or run.subject.branch:

@@ -58,6 +58,8 @@ class Observation(Struct, frozen=True):
     # For a test: the process that ran it, and its place in that process's order.
     turn: tuple[int, int] | None = None
     leaks: tuple[Leak, ...] = ()
+    # It rests on what a target logged, which depends on what the target was asked before.
+    reads_log: bool = False
 
 
 class Verdict(StrEnum):
@@ -180,6 +182,7 @@ class CheckResult(Struct, frozen=True):
     selection: tuple[Chosen, ...] = ()
     inputs: dict[str, str] = {}  # digests of the files that it read from the checkout
     imported_tests: tuple[str, ...] = ()  # of the test files that the series adds
+    disturbed: bool = False  # Something timed out, could not start or was killed, perhaps by the machine's fault.
 
 
 class Subject(Struct, frozen=True):
@@ -233,6 +236,16 @@ def tally(findings: Iterable[Finding]) -> dict[Verdict, int]:
 
 def overall(findings: Iterable[Finding]) -> Verdict:
     return next(iter(tally(each for each in findings if each.blocks)), Verdict.PASSED)
+
+
+def worst_of_each(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each id of each check."""
+    ranks = {verdict: rank for rank, verdict in enumerate(Verdict)}
+    worst: dict[tuple[str, str], Finding] = {}
+    for each in findings:
+        if ranks[each.verdict] < ranks[worst.setdefault((each.check, each.id), each).verdict]:
+            worst[each.check, each.id] = each
+    return list(worst.values())
 
 
 def names_test(entry: str, test_id: str) -> bool:

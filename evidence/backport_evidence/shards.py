@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport_evidence.runs import CheckResult, Finding, PlannedCheck, Verdict
+from backport_evidence.runs import CheckResult, Finding, PlannedCheck, Verdict, worst_of_each
 
 IDLE = "(this shard)"  # the id of a finding which says that no test ran here, though some may have elsewhere
 MOST_SHARDS = 1000
-_RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 
 class Shard(NamedTuple):
@@ -33,10 +32,8 @@ class Shard(NamedTuple):
 
 def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult:
     """Where two parts speak of one test, the worse verdict stands. Raises ValueError for a shard that is none."""
-    findings: dict[str, Finding] = {}
-    for finding in (each for part in parts for each in part.findings if each.id != IDLE):
-        if finding.id not in findings or _RANK[finding.verdict] < _RANK[findings[finding.id].verdict]:
-            findings[finding.id] = finding
+    parts = [part for part in parts if not part.pending_on] or parts  # Another machine had the hardware.
+    findings = worst_of_each(each for part in parts for each in part.findings if each.id != IDLE)
     gaps = [Finding(check.name, f"(shard {each})", Verdict.NOT_RUN, "No bundle has it.") for each in _missing(parts)]
     if not gaps and (not findings or all(any(each.id == IDLE for each in part.findings) for part in parts)):
         gaps = [Finding(check.name, check.name, Verdict.NOT_RUN, "No test ran in any shard.")]
@@ -44,7 +41,7 @@ def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult
         parts[0],
         check=check,
         platform=check.platform,
-        findings=(*findings.values(), *gaps),
+        findings=(*findings, *gaps),
         seconds=sum(part.seconds for part in parts),
         executions=tuple(each for part in parts for each in part.executions),
         remarks=tuple(dict.fromkeys(each for part in parts for each in part.remarks)),

@@ -78,6 +78,26 @@ def test_base_is_asked_what_head_was_before_a_log_is_compared(service):
     assert service.compare(rules, None, checks, expect=0).verdicts("c") == {"c": "passed"}
 
 
+def test_so_it_is_when_one_line_of_a_replay_reads_the_log(service):
+    rules = "answer.loaded = getattr(answer, 'loaded', None) or print('loading') or True\n{}return 200, {{}}"
+    lines = '{"n": 1}\n{"n": 2, "name": "second", "expect": {"no-log": "loading"}}\n'
+    checks = check() + 'requests = "r.jsonl"'
+
+    result = service.compare(
+        rules.format(""), rules.format("print('loading')\n"), checks, files={"r.jsonl": lines}, expect=1
+    )
+
+    assert result.verdicts("c")["second"] == "regressed"
+
+
+def test_a_log_that_is_too_long_to_search_is_no_pass(service):
+    rules = "print('Failed', 'x' * 2**25)\nreturn 200, {}"
+
+    result = service.compare(rules, None, check(expect='{ no-log = "Failed" }'), expect=4)
+
+    assert "too much to search" in result.findings("c")["c"]["detail"]
+
+
 def test_an_image_route_that_returns_no_image(service):
     request = check('{ endpoint = "/v1/images/generations", json = { day = 2026-01-01 } }')
 

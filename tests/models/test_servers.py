@@ -1,7 +1,9 @@
 """Starting, sharing and ending servers. Every comparison also asserts that no process is left."""
 
+import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -49,6 +51,23 @@ def test_a_server_that_starts_on_neither_side_is_not_run(service):
     service.repo.write({"backport.toml": service.repo.read("backport.toml").replace("python server", "no-such server")})
 
     service.repo.backport("validate", "--base", "HEAD^", expect=4)
+
+
+def test_another_process_on_the_port_is_not_taken_for_the_server(service, tmp_path):
+    port = tmp_path / "port"
+    os.mkfifo(port)
+    slow = f"print(os.environ['PORT'], file=open('{port}', 'w'), flush=True)\ntime.sleep(600)"
+    service.prepare(OK, None, checks("a"), top=slow)
+    service.repo.write({"backport.toml": service.repo.read("backport.toml").replace("/health", "/"), "a": ""})
+    serve = f"exec {sys.executable} -m http.server --bind 127.0.0.1 $(head -1 {port})"
+
+    with subprocess.Popen(serve, shell=True, cwd=service.repo.path) as other:
+        try:
+            result = service.repo.validate("--base", "HEAD^", expect=4)
+        finally:
+            other.kill()
+
+    assert f"({other.pid}), listens on the port" in result.findings("a")["(server s)"]["detail"]
 
 
 def test_a_server_that_is_never_ready(service):

@@ -3,6 +3,11 @@
 APP = {"app/__init__.py": "", "app/core.py": "VALUE = 1\n"}
 CHANGED = {"app/core.py": "VALUE = 2\n"}
 ALL = '[check.tests]\nkind = "pytest"\nselect = "all"\n'
+NO_STATIC = "[check.static]\nenabled = false\n"
+
+
+def command(name, run, more=""):
+    return f"[check.{name}]\nkind = 'command'\nrun = '''{run}'''\n{more}\n"
 
 
 def module(**bodies):

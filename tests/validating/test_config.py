@@ -53,6 +53,9 @@ def test_a_file_saved_on_windows(diverged, encoding):
     ("config", "message"),
     [
         ("[check.a\n", "backport.toml is not valid TOML"),
+        pytest.param("#" * 2**20 + "\n", "backport.toml is over 1 MiB", id="large"),
+        pytest.param("a = " + "[" * 5000, "backport.toml is not valid TOML", id="deep"),
+        ('[check.a]\nkind = "perf"\nmax-slowdown = "1%"\nmax_slowdown = "9%"', "`max-slowdown` is given twice"),
         ('pyton = "x"', "backport.toml: there is no key 'pyton'.\nhint: Did you mean 'python'?"),
         ("[checks.a]", "Did you mean 'check'?"),
         ('[check.a]\nkind = "pytst"', "[check.a]: there is no kind 'pytst'.\nhint: Did you mean 'pytest'?"),
@@ -71,10 +74,10 @@ def test_a_file_saved_on_windows(diverged, encoding):
         ('files = ["../outside"]', "outside the project"),
     ],
 )
-def test_a_mistake_is_named_with_its_place(diverged, config, message):
-    diverged.write({"backport.toml": config})
+def test_a_mistake_is_named_with_its_place(repo, config, message):
+    repo.commit("Configure", {"backport.toml": config})
 
-    assert message in diverged.backport("validate", "--base", "HEAD^", expect=2).err
+    assert message in repo.backport("validate", "--base", "HEAD^", expect=2).err
 
 
 @pytest.mark.parametrize(

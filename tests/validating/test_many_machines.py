@@ -113,8 +113,13 @@ def test_each_platform_has_a_column_and_a_missing_one_is_not_run(repo, tmp_path,
         kind = "command"
         run = "true"
         needs = "cuda"
+
+        [check.proof]
+        kind = "command"
+        run = "ls | grep -q ^ne"
+        proves = 1
         """
-    repo.commit("Head", {"new": "\n", "backport.toml": config})
+    repo.commit("Head (#1)", {"new": "\n", "backport.toml": config})
     poster = repo.clone("poster")
     cpu, cuda = tmp_path / "cpu.zip", tmp_path / "cuda.zip"
     repo.validate("--base", "HEAD^", "--export", cpu, expect=4)
@@ -126,7 +131,7 @@ def test_each_platform_has_a_column_and_a_missing_one_is_not_run(repo, tmp_path,
         return {
             (each["check"], each["platform"]): each["verdict"]
             for each in result.json["findings"]
-            if each["check"] != "static"
+            if each["check"] not in ("static", "proof")
         }
 
     missing = {("both", "cpu"): "passed", ("both", "cuda"): "not-run", ("kernel", "cuda"): "not-run"}
@@ -140,6 +145,10 @@ def test_each_platform_has_a_column_and_a_missing_one_is_not_run(repo, tmp_path,
     poster.write({"backport.toml": repo.read("backport.toml").partition("\n")[2]})
     poster.validate("--base", "HEAD^", expect=4)
     assert cells(poster.backport("report", "--json")) == whole, "a local run does not hide the other platform"
+    assert cells(poster.backport("merge", cpu, "--json", expect=1)) == whole, "nor does a later merge"
+    assert [each["shown_by"] for each in poster.backport("report", "--json").json["proofs"]] == [
+        [{"check": "proof", "id": "proof"}]
+    ]
 
 
 def rewritten(bundle, change, extra=()):

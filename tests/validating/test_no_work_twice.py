@@ -1,5 +1,6 @@
 """Triggers, the base cache, carrying over, resuming and --jobs."""
 
+import shutil
 import signal
 import subprocess
 
@@ -7,14 +8,9 @@ import pytest
 
 from support.processes import BACKPORT, is_running, wait_until
 from support.repo import RELEASE
-from support.suites import ALL, APP, CHANGED, module, sides_run
+from support.suites import ALL, APP, CHANGED, NO_STATIC, command, module, sides_run
 
-NO_STATIC = "[check.static]\nenabled = false\n"
 BASE = ("--base", RELEASE)
-
-
-def command(name, run, more=""):
-    return f"[check.{name}]\nkind = 'command'\nrun = '''{run}'''\n{more}\n"
 
 
 def carried(result):
@@ -72,6 +68,7 @@ def test_nothing_runs_twice_unless_something_that_it_depends_on_changed(repo, tm
     assert runs() == 2
     for file in (repo.path / ".git/backport/cache/results").iterdir():
         file.write_text("{")
+    repo.git("commit", "--amend", "--message", "Package, reworded again")
     assert runs() == 2
 
 
@@ -82,6 +79,41 @@ def test_what_did_not_run_is_tried_again(repo, tmp_path):
     tool.chmod(0o755)
 
     repo.validate("--base", "HEAD^", expect=0)
+
+
+def test_what_the_machine_may_have_caused_is_tried_again_on_both_sides(repo, tmp_path):
+    busy = tmp_path / "busy"
+    busy.touch()
+    repo.compare({}, {"a": "\n"}, NO_STATIC + command("it", f"test -e {busy} && kill -9 $$; test ! -e a"), expect=0)
+    busy.unlink()
+
+    assert repo.validate("--base", "HEAD^", expect=1).verdicts("it") == {"it": "regressed"}
+
+
+def test_a_command_sees_a_new_message_and_no_run_stands_for_a_deleted_one(repo):
+    repo.commit("Good", {"backport.toml": NO_STATIC + command("it", "git log -1 | grep -c Bad | grep 0")})
+    repo.validate(*BASE, expect=0)
+    repo.git("commit", "--amend", "--message", "Bad")
+    repo.validate(*BASE, expect=1)
+    shutil.rmtree(repo.path / ".git/backport/runs")
+    repo.write({"other.toml": NO_STATIC + command("it", "true")})
+    for _ in range(2):
+        repo.validate(*BASE, "--config", "other.toml", expect=0)
+
+    repo.validate(*BASE, expect=1)
+
+
+@pytest.mark.parametrize("file", ["checks/smoke.py", "checks/test_shared.py"])
+def test_a_follow_up_reaches_tests_that_selection_does_not_know(repo, file):
+    shared = "shared" in file
+    test = {file: module(it="assert core.VALUE == 1")}
+    repo.commit("Head", APP | {"tests/test_a.py": module(a="pass")} | ({} if shared else test))
+    config = 'files = ["checks/"]\n' * shared + NO_STATIC + f'[check.it]\nkind = "pytest"\nselect = ["{file}"]\n'
+    repo.write(test | {"backport.toml": config})
+    repo.validate(*BASE, expect=0)
+    repo.commit("Follow-up", CHANGED)
+
+    assert [each["runs"] for each in repo.validate(*BASE, "--dry-run", expect=0).json["checks"]] == [True]
 
 
 def test_a_follow_up_runs_only_the_test_checks_that_it_reaches(repo):
@@ -118,7 +150,7 @@ def test_explain_says_why_and_the_likeliest_failures_go_first(repo, tmp_path):
     assert log.read_text().startswith("za")
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_where_it_stopped(repo, tmp_path, ending):
     log, pid = tmp_path / "log", tmp_path / "pid"
     hang = f"os.path.exists('{pid}') or (open('{pid}', 'w').write(str(os.getpid())), __import__('time').sleep(600))"
@@ -143,6 +175,21 @@ def test_an_interrupted_run_goes_on_where_it_stopped(repo, tmp_path, ending):
     assert not is_running(pid.read_text())
 
 
+def test_a_resumed_run_does_not_lose_a_failure_that_needs_the_tests_before_it(repo, tmp_path):
+    once = tmp_path / "once"
+    files = {
+        "tests/test_a.py": module(pollutes="core.dirty = core.VALUE == 2"),
+        "tests/test_b.py": module(victim="assert not getattr(core, 'dirty', False)"),
+        "tests/test_c.py": module(ends=f"os.path.exists('{once}') or (open('{once}', 'w'), os.kill(os.getppid(), 9))"),
+    }
+    repo.commit("Base", APP | files)
+    repo.git("branch", "--force", RELEASE)
+    repo.commit("Head", CHANGED | {"backport.toml": NO_STATIC + ALL})
+    assert start(repo).wait() == -signal.SIGKILL
+
+    assert repo.validate(*BASE, expect=1).verdicts("tests")["test_victim"] == "regressed"
+
+
 def test_jobs_run_checks_side_by_side_in_trees_of_their_own(repo, tmp_path):
     def meeting(own, other):
         wait = f"touch {own} {tmp_path}/{own}; while test ! -e {tmp_path}/{other}; do sleep 0.05; done"
@@ -160,7 +207,7 @@ def test_jobs_run_checks_side_by_side_in_trees_of_their_own(repo, tmp_path):
     assert repo.git("worktree", "list", "--porcelain").count("worktree ") == 1
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_jobs_end_with_the_command(repo, tmp_path, ending):
     pids = [tmp_path / name for name in "ab"]
     repo.commit("Head", {"new": "\n"})
@@ -170,5 +217,5 @@ def test_jobs_end_with_the_command(repo, tmp_path, ending):
 
     process.send_signal(ending)
 
-    assert process.wait() == (130 if ending == signal.SIGINT else -ending)
+    assert process.wait() == (130 if ending == signal.SIGTERM else -ending)
     wait_until(lambda: not any(is_running(pid.read_text().strip()) for pid in pids))

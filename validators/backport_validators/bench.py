@@ -57,11 +57,16 @@ class Bench:
         models = {name: self._preflight.readiness(name).models for name in names}
         resources = Resources(self._preflight.expand(self._config.targets), self._preflight.fetched, self._places)
         checks = {name: self._preflight.expand(self._config.checks[name]) for name in names}
-        # With base's answers from the cache, its server would not have heard what head's did.
-        cached = not any(check.reads_log for check in checks.values())
-        trials = {name: self._trials(name, check, resources, cached=cached) for name, check in checks.items()}
+        trials = {name: self._trials(name, check, resources) for name, check in checks.items()}
         comparisons = {name: Comparison(each) for name, each in trials.items() if not each.check.runs_alone}
-        self._observe_both_sides(comparisons, resources)
+        # One side at a time: each server starts once, and two models need not fit side by side.
+        with resources.serving():
+            self._observe_head(comparisons)
+        if any(each.reads_log for each in trials.values()):
+            for each in trials.values():
+                each.cache = None  # Base's server must hear what head's did.
+        with resources.serving():
+            self._observe_base(comparisons)
         for name, each in trials.items():
             with self._timed(name):
                 findings = comparisons[name].findings() if name in comparisons else each.measure()
@@ -74,28 +79,25 @@ class Bench:
         self._sides.workspace("head")
         return Preflight(self._config, self._job.project.variables, self._places, self._progress)
 
-    def _trials(self, name: str, check: Check, resources: Resources, *, cached: bool) -> Trials:
+    def _trials(self, name: str, check: Check, resources: Resources) -> Trials:
         job, proves = self._job, getattr(check, "proves", None) is not None
         cache = BaseCache(job.memo, job.keys[name], job.project.change, resources, self._redactor, proves)
-        return Trials(
-            check, self._sides, resources, self._journal(name, check, job.run_folder), cache if cached else None
-        )
+        return Trials(check, self._sides, resources, self._journal(name, check, job.run_folder), cache)
 
     def _journal(self, name: str, check: Check, folder: Path) -> Journal:
         env = check.env | self._config.hardware.hand_out(check.gpus)
         return Journal(name, folder, env, check.timeout_seconds, self._progress)
 
-    def _observe_both_sides(self, comparisons: Mapping[str, Comparison], resources: Resources) -> None:
-        """One side at a time: each server starts once, and two models need not fit side by side."""
-        with resources.serving():
-            for name, comparison in comparisons.items():
-                with self._timed(name):
-                    comparison.observe_head()
+    def _observe_head(self, comparisons: Mapping[str, Comparison]) -> None:
+        for name, comparison in comparisons.items():
+            with self._timed(name):
+                comparison.observe_head()
+
+    def _observe_base(self, comparisons: Mapping[str, Comparison]) -> None:
         waiting = list(comparisons.values())
-        with resources.serving():
-            for index, (name, comparison) in enumerate(comparisons.items()):
-                with self._timed(name):
-                    comparison.observe_base(everything=any(each.needs_same_history for each in waiting[index:]))
+        for index, (name, comparison) in enumerate(comparisons.items()):
+            with self._timed(name):
+                comparison.observe_base(everything=any(each.needs_same_history for each in waiting[index:]))
 
     def _blamed(self, findings: list[Finding], trials: Trials, comparison: Comparison | None) -> list[Finding]:
         job, check, name = self._job, trials.check, trials.journal.check
@@ -141,6 +143,7 @@ class Bench:
             selection=trials.check.selection(project),
             inputs=describe_inputs(trials.resources.located, self._job.loaded.places),
             imported_tests=tuple(filter(project.layouts["head"].is_test, added)),
+            disturbed=trials.disturbed,
         )
 
     @contextmanager

@@ -116,7 +116,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     def is_reached(self, follow_up: Change, project: Project) -> bool:
         """Whether commits on top of an earlier head may change what it found there."""
-        return True
+        return bool(follow_up.paths)
 
     def excuses(self, test_id: str) -> bool:
         """Whether a failure of this test is in quarantine."""

@@ -31,7 +31,7 @@ class Comparison:
     @property
     def needs_same_history(self) -> bool:
         """Whether base's target must first be asked all that head's was."""
-        return self._check.reads_log and self._questions() != []
+        return self._trials.reads_log and self._questions() != []
 
     def observe_base(self, *, everything: bool = False) -> None:
         trials = self._trials
@@ -65,7 +65,7 @@ class Comparison:
             finding.verdict is Verdict.REGRESSED or (finding.verdict is Verdict.FAILED and not _fails_like(base, head))
         ):
             return None
-        after = tuple(self._inquiry.contexts.get(head.id, ())) if self._inquiry else ()
+        after = self._inquiry.contexts.get(head.id, ()) if self._inquiry else ()
         laid = base is not None and base is self._overlaid.get(head.id)
         return Suspect(head, base, after, self._tests.files if laid else frozenset())
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from posixpath import normpath
 from typing import Any, NamedTuple, cast
@@ -16,6 +16,8 @@ from backport_validators.git import Git, to_bytes
 from backport_validators.hardware import Platform
 from backport_validators.trees import Change, Tree, is_within
 from backport_validators.workspace import SharedFile
+
+_LARGEST_ENTRY = 2**30
 
 
 class LoadedConfig(NamedTuple):
@@ -52,12 +54,19 @@ def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedC
     for file in config_files(explicit, checkout, {name: tree.commit for name, tree in trees.items()}):
         if (table := file.table()) is not None:
             config = parse_config(table, file.origin)
-            places = (Tree(checkout, file.commit),) if file.commit else on_disk
-            shared = dict(_shared_files(config.settings.files, file.origin, places))
+            entries = config.settings.files
+            places = (Tree(checkout, file.commit),) if file.commit else (*on_disk, *_unseen_files(checkout, entries))
+            shared = dict(_shared_files(entries, file.origin, places))
             return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table)
     if explicit:
         raise RefusedError(f"{explicit} has no [tool.backport] table.", hint="Add one, or name another file.")
     return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, on_disk, {})
+
+
+def _unseen_files(checkout: Git, entries: Sequence[str]) -> list[Tree]:
+    """A sparse checkout has files that are not on disk."""
+    sparse = entries and checkout.attempt("config", "--bool", "core.sparseCheckout").text == "true"
+    return [Tree(checkout, "HEAD")] if sparse else []
 
 
 def _shared_files(
@@ -77,8 +86,16 @@ def _files_at(entry: str, place: Path | Tree) -> dict[str, SharedFile]:
     if isinstance(place, Tree):
         contents = place.read(path for path in place.files if is_within(path, entry))
         return {path: SharedFile(content, place.files[path].executable) for path, content in contents.items()}
-    return {
-        path.relative_to(place).as_posix(): SharedFile(path.read_bytes(), os.access(path, os.X_OK))
+    files = [
+        path
         for path in (place / entry, *(place / entry).rglob("*"))
         if path.is_file() and not {"__pycache__", ".git"} & set(path.relative_to(place).parts)
+    ]
+    if sum(path.stat().st_size for path in files) > _LARGEST_ENTRY:
+        raise RefusedError(
+            f"`files` names '{entry}', which is over {_LARGEST_ENTRY // 2**20} MiB.",
+            hint="It is for scripts and small data. Give the path of anything larger to the check in `env`.",
+        )
+    return {
+        path.relative_to(place).as_posix(): SharedFile(path.read_bytes(), os.access(path, os.X_OK)) for path in files
     }

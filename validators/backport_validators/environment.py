@@ -15,3 +15,9 @@ def environment_without_tokens() -> dict[str, str]:
         for name, value in os.environ.items()
         if name not in (*TOKEN_VARIABLES, *LOCATING_VARIABLES) and not any(token in value for token in tokens)
     }
+
+
+def in_english(variables: dict[str, str]) -> dict[str, str]:
+    """Some verdicts rest on what tools print. The rest of the locale stays as it is."""
+    language = next(filter(None, map(variables.get, ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG"))), "C")
+    return variables if language.startswith(("C", "POSIX", "en")) else variables | {"LANGUAGE": "C"}

@@ -20,13 +20,13 @@ class Inquiry:
     """`head` and `base` are the first runs. Where a rerun is the better witness, it takes their place in them."""
 
     def __init__(self, trials: Trials, head: Seen, base: Seen) -> None:
-        self.contexts: dict[str, Sequence[str]] = {}  # what must run before a test for it to fail as it did
+        self.contexts: dict[str, tuple[str, ...]] = {}  # what must run before a test for it to fail as it did
         self._trials = trials
         self._head = head
         self._base = base
         self._flaky: dict[str, Side] = {}
         self._polluters: dict[str, str] = {}
-        self._answers: dict[tuple[Side, tuple[str, ...], str], Outcome] = {}
+        self._answers: dict[tuple[Side, tuple[str, ...]], dict[str, Outcome]] = defaultdict(dict)
         tree = trials.sides.project.change.head
         self._files = list(dict.fromkeys(each.group for each in head.values() if each.group in tree.files))
         self._usual = [each.id for each in head.values() if not each.container and each.outcome is not Outcome.NOT_RUN]
@@ -90,7 +90,7 @@ class Inquiry:
                     self._head[id] = replace(seen[id], turn=None)
                 else:
                     self._flaky[id] = "head"
-            self.contexts.update((id, order) for id in asked if id in passing_there)
+            self.contexts.update(dict.fromkeys(passing_there.intersection(asked), tuple(order)))
 
     def _weigh_spoiled(self, order: list[str], tests: list[str]) -> None:
         """These failed among the others, and passed alone."""
@@ -101,7 +101,7 @@ class Inquiry:
         if on_base := [id for id in tests if id in self._base]:
             self._take_for_base(on_base, self._replay("base", order, again=False))
         self._polluters.update(dict.fromkeys(tests, ""))
-        self.contexts.update(dict.fromkeys(tests, order))
+        self.contexts.update(dict.fromkeys(tests, tuple(order)))
         for _ in range(_MOST_SEARCHES):
             if not tests:
                 return
@@ -111,7 +111,7 @@ class Inquiry:
                 explained = [victim, *(id for id in tests if outcome_of(id, seen) is _FAILED and id != polluter)]
                 self._polluters.update(dict.fromkeys(explained, polluter))
                 self.contexts.update(dict.fromkeys(explained, (polluter,)))
-                tests = [id for id in tests if id not in explained]
+                tests = [id for id in tests if not self._polluters[id]]
 
     def _search(self, victim: str, order: list[str]) -> str:
         def fails_after(steps: Sequence[str]) -> bool:
@@ -155,10 +155,10 @@ class Inquiry:
 
     def _replay(self, side: Side, steps: Sequence[str], *, again: bool = True) -> Seen:
         """A test is flaky if the same steps give it two results."""
-        seen, question = self._trials.replay(side, steps, again=again), tuple(steps)
+        seen, answers = self._trials.replay(side, steps, again=again), self._answers[side, tuple(steps)]
         for id, each in seen.items():
             suspect = outcome_of(id, self._head) is _FAILED and each.outcome in (_PASSED, _FAILED)
-            if suspect and self._answers.setdefault((side, question, id), each.outcome) is not each.outcome:
+            if suspect and answers.setdefault(id, each.outcome) is not each.outcome:
                 self._flaky[id] = side
         return seen
 

@@ -9,9 +9,13 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from backport_evidence.errors import ExternalError
 from backport_evidence.runs import Artifact, CheckResult, Execution
 from backport_validators.process import Finished, Process
+from backport_validators.strays import note_leader
 from backport_validators.workspace import Workspace
+
+_LEAST_ROOM = 2**20
 
 
 class Progress(Protocol):
@@ -112,6 +116,7 @@ class SideEnvironment:
         self.added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
 
     def verify_imports(self, journal: Journal) -> None:
+        _require_room(self._proofs, journal.run_folder)
         if own := self._workspace.isolation.verify(self._proofs):
             journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
 
@@ -142,6 +147,7 @@ class Launch:
         log = folder / "output.log"
         variables = {**workspace.project.variables, **added}
         self.process = Process(command, cwd=workspace.root, env=variables, log=log, pass_fds=pass_fds)
+        note_leader(workspace.root.parent, self.process.handle)
 
     def end(self) -> Finished:
         if self._finished is None:
@@ -152,3 +158,14 @@ class Launch:
 
     def verify_imports(self, journal: Journal) -> None:
         self._environment.verify_imports(journal)
+
+
+def _require_room(*folders: Path) -> None:
+    """On a full disk, logs and proofs are cut short, and both sides fail in the same way."""
+    for folder in folders:
+        total, _, free = shutil.disk_usage(folder)
+        if total and free < _LEAST_ROOM:  # Some file systems give no sizes.
+            raise ExternalError(
+                f"The disk that holds {folder} is full, so what the check did cannot be trusted.",
+                hint="Make room, as `backport clean` does, then run the command again.",
+            )

@@ -18,7 +18,7 @@ from backport_evidence.store import Store
 from backport_validators.config_source import LoadedConfig
 from backport_validators.hardware import Platform
 from backport_validators.layout import Layout
-from backport_validators.platforms import whole_plan
+from backport_validators.platforms import tried_before, whole_plan
 from backport_validators.trees import Change
 from backport_validators.unrun import is_unrun_warning, unrun_warnings
 
@@ -40,7 +40,7 @@ def merge_bundles(
     """
     tried = {check for bundle in bundles for check in _accepted_plan(bundle, subject, loaded)}
     tried.update(each.check for each in lost)
-    planned = whole_plan(loaded, tried)
+    planned = whole_plan(loaded, {*tried, *tried_before(store, subject)})
     run_id = store.new_run_id()
     parts: dict[PlannedCheck, list[CheckResult]] = defaultdict(list, {each.check: [each] for each in lost})
     try:

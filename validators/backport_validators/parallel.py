@@ -39,8 +39,8 @@ def run_side_by_side(
                 if group := _next_group(waiting, busy.values(), needs_devices):
                     busy[connection] = group
                     connection.send(group)
-            for connection in [each for each in busy if each in wait(list(busy))][:1]:
-                yield from _hear(connection, busy, progress)
+            ready = wait(list(busy))
+            yield from _hear(next(each for each in busy if each in ready), busy, progress)
     finally:
         for connection, worker in workers.items():
             if connection in busy:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from backport_evidence.runs import PlannedCheck
+from backport_evidence.runs import PlannedCheck, Subject
+from backport_evidence.store import Store
 from backport_validators.config import Config
 from backport_validators.config_source import LoadedConfig
 
@@ -24,6 +25,12 @@ def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[P
     return tuple(
         check for name in names for check in suited.get(name) or ([unsuited[name]] if name in unsuited else [])
     )
+
+
+def tried_before(store: Store, subject: Subject) -> list[PlannedCheck]:
+    """What other platforms found on these commits stays in the evidence."""
+    before = store.latest(lambda each: (each.base, each.head) == (subject.base, subject.head))
+    return [each.check for each in before.results if each.run] if before else []
 
 
 def _suits(config: Config, name: str) -> bool:

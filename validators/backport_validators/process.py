@@ -21,7 +21,7 @@ _CENSUS_INTERVAL = 0.5
 _GRACE = 5.0
 _LONGEST_DEATH = 30.0
 _TAIL_BYTES = 8_000
-_LARGEST_LOG = 64 * 2**20
+LARGEST_LOG = 32 * 2**20  # that is searched at once
 
 
 class Finished(NamedTuple):
@@ -41,7 +41,7 @@ class Finished(NamedTuple):
         return read_log(self.log, limit=_TAIL_BYTES)
 
 
-def read_log(log: Path, start: int = 0, *, limit: int = _LARGEST_LOG) -> str:
+def read_log(log: Path, start: int = 0, *, limit: int = LARGEST_LOG) -> str:
     """The text from `start` on, or its last `limit` bytes."""
     with log.open("rb") as file:
         position = file.seek(max(start, log.stat().st_size - limit))
@@ -83,12 +83,17 @@ class Process:
                 start_new_session=True,
                 pass_fds=pass_fds,
             )
-        self._handle = psutil.Process(self._popen.pid)
+        self.handle = psutil.Process(self._popen.pid)
         self._watcher = threading.Thread(target=self._watch_tree, daemon=True)
         self._watcher.start()
 
     def running(self) -> bool:
         return self._popen.poll() is None
+
+    def owns(self, other: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return self._is_ours(other) or other in self.handle.children(recursive=True)
+        return False
 
     def wait(self, timeout: float, on_tick: Callable[[], None] | None = None) -> None:
         deadline = time.monotonic() + timeout
@@ -101,7 +106,7 @@ class Process:
     def peak_memory(self) -> int:
         """Bytes: the peaks of the tree's living processes, added up."""
         with suppress(psutil.Error):
-            return sum(map(_peak_memory, {self._handle, *self._descendants, *self._handle.children(recursive=True)}))
+            return sum(map(_peak_memory, {self.handle, *self._descendants, *self.handle.children(recursive=True)}))
         return 0
 
     def end(self) -> Finished:
@@ -123,7 +128,7 @@ class Process:
             ended = self._ended.wait(_CENSUS_INTERVAL)
             with suppress(psutil.Error):
                 self._descendants = {each for each in self._descendants if each.is_running()}
-                self._descendants.update(self._handle.children(recursive=True))
+                self._descendants.update(self.handle.children(recursive=True))
 
     def _signal_tree(self, number: int, patience: float) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
@@ -141,7 +146,7 @@ class Process:
 
     def _is_ours(self, process: psutil.Process) -> bool:
         try:
-            if process.create_time() < self._handle.create_time():
+            if process.create_time() < self.handle.create_time():
                 return False
             # A process shows as a zombie while its other threads still hold a GPU's memory.
             if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:

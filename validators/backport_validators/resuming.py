@@ -5,7 +5,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from backport_evidence import codec
@@ -19,13 +18,14 @@ from backport_validators.memo import digest
 from backport_validators.trees import Change
 from backport_validators.triggers import first_trigger
 
-
-class _Pointer(Struct):
-    run: str
+_MARKS = "marks"
 
 
 class Earlier:
-    def __init__(self, job: Job, store: Store) -> None:
+    """A run's folder has a mark for each thing that can be taken from it. So marks go when the run does."""
+
+    def __init__(self, job: Job, store: Store, *, fresh: bool) -> None:
+        self._fresh = fresh
         self._job = job
         self._store = store
         self._runs: dict[str, Run | None] = {}
@@ -57,21 +57,28 @@ class Earlier:
         before = self._run(key)
         if before and all(each.check.name != name for each in before.results):
             _link_tree(self._folder(before.id, name), self._folder(run.id, name) / INTERRUPTED)
-        self._job.memo.note(key, _Pointer(run.id))
+        self._mark(run, key)
 
     def finish(self, name: str, run: Run) -> None:
-        self._job.memo.note(digest("result", self._job.keys[name]), _Pointer(run.id))
+        self._mark(run, digest("result", self._job.keys[name]))
+
+    def _mark(self, run: Run, key: str) -> None:
+        folder = self._store.run_folder(run.id) / _MARKS
+        folder.mkdir(exist_ok=True)
+        (folder / key).touch()
 
     def _folder(self, run_id: str, name: str) -> Path:
         return self._store.run_folder(run_id) / "checks" / name
 
     def _run(self, key: str) -> Run | None:
-        pointer = self._job.memo.recall(key, _Pointer)
-        if pointer and pointer.run not in self._runs:
-            self._runs[pointer.run] = None
+        """The newest one with that mark."""
+        names = (mark.parents[1].name for mark in self._store.run_folder("").glob(f"*/{_MARKS}/{key}"))
+        run_id = None if self._fresh else max(filter(str.isdecimal, names), key=int, default=None)
+        if run_id and run_id not in self._runs:
+            self._runs[run_id] = None
             with suppress(RefusedError):
-                self._runs[pointer.run] = codec.load(self._store.run_folder(pointer.run) / "run.json", Run)
-        return self._runs[pointer.run] if pointer else None
+                self._runs[run_id] = codec.load(self._store.run_folder(run_id) / "run.json", Run)
+        return self._runs[run_id] if run_id else None
 
     def _is_reached(self, name: str, earlier_head: str) -> bool:
         git, project, check = self._job.checkout, self._job.project, self._job.loaded.config.checks[name]
@@ -85,11 +92,14 @@ class Earlier:
             return True
         if check.paths:
             return first_trigger(check.paths, follow_up.paths) is not None
-        return bool(follow_up.paths) and check.is_reached(follow_up, project)
+        # Selection reads the commits, so it knows nothing of tests that the configuration lays over them.
+        unseen_tests = any(map(project.layouts["head"].supports_tests, self._job.loaded.shared))
+        return (unseen_tests and bool(follow_up.paths)) or check.is_reached(follow_up, project)
 
 
 def _is_settled(result: CheckResult) -> bool:
-    return not any(each.blocks and each.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_RUN) for each in result.findings)
+    undecided = (each.blocks and each.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_RUN) for each in result.findings)
+    return not (result.disturbed or any(undecided))
 
 
 def _link_tree(source: Path, target: Path) -> None:

@@ -25,9 +25,10 @@ from backport_validators.interpreter import find_interpreter
 from backport_validators.job import Job
 from backport_validators.journal import Progress
 from backport_validators.memo import Memo, digest
-from backport_validators.platforms import whole_plan
+from backport_validators.platforms import tried_before, whole_plan
 from backport_validators.process import read_log
 from backport_validators.resuming import Earlier
+from backport_validators.side_folders import abandoned_folders, remove_folder
 from backport_validators.sides import describe_project
 from backport_validators.trees import Change
 from backport_validators.triggers import first_trigger
@@ -66,11 +67,11 @@ class Runner:
             python = str(options.python_from / os.path.expanduser(python))
         project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
         project = project._replace(shard=options.shard)
-        common = checkout.text("rev-parse", f"{change.base.commit}^{{tree}}"), describe_conditions(checkout, project)
+        common = checkout.tree_id(change.base.commit), describe_conditions(checkout, project)
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
         memo = Memo(store.folder / "cache" / "results", fresh=options.fresh)
         self._job = Job(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
-        self._earlier = Earlier(self._job, store)
+        self._earlier = Earlier(self._job, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
         for name, check in self._checks.items():
@@ -94,6 +95,8 @@ class Runner:
     def run(self, subject: Subject, warnings: Sequence[str], progress: Progress) -> Run:
         """Returns a run that holds only the chosen checks."""
         store, loaded, project = self._store, self._job.loaded, self._job.project
+        for folder in abandoned_folders(self._job.checkout):
+            remove_folder(self._job.checkout, folder)
         started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
         planned, stops = self._plan(subject), tuple(self._job.series.stops)
         run = Run(
@@ -125,11 +128,9 @@ class Runner:
         write_bundle(file, Record(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
 
     def _plan(self, subject: Subject) -> tuple[PlannedCheck, ...]:
-        """What other platforms found on these commits stays in the evidence. A shard does not stand for its check."""
+        """A shard does not stand for its check."""
         loaded = self._job.loaded
-        before = self._store.latest(lambda each: (each.base, each.head) == (subject.base, subject.head))
-        tried = [each.check for each in before.results if each.run] if before else []
-        whole = whole_plan(loaded, {*loaded.plan(), *tried})
+        whole = whole_plan(loaded, {*loaded.plan(), *tried_before(self._store, subject)})
         return (*whole, *(each for each in self._planned.values() if each.shard and each.name in self._checks))
 
     def _results(self, job: Job, run: Run, progress: Progress) -> Iterator[CheckResult]:

@@ -1,16 +1,13 @@
 """Makes the worktrees of base and head when they are first needed, and removes them."""
 
-import fcntl
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from backport_validators import built_files
-from backport_validators.environment import environment_without_tokens
+from backport_validators.environment import environment_without_tokens, in_english
 from backport_validators.git import Git
 from backport_validators.hardware import Hardware
 from backport_validators.interpreter import Interpreter
@@ -18,14 +15,17 @@ from backport_validators.isolation import CannotCompareError, Isolation
 from backport_validators.journal import Journal
 from backport_validators.layout import Layout
 from backport_validators.settings import Settings
-from backport_validators.strays import end_strays
+from backport_validators.side_folders import is_side, side_folder, taking_turns, worktrees
 from backport_validators.trees import Change
 from backport_validators.workspace import Project, SharedFile, Side, Workspace
 
-_PREFIX = "backport-sides-"
-_OWNER = "owner.lock"
-# The user's hooks and sparse patterns are for the user's checkout.
-_WORKTREE_SETTINGS = (f"core.hooksPath={os.devnull}", "core.sparseCheckout=false", "core.fsmonitor=false")
+# The user's hooks, sparse patterns, line ends and short cuts are for the user's checkout.
+_WORKTREE_SETTINGS = (
+    *(f"core.{name}={os.devnull}" for name in ("hooksPath", "attributesFile")),
+    *(f"core.{name}=false" for name in ("sparseCheckout", "fsmonitor", "autocrlf", "safecrlf", "ignoreStat")),
+    "core.eol=lf",
+    "submodule.recurse=false",
+)
 
 
 class Sides:
@@ -72,9 +72,9 @@ class Sides:
         root, layout, change = self._folder / side, self.project.layouts[side], self.project.change
         commit = layout.tree.commit
         creator = self._checkout.configured(*_WORKTREE_SETTINGS, "checkout.workers=0")
-        with _taking_turns(self._checkout):
+        with taking_turns(self._checkout):
             creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
-            checkouts = [path for path in _worktrees(self._checkout) if not path.parent.name.startswith(_PREFIX)]
+            checkouts = [path for path in worktrees(self._checkout) if not is_side(path)]
         from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
         isolation = Isolation(root, layout, change, checkouts, [*change.paths, *from_checkout])
         workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, isolation)
@@ -101,7 +101,7 @@ class Sides:
 
 
 def describe_project(change: Change, interpreter: Interpreter, settings: Settings, hardware: Hardware) -> Project:
-    variables = environment_without_tokens() | settings.env
+    variables = in_english(environment_without_tokens()) | settings.env
     variables["PATH"] = os.pathsep.join([str(interpreter.executable.parent), variables.get("PATH", os.defpath)])
     base, head = Layout(change.base, settings.source), Layout(change.head, settings.source)
     return Project(change, {"base": base, "head": head}, interpreter, variables, hardware)
@@ -111,51 +111,5 @@ def describe_project(change: Change, interpreter: Interpreter, settings: Setting
 def open_sides(
     checkout: Git, project: Project, settings: Settings, shared: Mapping[str, SharedFile]
 ) -> Iterator[Sides]:
-    """The worktrees are outside the checkout: under it, pytest and linters would find the checkout's own settings."""
-    with _taking_turns(checkout):
-        # Those of other clones too: a node of a cluster makes a new clone for each task.
-        known = [*_worktrees(checkout), *Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/head")]
-        for abandoned in {path.parent.resolve() for path in known if _is_abandoned(path)}:
-            _remove(checkout, abandoned)
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
-    with (folder / _OWNER).open("w") as owner:
-        fcntl.flock(owner, fcntl.LOCK_EX)
-        try:
-            yield Sides(checkout, folder, project, settings, shared)
-        finally:
-            with _taking_turns(checkout):
-                _remove(checkout, folder)
-
-
-@contextmanager
-def _taking_turns(checkout: Git) -> Iterator[None]:
-    """git fails when it meets a worktree that another of our processes is making or removing."""
-    descriptor = os.open(checkout.folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems cannot lock a folder.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _worktrees(checkout: Git) -> list[Path]:
-    fields = checkout.fields("worktree", "list", "--porcelain", "-z")
-    return [Path(field.removeprefix("worktree ")) for field in fields if field.startswith("worktree ")]
-
-
-def _is_abandoned(worktree: Path) -> bool:
-    """Whether it is a side of a run that was killed."""
-    if not worktree.parent.name.startswith(_PREFIX) or worktree.name not in ("base", "head"):
-        return False
-    with suppress(OSError), (worktree.parent / _OWNER).open() as owner:
-        fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return not worktree.parent.exists()
-
-
-def _remove(checkout: Git, folder: Path) -> None:
-    end_strays(folder)
-    shutil.rmtree(folder, ignore_errors=True)
-    for side in ("base", "head"):
-        checkout.attempt("worktree", "remove", "--force", "--force", str(folder / side))
+    with side_folder(checkout) as folder:
+        yield Sides(checkout, folder, project, settings, shared)

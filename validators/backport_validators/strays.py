@@ -1,11 +1,15 @@
-"""Ends the processes of a pair of worktrees that outlived their check, as they do when backport itself is killed."""
+"""Finds the processes of a pair of worktrees that outlived their check, as they do when backport itself is killed."""
 
 import hashlib
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+_LEADERS = "leaders"
+_PATIENCE = 10.0
 
 
 def mark_of(folder: Path) -> str:
@@ -13,12 +17,34 @@ def mark_of(folder: Path) -> str:
     return f"BACKPORT_SIDES_{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}"
 
 
-def end_strays(folder: Path) -> None:
-    mark, strays = mark_of(folder), set()
+def note_leader(folder: Path, process: psutil.Process) -> None:
+    """A server that sets its title loses the mark."""
+    with suppress(OSError, psutil.Error), (folder / _LEADERS).open("a") as leaders:
+        leaders.write(f"{_identity(process)}\n")
+
+
+def find_strays(folder: Path) -> set[psutil.Process]:
+    mark, leaders, strays = mark_of(folder), [], set()
+    with suppress(OSError):
+        leaders = (folder / _LEADERS).read_text().splitlines()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if mark in process.environ():
-                strays.update([process, *process.children(recursive=True)])  # One that set its title lost the mark.
-    for process in strays:
-        with suppress(psutil.Error):
-            process.kill()
+            if process.status() != psutil.STATUS_ZOMBIE and (
+                _identity(process) in leaders or mark in process.environ()
+            ):
+                strays.update([process, *process.children(recursive=True)])
+    return strays
+
+
+def end_strays(folder: Path) -> None:
+    """Until none is found, since one may start another meanwhile."""
+    deadline = time.monotonic() + _PATIENCE
+    while (strays := find_strays(folder)) and time.monotonic() < deadline:
+        for process in strays:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.02)
+
+
+def _identity(process: psutil.Process) -> str:
+    return f"{process.pid} {process.create_time()}"

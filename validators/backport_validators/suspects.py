@@ -27,7 +27,7 @@ def examine(suspects: Sequence[Suspect], trials: Trials) -> Mapping[str, State]:
     states: dict[str, State] = {}
     for (after, laid_over), batch in batches.items():
         groups = [each.head.group for each in batch]
-        if None in groups or trials.check.reads_log:
+        if None in groups or trials.check.reads_log or any(each.head.reads_log for each in batch):
             seen = trials.observe("head", None)
         elif trials.check.reruns:
             seen = trials.replay("head", list(dict.fromkeys([*after, *(each.head.id for each in batch)])), laid_over)

@@ -56,6 +56,8 @@ def _normal(value: Any, expected: inspect.Type, place: str, other_keys: tuple[st
         if key in ("env", "headers") and isinstance(each, dict):
             each = {name: str(setting) if type(setting) is int else setting for name, setting in each.items()}
             _require_settable(each, f"{place}, `{key}`")
+        if key in normal:
+            raise RefusedError(f"{place}: `{key}` is given twice, with '-' and with '_'.", hint="Keep one of them.")
         if key in fields:
             normal[key] = _normal(each, fields[key], f"{place}, `{key}`")
         elif key not in other_keys:

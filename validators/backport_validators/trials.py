@@ -13,7 +13,9 @@ from backport_validators.sides import Sides
 from backport_validators.workspace import Side
 
 Seen = dict[str, Observation]
-FAILING = (Outcome.FAILED, Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
+_CUT_SHORT = (Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
+FAILING = (Outcome.FAILED, *_CUT_SHORT)
+_KILLED = (-9, 128 + 9)  # as by a machine that is out of memory
 
 
 class Trials:
@@ -25,7 +27,9 @@ class Trials:
         self.resources = resources
         self.journal = journal
         self.obstacles: dict[Side, Finding] = {}
-        self._cache = cache
+        self.cache = cache
+        self.reads_log = check.reads_log
+        self.disturbed = False
 
     def observe(
         self, side: Side, only: Collection[str] | None, head_files: Collection[str] = (), *, artifacts: bool = False
@@ -60,11 +64,12 @@ class Trials:
         if side in self.obstacles:
             return {}
         check, journal = self.check, self.journal
-        cache = self._cache if side == "base" and question and check.runs_project_code else None
+        cache = self.cache if side == "base" and question and check.runs_project_code else None
         entry = cache.entry(question, head_files) if cache else None
         if entry and (kept := entry.load()) is not None:
             journal.remarks.append("Results of base came from the cache.")
             return {each.id: each for each in kept}
+        started = len(journal.executions)
         try:
             runs_code = check.runs_project_code
             workspace = self.sides.runnable_workspace(side, journal) if runs_code else self.sides.workspace(side)
@@ -77,7 +82,10 @@ class Trials:
         except CannotCompareError as error:
             self.obstacles[side] = self._obstacle(f"({side})", side.capitalize(), error)
             return {}
-        if entry:
+        killed = any(each.exit_code in _KILLED for each in journal.executions[started:])
+        self.disturbed |= killed or any(each.outcome in _CUT_SHORT for each in observations)
+        self.reads_log |= any(each.reads_log for each in observations)
+        if entry and not killed:
             entry.save(observations)
         return {each.id: each for each in observations}
 

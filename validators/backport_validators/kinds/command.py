@@ -15,16 +15,18 @@ from backport_validators.journal import Journal
 from backport_validators.lacking import lacking
 from backport_validators.process import Finished
 from backport_validators.resources import Resources
-from backport_validators.workspace import Workspace
+from backport_validators.trees import Change
+from backport_validators.workspace import Project, Workspace
 
 _SHELL_CANNOT_RUN = (126, 127)
 _PYTHON_CANNOT_RUN = re.compile(r"^\S*python[\d.]*: (?:No module named|can't open file).*", re.MULTILINE)
 _UNINFORMATIVE = re.compile(r"\W*$|\W*(?:INFO|DEBUG)\b|.*\b(?:Passed|PASSED|Skipped|ok)(?: +\[ *\d+%\])?$")
-_VALUE = re.compile(r"0x[0-9a-f]+|\S*/(?:tmp|var/folders)/\S+|(?<![A-Za-z\d])\d+(?:\.\d+)?")
+_VALUE = re.compile(r"0x[0-9a-f]+|(?<!\S)\S*/(?:tmp|var/folders)/\S+|(?<![A-Za-z\d])\d+(?:\.\d+)?")
 _FAILURE_COUNT = re.compile(
     r"(\d{1,9}) (?:fail|error|problem|issue|violation|file)|(?:failures|errors)=(\d{1,9})", re.I
 )
-_MOST_LINES = 50_000
+# Of a failing command's output: what is read, and what is kept for comparing.
+_MOST_READ, _MOST_KEPT, _MOST_LINES = 64 * 2**20, 8 * 2**20, 50_000
 _LONGEST_LINE = 2_000
 _SHOWN_DIFF_LINES = 200
 
@@ -40,6 +42,9 @@ class CommandCheck(Check, frozen=True):
 
     def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
         return nullcontext(_Probe(self, workspace, journal))
+
+    def is_reached(self, follow_up: Change, project: Project) -> bool:
+        return True  # It may read the commits' messages.
 
 
 class _Probe:
@@ -107,8 +112,11 @@ def _output_problems(finished: Finished, root: Path) -> list[Problem]:
 
     A line that counts failures weighs as much as it counts, so that more of them is not the same.
     """
-    problems = []
-    with finished.log.open(errors="replace") as log:
+    too_long = [Problem(str(root), "Its output is too long to compare with base's")]
+    if finished.log.stat().st_size > _MOST_READ:
+        return too_long
+    problems, kept = [], 0
+    with finished.log.open(encoding="utf-8", errors="replace") as log:
         for raw in iter(lambda: log.readline(_LONGEST_LINE), ""):
             line = strip_colour(raw).replace(str(root), ".").strip()
             if not _UNINFORMATIVE.match(line):
@@ -116,6 +124,7 @@ def _output_problems(finished: Finished, root: Path) -> list[Problem]:
                 key = re.sub(r"s\b|[\s=^~_-]+", "", _VALUE.sub("#", line))
                 # The rest of an overlong line may hold half of a secret.
                 problems.append(Problem(key, line if len(raw) < _LONGEST_LINE else "a very long line", max(weight, 1)))
-            if len(problems) > _MOST_LINES:
-                return [Problem(str(root), "Its output is too long to compare with base's")]
+                kept += len(line)
+            if len(problems) > _MOST_LINES or kept > _MOST_KEPT:
+                return too_long
     return problems or [Problem("silence", "It printed no reason")]

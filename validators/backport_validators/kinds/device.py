@@ -62,6 +62,7 @@ class DeviceCheck(TargetedCheck, frozen=True):
         if reply and (problems := not_accepted(reply)):
             return observed(reply, problems, "", claimed=True)
         # The whole log counts: a model says where it is when it loads, which may be at the start or for another check.
+        target.require_searchable_log(0)
         matches = list(re.finditer(self.log or "", target.log_since(0), re.MULTILINE))
         if not matches:
             raise TargetError(Outcome.UNAVAILABLE, f"No log line matches '{self.log}'.")

@@ -37,6 +37,10 @@ class Expect(Struct, frozen=True, rename="kebab"):
         stated = {"size": self.size, "mode": self.mode, "frames": self.frames, "rate": self.rate}
         return {key: value for key, value in stated.items() if value is not None}
 
+    @property
+    def reads_log(self) -> bool:
+        return bool(self.log or self.no_log)
+
     def result_problems(self, reply: Reply) -> list[Problem]:
         """Unless a failure is expected, the request must be served to its end."""
         statuses = (self.status,) if isinstance(self.status, int) else self.status

@@ -27,7 +27,7 @@ class HttpCheck(TargetedCheck, frozen=True):
 
     @property
     def reads_log(self) -> bool:
-        return bool(self.expect.log or self.expect.no_log)
+        return self.expect.reads_log
 
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
@@ -42,11 +42,15 @@ def _observe(session: Session, request: Request, expect: Expect) -> Observation:
     can_decode = all(map(find_spec, DECODERS))
     if expect.metadata and not can_decode:
         raise TargetError(Outcome.NOT_RUN, "To decode media, install backport with its `ml` extra.")
+    target = session.target()
+    position = target.log_position
     reply = session.send(request)
+    if expect.reads_log:
+        target.require_searchable_log(position)
     if reply.media and not can_decode:
         session.journal.remarks.append("Its media were not decoded: that needs backport's `ml` extra.")
     media, problems = decoded(reply) if can_decode else ([], [])
     problems = expect.result_problems(reply) or problems or list(expect.content_problems(reply, media))
     problems += expect.log_problems(reply.log)
     facts = dict.fromkeys(", ".join(f"{key} {value}" for key, value in each.items()) for each in media)
-    return observed(reply, problems, "; ".join([reply.refusal, *facts]))
+    return observed(reply, problems, "; ".join([reply.refusal, *facts]), reads_log=expect.reads_log)

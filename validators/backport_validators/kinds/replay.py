@@ -13,11 +13,14 @@ from backport_validators.tables import as_table, convert, saved_text
 from backport_validators.targets.messages import Request, TargetError
 
 _WHOLE_REQUEST = {"endpoint", "json", "form", "files"}
+_LARGEST = 256 * 2**20
 
 
 def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[str, tuple[Request, Expect | None]]:
     """By name. A line is a request, an entry of an OpenAI batch file, or only fields for the template."""
     requests: dict[str, tuple[Request, Expect | None]] = {}
+    if path.stat().st_size > _LARGEST:
+        raise TargetError(Outcome.NOT_RUN, f"{path.name} is over {_LARGEST // 2**20} MiB. Split it among checks.")
     try:
         lines = saved_text(path.read_bytes()).split("\n")
     except (OSError, ValueError) as error:
@@ -31,7 +34,7 @@ def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[st
                     raise ValueError("neither it nor the check has an `endpoint`")
             except RefusedError as error:
                 raise TargetError(Outcome.NOT_RUN, f"{error} {error.hint}") from error
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise TargetError(Outcome.NOT_RUN, f"{place} is not a request: {error}.") from error
             requests[f"{name} ({place})" if name in requests else name or place] = request, expect
     if not requests:

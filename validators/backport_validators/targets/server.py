@@ -3,18 +3,23 @@
 import socket
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
+import psutil
 from msgspec.structs import replace
 
+from backport_evidence.runs import Outcome
 from backport_validators.hardware import MemoryWatch
 from backport_validators.journal import Journal, Launch
 from backport_validators.targets.http_client import BrokenConnectionError, Exchange
-from backport_validators.targets.messages import Reply, Request
+from backport_validators.targets.messages import Reply, Request, TargetError
 from backport_validators.targets.specs import ServerSpec
 from backport_validators.targets.target import Call, Target
 from backport_validators.workspace import Workspace
 
 _QUIET_SECONDS = 0.1
+# These listen on behalf of a server in a container.
+_FORWARDERS = ("docker", "com.docker", "rootless", "slirp4netns", "pasta", "conmon", "podman", "gvproxy")
 
 
 class Server(Target):
@@ -34,6 +39,7 @@ class Server(Target):
     def start(self, timeout: float) -> None:
         self._memory.start()
         self.wait_until_ready(self._is_ready, timeout)
+        self._require_own_port()
         self._let_log_settle()
 
     def send(self, request: Request, call: Call) -> Reply:
@@ -66,6 +72,18 @@ class Server(Target):
             return True
         time.sleep(0.2)
         return False
+
+    def _require_own_port(self) -> None:
+        """The port was free when we chose it, but a server may take minutes to bind it."""
+        listeners = []
+        with suppress(psutil.Error, OSError):  # macOS tells only root.
+            sockets = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
+            here = (each for each in sockets if each.laddr and each.laddr.port == self._port and each.pid)
+            listeners = [(each, each.name()) for each in (psutil.Process(each.pid) for each in here)]
+        for process, name in listeners:
+            if not (self.launch.process.owns(process) or name.startswith(_FORWARDERS)):
+                message = f"Another process, {name} ({process.pid}), listens on the port of {self.name}."
+                raise TargetError(Outcome.NOT_RUN, f"{message} Run it again.", self.launch.end().tail())
 
     def _let_log_settle(self) -> None:
         """Workers log after the reply has gone, and those lines belong to that request."""

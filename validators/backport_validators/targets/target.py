@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from backport_evidence.runs import Outcome
 from backport_validators.journal import Journal, Launch
-from backport_validators.process import read_log
+from backport_validators.process import LARGEST_LOG, read_log
 from backport_validators.targets.messages import Reply, Request, TargetError
 
 
@@ -52,6 +52,12 @@ class Target:
 
     def log_since(self, position: int) -> str:
         return read_log(self.launch.process.log, position)
+
+    def require_searchable_log(self, position: int) -> None:
+        """`log_since` gives only the end of a long log, and the line that matters may come before."""
+        if self.log_position - position > LARGEST_LOG:
+            message = f"{self.name} logged over {LARGEST_LOG // 2**20} MiB, which is too much to search."
+            raise TargetError(Outcome.NOT_RUN, f"{message} Lower its log level.")
 
     def wait_until_ready(self, is_ready: Callable[[], bool], timeout: float) -> None:
         deadline = time.monotonic() + timeout
