@@ -219,3 +219,29 @@ def test_jobs_end_with_the_command(repo, tmp_path, ending):
 
     assert process.wait() == (130 if ending == signal.SIGTERM else -ending)
     wait_until(lambda: not any(is_running(pid.read_text().strip()) for pid in pids))
+
+
+def test_base_of_a_red_release_runs_once_and_only_new_failures_run_again(repo):
+    red = {f"tests/test_{name}.py": module(**{name: "assert core.VALUE == 9"}) for name in "abc"}
+    base = APP | red | {"tests/test_d.py": module(passes="assert core.VALUE")}
+    repo.compare(base, CHANGED, NO_STATIC + ALL, expect=0)
+    assert sides_run(repo) == ["head", "base"]
+
+    more = {"tests/test_d.py": module(regresses="assert core.VALUE == 2")}
+    result = repo.compare(more, {"app/core.py": "VALUE = 3\n"}, expect=1)
+
+    assert list(result.verdicts("tests").values()) == ["preexisting"] * 3 + ["regressed"]
+    assert sides_run(repo, run=2) == ["head", "base", "base", "head"]
+    assert "test_a.py" not in repo.read(".git/backport/runs/2/checks/tests/4-head/output.log")
+
+
+def test_a_long_check_tells_a_first_verdict_that_decides_nothing(repo):
+    base = APP | {f"tests/test_{number}.py": module(it="assert core.VALUE") for number in range(30)}
+    base["tests/test_9.py"] = module(late="assert core.VALUE == 1")
+    head = CHANGED | {"tests/test_new.py": module(proves="assert core.VALUE == 2")}
+
+    result = repo.compare(base, head, expect=1)
+
+    assert "tests: first verdict, on 1 of 31 test files: 1 fixed. The rest follow.\n" in result.err
+    assert result.verdicts("tests") == {"test_it": "passed", "test_late": "regressed", "test_proves": "fixed"}
+    assert result.err.count("base with head's tests") == 1

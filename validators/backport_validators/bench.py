@@ -18,6 +18,7 @@ from backport_validators.blame import Blame, State
 from backport_validators.check import Check
 from backport_validators.compare import Comparison
 from backport_validators.conditions import describe_inputs
+from backport_validators.first_look import take_first_look
 from backport_validators.job import Job
 from backport_validators.journal import Journal, Progress
 from backport_validators.preflight import Preflight
@@ -61,7 +62,10 @@ class Bench:
         comparisons = {name: Comparison(each) for name, each in trials.items() if not each.check.runs_alone}
         # One side at a time: each server starts once, and two models need not fit side by side.
         with resources.serving():
-            self._observe_head(comparisons)
+            for name, comparison in comparisons.items():
+                with self._timed(name):
+                    take_first_look(trials[name], self._redactor)
+                    comparison.observe_head()
         if any(each.reads_log for each in trials.values()):
             for each in trials.values():
                 each.cache = None  # Base's server must hear what head's did.
@@ -87,11 +91,6 @@ class Bench:
     def _journal(self, name: str, check: Check, folder: Path) -> Journal:
         env = check.env | self._config.hardware.hand_out(check.gpus)
         return Journal(name, folder, env, check.timeout_seconds, self._progress)
-
-    def _observe_head(self, comparisons: Mapping[str, Comparison]) -> None:
-        for name, comparison in comparisons.items():
-            with self._timed(name):
-                comparison.observe_head()
 
     def _observe_base(self, comparisons: Mapping[str, Comparison]) -> None:
         waiting = list(comparisons.values())

@@ -114,6 +114,10 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         """The test files that the change makes it run."""
         return ()
 
+    def first_look(self, project: Project) -> list[str]:
+        """A few groups of a long check, whose verdict is worth telling before the rest have run."""
+        return []
+
     def is_reached(self, follow_up: Change, project: Project) -> bool:
         """Whether commits on top of an earlier head may change what it found there."""
         return bool(follow_up.paths)

@@ -1,6 +1,6 @@
 """Runs one check on head, and on base as far as its verdicts need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,11 +10,14 @@ from backport_validators.inquiry import Inquiry
 from backport_validators.suspects import Suspect
 from backport_validators.trials import FAILING, Seen, Trials, counterpart, outcome_of
 
+_RED_FILES = 3  # With failures in so many of its own test files, a release was probably red before.
+
 
 class Comparison:
-    """Call `observe_head`, `observe_base` and `findings`, in that order."""
+    """Call `observe_head`, `observe_base` and `findings`, in that order. `only` limits it to some groups."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, only: Sequence[str] | None = None) -> None:
+        self._only = only
         self._trials = trials
         self._check = trials.check
         self._journal = trials.journal
@@ -26,7 +29,7 @@ class Comparison:
         self._inquiry: Inquiry | None = None
 
     def observe_head(self) -> None:
-        self._head = self._trials.observe("head", None, artifacts=True)
+        self._head = self._trials.observe("head", self._only, artifacts=self._only is None)
 
     @property
     def needs_same_history(self) -> bool:
@@ -38,10 +41,15 @@ class Comparison:
         if trials.obstacles:
             return
         questions = None if everything else self._questions()
-        self._base = trials.observe("base", questions, artifacts=True)
+        red = self._check.reruns and self._is_red()
+        if red and questions is not None:
+            # Base would have to run all of them in the end, to show that those failures are old.
+            questions = sorted({*questions, *(self._others(questions) & _groups_with_tests(self._head))})
+        self._base = trials.observe("base", questions, artifacts=self._only is None)
         if self._check.reruns and not trials.obstacles:
+            ran_less = not red and questions is not None and bool(self._others(questions))
             self._inquiry = Inquiry(trials, self._head, self._base)
-            self._inquiry.hold(base_ran_less=questions is not None and bool(self._others(questions)))
+            self._inquiry.hold(base_ran_less=ran_less, spare_old=red or self._only is not None)
         # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
         written = sorted(self._tests.written & _groups_with_tests(self._head))
         self._overlaid = trials.observe("base", written, self._tests.files)
@@ -69,11 +77,16 @@ class Comparison:
         laid = base is not None and base is self._overlaid.get(head.id)
         return Suspect(head, base, after, self._tests.files if laid else frozenset())
 
+    def _is_red(self) -> bool:
+        failing = {each.group for each in self._head.values() if each.outcome is Outcome.FAILED and not each.container}
+        return len(failing - self._tests.written) >= _RED_FILES
+
     def _questions(self) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
         questions: set[str | None] = set()
         if _ran(self._head):
-            questions.update(self._tests.replaced, self._tests.exposed - _groups_with_tests(self._head))
+            exposed = self._tests.exposed if self._only is None else frozenset()
+            questions.update(self._tests.replaced, exposed - _groups_with_tests(self._head))
         for each in self._head.values():
             if each.outcome in FAILING or each.claimed or each.sample is not None:
                 questions.add(each.group)

@@ -55,7 +55,9 @@ def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedC
         if (table := file.table()) is not None:
             config = parse_config(table, file.origin)
             entries = config.settings.files
-            places = (Tree(checkout, file.commit),) if file.commit else (*on_disk, *_unseen_files(checkout, entries))
+            places: list[Path | Tree] = (
+                [Tree(checkout, file.commit)] if file.commit else [*on_disk, *_unseen_files(checkout, entries)]
+            )
             shared = dict(_shared_files(entries, file.origin, places))
             return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table)
     if explicit:

@@ -34,9 +34,11 @@ class Inquiry:
         for (process, _), test in sorted((each.turn, each.id) for each in head.values() if each.turn):
             self._actual[process].append(test)
 
-    def hold(self, *, base_ran_less: bool) -> None:
+    def hold(self, *, base_ran_less: bool, spare_old: bool) -> None:
+        """With `spare_old`, what base fails in the same way is run again only if a leak may explain it."""
         excuses = self._trials.check.excuses
         failures = [id for id, each in self._head.items() if each.outcome is _FAILED and each.group and not excuses(id)]
+        failures = [id for id in failures if not spare_old or self._head[id].leaks or self._is_new(id)]
         # Backwards, so that a failing test does not spoil the same others again.
         alone = failures[::-1]
         base_alone = self._replay("base", [id for id in alone if outcome_of(id, self._base) is _PASSED])

@@ -17,6 +17,7 @@ from backport_validators.trees import Change, is_within
 from backport_validators.workspace import Project, Workspace
 
 _PROSE = (".md", ".rst")
+_MANY_FILES, _LIKELIEST = 30, 5
 
 
 class PytestCheck(Check, frozen=True):
@@ -57,6 +58,12 @@ class PytestCheck(Check, frozen=True):
             return ()
         found = self.affected(project.change, project)
         return tuple(Chosen(path, found.reasons[path]) for path in found.tests)
+
+    def first_look(self, project: Project) -> list[str]:
+        chosen = [each.path for each in self.selection(project)]
+        first = [path for path in chosen if path in project.change.written] or chosen[:_LIKELIEST]
+        worthwhile = len(chosen) >= max(_MANY_FILES, 3 * len(first)) and project.shard.total == 1
+        return first if worthwhile else []
 
     def is_reached(self, follow_up: Change, project: Project) -> bool:
         head = project.layouts["head"]

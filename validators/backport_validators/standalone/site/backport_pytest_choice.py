@@ -23,7 +23,7 @@ class Choice:
         self.order = order
         self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
         self._done = set(done)
-        self._share_files, self._all_but = set(share[0]), share[1]
+        self._share_files, self._all_but = set(share[0]), bool(share[1])
         self._filters = [set(each) for each in filters]
         self._on_the_way = [{holder for entry in each for holder in _holders(entry)} for each in filters]
 
