@@ -23,6 +23,9 @@ inputs:
   shard:
     description: For validate, the share of the checks and tests to run, such as 1/4.
     default: 1/1
+  python:
+    description: A Python of 3.11 or later, for backport itself. The checks use the project's.
+    default: python3
 
 outputs:
   backports:
@@ -33,16 +36,10 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: python
-      uses: actions/setup-python@v6
-      with:
-        python-version: "3.12"
-        update-environment: false # The checks keep the project's Python.
-
     - id: install
       shell: bash
       env:
-        PYTHON: ${{ steps.python.outputs.python-path }}
+        PYTHON: ${{ inputs.python }}
       run: |
         home=$(mktemp -d "$RUNNER_TEMP/backport.XXXXXX")
         mkdir "$home/files"
@@ -54,7 +51,7 @@ runs:
       uses: actions/download-artifact@v8
       with:
         pattern: backport-bundle-${{ inputs.pr }}-*
-        path: ${{ steps.install.outputs.home }}/files
+        path: ${{ steps.install.outputs.home }}/files/bundles
 
     - id: backport
       shell: bash

@@ -45,10 +45,10 @@ _ANY_NAME = re.compile(rf"\^?{_LITERAL}\((?:\.|\\S|\[\^ \])[+*]\){_LITERAL}\$?")
 
 
 def carry(text: str) -> Carried:
-    document = json.loads(_STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text))
+    document: object = json.loads(_STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text))
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
-    config = {_FORMER_NAMES.get(key, key): value for key, value in document.items() if value is not None}
+    config = {_FORMER_NAMES.get(key) or key: value for key, value in document.items() if value is not None}
     carried = Carried(FILE)
     for key in _TEMPLATES:
         if isinstance(config.get(key), str):
