@@ -32,6 +32,11 @@ class Branches:
             raise RefusedError(f"There is no remote '{name}'.", hint=hint)
         return name
 
+    @property
+    def names(self) -> set[str]:
+        """Without their remotes."""
+        return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in self._refs}
+
     def whereabouts(self, name: str) -> str | None:
         """Where a branch of that name is, as far as this clone knows."""
         if f"refs/heads/{name}" in self._refs:
@@ -66,10 +71,9 @@ class Branches:
         if tip is None and self.is_valid_name(bare) and self.fetch(bare):
             tip = self.find(name)
         if tip is None:
-            names = {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in self._refs}
             where = f"here or on {self.remote}" if self.remote else "here"
             raise RefusedError(
-                f"There is no branch '{name}' {where}.", hint=f"{did_you_mean(name, names)}Check {option}."
+                f"There is no branch '{name}' {where}.", hint=f"{did_you_mean(name, self.names)}Check {option}."
             )
         return tip
 

@@ -6,7 +6,14 @@ import click
 
 from backport.cli.outcome_view import show_abort, show_outcomes
 from backport.cli.output import json_option, say_json
-from backport.cli.pick_options import require_usable_resolver, resolve_options, source_options
+from backport.cli.pick_options import (
+    Asked,
+    choosing_options,
+    require_usable_resolver,
+    resolve_options,
+    source_options,
+    wanted,
+)
 from backport.picking import series
 from backport.picking.requesting import Options
 from backport.record import require_current
@@ -19,6 +26,7 @@ from backport_evidence.reports.series_documents import series_document
 @click.command("cherry-pick", short_help="Pick PRs onto a release branch, in order.")
 @click.argument("refs", metavar="[REF]...", nargs=-1)
 @click.option("--onto", metavar="BRANCH", multiple=True, help="The release; may repeat. Without it, append here.")
+@choosing_options
 @click.option("--branch", metavar="NAME", help="The name of the new branch.")
 @source_options
 @click.option(
@@ -38,6 +46,8 @@ from backport_evidence.reports.series_documents import series_document
 def command(
     refs: tuple[str, ...],
     onto: tuple[str, ...],
+    labels: tuple[str, ...],
+    milestone: str | None,
     branch: str | None,
     source: str | None,
     remote: str | None,
@@ -55,7 +65,8 @@ def command(
 ) -> ExitCode:
     """Pick PRs onto a release branch in the order given, and end on the new branch.
 
-    A REF is a PR's number, a PR's URL or a commit.
+    A REF is a PR's number, a PR's URL or a commit. With none, in a terminal, you choose from a list.
+    Without --onto, outside a backport branch, labels such as `backport release/1.0` name the releases.
     """
     options = Options(source, remote, allow_unmerged, signoff, resolve, resolver)
     targets, worktree = list(dict.fromkeys(onto)), worktree and worktree.absolute()
@@ -63,33 +74,37 @@ def command(
     for wrong, message in (
         (actions > 1, "Give only one of --continue, --skip and --abort."),
         (
-            actions and (refs or onto or source or remote or allow_unmerged or signoff),
+            actions and (refs or onto or labels or milestone or source or remote or allow_unmerged or signoff),
             "--continue, --skip and --abort take no REF or new settings.",
         ),
         (accept and not resume, "--accept goes with --continue."),
-        (not actions and not refs, "Name the PRs to pick: backport cherry-pick 12 15 --onto release/1.0"),
         (note and not (resume or skip), "--note goes with --continue or --skip. See also `backport note`."),
         (len(targets) > 1 and branch, "--branch cannot name the branches of several targets."),
         ((branch or worktree) and not onto, "--branch and --worktree need --onto."),
     ):
         if wrong:
             raise click.UsageError(message)
+    asked = Asked(refs, targets, labels, milestone)
+    if not actions:
+        asked.require_usable("cherry-pick")
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
+    by_target, here = ({}, ()) if actions else wanted(repository, asked, options)
     with repository.locked():
         if abort:
             return show_abort(series.abort(repository), as_json)
-        if len(targets) > 1:
-            outcomes = series.start_each(repository, refs, targets, options, worktree)
+        if len(by_target) > 1:
+            outcomes = series.start_each(repository, by_target, options, worktree)
             return show_outcomes(outcomes, repository.root, as_json, several=True)
         if resume:
             outcome = _resume(repository, note, accept, options, as_json)
         elif skip:
             outcome = series.skip(repository, note, options)
-        elif onto:
-            outcome = series.start(repository, refs, onto[0], options, branch, worktree)
+        elif by_target:
+            ((target, chosen),) = by_target.items()
+            outcome = series.start(repository, chosen, target, options, branch, worktree)
         else:
-            outcome = series.append(repository, refs, options)
+            outcome = series.append(repository, here, options)
     return show_outcomes([outcome], repository.root, as_json)
 
 

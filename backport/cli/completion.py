@@ -43,8 +43,7 @@ def _is_plain(name: str) -> bool:
 
 
 def _branches(repository: Repository, _: click.Context) -> Iterable[str]:
-    listed = repository.git.text("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes").split()
-    return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in listed} - {"HEAD"}
+    return Branches(repository).names
 
 
 def _checks(repository: Repository, context: click.Context) -> Iterable[str]:

@@ -1,14 +1,58 @@
 """The options that plan, cherry-pick and refresh share."""
 
-from collections.abc import Callable
-from typing import TypeVar, get_args
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar, get_args
 
 import click
 
 from backport.picking.requesting import Options
-from backport.state import Resolve
+from backport.repository import Repository
+from backport.state import Resolve, load_state
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
+
+
+class Asked(NamedTuple):
+    refs: Sequence[str]
+    onto: Sequence[str]
+    labels: Sequence[str]
+    milestone: str | None
+
+    def require_usable(self, command: str) -> None:
+        filtered = self.labels or self.milestone is not None
+        if "" in (*self.labels, self.milestone):
+            raise click.UsageError("--label and --milestone cannot be empty.")
+        if self.refs and filtered:
+            raise click.UsageError("Name the PRs, or give --label or --milestone, but not both.")
+        if not (self.refs or filtered or (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())):
+            raise click.UsageError(f"Name the PRs to pick: backport {command} 12 15 --onto release/1.0")
+
+
+class Wanted(NamedTuple):
+    by_target: dict[str, Sequence[str]]  # the REFs for each new backport
+    here: Sequence[str] = ()  # or those to append to the current one
+
+
+def wanted(repository: Repository, asked: Asked, options: Options) -> Wanted:
+    if asked.refs and asked.onto:
+        return Wanted(dict.fromkeys(asked.onto, asked.refs))
+    if asked.refs and (branch := repository.branch()) and load_state(repository, branch):
+        return Wanted({}, asked.refs)
+    from backport.cli.choosing import choose
+
+    return choose(repository, asked, options)
+
+
+def choosing_options(command: _Command) -> _Command:
+    for option in (
+        click.option("--milestone", metavar="TITLE", help="Take the merged PRs of this milestone, in merge order."),
+        click.option(
+            "--label", "labels", metavar="NAME", multiple=True, help="Take the merged PRs that have every such label."
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 def source_options(command: _Command) -> _Command:

@@ -1,13 +1,20 @@
 """backport plan"""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import click
 
 from backport.cli.output import json_option, say, say_json
-from backport.cli.pick_options import require_usable_resolver, resolve_options, source_options
+from backport.cli.pick_options import (
+    Asked,
+    choosing_options,
+    require_usable_resolver,
+    resolve_options,
+    source_options,
+    wanted,
+)
 from backport.cli.series_view import series_lines
 from backport.picking import planning
 from backport.picking.requesting import Options
@@ -19,14 +26,17 @@ from backport_evidence.reports.words import count, printable
 
 
 @click.command("plan", short_help="Forecast a series, changing nothing.")
-@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.argument("refs", metavar="[REF]...", nargs=-1)
 @click.option("--onto", metavar="BRANCH", multiple=True, help="The release; may repeat. Without it, this backport.")
+@choosing_options
 @source_options
 @resolve_options
 @json_option
 def command(
     refs: tuple[str, ...],
     onto: tuple[str, ...],
+    labels: tuple[str, ...],
+    milestone: str | None,
     source: str | None,
     remote: str | None,
     allow_unmerged: bool,
@@ -39,18 +49,32 @@ def command(
     Exits with 3 if a conflict would need a person.
     """
     options = Options(source, remote, allow_unmerged, resolve=resolve, resolver=resolver)
+    asked = Asked(refs, onto, labels, milestone)
+    asked.require_usable("plan")
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
-    plans = [planning.plan(repository, refs, each, options) for each in dict.fromkeys(onto)]
-    plans = plans or [planning.plan_addition(repository, refs, options)]
+    by_target, here = wanted(repository, asked, options)
+    plans = [planning.plan(repository, chosen, target, options) for target, chosen in by_target.items()]
+    plans = plans or [planning.plan_addition(repository, here, options)]
     lines = [line for plan in plans for line in _plan_lines(plan)]
     resolving = (["--resolve", resolve] if resolve else []) + (["--resolver", resolver] if resolver else [])
-    arguments = ["backport", "cherry-pick", *refs, *options.arguments(onto), *resolving]
-    say("\n".join([*lines, *_ending(plans, arguments)]), err=as_json)
+    # It names the PRs, since a label may be on others by the time that it is run.
+    commands = [
+        shlex.join(["backport", "cherry-pick", *chosen, *options.arguments(targets), *resolving])
+        for chosen, targets in (_targets_by_refs(by_target) or {tuple(here): []}).items()
+    ]
+    say("\n".join([*lines, *_ending(plans, commands)]), err=as_json)
     if as_json:
         documents = [plan_document(plan.backport, plan.tree) for plan in plans]
         say_json(several_document(documents) if len(plans) > 1 else documents[0])
     return ExitCode.CONFLICT if any(plan.backport.unfinished for plan in plans) else ExitCode.OK
+
+
+def _targets_by_refs(by_target: Mapping[str, Sequence[str]]) -> dict[tuple[str, ...], list[str]]:
+    grouped: dict[tuple[str, ...], list[str]] = {}
+    for target, refs in by_target.items():
+        grouped.setdefault(tuple(refs), []).append(target)
+    return grouped
 
 
 def _plan_lines(plan: planning.Plan) -> Iterator[str]:
@@ -59,7 +83,7 @@ def _plan_lines(plan: planning.Plan) -> Iterator[str]:
     yield ""
 
 
-def _ending(plans: list[planning.Plan], arguments: list[str]) -> Iterator[str]:
+def _ending(plans: list[planning.Plan], commands: list[str]) -> Iterator[str]:
     picks = [pick for plan in plans for pick in plan.backport.picks]
     if all(pick.state == "applied" for pick in picks):
         yield "All of it is there already."
@@ -69,4 +93,4 @@ def _ending(plans: list[planning.Plan], arguments: list[str]) -> Iterator[str]:
         suggested = sum(bool(conflict.suggestion) for conflict in conflicts)
         offer = f", with a suggestion for {suggested}" if suggested else ""
         yield f"It would stop {count(len(stops), 'time')}, at {count(len(conflicts), 'file')}{offer}."
-    yield printable(f"Next: {shlex.join(arguments)}")
+    yield from (printable(f"Next: {each}") for each in commands)

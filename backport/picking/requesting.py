@@ -43,9 +43,7 @@ def new_series(
     repository: Repository, branches: Branches, refs: Sequence[str], onto: str, options: Options, branch: str | None
 ) -> Prepared:
     target = branches.require(onto, "--onto")
-    source = branches.require(options.source, "--from") if options.source else branches.default_source()
-    if source is None:
-        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    source = source_tip(branches, options.source)
     if source.name == target.name:
         raise RefusedError(
             f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
@@ -63,6 +61,13 @@ def new_series(
     return Prepared(
         State(branch, Series(target.name, source.name, target.commit), branches.remote, batch), batch, target
     )
+
+
+def source_tip(branches: Branches, name: str | None) -> Tip:
+    source = branches.require(name, "--from") if name else branches.default_source()
+    if source is None:
+        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    return source
 
 
 def addition(repository: Repository, current: Current, refs: Sequence[str], options: Options) -> Batch:

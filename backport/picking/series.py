@@ -1,6 +1,6 @@
 """Starts, extends, refreshes, continues and aborts a series."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,12 +52,12 @@ def start(
 
 
 def start_each(
-    repository: Repository, refs: Sequence[str], targets: Sequence[str], options: Options, parent: Path | None
+    repository: Repository, refs_by_target: Mapping[str, Sequence[str]], options: Options, parent: Path | None
 ) -> list[Outcome]:
     """Each in a worktree, which stays only while it has picks left. Every refusal comes before the first pick."""
     require_ready(repository, clean=False)
     branches = Branches(repository, options.remote)
-    each = (new_series(repository, branches, refs, onto, options, None) for onto in targets)
+    each = (new_series(repository, branches, refs, onto, options, None) for onto, refs in refs_by_target.items())
     folders: dict[Path, Prepared] = {}
     for prepared in {prepared.target.name: prepared for prepared in each}.values():
         require_free(branches, prepared.state.branch)

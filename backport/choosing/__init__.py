@@ -1,0 +1,1 @@
+"""Which PRs go to which release, when the command does not say so."""
