@@ -1,5 +1,6 @@
 """Opens a PR for each release that a merged PR asks for. Once pushed, the commits are the same for every later job."""
 
+import shlex
 from pathlib import Path
 
 from backport.action.clone import own_clone
@@ -20,6 +21,7 @@ from backport.repository import Repository
 from backport.takeover import check_out
 from backport_evidence.errors import BackportError, ExitCode, GitHubError, RefusedError, UnresolvedError
 from backport_evidence.reports.words import first_few
+from backport_evidence.series import Backport
 
 
 def pick(job: Job, workflow: Workflow) -> int:
@@ -72,25 +74,27 @@ class _Picking:
         pull = first_open(pulls)
         if pulls and not pull:
             fate = "merged" if pulls[0].merge_commit else "closed. Reopen it to go on"
-            self._workflow.tell(f"The backport to {onto}, {pulls[0].url} has been {fate}.")
+            self._workflow.tell(f"The backport to {onto} has been {fate}:", pulls[0].url)
             return []
         self._enter(onto, branch, pull)
-        backport = require_current(repository).backport
+        current = require_current(repository)
+        backport = current.backport
         if backport.onto != onto or number not in (each.pr for each in backport.picks):
             raise RefusedError(f"{branch} is not a backport of #{number} to {onto}.", hint="Rename or delete it.")
         waiting: list[dict[str, object]] = []
         if pull and self._has_passed(pull):
-            self._workflow.tell(f"The backport to {onto} has passed already: {pull.url}")
+            self._workflow.tell(f"The backport to {onto} has passed already:", pull.url)
         elif backport.unfinished:
-            self._workflow.show(series_evidence(repository, require_current(repository)))
+            self._workflow.show(series_evidence(repository, current))
         elif backport.base == backport.head:
             self._workflow.tell(f"{onto} needs no backport: #{number} is {backport.picks[0].state}.")
         else:
-            waiting.append(self._publish(onto, pull))
+            waiting.append(self._publish(backport, pull))
         self._tell_source()
         if backport.unfinished:
             files = first_few([each.path for each in backport.picks[0].conflicts], 10)
-            raise UnresolvedError(f"#{number} conflicts in {files}.", hint="A comment on it says how to take it up.")
+            command = shlex.join(["backport", "cherry-pick", str(number), *self._picking.arguments([onto])])
+            raise UnresolvedError(f"#{number} conflicts in {files}.", hint=f"To take it up in a clone: {command}")
         return waiting
 
     def _enter(self, onto: str, branch: str, pull: Pull | None) -> None:
@@ -108,19 +112,18 @@ class _Picking:
         status = read_overview(client, None, pull.base, pull.head_commit, (), checks=False, teams=False).status
         return status is not None and status.state == "success"
 
-    def _publish(self, onto: str, pull: Pull | None) -> dict[str, object]:
+    def _publish(self, backport: Backport, pull: Pull | None) -> dict[str, object]:
         if pull:
-            self._catch_up(onto)
+            self._catch_up(backport)
         publisher = Publisher(self._repository, self._publishing, self._workflow)
         published = publisher.publish(publisher.current)
-        self._workflow.tell(f"The backport to {onto} is {published.pull.url}")
+        self._workflow.tell(f"The backport to {backport.onto} waits for evidence:", published.pull.url)
         return {"pr": published.pull.number, "head": publisher.current.backport.head}
 
-    def _catch_up(self, onto: str) -> None:
+    def _catch_up(self, backport: Backport) -> None:
         """Evidence against a release that has moved would be stale. A person's commits are left as they are."""
         repository = self._repository
-        backport = require_current(repository).backport
-        if backport.base == self._branches.require(onto, "the label").commit:
+        if backport.base == self._branches.require(backport.onto, "the label").commit:
             return
         committers = {each.committed.rpartition(" ")[0] for each in repository.log(f"{backport.base}..HEAD")}
         if committers == {repository.signature().partition(" <")[0]}:

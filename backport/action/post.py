@@ -32,7 +32,7 @@ def post(job: Job, workflow: Workflow) -> int:
         with merged_configuration(repository, job.default_branch) as config:
             published = Commenter(repository, Options(config=config), workflow).post(pull.number)
         evidence = published.evidence
-        workflow.tell(f"The evidence is on the PR: {published.comment.url}")
+        workflow.tell("The evidence is on the PR:", published.comment.url)
         workflow.show(evidence, Tree(repository.git, backport.head).files)
         invoke(["report", "--format=html", f"--output={job.folder / 'report.html'}"])
     if evidence.stale or not evidence.run:

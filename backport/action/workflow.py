@@ -21,6 +21,7 @@ _SUMMARY_BYTES = 2**20  # GitHub drops a larger one.
 _ANNOTATIONS = 10  # of each level that GitHub shows for a step
 # Whoever can write to these files commands the runner.
 _COMMAND_FILES = ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE")
+_ICONS = {"error": "❌ ", "warning": "⚠️ ", "notice": ""}
 _DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
@@ -33,7 +34,8 @@ class Workflow:
         self._resume = secrets.token_hex(16)
         self._stderr = sys.stderr
         self._annotations: list[str] = []
-        self._summary: list[str | Evidence] = []
+        self._notes: list[str] = []
+        self._shown: list[Evidence] = []
 
     def __enter__(self) -> Self:
         sys.stderr = sys.stdout  # The runner reads the two apart, so a late line could land after the commands resume.
@@ -43,19 +45,21 @@ class Workflow:
     def __exit__(self, *_: object) -> None:
         say("\n".join(["", f"::{self._resume}::", *self._annotations]))
         sys.stderr = self._stderr
-        share = _SUMMARY_BYTES // max(len(self._summary), 1) // 4 - 2  # A character takes up to four bytes.
-        parts = (each if isinstance(each, str) else render_markdown(each, share) for each in self._summary)
-        self._append("GITHUB_STEP_SUMMARY", "".join(f"{part[:share]}\n\n" for part in parts))
+        share = _SUMMARY_BYTES // (len(self._shown) + 1) // 4 - 2  # A character takes up to four bytes.
+        parts = ["\n\n".join(self._notes), *(render_markdown(each, share) for each in self._shown)]
+        self._append("GITHUB_STEP_SUMMARY", "".join(f"{part[:share]}\n\n" for part in parts if part))
 
     def did(self, text: str) -> None:
         say(words.printable(text))
 
     def warn(self, text: str) -> None:
-        self.tell(text, "warning")
-
-    def tell(self, text: str, level: Level = "notice") -> None:
         self.did(text)
-        self._note(text, level)
+        self._note(text, "warning")
+
+    def tell(self, text: str, url: str = "") -> None:
+        """`url` is one that GitHub gave."""
+        self.did(f"{text} {url}".strip())
+        self._note(text, "notice", url)
 
     def fail(self, message: str, hint: str) -> None:
         complain(message, hint)
@@ -63,7 +67,7 @@ class Workflow:
 
     def show(self, evidence: Evidence, files: Container[str] = ()) -> None:
         """A finding is pinned to its file, if that is among `files`."""
-        self._summary.append(evidence)
+        self._shown.append(evidence)
         for warning in evidence.run.warnings if evidence.run else ():
             self._annotate("warning", warning)
         for each in words.placed_findings(evidence.run) if evidence.run else ():
@@ -81,9 +85,9 @@ class Workflow:
         """As JSON, which is one line whatever it holds."""
         self._append("GITHUB_OUTPUT", f"{name}={json.dumps(value)}\n")
 
-    def _note(self, text: str, level: Level) -> None:
-        self._annotate(level, text)
-        self._summary.append({"error": "❌ ", "warning": "⚠️ ", "notice": ""}[level] + prose(text))
+    def _note(self, text: str, level: Level, url: str = "") -> None:
+        self._annotate(level, f"{text} {url}".strip())
+        self._notes.append(_ICONS[level] + prose(text) + f" <{url}>" * bool(url))
 
     def _annotate(self, level: Level, message: str, **properties: str) -> None:
         if sum(each.startswith(f"::{level}") for each in self._annotations) < _ANNOTATIONS:

@@ -53,6 +53,7 @@ def test_a_merged_labelled_pr_becomes_two_backports_and_a_rerun_changes_nothing(
     again = runner.pick(event)
     assert again.outputs == {"backports": []}
     assert again.summary.count("has passed already") == 2
+    assert "<https://github.test/acme/service/pull/101>" in again.summary
     assert everything(github) == before
 
 
