@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from backport.patches import PATCH, Patch, by_commit, patch_between
+from backport.patches import Patch, patch_between, patches_of
 from backport_evidence.series import Difference
 from backport_validators.git import Git
 
@@ -13,10 +13,10 @@ Edits = dict[str, Counter[str]]
 
 def patches_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Patch]:
     """Each commit against its first parent. A commit that this clone lacks is left out."""
-    listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=_lines(commits))
-    pairs = (" ".join(line.split()[:2]) for line in listing.splitlines())
-    diff = ("--literal-pathspecs", "diff-tree", *PATCH, "--root", "--always", "--stdin")
-    return by_commit(git.text(*diff, "--", *paths, stdin=_lines(pairs)))
+    wanted = "".join(f"{commit}\n" for commit in commits)
+    listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=wanted)
+    spans = (("".join(parents[:1]), commit) for commit, *parents in map(str.split, listing.splitlines()))
+    return patches_of(git, spans, paths, "--root", "--always")
 
 
 def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Edits]:
@@ -60,7 +60,3 @@ def compare(source: Edits, pick: Edits) -> tuple[Difference, ...]:
         else:
             differences.append(Difference(path, "dropped"))
     return (*differences, *(Difference(path, "added") for path in extra))
-
-
-def _lines(items: Iterable[str]) -> str:
-    return "".join(f"{item}\n" for item in items)

@@ -2,17 +2,24 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from backport.repository import Commit
 from backport_validators.git import Git, to_bytes, to_text
 
-PATCH = ("-r", "-p", "-U0", "-M", "--full-index", "--no-ext-diff", "--no-textconv", "--text")
-_DIFF = ("--literal-pathspecs", "diff-tree", *PATCH)
-_FILE = re.compile(r"^diff --git ", re.MULTILINE)
+# Each setting that would change a diff is overridden. `log` reads more of them than `diff-tree` does.
+_FILES = ("-r", "--ignore-submodules=none", "-O/dev/null")
+_LINES = ("-p", "-U0", "--inter-hunk-context=0", "--diff-algorithm=myers", "--indent-heuristic", "--text")
+_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/")
+_PATCH = (*_FILES, "-M", "-l1000", "--full-index", *_LINES, *_PLAIN)
+_DIFF = ("--literal-pathspecs", "diff-tree", *_PATCH)
+_LOG = ("--literal-pathspecs", "log", "--format=%H", "--no-notes", "--no-merges", *_PATCH)
 _PLACES = re.compile(r" -(\d+)(,0\b)?\S* \+(\d+)(,0\b)?")
-_COMMIT = re.compile(r"^([0-9a-f]{40,64})$", re.MULTILINE)
+# A pattern that starts with a newline is found many times faster than one that starts with `^`.
+_COMMIT = re.compile(r"\n([0-9a-f]{40,64})(?=\n)")
+_FACT = re.compile(r"\n(new mode \d+|new file|deleted file|rename from .*)")
+_RENAME = re.compile(r"\nrename from (.*)\nrename to (.*)")
 
 
 class Hunk(NamedTuple):
@@ -39,10 +46,24 @@ def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) 
     return _parse(git.text(*_DIFF, before, after, "--", *paths))
 
 
-def patches_of(git: Git, spans: Iterable[tuple[str, str]], paths: Iterable[str] = ()) -> dict[str, Patch]:
+def patches_of(
+    git: Git, spans: Iterable[tuple[str, str]], paths: Iterable[str] = (), *options: str
+) -> dict[str, Patch]:
     """For pairs of a parent and a commit, by the commit. One that changes none of `paths` is left out."""
-    pairs = "".join(f"{commit} {parent}\n" for parent, commit in spans)
-    return by_commit(git.text(*_DIFF, "--stdin", "--", *paths, stdin=pairs)) if pairs else {}
+    pairs = _pairs(spans)
+    return _by_commit(git.text(*_DIFF, *options, "--stdin", "--", *paths, stdin=pairs)) if pairs else {}
+
+
+def paths_of(git: Git, spans: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """What `patches_of` would name, without reading any file. A renamed file goes by both of its names."""
+    paths: dict[str, list[str]] = {}
+    fields = iter(git.fields("diff-tree", *_FILES, "-z", "--no-renames", "--stdin", stdin=_pairs(spans)))
+    for field in fields:
+        if field.startswith(":"):
+            paths[next(reversed(paths))].append(next(fields))
+        else:
+            paths[field] = []
+    return paths
 
 
 def first_parent_spans(commits: Iterable[Commit]) -> Iterator[tuple[str, str]]:
@@ -50,32 +71,31 @@ def first_parent_spans(commits: Iterable[Commit]) -> Iterator[tuple[str, str]]:
     return ((commit.parents[0], commit.id) for commit in commits if commit.parents)
 
 
-def patches_in(git: Git, after: str, until: str, paths: Iterable[str], most: int) -> dict[str, Patch]:
-    """What the newest commits of a range did to `paths`, oldest first."""
-    # Unlike diff-tree, log reads the user's settings for diffs.
-    plain = ("--no-color", "--src-prefix=a/", "--dst-prefix=b/", "--inter-hunk-context=0", "--diff-algorithm=myers")
-    walk = ("--no-merges", "--topo-order", "--reverse", f"--max-count={most}", f"{after}..{until}")
-    log = ("--literal-pathspecs", "log", "--format=%H", "--no-notes", "--no-follow", "--submodule=short")
-    return by_commit(git.text(*log, *PATCH, *plain, *walk, "--", *paths))
+def logged_patches(git: Git, walk: Sequence[str], paths: Iterable[str]) -> dict[str, Patch]:
+    return _by_commit(git.text(*_LOG, *walk, "--", *paths))
 
 
-def by_commit(output: str) -> dict[str, Patch]:
+def _pairs(spans: Iterable[tuple[str, str]]) -> str:
+    return "".join(f"{commit} {parent}".rstrip() + "\n" for parent, commit in spans)
+
+
+def _by_commit(output: str) -> dict[str, Patch]:
     """Reads patches that each follow a line with their commit's id."""
-    parts = _COMMIT.split(output)
+    parts = _COMMIT.split(f"\n{output}\n")
     return {commit: _parse(patch) for commit, patch in zip(parts[1::2], parts[2::2], strict=True)}
 
 
 def _parse(patch: str) -> Patch:
-    return [_file(part) for part in _FILE.split(patch)[1:]]
+    return [_file(part) for part in f"\n{patch}".split("\ndiff --git ")[1:]]
 
 
 def _file(part: str) -> FilePatch:
     heading, *hunks = part.split("\n@@")
-    facts = set(re.findall(r"^(new mode \d+|new file|deleted file|rename from .*)", heading, re.MULTILINE))
+    facts = set(_FACT.findall(heading))
     if "\0" in part:
         facts.add(f"binary content {re.findall(r'index [0-9a-f]+[.][.]([0-9a-f]{12})', heading)[0]}")
         hunks = []
-    if renamed := re.search(r"^rename from (.*)\nrename to (.*)$", heading, re.MULTILINE):
+    if renamed := _RENAME.search(heading):
         old_path, path = _unquoted(renamed[1]), _unquoted(renamed[2])
     else:
         names = heading.partition("\n")[0]

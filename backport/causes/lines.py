@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from backport.patches import PATCH, Hunk, by_commit
+from backport.patches import Hunk, logged_patches, patches_of
 from backport_validators.git import Git
 
 _BLAMED = re.compile(r"^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?\n((?:[^\t].*\n)*)\t", re.MULTILINE)
@@ -20,8 +20,7 @@ class Clash(NamedTuple):
 
 def hunks_since(git: Git, parent: str, commits: Sequence[str], paths: Iterable[str]) -> list[dict[str, list[Hunk]]]:
     """For each commit, by the path in `parent`. The hunks are cut as git's merge cuts them."""
-    diff = ("--literal-pathspecs", "diff-tree", *PATCH, "--histogram", "--stdin", "--", *paths)
-    patches = by_commit(git.text(*diff, stdin="".join(f"{commit} {parent}\n" for commit in commits)))
+    patches = patches_of(git, ((parent, commit) for commit in commits), paths, "--histogram")
     return [{file.old_path: file.hunks for file in patches.get(commit, ())} for commit in commits]
 
 
@@ -55,9 +54,8 @@ def removers(git: Git, scope: Sequence[str], path: str, lines: Iterable[str]) ->
     """The commits that last took these lines out of a file, which blame cannot tell, each with how many."""
     wanted = set(lines)
     wanted = {line for line in wanted if re.search(r"\w", line)} or wanted
-    log = ("--literal-pathspecs", "log", "--format=%H", "--no-merges", "--follow", "--no-color", *PATCH)
     counts: Counter[str] = Counter()
-    for commit, patch in by_commit(git.text(*log, *scope, "--", path)).items():
+    for commit, patch in logged_patches(git, ("--follow", *scope), [path]).items():
         if removed := wanted.intersection(line for file in patch for hunk in file.hunks for line in hunk.removed):
             counts[commit] = len(removed)
             wanted -= removed

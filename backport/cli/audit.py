@@ -35,7 +35,7 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
     if main.name == target.name:
         raise RefusedError(f"{target.name} is both source and target.", hint="Check --onto, or give --from.")
     main = branches.published(main)
-    found = audit(repository, main.commit, target.commit)
+    found = audit(repository, main.commit, target.commit, lambda doing: say(doing, err=True))
     say("\n".join(_summary(found, main, target) if as_json else _lines(found, main, target)), err=as_json)
     if as_json:
         say_json(_document(found, main, target))

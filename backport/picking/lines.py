@@ -10,15 +10,17 @@ from backport_validators.git import to_text
 # Inside a package, folders called `test`, `testing` or `doc` hold code that users run.
 _TESTS = r"^(src/)?(test|testing|t|spec)/|(^|/)(tests|__tests__|testdata)/|(^|/)(test_[^/]*|conftest)\.py$|_test\.\w+$"
 _DOCS = (
-    r"^(docs?|documentation|changes|changelog(\.d)?|news|releasenotes)/|(^|/)(newsfragments|news\.d)/|\.(md|rst|adoc)$"
+    r"^(docs?|documentation)/|^(changes|changelog(\.d)?|news|releasenotes)/(?!.*\.py$)"
+    r"|(^|/)(newsfragments|news\.d)/|\.(md|rst|adoc)$"
     r"|(^|/)(\d+-)?(readme|authors|contributors|changes|changelog|news|releasenotes|faq|thanks)(\.txt)?$"
 )
 _TOKEN = re.compile(r"\w+|\S")
-_COMMENT = r"#(?!!|include|define|undef|if|el|endif|pragma|\[)|//|/\*|\* "
+_DIRECTIVE = r"include|define|undef|if|el|endif|pragma|error|\s+(define [A-Z_]{2}|undef |ifn?def |include ?[<\"])"
+_COMMENT = rf"#(?!!|\[|{_DIRECTIVE})|//|/\*|\* "
 _ANCILLARY = re.compile(rf"import |from \S+ import |#include|{_COMMENT}")
 _WORD = re.compile(r"\w")
 _HEAD = re.compile(r"(?!(if|elif|else|for|while|try|except|finally|with|switch|case|do|async (with|for))\b)\w[^(=:{]*")
-_LEAST_LIKENESS = 0.5
+_LEAST_LIKENESS, _NEAR_COPY = 0.5, 0.75
 
 
 def essence(change: Patch) -> Patch:
@@ -73,6 +75,11 @@ def counterpart(line: str, candidates: Iterable[str], old: Iterable[str] = ()) -
     return best if all(_likeness(best, each) <= likeness for each in old) else None
 
 
+def has_near_copy(line: str, candidates: Iterable[str]) -> bool:
+    return any(_likeness(each, line) >= _NEAR_COPY for each in candidates)
+
+
+@lru_cache(maxsize=32)
 def scopes(content: bytes) -> list[tuple[str, ...]]:
     """For each line of a file, the section, definitions and calls that it stands in, outermost first."""
     found = []
@@ -85,7 +92,9 @@ def scopes(content: bytes) -> list[tuple[str, ...]]:
         elif _WORD.match(text):
             while open_at[-1][0] >= depth:
                 open_at.pop()
-        heads = next(heads for start, heads in reversed(open_at) if start < depth)
+        start, heads = open_at[-1]
+        if start >= depth:
+            heads = next(heads for start, heads in reversed(open_at) if start < depth)
         found.append(heads)
         if head := _HEAD.match(text):
             open_at.append((depth, (*heads, head[0].strip())))
@@ -96,6 +105,7 @@ def indentation(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+@cache
 def is_doc(path: str) -> bool:
     return bool(re.search(_DOCS, path, re.IGNORECASE))
 

@@ -12,7 +12,8 @@ from backport.trailers import SERIES_START
 REVERTING = re.compile(r"\b(revert|roll(s|ed|ing)? ?back|back(s|ed|ing)? ?out|undo)", re.IGNORECASE)
 _ID = r"\b([0-9a-f]{7,64})\b"
 _ORIGIN = re.compile(rf"(?:picked from|ackport(?:ed)? (?:of|from)|pstream)(?: commit)?:? {_ID}|ommit {_ID} upstream")
-_NUMBER = re.compile(r"(?:(?<![\w&])#|\bPR ?#?|\bGH-|/pull/)([0-9]+)\b")
+# Each way starts with a plain character, which makes the search several times faster.
+_NUMBER = re.compile(r"(?:#(?<![\w&]#)|P(?<!\wP)R ?#?|G(?<!\wG)H-|/pull/)([0-9]+)\b")
 _CHANGE_ID = re.compile(r"\nChange-Id: (\w+)")
 _TAGS = re.compile(r"\[[^]]*\]|\((?:#|GH-)[0-9]+\)")
 _PORTING = re.compile(r"back-?port|cherry", re.IGNORECASE)

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from backport.patches import Patch, first_parent_spans, patch_between, patches_in, patches_of
+from backport.patches import Patch, patch_between
+from backport.picking.branch_history import Branch
 from backport.picking.forecast import Span, effect, span_of
 from backport.picking.lines import essence, removed_lines
-from backport.picking.marks import Mark, Marks, ids_in, numbers_in
+from backport.picking.marks import Mark, ids_in, numbers_in
 from backport.picking.resemblance import glance, is_much_of, shared_lines
 from backport.repository import Commit, Repository
 from backport_evidence.series import Notice, Step
@@ -47,12 +48,6 @@ class Trace(NamedTuple):
         return (*named, Notice("partly-applied", self.reservation))
 
 
-class Branch(NamedTuple):
-    head: str
-    own: list[Commit]  # that the source lacks, newest first
-    marks: Marks
-
-
 @lru_cache(maxsize=8)
 def own_commits(repository: Repository, source: str, head: str) -> list[Commit]:
     """Newest first. Both must be ids, since the answer is kept."""
@@ -64,22 +59,21 @@ def trace(repository: Repository, steps: Sequence[Step], head: str, span: Span |
     last = steps[-1].source
     own = own_commits(repository, last, head)
     unsure = len(own) in (0, MOST_COMMITS)
-    search = _Search(repository, Branch(head, own, Marks(own)), steps, span)
+    search = _Search(Branch(repository, head, own), steps, span)
     if any(last in commit.parents for commit in own) or (unsure and repository.git.is_ancestor(last, head)):
         return search.as_ancestor()
     return search.as_copy() if own else None
 
 
-def trace_on(repository: Repository, branch: Branch, steps: Sequence[Step]) -> Trace | None:
+def trace_on(branch: Branch, steps: Sequence[Step]) -> Trace | None:
     """For a change that is no ancestor of the branch."""
-    return _Search(repository, branch, steps, None).as_copy()
+    return _Search(branch, steps, None).as_copy()
 
 
 class _Search:
-    def __init__(self, repository: Repository, branch: Branch, steps: Sequence[Step], span: Span | None) -> None:
-        self._repository = repository
-        self._git = repository.git
-        self._head, self._own, self._marks = branch
+    def __init__(self, branch: Branch, steps: Sequence[Step], span: Span | None) -> None:
+        repository = branch.repository
+        self._branch, self._git, self._own = branch, repository.git, branch.own
         self._sources = [repository.commit(step.source) for step in steps]
         self._span = span or (span_of(repository, steps[0].source)[0], steps[-1].source)
         # For a part of a PR the number tells nothing: its other commits, picked a moment ago, name it too.
@@ -91,12 +85,12 @@ class _Search:
 
         last = self._sources[-1]
         change = essence(patch_between(self._git, *self._span))
-        changed, doubt = fate(self._repository, change, self._sources, self._pr, last.id, self._head)
+        changed, doubt = fate(self._branch, change, self._sources, self._pr, last.id)
         return Trace(last, not doubt, doubt, changed=changed)
 
     def as_copy(self) -> Trace | None:
         change = patch_between(self._git, *self._span)
-        by_source = [self._marks.of(source, self._pr) for source in self._sources]
+        by_source = [self._branch.marks.of(source, self._pr) for source in self._sources]
         marked = [commit for commit in self._own if any(commit in each for each in by_source)]
         traces = []
         for carriers, mark in self._attempts(change, marked, by_source) if change else ():
@@ -115,9 +109,9 @@ class _Search:
         if all(copies):
             yield [commit for commit in marked if commit in copies], Mark.COPY
         paths = {path for file in essence(change) for path in (file.path, file.old_path)}
-        if not marked and not any(glance(self._git, change, self._head)):
+        if not marked and not any(glance(self._git, change, self._branch.head)):
             return
-        nearby = patches_in(self._git, self._sources[-1].id, self._head, paths, _MOST_UNMARKED)
+        nearby = self._branch.edits(self._sources[-1].id, paths, _MOST_UNMARKED)
         self._read(marked[:_MOST_MARKED])
         patches = nearby | self._patches
         shares = {
@@ -150,7 +144,7 @@ class _Search:
             likely = mark == Mark.COPY or shared == shared_lines(change, change) or (mark and found.begun)
             return Trace(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
         named = [*self._sources, *carriers]
-        changed, doubt = fate(self._repository, found.held, named, self._pr, newest.id, self._head)
+        changed, doubt = fate(self._branch, found.held, named, self._pr, newest.id)
         # A value may come round again: an older change to the same text, since replaced, is not this one.
         if changed and mark != Mark.COPY and not set(removed_lines(essence(change))) <= set(removed_lines(files)):
             doubt = doubt or "its lines have changed since"
@@ -158,7 +152,7 @@ class _Search:
 
     def _read(self, commits: Sequence[Commit]) -> None:
         unread = [commit for commit in commits if commit.id not in self._patches]
-        patches = patches_of(self._git, first_parent_spans(unread))
+        patches = self._branch.patches(unread)
         self._patches |= {commit.id: patches.get(commit.id, []) for commit in unread}
 
     def _is_named_by(self, commit: Commit, by_source: list[dict[Commit, Mark]]) -> bool:

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backport.patches import FilePatch, Patch, patch_between, patches_in
+from backport.patches import FilePatch, Patch, patch_between
+from backport.picking.branch_history import Branch
 from backport.picking.lines import added_lines, counterpart, removed_lines, telling, worded
 from backport.picking.marks import REVERTING, ids_in, is_port, numbers_in, own_words
-from backport.repository import Commit, Repository
+from backport.repository import Commit
 
 _MOST_LATER_COMMITS = 300
 _MOST_REWRITTEN = 1 / 3
@@ -20,29 +21,28 @@ class Fate(NamedTuple):
     doubt: str = ""  # why it may have been undone
 
 
-def fate(repository: Repository, change: Patch, named: Sequence[Commit], pr: int | None, at: str, head: str) -> Fate:
+def fate(branch: Branch, change: Patch, named: Sequence[Commit], pr: int | None, at: str) -> Fate:
     """`change` has the paths and places of `at`, where it is in force. `named` are its commits on both branches."""
     paths = [file.path for file in change]
-    overall = {each.path: each for each in patch_between(repository.git, at, head, paths)}
+    overall = {each.path: each for each in patch_between(branch.repository.git, at, branch.head, paths)}
     files = {file.path: _File(file, overall[file.path]) for file in change if file.path in overall}
     files = {path: file for path, file in files.items() if file.live or file.is_back}
     if not files:
         return Fate()
     size = len(added_lines(change))
-    later = patches_in(repository.git, at, head, files, _MOST_LATER_COMMITS)
-    commits = {commit.id: commit for commit in repository.log("--no-walk", *later)} if later else {}
     rewritten = 0
-    for name, patch in later.items():
+    for name, patch in branch.edits(at, files, _MOST_LATER_COMMITS).items():
+        commit = branch.repository.commit(name)
         touched = [(files[each.path], each) for each in patch if each.path in files]
         lost = sum(file.lost_by(each).total() for file, each in touched)
         restores = any(file.is_restored_by(each) for file, each in touched)
         dropped = sum(file.dropped_by(each) for file, each in touched)
         unreplaced = sum(file.follow(each) for file, each in touched)
         # A later backport moves the code on as the source branch did, and the change with it.
-        ported = is_port(commits[name]) and not _takes_back(commits[name]) and 2 * dropped < size
+        ported = is_port(commit) and not _takes_back(commit) and 2 * dropped < size
         rewritten += 0 if ported else unreplaced
         undone = restores or (dropped and not ported)
-        accused = lost and _names(commits[name], named, pr) and (2 * lost > size or _takes_back(commits[name]))
+        accused = lost and _names(commit, named, pr) and (2 * lost > size or _takes_back(commit))
         if undone or accused or rewritten > size * _MOST_REWRITTEN:
             return Fate(True, f"{name[:8]} may have undone it")
     # A merge can drop lines too.

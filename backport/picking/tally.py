@@ -14,6 +14,7 @@ from backport.patches import FilePatch, Hunk, Patch
 from backport.picking.lines import (
     added_lines,
     counterpart,
+    has_near_copy,
     indentation,
     is_comment,
     removed_lines,
@@ -137,11 +138,20 @@ class FileComparison:
             return Tally(made, adapted=len(wanted))
         touched = (self._own and len(lacking) < len(new)) or put or self._taken.intersection(old)
         within = any(each.old < hunk.old < each.old + len(each.removed) for each in near)
-        if not (touched or kept or stale or len(lacking) < len(new)) and (old or within):
+        untouched = not (touched or kept or stale or len(lacking) < len(new))
+        if untouched and (old or within) and not self._has_moved(hunk, near):
             return Tally(foreign=size)
         if (touched and had_drifted) or _is_incidental(hunk, missing):
             return Tally(made, differing=len(missing))
         return Tally(made, skipped=len(missing))
+
+    def _has_moved(self, hunk: Hunk, near: Sequence[Hunk]) -> bool:
+        """Whether the code that a hunk changes, or adds to, stands unchanged at another place of the release's file."""
+        lines = ((place, line) for each in near for place, line in enumerate(each.removed, each.old))
+        around = (line for place, line in lines if hunk.old - 2 <= place < hunk.old + 2)
+        code = telling(hunk.removed) or telling(around)
+        theirs = [line for line in worded(self._free.values()) if line not in self._put]
+        return len(set(tokens(code))) > 2 and all(has_near_copy(line, theirs) for line in code)
 
     def _stale(self, line: str, theirs: Sequence[str], new: Sequence[str]) -> bool:
         """Whether the release still has a wording of its own for a line that the change removes."""

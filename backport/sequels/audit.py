@@ -1,9 +1,11 @@
 """What the source branch did to the changes that a release has, and which of its fixes the release lacks."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from backport.patches import Patch
-from backport.picking.lines import essence, is_code
+from backport.causes.together import each_together, together
+from backport.patches import first_parent_spans, paths_of
+from backport.picking.lines import is_code
 from backport.picking.marks import ids_in, numbers_in
 from backport.picking.presence import MOST_COMMITS, Trace, own_commits
 from backport.repository import Repository
@@ -11,7 +13,8 @@ from backport.sequels.holdings import Holdings
 from backport.sequels.judging import Change, Sequel
 from backport.sequels.mainline import Landing, landings
 from backport.sequels.search import NEXT_LANDINGS, Search
-from backport.sequels.wording import is_fix
+from backport.sequels.wording import is_bump, is_fix
+from backport_evidence.reports.words import count
 
 
 class Affected(NamedTuple):
@@ -36,59 +39,78 @@ class Audit(NamedTuple):
     complete: bool
 
 
-def audit(repository: Repository, source: str, target: str) -> Audit:
+def audit(repository: Repository, source: str, target: str, announce: Callable[[str], None]) -> Audit:
     later = landings(repository, source, [target])
     if not later:
         return Audit([], [], True)
     # Not the merge base: some projects merge their releases back into the source branch.
     fork = next(iter(later[0].commit.parents), None)
     own = own_commits(repository, fork or source, target)
-    search, holdings = Search(repository, later), Holdings(repository, target, own)
-    patches = dict(zip(later, search.patches(later), strict=True))
-    traces: dict[Landing, Trace | None] = {}
+    announce(f"Reading {count(len(later), 'change')} of the source branch and {len(own)} of the release")
+    paths, holdings, earlier = together(
+        lambda: paths_of(repository.git, first_parent_spans(each.commit for each in later)),
+        lambda: Holdings(repository, target, own),
+        lambda: landings(repository, fork) if fork else [],
+    )
+    search, is_named = Search(repository, later), _naming(later)
+    places = {landing: place for place, landing in enumerate(later)}
+    plausible = {each for each in later if holdings.is_worth_reading(each, paths.get(each.commit.id, []))}
+    read = [each for each in later if each in plausible and (not is_bump(each.title) or is_named(each))]
+    changes = _inherited(search, earlier, is_named)
+    for landing, patch in zip(read, search.patches(read), strict=True):
+        if holdings.may_hold(landing, patch):
+            changes[landing] = search.change_of(places[landing])
+    announce(f"Looking for reverts and follow-ups of {count(len(changes), 'change')}")
+    sequels = dict(zip(changes, search.sequels(list(changes.values())), strict=True))
+    files = set(repository.git.fields("ls-tree", "-r", "-z", "--name-only", target))
+    fixes = {each for each in later if is_fix(each.title) and _concerns(paths.get(each.commit.id, []), files)}
+    traces: dict[Landing, Trace | None] = {each: Trace(each.commit, True) for each in changes if each not in places}
 
-    def trace(landing: Landing) -> Trace | None:
-        """It is costly, so it is asked only of fixes, sequels and the changes that have sequels."""
-        if landing not in traces:
-            traces[landing] = holdings.trace(landing, patches[landing])
-        return traces[landing]
+    def trace(asked: Iterable[Landing]) -> None:
+        """It is costly, so it is asked only of fixes, sequels and the changes whose sequels are missing."""
+        new = list(plausible.intersection(asked).difference(traces))
+        found = each_together(lambda pair: holdings.trace(*pair), zip(new, search.patches(new), strict=True))
+        traces.update(zip(new, found, strict=True))
 
     def is_there(landing: Landing) -> bool:
-        return bool((found := trace(landing)) and found.applied)
+        return bool((found := traces.get(landing)) and found.applied)
 
-    backports = [place for place, each in enumerate(later) if holdings.may_hold(each, patches[each])]
-    changes = _inherited(repository, search, later, fork)
-    changes |= {later[place]: search.change_of(place) for place in backports}
+    wanted = fixes.union(sequel.landing for each in sequels.values() for sequel in each)
+    announce(f"Looking for {count(len(wanted), 'change')} on the release")
+    trace(wanted)
+    lacking = {landing: [each for each in sequels[landing] if not is_there(each.landing)] for landing in sequels}
+    trace(filter(lacking.get, lacking))
     affected = []
-    for landing, sequels in zip(changes, search.sequels(list(changes.values())), strict=True):
-        if lacking := [each for each in sequels if not is_there(each.landing)]:
-            found = trace(landing) if landing in patches else Trace(landing.commit, True)
-            if found and (found.applied or (found.doubt and found.likely)):
-                affected.append(Affected(landing, found.commit.id, found.reservation, lacking))
-    files = set(repository.git.fields("ls-tree", "-r", "-z", "--name-only", target))
+    for landing in filter(lacking.get, lacking):
+        if (found := traces.get(landing)) and (found.applied or (found.doubt and found.likely)):
+            affected.append(Affected(landing, found.commit.id, found.reservation, lacking[landing]))
     links = _by_sequel(affected)
     missing = []
     for landing in later:
-        linked = links.get(landing, {})
-        if linked or (is_fix(landing.title) and _concerns(patches[landing], files) and not is_there(landing)):
+        linked, found = links.get(landing, {}), traces.get(landing)
+        if linked or (landing in fixes and not is_there(landing)):
             kind = max(linked.values(), key="reverted".__eq__, default="fix")
-            found = trace(landing)
             missing.append(Missing(landing, kind, list(linked), found.reservation if found else ""))
-    read = max(len(own), sum(len(each.commits) for each in later))
+    longest = max(len(own), sum(len(each.commits) for each in later))
     shallow = not repository.shallow_commits().isdisjoint(each.id for each in (*own, *(one.commit for one in later)))
-    return Audit(affected, missing, read < MOST_COMMITS and not shallow)
+    return Audit(affected, missing, longest < MOST_COMMITS and not shallow)
 
 
-def _inherited(repository: Repository, search: Search, later: list[Landing], fork: str | None) -> dict[Landing, Change]:
+def _naming(later: list[Landing]) -> Callable[[Landing], bool]:
+    """Tells whether one of them names a landing other than itself."""
+    numbers: set[int | None] = set()
+    ids: set[str] = set()
+    for landing in later:
+        words = landing.words
+        numbers |= numbers_in(words) - {landing.pr}
+        ids.update(each[:7] for each in ids_in(words))
+    return lambda landing: landing.pr in numbers or any(commit.id[:7] in ids for commit in landing.commits)
+
+
+def _inherited(search: Search, earlier: list[Landing], is_named: Callable[[Landing], bool]) -> dict[Landing, Change]:
     """From before the release was cut: the last few changes, and those that a later one names."""
-    words = "\n".join(each.words for each in later)
-    numbers, ids = numbers_in(words), {each[:7] for each in ids_in(words)}
-    chosen = [
-        each
-        for age, each in enumerate(reversed(landings(repository, fork) if fork else []))
-        if each.commit.parents
-        and (age < NEXT_LANDINGS or each.pr in numbers or any(commit.id[:7] in ids for commit in each.commits))
-    ][::-1]
+    chosen = [*filter(is_named, earlier[:-NEXT_LANDINGS]), *earlier[-NEXT_LANDINGS:]]
+    chosen = [each for each in chosen if each.commit.parents]
     patches = search.patches(chosen)
     return {each: Change(each.commits, each.pr, patch, 0) for each, patch in zip(chosen, patches, strict=True)}
 
@@ -101,6 +123,6 @@ def _by_sequel(affected: list[Affected]) -> dict[Landing, dict[Landing, str]]:
     return links
 
 
-def _concerns(patch: Patch, files: set[str]) -> bool:
+def _concerns(paths: list[str], files: set[str]) -> bool:
     """Whether it changes code in a file that the release has."""
-    return any(is_code(file.path) and file.old_path in files for file in essence(patch))
+    return any(is_code(path) and path in files for path in paths)

@@ -1,25 +1,30 @@
 """Which of many landings a branch holds. Marks and lines are indexed once, and `presence` decides the doubtful ones."""
 
-from backport.patches import FilePatch, Patch, patches_of
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from backport.patches import FilePatch, Patch
 from backport.picking import presence
+from backport.picking.branch_history import Branch
 from backport.picking.forecast import span_of
-from backport.picking.lines import added_lines, essence, removed_lines, signature, telling
-from backport.picking.marks import REVERTING, Mark, Marks, is_port, numbers_in
+from backport.picking.lines import added_lines, essence, is_code, removed_lines, signature, telling
+from backport.picking.marks import REVERTING, Mark, is_port, numbers_in
 from backport.picking.wholeness import shortfall
 from backport.repository import Commit, Repository
 from backport.sequels.mainline import Landing
 from backport_evidence.series import Step
 
 
-class Holdings:
+class Holdings(Branch):
     def __init__(self, repository: Repository, head: str, own: list[Commit]) -> None:
-        """`own` are the commits that only the branch has, newest first."""
-        self._repository = repository
-        self._branch = presence.Branch(head, own, Marks(own))
+        super().__init__(repository, head, own)
         self._age = {commit.id: age for age, commit in enumerate(own)}
-        self._patches = patches_of(
-            repository.git, ((each.parents[0], each.id) for each in own if len(each.parents) == 1)
-        )
+        self._patches = super().patches([each for each in own if len(each.parents) == 1])
+        self._writers: dict[str, set[str]] = {}
+        for name, patch in self._patches.items():
+            for path in {path for file in patch for path in (file.path, file.old_path)}:
+                self._writers.setdefault(path, set()).add(name)
+        self._marks = cache(lambda landing: self.marks.of(landing.commit, landing.pr))
         self._lines: set[str] = set()
         # For a path and a line, the age of the newest commit that may have undone a backport by adding or removing it.
         self._added: dict[tuple[str, str], int] = {}
@@ -33,16 +38,34 @@ class Holdings:
                     self._added |= {(file.path, line): self._age[commit.id] for line in added}
                     self._removed |= {(file.path, line): self._age[commit.id] for line in removed}
 
+    def patches(self, commits: Sequence[Commit]) -> dict[str, Patch]:
+        known = {each.id: self._patches[each.id] for each in commits if each.id in self._patches}
+        return known | super().patches([each for each in commits if each.id not in known])
+
+    def edits(self, after: str, paths: Collection[str], most: int) -> dict[str, Patch]:
+        """From the index: git would walk the whole branch each time."""
+        names = set().union(*(self._writers.get(path, ()) for path in paths))
+        ages = sorted(age for name in names if (age := self._age[name]) < self._age.get(after, len(self.own)))
+        newest = (self.own[age].id for age in reversed(ages[:most]))
+        return {
+            name: [file for file in self._patches[name] if file.path in paths or file.old_path in paths]
+            for name in newest
+        }
+
+    def is_worth_reading(self, landing: Landing, paths: Sequence[str]) -> bool:
+        """Without a mark, the branch holds it only if it has changed most of the same files."""
+        code = [path for path in paths if is_code(path)] or paths
+        return bool(self._marks(landing)) or 2 * len(self._writers.keys() & code) > len(code)
+
     def may_hold(self, landing: Landing, patch: Patch) -> bool:
         """By the index alone."""
-        marks = self._branch.marks.of(landing.commit, landing.pr)
+        marks = self._marks(landing)
         named = any(mark == Mark.COPY or landing.pr in numbers_in(commit.subject) for commit, mark in marks.items())
         return named or self._has_lines(essence(patch))
 
     def _copy_of(self, landing: Landing) -> Commit | None:
         """The newest commit that claims to be its copy."""
-        marks = self._branch.marks.of(landing.commit, landing.pr)
-        copies = (commit for commit, mark in marks.items() if mark == Mark.COPY)
+        copies = (commit for commit, mark in self._marks(landing).items() if mark == Mark.COPY)
         return min(copies, key=lambda commit: self._age[commit.id], default=None)
 
     def trace(self, landing: Landing, patch: Patch) -> presence.Trace | None:
@@ -51,11 +74,11 @@ class Holdings:
             carried = self._patches[copy.id]
             if all(_edit(file) in map(_edit, carried) for file in code):
                 return presence.Trace(copy, True)
-            span = span_of(self._repository, landing.commit.id)
-            if not shortfall(self._repository.git, code, span, copy.id, [carried], Mark.COPY).doubt:
+            span = span_of(self.repository, landing.commit.id)
+            if not shortfall(self.repository.git, code, span, copy.id, [carried], Mark.COPY).doubt:
                 return presence.Trace(copy, True)
-        if self._branch.marks.of(landing.commit, landing.pr) or self._has_lines(code):
-            return presence.trace_on(self._repository, self._branch, [Step(landing.commit.id, "pending", landing.pr)])
+        if self._marks(landing) or self._has_lines(code):
+            return presence.trace_on(self, [Step(landing.commit.id, "pending", landing.pr)])
         return None
 
     def _has_lines(self, code: Patch) -> bool:

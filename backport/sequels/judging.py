@@ -49,13 +49,17 @@ class Sequel(NamedTuple):
 def judge(repository: Repository, change: Change, landing: Landing, patch: Patch) -> Sequel | None:
     if not patch or (change.pr and landing.pr == change.pr):
         return None
-    code, lines = essence(change.patch), Overlap()
-    edits = done(code)
-    alike = sum((file.old_path, line) in edits for file in patch for line in removed_lines([file]))
-    alike += sum(line.startswith("-") for _, line in edits & opposed(patch))
     pointed = REVERTING.search(landing.title) or change.is_named_in(landing.words)
+    if not pointed and is_upkeep(landing.title):
+        return None
+    code, lines = essence(change.patch), Overlap()
+    later_paths, paths = {file.old_path for file in patch}, {file.path for file in code}
+    edits = done([file for file in code if file.path in later_paths])
+    shared = [file for file in patch if file.old_path in paths]
+    alike = sum((file.old_path, line) in edits for file in shared for line in removed_lines([file]))
+    alike += sum(line.startswith("-") for _, line in edits & opposed(shared))
     # Reading the files is costly, and can only lower the count.
-    if not pointed and (is_upkeep(landing.title) or alike * _FIX_SHARE < _size(essence(patch))):
+    if not pointed and alike * _FIX_SHARE < _size(essence(patch)):
         return None
     if alike:
         parent = span_of(repository, landing.commit.id)[0]

@@ -1,9 +1,9 @@
 """Finds the later PRs that revert a change or fix it."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from backport.patches import Patch, first_parent_spans, patches_of
 from backport.picking.lines import essence
@@ -76,8 +76,12 @@ class Search:
     def _nearby(self, change: Change) -> set[int]:
         end = min(change.later + NEXT_LANDINGS, len(self._landings))
         following = (each for each in range(change.later, end) if not is_upkeep(self._landings[each].title))
-        fixes = (each for each in range(end, len(self._landings)) if is_fix(self._landings[each].title))
-        return {*following, *islice(fixes, _NEXT_FIXES)}
+        first = bisect_left(self._fixes, end)
+        return {*following, *self._fixes[first : first + _NEXT_FIXES]}
+
+    @cached_property
+    def _fixes(self) -> list[int]:
+        return [place for place, each in enumerate(self._landings) if is_fix(each.title)]
 
     def _naming(self, change: Change) -> set[int]:
         text, starts = self._words

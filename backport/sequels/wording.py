@@ -16,6 +16,7 @@ _UPKEEP = re.compile(
     r"|restructure|simplify|mypy|typing|type[- ](hints?|annotations?|ignores?)|bump|autoupdate)(?![a-z])"
     r"|^(\[[^]]*\] ?)*(move|release|prepare release)\b"
 )
+_BUMP = re.compile(r"(\[[^]]*\] ?)*(\S+: )?(bump \S+ from \S+ to |pre-commit autoupdate)", re.IGNORECASE)
 _FEATURE = re.compile(r"^(\[[^]]*\] ?)*(add|support|implement|introduce|enable)\b|\[feat|^feat\b|\[(perf|model)")
 _BLAME = re.compile(r"\b(introduced|caused|missed|forgot\w*|left ?over|oversight|amends?)\b")
 
@@ -32,6 +33,11 @@ def is_upkeep(title: str) -> bool:
 
 def is_release_merge(title: str) -> bool:
     return bool(re.match(r"Merge (remote-tracking branch|branch|tag) '[^']*\d\.[\dx]", title))
+
+
+def is_bump(title: str) -> bool:
+    """A bot's update of a dependency."""
+    return bool(_BUMP.match(title))
 
 
 def is_feature(title: str) -> bool:
