@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from backport.repository import Commit
+from backport.repository import Commit, Repository
 from backport_validators.git import Git, to_bytes, to_text
 
 # Each setting that would change a diff is overridden. `log` reads more of them than `diff-tree` does.
@@ -44,6 +44,11 @@ Patch = list[FilePatch]
 
 def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Patch:
     return _parse(git.text(*_DIFF, before, after, "--", *paths))
+
+
+def change_in(repository: Repository, span: tuple[str, str]) -> Patch:
+    """Between two ids. Several checks want the same one, so it is read once."""
+    return repository.once(("patch", span), lambda: patch_between(repository.git, *span))()
 
 
 def patches_of(

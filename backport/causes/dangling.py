@@ -7,8 +7,8 @@ from backport.causes.gap import Gap, Lack, Picked
 from backport.causes.landings import Landings
 from backport.causes.python_modules import lacking_in_modules
 from backport.causes.python_names import undefined_names
-from backport.causes.together import each_together, together
-from backport.patches import Patch, patch_between
+from backport.causes.together import each_together
+from backport.patches import Patch, change_in
 from backport.picking.forecast import span_of
 from backport.picking.refs import pr_number
 from backport.repository import Commit, Repository
@@ -25,8 +25,7 @@ def dangling(repository: Repository, base: str, result: str, sources: Sequence[s
 
 
 def _notices(repository: Repository, base: str, result: str, source: str) -> tuple[Notice, ...]:
-    git = repository.git
-    patch, gap = together(lambda: patch_between(git, *span_of(repository, source)), lambda: Gap(git, source, result))
+    patch, gap = change_in(repository, span_of(repository, source)), Gap(repository.git, source, result)
     lacks = list({(lack.user, lack.need): lack for lack in _lacks(gap, _picked(gap, patch))}.values())
     history = Landings(repository, source, base)
     wanted = list({(lack.home, lack.text): lack for lack in lacks}.values())
@@ -47,8 +46,10 @@ def _picked(gap: Gap, patch: Patch) -> list[Picked]:
 
 def _lacks(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
     if python := [file for file in files if file.path.endswith(".py")]:
-        yield from lacking_in_modules(gap, python)
-        yield from (lack for file in python for lack in undefined_names(gap, file))
+        undefined = [lack for file in python for lack in undefined_names(gap, file)]
+        said = {(lack.user, lack.name) for lack in undefined}
+        yield from (lack for lack in lacking_in_modules(gap, python) if (lack.user, lack.name) not in said)
+        yield from undefined
     if others := [file for file in files if not file.path.endswith(".py")]:
         from backport.causes.c_names import undeclared_names
 

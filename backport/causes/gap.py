@@ -21,6 +21,7 @@ class Lack(NamedTuple):
     need: str  # in words: "imports a.b"
     home: str
     text: str = ""  # what came to `home` with it; nothing if that whole file is missing
+    name: str = ""  # the name that is undefined, or whose attribute is missing
 
 
 class Picked:

@@ -55,7 +55,7 @@ def lacking_attributes(
         for home, (on_source, in_result) in homes.items():
             if not mentions(on_source, use.name) or mentions(in_result, use.name):
                 continue
-            lack = Lack(gap.place_of(use.file.path), f"uses {use.owner}.{use.name}", home, use.name)
+            lack = Lack(gap.place_of(use.file.path), f"uses {use.owner}.{use.name}", home, use.name, use.owner)
             if use.of_module and not _may_provide(gap, home, in_result, use.name):
                 yield lack
             elif not use.of_module and _defines(on_source.split("\n"), use.name):

@@ -52,7 +52,8 @@ def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
     for name in sorted(undefined - _undefined(file.on_source, undefined)):
         # The history of a name that other functions use too says nothing, so its line is followed.
         line = next(line.strip() for line in only_on_source if mentions(line, name))
-        yield Lack(gap.place_of(file.path), f"uses the name {name}", file.path, line if name in elsewhere else name)
+        sign = line if name in elsewhere else name
+        yield Lack(gap.place_of(file.path), f"uses the name {name}", file.path, sign, name)
 
 
 def _not_plainly_bound(file: Picked) -> set[str]:

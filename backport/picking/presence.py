@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from backport.patches import Patch, patch_between
+from backport.patches import Patch, change_in
 from backport.picking.branch_history import Branch
 from backport.picking.forecast import Span, effect, span_of
 from backport.picking.lines import essence, removed_lines
@@ -84,12 +84,12 @@ class _Search:
         from backport.picking.survival import fate
 
         last = self._sources[-1]
-        change = essence(patch_between(self._git, *self._span))
+        change = essence(change_in(self._branch.repository, self._span))
         changed, doubt = fate(self._branch, change, self._sources, self._pr, last.id)
         return Trace(last, not doubt, doubt, changed=changed)
 
     def as_copy(self) -> Trace | None:
-        change = patch_between(self._git, *self._span)
+        change = change_in(self._branch.repository, self._span)
         by_source = [self._branch.marks.of(source, self._pr) for source in self._sources]
         marked = [commit for commit in self._own if any(commit in each for each in by_source)]
         traces = []

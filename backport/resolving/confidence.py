@@ -25,6 +25,6 @@ def is_sure(path: str, texts: Texts, replayed: list[tuple[Hunk, Lines]]) -> bool
     return added.total() <= _SMALL and not (replayed and _TEST.search(path))
 
 
-def _names_left(path: str, hunk: Hunk, result: Lines) -> set[str]:
+def _names_left(path: str, hunk: Hunk, result: Lines) -> frozenset[str]:
     left = "".join(line for line in hunk.source if line not in result)
     return names.names_in(path, left) - names.names_in(path, "".join(result))

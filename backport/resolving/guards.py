@@ -15,6 +15,7 @@ from backport_validators.markers import find_markers
 
 _PAIRS = (("(", ")"), ("[", "]"), ("{", "}"))
 _ATTRIBUTE = re.compile(r"\bself\.(\w+)[\w., ]*(?::[^=\n]+)?=(?!=)|\bdef (\w+)|^    (\w+) *[:=]", re.MULTILINE)
+_OF_SELF = re.compile(r"self\.(?<!\wself\.)(\w+)")
 _PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".ipynb": json.loads, ".toml": tomllib.loads}
 _C_FILES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hpp", "*.cu", "*.cuh", "*.def", "*.inc", "*.in")
 
@@ -68,7 +69,8 @@ def _attributes(path: str, texts: Texts, result: str) -> str:
     def defined(text: str) -> set[str]:
         return {each for groups in _ATTRIBUTE.findall(text) for each in groups if each}
 
-    read = set(re.findall(r"\bself\.(\w+)", result)) & names.foreign(path, texts, result)
+    read = set(_OF_SELF.findall(result)) - names.names_in(path, texts.release)
+    read = read and read & names.foreign(path, texts, result)
     return _undefined(read and read & defined(texts.source) - defined(result))
 
 

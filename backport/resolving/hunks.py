@@ -1,5 +1,6 @@
 """Splits a three-way merge of texts into what git merges and what it cannot."""
 
+import io
 import re
 import tempfile
 from collections.abc import Callable
@@ -28,7 +29,7 @@ class Hunk(NamedTuple):
 
 def split_lines(text: str) -> Lines:
     """As git does: `str.splitlines` would also split at a form feed or a lone carriage return."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def split_merge(git: Git, texts: Texts) -> list[Lines | Hunk]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple, TypeVar
 
 from backport.resolving.hunks import split_lines
@@ -95,7 +95,7 @@ def with_import(text: str, wanted: Import, model: str) -> str:
 def _statements(text: str) -> list[Statement]:
     """One that has a star, a backslash or two modules is not among them."""
     matches = list(_STATEMENT.finditer(text))
-    prose = PYTHON_PROSE.finditer(text) if matches else ()
+    prose = takewhile(lambda found: matches and found.start() < matches[-1].start(), PYTHON_PROSE.finditer(text))
     quoted = [found.span() for found in prose if "\n" in found[0]]
     statements = []
     for match in matches:

@@ -35,11 +35,12 @@ def code_of(path: str, text: str) -> str:
     return _prose(path).sub(" ", text) if is_code(path) else text
 
 
-def names_in(path: str, text: str) -> set[str]:
-    return set(_NAME.findall(code_of(path, text)))
+@lru_cache(maxsize=32)
+def names_in(path: str, text: str) -> frozenset[str]:
+    return frozenset(_NAME.findall(code_of(path, text)))
 
 
-def foreign(path: str, texts: Texts, result: str) -> set[str]:
+def foreign(path: str, texts: Texts, result: str) -> frozenset[str]:
     """The names in the result that main's file had before the pick, and the release's has not."""
     return (names_in(path, result) - names_in(path, texts.release)) & names_in(path, texts.base)
 
@@ -49,8 +50,8 @@ def renames(path: str, texts: Texts) -> dict[str, str]:
     if not is_code(path):
         return {}
     base, release = (code_of(path, text) for text in (texts.base, texts.release))
-    known = set(_NAME.findall(base))
-    lacking = known - set(_NAME.findall(release))
+    known = names_in(path, texts.base)
+    lacking = known - names_in(path, texts.release)
     old, new = ({line.strip() for line in split_lines(text) if "import " not in line} for text in (base, release))
     by_shape = defaultdict(list)
     for line in new - old:

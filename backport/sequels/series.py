@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from backport.patches import Patch, patches_of
+from backport.causes.together import each_together
+from backport.patches import Patch, change_in
 from backport.picking import presence
 from backport.picking.forecast import span_of
 from backport.picking.marks import Marks
@@ -72,9 +73,9 @@ def _changes(
         if place is not None and own[-1].pr and later[place].pr == own[-1].pr and later[place].parts:
             commits, span = later[place].commits, span_of(repository, later[place].commit.id)
         spans[span] = own[-1].source, Change(commits, own[-1].pr, [], 0 if place is None else place + 1)
-    patches = patches_of(repository.git, spans)
-    for (_, last), (commit, change) in spans.items():
-        yield commit, change._replace(patch=patches.get(last, []))
+    patches = each_together(lambda span: change_in(repository, span), spans)
+    for (commit, change), patch in zip(spans.values(), patches, strict=True):
+        yield commit, change._replace(patch=patch)
 
 
 def _is_held(repository: Repository, landing: Landing, patch: Patch, first: str, target: str) -> bool:

@@ -115,3 +115,13 @@ def test_c_names_that_only_main_declares(repo):
     pick = repo.commit("Fix (#3)", {"a.c": f"int x;\nvoid own_call(void) {{\n    {body}\n}}\n"})
 
     assert warnings(repo, pick) == ["a.c uses NEW_FLAG, uses new_call: #1."]
+
+
+def test_a_name_that_is_undefined_is_not_named_again_for_its_attribute(repo):
+    start(repo, {"cart.py": f"SIZE = 1\n{PADDING}"})
+    text = f"class Taxes:\n    rate = 1\nSIZE = 1\n{PADDING}"
+    repo.commit("Add taxes (#1)", {"cart.py": text})
+
+    pick = repo.commit("Fix (#2)", {"cart.py": f"{text}TOTAL = Taxes.rate\n"})
+
+    assert warnings(repo, pick) == ["cart.py uses the name Taxes: #1."]

@@ -365,3 +365,29 @@ def test_a_value_that_the_release_once_had_is_not_the_change_back_to_it(repo, va
     backport_by_hand(repo, *commits[:2])
 
     assert forecast(repo, len(values))[0]["state"] == ("clean" if len(values) == 3 else "conflict")
+
+
+@pytest.mark.parametrize("fixed", [GUARDED, SOURCE.replace("get(url)", "get(url, timeout=5)")])
+def test_a_copy_is_not_excused_for_code_that_has_only_moved(service, fixed):
+    fetch, store = SOURCE.split("\n\n\n")
+    fix = service.commit("Guard (#1)", {"service.py": fixed, "limits.py": "RETRIES = 5\n"})
+    service.commit("Sort", {"service.py": f"{store}\n\n{fetch}\n"}, on=RELEASE)
+    service.commit(mark(fix), {"limits.py": "RETRIES = 5\n"}, on=RELEASE)
+
+    (pick,) = forecast(service, 1)
+
+    assert (pick["state"], kinds(pick)[-1]) == ("conflict", "maybe-applied")
+
+
+def test_what_only_looks_like_docs_or_is_hidden_by_a_setting_must_be_there_too(repo):
+    repo.commit("Start", {"pool.c": "int size;\n"})
+    repo.git("branch", "--force", RELEASE)
+    repo.commit("One (#1)", {"a.py": "A = 1\n", "news/views.py": "SHOWN = 5\n"})
+    repo.commit("Two (#2)", {"pool.c": "int size;\nint most;\n#  define LOCKED 1\n"})
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.head},vendor")
+    repo.commit("Three (#3)", {"b.py": "B = 1\n", ".gitmodules": '[submodule "v"]\npath = vendor\nignore = all\n'})
+    ported = {"a.py": "A = 1\n", "pool.c": "int size;\nint most;\n", "b.py": "B = 1\n"}
+    repo.commit("Pick #1 #2 #3", ported | {".gitmodules": repo.read(".gitmodules")}, on=RELEASE)
+    repo.git("config", "submodule.v.ignore", "all")
+
+    assert [pick["state"] for pick in forecast(repo, 1, 2, 3)] == ["clean", "conflict", "clean"]
