@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from backport.repository import Commit, Repository
@@ -15,6 +16,7 @@ _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short", "
 _PATCH = (*_FILES, "-M", "-l1000", "--full-index", *_LINES, *_PLAIN)
 _DIFF = ("--literal-pathspecs", "diff-tree", *_PATCH)
 _LOG = ("--literal-pathspecs", "log", "--format=%H", "--no-notes", "--no-merges", *_PATCH)
+WORD = re.compile(r"\w")
 _PLACES = re.compile(r" -(\d+)(,0\b)?\S* \+(\d+)(,0\b)?")
 # A pattern that starts with a newline is found many times faster than one that starts with `^`.
 _COMMIT = re.compile(r"\n([0-9a-f]{40,64})(?=\n)")
@@ -32,14 +34,29 @@ class Hunk(NamedTuple):
     heading: str = ""  # the last unindented line above it
 
 
-class FilePatch(NamedTuple):
+class _FileFields(NamedTuple):
     path: str
     old_path: str
     hunks: list[Hunk]
     facts: frozenset[str]  # what has no lines: "new file", "deleted file", a mode, a rename, binary content
 
 
+class FilePatch(_FileFields):
+    @cached_property
+    def worded_added(self) -> list[str]:
+        return worded(line for hunk in self.hunks for line in hunk.added)
+
+    @cached_property
+    def worded_removed(self) -> list[str]:
+        return worded(line for hunk in self.hunks for line in hunk.removed)
+
+
 Patch = list[FilePatch]
+
+
+def worded(lines: Iterable[str]) -> list[str]:
+    """Without their indentation. Blank lines and lone brackets come and go with any edit, so they are left out."""
+    return list(map(str.strip, filter(WORD.search, lines)))
 
 
 def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Patch:

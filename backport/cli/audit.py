@@ -1,6 +1,7 @@
 """backport audit"""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -42,16 +43,17 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
 
 
 def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
-    """The long list comes first, so that what matters most stays on the screen."""
+    """The long lists come first, so that what matters most stays on the screen."""
     listed = [each.landing for each in found.affected] + [each.landing for each in found.missing]
     width = max((len(each.cause.label) for each in listed), default=0)
-    indent = " " * (width + 6)
-    if fixes := [each for each in found.missing if not each.of]:
-        yield printable(f"Fixes on {main.shown} that {target.shown} lacks:")
-        for fix in fixes:
-            yield _row(fix.landing, width)
-            yield from [printable(indent + fix.doubt)] if fix.doubt else []
-        yield ""
+    indent = " " * (width + 18)
+    for doubted, verb in ((True, "may lack"), (False, "lacks")):
+        if fixes := [each for each in found.missing if not each.of and bool(each.doubt) == doubted]:
+            yield printable(f"Fixes on {main.shown} that {target.shown} {verb}:")
+            for fix in fixes:
+                yield _row(fix.landing, width)
+                yield from [printable(indent + fix.doubt)] if doubted else []
+            yield ""
     if found.affected:
         yield printable(f"On {target.shown}, and reverted or followed up on {main.shown}:")
         for each in found.affected:
@@ -65,7 +67,8 @@ def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
 
 def _row(landing: Landing, width: int) -> str:
     label = landing.cause.label
-    return printable(f"  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
+    landed = datetime.fromtimestamp(int(landing.commit.committed.rpartition(" ")[2]), UTC)
+    return printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
 
 
 def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import chain
 
-from backport.patches import FilePatch, Patch
+from backport.patches import WORD, FilePatch, Patch, worded
 from backport_validators.git import to_text
 
 # Inside a package, folders called `test`, `testing` or `doc` hold code that users run.
@@ -18,7 +19,6 @@ _TOKEN = re.compile(r"\w+|\S")
 _DIRECTIVE = r"include|define|undef|if|el|endif|pragma|error|\s+(define [A-Z_]{2}|undef |ifn?def |include ?[<\"])"
 _COMMENT = rf"#(?!!|\[|{_DIRECTIVE})|//|/\*|\* "
 _ANCILLARY = re.compile(rf"import |from \S+ import |#include|{_COMMENT}")
-_WORD = re.compile(r"\w")
 _HEAD = re.compile(r"(?!(if|elif|else|for|while|try|except|finally|with|switch|case|do|async (with|for))\b)\w[^(=:{]*")
 _LEAST_LIKENESS, _NEAR_COPY = 0.5, 0.75
 
@@ -40,11 +40,6 @@ def signature(file: FilePatch) -> set[str]:
     return set(telling(added) or added) or {f"-{line}" for line in removed_lines([file])}
 
 
-def worded(lines: Iterable[str]) -> list[str]:
-    """Without their indentation. Blank lines and lone brackets come and go with any edit, so they are left out."""
-    return [line.strip() for line in lines if _WORD.search(line)]
-
-
 def telling(lines: Iterable[str]) -> list[str]:
     """Without imports and comments, which only go along with a change."""
     return [line for line in worded(lines) if not _ANCILLARY.match(line)]
@@ -55,11 +50,11 @@ def is_comment(line: str) -> bool:
 
 
 def added_lines(change: Patch) -> list[str]:
-    return worded(line for file in change for hunk in file.hunks for line in hunk.added)
+    return list(chain.from_iterable(file.worded_added for file in change))
 
 
 def removed_lines(change: Patch) -> list[str]:
-    return worded(line for file in change for hunk in file.hunks for line in hunk.removed)
+    return list(chain.from_iterable(file.worded_removed for file in change))
 
 
 def tokens(lines: Iterable[str]) -> list[str]:
@@ -89,7 +84,7 @@ def scopes(content: bytes) -> list[tuple[str, ...]]:
         depth = len(line) - len(text)
         if line.startswith("[") and text.rstrip().endswith("]"):
             open_at = [(-1, (text.rstrip(),))]
-        elif _WORD.match(text):
+        elif WORD.match(text):
             while open_at[-1][0] >= depth:
                 open_at.pop()
         start, heads = open_at[-1]

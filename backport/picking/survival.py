@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backport.patches import FilePatch, Patch, patch_between
+from backport.patches import FilePatch, Patch, patch_between, worded
 from backport.picking.branch_history import Branch
-from backport.picking.lines import added_lines, counterpart, removed_lines, telling, worded
+from backport.picking.lines import added_lines, counterpart, removed_lines, telling
 from backport.picking.marks import REVERTING, ids_in, is_port, numbers_in, own_words
 from backport.repository import Commit
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from backport.patches import FilePatch, Hunk, Patch
+from backport.patches import FilePatch, Hunk, Patch, worded
 from backport.picking.lines import (
     added_lines,
     counterpart,
@@ -21,7 +21,6 @@ from backport.picking.lines import (
     scopes,
     telling,
     tokens,
-    worded,
 )
 from backport.picking.marks import Mark
 from backport_validators.git import Git

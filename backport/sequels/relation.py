@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from backport.patches import FilePatch, Hunk, Patch
-from backport.picking.lines import added_lines, essence, removed_lines, scopes, telling, tokens, worded
+from backport.patches import FilePatch, Hunk, Patch, worded
+from backport.picking.lines import added_lines, essence, removed_lines, scopes, telling, tokens
 from backport_validators.git import Git, to_bytes
 
 _MOST = 0.8

@@ -32,7 +32,7 @@ def is_upkeep(title: str) -> bool:
 
 
 def is_release_merge(title: str) -> bool:
-    return bool(re.match(r"Merge (remote-tracking branch|branch|tag) '[^']*\d\.[\dx]", title))
+    return bool(re.match(r"Merge ((remote-tracking branch|branch|tag) '[^']*|v?\d*)\d\.[\dx]", title))
 
 
 def is_bump(title: str) -> bool:

@@ -123,7 +123,7 @@ def test_audit_lists_what_a_release_lacks_and_changes_nothing(repo):
     missing = [(each["pr"], each["kind"], [one["pr"] for one in each["of"]]) for each in found["missing"]]
     assert missing == [(3, "follow-up", [2]), (4, "reverted", [1]), (8, "fix", [])]
     assert "may have undone it" in found["missing"][2]["doubt"]
-    assert "#8  Fix retries" in table
+    assert f"may lack:\n  {repo.git('log', '-1', '--format=%cs', undone)}  #8  Fix retries" in table
     assert "lacks 1 revert, 1 follow-up and 1 other fix." in table
     assert (repo.snapshot(), repo.git("count-objects")) == before
     assert "no branch 'release/9'" in repo.backport("audit", "--onto", "release/9", expect=2).err
@@ -140,3 +140,33 @@ def test_a_clone_that_lacks_later_files_or_earlier_commits_still_works(repo, fea
     blob = repo.git("rev-parse", "main^:parse.py")
     (repo.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
     assert [kind for kind, _ in sequels(repo.pick(1).json["picks"][0])] == ["unchecked"]
+
+
+def test_the_user_s_git_settings_change_no_answer(repo):
+    repo.commit("Parse pairs", {"parse.py": PARSE, "wait.py": "WAIT = 1\n"})
+    repo.git("branch", "--force", RELEASE)
+    tuned = repo.commit("Wait (#1)", {"wait.py": "WAIT = 5\n"})
+    repo.commit("Retry (#2)", {"limits.py": "RETRIES = 3\n", "tax.py": "RATE = 1\n"})
+    repo.commit("Retry more (#3)", {"limits.py": "RETRIES = 5\n"})
+    repo.commit("Bill (#4)", {"bill.py": "import tax\nTOTAL = tax.RATE\n"})
+    repo.commit("Fix the bill (#5)", {"bill.py": "import tax\nTOTAL = tax.RATE + 1\n"})
+    repo.commit(f"Port\n\n(cherry picked from commit {tuned})", {"wait.py": "WAIT = 5\n"}, on=RELEASE)
+    repo.commit("Tune", {"wait.py": "WAIT = 6\n"}, on=RELEASE)
+
+    def answers():
+        picks = repo.backport("plan", 1, 3, 4, "--onto", RELEASE, "--json").json["picks"]
+        return picks, repo.backport("audit", "--onto", RELEASE, "--json").json
+
+    plain = answers()
+    repo.write({".git/ignored": repo.git("rev-list", "main") + "\n"})
+    settings = """color.ui=always diff.noprefix=true diff.context=9 diff.interHunkContext=9 diff.algorithm=patience
+        diff.renames=copies diff.external=false diff.orderFile=.git/ignored diff.indentHeuristic=false log.follow=true
+        log.decorate=full log.abbrevCommit=true log.diffMerges=first-parent format.pretty=oneline grep.lineNumber=true
+        grep.patternType=perl blame.ignoreRevsFile=.git/ignored blame.showRoot=true blame.markIgnoredLines=true"""
+    for setting in settings.split():
+        repo.git("config", *setting.split("="))
+
+    assert answers() == plain
+    assert [pick["state"] for pick in plain[0]] == ["applied", "conflict", "clean"]
+    assert plain[0][1]["conflicts"][0]["caused_by"][0]["pr"] == 2
+    assert {each["kind"] for each in plain[0][2]["warnings"]} == {"follow-up", "dangling-import"}
