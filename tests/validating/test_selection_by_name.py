@@ -233,8 +233,11 @@ def test_the_cache_spares_reading_and_may_be_damaged(edit, repo, monkeypatch):
     texts = cache.Blobs.texts
     monkeypatch.setattr(cache.Blobs, "texts", lambda self, ids: read.extend(ids) or texts(self, ids))
 
-    assert edit('"read"', '"edited"') == first
+    assert edit('"read"', '"edited"', "-q") == first
     assert not read
+    with monkeypatch.context() as patch:
+        patch.delattr(cache.Facts, "of")
+        assert edit('"read"', '"edited"') == first
 
     for file in (repo.path / ".git/backport/cache").iterdir():
         file.write_bytes(file.read_bytes().replace(b"read", b"reed").replace(b"app.io", b"app.oi"))

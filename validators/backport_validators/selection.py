@@ -1,5 +1,6 @@
 """Which test files a change can reach. Where it cannot tell, it chooses more."""
 
+import gc
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from backport_validators.built_files import NATIVE_SOURCES
 from backport_validators.layout import PYTEST_FILES, Layout, folders_of
+from backport_validators.reach.cache import remembered
 from backport_validators.reach.changes import CHANGES, add_changes
 from backport_validators.reach.effects import ON_IMPORT, Node
 from backport_validators.reach.modules import Modules
@@ -19,7 +21,11 @@ from backport_validators.reach.suite import Suite
 from backport_validators.trees import SUBMODULE_MODE, Change, is_within
 
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
-_PLUGIN = re.compile(r"(?<!\S)-p ?([\w.]+)(?!\S)")
+# What says how a project is installed or started. The group is the project's folder.
+_ENVIRONMENT = re.compile(
+    r"(?:(.*?)/)??(?:setup\.py|sitecustomize\.py|(?:uv|poetry|pdm|pixi|Pipfile)\.lock"
+    r"|(?![^/]*(?:doc|lint))(?:[\w.-]*(?:requirements|constraints)[\w.-]*|requirements/(?!doc|lint)[\w.-]+)\.txt)"
+)
 _WITNESSES = 3  # One test that imports a changed module may be skipped, or broken already.
 _one_at_a_time = threading.Lock()
 
@@ -38,7 +44,20 @@ def affected_tests(change: Change, layout: Layout, arguments: Sequence[str] = ()
 
 @lru_cache(maxsize=8)  # Most pytest checks, and both sides, ask the same question.
 def _affected_tests(change: Change, layout: Layout, arguments: tuple[str, ...]) -> Selection:
-    return _Selector(change, layout, arguments).select()
+    git = layout.tree.git
+    trees = git.text("rev-parse", *(f"{each.commit}^{{tree}}" for each in (change.base, change.head, layout.tree)))
+    question = ascii([trees, layout.roots, arguments])
+    return remembered(git, question, lambda: _select(change, layout, arguments), Selection)
+
+
+def _select(change: Change, layout: Layout, arguments: tuple[str, ...]) -> Selection:
+    was_collecting = gc.isenabled()
+    gc.disable()  # It makes a million objects and no garbage.
+    try:
+        return _Selector(change, layout, arguments).select()
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class _Selector:
@@ -54,8 +73,8 @@ class _Selector:
             for path, mentions in self._modules.mentions.items()
             if layout.is_test(path) or (path in texts and mentions.has_doctests)
         }
-        self._suite = Suite(self._modules, _PLUGIN.findall(line))
-        self._spread = Spread(self._modules, self._suite.users)
+        self._suite = Suite(self._modules, line)
+        self._spread = Spread(self._modules, self._suite)
         given = [normpath(each.partition("::")[0]) for each in arguments if each and not each.startswith("-")]
         self._places = [each for each in given if any(is_within(path, each) for path in self._tests)]
 
@@ -63,21 +82,22 @@ class _Selector:
         change, spread = self._change, self._spread
         changed = [path for path in change.written if path in self._modules.mentions and path.endswith(".py")]
         unreached = [path for path in changed if not any(self._importing_tests(path, certain=False))]
-        everything = next((path for path in change.paths if self._reaches_everything(path)), "")
+        wide = {folder: path for path in reversed(change.paths) if (folder := self._folder_reached(path)) is not None}
         add_changes(spread, change)
         for path in changed:
             # With no test that is certain to import it, each one that may do so has to try.
-            if not any(filter(self._is_collected, self._importing_tests(path, certain=True))):
+            if not any(map(self._is_collected, self._importing_tests(path, certain=True))):
                 spread.add(Node(path, ON_IMPORT), CHANGES)
-        spread.run(lambda: bool(everything) or all(map(self._link, self._tests)))
+        spread.run(lambda: "" in wide or all(map(self._link, self._tests)))
         links = {path: link for path in sorted(self._tests) if (link := self._link(path))}
         order = sorted(links, key=lambda path: (links[path].distance, not self._is_named_after_change(path)))
         reasons = {
             path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
         }
         self._add_witnesses(reasons, changed)
-        for test in sorted(self._tests - set(reasons)) if everything else ():
-            reasons[test] = f"may depend on {everything}, which the series changes"
+        for folder, path in sorted(wide.items()):
+            for test in sorted(each for each in self._tests if is_within(each, folder)):
+                reasons.setdefault(test, f"may depend on {path}, which the series changes")
         self._modules.save()
         return Selection(list(reasons), reasons, unreached)
 
@@ -132,6 +152,11 @@ class _Selector:
     def _is_named_after_change(self, test: str) -> bool:
         return any(basename(path).removesuffix(".py").strip("_") in basename(test) for path in self._change.paths)
 
-    def _reaches_everything(self, path: str) -> bool:
+    def _folder_reached(self, path: str) -> str | None:
+        """Where any test may depend on the file; "" is everywhere."""
         entry = self._change.head.files.get(path)
-        return path in PYTEST_FILES or path.endswith(NATIVE_SOURCES) or bool(entry and entry.mode == SUBMODULE_MODE)
+        if path.endswith(NATIVE_SOURCES) or (entry and entry.mode == SUBMODULE_MODE):
+            return ""
+        if match := _ENVIRONMENT.fullmatch(path):
+            return match[1] or ""
+        return dirname(path) if basename(path) in PYTEST_FILES else None

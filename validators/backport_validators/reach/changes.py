@@ -6,12 +6,12 @@ from posixpath import basename
 
 from backport_validators.layout import folders_of
 from backport_validators.reach.effects import ON_IMPORT, Node
+from backport_validators.reach.modules import DOCUMENTATION
 from backport_validators.reach.outline import EVERY_NAME, Unit
 from backport_validators.reach.shapes import Kind
 from backport_validators.reach.spread import AS_FILE, Link, Spread
 from backport_validators.trees import Change, is_within
 
-_DOCUMENTATION = (".md", ".rst")
 CHANGES = Link("changes", None, 0)
 
 
@@ -85,7 +85,7 @@ def _add_imported_effects(spread: Spread, path: str, before: list[Unit], after: 
 def _add_neighbours(spread: Spread, path: str) -> None:
     """Data in a package or among tests may be read by the nearest modules under a name that they compute."""
     layout = spread.modules.layout
-    if layout.supports_tests(path) or (layout.top_package(path) and not path.endswith(_DOCUMENTATION)):
+    if layout.supports_tests(path) or (layout.top_package(path) and not path.endswith(DOCUMENTATION)):
         for folder in folders_of(path):
             neighbours = [module for module in spread.modules.names if is_within(module, folder)]
             for module in neighbours:

@@ -14,6 +14,7 @@ _REGISTERS = re.compile(
     "regist|receive|listen|hook|route|task|handle|connect|subscribe|signal|event|plugin|impl|overload_|_op$|\\.on(_|$)",
     re.IGNORECASE,
 )
+_PRIVATE = re.compile("_(?!_)")
 _INERT = sys.stdlib_module_names | {"pytest", "typing_extensions"}
 _OWNED = (Kind.FUNCTION, Kind.CLASS, Kind.REGISTRY, Kind.OBJECT)
 
@@ -51,7 +52,9 @@ class Effects:
         return self._defined[path]
 
     def is_found_by_others(self, path: str, unit: Unit) -> bool:
-        """For a definition that nothing names: whether another project's decorator or base class may keep it."""
+        """For what nothing names: whether it is there for a call's effect, or another project may keep it."""
+        if unit.kind is Kind.VALUE and unit.calls:
+            return bool(_PRIVATE.match(unit.names[0])) or any(self._definitions(path, each) for each in unit.calls)
         outside = unit.calls if unit.kind is Kind.CLASS else []
         foreign = (each.partition(".")[0] for each in (*unit.decorators, *outside) if not self._definitions(path, each))
         return any(each[:1] not in ":" and each not in _INERT for each in foreign) and not self.of(path, unit)
@@ -78,13 +81,20 @@ class Effects:
             yield from self._of_decorator(path, name)
         if unit.kind in (Kind.CLASS, Kind.REGISTRY):
             yield from self._of_subclassing(path, unit)
+            yield from self._of_calls(path, unit.inner_calls)
         elif unit.kind > Kind.REGISTRY:
             for name in unit.stores:
                 yield from self._of_storing(path, name, called=name in unit.calls)
-            for callee in (each for name in unit.calls for each in self._definitions(path, name)):
-                yield from self._of_calling(callee, as_decorator=False)
+            yield from self._of_calls(path, unit.calls)
         if unit.kind is Kind.ALTERATION:  # `extension.attach(app)` may alter either.
             yield from self._objects(path, unit)
+
+    def _of_calls(self, path: str, names: list[str]) -> Iterator[Node | None]:
+        for callee in (each for name in names for each in self._definitions(path, name)):
+            yield from self._of_calling(callee, as_decorator=False)
+            # A method may alter its object, if that is of a class of ours.
+            if callee.unit.kind is Kind.OBJECT and not callee.whole and self.bases(callee.node.path, callee.unit):
+                yield callee.node
 
     def _of_decorator(self, path: str, name: str) -> Iterator[Node | None]:
         found = self._definitions(path, name)

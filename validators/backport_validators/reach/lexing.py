@@ -23,7 +23,7 @@ class Source:
     """`code` has no comments and no empty lines, and each string in it is its number in `strings`, in quotes."""
 
     def __init__(self, text: str) -> None:
-        parts = _STRING_OR_COMMENT.split(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+        parts = _STRING_OR_COMMENT.split(plain(text))
         self.strings: list[str] = []
         for index in range(1, len(parts), 2):
             literal = parts[index]
@@ -51,6 +51,12 @@ class Source:
         pieces = code.split('"')
         pieces[1::2] = [self.strings[int(each)] for each in pieces[1::2]]
         return "\0".join(pieces)
+
+
+def plain(text: str) -> str:
+    """With the line ends that Python reads."""
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def tokens(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 
 from backport_validators.imports import bindings
-from backport_validators.reach.lexing import tokens
+from backport_validators.reach.lexing import plain, tokens
 
 _CERTAIN_IMPORTS = re.compile(r"\n((?:from|import) [^\n(]*+(?:\([^)]*\))?|try:(?:\n[ \t][^\n]*)+)")
 _DOTTED = re.compile(r"[A-Za-z_]\w*+(?:[.:]\w++)+")
@@ -18,7 +18,13 @@ _LOGGER = re.compile(r'ogger\("([\w.]+)"')
 _OWN_PLACE = re.compile(r'__(?<![."]__)(?:name|package|path|file|spec)__')
 _SEARCHES = ("iter_modules", "walk_packages", ".attach", "LazyModule")
 _PROCESSES = ("subprocess", "pexpect", "os.system", "os.popen")
+LISTS = re.compile(r"\.(?:listdir|iterdir|scandir|walk|[ri]?glob)\(")
+_ALTERS_PATH = re.compile(r"sys(?:\.path(?:\.|\[| \+?=)|path_prepend)(?:.*\(\n)?.*")
+_COMMENT_LINE = re.compile(r"\n[ \t]*+# [^\n]*")
+_SIGNATURES = re.compile(r"def \w+\((?:[^:#]++|#[^\n]*+|:(?!\n))*+")
+LISTING = "<lists>"  # among the words of a statement that lists a folder
 SUBCLASSES = "__subclasses__"
+DJANGO_APPS = "INSTALLED_APPS"
 
 
 class Mentions(Struct, array_like=True, gc=False):
@@ -31,17 +37,20 @@ class Mentions(Struct, array_like=True, gc=False):
     plugins: list[str] = []
     has_doctests: bool = False
     starts_processes: bool = False
+    lists_folders: bool = False
+    path_words: list[str] = []  # those of the lines that say what goes on sys.path
+    parameters: str = ""  # every word of its signatures, if it may ask for fixtures
 
 
 def mentions_in_python(text: str) -> Mentions:
     """Every file of a project passes through here, so it does not even tell strings from what lies between them."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\\\n", " ").replace("'", '"')
+    text = plain(text).replace("\\\n", " ").replace("'", '"')
     code, long_strings = (text.split('"""')[start::2] for start in (0, 1))
     literals = {each for each in text.split('"') if "\n" not in each}
     literals.update(each for each, before in zip(long_strings, code, strict=False) if before.rstrip()[-1:] != ":")
     modules = imported_in(text) | named_modules(text, literals, computes_names(text))
     at_top = "\n".join(_CERTAIN_IMPORTS.findall("\n" + '""'.join(code)))
-    processes = any(each in text for each in _PROCESSES)
+    processes = starts_processes(text)
     words = set(tokens(text if processes else " ".join(literals)))
     words.update([SUBCLASSES] if SUBCLASSES in text else ())
     return Mentions(
@@ -52,15 +61,35 @@ def mentions_in_python(text: str) -> Mentions:
         tokens(" ".join(_PLUGINS.findall(text))),
         ">>>" in text,
         processes,
+        LISTS.search(text) is not None,
+        _path_words(text),
+        _parameters(text),
     )
 
 
+def _path_words(text: str) -> list[str]:
+    """Follows the variables in those lines to their assignments."""
+    words = list(dict.fromkeys(re.findall(r"\w+", " ".join(_ALTERS_PATH.findall(text)))))
+    for word in words:
+        values = " ".join(re.findall(rf"{word}(?<!\w{word}) (?:=|in) ((?:.*\(\n)?.*)", text))
+        words += sorted(set(re.findall(r"\w+", values)).difference(words))
+    return words
+
+
+def _parameters(text: str) -> str:
+    if "getfixturevalue" in text or ">>>" in text:
+        return "*"
+    return spaced(set(tokens(" ".join(_SIGNATURES.findall(text))))) if "test" in text or "fixture" in text else ""
+
+
 def mentions_in_data(text: str) -> Mentions:
-    """For settings, scripts and doctests."""
-    dotted = {each for each in set(tokens(text)) if "." in each and _DOTTED.fullmatch(each)}
+    """For settings, templates, scripts and doctests."""
+    text = _COMMENT_LINE.sub("", f"\n{text}")
+    words = [each for each in set(tokens(text)) if "." in each and not each.replace(".", "").isdigit()]
+    dotted = filter(_DOTTED.fullmatch, words)
     doctests = ">>> " in text
     modules = {each.removesuffix(".*") for each in imported_in(text)}.union(_RUN_AS_MODULE.findall(text), dotted)
-    return Mentions(list(modules), [], spaced(dotted), [each for each in dotted if each.endswith(".py")], [], doctests)
+    return Mentions(list(modules), [], spaced(words), [each for each in words if each.endswith(".py")], [], doctests)
 
 
 def imported_in(text: str) -> set[str]:
@@ -71,9 +100,13 @@ def imported_in(text: str) -> set[str]:
     return {name for _, bound, loaded in bindings(code) for name in (bound, loaded)}
 
 
+def starts_processes(code: str) -> bool:
+    return any(each in code for each in _PROCESSES)
+
+
 def computes_names(code: str) -> bool:
     """Whether it imports by a name that is not written on the spot."""
-    return "" in _LOAD.findall(code) or "run_module" in code
+    return "" in _LOAD.findall(code) or "run_module" in code or DJANGO_APPS in code
 
 
 def named_modules(code: str, literals: Collection[str], computed: bool) -> set[str]:

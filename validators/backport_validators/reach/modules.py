@@ -1,5 +1,6 @@
 """The modules of a tree: their names, who mentions them, and their outlines."""
 
+import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,13 +8,16 @@ from functools import cached_property, lru_cache
 from posixpath import basename, dirname
 
 from backport_validators.imports import absolute_name
-from backport_validators.layout import PYTEST_FILES, Layout
+from backport_validators.layout import PYTEST_FILES, Layout, folders_of
 from backport_validators.reach.cache import Blobs, Facts
 from backport_validators.reach.mentions import Mentions, mentions_in_data, mentions_in_python
 from backport_validators.reach.outline import Unit, outline
 from backport_validators.trees import Tree
 
-_CONFIGURATION = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".sh")
+CONFIGURATION = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf")
+DOCUMENTATION = (".md", ".rst")
+# These may name modules and other files.
+_NAMING = (*CONFIGURATION, ".sh", ".ipynb", ".html", ".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".xml", ".sql")
 
 
 @lru_cache(maxsize=1 << 15)
@@ -39,7 +43,7 @@ class Modules:
         settings = (
             path
             for path, entry in files.items()
-            if (path.endswith(_CONFIGURATION) or (entry.executable and "." not in basename(path)))
+            if (path.endswith(_NAMING) or (entry.executable and "." not in basename(path)))
             and basename(path) not in PYTEST_FILES
         )
         data = [path for path in (*settings, *texts) if not path.endswith(".py")]
@@ -48,6 +52,7 @@ class Modules:
             found = facts.of(files[path].id for path in paths if files[path].is_file)
             self.mentions |= {path: found[files[path].id] for path in paths if files[path].is_file}
         self.names = {path: sorted(layout.module_names(path)) for path in (*python, *removed) if path.endswith(".py")}
+        self._add_names_from_altered_path()
         self.files: dict[str, list[str]] = {}
         for path, names in self.names.items():
             for name in names:
@@ -77,6 +82,13 @@ class Modules:
         index = self._mentioning
         holders = (each for prefix in prefixes(name) for each in (prefix, f"{prefix}.*"))
         return index.inside(name).union(*(index.files.get(each, ()) for each in holders))
+
+    def asking(self, module: str) -> set[str]:
+        """The files that name a module, or something in it other than a submodule."""
+        index, start = self._mentioning, len(module) + 1
+        names = index.names_inside(module)
+        own = (each for each in names if f"{module}.{each[start:].partition('.')[0]}" not in self.files)
+        return set().union(*(index.files.get(each, ()) for each in (*own, *prefixes(module))))
 
     def importers(self, path: str, *, certain: bool = False) -> set[str]:
         index = self._importing if certain else self._mentioning
@@ -108,6 +120,23 @@ class Modules:
             return path
         return min(self.layout.installed_names(path) or self.names[path], key=len, default=path)
 
+    def _add_names_from_altered_path(self) -> None:
+        """Code may put a package's own folder on sys.path: one that it lies in, or one that it names."""
+        altering = {path: each for path, each in self.mentions.items() if each.path_words}
+        if not altering:
+            return
+        words = {word for each in altering.values() for word in each.path_words}
+        roots = {each for each in self.layout.packages if basename(each) in words}
+        above = (folders_of(path) for path, each in altering.items() if "__file__" in each.path_words)
+        roots.update(each for folders in above for each in self.layout.packages.intersection(folders))
+        imported = {name for each in self.mentions.values() for name in each.certain}
+        imported.update(name for each in altering.values() for name in each.modules)
+        tops = {name.partition(".")[0] for name in imported} - sys.stdlib_module_names
+        for path, names in self.names.items():
+            for root in filter(roots.__contains__, folders_of(path)):
+                name = path[len(root) :].removesuffix(".py").removesuffix("/__init__")[1:].replace("/", ".")
+                names += [name] if name and name.partition(".")[0] in tops and name not in names else []
+
     @cached_property
     def _importing(self) -> "_Index":
         return _Index(self._own((path, each.certain) for path, each in self.mentions.items()))
@@ -127,5 +156,7 @@ class _Index:
 
     def inside(self, name: str) -> set[str]:
         """The files that have the name or one that begins with it and a dot."""
-        names = self._names[bisect_left(self._names, name) : bisect_left(self._names, f"{name}/")]
-        return set().union(*(self.files[each] for each in names))
+        return set().union(*(self.files[each] for each in self.names_inside(name)))
+
+    def names_inside(self, name: str) -> list[str]:
+        return self._names[bisect_left(self._names, name) : bisect_left(self._names, f"{name}/")]

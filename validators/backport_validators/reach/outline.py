@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from backport_validators.imports import bindings
 from backport_validators.reach import mentions
+from backport_validators.reach.lazy import lazy_tables
 from backport_validators.reach.lexing import Source, tokens
-from backport_validators.reach.shapes import ALTERS, Kind, Shape, shapes
+from backport_validators.reach.shapes import ALTERS, MODULE_GETATTR, Kind, Shape, shapes
 
 _SIGNATURE = re.compile(r"def \w+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)[^:\n]*+):")
 _DEFAULT = re.compile(r"=[^\n]*")
@@ -23,9 +24,13 @@ _STORE = re.compile(r"\n[ \t]++(\w++(?:\.[\w.]++|(?=\[)))(?:\[[^=\n]*\])? *+[-+|
 _GLOBAL = re.compile(r"global ([\w, ]+)")
 _INTROSPECTION = frozenset({"globals", "eval", "exec"})
 _READS_OWN_NAMES = re.compile(r"\be(?:val|xec)\(|globals\(\)(?!\[.*\] = )|modules\[__name__\](?! = )")
-# These act on the annotations of plain functions.
-_READS_ANNOTATIONS = ("fastapi", "typer", "get_type_hints", "inject", "beartype", "typeguard", "__annotations__")
+# These act on the annotations of plain functions and of methods.
+_READS_ANNOTATIONS = (
+    *("fastapi", "typer", "get_type_hints", "inject", "beartype", "typeguard", "__annotations__"),
+    *("validate_call", "dispatchmethod"),
+)
 _COMPUTED_FIXTURE = re.compile(r'getfixturevalue\((?!\s*"\d+"\s*\))')
+_SENTENCE = 4  # spaces
 EVERY_NAME = "*"
 
 
@@ -44,6 +49,7 @@ class Unit(Struct, array_like=True, gc=False):
     decorators: list[str] = []
     calls: list[str] = []  # on import, for a value; the bases, for a class
     stores: list[str] = []  # what it alters: on import, or when called if it is a definition
+    inner_calls: list[str] = []  # those in the body of a class, outside its methods
     needed: bool = False  # It is an import, and the module uses it.
 
 
@@ -63,6 +69,8 @@ class _Reader:
         self._computes_names = mentions.computes_names(text)
         self._may_use_fixtures = "test" in source.code or "fixture" in source.code
         self._reads_annotations = any(each in source.code for each in _READS_ANNOTATIONS)
+        self._may_run_commands = self._may_use_fixtures or mentions.starts_processes(source.code)
+        self._lists_folders = mentions.LISTS.search(source.code) is not None
         self._used: set[str] = set()
         self._meanings: dict[str, set[str]] = defaultdict(set)
         for shape in self._shapes:
@@ -78,10 +86,25 @@ class _Reader:
         for unit, shape in zip(units, self._shapes, strict=True):
             unit.needed = bool(shape.imported) and unit.names[0] in self._used
         yield from units
+        if any(MODULE_GETATTR in each.names for each in units):
+            yield from self._lazy_names(units)
         if ">>>" in self._text:
             examples = "\n".join(each for each in self._source.strings if ">>>" in each)
             used = [*_imported_by_text(examples), *self._resolved(tokens(examples))]
             yield Unit(Kind.DOCTESTS, [], "", used, used, f" {EVERY_NAME} ")
+
+    def _lazy_names(self, units: list[Unit]) -> Iterator[Unit]:
+        """Each name that `__getattr__` takes from a table uses its own entry, and the code that serves it."""
+        tables = lazy_tables(self._source, self._shapes)
+        serving = [
+            unit
+            for index, unit in enumerate(units)
+            if index not in tables and unit.kind not in (Kind.IMPORT, Kind.HINT) and unit.names != ["__all__"]
+        ]
+        foreign = {each for unit in serving if unit.kind < Kind.OBJECT for each in unit.uses if each[0] != ":"} - {"."}
+        digest = _digest([each.digest for each in serving])
+        for name, homes in (each for table in tables.values() for each in table):
+            yield Unit(Kind.VALUE, [name], _digest([digest, name, *homes]), [*homes, *foreign], homes)
 
     def _import(self, shape: Shape, bound: str, loaded: str) -> Unit:
         uses = [bound, *self._resolved(tokens(shape.conditions))] if shape.conditions else [bound]
@@ -116,7 +139,8 @@ class _Reader:
         if (not _INTROSPECTION.isdisjoint(chains) or "modules[__name__" in code) and _READS_OWN_NAMES.search(code):
             uses.add(f":{EVERY_NAME}")
         if shape.is_definition:
-            stores = self._resolved([*_STORE.findall(code), *tokens(" ".join(_GLOBAL.findall(code)))], inner)
+            places = _STORE.findall(code.replace("): ", "):\n "))
+            stores = self._resolved([*shape.stores, *places, *tokens(" ".join(_GLOBAL.findall(code)))], inner)
             stores += [each for each in resolved if ALTERS.search(each)]
         else:
             stores = self._resolved(shape.stores, unknown=True)
@@ -130,10 +154,12 @@ class _Reader:
             self._resolved(shape.decorators, unknown=True) + self._resolved(set(shape.inner_decorators)),
             self._resolved(shape.calls),
             stores,
+            self._resolved(set(shape.inner_calls)),
         )
 
     def _words(self, code: str, literals: set[str]) -> set[str]:
-        words = set(tokens(" ".join(literals)))
+        words = set(tokens(" ".join(literals if self._may_run_commands else map(_without_references, literals))))
+        words.update([mentions.LISTING] if self._lists_folders and mentions.LISTS.search(code) else ())
         if self._may_use_fixtures:
             words.update(_PARAMETER.findall(" ".join(_SIGNATURE.findall(code))))
             words.update([EVERY_NAME] if _COMPUTED_FIXTURE.search(code) else ())
@@ -189,6 +215,13 @@ class _Reader:
             elif unknown or (self._has_star and root.isidentifier()):
                 found.append(f":{chain}")
         return found
+
+
+def _without_references(literal: str) -> str:
+    """A message or an address that points the reader to a document does not open it."""
+    if ".md" in literal and (literal.startswith(("https://", "http://")) or literal.count(" ") >= _SENTENCE):
+        return literal.replace(".md", " ")
+    return literal
 
 
 def _imported_by_text(text: str) -> list[str]:

@@ -25,9 +25,13 @@ _LOADS = ("import_module", "__import__", "importorskip")
 _OBJECT = re.compile(r"[\[{]|(?:\w+\.)*(?:_?[A-Z]\w*|dict|list|set|defaultdict|deque|declarative_base)(?:\[.*\])?\(")
 _DECORATOR = re.compile(r"^[ \t]*@[ \t]*([\w.]+)", re.MULTILINE)
 _METACLASS = re.compile(r"metaclass *= *+(?!(?:abc\.)?ABCMeta)")
+_STORES_IN_CLASS = re.compile(
+    r"\.(?:(?<=cls\.)|(?<=\(self\)\.)|(?<=__class__\.))\w+(?:\[.*\] = |\.(?:add|append|setdefault|update)\()"
+    r"|\.(?:add|append)\(self\)|\.\w++\[.*\] = self\n"
+)
 _FIXTURE_NAME = re.compile(r'\bname *= *"\d+"')
 _AUTOUSE = re.compile(r"autouse *= *(?!False)")
-_SETTINGS = ("pytest_", "collect_ignore")
+_SETTINGS = ("pytest_", "collect_ignore", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
 MODULE_GETATTR = "__getattr__"
 
 
@@ -55,6 +59,7 @@ class Shape(Struct):
     decorators: list[str] = []
     inner_decorators: list[str] = []
     calls: list[str] = []
+    inner_calls: list[str] = []
     stores: list[str] = []
 
     @property
@@ -121,6 +126,9 @@ def _definition(source: Source, statement: str) -> Shape:
         shape.inner_decorators = _DECORATOR.findall(body) if "@" in body else []
         shape.kind = Kind.REGISTRY if "__init_subclass__" in statement or _METACLASS.search(header) else Kind.CLASS
         shape.calls = _CHAIN.findall(header)
+        indentation = body[: len(body) - len(body.lstrip())]
+        shape.inner_calls = re.findall(rf"\n{indentation}(?:\w++(?::[^=\n]++| *+)= *+)?([\w.]++)\(", f"\n{body}")
+        shape.stores = names if _STORES_IN_CLASS.search(body) else []
     elif names[0].startswith(_SETTINGS) or _AUTOUSE.search(above) or "hookimpl" in above:
         shape.kind = Kind.EFFECT
     elif "fixture" in above:

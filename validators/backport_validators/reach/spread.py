@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from backport_validators.reach.effects import ON_IMPORT, Effects, Node
 from backport_validators.reach.mentions import SUBCLASSES
@@ -23,17 +23,25 @@ class Link(NamedTuple):
     distance: int
 
 
-class Spread:
-    """Breadth first, so that each link lies on a shortest chain. `other_users` knows what Python does not."""
+class Others(Protocol):
+    """Knows the uses that Python does not."""
 
-    def __init__(self, modules: Modules, other_users: Callable[["Spread", Node], Iterable[Use]]) -> None:
+    def users(self, spread: "Spread", node: Node) -> Iterable[Use]: ...
+
+    def notice(self, spread: "Spread", node: Node) -> None: ...
+
+
+class Spread:
+    """Breadth first, so that each link lies on a shortest chain."""
+
+    def __init__(self, modules: Modules, others: Others) -> None:
         self.modules = modules
         self.effects = Effects(modules)
         self.uses = Uses(modules)
         self.links: dict[Node, Link] = {}
         self.first_use: dict[str, Link] = {}  # of each file that has an affected statement
         self.run_on_import: dict[str, Link] = {}  # the same for statements that may fail when it is imported
-        self._other_users = other_users
+        self._others = others
         self._waiting: deque[Node] = deque()
         self._done: set[tuple[str, int]] = set()
 
@@ -41,6 +49,7 @@ class Spread:
         if node not in self.links:
             self.links[node] = link
             self._waiting.append(node)
+            self._others.notice(self, node)
             if node.name == ON_IMPORT:
                 self._add_certain_importers(node)
 
@@ -82,7 +91,7 @@ class Spread:
                 self._follow_import(node)
             elif node.name != AS_FILE:
                 self._follow_name(node)
-            self._follow(node, self._other_users(self, node))
+            self._follow(node, self._others.users(self, node))
 
     def _note_use(self, path: str, link: Link) -> None:
         if path not in self.first_use or link.distance < self.first_use[path].distance:
@@ -97,6 +106,7 @@ class Spread:
                 if (importer := Node(path, ON_IMPORT)) not in self.links:
                     self.links[importer] = Link("imports", node, self.links[node].distance + 1)
                     found.append(importer)
+                    self._others.notice(self, importer)
         self._waiting += found[1:]
 
     def _is_removed(self, node: Node | None) -> bool:
@@ -130,7 +140,8 @@ class Spread:
             wholesale += self.uses.take_wholesale(module)
             self._follow_stars(node, f"{module}.{name}")
         self._follow(node, named + wholesale)
-        if not named and any(self.effects.is_found_by_others(path, each) for each in defined.get(name, ())):
+        own = defined.get(name, [])
+        if all(use.unit in own for use in named) and any(self.effects.is_found_by_others(path, each) for each in own):
             self.add(Node(path, ON_IMPORT), Link("runs", node, link.distance + 1))
 
     def _follow_stars(self, node: Node, dotted: str) -> None:

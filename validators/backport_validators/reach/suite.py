@@ -1,7 +1,7 @@
 """The uses that no import shows: fixtures, plugins, entry points, and files that are known by their path."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 from posixpath import basename, dirname, splitext
@@ -9,7 +9,8 @@ from posixpath import basename, dirname, splitext
 from backport_validators.layout import PROJECT_FILES, TEST_FOLDERS, folders_of
 from backport_validators.reach.effects import ON_IMPORT, Node
 from backport_validators.reach.lexing import tokens
-from backport_validators.reach.modules import Modules
+from backport_validators.reach.mentions import DJANGO_APPS, LISTING
+from backport_validators.reach.modules import CONFIGURATION, DOCUMENTATION, Modules
 from backport_validators.reach.outline import EVERY_NAME
 from backport_validators.reach.shapes import Kind
 from backport_validators.reach.spread import AS_FILE, Spread
@@ -23,23 +24,29 @@ _ENTRY_POINT = re.compile(
     r"""|(?P<name>[\w.-]+)["']?[ \t]*=[ \t]*["']?(?P<target>[A-Za-z_][\w.]*)(?P<attribute>:[\w.]+)?(?=["'\s])""",
     re.MULTILINE,
 )
+_PLUGIN = re.compile(r"(?<!\S)-p ?([\w.]+)(?!\S)")
+_SETTINGS_ARGUMENT = re.compile(r"(?<!\S)(?:--ds|-c|--config-file|--envfile)[= ](\S+)")
+_NOT_LOADED = ("addopts", "filterwarnings", "markers", "norecursedirs", "python_files", "pythonpath", "testpaths")
 _OF_PLUGINS = re.compile(
     r"app|base_url|event_loop\w*|(?:aiohttp|anyio|browser|celery|django|docker|httpserver|live_server|vcr)_\w+"
 )
 
 
 class Suite:
-    """`plugins` are the modules that pytest's arguments load."""
+    """`arguments` are pytest's, as one line."""
 
-    def __init__(self, modules: Modules, plugins: Iterable[str]) -> None:
+    def __init__(self, modules: Modules, arguments: str) -> None:
         self._modules = modules
         self._layout = modules.layout
         self.everywhere: Node | None = None  # something affected that any test may run
-        named = [*plugins, *(name for each in modules.mentions.values() for name in each.plugins)]
+        named = [*_PLUGIN.findall(arguments), *(name for each in modules.mentions.values() for name in each.plugins)]
         named += [target for group, _, target, _ in self._entry_points if group == "pytest11"]
         # Each file that pytest loads by itself, with the folder whose tests it serves.
         self.scopes = {path: dirname(path) for path in modules.names if basename(path) == "conftest.py"}
         self.scopes |= {path: "" for name in named for path in modules.files.get(name, ())}
+        # The modules and files that pytest's settings hand to a plugin.
+        settings = (str(value) for key, value in self._layout.pytest_settings.items() if key not in _NOT_LOADED)
+        self._configured = set(tokens(" ".join([*settings, *_SETTINGS_ARGUMENT.findall(arguments)])))
         self._listed: set[tuple[str, str]] = set()
         self._entries: dict[str, list[tuple[str, str, str]]] = {}
         for group, name, target, attribute in self._entry_points:
@@ -52,15 +59,33 @@ class Suite:
             return
         if node.path in self.scopes and node.name.isidentifier():
             yield from self._askers(spread, node)
-        for group, name, attribute in self._entries.get(node.path, ()):
-            if attribute and node.name not in (attribute, ON_IMPORT):
-                continue
+        for group, name in self._entries_of(node):
             if group.endswith("scripts"):
                 yield from self._runners(spread, name)
-            elif loaders := [each for each in self._modules.with_word(_word(group)) if basename(each) != "setup.py"]:
-                yield from spread.uses.with_word(_word(group), "loads", loaders)
             else:
-                self.everywhere = self.everywhere or node
+                yield from spread.uses.with_word(_word(group), "loads", self._loaders(group))
+
+    def notice(self, spread: Spread, node: Node) -> None:
+        """As soon as a node is affected, since one that every test may run ends the search."""
+        if not self.everywhere and self._is_everywhere(spread, node):
+            self.everywhere = node
+
+    def _is_everywhere(self, spread: Spread, node: Node) -> bool:
+        if node.name == AS_FILE:
+            return not node.path.endswith(".py") and _word(node.path) in self._configured
+        return (
+            not self._configured.isdisjoint(self._modules.names.get(node.path, ()))
+            or (node.name.isupper() and DJANGO_APPS in spread.effects.defined(node.path))
+            or any(not (group.endswith("scripts") or self._loaders(group)) for group, _ in self._entries_of(node))
+        )
+
+    def _entries_of(self, node: Node) -> Iterator[tuple[str, str]]:
+        for group, name, attribute in self._entries.get(node.path, ()):
+            if not attribute or node.name in (attribute, ON_IMPORT):
+                yield group, name
+
+    def _loaders(self, group: str) -> list[str]:
+        return [each for each in self._modules.with_word(_word(group)) if basename(each) != "setup.py"]
 
     def _askers(self, spread: Spread, node: Node) -> Iterator[Use]:
         """A name that is gone may have been a fixture, and so may one that a call or a decorator has made."""
@@ -76,19 +101,33 @@ class Suite:
         names = sorted({node.name, *(name for unit in fixtures for name in unit.names)})
         scope = self.scopes[node.path]
         served = [path for path, is_test in self._test_code.items() if not is_test or is_within(path, scope)]
-        asking = [use for name in (*names, EVERY_NAME) for use in spread.uses.with_word(name, "asks for", served)]
+        able = [path for path in served if self._may_ask(path, names)]
+        asking = [use for name in (*names, EVERY_NAME) for use in spread.uses.with_word(name, "asks for", able)]
         yield from asking
         # It may override the fixture of another plugin, whose own fixtures and hooks ask for it.
         overrides = _OF_PLUGINS.fullmatch(node.name) or (fixtures and not asking and not spread.links[node].cause)
         if overrides or set(names).intersection(tokens(str(self._layout.pytest_settings.get("usefixtures", "")))):
             yield from (Use(path, None, "may be given") for path in served if self._test_code[path])
 
+    def _may_ask(self, path: str, names: list[str]) -> bool:
+        mentions = self._modules.mentions[path]
+        words = mentions.parameters, mentions.words
+        return mentions.parameters == EVERY_NAME or any(f" {name} " in each for name in names for each in words)
+
     def _readers(self, spread: Spread, path: str) -> Iterator[Use]:
         """Code that has the file's name, or that of a folder which it may list to find the file."""
         layout, modules = self._layout, self._modules
         if basename(path) != "__init__.py":
             yield from spread.uses.with_word(_word(path), "names")
-        suffix = splitext(path)[1]
+        stem, suffix = splitext(path)
+        is_edited = not spread.links[Node(path, AS_FILE)].cause
+        if is_edited and suffix == ".py":
+            scanning = [each for each in modules.with_word(".py") if modules.mentions[each].lists_folders]
+            yield from spread.uses.with_word(".py", "may read", list(filter(layout.is_test, scanning)))
+        elif suffix in CONFIGURATION and path[0] != "." and not modules.with_word(_word(path)):
+            yield from spread.uses.with_word(_word(stem), "may name")
+        if is_edited and suffix not in (".py", *DOCUMENTATION) and self._holds_only_data(dirname(path), path):
+            yield from self._listers(spread, dirname(path))
         if suffix == ".py" and (layout.top_package(path) or layout.is_test(path) or path in self.scopes):
             return
         for folder in takewhile(lambda each: self._holds_only_data(each, path), folders_of(path)):
@@ -102,6 +141,13 @@ class Suite:
             above = dirname(folder) if self._holds_only_data(dirname(folder), path) else ""
             near = [each for each in naming if is_within(each, above)]
             yield from spread.uses.with_word(_word(folder), "names the folder of", near)
+
+    def _listers(self, spread: Spread, folder: str) -> Iterator[Use]:
+        """A statement that lists a folder and has its name, or a constant beside it that has the name."""
+        able = [each for each in self._modules.with_word(_word(folder)) if self._modules.mentions[each].lists_folders]
+        for use in spread.uses.with_word(_word(folder), "may list the folder of", able):
+            if use.unit and (LISTING in use.unit.words or use.unit.kind in (Kind.OBJECT, Kind.VALUE)):
+                yield use
 
     def _holds_only_data(self, folder: str, path: str) -> bool:
         is_code = folder in self._layout.roots or (folder in self._layout.packages and folder != dirname(path))

@@ -43,7 +43,7 @@ class Uses:
 
     def by_name(self, module: str) -> dict[str, list[Use]]:
         """Those of each name that is asked of a module, apart from its submodules."""
-        self.of(module)
+        self._read(self._modules.asking(module))
         asked = (each for each in self._inside if each.rpartition(".")[0] == module and each not in self._modules.files)
         return {each.rpartition(".")[2]: list(self._inside[each]) for each in asked if not each.endswith("*")}
 
