@@ -40,6 +40,7 @@ def _notices(repository: Repository, base: str, result: str, source: str) -> tup
 def _picked(gap: Gap, patch: Patch) -> list[Picked]:
     added = {file.path: [line for hunk in file.hunks for line in hunk.added] for file in patch}
     paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if gap.status else []
+    gap.follow_renames(paths)
     files = (Picked(path, *texts, added[path]) for path, texts in gap.read(paths).items())
     return [file for file in files if file.added]
 

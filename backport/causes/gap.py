@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import filterfalse
-from posixpath import basename
+from posixpath import basename, splitext
 from typing import NamedTuple
 
 from backport_validators.git import Git, to_text
@@ -12,6 +12,7 @@ from backport_validators.imports import written_imports
 from backport_validators.trees import Tree
 
 WORD = re.compile(r"\w+")
+_MOST_GONE = 300
 
 
 class Lack(NamedTuple):
@@ -72,6 +73,17 @@ class Gap:
         fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--name-status", result, source)
         # Each path that differs: A if only the source has it, D if only the result has.
         self.status = dict(zip(fields[1::2], fields[::2], strict=True))
+        self._renamed: dict[str, str] = {}
+
+    def follow_renames(self, paths: Iterable[str]) -> None:
+        """For the pick's own files, whose change git makes under the release's name for them."""
+        lost = [path for path in paths if self.status.get(path) == "A" and self.place_of(path) == path]
+        suffixes = tuple(splitext(path)[1] for path in lost)
+        gone = [path for path, status in self.status.items() if status == "D" and path.endswith(suffixes)]
+        if 0 < len(gone) <= _MOST_GONE:
+            renames = ("--literal-pathspecs", "diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R")
+            fields = self._git.fields(*renames, self.result.commit, self.source.commit, "--", *lost, *gone)
+            self._renamed = dict(zip(fields[2::3], fields[1::3], strict=True))
 
     def read(self, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
         """Each file on the source and in the result. One that is missing is empty."""
@@ -97,7 +109,7 @@ class Gap:
     def place_of(self, path: str) -> str:
         """A file that only the source has is taken to have moved, if exactly one of its name went away."""
         gone = self._gone.get(basename(path), []) if self.status.get(path) == "A" else []
-        return gone[0] if len(gone) == 1 else path
+        return gone[0] if len(gone) == 1 else self._renamed.get(path, path)
 
     def lines_with(
         self, words: Collection[str], tree: Tree, suffixes: Iterable[str]

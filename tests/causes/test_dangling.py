@@ -125,3 +125,13 @@ def test_a_name_that_is_undefined_is_not_named_again_for_its_attribute(repo):
     pick = repo.commit("Fix (#2)", {"cart.py": f"{text}TOTAL = Taxes.rate\n"})
 
     assert warnings(repo, pick) == ["cart.py uses the name Taxes: #1."]
+
+
+def test_a_pick_that_lands_under_the_release_s_name_for_its_file(repo):
+    text = "".join(f"VALUE_{number} = {number}\n" for number in range(9))
+    start(repo, {"old code/a b.py": text})
+    repo.commit("Rename (#1)", {"old code/a b.py": None, "new.py": text, "helper.py": "def help(): ...\n"})
+
+    pick = repo.commit("Fix (#2)", {"new.py": f"from helper import help\n{text}"})
+
+    assert warnings(repo, pick) == ["old code/a b.py imports helper: #1."]
