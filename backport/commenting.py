@@ -14,6 +14,7 @@ from backport.github.connection import Connection, first_open, goes_to
 from backport.github.description import Stack, own_picks, read_stack, stack_sentences
 from backport.github.settings import load_settings
 from backport.github.source_comment import Line, lines_for, tell_source
+from backport.github.standing import against_tip
 from backport.github.upkeep import Listener, Upkeep
 from backport.notes import keep_notes
 from backport.publishing import Options, Published
@@ -21,6 +22,7 @@ from backport.record import find_current, require_current
 from backport.repository import Repository
 from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.evidence import Evidence
+from backport_evidence.series import Backport
 
 if TYPE_CHECKING:
     from backport.github.client import Pull
@@ -50,18 +52,20 @@ class Commenter:
         self._evidence(None)
         client = self._connection.client
         pull = self._find_pull(number)
-        if current:
-            with suppress(GitError):  # A job that only comments may have no credentials for git.
-                self._branches.fetch(current.backport.onto)
+        fetched = self._fetch_release()
         stack = read_stack(pull.body)
         evidence = replace(self._evidence(pull.head_commit), scope=stack_sentences(stack))
         if evidence.run and evidence.run.subject.head != pull.head_commit:
             reason = f"the PR's head is {pull.head_commit[:8]}, but {evidence.run.subject.head[:8]} was validated"
             evidence = replace(evidence, stale=(reason,))
-        base = current.backport.onto if current and goes_to(pull, current.backport.onto) else pull.base
-        case = Case(evidence, pull.head_commit, base, stack)
+        case = Case(evidence, pull.head_commit, pull.base, stack)
+        if current and not _is_from(pull, current.backport):
+            case = case._replace(evidence=replace(evidence, backport=None))
+        elif current and goes_to(pull, current.backport.onto):
+            case = case._replace(base=current.backport.onto, fetched_tip=fetched)
         upkeep = Upkeep(client, self._settings, self._options.auto_merge, self._listener, case)
-        evidence = with_checks(repository, evidence, pull.head_commit, upkeep.look(pull))
+        checks = upkeep.look(pull)
+        evidence = with_checks(repository, against_tip(evidence, upkeep.base_tip), pull.head_commit, checks)
         pull = upkeep.count_changes(upkeep.withdraw_auto_merge(pull))
         posted = post_evidence(client, pull.number, evidence, own_comments(client, pull.number))
         self._listener.did(f"Evidence comment {posted.action}: {posted.url}")
@@ -87,6 +91,14 @@ class Commenter:
         if not lines:
             self._listener.did("No pick comes from a PR, so there is none to comment on.")
 
+    def _fetch_release(self) -> str | None:
+        """Its tip. A job that only comments may have no credentials for git."""
+        onto = self._current.backport.onto if self._current else None
+        with suppress(GitError):
+            if onto and self._branches.fetch(onto):
+                return self._branches.published(self._branches.require(onto, "--remote")).commit
+        return None
+
     def _find_pull(self, number: int | None) -> "Pull":
         if number is not None:
             return self._connection.require_pull(number, "--pr")
@@ -102,3 +114,8 @@ class Commenter:
         if evidence.run is None:
             raise RefusedError("There is no evidence to post.", hint="Run `backport validate` first.")
         return evidence
+
+
+def _is_from(pull: "Pull", backport: Backport) -> bool:
+    """--pr may name any PR, and another one's draft state, auto-merge and status are not this backport's to set."""
+    return pull.head_commit == backport.head or pull.head_branch == backport.branch

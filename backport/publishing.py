@@ -27,11 +27,12 @@ from backport.github.owners import conflict_owners
 from backport.github.push import push
 from backport.github.record_copy import take_up_record
 from backport.github.settings import MergeMethod, load_settings
+from backport.github.standing import against_tip
 from backport.github.upkeep import Listener, Upkeep
 from backport.notes import keep_notes
 from backport.record import Current, require_current
 from backport.repository import Repository
-from backport_evidence.errors import RefusedError
+from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -127,19 +128,18 @@ class Publisher:
         case = self._case(current, evidence, wording)._replace(validated_elsewhere=keep)
         upkeep = Upkeep(client, self._settings, self._options.auto_merge, self.listener, case)
         checks = upkeep.look(pull)
-        pull = pull and upkeep.withdraw_auto_merge(pull)
-        replaced = push(self.repository, current, self._push_remote)
-        forced = f" by force, replacing {replaced[:8]}" if replaced else ""
-        self.listener.did(f"Pushed {backport.branch} to {self._push_remote}{forced}.")
+        keep = keep and upkeep.base_tip == case.fetched_tip
+        pull = self._push(current, pull and upkeep.withdraw_auto_merge(pull))
         if pull and (fuller := take_up_record(self.repository, current, pull.body)):
             evidence = self._evidence(fuller, placement)
-        evidence = with_checks(self.repository, evidence, backport.head, checks)
+        evidence = with_checks(self.repository, against_tip(evidence, upkeep.base_tip), backport.head, checks)
         title, body = describe(evidence.backport or backport, pull and Description(pull.title, pull.body), wording)
         wanted = Description(title, with_handled(body, upkeep.steering.handled))
         action: Action
         if pull is None:
             action = "created"
             pull, new = self._open(backport.branch, placement.base, wanted, draft=bool(upkeep.steering.draft))
+            self._require_head(pull, backport.head)
             existing = None if new else own_comments(client, pull.number)
         else:
             before, pull, existing = pull, client.edit_pull(pull, base=placement.base, **wanted._asdict()), comments
@@ -152,6 +152,24 @@ class Publisher:
             keep_notes(self.repository, *posted.notes, branch=backport.branch)
         upkeep.finish(pull, posted.url, opened=action == "created")
         return Published(action, pull, posted, evidence)
+
+    def _push(self, current: Current, pull: "Pull | None") -> "Pull | None":
+        """Returns the PR as it is afterwards. A hook may take minutes, in which a person may edit the body."""
+        backport = current.backport
+        before, forced = push(self.repository, current, self._push_remote)
+        how = f" by force, replacing {before:.8}" if forced else ""
+        self.listener.did(f"Pushed {backport.branch} to {self._push_remote}{how}.")
+        if pull and pull.head_commit != backport.head:
+            pull = self.client.pull(pull.number) or pull
+            self._require_head(pull, backport.head, before)  # GitHub takes a moment to move a PR.
+        return pull
+
+    def _require_head(self, pull: "Pull", *commits: str | None) -> None:
+        if pull.head_commit not in commits:
+            raise GitHubError(
+                f"#{pull.number} is at {pull.head_commit[:8]}, not at what was pushed to {self._push_remote}.",
+                hint="If someone has just pushed to it, pull their commits. Otherwise check --push-remote and --repo.",
+            )
 
     def _find_pull(self, current: Current) -> "Pull | None":
         """A branch that starts after a merge is new work under an old name."""

@@ -31,8 +31,8 @@ class _Location(NamedTuple):
     slug: str
 
 
-def remote_slug(repository: Repository, remote: str | None) -> str | None:
-    location = _locate(repository, remote)
+def remote_slug(repository: Repository, remote: str | None, *, pushing: bool = False) -> str | None:
+    location = _locate(repository, remote, pushing=pushing)
     return location.slug if location else None
 
 
@@ -80,11 +80,14 @@ def find_token(address: Address) -> str | None:
     return asked.stdout.decode(errors="replace").strip() or None
 
 
-def _locate(repository: Repository, remote: str | None) -> _Location | None:
+def _locate(repository: Repository, remote: str | None, *, pushing: bool = False) -> _Location | None:
     """Tries the URL as it is written, then as `insteadOf` rewrites it."""
     if remote is None:
         return None
-    for url in (repository.config[f"remote.{remote}.url"], repository.git.text("remote", "get-url", "--", remote)):
+    written = (pushing and repository.config.get(f"remote.{remote}.pushurl")) or repository.config[
+        f"remote.{remote}.url"
+    ]
+    for url in (written, repository.git.text("remote", "get-url", *["--push"] * pushing, "--", remote)):
         match = _REMOTE_URL.fullmatch(url)
         host = (match[1] or match[2]).lower() if match else ""
         if match and "." in host and _SLUG.fullmatch(match[3]):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from backport.github.checks import OUR_CONTEXT
-from backport.github.description import Stack, own_picks
+from backport.github.description import Stack, is_made, own_picks
 from backport.github.overview import Status
 from backport.github.settings import GitHubSettings, MergeMethod
 from backport.github.standing import status_for
@@ -30,7 +30,7 @@ def intentions(settings: GitHubSettings, asked: MergeMethod | None, case: Case) 
     if settings.status is not False:
         yield f"Would set the status {OUR_CONTEXT} to {status.state}: {status.description}"
     if settings.draft:
-        yield f"Would keep the PR {'ready for review' if status.state == 'success' else 'a draft'}."
+        yield f"Would keep the PR {'a draft' if is_draft(case, status) else 'ready for review'}."
     if backport and (method := asked or settings.auto_merge):
         obstacle = merge_obstacle(case, status)
         yield f"Would leave auto-merge off: {obstacle}." if obstacle else f"Would switch auto-merge on ({method})."
@@ -53,12 +53,27 @@ def in_force(settings: GitHubSettings, case: Case) -> GitHubSettings:
     return GitHubSettings(status=bool(settings.status), import_checks=settings.import_checks)
 
 
+def is_draft(case: Case, status: Status) -> bool:
+    """Whoever marks it ready has had the chance to look at the picks."""
+    return status.state != "success" or _doubt(case) is not None
+
+
 def merge_obstacle(case: Case, status: Status) -> str | None:
     if status.state != "success":
         return f"the evidence does not pass ({status.description})"
     if case.stack.branches:
         return f"it builds on the backport of {', '.join(case.stack.labels)}"
-    picks = case.evidence.backport.picks if case.evidence.backport else ()
-    if any(pick.unmerged for pick in picks):
-        return "it holds unmerged code"
-    return "no person has seen how a conflict was resolved" if any(pick.unreviewed for pick in picks) else None
+    return _doubt(case)
+
+
+def _doubt(case: Case) -> str | None:
+    """What no check can settle."""
+    for pick in case.evidence.backport.picks if case.evidence.backport else ():
+        kinds = {each.kind for each in pick.warnings}
+        if pick.unreviewed:
+            return "no person has seen how a conflict was resolved"
+        if "reverted" in kinds and is_made(pick):
+            return f"{pick.label} has been reverted on the source branch"
+        if "discarded" in kinds:
+            return f"a merge driver discarded the change of {pick.label}"
+    return None

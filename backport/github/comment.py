@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.github.hidden import hide, reveal
+from backport.github.hidden import hidden_tail, hide, reveal
 from backport_evidence.evidence import Evidence, Note, merge_notes
 from backport_evidence.reports.detail import GITHUB_LIMIT
 from backport_evidence.reports.markdown import render_markdown
@@ -52,12 +52,12 @@ def own_comments(client: "Client", number: int, marker: str = MARKER) -> list["C
 
 
 def notes_in(comments: Iterable["Comment"]) -> tuple[Note, ...]:
-    posted = filter(None, (reveal("notes", each.body, PostedNotes) for each in comments))
+    posted = filter(None, (reveal("notes", hidden_tail(each.body), PostedNotes) for each in comments))
     return merge_notes(*(each.notes for each in posted))
 
 
 def is_about(comments: Sequence["Comment"], commits: Validated) -> bool:
-    return bool(comments) and reveal("validated", comments[0].body, Validated) == commits
+    return bool(comments) and reveal("validated", hidden_tail(comments[0].body), Validated) == commits
 
 
 def post_evidence(

@@ -58,7 +58,7 @@ class Connection:
 
     @cached_property
     def pushed_slug(self) -> str:
-        return remote_slug(self._repository, self.push_remote) or self.reader.address.slug
+        return remote_slug(self._repository, self.push_remote, pushing=True) or self.reader.address.slug
 
     def head_label(self, branch: str) -> str:
         return f"{self.pushed_slug.partition('/')[0]}:{branch}"

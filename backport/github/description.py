@@ -71,7 +71,9 @@ def describe(backport: Backport, existing: Description | None = None, wording: W
 
 
 def read_record(body: str) -> PullRecord | None:
-    return reveal("record", body, PullRecord)
+    """From our part of the body, since a person may paste another PR's below it."""
+    ours = _OURS.search(body)
+    return reveal("record", ours[0] if ours else body, PullRecord)
 
 
 def read_stack(body: str) -> Stack:
@@ -128,9 +130,13 @@ def _title(backport: Backport, wording: Wording) -> str:
     if template := wording.settings.title:
         words = re.sub(r"#+(?=\d)|(?<=GH)-(?=\d)|(?<=:)/{2,}", " ", words.replace("@", ""), flags=re.I)
         values = {"onto": backport.onto, "from": backport.source, "prs": labels, "title": clip(words, 180)}
-        return clip(" ".join(printable(fill(template, values)).split()), 250)
+        return _one_line(fill(template, values))
     plain = len(picks) == 1 and words and not re.search(r"@|#\d|GH-\d|://", words, re.I)
-    return clip(printable(f"[{backport.onto}] Backport {labels}{f': {words}' if plain else ''}"), 250)
+    return _one_line(f"[{backport.onto}] Backport {labels}{f': {words}' if plain else ''}")
+
+
+def _one_line(title: str) -> str:
+    return clip(" ".join(printable(title).split()), 250)
 
 
 def _sections(backport: Backport, wording: Wording, detail: Detail) -> Iterator[str]:

@@ -3,13 +3,14 @@
 import base64
 import re
 import zlib
+from itertools import takewhile
 from typing import TypeVar
 
 from msgspec import Struct
 
 from backport_evidence import codec
 
-_LARGEST = 16 * 2**20
+_LARGEST = 4 * 2**20
 T = TypeVar("T")
 
 
@@ -19,8 +20,14 @@ def hide(name: str, value: Struct) -> str:
     return f"<!-- backport:{name} {packed} -->"
 
 
+def hidden_tail(text: str) -> str:
+    """The hidden lines that end a comment. A log that is quoted above them may imitate one."""
+    lines = takewhile(lambda line: line.startswith("<!-- backport:"), reversed(text.rstrip().split("\n")))
+    return "\n".join(reversed(list(lines)))
+
+
 def reveal(name: str, text: str, shape: type[T]) -> T | None:
-    """Ours comes after any text that could imitate it. Data that a person damaged counts as absent."""
+    """The last of that name. Data that a person damaged counts as absent."""
     found = re.findall(rf"^<!-- backport:{name} ([A-Za-z0-9+/=]+) -->\r?$", text, re.MULTILINE)
     try:
         unpacked = zlib.decompressobj().decompress(base64.b64decode(found[-1]), _LARGEST)

@@ -1,5 +1,7 @@
 """Pushes a backport's branch without harm to what others have put there."""
 
+from typing import NamedTuple
+
 from backport import trailers
 from backport.record import Current
 from backport.repository import Commit, Repository
@@ -9,8 +11,13 @@ from backport_evidence.errors import GitError, RefusedError
 _KEPT = "The branch is kept. If someone else has pushed to it, merge their commits; then publish again."
 
 
-def push(repository: Repository, current: Current, remote: str) -> str | None:
-    """Returns the commit that it replaced, if it had to force. That is only ever our own last push."""
+class Pushed(NamedTuple):
+    before: str | None  # the remote branch's tip
+    forced: bool
+
+
+def push(repository: Repository, current: Current, remote: str) -> Pushed:
+    """It forces only ever over our own last push."""
     git, backport, state = repository.git, current.backport, current.state
     ref = f"refs/heads/{state.branch}"
     tip = _remote_tip(repository, remote, ref)
@@ -36,7 +43,7 @@ def push(repository: Repository, current: Current, remote: str) -> str | None:
         raise GitError(f"The push to {remote} failed:\n{result.reason}", hint=_KEPT)
     state.pushed = backport.head
     save_state(repository, state)
-    return tip if force else None
+    return Pushed(tip, bool(force))
 
 
 def note_as_found(repository: Repository, current: Current, tip: str) -> None:

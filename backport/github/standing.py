@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.github.overview import History, Status
 from backport_evidence.errors import ExitCode
@@ -42,7 +43,21 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> Status:
         return Status("pending", "The base branch could not be read")
     if evidence.stale or run.subject.base != base_tip:
         return Status("pending", f"Stale: validated against {run.subject.base[:8]}, not the tip of the base branch")
-    return Status(_STATES.get(run.verdict.exit_code, "pending"), headline(evidence)[0] + _against(base_tip))
+    state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence)[0]
+    picks = evidence.backport.picks if evidence.backport else ()
+    if state == "success" and any(pick.unmerged for pick in picks):
+        state = "pending"
+    elif state == "success" and any(pick.unreviewed for pick in picks):
+        words += ", but a resolution needs a review"
+    return Status(state, words + _against(base_tip))
+
+
+def against_tip(evidence: Evidence, base_tip: str | None) -> Evidence:
+    """This clone's copy of the release may be behind, or be a fork's."""
+    run = evidence.run
+    if evidence.backport and run and not evidence.stale and base_tip not in (None, run.subject.base):
+        return replace(evidence, stale=(f"the PR's base is {base_tip:.8}, but {run.subject.base[:8]} was validated",))
+    return evidence
 
 
 def is_verdict(status: Status | None, base_tip: str | None) -> bool:

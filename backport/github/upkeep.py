@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
-from backport.github.case import Case, in_force, merge_obstacle
+from backport.github.case import Case, in_force, is_draft, merge_obstacle
 from backport.github.checks import OUR_CONTEXT, read_checks
 from backport.github.description import is_made, own_picks, read_handled, with_handled
 from backport.github.failures import ApiError
@@ -38,7 +38,7 @@ class Upkeep:
         self._backport = backport = case.evidence.backport
         settings = in_force(settings, case)
         if asked and backport is None:
-            listener.warn("Auto-merge stays off: this branch is not a backport.")
+            listener.warn("Auto-merge stays off: the PR is not this branch's backport.")
         self._settings, self._asked, self._method = settings, asked, asked or settings.auto_merge
         self._picks = own_picks(backport, case.stack) if backport else []
         self._overview: Overview | None = None
@@ -106,34 +106,35 @@ class Upkeep:
                 fields = {"mergeMethod": self._method.upper(), "expectedHeadOid": self._case.head}
                 self._mutate("switch auto-merge on", "enablePullRequestAutoMerge", pull, **fields)
                 self._listener.did(f"Auto-merge switched on ({self._method}).")
+        # GitHub refuses auto-merge for a PR that has nothing left to wait for, so a success waits for it.
+        if not (self._method and self._outage and self._status.state == "success"):
+            self._set_status(comment_url)
         if self._overview:
-            # GitHub refuses auto-merge for a PR that has nothing left to wait for, so the status waits for it.
-            if not (self.steering.auto_merge and self._outage):
-                self._set_status(self._overview, comment_url)
             self._tell_sources(self._overview, pull)
         if self._outage:
             raise self._outage
 
     @property
-    def _base_tip(self) -> str | None:
+    def base_tip(self) -> str | None:
         return (self._overview and self._overview.base_tip) or self._case.fetched_tip
 
     @property
     def _status(self) -> Status:
-        return status_for(self._case.evidence, self._case.head, self._base_tip)
+        return status_for(self._case.evidence, self._case.head, self.base_tip)
 
     def _steer(self, pull: "Pull | None", handled: Handled) -> Steering:
         case, overview, backport = self._case, self._overview, self._backport
         if backport is None or (pull and (overview is None or not pull.open)):
             return Steering(handled)
         status = self._status
-        if overview and pull and pull.head_commit == case.head and self._defers(overview, case.validated_elsewhere):
+        elsewhere = case.validated_elsewhere and self.base_tip == case.fetched_tip
+        if overview and pull and pull.head_commit == case.head and self._defers(overview, elsewhere):
             if self._asked:
                 self._listener.warn("Auto-merge is left as it is: this clone has no current run.")
             return Steering(handled)
         history = overview.history if overview else History()
         obstacle = merge_obstacle(case, status)
-        draft = status.state != "success" if self._settings.draft else None
+        draft = is_draft(case, status) if self._settings.draft else None
         steering = steer(
             history, handled, draft=draft, may_merge=not obstacle, merge=bool(self._method), insist=bool(self._asked)
         )
@@ -146,15 +147,18 @@ class Upkeep:
 
     def _defers(self, overview: Overview, validated_elsewhere: bool = False) -> bool:
         """A clone without a current run does not overrule one that had it."""
-        theirs = validated_elsewhere or is_verdict(overview.status, self._base_tip)
-        return theirs and not is_verdict(self._status, self._base_tip)
+        theirs = validated_elsewhere or is_verdict(overview.status, self.base_tip)
+        return theirs and not is_verdict(self._status, self.base_tip)
 
-    def _set_status(self, overview: Overview, url: str) -> None:
-        head = self._case.head
-        status = self._status._replace(url=url)
-        if self._settings.status is False or status == overview.status or self._defers(overview):
+    def _set_status(self, url: str) -> None:
+        """Where the present one could not be read, only a verdict replaces it."""
+        head, overview, status = self._case.head, self._overview, self._status._replace(url=url)
+        present = overview.status if overview else None
+        held = self._defers(overview) if overview else not is_verdict(status, self.base_tip)
+        if self._settings.status is False or status == present or held:
             return
-        with self._extra("To do without it, set `status = false` in [github]."):
+        withdraws = present is not None and present.state == "success" and status.state != "success"
+        with self._extra("To do without it, set `status = false` in [github].", essential=withdraws):
             fields = {"state": status.state, "description": status.description, "target_url": url}
             purpose = f"set the status of {head[:8]} to {status.state}"
             self._client.send(purpose, "POST", f"statuses/{head}", fields | {"context": OUR_CONTEXT}, "statuses=write")

@@ -20,7 +20,7 @@ def encode(value: object) -> str:
 
 def decode(text: str, shape: type[T]) -> T:
     """Raises ValueError when the text is not of that shape."""
-    return _convert(json.loads(text), shape)
+    return _convert(_loads(text), shape)
 
 
 def encode_versioned(value: msgspec.Struct) -> str:
@@ -29,7 +29,7 @@ def encode_versioned(value: msgspec.Struct) -> str:
 
 def decode_versioned(text: str, shape: type[T], what: str) -> T:
     """Raises ValueError for damaged text, and refuses what a later release wrote."""
-    document = json.loads(text)
+    document = _loads(text)
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise ValueError("it has no format number")
     if document["format"] > FORMAT:
@@ -58,6 +58,13 @@ def load(path: Path, shape: type[T]) -> T | None:
         return None
     except ValueError as error:
         raise RefusedError(f"{path} is damaged: {error}", hint="Move the file away, then try again.") from error
+
+
+def _loads(text: str) -> object:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def _dumps(document: object) -> str:

@@ -1,23 +1,42 @@
 """Reads JUnit XML from any runner. The file is not trusted."""
 
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from backport_evidence.imported import ImportedResult
+from backport_evidence.redaction import strip_colour
 
 _LONGEST_TEXT = 2000
+# Runners copy a test's output, with its colours, into the file, although XML forbids that.
+_ESCAPE = re.compile(r"&#(?:x0*1b|0*27);", re.IGNORECASE)
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?!(?:x0*[9ad]|0*(?:9|10|13));)(?:x0*1?[\da-f]|0*[12]?\d|0*3[01]);", re.I
+)
+_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
 def read_junit(content: bytes) -> tuple[ImportedResult, ...]:
     """Raises ValueError for what is not JUnit XML."""
-    root = _parse(content)
+    root = _parse(_text(content))
     if root.tag not in ("testsuites", "testsuite"):
         raise ValueError("it does not start with <testsuites> or <testsuite>")
     return tuple(_results(root))
 
 
-def _parse(content: bytes) -> Element:
+def _text(content: bytes) -> str:
+    declared = _ENCODING.match(content)
+    # Text in which the declaration can be read as ASCII is not UTF-16, whatever .NET declares.
+    encoding = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else "utf-8-sig"
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else encoding, "replace")
+    except LookupError as error:
+        raise ValueError(str(error)) from error
+    return _CONTROL.sub("", strip_colour(_ESCAPE.sub("\x1b", text))).lstrip()
+
+
+def _parse(text: str) -> Element:
     def refuse_doctype(*_: object) -> None:
         # Entities and default attributes can blow a small file up, and no runner writes them.
         raise ValueError("it has a DOCTYPE with declarations of its own")
@@ -28,8 +47,8 @@ def _parse(content: bytes) -> Element:
     parser.CharacterDataHandler = builder.data
     parser.buffer_text = True
     try:
-        parser.Parse(content.lstrip(), True)
-    except (expat.ExpatError, LookupError) as error:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
         raise ValueError(str(error)) from error
     return builder.close()
 
@@ -50,9 +69,9 @@ def _results(root: Element) -> Iterator[ImportedResult]:
 def _result(case: Element) -> ImportedResult:
     name = "::".join(filter(None, (case.get("classname"), case.get("name")))) or "(unnamed)"
     # GoogleTest and CTest use attributes.
-    words = {case.get("status"), case.get("result")}
+    words = {case.get(key, "").lower() for key in ("status", "result")}
     problem, skipped = _problem(case), case.find("skipped")
-    if problem is not None or words & {"fail", "failed"}:
+    if problem is not None or words & {"fail", "failed", "failure", "error"}:
         return ImportedResult(name, "failed", _message(problem))
     if skipped is not None or words & {"notrun", "disabled", "skipped", "suppressed"}:
         return ImportedResult(name, "skipped", _message(skipped))

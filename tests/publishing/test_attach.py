@@ -38,6 +38,19 @@ def test_the_dialects_of_junit(inside, results):
     assert [(each.id, each.outcome) for each in read_junit(content)] == results
 
 
+@pytest.mark.parametrize(
+    ("declared", "encoding"),
+    [("UTF-8", "utf-8-sig"), ("utf-16", "utf-8"), ("Shift_JIS", "shift_jis"), ("UTF-16", "utf-16")],
+)
+def test_junit_in_any_encoding_and_with_raw_output(declared, encoding):
+    case = '<testcase name="試験"><failure message="&#27;[31mred&#x1B;[0m&#10;\x00x&#8;&#33;"/><system-out>\x1b[1m'
+    text = f'<?xml version="1.0" encoding="{declared}"?><testsuite>{case}</system-out></testcase></testsuite>'
+
+    (result,) = read_junit(text.encode(encoding).replace(b"<system-out>", b"<system-out>\xff"))
+
+    assert (result.id, result.outcome, result.detail) == ("試験", "failed", "red\nx!")
+
+
 def test_imported_results_are_tied_to_their_commit_and_never_judged(project, github, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "a-secret-of-that-job")
     (tmp_path / "test_it.py").write_text(TESTS)

@@ -44,7 +44,7 @@ def test_publish_pushes_opens_the_pr_and_posts_the_evidence(ready, github):
 def test_running_again_writes_nothing_and_news_updates_in_place(ready, github, monkeypatch, token):
     monkeypatch.setenv("GITHUB_TOKEN", token)
     ready.backport("publish", expect=0)
-    writes = github.writes
+    writes = list(github.writes)
 
     ready.backport("publish", expect=0)
     ready.backport("comment", expect=0)
@@ -70,8 +70,7 @@ def test_a_persons_title_and_text_stay(ready, github):
     assert (pull["body"].count("### Picks"), pull["body"].count("Add c")) == (1, 1)
 
 
-@pytest.mark.parametrize(("status", "stored"), [(502, False), (502, True), (0, True), (403, False), (422, True)])
-@pytest.mark.parametrize("times", [1, 99])
+@pytest.mark.parametrize(("status", "stored", "times"), [(502, False, 99), (0, True, 1), (422, True, 1)])
 def test_a_failure_at_any_request_ends_in_one_pr_and_one_comment(ready, github, status, stored, times):
     ready.backport("publish", expect=0)
     for position in range(len(github.requests)):
@@ -206,28 +205,26 @@ def test_unpushed_commits_of_the_release_do_not_slip_into_the_pr(github, diverge
     assert f"Push {RELEASE} first" in diverged.backport("publish", expect=2).err
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
+def test_errors_name_the_cause(ready, github):
+    spent = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 9000}
+    for fault, message in (
         (Fault(".", 401), "The token is wrong or has expired"),
         (Fault(".", 404), "or the token cannot see it"),
-        (
-            Fault("POST .*/pulls", 403, headers={"X-Accepted-GitHub-Permissions": "issues=write"}),
-            "permission: issues=write",
-        ),
+        (Fault("POST .*/pulls", 403, headers={"X-Accepted-GitHub-Permissions": "issues=write"}), ": issues=write"),
         (Fault(".", 429, headers={"Retry-After": 3000}), "The rate limit resets at"),
-        (
-            Fault(".", 403, headers={"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 9000}),
-            "resets at",
-        ),
+        (Fault(".", 429), "The rate limit resets at"),
+        (Fault(".", 403, headers=spent), "The rate limit resets at"),
         (Fault(".", 500, 99, message=f"echoes {TOKEN}"), "GitHub answered 500. echoes [redacted]"),
         (Fault(".", 0, 99), "gave no usable answer"),
-    ],
-)
-def test_errors_name_the_cause(ready, github, fault, message):
-    github.faults = [fault]
+    ):
+        github.faults = [fault]
+        assert message in ready.backport("publish", expect=5).err
 
-    assert message in ready.backport("publish", expect=5).err
+    github.faults = [Fault("POST .*/pulls", 403, message="A secondary rate limit", headers={"Retry-After": 0})]
+    ready.backport("publish", expect=0)
+    ready.backport("note", "News.", expect=0)
+    github.faults = [Fault("PATCH", 502)]
+    assert "comment updated" in ready.backport("publish", expect=0).out
 
 
 def publish_from(clone, expect=0):

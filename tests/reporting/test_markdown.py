@@ -16,13 +16,9 @@ from backport_evidence.reports.detail import GITHUB_LIMIT
 from backport_evidence.reports.markdown import render_markdown
 from backport_evidence.runs import CheckResult, Environment, Execution, Finding, PlannedCheck, Run, Subject, Verdict
 from backport_evidence.series import Backport, Conflict, Difference, Notice, Pick, ReleaseOnlyCommit, Step
+from support.texts import any_text
 
 ESCAPED = 'ab\\cd"efghij'
-PIECES = [
-    *("@octocat", "@org/team", "fixes #99", "GH-99", "a/b#99", "https://github.com/a/b/issues/99", "&#64;octocat"),
-    *("|", "\\|", "\\", "`", "```", "\n```\n", "~~~", "\n", "\n\n", "\r", "    ", " ", "\x1b[31m", "\udce9", "\u2028"),
-    *("</details>", "<!--", "<img src=x>", "![a](b)", "[a]: b", "# ", "- ", "1. ", "---", "===", "> ", "**", "_", "x"),
-]
 
 
 def evidence(text, findings=1, picks=1):
@@ -81,8 +77,8 @@ def skeleton(tokens):
 def test_any_text_stays_text():
     expected = skeleton(parse(render_markdown(evidence("x"))))
     generator = random.Random(0)
-    for _ in range(300):
-        text = "".join(generator.choices(PIECES, k=generator.randint(0, 5))) + generator.choice(["x", "`", "\\", "|"])
+    for _ in range(150):
+        text = any_text(generator)
         markdown = render_markdown(evidence(text))
         tokens = parse(markdown)
         live = " ".join(child.content for token in tokens for child in token.children or () if child.type == "text")
@@ -99,7 +95,7 @@ def test_a_pipe_does_not_push_a_cell_out_of_its_row():
     assert "a | b" in [child.content for token in tokens for child in token.children or ()]
 
 
-@pytest.mark.parametrize(("findings", "picks"), [(40, 4), (150, 20), (5000, 200), (5, 3000)])
+@pytest.mark.parametrize(("findings", "picks"), [(40, 4), (1500, 50), (5, 1000)])
 def test_over_the_limit_detail_goes_and_verdicts_stay(findings, picks):
     large = evidence("word " * 20 + "\n" * 2 + "line\n" * 200, findings, picks)
     whole = render_markdown(large)

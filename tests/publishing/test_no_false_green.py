@@ -1,0 +1,93 @@
+"""Nothing on a PR says that it may be merged unless the evidence is about that PR as it is."""
+
+import shutil
+
+import pytest
+
+from support.fake_github import Fault
+from support.repo import RELEASE
+
+BRANCH = "backport/release/1.0/1"
+STEERED = 'draft = true\nauto-merge = "squash"\nsource-comment = true'
+
+
+@pytest.fixture
+def passed(project):
+    project.pick(1)
+    project.validate()
+    project.backport("publish", expect=0)
+    return project
+
+
+def test_a_success_does_not_outlive_a_failing_run(passed, github):
+    passed.validate(passing=False)
+    github.faults = [Fault("statuses", 403)]
+    assert "statuses=write" in passed.backport("publish", expect=5).err
+
+    github.faults = [Fault("graphql", 403)]
+    passed.backport("comment", expect=0)
+    assert github.status(passed.head) == "failure"
+
+
+@pytest.mark.parametrize("command", ["publish", "comment"])
+def test_the_comment_goes_by_the_prs_base_and_not_by_a_copy_that_is_behind(passed, github, command):
+    passed.git("remote", "set-url", "--push", "origin", str(github.origin.path))
+    passed.git("remote", "set-url", "origin", str(github.origin.clone("behind.git", "--bare").path))
+    moved = passed.git("commit-tree", "-p", RELEASE, "-m", "Moves on", "main^{tree}")
+    passed.git("push", str(github.origin.path), f"{moved}:refs/heads/{RELEASE}")
+
+    passed.backport(command, "--repo", "acme/service", expect=0)
+
+    assert f"**Stale**: the PR's base is {moved[:8]}" in github.comments[0]["body"]
+    assert github.status(passed.head) == "pending"
+
+
+def test_a_push_that_does_not_reach_the_pr_posts_nothing(passed, github):
+    passed.git("init", "--bare", "../mirror.git")
+    passed.git("remote", "add", "mirror", "../mirror.git")
+    passed.commit("More", {"b.py": "B = 1\n"})
+    passed.validate()
+    writes = list(github.writes)
+
+    assert "not at what was pushed to mirror" in passed.backport("publish", "--push-remote", "mirror", expect=5).err
+    assert github.writes == writes
+
+
+def test_a_test_merge_or_another_pr_gets_only_a_stale_comment(passed, github):
+    passed.configure(STEERED)
+    other = dict(github.add_pull(7, head="acme:main", base=RELEASE))
+    statuses = {commit: github.status(commit) for commit in github.statuses}
+    passed.backport("comment", "--pr", 7, expect=0)
+    # As a pull_request workflow checks it out.
+    shutil.rmtree(passed.path / ".git/backport")
+    passed.git("switch", "--detach", RELEASE)
+    passed.git("merge", "--no-ff", BRANCH)
+    passed.backport("validate", "--base", RELEASE, expect=0)
+    passed.backport("comment", "--pr", 100, expect=0)
+
+    assert ["**Stale**" in each["body"] or each["body"] for each in github.comments] == [True, True]
+    assert (github.pulls[7], {commit: github.status(commit) for commit in github.statuses}) == (other, statuses)
+
+
+@pytest.mark.parametrize("doubt", ["unmerged", "unreviewed", "reverted"])
+def test_passing_checks_do_not_settle_a_doubtful_pick(project, github, doubt):
+    project.commit("Use os", {"limits.py": "import os\n\nRETRIES = 1\n"}, on=RELEASE)
+    change = {"limits.py": "import sys\n\nRETRIES = 1\n"} if doubt == "unreviewed" else {"b.py": "B = 1\n"}
+    project.git("switch", "-C", "topic" if doubt == "unmerged" else "main")
+    commit = project.commit("A change", change)
+    if doubt == "reverted":
+        project.git("revert", commit)
+    project.git("push", "origin", "main", RELEASE)
+    project.configure(STEERED)
+    project.pick(commit, "--resolve", "auto", "--allow-unmerged")
+    project.validate()
+
+    assert "Auto-merge stays off" in project.backport("publish", expect=0).err
+
+    (status,), pull = github.statuses[project.head], github.pulls[100]
+    assert (pull["draft"], pull["auto_merge"]) == (True, None)
+    assert (status["state"], status["description"].partition(" (")[0]) == {
+        "unmerged": ("pending", "Unmerged code"),
+        "unreviewed": ("success", "Passed, but a resolution needs a review"),
+        "reverted": ("success", "Passed"),
+    }[doubt]
