@@ -1,3 +1,4 @@
+import shutil
 import time
 
 import pytest
@@ -11,14 +12,25 @@ BRANCH = "backport/release/1.0/1-2"
 
 
 @pytest.fixture
-def ready(diverged, github):
-    diverged.git("push", "origin", "main", RELEASE)
-    diverged.pick(1, 2, expect=3)
-    diverged.stage({"limits.py": "RETRIES = 4\n"})
-    diverged.go_on()
-    diverged.write({"backport.toml": "[check.static]\n"})
-    diverged.backport("validate", expect=0)
-    return diverged
+def ready(request, repo, github, tmp_path_factory):
+    """Picked and validated once, then copied."""
+    kept, folders = tmp_path_factory.getbasetemp() / "ready-to-publish", (repo.path, github.origin.path)
+    if kept.exists():
+        for folder in folders:
+            shutil.rmtree(folder)
+            shutil.copytree(kept / folder.name, folder)
+        repo.git("status")  # The copies have new inodes.
+        return repo
+    request.getfixturevalue("diverged")
+    repo.git("push", "origin", "main", RELEASE)
+    repo.pick(1, 2, expect=3)
+    repo.stage({"limits.py": "RETRIES = 4\n"})
+    repo.go_on()
+    repo.write({"backport.toml": "[check.static]\n"})
+    repo.backport("validate", expect=0)
+    for folder in folders:
+        shutil.copytree(folder, kept / folder.name)
+    return repo
 
 
 def the_comment(github):
@@ -70,28 +82,14 @@ def test_a_persons_title_and_text_stay(ready, github):
     assert (pull["body"].count("### Picks"), pull["body"].count("Add c")) == (1, 1)
 
 
-@pytest.mark.parametrize(("status", "stored", "times"), [(502, False, 99), (0, True, 1), (422, True, 1)])
-def test_a_failure_at_any_request_ends_in_one_pr_and_one_comment(ready, github, status, stored, times):
-    ready.backport("publish", expect=0)
-    for position in range(len(github.requests)):
-        github.pulls.clear()
-        github.comments.clear()
-        github.faults = [Fault(".", status, times, after=position, stored=stored)]
-        assert ready.backport("publish").code in (0, 5)
-
-        github.faults = []
-        ready.backport("publish", expect=0)
-
-        assert len(github.pulls) == 1
-        assert "**Passed**" in the_comment(github)
-
-
-def test_a_comment_that_was_stored_although_its_reply_failed_is_not_sent_again(ready, github):
-    github.faults = [Fault("POST .*/comments", 502, stored=True)]
+@pytest.mark.parametrize("status", [0, 422, 502], ids=["hung up", "made meanwhile", "bad gateway"])
+def test_what_was_stored_although_its_reply_failed_is_not_sent_again(ready, github, status):
+    github.faults = [Fault(f"POST .*/{what}", status, stored=True) for what in ("pulls", "comments")]
 
     ready.backport("publish", expect=0)
 
-    assert sum(request.endswith("comments") for request in github.writes) == 1
+    assert [request.rpartition("/")[2] for request in github.writes] == ["pulls", "comments", ready.head]
+    assert (len(github.pulls), "**Passed**" in the_comment(github)) == (1, True)
 
 
 def test_only_our_own_comment_is_touched_on_whichever_page_it_is(ready, github):

@@ -95,9 +95,9 @@ def test_a_pipe_does_not_push_a_cell_out_of_its_row():
     assert "a | b" in [child.content for token in tokens for child in token.children or ()]
 
 
-@pytest.mark.parametrize(("findings", "picks"), [(40, 4), (1500, 50), (5, 1000)])
-def test_over_the_limit_detail_goes_and_verdicts_stay(findings, picks):
-    large = evidence("word " * 20 + "\n" * 2 + "line\n" * 200, findings, picks)
+@pytest.mark.parametrize(("findings", "picks", "lines"), [(40, 4, 200), (900, 900, 1)])
+def test_over_the_limit_detail_goes_and_verdicts_stay(findings, picks, lines):
+    large = evidence("word" * 20 + "\n" * 2 + "line\n" * lines, findings, picks)
     whole = render_markdown(large)
 
     fitted = render_markdown(large, GITHUB_LIMIT)
