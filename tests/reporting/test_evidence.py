@@ -55,7 +55,7 @@ def test_only_keeps_another_checks_failure(picked):
 
     picked.backport("validate", "--only", "one", expect=0)
 
-    assert headline(picked) == "❌ **Do not merge**: 1 regressed in `two`."
+    assert headline(picked) == "❌ **Do not merge**: 1 regressed in `two`. Look at #1."
 
 
 @pytest.mark.parametrize("change", ["settings", "head"])
