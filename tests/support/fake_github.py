@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -299,8 +300,15 @@ class _Call:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):  # The client may be killed.
+            super().handle()
+
     def do_GET(self):
-        data = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        size = int(self.headers.get("Content-Length", 0))
+        if len(sent := self.rfile.read(size)) < size:
+            return
+        data = json.loads(sent or "{}")
         status, document, headers = self.server.github.answer(self.command, self.path, self.headers, data)
         if status:
             body = b"" if document is None else json.dumps(document).encode()
