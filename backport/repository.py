@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -117,4 +117,21 @@ class Repository:
                 raise RefusedError(
                     "Another backport command is running in this repository.", hint="Wait for it to end."
                 ) from None
-            yield
+            running = self.data / "running"
+            if running.exists():
+                self._clear_up(running.stat().st_mtime)
+            with suppress(OSError):  # A full disk must not keep anyone from making room.
+                running.touch()
+            try:
+                yield
+            except Exception:
+                running.unlink(missing_ok=True)
+                raise
+            running.unlink(missing_ok=True)
+
+    def _clear_up(self, since: float) -> None:
+        """After a command that was killed or interrupted."""
+        from backport.stale_locks import remove_stale_locks
+
+        if not remove_stale_locks(self.git, self.common_dir, since):
+            raise RefusedError("A git command is still at work in this repository.", hint="Wait for it to end.")

@@ -48,6 +48,14 @@ class Batch(Struct):
     as_left: str | None = None  # the tree that git wrote at the conflict that waits
     home: str | None = None  # the user's checkout, if this worktree is to go when the batch ends
     refresh: Refresh | None = None
+    skipping: bool = False  # from a --skip until the next stop, so that one that is cut short and repeated skips once
+    aborting: bool = False
+
+    @property
+    def waits(self) -> bool:
+        """Whether a conflict has been handed to a person."""
+        stops = (step for step in self.queue[:1] if step.outcome == "conflict" and self.as_left)
+        return any(not any(each.unreviewed for each in step.conflicts) for step in stops)
 
 
 class State(Struct):

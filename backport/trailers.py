@@ -13,6 +13,7 @@ from backport_evidence.series import Conflict, Difference, Notice, Step
 SERIES_START = "Backport-Series: {"
 # People and other tools use these keys too, but not with JSON.
 _OUR_LINE = re.compile(r'^Backport-(Series|Pick|Conflict|Differs|Warning|Note(?=: ")): ([{"].*)$\n?', re.MULTILINE)
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _TRAILER_LINE = re.compile(r"[\w-]+: |\(cherry picked from commit |\s")
 
 
@@ -56,6 +57,11 @@ def pick_message(original: str, series: Series, steps: Sequence[Step], signature
     return _append(own_words, lines + signed)
 
 
+def keeps_record(message: str, intended: str) -> bool:
+    """A hook may have rewritten the message that git was given."""
+    return _OUR_LINE.findall(message) == _OUR_LINE.findall(intended)
+
+
 def without_notes(message: str) -> str:
     """Without the record, if that is only about picks that made no commit."""
     record = parse(message)
@@ -76,11 +82,13 @@ def parse(message: str) -> Record | None:
     for key, value in _OUR_LINE.findall(message):
         if key == "Series":
             series = codec.decode_versioned(value, Series, "This branch's record")
+            if not _COMMIT_ID.fullmatch(series.base):
+                raise ValueError("its base is not a commit id")
         elif series is None:
             continue  # Another tool's trailer.
         elif key == "Pick":
             pick = codec.decode(value, _Pick)
-            if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", pick.source):
+            if not _COMMIT_ID.fullmatch(pick.source):
                 raise ValueError("its source is not a commit id")
             title = pick.title or message.strip().partition("\n")[0].strip()
             steps.append(Step(pick.source, pick.outcome, pick.pr, title, pick.parts, pick.commit))

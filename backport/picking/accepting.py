@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from backport.picking.checkout import in_the_way
+from backport.picking.checkout import FROM_INPUT, in_the_way, restore
 from backport.picking.conflicts import unmerged_stages
+from backport.picking.leftovers import edited_by_hand
 from backport.repository import Repository
 from backport_evidence.errors import UnresolvedError
 from backport_evidence.series import Conflict
@@ -30,7 +31,9 @@ def untouched(repository: Repository, conflicts: Iterable[Conflict], as_left: st
         paths = {conflict.path, *suggestion.elsewhere}
         files = Tree(git, suggestion.tree).files
         written = {path: files[path].mode for path in paths if path in files}
-        if not paths & touched and not in_the_way(repository, written):
+        if conflict.resolution:  # Writing it was cut short.
+            free += [] if edited_by_hand(repository, paths, [as_left, suggestion.tree]) else [conflict]
+        elif not paths & touched and not in_the_way(repository, written):
             free.append(conflict)
     return free
 
@@ -43,10 +46,11 @@ def write_suggestions(repository: Repository, conflicts: Iterable[Conflict]) -> 
             continue
         paths = {conflict.path, *suggestion.elsewhere}
         kept = paths & Tree(git, suggestion.tree).files.keys()
-        for command, listed in (
-            (("rm", "--quiet", "--force", "--ignore-unmatch"), paths - kept),
-            (("restore", "--staged", "--worktree", "--overlay", f"--source={suggestion.tree}"), kept),
-        ):
-            if listed:
-                from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-                git.run("--literal-pathspecs", *command, *from_input, stdin=nul_joined(listed))
+        # The conflict stays open until all else is written, so that a kill cannot leave a part that looks whole.
+        if conflict.path not in kept:
+            restore(repository, suggestion.tree, kept, "--staged")
+        if paths - kept:
+            remove = ("rm", "--quiet", "--force", "--sparse", "--ignore-unmatch")
+            git.run("--literal-pathspecs", *remove, *FROM_INPUT, stdin=nul_joined(paths - kept))
+        if conflict.path in kept:
+            restore(repository, suggestion.tree, kept, "--staged")

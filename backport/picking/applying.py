@@ -1,6 +1,8 @@
 """One real `git cherry-pick`."""
 
-from backport.picking.checkout import in_the_way
+import os
+
+from backport.picking.checkout import in_the_way, restore
 from backport.picking.conflicts import unmerged_stages
 from backport.picking.forecast import NOBODY, Merge, commit_like, merge, span_of
 from backport.picking.resolution import CONTINUE
@@ -8,8 +10,9 @@ from backport.repository import Repository
 from backport_evidence.errors import GitError
 from backport_evidence.series import Step
 from backport_validators.git import Git, Result
+from backport_validators.trees import Tree
 
-_PICK = ("cherry-pick", "--no-rerere-autoupdate")
+_PICK = ("cherry-pick", "--strategy=ort")  # pull.twohead would choose another
 
 
 def apply(repository: Repository, git: Git, step: Step, message: str, written: dict[str, str]) -> str | Merge | None:
@@ -24,7 +27,7 @@ def apply(repository: Repository, git: Git, step: Step, message: str, written: d
     twin = commit_like(git, source, source.tree, source.parents[:1], message)
     result = git.attempt(*_PICK, *["--allow-empty"] * step.release_only, twin)
     if result.code == 0:
-        return repository.head()
+        return repository.commit("HEAD").id
     if git.commit_id("CHERRY_PICK_HEAD") != twin:
         raise failure(f"git cannot pick {step.label}", result)
     if unmerged_stages(git):
@@ -33,6 +36,9 @@ def apply(repository: Repository, git: Git, step: Step, message: str, written: d
         git.run("update-ref", "CHERRY_PICK_HEAD", source.id)
         raise failure(f"git cannot commit {step.label}", result)
     git.run("cherry-pick", "--abort")
+    # To call a missing change applied is the worst mistake, so git's silence is not proof enough.
+    if merge(repository, span_of(repository, step.applies), "HEAD", drivers=True).tree != git.tree_id("HEAD"):
+        raise failure(f"git left nothing to commit for {step.label}, although the branch lacks its change", result)
     return None
 
 
@@ -43,10 +49,22 @@ def _conflict(repository: Repository, git: Git, step: Step) -> Merge:
     stages = unmerged_stages(git)
     if not stages:
         raise failure(f"git cannot pick {step.label}", result)
-    # Only git's default strategy keeps the tree that it wrote.
-    tree = git.attempt("rev-parse", "--verify", "--quiet", "AUTO_MERGE").text
-    tree = tree or merge(repository, span_of(repository, step.applies), "HEAD", drivers=True).tree
+    tree = git.text("rev-parse", "--verify", "AUTO_MERGE")
+    # A sparse checkout may hide the very files that need a person.
+    hidden = {path for path in stages if not os.path.lexists(repository.root / path)}
+    if hidden and (hidden := hidden & Tree(git, tree).files.keys()):
+        restore(repository, tree, hidden)
     return Merge(tree, stages, clean=False)
+
+
+def undo_half_pick(repository: Repository, step: Step) -> bool:
+    """Takes back a pick that was cut short, unless a person has been at its files."""
+    from backport.picking.leftovers import undo_writing
+
+    merged = merge(repository, span_of(repository, step.applies), "HEAD", drivers=True)
+    if undone := undo_writing(repository, merged.tree, unmerged_stages(repository.git)):
+        repository.git.run("cherry-pick", "--quit")
+    return undone
 
 
 def is_waiting_at(repository: Repository, step: Step) -> bool:

@@ -9,6 +9,8 @@ from backport_evidence.series import Notice
 from backport_validators.git import nul_joined
 from backport_validators.trees import SUBMODULE_MODE
 
+FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
+
 
 def written_by(repository: Repository, commit: Commit) -> dict[str, str]:
     """The paths that a commit adds or changes, with their modes."""
@@ -32,6 +34,14 @@ def in_the_way(repository: Repository, written: dict[str, str]) -> list[str]:
     if folders:
         files |= set(git.fields("--literal-pathspecs", "ls-files", "-z", "--others", "--", *folders))
     return sorted(files)
+
+
+def restore(repository: Repository, tree: str, paths: Collection[str], *options: str) -> None:
+    """Writes the tree's files, also outside a sparse checkout. A post-checkout hook has no say in that."""
+    command = ("restore", "--worktree", *options, "--overlay", "--ignore-skip-worktree-bits", f"--source={tree}")
+    git = repository.git.configured("core.hooksPath=/dev/null", "submodule.recurse=false")
+    if paths:
+        git.run("--literal-pathspecs", *command, *FROM_INPUT, stdin=nul_joined(paths))
 
 
 def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[Notice, ...]:

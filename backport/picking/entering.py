@@ -2,17 +2,30 @@
 
 from pathlib import Path
 
+from msgspec import Struct
+
 from backport.branches import Branches
+from backport.picking.worktrees import checkouts
 from backport.record import require_current
 from backport.repository import Repository
 from backport.state import State, forget_state, load_state, save_state
+from backport_evidence import codec
 from backport_evidence.errors import RefusedError
 from backport_evidence.reports.words import first_few
+
+
+class _Unused(Struct):
+    """A branch that is being entered or left. It has no pick, so it goes if that is cut short."""
+
+    branch: str
+    base: str
+    worktree: str | None = None
 
 
 def enter_new_branch(repository: Repository, state: State, worktree: Path | None) -> Repository:
     """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
     git, branch, base = repository.git, state.branch, state.series.base
+    codec.save(_note(repository), _Unused(branch, base, str(worktree) if worktree else None))
     save_state(repository, state)
     result = git.attempt("branch", "--no-track", "--create-reflog", branch, base)
     if result.code == 0:
@@ -21,11 +34,40 @@ def enter_new_branch(repository: Repository, state: State, worktree: Path | None
         else:
             result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
         # A post-checkout hook that fails does so after the switch.
-        if result.code == 0 or f"branch refs/heads/{branch}" in git.fields("worktree", "list", "--porcelain", "-z"):
+        if result.code == 0 or _checkout_of(repository, branch):
+            _note(repository).unlink()
             return repository.at(worktree) if worktree else repository
-        git.run("update-ref", "-d", f"refs/heads/{branch}", base)
-    forget_state(repository, branch)
+    clear_unused_branch(repository)
     raise RefusedError(f"git cannot start {branch}:\n{result.reason}", hint="Mend that, or use --branch or --worktree.")
+
+
+def leave_branch(repository: Repository, branch: str, base: str, back_to: str) -> str:
+    """Deletes the branch, which is at `base`. Returns what is checked out instead."""
+    codec.save(_note(repository), _Unused(branch, base))
+    if repository.git.attempt("checkout", "--quiet", "--no-overwrite-ignore", back_to, "--").code:
+        back_to = base
+        repository.git.run("checkout", "--quiet", "--detach")
+    _delete(repository, branch, base)
+    _note(repository).unlink()
+    return back_to
+
+
+def clear_unused_branch(repository: Repository) -> None:
+    """Takes back a start that got no further than the switch, and ends an --abort that got as far."""
+    unused = codec.load(_note(repository), _Unused)
+    if unused is None:
+        return
+    from backport.picking.leftovers import remove_half_made_worktree, undo_writing
+
+    if unused.worktree:
+        remove_half_made_worktree(repository, Path(unused.worktree))
+    state = load_state(repository, unused.branch)
+    tip = repository.git.commit_id(f"refs/heads/{unused.branch}")
+    if state and state.batch and tip in (None, unused.base) and not _checkout_of(repository, unused.branch):
+        if tip and not (unused.worktree or state.batch.aborting or repository.operation()):
+            undo_writing(repository, unused.base, since=_note(repository).stat().st_mtime)
+        _delete(repository, unused.branch, tip)
+    _note(repository).unlink()
 
 
 def move_branch(repository: Repository, branch: str, commit: str) -> None:
@@ -34,11 +76,14 @@ def move_branch(repository: Repository, branch: str, commit: str) -> None:
         raise RefusedError(f"git cannot move {branch}:\n{result.reason}", hint="Mend that, then try again.")
 
 
-def require_free(branches: Branches, branch: str) -> None:
+def require_free(repository: Repository, branches: Branches, branch: str) -> None:
     if where := branches.whereabouts(branch):
+        folder, state = _checkout_of(repository, branch), load_state(repository, branch)
+        way = f"in {folder}" if folder else f"there with `git switch {branch}`"
+        unfinished = ", where `backport cherry-pick --continue` takes up its series" if state and state.batch else ""
         raise RefusedError(
             f"The branch {branch} exists already, {where}.",
-            hint=f"Go on there with `git switch {branch}`, or choose another name with --branch.",
+            hint=f"Go on {way}{unfinished}, or choose another name with --branch.",
         )
 
 
@@ -62,3 +107,17 @@ def require_ready(repository: Repository, *, clean: bool) -> None:
             )
     if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
         raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
+
+
+def _note(repository: Repository) -> Path:
+    return repository.git_dir / "backport-unused-branch"
+
+
+def _delete(repository: Repository, branch: str, tip: str | None) -> None:
+    if tip:
+        repository.git.run("update-ref", "-d", f"refs/heads/{branch}", tip)
+    forget_state(repository, branch)
+
+
+def _checkout_of(repository: Repository, branch: str) -> Path | None:
+    return next((folder for folder, name in checkouts(repository).items() if name == branch), None)

@@ -55,6 +55,8 @@ class Lookup:
     def requests(self, refs: Sequence[Ref]) -> list[Request]:
         """Refuses once, naming everything that is not merged."""
         requests, unmerged = [], []
+        if numbers := [ref.pr for ref in refs if ref.pr]:
+            self._history.read_ahead(numbers)
         for ref in dict.fromkeys(refs):
             try:
                 request = self._commit(ref.commit) if ref.commit else self._pull_request(ref)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from backport import trailers
 from backport.picking.ahead import sequels_of, with_sequels
-from backport.picking.applying import apply, failure, is_waiting_at, staged_files
+from backport.picking.applying import apply, failure, is_waiting_at, staged_files, undo_half_pick
 from backport.picking.checkout import in_the_way, written_by
 from backport.picking.conflicts import attributed, read_conflicts, unmerged_stages
 from backport.picking.forecast import Merge
@@ -24,7 +24,7 @@ class Picker(Walk):
         # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
         # follows a scissors line. Housekeeping can wait.
         settings = ("commit.cleanup=whitespace", "commit.verbose=false", "maintenance.auto=false")
-        self._git = repository.git.configured(*settings)
+        self._git = repository.git.configured(*settings, "diff.algorithm=histogram", "submodule.recurse=false")
 
     def run(self) -> None:
         if not self._batch.warned:
@@ -40,14 +40,17 @@ class Picker(Walk):
         if not self._batch.queue:
             return
         step = replace(self._batch.queue[0], note=note or self._batch.queue[0].note)
+        self._batch.skipping = False
         self._queue.hold(step)
-        if is_waiting_at(self._repository, step):
-            self._commit_resolution(self._accept(step) if accept else step)
+        made = made_by_hand(self._repository, step, self._batch.head)
+        if self._still_waits(step, committed=made is not None):
+            auto = any(each.unreviewed for each in step.conflicts)
+            self._commit_resolution(self._accept(step) if accept or auto else step, *["--no-verify"] * auto)
         elif operation := self._repository.operation():
             raise RefusedError(
                 f"A git {operation} of your own is in progress.", hint=f"Finish it, then run {CONTINUE}."
             )
-        elif made := made_by_hand(self._repository, step, self._batch.head):
+        elif made:
             self._adopt(step, made)
         elif staged := staged_files(self._git):
             raise RefusedError(
@@ -58,13 +61,30 @@ class Picker(Walk):
             self._batch.head = self._repository.head()
             self._queue.hold(replace(decided(step), outcome="pending", conflicts=()))
 
-    def require_uncommitted(self) -> None:
+    def _still_waits(self, step: Step, *, committed: bool) -> bool:
+        """Whether git waits at the step, once what a kill or a full disk left half done is cleared away."""
+        waiting = is_waiting_at(self._repository, step)
+        if committed:
+            if waiting and not staged_files(self._git):
+                self._git.run("cherry-pick", "--quit")
+                return False
+            return waiting
+        if step.outcome == "conflict" and self._batch.as_left:
+            return waiting
+        unfinished = unmerged_stages(self._git) if waiting else not self._repository.operation()
+        return not (unfinished and undo_half_pick(self._repository, step)) and waiting
+
+    def prepare_skip(self) -> None:
+        if self._batch.skipping:
+            raise RefusedError(
+                f"The last --skip is done, but was cut short at {self._batch.queue[0].label}.", hint=f"Run {CONTINUE}."
+            )
         if made_by_hand(self._repository, self._batch.queue[0], self._batch.head):
             raise RefusedError(f"{self._batch.queue[0].label} has been committed already.", hint=f"Run {CONTINUE}.")
 
     def skip(self, note: str) -> None:
         """The caller has cleared the working tree."""
-        step = self._batch.queue[0]
+        step, self._batch.skipping = self._batch.queue[0], True
         conflicts = tuple(replace(attributed(each, {}), resolution=None) for each in step.conflicts)
         self._settle_as("skipped", decided(replace(step, conflicts=conflicts, note=note)), self._repository.head())
 
@@ -72,11 +92,12 @@ class Picker(Walk):
         save_state(self._repository, self._state)
 
     def _apply(self, step: Step, written: dict[str, str]) -> Result:
-        return apply(self._repository, self._git, step, self._message(step), written)
+        message = self._message(step)
+        result = apply(self._repository, self._git, step, message, written)
+        return self._with_record(result, message) if isinstance(result, str) else result
 
     def _reword(self, step: Step, commit: str) -> str:
-        self._amend(self._message(step))
-        return self._repository.head()
+        return self._amend(self._message(step))
 
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
         from backport.picking.accepting import write_suggestions
@@ -93,7 +114,7 @@ class Picker(Walk):
         self._commit_resolution(step, "--no-verify")
 
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
-        self._batch.as_left = merge.tree
+        self._batch.as_left, self._batch.skipping = merge.tree, False
         self._queue.hold(step)
         # Someone who finishes with plain git commits this message, and so keeps the record.
         by_hand = tuple(each if each.resolution else attributed(each, {}) for each in step.conflicts)
@@ -105,7 +126,9 @@ class Picker(Walk):
         from backport.picking.advice import taken
 
         free = untouched(self._repository, step.conflicts, self._batch.as_left) if self._batch.as_left else []
-        step = taken(self._git, step, self._batch.head, free, unreviewed=False)
+        step = taken(
+            self._git, step, self._batch.head, [each for each in free if not each.resolution], unreviewed=False
+        )
         self._queue.hold(step)
         write_suggestions(self._repository, free)
         unmerged = unmerged_stages(self._git)
@@ -131,10 +154,11 @@ class Picker(Walk):
         step = resolved(self._git, step, "HEAD", tree)
         if staged_files(self._git):
             step = self._checked(step, tree)
-            result = self._git.attempt("commit", "--quiet", *options, "--file=-", stdin=self._message(step))
+            message = self._message(step)
+            result = self._git.attempt("commit", "--quiet", *options, "--file=-", stdin=message)
             if result.code:
                 raise failure(f"git cannot commit {step.label}; your resolution is still staged", result)
-            self._settle_as("picked", step, self._repository.head())
+            self._settle_as("picked", step, self._with_record("HEAD", message))
             return
         self._git.run("cherry-pick", "--abort")
         if step.conflicts:
@@ -151,6 +175,11 @@ class Picker(Walk):
             own_words = None if recorded else made.message.replace(trailers.picked_line(step.source), "")
             step = self._checked(resolved(self._git, step, made.parents[0], made.id), made.id)
             self._amend(self._message(step, own_words))
+        elif on_top and not step.release_only:  # A kill came before the pick was checked.
+            if warnings := self._checked(replace(step, warnings=()), made.id).warnings:
+                written = trailers.parse(made.message)
+                step = with_warnings(step, *(written.steps[-1].warnings if written else ()), *warnings)
+                self._amend(self._message(step))
         elif not recorded:
             # Its message cannot be changed without rewriting the commits above it, so a neighbour speaks for it.
             self._state.unnoted.append(
@@ -168,7 +197,9 @@ class Picker(Walk):
     def _finish(self) -> None:
         """Notes the last picks that made no commit on the top commit, unless anything else holds that commit."""
         if self._state.unnoted and self._is_ours_alone(head := self._repository.commit("HEAD")):
-            self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
+            record = trailers.parse(head.message)  # A kill may have come after the amend.
+            if not record or record.steps[-len(self._state.unnoted) :] != self._state.unnoted:
+                self._amend(trailers.noted_message(head.message, self._state.series, self._state.unnoted))
             self._state.unnoted, self._batch.head = [], self._repository.head()
         self._state.batch = None
         save_state(self._repository, self._state)
@@ -185,8 +216,15 @@ class Picker(Walk):
             and Store(self._repository.data).latest(lambda subject: subject.head == commit.id) is None
         )
 
-    def _amend(self, message: str) -> None:
+    def _with_record(self, commit: str, message: str) -> str:
+        """Puts the message back if a hook has taken the record out of it."""
+        made = self._repository.commit(commit)
+        return made.id if trailers.keeps_record(made.message, message) else self._amend(message, hooks=False)
+
+    def _amend(self, message: str, *, hooks: bool = True) -> str:
+        git = self._git if hooks else self._git.configured("core.hooksPath=/dev/null")
         options = ("--quiet", "--amend", "--only", "--allow-empty", "--no-verify", "--file=-")
-        result = self._git.attempt("commit", *options, stdin=message)
+        result = git.attempt("commit", *options, stdin=message)
         if result.code:
             raise failure("git cannot add the record to the last commit", result)
+        return self._with_record("HEAD", message) if hooks else self._repository.head()

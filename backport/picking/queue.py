@@ -6,10 +6,12 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from backport.picking import presence
+from backport.picking.forecast import span_of
 from backport.repository import Repository
 from backport.state import Batch, State
 from backport_evidence.series import Notice, Step
 
+_MOST_PATHS = 1000  # for one command line
 _UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import", "not-taken")
 
 
@@ -22,6 +24,7 @@ class Queue:
         self._batch = batch
         self._save = save
         self.done: list[Step] = []
+        self._footing: dict[str, set[str] | None] = {}
 
     def hold(self, step: Step) -> None:
         self._batch.queue[0] = step
@@ -56,14 +59,37 @@ class Queue:
             "order", f"It was asked for before {picked.label}, which it builds on, so it is tried after it."
         )
         waiting = {step.source for step in batch.queue}
-        again = [
-            step
-            for step in batch.applied
-            if step.source not in waiting and presence.is_disturbed(self._repository, step, picked, before, batch.head)
-        ]
+        near = self._within_reach([step for step in batch.applied if step.source not in waiting], before)
+        again = [step for step in near if presence.is_disturbed(self._repository, step, picked, before, batch.head)]
         batch.applied = [step for step in batch.applied if step not in again]
         place = len(list(takewhile(lambda step: picked.pr and step.pr == picked.pr, batch.queue)))
         batch.queue[place:place] = [with_warnings(replace(decided(step), outcome="pending"), notice) for step in again]
+
+    def _within_reach(self, applied: list[Step], before: str) -> list[Step]:
+        """Those whose files the last pick may have changed. To try each after every pick would take quadratic time."""
+        if not applied:
+            return []
+        changed = set(self._repository.git.fields("diff-tree", "-r", "-z", "--name-only", before, self._batch.head))
+        near = []
+        for step in applied:
+            if step.source not in self._footing:
+                self._footing[step.source] = self._paths_of(step, before)
+            paths = self._footing[step.source]
+            if paths is None or not paths.isdisjoint(changed):
+                del self._footing[step.source]
+                near.append(step)
+        return near
+
+    def _paths_of(self, step: Step, head: str) -> set[str] | None:
+        """None if `head` lacks one of them, and so may have that file under another name."""
+        git = self._repository.git
+        if not git.commit_id(step.source):
+            return None
+        paths = git.fields("diff-tree", "-r", "-z", "--name-only", *span_of(self._repository, step.source))
+        found = git.fields(
+            "--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only", head, "--", *paths[:_MOST_PATHS]
+        )
+        return set(paths) if set(paths) <= set(found) else None
 
 
 def with_warnings(step: Step, *notices: Notice) -> Step:

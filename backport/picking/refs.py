@@ -21,7 +21,11 @@ class Ref(NamedTuple):
 
 
 def parse_refs(repository: Repository, words: Iterable[str]) -> list[Ref]:
-    return [_parse(repository, word) for each in words for word in re.split(r"[,\s]+", each) if word]
+    return [_parse(repository, word) for word in dict.fromkeys(words_of(words))]
+
+
+def words_of(lists: Iterable[str]) -> list[str]:
+    return [word for each in lists for word in re.split(r"[,\s]+", each) if word]
 
 
 def pr_number(commit: Commit) -> int | None:

@@ -8,7 +8,7 @@ from backport.causes.together import Later
 from backport.github.settings import load_settings
 from backport.picking.ahead import load_modules, look_for, sequels_of
 from backport.picking.lookup import Lookup, Request
-from backport.picking.refs import parse_refs
+from backport.picking.refs import parse_refs, words_of
 from backport.picking.standing import is_in_force
 from backport.record import Current
 from backport.repository import Repository
@@ -16,6 +16,9 @@ from backport.state import Batch, Resolve, State
 from backport.trailers import Series
 from backport_evidence.errors import RefusedError
 from backport_evidence.series import Step
+
+MOST_REFS = 1_000
+MOST_COMMITS = 5_000
 
 
 class Options(NamedTuple):
@@ -107,8 +110,19 @@ def new_batch(
 
 
 def _look_up(repository: Repository, lookup: Lookup, refs: Sequence[str]) -> list[Request]:
+    _require_at_most(MOST_REFS, len(set(words_of(refs))), "REFs")
     parsed = parse_refs(repository, refs)
     if not parsed:
         raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
     load_modules()
-    return lookup.requests(parsed)
+    requests = lookup.requests(parsed)
+    _require_at_most(MOST_COMMITS, sum(len(request.commits) for request in requests), "commits")
+    return requests
+
+
+def _require_at_most(most: int, number: int, what: str) -> None:
+    if number > most:
+        raise RefusedError(
+            f"That is {number:,} {what}; one command takes at most {most:,}.",
+            hint="Pick the first part, then append the rest on the new branch.",
+        )

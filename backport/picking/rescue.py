@@ -1,5 +1,6 @@
 """Keeps a copy of whatever --abort or --skip is about to drop."""
 
+from backport.picking.checkout import FROM_INPUT, in_the_way
 from backport.picking.conflicts import unmerged_stages
 from backport.picking.forecast import ANYONE
 from backport.repository import Repository
@@ -12,12 +13,14 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
     import shutil
     import tempfile
 
-    git = repository.git
+    git = repository.git.configured("submodule.recurse=false", "core.safecrlf=false")
     _settle_submodules(repository)
     with tempfile.TemporaryDirectory(dir=repository.data) as folder:
         index = {"GIT_INDEX_FILE": shutil.copy2(repository.git_dir / "index", f"{folder}/index")}
         staged = git.attempt("write-tree", env=index)  # It fails while a conflict is open.
-        git.run("add", "--update", env=index)
+        git.run("add", "--update", "--sparse", env=index)
+        untracked = nul_joined(_overwritten(repository, back_to))
+        git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=untracked, env=index)
         working = git.text("write-tree", env=index)
     saved = repository.head()
     last_tree = git.text("rev-parse", "HEAD^{tree}")
@@ -40,9 +43,15 @@ def keep(repository: Repository, commit: str) -> str:
     return ref
 
 
+def _overwritten(repository: Repository, back_to: str) -> list[str]:
+    """The untracked files that stand where the reset brings one back."""
+    fields = repository.git.fields("diff-index", "--cached", "-z", "--diff-filter=D", back_to)
+    modes = {path: facts.split()[0].lstrip(":") for facts, path in zip(fields[::2], fields[1::2], strict=True)}
+    return in_the_way(repository, modes)
+
+
 def _settle_submodules(repository: Repository) -> None:
     """git can neither stage nor reset a conflict in a submodule that is not checked out."""
     stages = unmerged_stages(repository.git)
     if paths := [path for path, each in stages.items() if any(one.mode == SUBMODULE_MODE for one in each.values())]:
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        repository.git.run("--literal-pathspecs", "reset", "--quiet", *listed, "HEAD", stdin=nul_joined(paths))
+        repository.git.run("--literal-pathspecs", "reset", "--quiet", *FROM_INPUT, "HEAD", stdin=nul_joined(paths))

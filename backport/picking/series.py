@@ -8,14 +8,21 @@ from msgspec.structs import replace
 
 from backport.branches import Branches, Tip
 from backport.causes.together import Later
-from backport.picking.entering import enter_new_branch, move_branch, require_free, require_ready
+from backport.picking.entering import (
+    clear_unused_branch,
+    enter_new_branch,
+    leave_branch,
+    move_branch,
+    require_free,
+    require_ready,
+)
 from backport.picking.picker import Picker
 from backport.picking.requesting import Options, Prepared, addition, new_series
 from backport.picking.rescue import drop_work, keep
-from backport.picking.worktrees import folder_for, offer_elsewhere, remove_if_unused
+from backport.picking.worktrees import checkouts, folder_for, offer_elsewhere, remove_if_unused
 from backport.record import Current, read_backport, require_current
 from backport.repository import Repository
-from backport.state import Batch, State, forget_state, load_state, save_state
+from backport.state import Batch, State, load_state, save_state
 from backport_evidence.errors import BackportError, RefusedError
 from backport_evidence.series import Backport
 
@@ -41,33 +48,42 @@ class Aborted(NamedTuple):
 def start(
     repository: Repository, refs: Sequence[str], onto: str, options: Options, branch: str | None, worktree: Path | None
 ) -> Outcome:
+    clear_unused_branch(repository)
     ready = Later(lambda: require_ready(repository, clean=worktree is None))
     try:
         branches = Branches(repository, options.remote)
         prepared = new_series(repository, branches, refs, onto, options, branch)
     finally:
         ready()  # Its refusal comes first.
-    require_free(branches, prepared.state.branch)
+    require_free(repository, branches, prepared.state.branch)
     return _begin(repository, prepared, worktree)
 
 
 def start_each(
     repository: Repository, refs_by_target: Mapping[str, Sequence[str]], options: Options, parent: Path | None
 ) -> list[Outcome]:
-    """Each in a worktree, which stays only while it has picks left. Every refusal comes before the first pick."""
+    """Each in a worktree, which stays only while it has picks left. Every refusal comes before the first pick.
+
+    Run again, it goes on with the targets that it had not finished.
+    """
+    clear_unused_branch(repository)
     require_ready(repository, clean=False)
     branches = Branches(repository, options.remote)
     each = (new_series(repository, branches, refs, onto, options, None) for onto, refs in refs_by_target.items())
+    wanted = list({prepared.target.name: prepared for prepared in each}.values())
+    begun = {one.target.name: outcome for one in wanted if (outcome := _begun(repository, one))}
     folders: dict[Path, Prepared] = {}
-    for prepared in {prepared.target.name: prepared for prepared in each}.values():
-        require_free(branches, prepared.state.branch)
+    for prepared in (one for one in wanted if one.target.name not in begun):
+        require_free(repository, branches, prepared.state.branch)
         if folders.setdefault(folder_for(repository, prepared.state.branch, parent), prepared) is not prepared:
             raise RefusedError("Two targets would get one branch.", hint="Put {onto} into `branch` in [github].")
     outcomes: list[Outcome] = []
-    for folder, prepared in folders.items():
+    for prepared in wanted:
+        earlier = begun.get(prepared.target.name)
+        folder = earlier.folder if earlier else next(place for place, one in folders.items() if one is prepared)
         prepared.batch.home = str(repository.root)
         try:
-            outcomes.append(_begin(repository, prepared, folder))
+            outcomes.append(_taken_up(repository, earlier) if earlier else _begin(repository, prepared, folder))
         except BackportError as error:
             done = "".join(f" {outcome.backport.branch} was made." for outcome in outcomes)
             error.hint += f" This is about {prepared.target.name}, in {folder}.{done} Later targets were not begun."
@@ -106,6 +122,10 @@ def refresh(repository: Repository, drop: Sequence[str], options: Options) -> Ou
 
 def resume(repository: Repository, note: str, accept: bool, options: Options) -> Outcome:
     state, batch = _in_progress(repository, options)
+    if batch.refresh and not batch.refresh.begun:
+        from backport.picking.leftovers import undo_writing
+
+        undo_writing(repository, batch.head)
     stopped = [step.source for step in batch.queue[:1] if step.outcome == "conflict"]
     picker = _picker(repository, state, batch)
     picker.resume(note, accept)
@@ -118,7 +138,7 @@ def skip(repository: Repository, note: str, options: Options) -> Outcome:
     picker = _picker(repository, state, batch)
     dropped = None
     if batch.queue:
-        picker.require_uncommitted()
+        picker.prepare_skip()
         dropped = drop_work(repository, repository.head())
         picker.skip(note)
     return _go_on(repository, picker, batch)._replace(dropped=dropped)
@@ -126,19 +146,20 @@ def skip(repository: Repository, note: str, options: Options) -> Outcome:
 
 def abort(repository: Repository) -> Aborted:
     """Undoes the command that is in progress. Picks of earlier commands stay."""
-    state, batch = _in_progress(repository, Options())
+    state, batch = _in_progress(repository, Options(), aborting=True)
+    if batch.aborting and batch.came_from and repository.git.commit_id(batch.came_from):
+        from backport.picking.leftovers import undo_writing
+
+        undo_writing(repository, batch.came_from)
+    batch.aborting = True
+    save_state(repository, state)
     dropped = drop_work(repository, batch.head_before)
     if batch.came_from is None:
         state.batch, state.unnoted = None, batch.unnoted_before
         state.series = batch.refresh.series if batch.refresh else state.series
         save_state(repository, state)
         return Aborted(state.branch, dropped)
-    now_on = batch.came_from
-    if repository.git.attempt("checkout", "--quiet", "--no-overwrite-ignore", now_on, "--").code:
-        now_on = batch.head_before
-        repository.git.run("checkout", "--quiet", "--detach")
-    repository.git.run("update-ref", "-d", f"refs/heads/{state.branch}", batch.head_before)
-    forget_state(repository, state.branch)
+    now_on = leave_branch(repository, state.branch, batch.head_before, batch.came_from)
     if batch.home and remove_if_unused(repository):
         return Aborted(now_on, dropped, home=Path(batch.home))
     return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
@@ -154,9 +175,35 @@ def _begin(repository: Repository, prepared: Prepared, worktree: Path | None) ->
     return _tidied(repository, batch, Outcome(backport, repository.root, target))
 
 
+def _begun(repository: Repository, prepared: Prepared) -> Outcome | None:
+    """What the same command has made of this target before, if the release has not moved since."""
+    state = load_state(repository, prepared.state.branch)
+    head = repository.git.commit_id(f"refs/heads/{prepared.state.branch}") if state else None
+    if not (state and head and state.series == prepared.state.series):
+        return None
+    backport = read_backport(repository, state, state.series.base, head)
+    if {step.source for pick in backport.picks for step in pick.steps} != {
+        step.source for step in prepared.batch.asked
+    }:
+        return None
+    for folder, branch in checkouts(repository).items():
+        if branch == state.branch and folder.is_dir():
+            return Outcome(backport, folder)
+    return None if state.batch else Outcome(backport, repository.root, home=repository.root)
+
+
+def _taken_up(repository: Repository, earlier: Outcome) -> Outcome:
+    state = load_state(repository, earlier.backport.branch)
+    if state and state.batch and state.batch.home and not state.batch.waits:
+        return resume(repository.at(earlier.folder), "", False, Options())
+    return earlier
+
+
 def _picker(repository: Repository, state: State, batch: Batch) -> Picker:
     """A refresh moves the branch only once its queue is saved, so it may have been cut short in between."""
     if batch.refresh and not batch.refresh.begun:
+        if repository.head() not in (batch.head_before, batch.head):
+            raise RefusedError("The branch has moved since the refresh began.", hint="Use --abort; it keeps a copy.")
         move_branch(repository, state.branch, batch.head)
         batch.refresh.begun = True
         save_state(repository, state)
@@ -193,11 +240,15 @@ def _on_branch(repository: Repository, options: Options, hint: str = "") -> Curr
     return current
 
 
-def _in_progress(repository: Repository, options: Options) -> tuple[State, Batch]:
+def _in_progress(repository: Repository, options: Options, *, aborting: bool = False) -> tuple[State, Batch]:
+    clear_unused_branch(repository)
     branch = repository.branch()
     state = load_state(repository, branch) if branch else None
     if state is None or state.batch is None:
-        raise RefusedError("No series is in progress here.", hint="Go to the branch or worktree where it stopped.")
+        hint = "Go to the branch or worktree where it stopped. If it was cut short before that, run the command again."
+        raise RefusedError("No series is in progress here.", hint=hint)
+    if state.batch.aborting and not aborting:
+        raise RefusedError("An --abort was cut short.", hint="Run `backport cherry-pick --abort` again.")
     state.batch.resolve = options.resolve or state.batch.resolve
     state.batch.resolver = options.resolver or state.batch.resolver
     return state, state.batch

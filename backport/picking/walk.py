@@ -118,6 +118,7 @@ class Walk(ABC):
 
         git, head = self._repository.git, self._batch.head
         step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, head))
+        self._batch.as_left = None
         self._queue.hold(step)  # Advice takes a while, and may be interrupted.
         self._advisor = self._advisor or Advisor(self._repository, self._state, self._batch)
         step, tree = self._advisor.advise(step, merge)

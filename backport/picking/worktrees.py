@@ -9,6 +9,16 @@ from backport_evidence.errors import RefusedError
 from backport_validators.git import Git
 
 
+def checkouts(repository: Repository) -> dict[Path, str]:
+    """Each worktree that is on a branch, with that branch."""
+    listing = repository.git.fields("worktree", "list", "--porcelain", "-z")
+    return {
+        Path(folder.removeprefix("worktree ")): branch.removeprefix("branch refs/heads/")
+        for folder, branch in zip(listing, listing[2:], strict=False)
+        if folder.startswith("worktree ") and branch.startswith("branch refs/heads/")
+    }
+
+
 def folder_for(repository: Repository, branch: str, parent: Path | None) -> Path:
     folder = (parent or repository.data / "worktrees") / branch.replace("/", "-")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
@@ -27,13 +37,9 @@ def remove_if_unused(repository: Repository) -> bool:
 
 def offer_elsewhere(repository: Repository, source: str) -> list[Path]:
     """Suggests the resolution just made for `source` in the worktrees that wait at it too. Returns those."""
-    listing = repository.git.fields("worktree", "list", "--porcelain", "-z")
     offered = []
-    for folder, branch in zip(listing, listing[2:], strict=False):
-        if not (folder.startswith("worktree ") and branch.startswith("branch refs/heads/")):
-            continue
-        path = Path(folder.removeprefix("worktree "))
-        state = load_state(repository, branch.removeprefix("branch refs/heads/")) if path != repository.root else None
+    for path, branch in checkouts(repository).items():
+        state = load_state(repository, branch) if path != repository.root else None
         batch = state and state.batch
         if not (state and batch and batch.as_left and batch.queue and path.is_dir()):
             continue

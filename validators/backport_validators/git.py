@@ -11,8 +11,14 @@ from backport_evidence.redaction import hide_secrets
 
 # A hook or an alias that starts us sets these, and they would point every worktree at one index.
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-# Settings that would change the output that we parse.
-_PLAIN_OUTPUT = ("core.quotePath=false", "log.showSignature=false", "i18n.logOutputEncoding=UTF-8")
+# Settings that would change the output that we parse, or the result of a merge.
+_PINNED = (
+    *("core.quotePath=false", "log.showSignature=false", "log.showRoot=true", "color.ui=false"),
+    *("i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
+    *("diff.autoRefreshIndex=true", "diff.indentHeuristic=true", f"diff.orderFile={os.devnull}"),
+    *("merge.renames=true", "merge.directoryRenames=conflict", "merge.default=text", "rerere.enabled=false"),
+)
+_PINNED_VARIABLES = {"LANGUAGE": "C", "LC_ALL": "C", "GIT_DIFF_OPTS": ""}
 _REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
 
 
@@ -56,9 +62,9 @@ def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Res
 
 def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
     """As GitPython would, whose import alone takes twice as long as git takes for two picks."""
-    pipe, english = subprocess.PIPE, {"LANGUAGE": "C", "LC_ALL": "C"}
+    pipe, env = subprocess.PIPE, {**os.environ, **_PINNED_VARIABLES, **env}
     try:
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, **english, **env})
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env)
     except (FileNotFoundError, PermissionError) as error:
         raise RefusedError("git cannot be run.", hint="Install git 2.38 or later and put it on PATH.") from error
     return _finish(process, stdin)
@@ -88,7 +94,7 @@ class Git:
         inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in (env or {})]
         command = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
         command += ["git", "-C", str(self.folder)]
-        for setting in (*_PLAIN_OUTPUT, *self._settings):
+        for setting in (*_PINNED, *self._settings):
             command += ["-c", setting]
         run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
         return run([*command, *arguments], to_bytes(stdin), env or {})

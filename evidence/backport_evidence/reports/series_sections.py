@@ -19,16 +19,18 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
             series_words.pick_state(pick),
             divergence_summary(pick),
         )
-        for order, pick in enumerate(backport.picks, 1)
+        for order, pick in enumerate(backport.picks[: detail.rows], 1)
     ]
-    yield capped_table(("Order", "Source", "Title", "Result", "Against its source"), picks, detail.rows)
+    yield capped_table(
+        ("Order", "Source", "Title", "Result", "Against its source"), picks, detail.rows, len(backport.picks)
+    )
+    notices = [(pick, notice) for pick in backport.picks for notice in pick.warnings]
     warnings = [
         f"- ⚠️ {pick.label}: {prose(notice.message, detail.width) if detail.width else code(notice.kind)}"
-        for pick in backport.picks
-        for notice in pick.warnings
+        for pick, notice in notices[: detail.rows]
     ]
-    if warnings[: detail.rows]:
-        yield "\n".join(warnings[: detail.rows])
+    if warnings:
+        yield "\n".join(warnings)
     yield from _conflicts(backport, detail)
     yield from divergence_section(backport, detail)
     if backport.release_only:
@@ -41,6 +43,7 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
 
 
 def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
+    conflicts = [(pick, each) for pick in backport.picks for each in pick.conflicts]
     rows = [
         (
             pick.label,
@@ -49,20 +52,17 @@ def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
             prose(series_words.resolution(each)),
             series_words.causes(each),
         )
-        for pick in backport.picks
-        for each in pick.conflicts
+        for pick, each in conflicts[: detail.rows]
     ]
-    if rows:
-        yield f"### Conflicts ({len(rows)})"
-        yield capped_table(("Source", "File", "Kind", "Resolution", "Caused by"), rows, detail.rows)
+    if conflicts:
+        yield f"### Conflicts ({len(conflicts)})"
+        yield capped_table(("Source", "File", "Kind", "Resolution", "Caused by"), rows, detail.rows, len(conflicts))
+    noted = [step for pick in backport.picks for step in pick.steps if step.note]
     notes = [
-        f"- Note on {step.label}: {prose(step.note, max(detail.width * 10, 200))}"
-        for pick in backport.picks
-        for step in pick.steps
-        if step.note
+        f"- Note on {step.label}: {prose(step.note, max(detail.width * 10, 200))}" for step in noted[: detail.rows]
     ]
-    if notes[: detail.rows]:
-        yield "\n".join(notes[: detail.rows])
+    if notes:
+        yield "\n".join(notes)
 
 
 def _short(text: str, detail: Detail) -> str:
