@@ -63,7 +63,7 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
         if resolution is None:
             return replace(conflict, suggestion=None, why_none=found.unresolved.get(conflict.path, ""))
         elsewhere = resolution.elsewhere
-        options = ("-p", "--no-renames", "--no-ext-diff", "--no-textconv", unchanged, found.tree)
+        options = ("-p", "--abbrev=7", "--no-renames", "--no-ext-diff", "--no-textconv", unchanged, found.tree)
         diff = git.text("--literal-pathspecs", "diff-tree", *options, "--", conflict.path, *elsewhere)
         suggestion = Suggested(resolution.rule, resolution.confidence, found.tree, diff, resolution.left_out, elsewhere)
         return replace(conflict, suggestion=suggestion, why_none="")
