@@ -7,8 +7,8 @@ from typing import NamedTuple
 from backport.repository import Commit, Repository
 from backport_evidence.errors import RefusedError
 
-_NUMBER = re.compile(r"#?([0-9]+)")
-_URL = re.compile(r"(?:https?://)?[^/]+/([^/]+/[^/]+)/pull/([0-9]+)(?:[/?#].*)?")
+_NUMBER = re.compile(r"#?([0-9]{1,64})")
+_URL = re.compile(r"(?:(?:https?://)?[^/]+/([^/]+/[^/]+)/pull/|([\w.-]+/[\w.-]+)#)([0-9]{1,18})(?:[/?#].*)?")
 _MERGED = re.compile(r"Merge pull request #([0-9]+)\b")
 _SQUASHED = re.compile(r"\(#([0-9]+)\)$")
 _SHORTEST_COMMIT_ID = 7
@@ -45,7 +45,7 @@ def title_of(commit: Commit) -> str:
 
 def _parse(repository: Repository, word: str) -> Ref:
     if url := _URL.fullmatch(word):
-        return Ref(pr=int(url[2]), slug=url[1])
+        return Ref(pr=int(url[3]), slug=url[1] or url[2])
     number = _NUMBER.fullmatch(word)
     # An abbreviated commit id may be all digits.
     if not number or (word.isdecimal() and len(word) >= _SHORTEST_COMMIT_ID):

@@ -50,7 +50,7 @@ def test_appends_and_ignores_what_the_series_has(diverged):
 def test_refs_as_people_type_them(diverged):
     commit = diverged.git("rev-parse", "--short=10", "main")
 
-    result = diverged.pick("#1,1", "https://example.test/acme/service/pull/3/files", commit)
+    result = diverged.pick("#1,1", "acme/service#1", "https://example.test/acme/service/pull/3/files", commit)
 
     assert result.states == [(1, "clean"), (3, "clean")]
 

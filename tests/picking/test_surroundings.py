@@ -1,5 +1,6 @@
 """The user's settings, hooks and kind of clone."""
 
+import os
 import re
 
 import pytest
@@ -149,3 +150,20 @@ def test_abort_in_a_sparse_checkout_keeps_an_untracked_file_that_it_replaces(rep
 
 def test_a_series_beyond_the_limit_is_refused_before_any_look_up(repo):
     assert "1,001 REFs; one command takes at most 1,000" in repo.pick(*range(1, 1002), expect=2).err
+
+
+def test_history_is_never_read_from_the_checkout(repo):
+    """git reads a blob from a file that the index says is that blob, which a switch may replace just then."""
+    fix = repo.commit("Retry more (#1)", {"limits.py": "RETRIES = 5\n"})
+    repo.commit(f"Port\n\n(cherry picked from commit {fix})", {"limits.py": "RETRIES = 5\n"}, on=RELEASE)
+    repo.commit("Tidy", {"limits.py": "RETRIES = 1\n"}, on=RELEASE)
+    repo.commit("Tune", {"limits.py": "RETRIES = 2\n"}, on=RELEASE)
+    repo.git("config", "core.trustctime", "false")
+    os.utime(repo.path / "limits.py", (1, 1))
+    repo.git("status")
+    repo.write({"limits.py": "RETRIES = 2\n"})
+    os.utime(repo.path / "limits.py", (1, 1))
+
+    (pick,) = repo.backport("plan", 1, "--onto", RELEASE, "--json", expect=3).json["picks"]
+
+    assert "may have undone it" in pick["warnings"][-1]["message"]

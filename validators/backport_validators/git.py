@@ -19,6 +19,9 @@ _PINNED = (
     *("merge.renames=true", "merge.directoryRenames=conflict", "merge.default=text", "rerere.enabled=false"),
 )
 _PINNED_VARIABLES = {"LANGUAGE": "C", "LC_ALL": "C", "GIT_DIFF_OPTS": ""}
+# Given an index, these read a blob from the checkout's file, which a switch or a pick may be replacing just then.
+_HISTORY_COMMANDS = ("diff-tree", "log", "show", "blame")
+_NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/backport/index"}
 _REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
 
 
@@ -51,6 +54,10 @@ def is_binary(content: bytes) -> bool:
 
 def nul_joined(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
+
+
+def _name(arguments: Iterable[str]) -> str:
+    return next((argument for argument in arguments if not argument.startswith("-")), "")
 
 
 def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
@@ -90,22 +97,24 @@ class Git:
 
     def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> Result:
         """Runs git and leaves the exit code to the caller."""
+        env = {**(_NO_INDEX if _name(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
         # GitPython can add variables but not drop them, and it ignores a working directory that is gone.
-        inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in (env or {})]
+        inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in env]
         command = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
         command += ["git", "-C", str(self.folder)]
         for setting in (*_PINNED, *self._settings):
             command += ["-c", setting]
         run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
-        return run([*command, *arguments], to_bytes(stdin), env or {})
+        return run([*command, *arguments], to_bytes(stdin), env)
 
     def run(
         self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
     ) -> Result:
         result = self.attempt(*arguments, stdin=stdin, env=env)
         if result.code not in ok:
-            name = next(argument for argument in arguments if not argument.startswith("-"))
-            raise GitError(f"git {name} failed:\n{result.reason}", hint="Mend what git reports, then try again.")
+            raise GitError(
+                f"git {_name(arguments)} failed:\n{result.reason}", hint="Mend what git reports, then try again."
+            )
         return result
 
     def text(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
