@@ -17,6 +17,7 @@ from backport.github.description import (
     Stack,
     Wording,
     describe,
+    is_made,
     own_picks,
     read_stack,
     stack_sentences,
@@ -34,6 +35,7 @@ from backport.record import Current, require_current
 from backport.repository import Repository
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.evidence import Evidence
+from backport_evidence.series import Backport
 
 if TYPE_CHECKING:
     from backport.github.client import Client, Pull
@@ -120,7 +122,7 @@ class Publisher:
     def publish(self, current: Current, placement: Placement | None = None) -> Published:
         client, backport = self.client, current.backport
         pull = self._find_pull(current)
-        placement = _placement(placement, pull, backport.onto)
+        placement = _placement(placement, pull, backport)
         evidence = self._evidence(current, placement)
         comments = own_comments(client, pull.number) if pull else []
         keep = not _is_current(evidence) and is_about(comments, _commits_now(current))
@@ -209,11 +211,15 @@ class Publisher:
         return Case(evidence, now.head, current.backport.onto, wording.stack, now.base, owners)
 
 
-def _placement(asked: Placement | None, pull: "Pull | None", onto: str) -> Placement:
-    """A part that is published by itself stays where it is. So does one that was moved onto the release."""
-    stack = read_stack(pull.body) if pull else Stack()
+def _placement(asked: Placement | None, pull: "Pull | None", backport: Backport) -> Placement:
+    """A part that is published by itself stays where it is while it holds picks of the parts below it.
+
+    One that was moved onto the release stays there.
+    """
+    stack, onto = read_stack(pull.body) if pull else Stack(), backport.onto
     if asked is None:
-        return Placement(pull.base if pull else onto, stack)
+        stacked = any(is_made(pick) and pick.label in stack.labels for pick in backport.picks)
+        return Placement(pull.base, stack) if pull and stacked else Placement(onto, Stack())
     return asked._replace(base=onto) if pull and pull.base == onto and stack == asked.stack else asked
 
 

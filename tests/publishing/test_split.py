@@ -87,6 +87,14 @@ def test_parts_move_when_the_stacks_change_and_a_merged_one_is_left(series, gith
     assert split(series, "--stack") == {"2": RELEASE, "3": "2", "4": "3"}
     assert github.tip(f"acme:{part(1)}") == ""
 
+    # Merging it into the branch of a part that has been merged would never bring it to the release.
+    series.commit("Backport (#102)", {"helpers.py": "def double(x):\n    return 2 * x\n"}, on=RELEASE)
+    series.git("push", "origin", RELEASE)
+    series.git("switch", part(3))
+    series.backport("refresh", expect=0)
+    series.backport("publish", expect=0)
+    assert (github.pulls[101]["base"], "builds on" in github.pulls[101]["body"]) == (RELEASE, False)
+
 
 def test_from_a_fork_every_part_goes_to_the_release_and_can_be_taken_over(series, github):
     github.forks["me"] = fork = github.origin.clone("fork.git", "--bare")
