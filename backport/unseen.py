@@ -20,6 +20,8 @@ def unseen_warnings(repository: Repository, change: Change, loaded: LoadedConfig
         unseen = [path for path in (*changed, *untracked) if not any(is_within(each, path) for each in loaded.shared)]
         if unseen:
             yield f"The run did not see uncommitted changes to {count(len(unseen), 'file')}, such as {unseen[0]}."
+    if loaded.file_name and not loaded.content.strip():
+        yield f"{loaded.origin} is empty, so only the default checks ran."
     if _uses_lfs(change.head) and not (shutil.which("git-lfs") and "filter.lfs.smudge" in repository.config):
         yield "git-lfs is not set up, so the checks saw only pointers for the files that it stores."
 

@@ -52,6 +52,8 @@ class GitHubError(ExternalError):
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence with the nearest known word and a space after it, or nothing."""
     from difflib import get_close_matches
+    from unicodedata import normalize
 
-    nearest = get_close_matches(word, list(known), n=1)
+    known = list(known)
+    nearest = get_close_matches(word, known, n=1) or get_close_matches(normalize("NFKC", word).lower(), known, n=1)
     return f"Did you mean '{nearest[0]}'? " if nearest else ""

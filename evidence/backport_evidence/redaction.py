@@ -10,7 +10,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from backport_evidence.runs import Finding
 
@@ -84,8 +84,10 @@ class Redactor:
             if value and isinstance(value[0], Finding):
                 copy = tuple(_told_apart(value, copy))
         elif isinstance(value, Struct):
-            fields = (name for name in value.__struct_fields__ if name not in _UNTOUCHED_FIELDS)
-            copy = replace(value, **{name: self.deep(getattr(value, name)) for name in fields})
+            fields = zip(value.__struct_fields__, astuple(value), strict=True)
+            copy = replace(
+                value, **{name: self.deep(each) for name, each in fields if each and name not in _UNTOUCHED_FIELDS}
+            )
         return copy  # type: ignore[return-value]
 
     def _rename(self, match: re.Match[str]) -> str:

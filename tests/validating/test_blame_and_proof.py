@@ -1,5 +1,8 @@
 import pytest
 
+from backport_evidence.runs import Contribution
+from backport_evidence.series import Cause
+from backport_validators.blame import Blame, Series, State
 from support.repo import RELEASE
 from support.suites import APP, module
 
@@ -109,3 +112,15 @@ def test_each_pr_has_a_row_of_proof(repo):
     assert "| #1 | 1 fails on base and passes on head | `tests/test_a.py::test_one` |" in report
     assert "| #2 | none: 1 result of its own passed, but base does not fail them |" in report
     assert "| #4 | none: no test or check of its own was run |" in report
+
+
+def test_the_search_ends_where_every_commit_fails_in_another_way():
+    stops = [Contribution(Cause(str(number), number)) for number in range(1, 1001)]
+    tried = []
+
+    def examine(commit, label):
+        tried.append(commit)
+        return {"it": State.FAILS_OTHERWISE}
+
+    assert Blame(None, "0", Series(stops, None), examine).causes("it") == ()
+    assert len(tried) < 30

@@ -59,6 +59,7 @@ def test_a_file_saved_on_windows(diverged, encoding):
         ('pyton = "x"', "backport.toml: there is no key 'pyton'.\nhint: Did you mean 'python'?"),
         ("[checks.a]", "Did you mean 'check'?"),
         ('[check.a]\nkind = "pytst"', "[check.a]: there is no kind 'pytst'.\nhint: Did you mean 'pytest'?"),
+        ('[check.a]\nkind = "COMMAND"', "Did you mean 'command'?"),
         ("[check.a]", "[check.a]: it needs the key `kind`"),
         ('[check.a]\nkind = "command"', "[check.a]: it needs the key `run`"),
         (named("a", " "), "run is empty"),
@@ -93,6 +94,12 @@ def test_a_mistake_is_named_with_its_place(repo, config, message):
 )
 def test_bad_arguments(diverged, arguments, message):
     assert message in diverged.backport("validate", *arguments, expect=2).err
+
+
+def test_an_empty_file_is_a_warning(repo):
+    result = repo.compare({}, {"backport.toml": ""}, expect=0)
+
+    assert result.json["warnings"] == ["backport.toml is empty, so only the default checks ran."]
 
 
 def test_init_writes_what_it_finds_and_overwrites_nothing(repo):

@@ -223,8 +223,8 @@ def test_jobs_end_with_the_command(repo, tmp_path, ending):
 
 def test_base_of_a_red_release_runs_once_and_only_new_failures_run_again(repo):
     red = {f"tests/test_{name}.py": module(**{name: "assert core.VALUE == 9"}) for name in "abc"}
-    base = APP | red | {"tests/test_d.py": module(passes="assert core.VALUE")}
-    repo.compare(base, CHANGED, NO_STATIC + ALL, expect=0)
+    base = APP | red | {"tests/test_d.py": module(passes="assert core.VALUE == 2")}
+    assert repo.compare(base, CHANGED, NO_STATIC + ALL, expect=0).verdicts("tests")["test_passes"] == "passed"
     assert sides_run(repo) == ["head", "base"]
 
     more = {"tests/test_d.py": module(regresses="assert core.VALUE == 2")}

@@ -10,6 +10,8 @@ from backport_evidence.runs import Contribution
 from backport_evidence.series import Cause
 from backport_validators.git import Git
 
+_MOST_STEPS_BACK = 16
+
 
 class State(Enum):
     """What a test that fails on head does at another commit."""
@@ -61,9 +63,10 @@ class Blame:
 
         # A test that one PR broke and the next one mended must not mislead the search.
         first = bisect_left(range(len(self._causes) - 1), True, key=lambda index: state(index) is State.FAILS)
-        while first and state(first - 1) is not State.SOUND:
-            first -= 1
-        return first
+        for index in range(first, first - _MOST_STEPS_BACK, -1):
+            if index == 0 or state(index - 1) is State.SOUND:
+                return index
+        raise _CannotTellError  # It fails in ever other ways, and each step costs a run.
 
     def _partner(self, suspect: str, culprit: int) -> int | None:
         """The earlier one without which the culprit does no harm."""

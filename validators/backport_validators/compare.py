@@ -42,10 +42,12 @@ class Comparison:
             return
         questions = None if everything else self._questions()
         red = self._check.reruns and self._is_red()
-        if red and questions is not None:
-            # Base would have to run all of them in the end, to show that those failures are old.
-            questions = sorted({*questions, *(self._others(questions) & _groups_with_tests(self._head))})
-        self._base = trials.observe("base", questions, artifacts=self._only is None)
+        # Base would have to run these too in the end, to show that the failures are old.
+        more = self._others(questions) & _groups_with_tests(self._head) if red and questions else set()
+        self._base = trials.observe("base", questions and sorted({*questions, *more}), artifacts=self._only is None)
+        for each in self._head.values():
+            if each.group in more and each.outcome is Outcome.PASSED:
+                self._base.pop(each.id, None)  # Base ran it in another order, so a failure there shows no fix.
         if self._check.reruns and not trials.obstacles:
             ran_less = not red and questions is not None and bool(self._others(questions))
             self._inquiry = Inquiry(trials, self._head, self._base)

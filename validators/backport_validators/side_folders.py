@@ -4,7 +4,6 @@ import fcntl
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,15 +14,16 @@ from backport_validators.strays import end_strays
 _PREFIX = "backport-sides-"
 _OWNER = "owner.lock"
 _SIDES = ("base", "head")
-_SECONDS_TO_CLAIM = 60
 
 
 @contextmanager
 def side_folder(checkout: Git) -> Iterator[Path]:
     """It is outside the checkout: under it, pytest and linters would find the checkout's own settings."""
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
-    with (folder / _OWNER).open("w") as owner:
+    claim = folder / "claim"
+    with claim.open("w") as owner:
         fcntl.flock(owner, fcntl.LOCK_EX)
+        claim.rename(folder / _OWNER)  # No other process may find it unlocked.
         try:
             yield folder
         finally:
@@ -34,16 +34,17 @@ def abandoned_folders(checkout: Git) -> list[Path]:
     """Those of other clones too: a node of a cluster makes a new clone for each task."""
     with taking_turns(checkout):
         listed = [path.parent for path in worktrees(checkout) if is_side(path)]
-    known = {folder.resolve() for folder in (*listed, *Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}"))}
+    known = {folder.resolve() for folder in (*listed, *Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"))}
     return sorted(folder for folder in known if folder.name.startswith(_PREFIX) and _is_abandoned(folder))
 
 
 def remove_folder(checkout: Git, folder: Path) -> None:
     end_strays(folder)
     with taking_turns(checkout):
-        shutil.rmtree(folder, ignore_errors=True)
         for side in _SIDES:
+            shutil.rmtree(folder / side, ignore_errors=True)
             checkout.attempt("worktree", "remove", "--force", "--force", str(folder / side))
+    shutil.rmtree(folder, ignore_errors=True)  # The lock goes last, since it shows that the folder is ours.
 
 
 @contextmanager
@@ -68,15 +69,7 @@ def is_side(worktree: Path) -> bool:
 
 
 def _is_abandoned(folder: Path) -> bool:
-    try:
-        with (folder / _OWNER).open() as owner:
-            fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        unclaimed = not any((folder / side).exists() for side in _SIDES)
-    except FileNotFoundError:
-        # Its removal was cut short, or else it has only just been made.
-        unclaimed = folder.exists() and not any((folder / side).exists() for side in _SIDES)
-    except OSError:
-        return False
-    with suppress(OSError):
-        return not unclaimed or time.time() - folder.stat().st_mtime > _SECONDS_TO_CLAIM
-    return False
+    with suppress(OSError), (folder / _OWNER).open() as owner:
+        fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return not folder.exists()
