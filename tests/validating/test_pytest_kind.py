@@ -477,7 +477,7 @@ def test_a_coverage_threshold_holds_only_for_the_whole_suite(repo, other, code):
             options = SimpleNamespace(cov_fail_under=90)
 
             def pytest_sessionfinish(self, session):
-                if self.options.cov_fail_under and "2" in open("app/core.py").read():
+                if self.options.cov_fail_under and session.config.rootpath.name == "head":
                     session.exitstatus = 1
 
         def pytest_configure(config):
