@@ -8,6 +8,9 @@ import pytest
 from backport.github.comment import PostedNotes, Validated
 from backport.github.description import read_record
 from backport.github.hidden import reveal
+from backport_evidence.bundle import Bundle
+from backport_evidence.evidence import Evidence
+from backport_evidence.reports.documents import run_document
 from support.repo import Repo
 
 FIXTURES = Path(__file__).parent / "fixtures/format-1"
@@ -76,3 +79,18 @@ def test_a_newer_or_damaged_file_is_refused_and_left_alone(stored, text, message
 
     assert message in stored.backport("report", expect=2).err
     assert stored.read(".git/backport/runs/1/run.json") == text
+
+
+def test_a_bundle(tmp_path):
+    bundle = Bundle("run.zip", FIXTURES.with_name("bundle-1") / "run.zip")
+    run = bundle.record.run
+
+    _, small, speed = run_document(Evidence(None, run))["findings"]
+
+    assert bundle.record.checks == ("static", "small", "speed")
+    assert (small["verdict"], small["output"], small["caused_by"][0]["pr"]) == ("regressed", "too large", 7)
+    timing = speed["timings"][0]
+    assert list(timing) == ["name", "unit", "role", "pairs", "ratio", "verdict", "needed"]
+    assert (timing["role"], len(timing["pairs"]), timing["verdict"]) == ("metric", 12, "regressed")
+    assert timing["ratio"] == pytest.approx({"estimate": 1.457, "low": 1.071, "high": 2.338}, abs=0.001)
+    assert (tmp_path / bundle.unpack(run.results[1], tmp_path, "part").artifacts[0].path).read_text() == "made\n"

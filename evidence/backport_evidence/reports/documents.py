@@ -7,6 +7,7 @@ from msgspec import to_builtins
 from backport_evidence.evidence import Evidence
 from backport_evidence.proofs import proofs
 from backport_evidence.runs import Intent, Subject, Verdict
+from backport_evidence.timing import Timing
 
 SCHEMA = 1
 Document = dict[str, Any]
@@ -38,7 +39,7 @@ def run_document(evidence: Evidence) -> Document:
                 "warning": finding.warning,
                 "output": finding.output,
                 "measures": to_builtins(finding.measures),
-                "timings": to_builtins(finding.timings),
+                "timings": list(map(_timing, finding.timings)),
             }
             for result in (run.results if run else ())
             for finding in result.findings
@@ -79,3 +80,16 @@ def run_document(evidence: Evidence) -> Document:
 
 def agenda_document(subject: Subject, intents: list[Intent]) -> Document:
     return {"schema": SCHEMA, "base": subject.base, "head": subject.head, "checks": to_builtins(intents)}
+
+
+def _timing(timing: Timing) -> Document:
+    ratio = timing.ratio
+    return {
+        "name": timing.name,
+        "unit": timing.unit,
+        "role": timing.role,
+        "pairs": timing.pairs,
+        "ratio": {"estimate": ratio.estimate, "low": ratio.low, "high": ratio.high} if ratio else None,
+        "verdict": timing.verdict,
+        "needed": timing.needed,
+    }
