@@ -126,9 +126,8 @@ class Picker(Walk):
         from backport.picking.advice import taken
 
         free = untouched(self._repository, step.conflicts, self._batch.as_left) if self._batch.as_left else []
-        step = taken(
-            self._git, step, self._batch.head, [each for each in free if not each.resolution], unreviewed=False
-        )
+        new = [each for each in free if not each.resolution]
+        step = taken(self._git, step, self._batch.head, new, unreviewed=False)
         self._queue.hold(step)
         write_suggestions(self._repository, free)
         unmerged = unmerged_stages(self._git)

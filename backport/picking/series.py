@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from backport.branches import Branches, Tip
 from backport.causes.together import Later
+from backport.picking.applying import undo_half_pick
 from backport.picking.entering import (
     clear_unused_branch,
     enter_new_branch,
@@ -123,9 +124,7 @@ def refresh(repository: Repository, drop: Sequence[str], options: Options) -> Ou
 def resume(repository: Repository, note: str, accept: bool, options: Options) -> Outcome:
     state, batch = _in_progress(repository, options)
     if batch.refresh and not batch.refresh.begun:
-        from backport.picking.leftovers import undo_writing
-
-        undo_writing(repository, batch.head)
+        _undo_half_written(repository, batch)
     stopped = [step.source for step in batch.queue[:1] if step.outcome == "conflict"]
     picker = _picker(repository, state, batch)
     picker.resume(note, accept)
@@ -139,6 +138,7 @@ def skip(repository: Repository, note: str, options: Options) -> Outcome:
     dropped = None
     if batch.queue:
         picker.prepare_skip()
+        _undo_half_written(repository, batch)
         dropped = drop_work(repository, repository.head())
         picker.skip(note)
     return _go_on(repository, picker, batch)._replace(dropped=dropped)
@@ -147,10 +147,7 @@ def skip(repository: Repository, note: str, options: Options) -> Outcome:
 def abort(repository: Repository) -> Aborted:
     """Undoes the command that is in progress. Picks of earlier commands stay."""
     state, batch = _in_progress(repository, Options(), aborting=True)
-    if batch.aborting and batch.came_from and repository.git.commit_id(batch.came_from):
-        from backport.picking.leftovers import undo_writing
-
-        undo_writing(repository, batch.came_from)
+    _undo_half_written(repository, batch)
     batch.aborting = True
     save_state(repository, state)
     dropped = drop_work(repository, batch.head_before)
@@ -197,6 +194,19 @@ def _taken_up(repository: Repository, earlier: Outcome) -> Outcome:
     if state and state.batch and state.batch.home and not state.batch.waits:
         return resume(repository.at(earlier.folder), "", False, Options())
     return earlier
+
+
+def _undo_half_written(repository: Repository, batch: Batch) -> None:
+    """A reset would leave the new files of a switch or a pick that was cut short."""
+    from backport.picking.leftovers import undo_writing
+
+    if batch.aborting:
+        if batch.came_from and repository.git.commit_id(batch.came_from):
+            undo_writing(repository, batch.came_from)
+    elif batch.refresh and not batch.refresh.begun:
+        undo_writing(repository, batch.head)
+    elif batch.queue and batch.queue[0].outcome == "pending" and not repository.operation():
+        undo_half_pick(repository, batch.queue[0])
 
 
 def _picker(repository: Repository, state: State, batch: Batch) -> Picker:

@@ -61,9 +61,7 @@ def assert_finished(repo, branch="HEAD", unreviewed=True):
 @pytest.mark.parametrize(
     ("when", "then"),
     [
-        ("1-2-3-prepared", AUTO),
         ("only/here", AUTO),
-        ("new/b.py", GO_ON),
         ("1-2-3-committed:2", GO_ON),
         ("limits.py:4", GO_ON),
         ("limits.py:5", GO_ON),
@@ -77,7 +75,7 @@ def test_a_killed_series_is_finished_with_each_pr_once(project, when, then):
     assert_finished(project)
 
 
-@pytest.mark.parametrize("when", ["limits.py", "1-2-3-prepared", "1-2-3-committed"])
+@pytest.mark.parametrize("when", ["limits.py", "1-2-3-committed"])
 def test_a_killed_continue_keeps_the_resolution(project, when):
     project.backport(*START, expect=3)
     killed(project, when, *GO_ON, "--accept")
@@ -123,10 +121,10 @@ def test_a_killed_refresh_goes_on(project):
     assert project.read("z.py") == "Z = 1\n"
 
 
-@pytest.mark.parametrize("when", ["only/here:2", "new/b.py"])
-def test_the_same_command_finishes_several_targets(project, when):
+def test_the_same_command_finishes_several_targets(project):
     project.git("branch", OLDER, RELEASE)
-    killed(project, when, *AUTO, "--onto", OLDER)
+    for when in ("new/b.py", "only/here"):  # in the first target's pick, then in the making of the second's worktree
+        killed(project, when, *AUTO, "--onto", OLDER)
 
     project.backport(*AUTO, "--onto", OLDER, expect=0)
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.repo import RELEASE
+from support.repo import RELEASE, Repo
 
 TEXT = "".join(f"VALUE_{number} = {number}\n" for number in range(20))
 HOSTILE = """
@@ -167,3 +167,23 @@ def test_history_is_never_read_from_the_checkout(repo):
     (pick,) = repo.backport("plan", 1, "--onto", RELEASE, "--json", expect=3).json["picks"]
 
     assert "may have undone it" in pick["warnings"][-1]["message"]
+
+
+def test_a_moved_submodule_is_not_taken_for_an_edit_or_staged_again(diverged, tmp_path):
+    library = Repo.create(tmp_path / "library")
+    old, new = (library.commit(text, {"version": text}) for text in ("1", "2"))
+    library.git("switch", "--detach", old)
+    diverged.git("switch", RELEASE)
+    diverged.git("submodule", "add", library.path, "library")
+    diverged.git("commit", "--message", "Add the library")
+    diverged.git("switch", "main")
+    diverged.git("cherry-pick", RELEASE)
+    diverged.git("update-index", "--cacheinfo", f"160000,{new},library")
+    diverged.git("commit", "--message", "Update the library (#4)")
+
+    diverged.pick(4, 2, expect=3)
+    diverged.stage({"limits.py": "RETRIES = 4\n"})
+    diverged.go_on()
+
+    assert diverged.go_on(3).states == [(4, "clean"), (2, "resolved"), (3, "clean")]
+    assert (diverged.git("rev-parse", "HEAD:library"), diverged.read("library/version")) == (new, "1")
