@@ -143,6 +143,39 @@ IDIOMS = {
     ),
     "file by its stem alone": alone(api("def call(): compose(config_name='quick')\n") | {"conf/quick.yaml": "OLD"}),
     "folder that is listed": alone(api("def call(): os.listdir('schemas')\n") | {"schemas/a.json": "OLD"}),
+    "folder in a constant": alone(
+        api("from .paths import DATA_DIR\ndef call(n): open(DATA_DIR / f'{n}.csv')\n")
+        | {"app/paths.py": "DATA_DIR = ROOT / 'tables'\n", "tables/a.csv": "OLD"}
+    ),
+    "folder above in a constant": alone(
+        api("from .paths import DATA_DIR\ndef call(n): open(DATA_DIR / 'tables' / f'{n}.csv')\n")
+        | {"app/paths.py": "DATA_DIR = ROOT / 'data'\n", "data/tables/a.csv": "OLD"}
+    ),
+    "namesake in another folder": alone(
+        api("def call(): open('one/a.txt')\n")
+        | {"one/a.txt": "OLD", "two/a.txt": "", OTHER: "def test(): open(f'{ROOT}/two/a.txt')\n"}
+    ),
+    "examples named as a model": {
+        "app/core.py": "def spare(name='llama'): import_module(name)\n",
+        "examples/llama/run.py": "X = 'OLD'\n",
+        USER: "def test(): run('run.py')\n",
+    },
+    "name by percent": alone(api("def call(n): open('tables/%s.csv' % n)\n") | {"tables/a.csv": "OLD"}),
+    "start of a name": alone(api("def call(n): open(f'settings_{n}.yaml')\n") | {"settings_dev.yaml": "OLD"}),
+    "fails on a late import": api("def call():\n    from .late import B\n    return B\n")
+    | {"app/late.py": "from .core import used\nA = used()\nB = 1\n"},
+    "table of an ORM": alone(
+        api(
+            "from sqlalchemy.orm import DeclarativeBase\nclass Base(DeclarativeBase): ...\n"
+            "class A(Base):\n    name = 'OLD'\ndef call(): Base.metadata\ndef other(): A\n"
+        )
+    ),
+    "computed plugins": {
+        "conftest.py": "pytest_plugins = [module(each) for each in glob('tests/aids/*.py')]\n",
+        "tests/aids/__init__.py": "",
+        "tests/aids/a.py": "import pytest, app.core\n@pytest.fixture\ndef a(): app.core.used()\n",
+        USER: "def test(a): ...\n",
+    },
     "dotenv": alone(api("from dotenv import load_dotenv\ndef call(): load_dotenv('.env')\n") | {".env": "OLD"}),
     "golden file": alone({USER: "def test(snapshot): ...\n", "tests/unit/__snapshots__/test_user.ambr": "OLD"}),
     "notebook": {USER: "def test(): execute('demo.ipynb')\n", "demo.ipynb": '["from app.core import used\\n"]'},

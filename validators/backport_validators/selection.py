@@ -3,7 +3,7 @@
 import gc
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import translate
 from functools import lru_cache
 from posixpath import basename, dirname, normpath
@@ -84,22 +84,33 @@ class _Selector:
         unreached = [path for path in changed if not any(self._importing_tests(path, certain=False))]
         wide = {folder: path for path in reversed(change.paths) if (folder := self._folder_reached(path)) is not None}
         add_changes(spread, change)
-        for path in changed:
-            # With no test that is certain to import it, each one that may do so has to try.
-            if not any(map(self._is_collected, self._importing_tests(path, certain=True))):
-                spread.add(Node(path, ON_IMPORT), CHANGES)
-        spread.run(lambda: "" in wide or all(map(self._link, self._tests)))
+        self._run(changed, lambda: "" in wide or all(map(self._link, self._tests)))
         links = {path: link for path in sorted(self._tests) if (link := self._link(path))}
         order = sorted(links, key=lambda path: (links[path].distance, not self._is_named_after_change(path)))
         reasons = {
             path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
         }
-        self._add_witnesses(reasons, changed)
+        if len(reasons) < len(self._tests):
+            self._add_witnesses(reasons, changed)
         for folder, path in sorted(wide.items()):
             for test in sorted(each for each in self._tests if is_within(each, folder)):
                 reasons.setdefault(test, f"may depend on {path}, which the series changes")
         self._modules.save()
         return Selection(list(reasons), reasons, unreached)
+
+    def _run(self, changed: list[str], is_settled: Callable[[], bool]) -> None:
+        """With no test that is certain to import a module which may fail on import, each that may do so has to try."""
+        spread, seen = self._spread, set[str]()
+        fresh = dict.fromkeys(changed, CHANGES)
+        while True:
+            for path, link in fresh.items():
+                if not any(map(self._is_collected, self._importing_tests(path, certain=True))):
+                    spread.add(Node(path, ON_IMPORT), link)
+            seen.update(fresh)
+            spread.run(is_settled)
+            fresh = {path: link for path, link in spread.calls_on_import.items() if path not in seen}
+            if not fresh or is_settled():
+                return
 
     def _link(self, test: str) -> Link | None:
         if test in self._change.written:
@@ -121,8 +132,9 @@ class _Selector:
         spread = self._spread
         wanted = dict.fromkeys(spread.run_on_import, 1) | dict.fromkeys(changed, _WITNESSES)
         for path, number in wanted.items():
-            importing, chosen = [], 0
-            for test in filter(self._is_collected, self._importing_tests(path, certain=True)):
+            importing: list[str] = []
+            chosen = 0
+            for test in (each for each in self._importing_tests(path, certain=True) if self._is_collected(each)):
                 importing.append(test)
                 chosen += test in reasons
                 if chosen == number:

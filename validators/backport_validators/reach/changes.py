@@ -6,7 +6,7 @@ from posixpath import basename
 
 from backport_validators.layout import folders_of
 from backport_validators.reach.effects import ON_IMPORT, Node
-from backport_validators.reach.modules import DOCUMENTATION
+from backport_validators.reach.mentions import DOCUMENTATION
 from backport_validators.reach.outline import EVERY_NAME, Unit
 from backport_validators.reach.shapes import Kind
 from backport_validators.reach.spread import AS_FILE, Link, Spread

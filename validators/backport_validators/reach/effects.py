@@ -113,6 +113,8 @@ class Effects:
                 yield None
             elif base.unit.kind is not Kind.CLASS and any(not each.startswith("typing") for each in base.unit.calls):
                 yield base.node  # A base that a call has made, as an ORM's is, may list its subclasses.
+            elif any(each.endswith("DeclarativeBase") for each in base.unit.calls):
+                yield base.node
 
     def _of_storing(self, path: str, name: str, *, called: bool) -> Iterator[Node | None]:
         found = self._definitions(path, name)

@@ -13,6 +13,7 @@ _DOTTED = re.compile(r"[A-Za-z_]\w*+(?:[.:]\w++)+")
 _COMPUTED = re.compile(r"([A-Za-z_][\w.]*(?=\.)|\w+\.[\w.]+(?=:)).(?:\w*[{%]|\w+_$|$)")
 _RUN_AS_MODULE = re.compile(r"-m ([A-Za-z_][\w.]*)")
 _PLUGINS = re.compile(r"pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|.*)")
+_SETS_PLUGINS = re.compile(r"^pytest_plugins\b", re.MULTILINE)
 _LOAD = re.compile(r"""import(?:orskip|_module|__)\(\s*(?:["']([\w.]+)["']\s*[,)])?""")
 _LOGGER = re.compile(r'ogger\("([\w.]+)"')
 _OWN_PLACE = re.compile(r'__(?<![."]__)(?:name|package|path|file|spec)__')
@@ -25,6 +26,12 @@ _SIGNATURES = re.compile(r"def \w+\((?:[^:#]++|#[^\n]*+|:(?!\n))*+")
 LISTING = "<lists>"  # among the words of a statement that lists a folder
 SUBCLASSES = "__subclasses__"
 DJANGO_APPS = "INSTALLED_APPS"
+COMPUTED_PLUGINS = "*"
+CONFIGURATION = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf")
+DOCUMENTATION = (".md", ".rst")
+# These may name modules and other files.
+NAMING = (*CONFIGURATION, ".sh", ".ipynb", ".html", ".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".xml", ".sql")
+INDEXED = (".py", *NAMING)
 
 
 class Mentions(Struct, array_like=True, gc=False):
@@ -33,7 +40,7 @@ class Mentions(Struct, array_like=True, gc=False):
     modules: list[str]
     certain: list[str] = []  # what is imported whenever the file is
     words: str = ""  # those of its strings, with a space on each side
-    scripts: list[str] = []  # those of the words that end in .py
+    files: list[str] = []  # those of the words whose suffix is INDEXED
     plugins: list[str] = []
     has_doctests: bool = False
     starts_processes: bool = False
@@ -57,14 +64,20 @@ def mentions_in_python(text: str) -> Mentions:
         list(modules),
         list({loaded for _, _, loaded in bindings(at_top)}),
         spaced(words),
-        [each for each in words if each.endswith(".py")],
-        tokens(" ".join(_PLUGINS.findall(text))),
+        [each for each in words if "." in each and each.endswith(INDEXED)],
+        _plugins(text) if "pytest_plugins" in text else [],
         ">>>" in text,
         processes,
         LISTS.search(text) is not None,
         _path_words(text),
         _parameters(text),
     )
+
+
+def _plugins(text: str) -> list[str]:
+    listed = " ".join(_PLUGINS.findall(text))
+    is_computed = "pytest_plugins." in text or re.search(r"\w", re.sub(r'"[\w.]*"|#.*', "", listed))
+    return tokens(listed) + [COMPUTED_PLUGINS] * bool(is_computed and _SETS_PLUGINS.search(text))
 
 
 def _path_words(text: str) -> list[str]:
@@ -89,7 +102,7 @@ def mentions_in_data(text: str) -> Mentions:
     dotted = filter(_DOTTED.fullmatch, words)
     doctests = ">>> " in text
     modules = {each.removesuffix(".*") for each in imported_in(text)}.union(_RUN_AS_MODULE.findall(text), dotted)
-    return Mentions(list(modules), [], spaced(words), [each for each in words if each.endswith(".py")], [], doctests)
+    return Mentions(list(modules), [], spaced(words), [each for each in words if each.endswith(INDEXED)], [], doctests)
 
 
 def imported_in(text: str) -> set[str]:

@@ -5,19 +5,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 
 from backport_validators.imports import absolute_name
 from backport_validators.layout import PYTEST_FILES, Layout, folders_of
 from backport_validators.reach.cache import Blobs, Facts
-from backport_validators.reach.mentions import Mentions, mentions_in_data, mentions_in_python
+from backport_validators.reach.mentions import INDEXED, NAMING, Mentions, mentions_in_data, mentions_in_python
 from backport_validators.reach.outline import Unit, outline
-from backport_validators.trees import Tree
-
-CONFIGURATION = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf")
-DOCUMENTATION = (".md", ".rst")
-# These may name modules and other files.
-_NAMING = (*CONFIGURATION, ".sh", ".ipynb", ".html", ".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".xml", ".sql")
+from backport_validators.trees import Tree, is_within
 
 
 @lru_cache(maxsize=1 << 15)
@@ -43,7 +38,7 @@ class Modules:
         settings = (
             path
             for path, entry in files.items()
-            if (path.endswith(_NAMING) or (entry.executable and "." not in basename(path)))
+            if (path.endswith(NAMING) or (entry.executable and "." not in basename(path)))
             and basename(path) not in PYTEST_FILES
         )
         data = [path for path in (*settings, *texts) if not path.endswith(".py")]
@@ -57,9 +52,10 @@ class Modules:
         for path, names in self.names.items():
             for name in names:
                 self.files.setdefault(name, []).append(path)
+        self._shown: dict[str, str] = {}
         self._with_word: dict[str, list[str]] = {}
         for path, mentions in self.mentions.items():
-            for word in mentions.scripts:
+            for word in mentions.files:
                 self._with_word.setdefault(word, []).append(path)
         self._tops = {name.partition(".")[0] for name in self.files}
         self._mentioning = _Index(self._own((path, each.modules) for path, each in self.mentions.items()))
@@ -70,6 +66,19 @@ class Modules:
 
     def is_ours(self, name: str) -> bool:
         return name.partition(".")[0] in self._tops
+
+    def is_loose(self, top: str, path: str) -> bool:
+        """Whether `top` is only some folder of scripts above the file, which a package has no means to import."""
+        layout = self.layout
+        if top in self.files or layout.top_package(path):
+            return False
+        rooted = any(is_within(path, join(root, top)) for root in layout.roots_for(path))
+        return not (rooted or any(name.partition(".")[0] == top for name in layout.installed_names(path)))
+
+    def is_product(self, path: str) -> bool:
+        layout = self.layout
+        is_module = path.endswith(".py") and bool(layout.top_package(path)) and not layout.supports_tests(path)
+        return is_module and not self.mentions[path].path_words
 
     def outlines(self, paths: Iterable[str], tree: Tree | None = None) -> dict[str, list[Unit]]:
         files = (tree or self.layout.tree).files
@@ -109,16 +118,19 @@ class Modules:
         return found
 
     def with_word(self, word: str) -> list[str]:
-        if word not in self._with_word and not word.endswith(".py"):
+        if word not in self._with_word and not word.endswith(INDEXED):
             spaced = f" {word} "
             self._with_word[word] = [path for path, each in self.mentions.items() if spaced in each.words]
         return self._with_word.get(word, [])
 
     def shown(self, path: str) -> str:
         """The name by which a reader would know a module."""
-        if path not in self.names or self.layout.supports_tests(path) or not self.layout.top_package(path):
-            return path
-        return min(self.layout.installed_names(path) or self.names[path], key=len, default=path)
+        if path not in self._shown:
+            layout = self.layout
+            is_module = path in self.names and layout.top_package(path) and not layout.supports_tests(path)
+            names = (layout.installed_names(path) or layout.module_names(path)) if is_module else ()
+            self._shown[path] = min(sorted(names), key=len, default=path)
+        return self._shown[path]
 
     def _add_names_from_altered_path(self) -> None:
         """Code may put a package's own folder on sys.path: one that it lies in, or one that it names."""

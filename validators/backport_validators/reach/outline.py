@@ -19,6 +19,7 @@ _LONG_DEFAULT = re.compile(r"=[^\n]*[(\[{]\n")
 _PARAMETER = re.compile(r"[(,]\s*(\w+)")
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
+_IN_FOLDER = re.compile(r"(?<![^\s/])(\w++)/(\w++\.[\w.]++)")
 _FIELD = re.compile(r"\{([^{}]*)")
 _STORE = re.compile(r"\n[ \t]++(\w++(?:\.[\w.]++|(?=\[)))(?:\[[^=\n]*\])? *+[-+|]?=(?!=)")
 _GLOBAL = re.compile(r"global ([\w, ]+)")
@@ -158,7 +159,9 @@ class _Reader:
         )
 
     def _words(self, code: str, literals: set[str]) -> set[str]:
-        words = set(tokens(" ".join(literals if self._may_run_commands else map(_without_references, literals))))
+        text = " ".join(literals if self._may_run_commands else map(_without_references, literals))
+        words = set(tokens(text))
+        words.update(_files_with_folders(text) if "/" in text else ())
         words.update([mentions.LISTING] if self._lists_folders and mentions.LISTS.search(code) else ())
         if self._may_use_fixtures:
             words.update(_PARAMETER.findall(" ".join(_SIGNATURE.findall(code))))
@@ -222,6 +225,13 @@ def _without_references(literal: str) -> str:
     if ".md" in literal and (literal.startswith(("https://", "http://")) or literal.count(" ") >= _SENTENCE):
         return literal.replace(".md", " ")
     return literal
+
+
+def _files_with_folders(text: str) -> list[str]:
+    """`folder/name.txt`, for each file name that never comes without a folder."""
+    found = _IN_FOLDER.findall(text)
+    names = [name for _, name in found]
+    return [f"{folder}/{name}" for folder, name in found if text.count(name) == names.count(name)]
 
 
 def _imported_by_text(text: str) -> list[str]:

@@ -41,6 +41,7 @@ class Spread:
         self.links: dict[Node, Link] = {}
         self.first_use: dict[str, Link] = {}  # of each file that has an affected statement
         self.run_on_import: dict[str, Link] = {}  # the same for statements that may fail when it is imported
+        self.calls_on_import: dict[str, Link] = {}  # and for those of them that are certain to call something
         self._others = others
         self._waiting: deque[Node] = deque()
         self._done: set[tuple[str, int]] = set()
@@ -65,6 +66,8 @@ class Spread:
             self.add(Node(path, ON_IMPORT), link)
         if Kind.CLASS <= unit.kind <= Kind.VALUE or unit.kind is Kind.ALTERATION or unit.decorators or unit.calls:
             self.run_on_import.setdefault(path, link)
+        if unit.kind in (Kind.OBJECT, Kind.VALUE, Kind.ALTERATION) and unit.calls:
+            self.calls_on_import.setdefault(path, link)
         nodes = [Node(path, name) for name in unit.names or [f"<statement {unit.digest}>"]]
         for node in nodes:
             self.add(node, link)
@@ -137,7 +140,7 @@ class Spread:
             named += self.uses.of(f"{module}.{name}")
             for asked, uses in self.uses.by_name(module).items() if name == MODULE_GETATTR else ():
                 named += uses if all(each.kind in (Kind.IMPORT, Kind.HINT) for each in defined.get(asked, ())) else []
-            wholesale += self.uses.take_wholesale(module)
+            wholesale += self.uses.take_wholesale(module, path)
             self._follow_stars(node, f"{module}.{name}")
         self._follow(node, named + wholesale)
         own = defined.get(name, [])
@@ -165,4 +168,4 @@ class Spread:
                 if use.unit and use.unit.kind is Kind.IMPORT:
                     self.add(Node(use.path, ON_IMPORT), Link("imports", node, distance + 1))
             later = [each._replace(verb="imports") for each in (*loading, *self.uses.of(module)) if not each.is_import]
-            self._follow(node, later + self.uses.take_wholesale(module))
+            self._follow(node, later + self.uses.take_wholesale(module, node.path))

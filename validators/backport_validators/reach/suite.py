@@ -1,17 +1,17 @@
-"""The uses that no import shows: fixtures, plugins, entry points, and files that are known by their path."""
+"""The uses that no import shows: fixtures, plugins, settings and entry points."""
 
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
-from posixpath import basename, dirname, splitext
+from posixpath import basename, dirname
 
-from backport_validators.layout import PROJECT_FILES, TEST_FOLDERS, folders_of
+from backport_validators.layout import PROJECT_FILES
 from backport_validators.reach.effects import ON_IMPORT, Node
 from backport_validators.reach.lexing import tokens
-from backport_validators.reach.mentions import DJANGO_APPS, LISTING
-from backport_validators.reach.modules import CONFIGURATION, DOCUMENTATION, Modules
+from backport_validators.reach.mentions import COMPUTED_PLUGINS, DJANGO_APPS
+from backport_validators.reach.modules import Modules
 from backport_validators.reach.outline import EVERY_NAME
+from backport_validators.reach.readers import Readers, word_of
 from backport_validators.reach.shapes import Kind
 from backport_validators.reach.spread import AS_FILE, Spread
 from backport_validators.reach.uses import Use
@@ -44,10 +44,14 @@ class Suite:
         # Each file that pytest loads by itself, with the folder whose tests it serves.
         self.scopes = {path: dirname(path) for path in modules.names if basename(path) == "conftest.py"}
         self.scopes |= {path: "" for name in named for path in modules.files.get(name, ())}
+        if COMPUTED_PLUGINS in named:
+            layout = self._layout
+            aids = (path for path, each in modules.mentions.items() if each.parameters and not layout.is_test(path))
+            self.scopes = dict.fromkeys(filter(layout.supports_tests, aids), "") | self.scopes
         # The modules and files that pytest's settings hand to a plugin.
         settings = (str(value) for key, value in self._layout.pytest_settings.items() if key not in _NOT_LOADED)
         self._configured = set(tokens(" ".join([*settings, *_SETTINGS_ARGUMENT.findall(arguments)])))
-        self._listed: set[tuple[str, str]] = set()
+        self._readers = Readers(modules, self._test_code, self.scopes)
         self._entries: dict[str, list[tuple[str, str, str]]] = {}
         for group, name, target, attribute in self._entry_points:
             for path in modules.files.get(target, ()) if group != "pytest11" else ():
@@ -55,7 +59,7 @@ class Suite:
 
     def users(self, spread: Spread, node: Node) -> Iterator[Use]:
         if node.name == AS_FILE:
-            yield from self._readers(spread, node.path)
+            yield from self._readers.of(spread, node.path)
             return
         if node.path in self.scopes and node.name.isidentifier():
             yield from self._askers(spread, node)
@@ -63,7 +67,7 @@ class Suite:
             if group.endswith("scripts"):
                 yield from self._runners(spread, name)
             else:
-                yield from spread.uses.with_word(_word(group), "loads", self._loaders(group))
+                yield from spread.uses.with_word(word_of(group), "loads", self._loaders(group))
 
     def notice(self, spread: Spread, node: Node) -> None:
         """As soon as a node is affected, since one that every test may run ends the search."""
@@ -72,7 +76,7 @@ class Suite:
 
     def _is_everywhere(self, spread: Spread, node: Node) -> bool:
         if node.name == AS_FILE:
-            return not node.path.endswith(".py") and _word(node.path) in self._configured
+            return not node.path.endswith(".py") and word_of(node.path) in self._configured
         return (
             not self._configured.isdisjoint(self._modules.names.get(node.path, ()))
             or (node.name.isupper() and DJANGO_APPS in spread.effects.defined(node.path))
@@ -85,7 +89,7 @@ class Suite:
                 yield group, name
 
     def _loaders(self, group: str) -> list[str]:
-        return [each for each in self._modules.with_word(_word(group)) if basename(each) != "setup.py"]
+        return [each for each in self._modules.with_word(word_of(group)) if basename(each) != "setup.py"]
 
     def _askers(self, spread: Spread, node: Node) -> Iterator[Use]:
         """A name that is gone may have been a fixture, and so may one that a call or a decorator has made."""
@@ -114,50 +118,11 @@ class Suite:
         words = mentions.parameters, mentions.words
         return mentions.parameters == EVERY_NAME or any(f" {name} " in each for name in names for each in words)
 
-    def _readers(self, spread: Spread, path: str) -> Iterator[Use]:
-        """Code that has the file's name, or that of a folder which it may list to find the file."""
-        layout, modules = self._layout, self._modules
-        if basename(path) != "__init__.py":
-            yield from spread.uses.with_word(_word(path), "names")
-        stem, suffix = splitext(path)
-        is_edited = not spread.links[Node(path, AS_FILE)].cause
-        if is_edited and suffix == ".py":
-            scanning = [each for each in modules.with_word(".py") if modules.mentions[each].lists_folders]
-            yield from spread.uses.with_word(".py", "may read", list(filter(layout.is_test, scanning)))
-        elif suffix in CONFIGURATION and path[0] != "." and not modules.with_word(_word(path)):
-            yield from spread.uses.with_word(_word(stem), "may name")
-        if is_edited and suffix not in (".py", *DOCUMENTATION) and self._holds_only_data(dirname(path), path):
-            yield from self._listers(spread, dirname(path))
-        if suffix == ".py" and (layout.top_package(path) or layout.is_test(path) or path in self.scopes):
-            return
-        for folder in takewhile(lambda each: self._holds_only_data(each, path), folders_of(path)):
-            if (folder, suffix) in self._listed:
-                return
-            self._listed.add((folder, suffix))
-            # A folder's name is a common word. Outside tests it takes a computed file name too, such as "*.yaml".
-            computing = modules.with_word(suffix) if suffix not in ("", ".py") else []
-            naming = [each for each in modules.with_word(_word(folder)) if each in self._test_code or each in computing]
-            # Code that lies elsewhere has to name the folder above as well, and is found by that.
-            above = dirname(folder) if self._holds_only_data(dirname(folder), path) else ""
-            near = [each for each in naming if is_within(each, above)]
-            yield from spread.uses.with_word(_word(folder), "names the folder of", near)
-
-    def _listers(self, spread: Spread, folder: str) -> Iterator[Use]:
-        """A statement that lists a folder and has its name, or a constant beside it that has the name."""
-        able = [each for each in self._modules.with_word(_word(folder)) if self._modules.mentions[each].lists_folders]
-        for use in spread.uses.with_word(_word(folder), "may list the folder of", able):
-            if use.unit and (LISTING in use.unit.words or use.unit.kind in (Kind.OBJECT, Kind.VALUE)):
-                yield use
-
-    def _holds_only_data(self, folder: str, path: str) -> bool:
-        is_code = folder in self._layout.roots or (folder in self._layout.packages and folder != dirname(path))
-        return not is_code and basename(folder) not in TEST_FOLDERS
-
     def _runners(self, spread: Spread, command: str) -> Iterator[Use]:
         mentions = self._modules.mentions
-        naming = self._modules.with_word(_word(command))
+        naming = self._modules.with_word(word_of(command))
         able = [each for each in naming if mentions[each].starts_processes or self._test_code.get(each)]
-        for use in spread.uses.with_word(_word(command), "runs", able):
+        for use in spread.uses.with_word(word_of(command), "runs", able):
             if use.unit and set(tokens(command)) <= set(use.unit.words.split()):
                 yield use
 
@@ -188,8 +153,3 @@ class Suite:
                 elif is_group or match["attribute"]:
                     found.append((group, match["name"], match["target"], match["attribute"] or ""))
         return found
-
-
-def _word(path: str) -> str:
-    """What stands for a name among the words of a string: its last part, if it has spaces or hyphens."""
-    return (tokens(basename(path)) or [path])[-1]

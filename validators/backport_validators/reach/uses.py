@@ -55,9 +55,15 @@ class Uses:
         """Only of files that an earlier question about the module has brought in."""
         return self._exactly.get(f"{module}.*", [])
 
-    def take_wholesale(self, module: str) -> list[Use]:
+    def take_wholesale(self, module: str, path: str) -> list[Use]:
         """Code that passes a module around, or has its name in a string, may use anything in it. Each comes once."""
-        return [each._replace(verb="may use") for name in prefixes(module) for each in self._exactly.pop(name, ())]
+        found = [each for name in prefixes(module)[:-1] for each in self._exactly.pop(name, ())]
+        top = prefixes(module)[-1]
+        uses = self._exactly.pop(top, [])
+        if uses and self._modules.is_loose(top, path):
+            self._exactly[top] = [each for each in uses if self._modules.is_product(each.path)]
+            uses = [each for each in uses if not self._modules.is_product(each.path)]
+        return [each._replace(verb="may use") for each in (*found, *uses)]
 
     def with_word(self, word: str, verb: str, among: list[str] | None = None) -> Iterator[Use]:
         paths = self._modules.with_word(word) if among is None else among
