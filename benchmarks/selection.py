@@ -89,14 +89,16 @@ def report(title: str, scores: dict[str, list[Score]]) -> None:
 
 
 def time_selection(checkout: Path, base: str, head: str) -> None:
-    """Each run is a fresh process, timed from after its imports."""
+    """Each run is a fresh process, timed from after its imports. Warm knows each file; again knows the answer."""
     with tempfile.TemporaryDirectory() as folder:
         commits = Git(checkout).text("rev-parse", base, head).split()
         clone(checkout, folder, "--bare")
-        samples: dict[str, list[list[float]]] = {"cold": [], "warm": []}
-        for _ in range(5):
+        samples: dict[str, list[list[float]]] = {"cold": [], "warm": [], "again": []}
+        for _ in range(3):
             shutil.rmtree(Path(folder, "backport"), ignore_errors=True)
-            for taken in samples.values():
+            for name, taken in samples.items():
+                if name == "warm":
+                    Path(folder, "backport/cache/answers").unlink()
                 output = subprocess.check_output([sys.executable, "-c", TIMED, folder, *commits])
                 taken.append([float(each) for each in output.split()])
     for name, taken in samples.items():

@@ -72,6 +72,8 @@ def _affects_importers(spread: Spread, path: str, unit: Unit) -> bool:
 def _add_imported_effects(spread: Spread, path: str, before: list[Unit], after: list[Unit]) -> None:
     """What a module does on import starts or stops happening with the import that brings it in."""
     modules = spread.modules
+    if modules.layout.is_test(path) and not modules.importers(path):
+        return  # It is chosen anyway, and leads nowhere.
     loads = [[name for unit in units if unit.kind is Kind.IMPORT for name in unit.loads] for units in (before, after)]
     old, new = (modules.imported_by(path, [".", *each]) for each in loads)
     for file, units in modules.outlines(sorted(old ^ new)).items():

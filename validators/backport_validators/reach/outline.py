@@ -12,6 +12,7 @@ from backport_validators.reach import mentions
 from backport_validators.reach.lazy import lazy_tables
 from backport_validators.reach.lexing import Source, tokens
 from backport_validators.reach.shapes import ALTERS, MODULE_GETATTR, Kind, Shape, shapes
+from backport_validators.reach.strings import words_of
 
 _SIGNATURE = re.compile(r"def \w+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)[^:\n]*+):")
 _DEFAULT = re.compile(r"=[^\n]*")
@@ -19,7 +20,6 @@ _LONG_DEFAULT = re.compile(r"=[^\n]*[(\[{]\n")
 _PARAMETER = re.compile(r"[(,]\s*(\w+)")
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
-_IN_FOLDER = re.compile(r"(?<![^\s/])(\w++)/(\w++\.[\w.]++)")
 _FIELD = re.compile(r"\{([^{}]*)")
 _STORE = re.compile(r"\n[ \t]++(\w++(?:\.[\w.]++|(?=\[)))(?:\[[^=\n]*\])? *+[-+|]?=(?!=)")
 _GLOBAL = re.compile(r"global ([\w, ]+)")
@@ -31,7 +31,6 @@ _READS_ANNOTATIONS = (
     *("validate_call", "dispatchmethod"),
 )
 _COMPUTED_FIXTURE = re.compile(r'getfixturevalue\((?!\s*"\d+"\s*\))')
-_SENTENCE = 4  # spaces
 EVERY_NAME = "*"
 
 
@@ -159,9 +158,7 @@ class _Reader:
         )
 
     def _words(self, code: str, literals: set[str]) -> set[str]:
-        text = " ".join(literals if self._may_run_commands else map(_without_references, literals))
-        words = set(tokens(text))
-        words.update(_files_with_folders(text) if "/" in text else ())
+        words = words_of(literals, may_be_commands=self._may_run_commands)
         words.update([mentions.LISTING] if self._lists_folders and mentions.LISTS.search(code) else ())
         if self._may_use_fixtures:
             words.update(_PARAMETER.findall(" ".join(_SIGNATURE.findall(code))))
@@ -218,20 +215,6 @@ class _Reader:
             elif unknown or (self._has_star and root.isidentifier()):
                 found.append(f":{chain}")
         return found
-
-
-def _without_references(literal: str) -> str:
-    """A message or an address that points the reader to a document does not open it."""
-    if ".md" in literal and (literal.startswith(("https://", "http://")) or literal.count(" ") >= _SENTENCE):
-        return literal.replace(".md", " ")
-    return literal
-
-
-def _files_with_folders(text: str) -> list[str]:
-    """`folder/name.txt`, for each file name that never comes without a folder."""
-    found = _IN_FOLDER.findall(text)
-    names = [name for _, name in found]
-    return [f"{folder}/{name}" for folder, name in found if text.count(name) == names.count(name)]
 
 
 def _imported_by_text(text: str) -> list[str]:
