@@ -76,6 +76,8 @@ def _judge_failure(base: Observation | None, head: Observation) -> tuple[Verdict
         return Verdict.FAILED, f"{_list(new) or detail} (base fails in another way)"
     if head.claimed:
         return Verdict.FAILED, f"{detail} (as on base, but the series should make it pass)"
+    if any(problem.killed for problem in head.problems):
+        return Verdict.INCONCLUSIVE, f"{detail} (base was killed too)"
     return Verdict.PREEXISTING, detail
 
 

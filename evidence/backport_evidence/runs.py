@@ -28,6 +28,7 @@ class Problem(Struct, frozen=True):
     key: str
     text: str
     count: int = 1
+    killed: bool = False  # as by a machine that is out of memory, which says nothing about the code
 
 
 class Leak(Struct, frozen=True):

@@ -81,10 +81,10 @@ def test_what_did_not_run_is_tried_again(repo, tmp_path):
     repo.validate("--base", "HEAD^", expect=0)
 
 
-def test_what_the_machine_may_have_caused_is_tried_again_on_both_sides(repo, tmp_path):
+def test_what_the_machine_may_have_caused_is_no_pass_and_is_tried_again_on_both_sides(repo, tmp_path):
     busy = tmp_path / "busy"
     busy.touch()
-    repo.compare({}, {"a": "\n"}, NO_STATIC + command("it", f"test -e {busy} && kill -9 $$; test ! -e a"), expect=0)
+    repo.compare({}, {"a": "\n"}, NO_STATIC + command("it", f"test -e {busy} && kill -9 $$; test ! -e a"), expect=4)
     busy.unlink()
 
     assert repo.validate("--base", "HEAD^", expect=1).verdicts("it") == {"it": "regressed"}

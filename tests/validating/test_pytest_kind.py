@@ -153,6 +153,12 @@ def test_a_check_that_runs_no_test_is_not_run(repo, files, settings):
     assert result.json["verdict"] == "not-run"
 
 
+def test_a_kill_on_both_sides_is_no_old_failure(repo):
+    result = repo.compare(APP | {"tests/test_a.py": module(a="os.kill(os.getpid(), 9)")}, CHANGED, ALL, expect=4)
+
+    assert result.verdicts("tests") == {"test_a": "inconclusive"}
+
+
 def test_results_that_are_cut_off_are_no_pass_and_a_stale_report_is_not_read(repo):
     conftest = """\
         import json, os

@@ -17,6 +17,7 @@ import psutil
 from backport_evidence.redaction import strip_colour
 
 TICK = 0.2
+KILLED = (-9, 128 + 9)  # the exit codes of a process, and of its shell
 _CENSUS_INTERVAL = 0.5
 _GRACE = 5.0
 _LONGEST_DEATH = 30.0

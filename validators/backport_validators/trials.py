@@ -8,6 +8,7 @@ from backport_validators.base_cache import BaseCache
 from backport_validators.check import Check, Probe, Replayer
 from backport_validators.isolation import CannotCompareError
 from backport_validators.journal import Journal
+from backport_validators.process import KILLED
 from backport_validators.resources import Resources
 from backport_validators.sides import Sides
 from backport_validators.workspace import Side
@@ -15,7 +16,6 @@ from backport_validators.workspace import Side
 Seen = dict[str, Observation]
 _CUT_SHORT = (Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
 FAILING = (Outcome.FAILED, *_CUT_SHORT)
-_KILLED = (-9, 128 + 9)  # as by a machine that is out of memory
 
 
 class Trials:
@@ -85,7 +85,7 @@ class Trials:
         except CannotCompareError as error:
             self.obstacles[side] = self._obstacle(f"({side})", side.capitalize(), error)
             return {}
-        killed = any(each.exit_code in _KILLED for each in journal.executions[started:])
+        killed = any(each.exit_code in KILLED for each in journal.executions[started:])
         self.disturbed |= killed or any(each.outcome in _CUT_SHORT for each in observations)
         self.reads_log |= any(each.reads_log for each in observations)
         if entry and not killed:

@@ -13,7 +13,7 @@ from backport_evidence.runs import Observation, Outcome, Problem
 from backport_validators.check import Check, Probe
 from backport_validators.journal import Journal
 from backport_validators.lacking import lacking
-from backport_validators.process import Finished
+from backport_validators.process import KILLED, Finished
 from backport_validators.resources import Resources
 from backport_validators.trees import Change
 from backport_validators.workspace import Project, Workspace
@@ -72,7 +72,8 @@ class _Probe:
         if not patch and finished.exit_code == 0:
             return [Observation(name, Outcome.PASSED, claimed=claimed)]
         rewritten = list(_rewrite_problems(patch))
-        problems = (*rewritten, Problem(ending, f"{ending}."), *_output_problems(finished, self._workspace.root))
+        ended = Problem(ending, f"{ending}.", killed=finished.exit_code in KILLED)
+        problems = (*rewritten, ended, *_output_problems(finished, self._workspace.root))
         detail = f"{ending}: {last_line}" if last_line else f"{ending}."
         if patch:
             detail = f"The command rewrites {count(len(rewritten), 'file')}."

@@ -14,7 +14,7 @@ from backport_evidence import codec
 from backport_evidence.runs import Leak, Observation, Outcome, Problem
 from backport_evidence.shards import IDLE
 from backport_validators.layout import folders_of
-from backport_validators.process import Finished
+from backport_validators.process import KILLED, Finished
 from backport_validators.workspace import Project
 
 SESSION = "(pytest)"
@@ -138,7 +138,7 @@ class Events:
         failed = any(event.outcome == "failed" for event in self._troubles.get(test_id, ()))
         if test_id in self._running and finished.exit_code is not None and not failed:
             text = f"The process ended in the middle of this test; pytest {finished.ending}."
-            problems = (Problem(f"crash {finished.exit_code}", text),)
+            problems = (Problem(f"crash {finished.exit_code}", text, killed=finished.exit_code in KILLED),)
             return Observation(test_id, Outcome.FAILED, text, finished.tail(), problems, group)
         # A test that merely happened to be running when the time was up is not to blame.
         if test_id in self._running and not failed and time.time() - self._running[test_id] > finished.seconds / 4:
@@ -199,7 +199,7 @@ class Events:
             reason = "each was skipped or could not be set up" if self._collected else "none was collected"
             outcome, detail = Outcome.NOT_RUN, f"No test ran: {reason}."
         output = "" if outcome is Outcome.PASSED else finished.tail()
-        problems = (Problem(f"exit {finished.exit_code}", detail),)
+        problems = (Problem(f"exit {finished.exit_code}", detail, killed=finished.exit_code in KILLED),)
         return Observation(SESSION, outcome, detail, output, problems, container=True)
 
 
