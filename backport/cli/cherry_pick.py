@@ -16,6 +16,7 @@ from backport.cli.pick_options import (
 )
 from backport.picking import series
 from backport.picking.requesting import Options
+from backport.picking.targets import start_each
 from backport.record import require_current
 from backport.repository import Repository
 from backport.state import Resolve
@@ -94,7 +95,7 @@ def command(
         if abort:
             return show_abort(series.abort(repository), as_json)
         if len(by_target) > 1:
-            outcomes = series.start_each(repository, by_target, options, worktree)
+            outcomes = start_each(repository, by_target, options, worktree)
             return show_outcomes(outcomes, repository.root, as_json, several=True)
         if resume:
             outcome = _resume(repository, note, accept, options, as_json)

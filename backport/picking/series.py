@@ -1,6 +1,6 @@
 """Starts, extends, refreshes, continues and aborts a series."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,11 +20,11 @@ from backport.picking.entering import (
 from backport.picking.picker import Picker
 from backport.picking.requesting import Options, Prepared, addition, new_series
 from backport.picking.rescue import drop_work, keep
-from backport.picking.worktrees import checkouts, folder_for, offer_elsewhere, remove_if_unused
+from backport.picking.worktrees import offer_elsewhere, remove_if_unused
 from backport.record import Current, read_backport, require_current
 from backport.repository import Repository
 from backport.state import Batch, State, load_state, save_state
-from backport_evidence.errors import BackportError, RefusedError
+from backport_evidence.errors import RefusedError
 from backport_evidence.series import Backport
 
 
@@ -57,39 +57,7 @@ def start(
     finally:
         ready()  # Its refusal comes first.
     require_free(repository, branches, prepared.state.branch)
-    return _begin(repository, prepared, worktree)
-
-
-def start_each(
-    repository: Repository, refs_by_target: Mapping[str, Sequence[str]], options: Options, parent: Path | None
-) -> list[Outcome]:
-    """Each in a worktree, which stays only while it has picks left. Every refusal comes before the first pick.
-
-    Run again, it goes on with the targets that it had not finished.
-    """
-    clear_unused_branch(repository)
-    require_ready(repository, clean=False)
-    branches = Branches(repository, options.remote)
-    each = (new_series(repository, branches, refs, onto, options, None) for onto, refs in refs_by_target.items())
-    wanted = list({prepared.target.name: prepared for prepared in each}.values())
-    begun = {one.target.name: outcome for one in wanted if (outcome := _begun(repository, one))}
-    folders: dict[Path, Prepared] = {}
-    for prepared in (one for one in wanted if one.target.name not in begun):
-        require_free(repository, branches, prepared.state.branch)
-        if folders.setdefault(folder_for(repository, prepared.state.branch, parent), prepared) is not prepared:
-            raise RefusedError("Two targets would get one branch.", hint="Put {onto} into `branch` in [github].")
-    outcomes: list[Outcome] = []
-    for prepared in wanted:
-        earlier = begun.get(prepared.target.name)
-        folder = earlier.folder if earlier else next(place for place, one in folders.items() if one is prepared)
-        prepared.batch.home = str(repository.root)
-        try:
-            outcomes.append(_taken_up(repository, earlier) if earlier else _begin(repository, prepared, folder))
-        except BackportError as error:
-            done = "".join(f" {outcome.backport.branch} was made." for outcome in outcomes)
-            error.hint += f" This is about {prepared.target.name}, in {folder}.{done} Later targets were not begun."
-            raise
-    return outcomes
+    return begin(repository, prepared, worktree)
 
 
 def append(repository: Repository, refs: Sequence[str], options: Options) -> Outcome:
@@ -162,7 +130,7 @@ def abort(repository: Repository) -> Aborted:
     return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
 
 
-def _begin(repository: Repository, prepared: Prepared, worktree: Path | None) -> Outcome:
+def begin(repository: Repository, prepared: Prepared, worktree: Path | None) -> Outcome:
     state, batch, target = prepared
     batch.came_from = target.commit if worktree else repository.branch() or repository.head()
     batch.own_worktree = worktree is not None
@@ -170,30 +138,6 @@ def _begin(repository: Repository, prepared: Prepared, worktree: Path | None) ->
     Picker(repository, state, batch).run()
     backport = read_backport(repository, state, target.commit, batch.head)
     return _tidied(repository, batch, Outcome(backport, repository.root, target))
-
-
-def _begun(repository: Repository, prepared: Prepared) -> Outcome | None:
-    """What the same command has made of this target before, if the release has not moved since."""
-    state = load_state(repository, prepared.state.branch)
-    head = repository.git.commit_id(f"refs/heads/{prepared.state.branch}") if state else None
-    if not (state and head and state.series == prepared.state.series):
-        return None
-    backport = read_backport(repository, state, state.series.base, head)
-    if {step.source for pick in backport.picks for step in pick.steps} != {
-        step.source for step in prepared.batch.asked
-    }:
-        return None
-    for folder, branch in checkouts(repository).items():
-        if branch == state.branch and folder.is_dir():
-            return Outcome(backport, folder)
-    return None if state.batch else Outcome(backport, repository.root, home=repository.root)
-
-
-def _taken_up(repository: Repository, earlier: Outcome) -> Outcome:
-    state = load_state(repository, earlier.backport.branch)
-    if state and state.batch and state.batch.home and not state.batch.waits:
-        return resume(repository.at(earlier.folder), "", False, Options())
-    return earlier
 
 
 def _undo_half_written(repository: Repository, batch: Batch) -> None:
