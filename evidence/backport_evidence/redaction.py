@@ -103,7 +103,8 @@ class Redactor:
         # pytest prints files outside the project relative to it: ../../home/me/lib/x.py
         first = next(filter(None, parts), "")
         outside = match[0].startswith(("/", "../../"))
-        return f"<path>/{parts[-1]}" if outside and first in self._top_folders else match[0]
+        personal = first in self._top_folders or match[0].startswith("/dev/shm/")
+        return f"<path>/{parts[-1]}" if outside and personal else match[0]
 
 
 def _spellings(secret: str) -> set[str]:
