@@ -242,6 +242,6 @@ def test_a_long_check_tells_a_first_verdict_that_decides_nothing(repo):
 
     result = repo.compare(base, head, expect=1)
 
-    assert "tests: first verdict, on 1 of 31 test files: 1 fixed. The rest follow.\n" in result.err
+    assert "tests: first verdict, on 1 of 31 test files: 1 passed. The rest follow.\n" in result.err
     assert result.verdicts("tests") == {"test_it": "passed", "test_late": "regressed", "test_proves": "fixed"}
-    assert result.err.count("base with head's tests") == 1
+    assert result.err.partition("first verdict")[0].count("tests: running") == 1

@@ -124,6 +124,17 @@ def test_tests_that_are_newly_skipped_or_gone_are_warnings(repo):
     assert repo.backport("report").out.startswith("⚠️ **Passed with 4 warnings**")
 
 
+def test_a_renumbered_case_is_not_gone_but_a_dropped_one_is(repo):
+    text = "import pytest\n" + "@pytest.mark.parametrize('row, n', {})\ndef test_{}(row, n):\n    pass\n" * 2
+    rows = [([], 1), ([], 2)]
+    base = {"tests/test_a.py": text.format(rows, "grows", rows, "shrinks")}
+    head = {"tests/test_a.py": text.format([([], 0), *rows], "grows", rows[:1], "shrinks")}
+
+    findings = repo.compare(base, head, expect=0).findings("tests")
+
+    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_shrinks[row1-2]"]
+
+
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)", "pytest.exit('bye', 0)"])
 def test_a_run_that_is_cut_short_is_no_pass(repo, ending):
     tests = module(first="pass", ends=f"core.VALUE == 1 or {ending}", last="pass")

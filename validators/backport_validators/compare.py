@@ -1,5 +1,6 @@
 """Runs one check on head, and on base as far as its verdicts need."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ _RED_FILES = 3  # With failures in so many of its own test files, a release was 
 
 
 class Comparison:
-    """Call `observe_head`, `observe_base` and `findings`, in that order. `only` limits it to some groups."""
+    """Call `observe_head`, `observe_base` and `findings`, in that order. `only` seeks just those groups' failures."""
 
     def __init__(self, trials: Trials, only: Sequence[str] | None = None) -> None:
         self._only = only
@@ -52,6 +53,11 @@ class Comparison:
             ran_less = not red and questions is not None and bool(self._others(questions))
             self._inquiry = Inquiry(trials, self._head, self._base)
             self._inquiry.hold(base_ran_less=ran_less, spare_old=red or self._only is not None)
+        if self._only is None:
+            self._look_for_proofs()
+
+    def _look_for_proofs(self) -> None:
+        trials = self._trials
         # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
         written = sorted(self._tests.written & _groups_with_tests(self._head))
         self._overlaid = trials.observe("base", written, self._tests.files)
@@ -86,13 +92,13 @@ class Comparison:
     def _questions(self) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
         questions: set[str | None] = set()
-        if _ran(self._head):
-            exposed = self._tests.exposed if self._only is None else frozenset()
-            questions.update(self._tests.replaced, exposed - _groups_with_tests(self._head))
+        whole = self._only is None
+        if whole and _ran(self._head):
+            questions.update(self._tests.replaced, self._tests.exposed - _groups_with_tests(self._head))
         for each in self._head.values():
             if each.outcome in FAILING or each.claimed or each.sample is not None:
                 questions.add(each.group)
-            elif each.outcome is Outcome.SKIPPED and each.group is not None:
+            elif whole and each.outcome is Outcome.SKIPPED and each.group is not None:
                 questions.add(each.id)
         return None if None in questions else sorted(filter(None, questions))
 
@@ -148,12 +154,15 @@ class Comparison:
 
     def _gone(self) -> Iterator[Finding]:
         renamed = {old: new for new, old in self._change.written.items() if old and old != new}
+        on_base, on_head = _cases(self._base), _cases(self._head)
         for each in self._base.values() if _ran(self._head) else ():
             if each.container or each.group is None or each.outcome not in (Outcome.PASSED, Outcome.FAILED):
                 continue
             group = renamed.get(each.group, each.group)
             moved = replace(each, id=each.id.replace(each.group, group, 1), group=group)
-            if counterpart(moved, self._head) is None:
+            # A row that is put into a list of parameters changes the ids of the others.
+            fewer = on_head[_function(moved)] < on_base[_function(each)]
+            if fewer and counterpart(moved, self._head) is None:
                 gone = Observation(each.id, Outcome.SKIPPED, "it is gone or deselected.")
                 yield judge(self._journal.check, each, gone)
 
@@ -161,6 +170,15 @@ class Comparison:
 def _fails_like(base: Observation | None, head: Observation) -> bool:
     """A fix that does nothing has failed, but no commit of the series caused that."""
     return judge("", base, replace(head, claimed=False)).verdict is Verdict.PREEXISTING
+
+
+def _function(test: Observation) -> str:
+    group = test.group or ""
+    return group + test.id.removeprefix(group).partition("[")[0]
+
+
+def _cases(seen: Seen) -> Counter[str]:
+    return Counter(_function(each) for each in seen.values() if each.outcome in (Outcome.PASSED, Outcome.FAILED))
 
 
 def _groups_with_tests(seen: Seen) -> set[str]:

@@ -30,7 +30,6 @@ class Trials:
         self.cache = cache
         self.reads_log = check.reads_log
         self.disturbed = False
-        self._answered: dict[str, Seen] = {}  # by base in this run
 
     def observe(
         self, side: Side, only: Collection[str] | None, head_files: Collection[str] = (), *, artifacts: bool = False
@@ -67,8 +66,6 @@ class Trials:
         check, journal = self.check, self.journal
         cache = self.cache if side == "base" and question and check.runs_project_code else None
         entry = cache.entry(question, head_files) if cache else None
-        if entry and entry.key in self._answered:
-            return dict(self._answered[entry.key])
         if entry and (kept := entry.load()) is not None:
             journal.remarks.append("Results of base came from the cache.")
             return {each.id: each for each in kept}
@@ -90,7 +87,6 @@ class Trials:
         self.reads_log |= any(each.reads_log for each in observations)
         if entry and not killed:
             entry.save(observations)
-            self._answered[entry.key] = {each.id: each for each in observations}
         return {each.id: each for each in observations}
 
     def _obstacle(self, name: str, what: str, error: CannotCompareError) -> Finding:
