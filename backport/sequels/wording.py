@@ -14,7 +14,8 @@ _UPKEEP = re.compile(
     r"(?<![a-z])((re)?format(ting|ted)|reformat\w*|style|lint\w*|ruff|flake8|pyflakes|pep8|black|isort|pre-commit"
     r"|whitespace|cosmetics?|typos?|spelling|grammar|renam\w+|refactor\w*|clean(s|ed)? ?-?ups?|tidy|reorgani[sz]e"
     r"|restructure|simplify|mypy|typing|type[- ](hints?|annotations?|ignores?)|bump|autoupdate)(?![a-z])"
-    r"|^(\[[^]]*\] ?)*(move|release|prepare release)\b"
+    r"|^(\[[^]]*\] ?)*(move|release|prepare release|start version|docs?|document(s|ed)?)\b"
+    r"|\b(doc(s|string|umentation)?|changelog) fix|\bfix(e[sd])? (the )?(doc(s|strings?|umentation)|dev version)\b"
 )
 _BUMP = re.compile(r"(\[[^]]*\] ?)*(\S+: )?(bump \S+ from \S+ to |pre-commit autoupdate)", re.IGNORECASE)
 _FEATURE = re.compile(r"^(\[[^]]*\] ?)*(add|support|implement|introduce|enable)\b|\[feat|^feat\b|\[(perf|model)")
