@@ -25,7 +25,7 @@ def run_lines(run: Run) -> Iterator[str]:
         for finding in listed[:_LISTED]:
             yield from _finding_lines(finding, with_output=finding in with_output)
         if len(listed) > _LISTED:
-            yield f"… and {len(listed) - _LISTED} more {verdict}"
+            yield f"… and {len(listed) - _LISTED} more {'warnings' if verdict is Verdict.SKIPPED else verdict}"
     yield from (f"{coloured('warning')}: {printable(warning)}" for warning in run.warnings)
     yield ""
     yield columns(
@@ -58,7 +58,7 @@ def verdict_lines(evidence: Evidence) -> Iterator[str]:
     state, advice = words.headline(evidence)
     yield f"{coloured(state)}: {advice}"
     if any(reason.startswith("the release") for reason in evidence.stale):
-        yield "Rebase onto the release if you have not, then run `backport validate`."
+        yield "Run `backport refresh` if the branch is behind the release, then `backport validate`."
     elif evidence.stale:
         yield "Run `backport validate` again."
 

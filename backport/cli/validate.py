@@ -96,7 +96,12 @@ def command(
             with export.open("wb") as file:
                 runner.export(run, file)
         ran = any(not each.carried_from for each in run.results)  # The branch may have moved meanwhile.
-        return show_run(repository, run, find_current(repository) if ran else validation.current, as_json)
+        code = show_run(repository, run, find_current(repository) if ran else validation.current, as_json)
+        if shard.total > 1:
+            say(f"Shard {shard} by itself: {run.verdict}. The evidence needs the other shards too.", err=as_json)
+        if export:
+            say(printable(f"Wrote {export}. Next: backport merge BUNDLE..."), err=as_json)
+        return code
 
 
 def show_run(repository: Repository, run: Run, current: Current | None, as_json: bool) -> ExitCode:

@@ -93,7 +93,8 @@ class FileComparison:
         places: dict[str, list[int]] = {}
         for place, line in self._free_near(hunk).items():
             places.setdefault(line.strip(), []).append(place)
-        wanted, shifts = {}, []
+        wanted = {}
+        shifts: list[int] = []
         for offset, line in enumerate(hunk.added):
             if not worded([line]):
                 continue

@@ -68,6 +68,7 @@ def test_upkeep_mentions_and_twins_are_no_fixes(repo):
     for message, files in {
         "Fix the other one (#2)": {"parse.py": f"{twin}\n\n{PARSE}"},
         "Fix quotes (#3)": {"parse.py": f"{twin}\n\n{quoted}"},
+        "Changelog and doc fixes (#40)": {"cap.py": CAP.replace("wan", "Wan")},
         "Use a better word (#4)": {"parse.py": f"{twin}\n\n{quoted}".replace("fields", "parts")},
         "Fix the docs of #1 (#5)": {"docs/parse.md": "Pairs.\n"},
         "Parse triples (#6)\n\nLike #1.": {"triples.py": "N = 3\n"},

@@ -43,7 +43,9 @@ def test_the_public_json(picked):
 
 def test_only_cannot_turn_the_evidence_green_but_runs_add_up(picked):
     picked.backport("validate", "--only", "one", expect=0)
-    assert headline(picked) == "⚠️ **Incomplete**: 2 not-run in `static`, `two`. Nothing failed, but this is not a pass."
+    assert headline(picked) == (
+        "⚠️ **Incomplete**: 1 not-run in `static`; 1 not-run in `two`. Nothing failed, but this is not a pass."
+    )
 
     picked.backport("validate", "--only", "two", "--only", "static", expect=0)
     assert headline(picked) == "✅ **Passed**: nothing regressed in 3 checks."

@@ -101,6 +101,7 @@ def test_a_collection_error_is_a_finding_and_hides_no_other_test(repo):
         "tests/test_b.py": "preexisting",
         "test_c": "passed",
     }
+    assert [name for name, each in result.findings("tests").items() if each["warning"]] == ["tests/test_b.py"]
 
 
 def test_tests_that_are_newly_skipped_or_gone_are_warnings(repo):

@@ -146,7 +146,10 @@ class Comparison:
                 return Finding(self._journal.check, head.id, Verdict.SKIPPED, detail, warning=True)
             # A file that cannot be collected hides the tests that the series put in it.
             head = replace(head, claimed=head.id not in self._base or head.container)
-        return self._check.judge(self._journal, witness, head)
+        finding = self._check.judge(self._journal, witness, head)
+        if self._check.reruns and head.container and head.group and finding.verdict is Verdict.PREEXISTING:
+            return replace(finding, detail=f"None of its tests ran on either side. {finding.detail}", warning=True)
+        return finding
 
     def _former_id(self, head: Observation) -> str:
         group = head.group or ""

@@ -32,8 +32,13 @@ def run_sections(run: Run, detail: Detail) -> Iterator[str]:
     ):
         if listed and detail.extras:
             yield folded(f"{summary} ({len(listed)})", _findings_table(listed, detail.extras, detail))
-    exchanged = [each for each in findings if each.output and each.verdict in (Verdict.FIXED, Verdict.PASSED)]
-    yield from _outputs("Output of what passed", [each for each in exchanged if not each.warning], detail)
+    # One case of a parametrised test stands for the others.
+    shown = {
+        (each.check, each.id.partition("[")[0]): each
+        for each in findings
+        if each.output and each.verdict in (Verdict.FIXED, Verdict.PASSED) and not each.warning
+    }
+    yield from _outputs("Output of what passed, or of base where it is fixed", list(shown.values()), detail)
     if detail.extras:
         yield folded("Commands and environment", "\n\n".join(_conditions(run, detail)))
 

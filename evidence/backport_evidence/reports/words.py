@@ -36,8 +36,8 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def first_few(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (" and more" if len(names) > most else "")
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join(names[:most]) + (" and more" if len(names) > most else "")
 
 
 def counts(findings: Iterable[Finding]) -> str:
@@ -119,13 +119,15 @@ def _verdict_line(run: Run) -> tuple[str, str]:
     blocking = [finding for finding in findings if finding.blocks]
     if blocking:
         worst_first = sorted(blocking, key=lambda finding: finding.verdict.exit_code)
-        checks = list(dict.fromkeys(finding.check for finding in worst_first))
-        where = first_few([f"`{name}`" for name in checks], 5)
+        by_check: dict[str, list[Finding]] = {}
+        for finding in worst_first:
+            by_check.setdefault(finding.check, []).append(finding)
+        where = first_few([f"{counts(own)} in `{name}`" for name, own in by_check.items()], 5, "; ")
         if run.verdict in (Verdict.REGRESSED, Verdict.FAILED):
             causes = list(dict.fromkeys(each.label for finding in blocking for each in finding.caused_by))
             traced = f" Look at {first_few(causes, 5)}." if causes else ""
-            return "Do not merge", f"{counts(blocking)} in {where}.{traced}"
-        return "Incomplete", f"{counts(blocking)} in {where}. Nothing failed, but this is not a pass."
+            return "Do not merge", f"{where}.{traced}"
+        return "Incomplete", f"{where}. Nothing failed, but this is not a pass."
     seen = tally(findings)
     parts = [f"nothing regressed in {count(len({each.check.name for each in run.results}), 'check')}"]
     if fixed := seen.get(Verdict.FIXED):

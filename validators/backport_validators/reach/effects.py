@@ -45,7 +45,7 @@ class Effects:
 
     def defined(self, path: str) -> dict[str, list[Unit]]:
         if path not in self._defined:
-            self._defined[path] = names = {}
+            names = self._defined.setdefault(path, {})
             for unit in self._modules.outlines([path]).get(path, ()):
                 for name in unit.names:
                     names.setdefault(name, []).append(unit)
@@ -169,7 +169,7 @@ class Effects:
             if not first or node in seen:
                 continue
             defined = self.defined(file)
-            for unit in defined.get(first) or defined.get(EVERY_NAME, ()):
+            for unit in defined.get(first) or defined.get(EVERY_NAME) or ():
                 if unit.kind not in (Kind.IMPORT, Kind.HINT):
                     found.append(Definition(node, unit, not rest))
                     continue
