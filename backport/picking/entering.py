@@ -80,6 +80,7 @@ def require_free(repository: Repository, branches: Branches, branch: str) -> Non
     if where := branches.whereabouts(branch):
         folder, state = _checkout_of(repository, branch), load_state(repository, branch)
         way = f"in {folder}" if folder else f"there with `git switch {branch}`"
+        way = "here, where `backport status` shows it" if folder == repository.root else way
         unfinished = ", where `backport cherry-pick --continue` takes up its series" if state and state.batch else ""
         raise RefusedError(
             f"The branch {branch} exists already, {where}.",
