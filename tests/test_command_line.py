@@ -65,3 +65,17 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
 
     assert done.returncode == 0, done.stderr
     assert "✅ **Passed**: nothing regressed in 2 checks; 2 fixed" in done.stdout
+
+
+def test_nothing_printed_in_a_workflow_is_a_command_to_its_runner(repo, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    script = 'test ! -e a || { echo " ::error::x"; echo "##[error]y"; false; }'
+    config = f"[check.it]\nkind = 'command'\nrun = '{script}'\n"
+
+    document = repo.compare({}, {"a": "a\n"}, config, expect=1)
+    report = repo.backport("report", "--json")
+    printed = document.out + report.out + repo.backport("validate", "--base", "HEAD^").out + repo.backport("report").out
+
+    assert document.findings("it")["it"]["output"] == report.findings("it")["it"]["output"] == " ::error::x\n##[error]y"
+    assert "##[" not in printed
+    assert not [line for line in printed.splitlines() if line.lstrip().startswith("::")]

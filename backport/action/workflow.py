@@ -8,7 +8,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Literal, Self
 
-from backport.cli.output import complain, say
+from backport.cli.output import complain, say, say_to_runner
 from backport_evidence.evidence import Evidence
 from backport_evidence.redaction import hide_secrets
 from backport_evidence.reports import words
@@ -39,11 +39,11 @@ class Workflow:
 
     def __enter__(self) -> Self:
         sys.stderr = sys.stdout  # The runner reads the two apart, so a late line could land after the commands resume.
-        say(f"::stop-commands::{self._resume}")
+        say_to_runner(f"::stop-commands::{self._resume}")
         return self
 
     def __exit__(self, *_: object) -> None:
-        say("\n".join(["", f"::{self._resume}::", *self._annotations]))
+        say_to_runner("\n".join(["", f"::{self._resume}::", *self._annotations]))
         sys.stderr = self._stderr
         share = _SUMMARY_BYTES // (len(self._shown) + 1) // 4 - 2  # A character takes up to four bytes.
         parts = ["\n\n".join(self._notes), *(render_markdown(each, share) for each in self._shown)]

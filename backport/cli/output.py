@@ -1,6 +1,8 @@
 """Printing. Results go to standard output; progress and errors go to standard error."""
 
 import json
+import os
+import re
 from collections.abc import Sequence
 from itertools import islice
 
@@ -20,7 +22,22 @@ _COLOURS = {
 
 def say(text: str = "", *, err: bool = False) -> None:
     """`text` may be coloured, so other people's words in it must have been through `printable`."""
-    click.echo(text, err=err)
+    click.echo(defused(text), err=err)
+
+
+def say_to_runner(commands: str) -> None:
+    click.echo(commands)
+
+
+def defused(text: str) -> str:
+    """GitHub's runner obeys a line that starts with `::` or has `##[`, as a title or a test's output may."""
+    if not os.environ.get("GITHUB_ACTIONS"):
+        return text
+    return re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
+
+
+def defused_json(text: str) -> str:
+    return text.replace("##[", "#\\u0023[")
 
 
 def coloured(state: str, text: str | None = None) -> str:
@@ -30,7 +47,7 @@ def coloured(state: str, text: str | None = None) -> str:
 def say_json(document: object) -> None:
     pieces = json.JSONEncoder(indent=2).iterencode(document)
     while text := "".join(islice(pieces, 100_000)):  # All at once, they take ten times the room of the text.
-        click.echo(text, nl=False)
+        click.echo(defused_json(text), nl=False)
     click.echo()
 
 

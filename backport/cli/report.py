@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from backport.cli.output import json_option
+from backport.cli.output import defused, defused_json, json_option
 from backport.gathering import checkout_evidence
 from backport.record import find_current
 from backport.repository import Repository
@@ -41,7 +41,7 @@ def command(form: str, output: Path | None, as_json: bool) -> None:
     else:
         text = _RENDERERS["json" if as_json else form](evidence)
     if output is None or str(output) == "-":
-        click.echo(text.encode(), nl=False)
+        click.echo((defused_json if as_json or form == "json" else defused)(text).encode(), nl=False)
         return
     try:
         output.write_text(text, encoding="utf-8")

@@ -64,11 +64,17 @@ def _would_lose(repository: Repository, current: Current, tip: str) -> Commit | 
     backport = current.backport
     kept = {_key(commit) for commit in repository.log(f"{tip}..{backport.head}")}
     release = current.branches.find(backport.onto)
-    replaced = ("--no-merges", "--cherry-pick", "--left-only", f"{tip}...{backport.head}")
+    replaced = ("--cherry-pick", "--left-only", f"{tip}...{backport.head}")
     author, committer = (
         repository.git.text("var", f"GIT_{role}_IDENT").partition(" <")[0] for role in ("AUTHOR", "COMMITTER")
     )
     for commit in repository.log(*replaced, f"^{release.commit if release else backport.base}"):
+        # A merge that git made by itself, as GitHub's "Update branch" does, holds no one's work.
+        if (
+            len(commit.parents) > 1
+            and not repository.git.text("diff-tree", "--cc", "--no-commit-id", commit.id).strip()
+        ):
+            continue
         made_here = commit.committed.rpartition(" ")[0] == committer and _key(commit) not in current.state.found
         if _key(commit) not in kept and not (made_here and (commit.author == author or _is_pick(commit))):
             return commit

@@ -289,6 +289,23 @@ def test_a_commit_from_elsewhere_may_be_rebased_but_not_dropped(ready, github, a
     assert github.origin.git("rev-parse", BRANCH) == theirs
 
 
+@pytest.mark.parametrize(("edits", "code"), [({}, 0), ({"z.py": "Z = 1\n"}, 2)])
+def test_a_merge_from_elsewhere_may_be_dropped_only_if_it_has_no_edits(ready, github, edits, code):
+    ready.backport("publish", expect=0)
+    ready.commit("The release moves", {"r.py": "R = 1\n"}, on=RELEASE)
+    ready.git("push", "origin", RELEASE)
+    other = github.origin.clone("other", "--branch", BRANCH)
+    other.git("merge", "--no-commit", f"origin/{RELEASE}")
+    other.commit("Merge the release", {"r.py": "R = 1\n"} | edits, author="Colleague <c@example.com>")
+    other.git("push")
+    ready.git("pull", "origin", BRANCH)
+    ready.backport("publish", expect=0)
+
+    ready.git("rebase", RELEASE)
+
+    assert ("would drop" in ready.backport("publish", expect=code).err) == bool(edits)
+
+
 def test_our_own_pick_may_be_dropped(ready, github):
     ready.backport("publish", expect=0)
     ready.git("reset", "--hard", "HEAD^")
