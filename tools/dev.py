@@ -11,6 +11,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -82,7 +83,8 @@ def main(arguments: list[str]) -> None:
         tool("ruff", "format", "--check", ".")
         tool("mypy")
         tool("lint-imports")
-        tool("pytest", "--numprocesses=auto", "-rfEs", *arguments[1:])
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C, which tests send.
+        tool("pytest", "--numprocesses=auto", "--dist=worksteal", "-rfEs", *arguments[1:])
     else:
         sys.exit(__doc__)
 
