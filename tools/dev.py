@@ -56,7 +56,7 @@ def install_programs() -> None:
     packages = [package for name, package in DEBIAN_PACKAGES.items() if not shutil.which(name)]
     if packages and os.geteuid() == 0 and shutil.which("apt-get"):
         attempt("apt-get", "update", "-qq")
-        attempt("apt-get", "install", "-qq", "--yes", "--no-install-recommends", *packages)
+        attempt("apt-get", "install", "-qq", "--yes", "--no-install-recommends", *packages, "fonts-liberation")
     if not shutil.which("actionlint") and shutil.which("micromamba"):
         attempt(
             "micromamba", "create", "--quiet", "--yes", "--prefix", str(PROGRAMS), "-c", "conda-forge", "actionlint"
