@@ -174,12 +174,14 @@ def test_served_against_offline_logged_devices_and_a_pipeline_from_the_hub_cache
 
         [check.image]
         kind = "output"
+        blame = false
         server = "studio"
         pipeline = "images"
         request = {{ endpoint = "/v1/images/generations", json.prompt = "a rabbit" }}
 
         [check.video]
         kind = "output"
+        blame = false
         server = "studio"
         pipeline = "videos"
         request = {{ endpoint = "/v1/videos", form.prompt = "a rabbit" }}
@@ -187,6 +189,7 @@ def test_served_against_offline_logged_devices_and_a_pipeline_from_the_hub_cache
 
         [check.logged]
         kind = "device"
+        blame = false
         server = "studio"
         request = {{ endpoint = "/v1/videos", form.prompt = "a rabbit" }}
         log = 'loaded on device: (\\w+)'
@@ -194,12 +197,14 @@ def test_served_against_offline_logged_devices_and_a_pipeline_from_the_hub_cache
 
         [check.uncapped]
         kind = "image-count"
+        blame = false
         pipeline = "images"
         limit = 2
         image-size = "8x8"
 
         [check.hub]
         kind = "output"
+        blame = false
         pipeline = "hub"
         seed = 5
         """
