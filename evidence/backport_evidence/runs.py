@@ -86,6 +86,9 @@ class Verdict(StrEnum):
         return self.exit_code != ExitCode.OK
 
 
+RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+
 class Measure(Struct, frozen=True):
     """A figure behind a verdict. One that describes a gap between the sides has no `base`."""
 

@@ -35,6 +35,10 @@ class LoadedConfig(NamedTuple):
             return self
         return self._replace(config=parse_config(self.table, self.origin, cast(Platform | None, platform)))
 
+    def keep_copy(self, run_folder: Path) -> None:
+        if self.file_name:
+            (run_folder / "configuration.toml").write_bytes(self.content)
+
     def plan(self) -> tuple[PlannedCheck, ...]:
         config = self.config
         common = hashlib.sha256(to_bytes(codec.encode([config.settings, config.models, config.hardware.platform])))

@@ -72,8 +72,7 @@ def merge_bundles(
     head = Layout(change.head, loaded.config.settings.source)
     unrun = unrun_warnings(join(run, ()), loaded.config.checks.values(), change, head)
     run = replace(run, warnings=(*run.warnings, *unrun))
-    if loaded.file_name:
-        (store.run_folder(run_id) / "configuration.toml").write_bytes(loaded.content)
+    loaded.keep_copy(store.run_folder(run_id))
     store.save(run)
     return run
 

@@ -104,8 +104,7 @@ class Runner:
         )
         run = self._redactor.deep(run)
         job = self._job._replace(run_folder=store.run_folder(run.id))
-        if loaded.file_name:
-            (job.run_folder / "configuration.toml").write_bytes(loaded.content)
+        loaded.keep_copy(job.run_folder)
         store.save(run)
         order = list(self._planned)
         for result in self._results(job, run, progress):

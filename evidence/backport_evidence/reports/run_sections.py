@@ -8,9 +8,8 @@ from backport_evidence.reports.detail import Detail, capped_table
 from backport_evidence.reports.inert import code, fence, folded, prose, table
 from backport_evidence.reports.proof_words import proof_name, proof_summary
 from backport_evidence.reports.timing_sections import timing_sections
-from backport_evidence.runs import CheckResult, Finding, Run, Verdict
+from backport_evidence.runs import RANK, CheckResult, Finding, Run, Verdict
 
-_RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _NAMED_PROOFS = 5
 
 
@@ -18,7 +17,7 @@ def run_sections(run: Run, detail: Detail) -> Iterator[str]:
     yield "### Checks"
     yield _by_platform(run) if len(run.platforms) > 1 else _by_check(run)
     yield from _pending(run)
-    findings = sorted(words.placed_findings(run), key=lambda finding: _RANK[finding.verdict])
+    findings = sorted(words.placed_findings(run), key=lambda finding: RANK[finding.verdict])
     yield from _attention([each for each in findings if each.blocks or each.warning], detail)
     yield from timing_sections(run, detail)
     yield from _proofs(run, detail)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from backport_evidence.imported import OUTCOMES, Imported, ImportedResult
 from backport_evidence.reports import words
-from backport_evidence.runs import CheckResult, Finding, Run, Verdict
+from backport_evidence.runs import RANK, CheckResult, Finding, Run, Verdict
 
-_RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _FLAGS = ("warning", "flaky", "quarantined", "unproven", "carried over")
 # All outputs together, in characters. What blocks comes first, and so has the first claim.
 _ROOM_FOR_OUTPUT = 4_000_000
@@ -28,7 +27,7 @@ class Entry(NamedTuple):
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
-        return not self.finding.blocks, not self.finding.warning, _RANK[self.finding.verdict]
+        return not self.finding.blocks, not self.finding.warning, RANK[self.finding.verdict]
 
 
 class Row(NamedTuple):
