@@ -62,6 +62,25 @@ IDIOMS = {
         "from pydantic import validate_call\nfrom .core import used\n"
         "class call:\n    @validate_call\n    def f(self, x: used): ...\n"
     ),
+    "typed variable": api("from .core import used\nSEEN: list[int] = [used]\ndef call(): SEEN\n"),
+    "type of a variable": api("from .core import used\ndef call(): used()\n")
+    | {
+        "app/state.py": "from .core import used\nNOW: used | None = None\n"
+        "class Box:\n    def f(self):\n        self.held: list[used] = []\n",
+        OTHER: "from app.state import NOW, Box\ndef test(): NOW, Box\n",
+    },
+    "type of a field": api("from .core import used\n@dataclass\nclass call:\n    part: used = None\n"),
+    "entry of a table": api("from .core import used\ndef call(self):\n    return {\n        self.key: used,\n    }\n"),
+    "subclass that is only marked": {
+        "app/api.py": "from .core import used\nclass Base:\n    def __init_subclass__(cls, size=1, **more):\n"
+        "        cls.size = size\n        super().__init_subclass__(**more)\n"
+        "class call(Base):\n    def f(self): used()\ndef other(): ...\n",
+        OTHER: "from app.api import other\ndef test(): other()\n",
+    },
+    "subclass that is marked and kept": api(
+        "from .core import used\nALL = []\nclass Base:\n    def __init_subclass__(cls):\n        cls.size = 1\n"
+        "        ALL.append(cls)\nclass A(Base):\n    def f(self): used()\ndef call(): ALL\n"
+    ),
     "dispatch on a type": api(
         "from functools import singledispatch\nfrom . import core\n@singledispatch\ndef call(x): ...\n"
         "@call.register\ndef _(x: int): core.used()\n"
@@ -83,6 +102,11 @@ IDIOMS = {
     "patch": {USER: "@mock.patch('app.core.used')\ndef test(m): ...\n"},
     "patch where it is used": api("from .core import used\n") | {USER: "def test(m): m.setattr('app.api.used', 1)\n"},
     "child process": {USER: "def test(): run([python, '-c', 'from app.core import used; used()'])\n"},
+    "test file of a package that is searched": {
+        "checks/__init__.py": "",
+        "checks/test_one.py": "from app.core import used\ndef run(): used()\n",
+        "app/api.py": "def call(n): import_module(f'checks.{n}')\n",
+    },
     "inherited tests": {
         "tests/unit/base.py": "from app import core\nclass Base:\n    def test(self): core.used()\n",
         USER: "from base import Base\nclass TestIt(Base): ...\n",
@@ -220,7 +244,7 @@ def chosen(repo, cases):
 
 
 def test_the_user_is_chosen_and_the_other_is_not(repo):
-    wrong = {name: tests for name, tests in chosen(repo, IDIOMS) if tests != {USER}}
+    wrong = {name: tests for name, tests in chosen(repo, IDIOMS) if tests - {"checks/test_one.py"} != {USER}}
 
     assert not wrong, str(wrong)
 

@@ -17,6 +17,7 @@ from backport_validators.reach.strings import words_of
 _SIGNATURE = re.compile(r"def \w+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)[^:\n]*+):")
 _DEFAULT = re.compile(r"=[^\n]*")
 _LONG_DEFAULT = re.compile(r"=[^\n]*[(\[{]\n")
+_TYPED_NAME = re.compile(r'(\n(?:\w++|[ \t]++self\.\w++)): ([\w.\[\], |"]+)(?= = )')
 _PARAMETER = re.compile(r"[(,]\s*(\w+)")
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
@@ -177,6 +178,8 @@ class _Reader:
         """The dotted names in a statement."""
         if shape.is_definition and not self._reads_annotations and not (shape.decorators and shape.kind < Kind.CLASS):
             code = _SIGNATURE.sub(self._without_annotations, code)
+        if not self._reads_annotations:
+            code = _TYPED_NAME.sub(lambda typed: " ".join([typed[1], *self._dotted_types(typed[2])]), code)
         if "attr(" in code or "object(" in code:
             code = _ATTRIBUTE_BY_NAME.sub(self._as_attribute, code)
         if "import " in code:
@@ -192,11 +195,15 @@ class _Reader:
         text = signature[1]
         if (":" not in text and ">" not in text) or "Annotated" in text or _LONG_DEFAULT.search(text):
             return text
-        names = tokens(text)
-        self._used.update(names)
-        # A parameter may be a fixture that is imported, and a dotted name fails on import if it is gone.
+        # A parameter may be a fixture that is imported.
         parameters = _PARAMETER.findall(text) if self._may_use_fixtures else []
-        return " ".join([*_DEFAULT.findall(text), *parameters, *(each for each in names if "." in each), ""])
+        return " ".join([*_DEFAULT.findall(text), *parameters, *self._dotted_types(text), ""])
+
+    def _dotted_types(self, annotations: str) -> list[str]:
+        """These count, since they fail on import if they are gone."""
+        names = tokens(annotations)
+        self._used.update(names)
+        return [each for each in names if "." in each]
 
     def _as_attribute(self, call: re.Match[str]) -> str:
         name = self._source.strings[int(call[2])]
@@ -206,13 +213,13 @@ class _Reader:
         self, chains: Iterable[str], inner: dict[str, set[str]] | None = None, *, unknown: bool = False
     ) -> list[str]:
         found = []
-        meanings, inner = self._meanings, inner or {}
+        meanings, inner, keeps_others = self._meanings, inner or {}, unknown or self._has_star
         for chain in chains:
-            root = chain.partition(".")[0]
+            root = chain.partition(".")[0] if "." in chain else chain
             if root in meanings or root in inner:
                 self._used.add(root)
                 found += [each + chain[len(root) :] for each in (*meanings.get(root, ()), *inner.get(root, ()))]
-            elif unknown or (self._has_star and root.isidentifier()):
+            elif keeps_others and (unknown or root.isidentifier()):
                 found.append(f":{chain}")
         return found
 

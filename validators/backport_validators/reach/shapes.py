@@ -29,6 +29,10 @@ _STORES_IN_CLASS = re.compile(
     r"\.(?:(?<=cls\.)|(?<=\(self\)\.)|(?<=__class__\.))\w+(?:\[.*\] = |\.(?:add|append|setdefault|update)\()"
     r"|\.(?:add|append)\(self\)|\.\w++\[.*\] = self\n"
 )
+_ONLY_SETS_ATTRIBUTES = re.compile(
+    r"\n([ \t]+)def __init_subclass__\(cls\b[^\n]*:"
+    r'(?:\n\1[ \t]+(?:"\d+"|cls\.\w+ = [\w."]+|super\(\)\.__init_subclass__\([\w*, ]*\))(?=\n))++(?!\n\1[ \t])'
+)
 _FIXTURE_NAME = re.compile(r'\bname *= *"\d+"')
 _AUTOUSE = re.compile(r"autouse *= *(?!False)")
 _SETTINGS = ("pytest_", "collect_ignore", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
@@ -124,7 +128,7 @@ def _definition(source: Source, statement: str) -> Shape:
     shape.calls = _CALL.findall(header) if "=" in header else []
     if match[1] == "class":
         shape.inner_decorators = _DECORATOR.findall(body) if "@" in body else []
-        shape.kind = Kind.REGISTRY if "__init_subclass__" in statement or _METACLASS.search(header) else Kind.CLASS
+        shape.kind = Kind.REGISTRY if _may_keep_subclasses(body or header) or _METACLASS.search(header) else Kind.CLASS
         shape.calls = _CHAIN.findall(header)
         indentation = body[: len(body) - len(body.lstrip())]
         shape.inner_calls = re.findall(rf"\n{indentation}(?:\w++(?::[^=\n]++| *+)= *+)?([\w.]++)\(", f"\n{body}")
@@ -135,6 +139,11 @@ def _definition(source: Source, statement: str) -> Shape:
         shape.kind = Kind.FIXTURE
         names += source.literals(" ".join(_FIXTURE_NAME.findall(above)))
     return shape
+
+
+def _may_keep_subclasses(body: str) -> bool:
+    """An `__init_subclass__` that only sets attributes of the new class leaves no trace elsewhere."""
+    return "__init_subclass__" in body and "__init_subclass__" in _ONLY_SETS_ATTRIBUTES.sub("", f"\n{body}")
 
 
 def _simple(code: str) -> Iterator[Shape]:
