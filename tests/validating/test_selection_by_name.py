@@ -1,10 +1,14 @@
 """One project with every way of reaching a name. Each case edits one line of it."""
 
+import os
+import threading
+
 import pytest
 
 from backport_validators.git import Git
 from backport_validators.layout import Layout
 from backport_validators.reach import cache
+from backport_validators.reach.cores import extract_all
 from backport_validators.selection import affected_tests
 from backport_validators.trees import Change
 
@@ -244,3 +248,15 @@ def test_the_cache_spares_reading_and_may_be_damaged(edit, repo, monkeypatch):
 
     assert edit('"read"', '"edited"') == first
     assert read
+
+
+def test_work_that_is_shared_among_cores_comes_back_whole_even_if_a_process_dies(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    texts, own = ["x" * (number * 20_000) for number in range(9)], os.getpid()
+
+    shared = extract_all(lambda text: [len(text), os.getpid()], texts, list[int])
+    mended = extract_all(lambda text: len(text) if os.getpid() == own else os._exit(1), texts, int)
+
+    assert [size for size, _ in shared] == mended == list(map(len, texts))
+    assert len({process for _, process in shared}) == 3

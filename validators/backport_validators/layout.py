@@ -6,7 +6,7 @@ import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
 from posixpath import basename, dirname, join, normpath
 from typing import Any
@@ -71,12 +71,7 @@ class Layout:
 
     def is_test(self, path: str) -> bool:
         """Whether the name is one that pytest collects. Where it looks is left to pytest."""
-        patterns = self._pytest_option("python_files") or ["test_*.py", "*_test.py"]
-        name = path.rpartition("/")[2]
-        return name.endswith(".py") and any(
-            fnmatchcase(f"/{path}", f"*/{pattern}") if "/" in pattern else fnmatchcase(name, pattern)
-            for pattern in patterns
-        )
+        return path.endswith(".py") and self._test_name.search(f"/{path}") is not None
 
     def supports_tests(self, path: str) -> bool:
         """Whether it is a test, or something that only tests use."""
@@ -108,9 +103,7 @@ class Layout:
     def _installed(self) -> list[tuple[str, str]]:
         """Folders, each with the package that it becomes; "" is the top level."""
         found = []
-        for path, content in self.tree.read(
-            each for each in self.tree.files if basename(each) in PROJECT_FILES
-        ).items():
+        for path, content in self.tree.read(self.tree.named(*PROJECT_FILES)).items():
             project = dirname(path)
             if project and project not in self.packages:
                 found += [(project, ""), *((join(project, root), "") for root in _USUAL_ROOTS)]
@@ -118,6 +111,11 @@ class Layout:
                 pairs = _PAIR.findall(table[len("package-dir") :])
                 found += [(_normal(join(project, folder)), name) for name, folder in pairs]
         return found
+
+    @cached_property
+    def _test_name(self) -> re.Pattern[str]:
+        patterns = self._pytest_option("python_files") or ["test_*.py", "*_test.py"]
+        return re.compile("|".join(f"/{'' if '/' in each else '(?![^/]*/)'}{translate(each)}" for each in patterns))
 
     @cached_property
     def _with_tests(self) -> set[str]:

@@ -33,6 +33,10 @@ class Tree:
         listing = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-r", "-z", "--full-tree", self.commit))
         return {path: Entry(*facts.split()[::2]) for facts, path in listing}
 
+    def named(self, *names: str) -> list[str]:
+        """The paths of the files that have one of these names, in any folder."""
+        return [path for path in self.files if path.endswith(names) and path.rpartition("/")[2] in names]
+
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """The contents of those paths that are ordinary files here."""
         ids = {path: entry.id for path in paths if (entry := self.files.get(path)) and entry.is_file}

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from backport_validators.git import Git
+from backport_validators.reach.cores import extract_all
 
 T = TypeVar("T")
 _OLDER_ENTRIES = 4000  # kept beside those in use, for other branches
@@ -25,6 +26,7 @@ class Facts(Generic[T]):
     def __init__(self, blobs: "Blobs", extract: Callable[[str], T], shape: type[T]) -> None:
         self._blobs = blobs
         self._extract = extract
+        self._shape = shape
         self._decoder = msgspec.msgpack.Decoder(shape)
         self._file = blobs.cache_folder / extract.__name__
         self._stored = _load(self._file)
@@ -34,9 +36,9 @@ class Facts(Generic[T]):
     def of(self, ids: Iterable[str]) -> dict[str, T]:
         wanted = list(ids)
         unknown = [each for each in wanted if each not in self._used and each not in self._stored]
-        for blob, text in self._blobs.texts(unknown).items():
-            self._used[blob] = self._extract(text)
-            self._new.add(blob)
+        if texts := self._blobs.texts(unknown):
+            self._used.update(zip(texts, extract_all(self._extract, list(texts.values()), self._shape), strict=True))
+            self._new.update(texts)
         for blob in wanted:
             if blob not in self._used:
                 self._used[blob] = self._decoder.decode(self._stored[blob])

@@ -52,6 +52,7 @@ class Modules:
         for path, names in self.names.items():
             for name in names:
                 self.files.setdefault(name, []).append(path)
+        self._imported: dict[str, set[str]] = {}
         self._shown: dict[str, str] = {}
         self._with_word: dict[str, list[str]] = {}
         for path, mentions in self.mentions.items():
@@ -66,6 +67,11 @@ class Modules:
 
     def is_ours(self, name: str) -> bool:
         return name.partition(".")[0] in self._tops
+
+    def own(self, path: str, names: Iterable[str]) -> list[str]:
+        """Those of a file's dotted names that lie in the project, made absolute."""
+        whole = (absolute(name, path) if name[:1] == "." else name for name in names)
+        return [name for name in whole if name.partition(".")[0] in self._tops]
 
     def is_loose(self, top: str, path: str) -> bool:
         """Whether `top` is only some folder of scripts above the file, which a package has no means to import."""
@@ -86,6 +92,10 @@ class Modules:
         found = self._outlines.of(ids.values())
         return {path: found[blob] for path, blob in ids.items()}
 
+    def naming(self, name: str) -> set[str]:
+        """The files that name it, or something inside it."""
+        return self._mentioning.inside(name)
+
     def mentioning(self, name: str) -> set[str]:
         """The files that name it, something inside it, or a module or package that holds it."""
         index = self._mentioning
@@ -105,16 +115,13 @@ class Modules:
 
     def imported_by(self, path: str, names: Iterable[str]) -> set[str]:
         """The files that run when `path` imports these names, and those that they are certain to import."""
-        found: set[str] = set()
-        waiting = [absolute(name, path) for name in names]
-        seen = set(waiting)
-        while waiting:
-            for file in (file for name in prefixes(waiting.pop()) for file in self.files.get(name, ())):
-                if file not in found and file in self.mentions:
-                    found.add(file)
-                    fresh = {absolute(name, file) for name in self.mentions[file].certain} - seen
-                    seen |= fresh
-                    waiting += fresh
+        found = self._files_run(path, names)
+        waiting = list(found)
+        for file in waiting:
+            if file not in self._imported:
+                self._imported[file] = self._files_run(file, self.mentions[file].certain)
+            waiting += self._imported[file] - found
+            found |= self._imported[file]
         return found
 
     def with_word(self, word: str) -> list[str]:
@@ -131,6 +138,10 @@ class Modules:
             names = (layout.installed_names(path) or layout.module_names(path)) if is_module else ()
             self._shown[path] = min(sorted(names), key=len, default=path)
         return self._shown[path]
+
+    def _files_run(self, path: str, names: Iterable[str]) -> set[str]:
+        modules = {module for name in self.own(path, names) for module in prefixes(name)}
+        return {file for module in self.files.keys() & modules for file in self.files[module] if file in self.mentions}
 
     def _add_names_from_altered_path(self) -> None:
         """Code may put a package's own folder on sys.path: one that it lies in, or one that it names."""

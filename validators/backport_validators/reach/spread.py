@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from backport_validators.reach.effects import ON_IMPORT, Effects, Node
@@ -13,6 +14,7 @@ from backport_validators.reach.uses import Use, Uses
 
 AS_FILE = "<file>"  # for those who know it by its path
 _STRIDE = 16  # Asking whether everything is chosen costs more than following a node.
+_AHEAD = 48
 
 
 class Link(NamedTuple):
@@ -30,6 +32,8 @@ class Others(Protocol):
 
     def notice(self, spread: "Spread", node: Node) -> None: ...
 
+    def is_leaf(self, path: str) -> bool: ...
+
 
 class Spread:
     """Breadth first, so that each link lies on a shortest chain."""
@@ -37,7 +41,7 @@ class Spread:
     def __init__(self, modules: Modules, others: Others) -> None:
         self.modules = modules
         self.effects = Effects(modules)
-        self.uses = Uses(modules)
+        self.uses = Uses(modules, others.is_leaf)
         self.links: dict[Node, Link] = {}
         self.first_use: dict[str, Link] = {}  # of each file that has an affected statement
         self.run_on_import: dict[str, Link] = {}  # the same for statements that may fail when it is imported
@@ -85,8 +89,10 @@ class Spread:
         """Stops early when nothing more can be chosen, but not before the direct users are known."""
         settled, followed = False, 0
         while self._waiting:
-            node = self._waiting.popleft()
             settled = settled or (followed % _STRIDE == 0 and is_settled())
+            if not settled and followed % _AHEAD == 0:
+                self._look_ahead()
+            node = self._waiting.popleft()
             followed += 1
             if settled and (self.links[node].cause or node.name == ON_IMPORT):
                 continue
@@ -95,6 +101,14 @@ class Spread:
             elif node.name != AS_FILE:
                 self._follow_name(node)
             self._follow(node, self._others.users(self, node))
+
+    def _look_ahead(self) -> None:
+        coming = (node for node in islice(self._waiting, _AHEAD) if node.name != AS_FILE)
+        self.uses.expect(
+            module if name == ON_IMPORT else f"{module}.{name}"
+            for path, name in coming
+            for module in self.modules.names.get(path, ())
+        )
 
     def _note_use(self, path: str, link: Link) -> None:
         if path not in self.first_use or link.distance < self.first_use[path].distance:
@@ -163,9 +177,9 @@ class Spread:
         distance = self.links[node].distance
         self.add(Node(node.path, AS_FILE), Link("holds", node, distance))
         for module in self.modules.names.get(node.path, ()):
-            loading = self.uses.loading(module)
+            using, loading = self.uses.of(module), self.uses.loading(module)
             for use in loading:
                 if use.unit and use.unit.kind is Kind.IMPORT:
                     self.add(Node(use.path, ON_IMPORT), Link("imports", node, distance + 1))
-            later = [each._replace(verb="imports") for each in (*loading, *self.uses.of(module)) if not each.is_import]
+            later = [each._replace(verb="imports") for each in (*loading, *using) if not each.is_import]
             self._follow(node, later + self.uses.take_wholesale(module, node.path))

@@ -42,7 +42,7 @@ class Suite:
         named = [*_PLUGIN.findall(arguments), *(name for each in modules.mentions.values() for name in each.plugins)]
         named += [target for group, _, target, _ in self._entry_points if group == "pytest11"]
         # Each file that pytest loads by itself, with the folder whose tests it serves.
-        self.scopes = {path: dirname(path) for path in modules.names if basename(path) == "conftest.py"}
+        self.scopes = {path: dirname(path) for path in modules.names if f"/{path}".endswith("/conftest.py")}
         self.scopes |= {path: "" for name in named for path in modules.files.get(name, ())}
         if COMPUTED_PLUGINS in named:
             layout = self._layout
@@ -73,6 +73,13 @@ class Suite:
         """As soon as a node is affected, since one that every test may run ends the search."""
         if not self.everywhere and self._is_everywhere(spread, node):
             self.everywhere = node
+
+    def is_leaf(self, path: str) -> bool:
+        """Whether it is a test file that no other file and no setting names."""
+        if not self._layout.is_test(path) or path in self.scopes or path in self._entries:
+            return False
+        names = self._modules.names[path]
+        return self._configured.isdisjoint(names) and all(self._modules.naming(name) <= {path} for name in names)
 
     def _is_everywhere(self, spread: Spread, node: Node) -> bool:
         if node.name == AS_FILE:
@@ -144,7 +151,7 @@ class Suite:
     def _entry_points(self) -> list[tuple[str, str, str, str]]:
         """The group, name, module and attribute of each."""
         tree, found = self._layout.tree, []
-        for content in tree.read(each for each in tree.files if basename(each) in PROJECT_FILES).values():
+        for content in tree.read(tree.named(*PROJECT_FILES)).values():
             group, is_group = "", False
             for match in _ENTRY_POINT.finditer(content.decode(errors="replace")):
                 if not match["name"]:

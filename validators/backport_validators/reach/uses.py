@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from posixpath import basename
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
-from backport_validators.reach.modules import Modules, absolute, prefixes
+from backport_validators.reach.modules import Modules, prefixes
 from backport_validators.reach.outline import EVERY_NAME, Unit
 from backport_validators.reach.shapes import Kind
 
 _EXPOSING = re.compile(r"\.__(?:dict|path|file|name|all|spec)__.*")  # These lead to every name of a module.
+_SOME_STATEMENT = Unit(Kind.FUNCTION, [], "", [], [])
 
 
 class Use(NamedTuple):
@@ -24,8 +25,12 @@ class Use(NamedTuple):
 
 
 class Uses:
-    def __init__(self, modules: Modules) -> None:
+    """`is_leaf` tells the test files that nothing else names. Once one is chosen, its statements do not matter."""
+
+    def __init__(self, modules: Modules, is_leaf: Callable[[str], bool]) -> None:
         self._modules = modules
+        self._is_leaf = cache(is_leaf)
+        self._chosen: set[str] = set()
         self._units: dict[str, list[Unit]] = {}
         self._exactly: dict[str, list[Use]] = defaultdict(list)
         self._inside: dict[str, list[Use]] = defaultdict(list)
@@ -38,8 +43,15 @@ class Uses:
 
     def of(self, dotted: str) -> list[Use]:
         """Those of a name, or of anything inside it."""
+        leaves = sorted(filter(self._is_leaf, self._modules.naming(dotted) - self._chosen))
+        self._chosen.update(leaves)
         self._read(self._modules.mentioning(dotted))
-        return list(self._inside.get(dotted, ()))
+        return [*self._inside.get(dotted, ()), *(Use(path, _SOME_STATEMENT) for path in leaves)]
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Outlines at once what `of` will need for these, since many files can be shared among cores."""
+        paths = set().union(*map(self._modules.naming, names)) - self._units.keys()
+        self._modules.outlines(path for path in paths if not self._is_leaf(path))
 
     def by_name(self, module: str) -> dict[str, list[Use]]:
         """Those of each name that is asked of a module, apart from its submodules."""
@@ -48,7 +60,7 @@ class Uses:
         return {each.rpartition(".")[2]: list(self._inside[each]) for each in asked if not each.endswith("*")}
 
     def loading(self, module: str) -> list[Use]:
-        self.of(module)
+        """Only of files that `of` has brought in for the module."""
         return list(self._loading.get(module, ()))
 
     def star_imports(self, module: str) -> list[Use]:
@@ -72,10 +84,10 @@ class Uses:
         for path in paths:
             if not path.endswith(".py"):
                 yield Use(path, None, verb)
-            yield from (Use(path, unit, verb) for unit in self._units[path] if spaced in unit.words)
+            yield from (Use(path, unit, verb) for unit in self._units.get(path, ()) if spaced in unit.words)
 
     def _read(self, paths: Iterable[str]) -> None:
-        fresh = sorted(path for path in paths if path not in self._units)
+        fresh = sorted(path for path in paths if path not in self._units and path not in self._chosen)
         if not fresh:
             return
         outlines = self._modules.outlines(fresh)
@@ -87,21 +99,22 @@ class Uses:
                 self._index(Use(path, None, "names"), self._modules.mentions[path].modules, [])
 
     def _index(self, use: Use, uses: list[str], loads: list[str]) -> None:
-        path, modules = use.path, self._modules
+        path = use.path
         for name in uses:
             if name[0] == ":":
                 self._locally[path, name[1:].partition(".")[0]].append(use)
-            elif modules.is_ours(name := absolute(name, path)) and not self._is_own_submodule(use, name):
+        is_package = path.endswith("__init__.py")
+        for name in self._modules.own(path, uses):
+            if not (is_package and self._is_own_submodule(use, name)):
                 self._exactly[_EXPOSING.sub("", name) if "__" in name else name].append(use)
                 for prefix in prefixes(name):
                     self._inside[prefix].append(use)
-        for name in loads:
-            if modules.is_ours(name := absolute(name, path)):
-                for prefix in prefixes(name):
-                    self._loading[prefix].append(use)
+        for name in self._modules.own(path, loads) if loads else ():
+            for prefix in prefixes(name):
+                self._loading[prefix].append(use)
 
     def _is_own_submodule(self, use: Use, name: str) -> bool:
         """`from . import core` in a package gives `package.core` no other meaning than it had."""
         package, _, last = name.rpartition(".")
         is_same = use.unit is not None and use.is_import and use.unit.names == [last]
-        return is_same and basename(use.path) == "__init__.py" and use.path in self._modules.files.get(package, ())
+        return is_same and use.path in self._modules.files.get(package, ())
