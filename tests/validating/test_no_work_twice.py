@@ -235,13 +235,42 @@ def test_base_of_a_red_release_runs_once_and_only_new_failures_run_again(repo):
     assert "test_a.py" not in repo.read(".git/backport/runs/2/checks/tests/4-head/output.log")
 
 
-def test_a_long_check_tells_a_first_verdict_that_decides_nothing(repo):
+def test_a_long_check_tells_what_it_knows_early_and_starts_no_process_for_that(repo):
     base = APP | {f"tests/test_{number}.py": module(it="assert core.VALUE") for number in range(30)}
     base["tests/test_9.py"] = module(late="assert core.VALUE == 1")
     head = CHANGED | {"tests/test_new.py": module(proves="assert core.VALUE == 2")}
 
     result = repo.compare(base, head, expect=1)
 
-    assert "tests: first verdict, on 1 of 31 test files: 1 passed. The rest follow.\n" in result.err
+    early, _, late = result.err.partition("tests: running on base\n")
+    assert "tests: on head, the first 1 of 31 test files: 1 passed.\n" in early
+    assert "tests: tests/test_9.py::test_late fails on head. Base will show whether that is new.\n" in early
+    verdict = "first verdict, before proofs and causes: 1 regressed, 30 passed.\n  regressed tests/test_9.py::test_late"
+    assert verdict in late.partition("with head's tests")[0]
     assert result.verdicts("tests") == {"test_it": "passed", "test_late": "regressed", "test_proves": "fixed"}
-    assert result.err.partition("first verdict")[0].count("tests: running") == 1
+    assert early.count("tests: running") == 1
+
+
+@pytest.mark.parametrize(
+    ("imports", "new_limit", "verdicts"),
+    [
+        ("from app.table import other", "2", {}),
+        ("from app.table import other", "0", {"tests/test_witness.py": "regressed"}),
+        (
+            "try:\n    from app.table import other\nexcept Exception:\n    other = None",
+            "0",
+            {"test_other": "regressed"},
+        ),
+    ],
+)
+def test_a_file_that_only_tries_an_import_runs_no_test_once_that_has_worked(repo, imports, new_limit, verdicts):
+    base = {
+        "app/__init__.py": "",
+        "app/core.py": "LIMIT = 1\n",
+        "app/table.py": "from app import core\nSHARE = 1 / core.LIMIT\ndef other():\n    return 1\n",
+        "tests/test_witness.py": f"{imports}\ndef test_other():\n    assert other()\n",
+    } | {f"tests/test_{name}.py": "from app.core import LIMIT\ndef test_limit(): ...\n" for name in "abc"}
+
+    result = repo.compare(base, {"app/core.py": f"LIMIT = {new_limit}\n"}, expect=len(verdicts))
+
+    assert result.verdicts("tests") == {"test_limit": "passed", **verdicts}

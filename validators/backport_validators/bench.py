@@ -11,14 +11,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backport_evidence.redaction import Redactor
-from backport_evidence.reports.words import count
+from backport_evidence.reports import words
 from backport_evidence.runs import CheckResult, Finding, Verdict
 from backport_validators.base_cache import BaseCache
 from backport_validators.blame import Blame, State
 from backport_validators.check import Check
 from backport_validators.compare import Comparison
 from backport_validators.conditions import describe_inputs
-from backport_validators.first_look import take_first_look
 from backport_validators.job import Job
 from backport_validators.journal import Journal, Progress
 from backport_validators.preflight import Preflight
@@ -26,6 +25,8 @@ from backport_validators.resources import Resources
 from backport_validators.sides import Sides, open_sides
 from backport_validators.suspects import examine, examine_measured
 from backport_validators.trials import Trials
+
+_LISTED = 5
 
 
 @contextmanager
@@ -64,13 +65,12 @@ class Bench:
         with resources.serving():
             for name, comparison in comparisons.items():
                 with self._timed(name):
-                    take_first_look(trials[name], self._redactor)
                     comparison.observe_head()
         if any(each.reads_log for each in trials.values()):
             for each in trials.values():
                 each.cache = None  # Base's server must hear what head's did.
         with resources.serving():
-            self._observe_base(comparisons)
+            self._observe_base(comparisons, trials)
         for name, each in trials.items():
             with self._timed(name):
                 findings = comparisons[name].findings() if name in comparisons else each.measure()
@@ -92,11 +92,23 @@ class Bench:
         env = check.env | self._config.hardware.hand_out(check.gpus)
         return Journal(name, folder, env, check.timeout_seconds, self._progress)
 
-    def _observe_base(self, comparisons: Mapping[str, Comparison]) -> None:
+    def _observe_base(self, comparisons: Mapping[str, Comparison], trials: Mapping[str, Trials]) -> None:
         waiting = list(comparisons.values())
         for index, (name, comparison) in enumerate(comparisons.items()):
             with self._timed(name):
                 comparison.observe_base(everything=any(each.needs_same_history for each in waiting[index:]))
+                if trials[name].check.first_groups(self._job.project):
+                    self._tell_verdict(name, trials[name].check, comparison.findings())
+                comparison.look_for_proofs()
+
+    def _tell_verdict(self, name: str, check: Check, findings: list[Finding]) -> None:
+        """In a long check, proofs and causes may take as long again."""
+        findings = [replace(each, quarantined=check.excuses(each.id)) for each in findings]
+        blocking = [each for each in findings if each.blocks]
+        verdict = words.counts(findings) + ("" if blocking else "; nothing blocks")
+        self._progress.announce(f"{name}: first verdict, before proofs and causes: {verdict}.")
+        for each in blocking[:_LISTED]:
+            self._progress.announce(words.clip(self._redactor.text(f"  {each.verdict} {each.id}: {each.detail}"), 300))
 
     def _blamed(self, findings: list[Finding], trials: Trials, comparison: Comparison | None) -> list[Finding]:
         job, check, name = self._job, trials.check, trials.journal.check
@@ -120,7 +132,7 @@ class Bench:
         causes = {id: blame.causes(id) for id in ids}
         if tried:
             trials.journal.remarks.append(
-                f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
+                f"To find causes, its failures were tried at {words.count(len(tried), 'other commit')}."
             )
         return [replace(each, caused_by=causes[each.id]) if each.id in causes else each for each in findings]
 

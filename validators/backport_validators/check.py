@@ -114,8 +114,8 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         """The test files that the change makes it run."""
         return ()
 
-    def first_look(self, project: Project) -> list[str]:
-        """A few groups of a long check, whose verdict is worth telling before the rest have run."""
+    def first_groups(self, project: Project) -> list[str]:
+        """Of a long check, the few that run first. Such a check tells what it knows before it has ended."""
         return []
 
     def is_reached(self, follow_up: Change, project: Project) -> bool:

@@ -1,7 +1,7 @@
 """Runs one check on head, and on base as far as its verdicts need."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -15,10 +15,9 @@ _RED_FILES = 3  # With failures in so many of its own test files, a release was 
 
 
 class Comparison:
-    """Call `observe_head`, `observe_base` and `findings`, in that order. `only` seeks just those groups' failures."""
+    """Call `observe_head`, `observe_base` and `look_for_proofs`, in that order. `findings` may come before the last."""
 
-    def __init__(self, trials: Trials, only: Sequence[str] | None = None) -> None:
-        self._only = only
+    def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self._check = trials.check
         self._journal = trials.journal
@@ -30,7 +29,7 @@ class Comparison:
         self._inquiry: Inquiry | None = None
 
     def observe_head(self) -> None:
-        self._head = self._trials.observe("head", self._only, artifacts=self._only is None)
+        self._head = self._trials.observe("head", None, artifacts=True)
 
     @property
     def needs_same_history(self) -> bool:
@@ -45,19 +44,19 @@ class Comparison:
         red = self._check.reruns and self._is_red()
         # Base would have to run these too in the end, to show that the failures are old.
         more = self._others(questions) & _groups_with_tests(self._head) if red and questions else set()
-        self._base = trials.observe("base", questions and sorted({*questions, *more}), artifacts=self._only is None)
+        self._base = trials.observe("base", questions and sorted({*questions, *more}), artifacts=True)
         for each in self._head.values():
             if each.group in more and each.outcome is Outcome.PASSED:
                 self._base.pop(each.id, None)  # Base ran it in another order, so a failure there shows no fix.
         if self._check.reruns and not trials.obstacles:
             ran_less = not red and questions is not None and bool(self._others(questions))
             self._inquiry = Inquiry(trials, self._head, self._base)
-            self._inquiry.hold(base_ran_less=ran_less, spare_old=red or self._only is not None)
-        if self._only is None:
-            self._look_for_proofs()
+            self._inquiry.hold(base_ran_less=ran_less, spare_old=red)
 
-    def _look_for_proofs(self) -> None:
+    def look_for_proofs(self) -> None:
         trials = self._trials
+        if trials.obstacles:
+            return
         # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
         written = sorted(self._tests.written & _groups_with_tests(self._head))
         self._overlaid = trials.observe("base", written, self._tests.files)
@@ -92,13 +91,12 @@ class Comparison:
     def _questions(self) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
         questions: set[str | None] = set()
-        whole = self._only is None
-        if whole and _ran(self._head):
+        if _ran(self._head):
             questions.update(self._tests.replaced, self._tests.exposed - _groups_with_tests(self._head))
         for each in self._head.values():
             if each.outcome in FAILING or each.claimed or each.sample is not None:
                 questions.add(each.group)
-            elif whole and each.outcome is Outcome.SKIPPED and each.group is not None:
+            elif each.outcome is Outcome.SKIPPED and each.group is not None:
                 questions.add(each.id)
         return None if None in questions else sorted(filter(None, questions))
 

@@ -34,6 +34,7 @@ class Selection(NamedTuple):
     tests: list[str]  # the likeliest to fail first
     reasons: Mapping[str, str]  # for each of them, what completes "It ..."
     unreached: list[str]  # changed modules that no test imports
+    only_imported: Mapping[str, list[str]]  # test files whose tests need not run once these modules have loaded
 
 
 def affected_tests(change: Change, layout: Layout, arguments: Sequence[str] = ()) -> Selection:
@@ -90,13 +91,13 @@ class _Selector:
         reasons = {
             path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
         }
-        if len(reasons) < len(self._tests):
-            self._add_witnesses(reasons, changed)
+        only_imported = self._add_witnesses(reasons, changed) if len(reasons) < len(self._tests) else {}
         for folder, path in sorted(wide.items()):
             for test in sorted(each for each in self._tests if is_within(each, folder)):
-                reasons.setdefault(test, f"may depend on {path}, which the series changes")
+                if only_imported.pop(test, None) or test not in reasons:
+                    reasons[test] = f"may depend on {path}, which the series changes"
         self._modules.save()
-        return Selection(list(reasons), reasons, unreached)
+        return Selection(list(reasons), reasons, unreached, only_imported)
 
     def _run(self, changed: list[str], is_settled: Callable[[], bool]) -> None:
         """With no test that is certain to import a module which may fail on import, each that may do so has to try."""
@@ -127,21 +128,29 @@ class _Selector:
                 return Link("runs with", node, spread.links[node].distance + len(spread.links))
         return None
 
-    def _add_witnesses(self, reasons: dict[str, str], changed: list[str]) -> None:
-        """A module that fails on import breaks tests that use none of its names. A few of them show that."""
+    def _add_witnesses(self, reasons: dict[str, str], changed: list[str]) -> dict[str, list[str]]:
+        """A module that fails on import breaks tests that use none of its names. A few of them show that.
+
+        Returns those that stand only for modules which the series leaves as they are.
+        """
         spread = self._spread
-        wanted = dict.fromkeys(spread.run_on_import, 1) | dict.fromkeys(changed, _WITNESSES)
-        for path, number in wanted.items():
+        only_imported: dict[str, list[str]] = {}
+        for path in dict.fromkeys([*changed, *spread.run_on_import]):
+            number = _WITNESSES if path in changed else 1
             importing: list[str] = []
-            chosen = 0
+            chosen: list[str] = []
             for test in (each for each in self._importing_tests(path, certain=True) if self._is_collected(each)):
-                importing.append(test)
-                chosen += test in reasons
-                if chosen == number:
+                (chosen if test in reasons else importing).append(test)
+                if len(chosen) == number:
                     break
-            why = "the series changes" if path in changed else reason(spread, spread.run_on_import[path])
-            for test in [each for each in importing if each not in reasons][: number - chosen]:
+            for test in importing[: number - len(chosen)]:
+                why = "the series changes" if path in changed else reason(spread, spread.run_on_import[path])
                 reasons[test] = f"tries the import of {self._modules.shown(path)}, which {why}"
+                if path not in changed:
+                    only_imported[test] = [path]
+            for test in only_imported.keys() & chosen:
+                only_imported[test].append(path)
+        return only_imported
 
     def _importing_tests(self, path: str, *, certain: bool) -> Iterator[str]:
         """The nearest first."""

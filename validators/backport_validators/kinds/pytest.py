@@ -59,7 +59,7 @@ class PytestCheck(Check, frozen=True):
         found = self.affected(project.change, project)
         return tuple(Chosen(path, found.reasons[path]) for path in found.tests)
 
-    def first_look(self, project: Project) -> list[str]:
+    def first_groups(self, project: Project) -> list[str]:
         chosen = [each.path for each in self.selection(project)]
         first = [path for path in chosen if path in project.change.written] or chosen[:_LIKELIEST]
         worthwhile = len(chosen) >= max(_MANY_FILES, 3 * len(first)) and project.shard.total == 1

@@ -1,27 +1,35 @@
-"""Tells the verdict of a long check's likeliest failures early. It is not stored, and decides nothing."""
+"""Tells how a long run on head begins, while it goes on. That is not stored, and decides nothing."""
 
-from msgspec.structs import replace
+from collections import Counter
+from collections.abc import Collection
 
-from backport_evidence.redaction import Redactor
-from backport_evidence.reports import words
-from backport_validators.check import INTERRUPTED
-from backport_validators.compare import Comparison
-from backport_validators.trials import Trials
+from backport_evidence.runs import Outcome
+from backport_validators.journal import Journal
+from backport_validators.kinds.pytest_events import Events
 
-_LISTED = 5
+_MOST_FAILURES = 5
 
 
-def take_first_look(trials: Trials, redactor: Redactor) -> None:
-    check, journal, project = trials.check, trials.journal, trials.sides.project
-    files = check.first_look(project)
-    if not files or (journal.run_folder / "checks" / journal.check / INTERRUPTED).exists():
-        return
-    look = Comparison(trials, files)
-    look.observe_head()
-    look.observe_base()
-    findings = [replace(each, quarantined=check.excuses(each.id)) for each in look.findings()]
-    part = f"{len(files)} of {len(check.selection(project))} test files"
-    said = words.counts(findings) or "no test ran"
-    journal.progress.announce(f"{journal.check}: first verdict, on {part}: {said}. The rest follow.")
-    for each in [each for each in findings if each.blocks][:_LISTED]:
-        journal.progress.announce(words.clip(redactor.text(f"  {each.verdict} {each.id}: {each.detail}"), 300))
+class FirstResults:
+    """`files` are those that run first, out of `total`."""
+
+    def __init__(self, journal: Journal, files: Collection[str], total: int) -> None:
+        self._journal = journal
+        self._files = files
+        self._total = total
+        self._failures: set[str] = set()
+
+    def tell(self, events: Events) -> None:
+        # Without parameters, which may hold anything and are not redacted here.
+        failures = {each.partition("[")[0] for each in events.failed if "::" in each}
+        for test in sorted(failures - self._failures)[: _MOST_FAILURES - len(self._failures)]:
+            self._failures.add(test)
+            self._announce(f"{test} fails on head. Base will show whether that is new.")
+        if self._files and (outcomes := events.outcomes_of(self._files)):
+            number = Counter(outcomes)
+            said = ", ".join(f"{number[each]} {each.name.lower()}" for each in Outcome if number[each])
+            self._announce(f"on head, the first {len(self._files)} of {self._total} test files: {said}.")
+            self._files = ()
+
+    def _announce(self, text: str) -> None:
+        self._journal.progress.announce(f"{self._journal.check}: {text}")

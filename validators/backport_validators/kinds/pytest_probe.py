@@ -8,7 +8,7 @@ from backport_evidence.runs import Observation, Outcome, names_test
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION
 from backport_validators.kinds.pytest_ids import file_of, overlaps, some
-from backport_validators.kinds.pytest_process import Order, Pytest
+from backport_validators.kinds.pytest_process import Order, Pytest, Request
 from backport_validators.selection import Selection
 from backport_validators.workspace import Workspace
 
@@ -27,7 +27,8 @@ class PytestProbe:
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
         affected = self._check.select == "affected"
         if only is not None or self._workspace.side == "base":
-            return self._observe_listed(self._selection.tests if only is None and affected else only)
+            tests = self._selection.tests if only is None and affected else only
+            return self._observe_listed(tests, judges_exit=only is None)
         if affected:
             observations = self._observe_affected(self._selection)
         else:
@@ -37,7 +38,7 @@ class PytestProbe:
         return observations
 
     def replay(self, steps: Sequence[str]) -> list[Observation]:
-        return self._observe_listed(steps, order="exact")
+        return self._observe_listed(steps, order="exact", judges_exit=False)
 
     @property
     def _selection(self) -> Selection:
@@ -57,7 +58,7 @@ class PytestProbe:
                 self._journal.warnings["(untested)"] = f"No test imports {some(untested)}."
 
     def _observe_listed(
-        self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual"
+        self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
     ) -> list[Observation]:
         # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
         targets = self._present(self._listed)
@@ -69,7 +70,7 @@ class PytestProbe:
             return []
         files = [file_of(each) for each in targets if only is None or overlaps(each, only)]
         run = self._pytest.run_whole if whole else self._pytest.run
-        return run(list(dict.fromkeys(files)), filters, order)
+        return run(Request(list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit))
 
     def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
         """The entries of `select` that name nothing, unless a failure to collect explains it."""
@@ -86,7 +87,7 @@ class PytestProbe:
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
-        observations = self._pytest.run_whole([], [tests], "ranked")
+        observations = self._pytest.run_whole(Request([], [tests], "ranked", selection.only_imported))
         if observations[-1].outcome is Outcome.PASSED:
             collected = {each.group for each in observations}
             for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):

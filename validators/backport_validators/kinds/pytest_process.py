@@ -2,14 +2,15 @@
 
 import json
 import shlex
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome
 from backport_validators.check import INTERRUPTED
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import Events
+from backport_validators.kinds.pytest_first_results import FirstResults
 from backport_validators.kinds.pytest_ids import some
 from backport_validators.kinds.pytest_shares import Share
 from backport_validators.layout import folders_of
@@ -25,70 +26,88 @@ _WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted chec
 Order = Literal["usual", "ranked", "exact"]
 
 
-class Pytest:
-    """`targets` are pytest's arguments. Of what it finds there, it runs the tests that each of `filters` names."""
+class Request(NamedTuple):
+    """Of what pytest finds in `targets`, it runs the tests that each of `filters` names."""
 
+    targets: list[str]
+    filters: list[list[str]]
+    order: Order = "usual"
+    only_imported: Mapping[str, list[str]] = {}  # as in a selection
+    judges_exit: bool = True  # Without it only the tests' results matter, so the process may skip its clean-up.
+
+
+class Pytest:
     def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
         self.elsewhere: list[str] = []  # the tests that other shards run
         self._check = check
         self._workspace = workspace
         self._journal = journal
 
-    def run_whole(self, targets: list[str], filters: list[list[str]], order: Order) -> list[Observation]:
+    def run_whole(self, request: Request) -> list[Observation]:
         """Runs this shard's part of the check."""
         earlier = self._interrupted()
         done = {each.id: each for events in earlier for each in events.sound_files()}
-        observations = self.run(targets, filters, order, done.values())
+        observations = self.run(request, done.values())
         failed = {test for events in earlier for test in events.failed}
         if done and any(each.id in failed and each.outcome is not Outcome.FAILED for each in observations):
             # It may fail only after one of the tests that were left out now.
-            return self.run(targets, filters, order, ())
+            return self.run(request, ())
         if done:
             went_on = f"It went on from an interrupted run, which had got through {count(len(done), 'test')}."
             self._journal.remarks.append(went_on)
         return [*done.values(), *observations]
 
-    def run(
-        self, targets: list[str], filters: list[list[str]], order: Order, done: Collection[Observation] | None = None
-    ) -> list[Observation]:
+    def run(self, request: Request, done: Collection[Observation] | None = None) -> list[Observation]:
         """`done` is given for a whole run, and its files are left out."""
         workspace, journal, whole = self._workspace, self._journal, done is not None
+        project = workspace.project
         folder = journal.new_folder(workspace)
-        share = self._check.share(workspace.project) if whole else Share()
         if whole:
             (folder / _WHOLE_RUN).touch()
-        events = Events(folder / "events.jsonl", workspace.project)
-        request = folder / "request.json"
-        kept = [each for each in filters if "." not in each]
-        choice = {
-            "filters": kept,
-            "order": order,
-            "done": list({each.group for each in done or ()}),
-            "share": [sorted(share.files), share.all_but],
-        }
-        partial = share != Share() or self._is_partial(kept)
-        request.write_text(
-            json.dumps({"root": str(workspace.root), "events": str(events.path), "partial": partial, "choice": choice})
-        )
-        python = str(workspace.project.interpreter.executable)
+        events = Events(folder / "events.jsonl", project)
+        orders = folder / "request.json"
+        orders.write_text(json.dumps(self._for_plugin(request, events, done)))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
-        paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in targets]
+        paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in request.targets]
+        asked = request.filters[-1] if request.filters else request.targets
+        first = self._check.first_groups(project) if whole and not done else []
+        first_results = FirstResults(journal, set(first), len(asked))
 
         def show_progress() -> None:
             events.read()
             journal.progress.advanced(events.done, events.total)
+            if first:
+                first_results.tell(events)
 
         finished = journal.run(
             workspace,
-            [python, "-m", "pytest", *self._check.args, *ours, *paths],
+            [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
             folder,
-            shown=f"{shlex.join(['pytest', *self._check.args])} {some(filters[-1] if filters else targets, ' ')}",
-            env={"BACKPORT_PYTEST": str(request)},
+            shown=f"{shlex.join(['pytest', *self._check.args])} {some(asked, ' ')}",
+            env={"BACKPORT_PYTEST": str(orders)},
             on_tick=show_progress,
         )
+        show_progress()
         ran_before = any(each.outcome is Outcome.PASSED for each in done or ())
         self.elsewhere = events.elsewhere if whole else self.elsewhere
         return events.observations(finished, demand_tests=whole and not ran_before)
+
+    def _for_plugin(self, request: Request, events: Events, done: Collection[Observation] | None) -> dict[str, object]:
+        share = Share() if done is None else self._check.share(self._workspace.project)
+        kept = [each for each in request.filters if "." not in each]
+        return {
+            "root": str(self._workspace.root),
+            "events": str(events.path),
+            "partial": share != Share() or bool(request.only_imported) or self._is_partial(kept),
+            "judges_exit": request.judges_exit,
+            "choice": {
+                "filters": kept,
+                "order": request.order,
+                "done": list({each.group for each in done or ()}),
+                "share": [sorted(share.files), share.all_but],
+                "only_imported": request.only_imported,
+            },
+        }
 
     def _interrupted(self) -> list[Events]:
         """A coverage threshold needs all tests in one process."""

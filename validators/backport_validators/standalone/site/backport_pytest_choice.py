@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any
 
 
@@ -13,14 +14,24 @@ def _holders(test_id: str) -> set[str]:
     return {test_id, bare, *(bare[: match.start()] for match in re.finditer("::|/", bare))}
 
 
+def _file_of(module: object) -> str:
+    try:
+        return str(object.__getattribute__(module, "__dict__")["__file__"])  # Lazy modules must stay asleep.
+    except (AttributeError, KeyError):
+        return ""
+
+
 class Choice:
     """A test is kept when each of the `filters` names it or something that it is in, unless its file is `done`.
 
     The `order` is "usual", "ranked" by the files of the last filter, or "exact": only that filter's tests.
     """
 
-    def __init__(self, filters: list[list[str]], order: str, done: list[str], share: Any) -> None:
+    def __init__(
+        self, filters: list[list[str]], order: str, done: list[str], share: Any, only_imported: dict[str, list[str]]
+    ) -> None:
         self.order = order
+        self._only_imported = only_imported
         self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
         self._done = set(done)
         self._share_files, self._all_but = set(share[0]), bool(share[1])
@@ -37,6 +48,14 @@ class Choice:
         if test_id.partition("::")[0] in self._done or (self.order == "exact" and test_id not in self._ranks):
             return False
         return all(_holders(test_id) & kept for kept in self._filters)
+
+    def spared_files(self, root: str) -> set[str]:
+        """Those that were chosen only to import some modules, and have. A failed import may have been caught."""
+        modules = list(sys.modules.values()) if self._only_imported else []
+        loaded = set(map(_file_of, modules))
+        return {
+            file for file, paths in self._only_imported.items() if all(f"{root}/{path}" in loaded for path in paths)
+        }
 
     def is_another_shards(self, test_id: str) -> bool:
         return (test_id.partition("::")[0] in self._share_files) == self._all_but

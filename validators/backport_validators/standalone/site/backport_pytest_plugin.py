@@ -6,6 +6,7 @@ Under pytest-xdist each worker writes its own events. What writes them is import
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections.abc import Generator
@@ -47,7 +48,10 @@ def _path(node: Any) -> object:
 
 
 class Recorder:
-    def __init__(self, config: Any, root: str, events: str, partial: bool, choice: dict[str, Any]) -> None:
+    def __init__(
+        self, config: Any, root: str, events: str, partial: bool, judges_exit: bool, choice: dict[str, Any]
+    ) -> None:
+        self._judges_exit = judges_exit
         self._choice = Choice(**choice)
         self._usual_places: dict[str, int] = {}
         self._process = os.getpid()
@@ -108,6 +112,9 @@ class Recorder:
         items[:] = [item for item in items if self._choice.keeps(self._id(item))]
         collected = {id(item): place for place, item in enumerate(items)}
         yield
+        spared = self._choice.spared_files(self._root)
+        needed = [item for item in items if self._relative(_path(item)) not in spared]
+        items[:] = needed or items  # A check in which no test runs shows nothing.
         # Only now, so that a shard knows which tests the others have.
         foreign = [item for item in items if self._choice.is_another_shards(self._id(item))]
         for item in foreign:
@@ -149,6 +156,8 @@ class Recorder:
     def pytest_sessionfinish(self) -> None:
         if not hasattr(self._config, "workerinput"):
             self._write("finish")
+        if not self._judges_exit and hasattr(gc, "freeze"):
+            gc.freeze()  # Otherwise pytest and Python search the whole heap several times on their way out.
 
     def _describe(self, report: Any, phase: str, cause: dict[str, Any]) -> dict[str, Any]:
         facts = {"phase": phase, "outcome": report.outcome}
