@@ -10,14 +10,15 @@ from msgspec import Struct
 from backport_validators.imports import bindings
 from backport_validators.reach import mentions
 from backport_validators.reach.lazy import lazy_tables
-from backport_validators.reach.lexing import Source, tokens
+from backport_validators.reach.lexing import DEFINITION, Source, tokens
 from backport_validators.reach.shapes import ALTERS, MODULE_GETATTR, Kind, Shape, shapes
 from backport_validators.reach.strings import words_of
 
 _SIGNATURE = re.compile(r"def \w+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)[^:\n]*+):")
 _DEFAULT = re.compile(r"=[^\n]*")
 _LONG_DEFAULT = re.compile(r"=[^\n]*[(\[{]\n")
-_TYPED_NAME = re.compile(r'(\n(?:\w++|[ \t]++self\.\w++)): ([\w.\[\], |"]+)(?= = )')
+_TYPED_NAME = re.compile(r'(\n[ \t]*+(?:self\.)?\w++): ([\w.\[\], |"]+)(?= = )')
+_INDENTATION = re.compile(r"\n([ \t]*)")
 _PARAMETER = re.compile(r"[(,]\s*(\w+)")
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
@@ -179,7 +180,7 @@ class _Reader:
         if shape.is_definition and not self._reads_annotations and not (shape.decorators and shape.kind < Kind.CLASS):
             code = _SIGNATURE.sub(self._without_annotations, code)
         if not self._reads_annotations:
-            code = _TYPED_NAME.sub(lambda typed: " ".join([typed[1], *self._dotted_types(typed[2])]), code)
+            code = _TYPED_NAME.sub(self._without_type, code)
         if "attr(" in code or "object(" in code:
             code = _ATTRIBUTE_BY_NAME.sub(self._as_attribute, code)
         if "import " in code:
@@ -198,6 +199,11 @@ class _Reader:
         # A parameter may be a fixture that is imported.
         parameters = _PARAMETER.findall(text) if self._may_use_fixtures else []
         return " ".join([*_DEFAULT.findall(text), *parameters, *self._dotted_types(text), ""])
+
+    def _without_type(self, typed: re.Match[str]) -> str:
+        """That of a class's field stays, since a library may build the field from it."""
+        is_field = "self." not in typed[1] and _lies_in_class(typed.string, typed.start())
+        return typed[0] if is_field else " ".join([typed[1], *self._dotted_types(typed[2])])
 
     def _dotted_types(self, annotations: str) -> list[str]:
         """These count, since they fail on import if they are gone."""
@@ -222,6 +228,13 @@ class _Reader:
             elif keeps_others and (unknown or root.isidentifier()):
                 found.append(f":{chain}")
         return found
+
+
+def _lies_in_class(code: str, line_end: int) -> bool:
+    """Whether the line that follows stands in a class's own body, as far as the definitions above it tell."""
+    depth = len(_INDENTATION.findall(code[line_end : line_end + 200])[0])
+    above = (each for each in DEFINITION.finditer(code, 0, line_end) if len(each[0]) - len(each[0].lstrip()) < depth)
+    return [each[1] for each in above][-1:] == ["class"]
 
 
 def _imported_by_text(text: str) -> list[str]:
