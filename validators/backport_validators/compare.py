@@ -85,8 +85,10 @@ class Comparison:
         return Suspect(head, base, after, self._tests.files if laid else frozenset())
 
     def _is_red(self) -> bool:
-        failing = {each.group for each in self._head.values() if each.outcome is Outcome.FAILED and not each.container}
-        return len(failing - self._tests.written) >= _RED_FILES
+        """Files that cannot be collected are not enough, since one bad import of the series gives many."""
+        old = (each for each in self._head.values() if each.group and each.group not in self._tests.written)
+        failures = [each for each in old if each.outcome is Outcome.FAILED]
+        return len({each.group for each in failures}) >= _RED_FILES and not all(each.container for each in failures)
 
     def _questions(self) -> list[str] | None:
         """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
