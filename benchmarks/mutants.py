@@ -9,11 +9,12 @@ import ast
 import json
 import os
 import random
+import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -138,7 +139,8 @@ def prepare(clone: Clone, package: str, store: Path) -> None:
         mutants = clone.candidates(package)
         random.Random(0).shuffle(mutants)
         clone.run(*PYTEST, "--testmon")
-        (store / "testmondata").write_bytes((clone.root / ".testmondata").read_bytes())
+        with closing(sqlite3.connect(clone.root / ".testmondata")) as data:  # Most of it may be in its journal.
+            data.execute("VACUUM INTO ?", [str(store / "testmondata")])
         (store / "mutants.json").write_text(json.dumps(mutants))
     if not (store / "suite.json").exists():
         (store / "suite.json").write_text(json.dumps(clone.run(*PYTEST)))

@@ -1,4 +1,7 @@
-"""Scores test selection and pytest-testmon on the breaking changes that mutants.py has stored, or times selection."""
+"""Scores test selection and pytest-testmon on the breaking changes that mutants.py has stored, or times selection.
+
+Scoring runs each project's suite once, for its trace: do that where only loopback is reachable.
+"""
 
 import argparse
 import json
@@ -7,16 +10,25 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from backport_evidence import codec
 from backport_validators.git import Git
 from backport_validators.layout import Layout
 from backport_validators.selection import affected_tests
+from backport_validators.tracing.narrowing import spared
+from backport_validators.tracing.traces import History, Trace
 from backport_validators.trees import Change
 from benchmarks.mutants import mutated
 
+TRACED = """
+python = "{python}"
+check.static.enabled = false
+check.tests = {{ kind = "pytest", select = "traced", blame = false }}
+"""
 TIMED = """
 import sys, time, pathlib
 from backport_validators.selection import *
@@ -45,35 +57,62 @@ def score(chosen: list[str], failing: set[str], seconds: dict[str, float]) -> Sc
     return Score(first is not None, sum(shares), 1 if first is None else sum(shares[: first + 1]))
 
 
-def score_project(checkout: Path, store: Path, part: slice) -> dict[str, list[Score]]:
+def take_trace(git: Git, python: Path) -> Trace:
+    """By validating the project against a commit with a lock file, which reaches every test."""
+    (git.folder / "pixi.lock").touch()
+    git.run("add", "pixi.lock")
+    git.run("commit", "--message=Lock")
+    git.run("revert", "--no-edit", "HEAD")
+    (git.folder / "backport.toml").write_text(TRACED.format(python=python.absolute()))
+    subprocess.run(
+        [sys.executable, "-m", "backport", "validate", "--base", "HEAD^"], cwd=git.folder, capture_output=True
+    )
+    notes = (codec.load(file, History) for file in git.folder.glob(".git/backport/cache/results/*.json"))
+    return next(each.traces[0] for each in notes if each and each.traces)
+
+
+def chosen_by_us(change: Change, trace: Trace, uncollected: Collection[str]) -> dict[str, list[str]]:
+    """A file that is only imported costs no test's time, and shows a fault only if it cannot be collected."""
+    layout = Layout(change.head)
+    found = affected_tests(change, layout)
+    affected = [each for each in found.tests if each not in found.only_imported or each in uncollected]
+    late = {path for ran in trace.files.values() for path, lines in ran.items() if 0 in lines}
+    left_out = {file for file, modules in spared(trace, set(affected), layout, ()) if late.isdisjoint(modules)}
+    return {"affected": affected, "traced": [each for each in affected if each not in left_out or each in uncollected]}
+
+
+def score_project(checkout: Path, store: Path, python: Path, first: int) -> dict[str, list[Score]]:
     tests: Counter[str] = Counter()
     files: Counter[str] = Counter()
     for test, _, seconds in json.loads((store / "suite.json").read_text()):
         tests[test] += seconds
         files[test.partition("::")[0]] += seconds
-    scores: dict[str, list[Score]] = {"backport": [], "testmon": [], "failing files": []}
+    scores: dict[str, list[Score]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         git = clone(checkout, folder)
-        base = git.text("rev-parse", "HEAD")
-        for stored in sorted(store.glob("[0-9]*.json"))[part]:
+        trace = take_trace(git, python)
+        for stored in sorted(store.glob("[0-9]*.json"))[first:]:
             mutant = json.loads(stored.read_text())
             failing = {each.partition("::")[0] for each in mutant["failing"]}
             if not failing:
                 continue
-            git.run("reset", "--hard", base)
+            git.run("reset", "--hard", trace.commit)
             file = git.folder / mutant["path"]
             file.write_bytes(mutated(file.read_bytes(), mutant))
             git.run("commit", "--all", "--message=Break")
-            change = Change(git, base, git.text("rev-parse", "HEAD"))
-            scores["backport"].append(score(affected_tests(change, Layout(change.head)).tests, failing, dict(files)))
+            change = Change(git, trace.commit, git.text("rev-parse", "HEAD"))
+            for name, chosen in chosen_by_us(change, trace, files if "*" in failing else mutant["failing"]).items():
+                scores[name].append(score(chosen, failing, dict(files)))
+                if not scores[name][-1].caught:
+                    print(
+                        f"{name} misses {stored.name}: {mutant['path']}:{mutant['place'][0]} breaks {sorted(failing)}"
+                    )
             # Where the suite cannot start, neither can testmon, and that shows the fault too.
             chosen = mutant["testmon"] or ["*"] * ("*" in failing)
             scores["testmon"].append(score(chosen, failing | set(mutant["failing"]), dict(tests)))
             scores["failing files"].append(
                 score(list(files) if "*" in failing else sorted(failing), failing, dict(files))
             )
-            if not scores["backport"][-1].caught:
-                print(f"missed {stored.name}: {mutant['path']}:{mutant['place'][0]} breaks {sorted(failing)}")
     return scores
 
 
@@ -108,15 +147,14 @@ def time_selection(checkout: Path, base: str, head: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--project", nargs=2, type=Path, action="append", default=[], metavar=("CHECKOUT", "STORE"))
-    parser.add_argument(
-        "--half", type=int, choices=(0, 1), help="only the even or the odd mutants, to keep some unseen"
-    )
+    project = ("CHECKOUT", "STORE", "PYTHON")
+    parser.add_argument("--project", nargs=3, type=Path, action="append", default=[], metavar=project)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first mutant to score")
     parser.add_argument("--time", nargs=3, metavar=("CHECKOUT", "BASE", "HEAD"))
     options = parser.parse_args()
     pooled: dict[str, list[Score]] = {}
-    for checkout, store in options.project:
-        scores = score_project(checkout, store, slice(options.half, None, 1 if options.half is None else 2))
+    for checkout, store, python in options.project:
+        scores = score_project(checkout, store, python, options.first)
         report(checkout.name, scores)
         pooled = {name: pooled.get(name, []) + each for name, each in scores.items()}
     if len(options.project) > 1:

@@ -30,6 +30,7 @@ from backport_validators.process import read_log
 from backport_validators.resuming import Earlier
 from backport_validators.side_folders import abandoned_folders, remove_folder
 from backport_validators.sides import describe_project
+from backport_validators.tracing.narrowing import Traces
 from backport_validators.trees import Change
 from backport_validators.triggers import first_trigger
 from backport_validators.unrun import unrun_warnings
@@ -66,10 +67,12 @@ class Runner:
         if python and "/" in python and options.python_from:
             python = str(options.python_from / os.path.expanduser(python))
         project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
-        project = project._replace(shard=options.shard)
-        common = checkout.tree_id(change.base.commit), describe_conditions(checkout, project)
+        conditions = describe_conditions(checkout, project)
+        common = checkout.tree_id(change.base.commit), conditions
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
         memo = Memo(store.folder / "cache" / "results", fresh=options.fresh)
+        traces = Traces(memo, digest(conditions, settings, sorted(loaded.shared.items())))
+        project = project._replace(shard=options.shard, traces=traces)
         self._job = Job(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
         self._earlier = Earlier(self._job, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])

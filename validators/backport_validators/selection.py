@@ -12,7 +12,7 @@ from typing import NamedTuple
 from backport_validators.built_files import NATIVE_SOURCES
 from backport_validators.layout import PYTEST_FILES, Layout, folders_of
 from backport_validators.reach.cache import remembered
-from backport_validators.reach.changes import CHANGES, add_changes
+from backport_validators.reach.changes import CHANGES, Explained, add_changes
 from backport_validators.reach.effects import ON_IMPORT, Node
 from backport_validators.reach.modules import Modules
 from backport_validators.reach.reasons import reason
@@ -48,14 +48,22 @@ def _affected_tests(change: Change, layout: Layout, arguments: tuple[str, ...]) 
     git = layout.tree.git
     trees = git.text("rev-parse", *(f"{each.commit}^{{tree}}" for each in (change.base, change.head, layout.tree)))
     question = ascii([trees, layout.roots, arguments])
-    return remembered(git, question, lambda: _select(change, layout, arguments), Selection)
+    return remembered(git, question, lambda: _select(change, layout, arguments, {}), Selection)
 
 
-def _select(change: Change, layout: Layout, arguments: tuple[str, ...]) -> Selection:
+def reached_tests(change: Change, layout: Layout, arguments: Sequence[str], explained: Explained) -> set[str]:
+    """Those that are left when the `explained` names count as unchanged. Trying imports is up to the caller."""
+    found = _select(change, layout, (*layout.pytest_arguments, *arguments), explained, witnesses=False)
+    return set(found.tests)
+
+
+def _select(
+    change: Change, layout: Layout, arguments: tuple[str, ...], explained: Explained, *, witnesses: bool = True
+) -> Selection:
     was_collecting = gc.isenabled()
     gc.disable()  # It makes a million objects and no garbage.
     try:
-        return _Selector(change, layout, arguments).select()
+        return _Selector(change, layout, arguments).select(explained, witnesses=witnesses)
     finally:
         if was_collecting:
             gc.enable()
@@ -79,19 +87,20 @@ class _Selector:
         given = [normpath(each.partition("::")[0]) for each in arguments if each and not each.startswith("-")]
         self._places = [each for each in given if any(is_within(path, each) for path in self._tests)]
 
-    def select(self) -> Selection:
+    def select(self, explained: Explained, *, witnesses: bool) -> Selection:
         change, spread = self._change, self._spread
         changed = [path for path in change.written if path in self._modules.mentions and path.endswith(".py")]
         unreached = [path for path in changed if not any(self._importing_tests(path, certain=False))]
         wide = {folder: path for path in reversed(change.paths) if (folder := self._folder_reached(path)) is not None}
-        add_changes(spread, change)
-        self._run(changed, lambda: "" in wide or all(map(self._link, self._tests)))
+        add_changes(spread, change, explained)
+        untried = [path for path in changed if path not in explained or path in spread.first_use]
+        self._run(untried, lambda: "" in wide or all(map(self._link, self._tests)))
         links = {path: link for path in sorted(self._tests) if (link := self._link(path))}
         order = sorted(links, key=lambda path: (links[path].distance, not self._is_named_after_change(path)))
         reasons = {
             path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
         }
-        only_imported = self._add_witnesses(reasons, changed) if len(reasons) < len(self._tests) else {}
+        only_imported = self._add_witnesses(reasons, changed) if witnesses and len(reasons) < len(self._tests) else {}
         for folder, path in sorted(wide.items()):
             for test in sorted(each for each in self._tests if is_within(each, folder)):
                 if only_imported.pop(test, None) or test not in reasons:

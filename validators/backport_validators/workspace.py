@@ -12,6 +12,7 @@ from backport_validators.hardware import Hardware
 from backport_validators.interpreter import Interpreter
 from backport_validators.isolation import Isolation
 from backport_validators.layout import Layout
+from backport_validators.tracing.narrowing import Traces
 from backport_validators.trees import Change
 
 Side = Literal["base", "head"]
@@ -33,6 +34,7 @@ class Project(NamedTuple):
     variables: Mapping[str, str]
     hardware: Hardware
     shard: Shard = Shard()
+    traces: Traces | None = None
 
 
 class Workspace:

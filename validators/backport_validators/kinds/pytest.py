@@ -17,6 +17,7 @@ from backport_validators.trees import Change, is_within
 from backport_validators.workspace import Project, Workspace
 
 _PROSE = (".md", ".rst")
+_SELECTING = ("affected", "traced")
 _MANY_FILES, _LIKELIEST = 30, 5
 
 
@@ -30,8 +31,8 @@ class PytestCheck(Check, frozen=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.select or (isinstance(self.select, str) and self.select not in ("affected", "all")):
-            raise ValueError(f"select is {self.select!r}, but must be 'affected', 'all' or a list of paths")
+        if not self.select or (isinstance(self.select, str) and self.select not in (*_SELECTING, "all")):
+            raise ValueError(f"select is {self.select!r}, but must be 'affected', 'traced', 'all' or a list of paths")
 
     def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
         return nullcontext(PytestProbe(self, workspace, journal))
@@ -54,9 +55,9 @@ class PytestCheck(Check, frozen=True):
         )
 
     def selection(self, project: Project) -> tuple[Chosen, ...]:
-        if self.select != "affected":
+        if not self.selects:
             return ()
-        found = self.affected(project.change, project)
+        found = self.chosen(project)
         return tuple(Chosen(path, found.reasons[path]) for path in found.tests)
 
     def first_groups(self, project: Project) -> list[str]:
@@ -68,7 +69,7 @@ class PytestCheck(Check, frozen=True):
     def is_reached(self, follow_up: Change, project: Project) -> bool:
         head = project.layouts["head"]
         # A list or "all" is also the way to run tests whose reach cannot be followed.
-        if self.select != "affected" and follow_up.paths:
+        if not self.selects and follow_up.paths:
             unusual = any(file in head.tree.files and not head.is_test(file) for file in map(file_of, self.listed))
             followed = (path.endswith((".py", *_PROSE)) for path in follow_up.written)
             removable = (path.endswith(_PROSE) or head.is_test(path) for path in follow_up.removed)
@@ -88,11 +89,7 @@ class PytestCheck(Check, frozen=True):
         if project.shard.total == 1:
             return Share()
         head = project.layouts["head"]
-        files = (
-            self.affected(project.change, project).tests
-            if self.select == "affected"
-            else filter(head.is_test, head.tree.files)
-        )
+        files = self.affected(project.change, project).tests if self.selects else filter(head.is_test, head.tree.files)
         return deal(sorted(path for path in files if not self.listed or overlaps(path, self.listed)), project.shard)
 
     def arguments(self, project: Project) -> list[str]:
@@ -101,6 +98,18 @@ class PytestCheck(Check, frozen=True):
 
     def affected(self, change: Change, project: Project) -> Selection:
         return affected_tests(change, project.layouts["head"], self.arguments(project))
+
+    def chosen(self, project: Project) -> Selection:
+        found = self.affected(project.change, project)
+        if self.select != "traced" or not project.traces:
+            return found
+        own = self.series_tests(project)
+        needed = own.written | own.exposed
+        return project.traces.narrowed(self, found, project.layouts["head"], self.arguments(project), needed)
+
+    @property
+    def selects(self) -> bool:
+        return self.select in _SELECTING
 
     @property
     def listed(self) -> list[str]:

@@ -25,7 +25,7 @@ class PytestProbe:
         self._pytest = Pytest(check, workspace, journal)
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
-        affected = self._check.select == "affected"
+        affected = self._check.selects
         if only is not None or self._workspace.side == "base":
             tests = self._selection.tests if only is None and affected else only
             return self._observe_listed(tests, judges_exit=only is None)
@@ -42,8 +42,7 @@ class PytestProbe:
 
     @property
     def _selection(self) -> Selection:
-        project = self._workspace.project
-        return self._check.affected(project.change, project)
+        return self._check.chosen(self._workspace.project)
 
     def _warn_of_untested(self) -> None:
         workspace, layout = self._workspace, self._workspace.layout
@@ -84,6 +83,8 @@ class PytestProbe:
     def _observe_affected(self, selection: Selection) -> list[Observation]:
         tests = selection.tests
         self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
+        if spared := len(selection.only_imported):
+            self._journal.remarks.append(f"Of these, {spared} need only be imported.")
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.

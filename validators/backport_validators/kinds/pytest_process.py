@@ -14,6 +14,7 @@ from backport_validators.kinds.pytest_first_results import FirstResults
 from backport_validators.kinds.pytest_ids import some
 from backport_validators.kinds.pytest_shares import Share
 from backport_validators.layout import folders_of
+from backport_validators.tracing.traces import read_trace
 from backport_validators.trees import is_within
 from backport_validators.workspace import Workspace
 
@@ -66,7 +67,9 @@ class Pytest:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", project)
         orders = folder / "request.json"
-        orders.write_text(json.dumps(self._for_plugin(request, events, done)))
+        traces = project.traces if whole and self._check.select == "traced" else None
+        calls = {"root": str(workspace.root), "folder": str(folder)} if traces else None
+        orders.write_text(json.dumps({"recorder": self._recorder(request, events, done), "calls": calls}))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
         paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in request.targets]
         asked = request.filters[-1] if request.filters else request.targets
@@ -90,9 +93,13 @@ class Pytest:
         show_progress()
         ran_before = any(each.outcome is Outcome.PASSED for each in done or ())
         self.elsewhere = events.elsewhere if whole else self.elsewhere
-        return events.observations(finished, demand_tests=whole and not ran_before)
+        observations = events.observations(finished, demand_tests=whole and not ran_before)
+        if traces:
+            ran = {each.group for each in observations if each.group and not each.container}
+            traces.note(self._check, read_trace(folder, workspace.layout.tree.commit, observations), ran)
+        return observations
 
-    def _for_plugin(self, request: Request, events: Events, done: Collection[Observation] | None) -> dict[str, object]:
+    def _recorder(self, request: Request, events: Events, done: Collection[Observation] | None) -> dict[str, object]:
         share = Share() if done is None else self._check.share(self._workspace.project)
         kept = [each for each in request.filters if "." not in each]
         return {

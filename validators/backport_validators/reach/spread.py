@@ -85,6 +85,12 @@ class Spread:
             for word in (SUBCLASSES, *names):
                 self._follow(nodes[0], self.uses.with_word(word, "may find", self.modules.with_word(SUBCLASSES)))
 
+    def add_only_for(self, node: Node, link: Link, uses: list[Use]) -> None:
+        """For a name that is taken to reach no other code than this."""
+        marked = node._replace(name=f"<statement {node.name}>")  # The name itself may yet be reached in full.
+        self.links.setdefault(marked, link)
+        self._follow(marked, uses)
+
     def run(self, is_settled: Callable[[], bool]) -> None:
         """Stops early when nothing more can be chosen, but not before the direct users are known."""
         settled, followed = False, 0

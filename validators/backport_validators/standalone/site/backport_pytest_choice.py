@@ -14,6 +14,10 @@ def _holders(test_id: str) -> set[str]:
     return {test_id, bare, *(bare[: match.start()] for match in re.finditer("::|/", bare))}
 
 
+def loaded_files() -> set[str]:
+    return set(map(_file_of, list(sys.modules.values())))
+
+
 def _file_of(module: object) -> str:
     try:
         return str(object.__getattribute__(module, "__dict__")["__file__"])  # Lazy modules must stay asleep.
@@ -51,8 +55,7 @@ class Choice:
 
     def spared_files(self, root: str) -> set[str]:
         """Those that were chosen only to import some modules, and have. A failed import may have been caught."""
-        modules = list(sys.modules.values()) if self._only_imported else []
-        loaded = set(map(_file_of, modules))
+        loaded = loaded_files() if self._only_imported else set()
         return {
             file for file, paths in self._only_imported.items() if all(f"{root}/{path}" in loaded for path in paths)
         }

@@ -27,7 +27,7 @@ _now = time.time  # Tests freeze the clock.
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
-    if _request().get("choice", {}).get("order") == "exact" and hasattr(config.option, "numprocesses"):
+    if _request() and _request()["recorder"]["choice"]["order"] == "exact" and hasattr(config.option, "numprocesses"):
         config.option.numprocesses = 0  # xdist's workers would share the tests out.
     yield
 
@@ -35,12 +35,25 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 def pytest_configure(config: Any) -> None:
     request = _request()
     if request:
-        config.pluginmanager.register(Recorder(config, **request), "backport-recorder")
+        config.pluginmanager.register(Recorder(config, **request["recorder"]), "backport-recorder")
+    if _calls:
+        config.pluginmanager.register(_calls, "backport-calls")
 
 
 def _request() -> dict[str, Any]:
     path = os.environ.get("BACKPORT_PYTEST")
     return loads(Path(path).read_text()) if path else {}
+
+
+def _start_tracing() -> object:
+    if not _request().get("calls"):
+        return None
+    from backport_pytest_calls import Calls  # type: ignore[import-not-found]
+
+    return Calls(**_request()["calls"])
+
+
+_calls = _start_tracing()  # Before pytest imports any conftest.py.
 
 
 def _path(node: Any) -> object:
@@ -114,7 +127,8 @@ class Recorder:
         yield
         spared = self._choice.spared_files(self._root)
         needed = [item for item in items if self._relative(_path(item)) not in spared]
-        items[:] = needed or items  # A check in which no test runs shows nothing.
+        # A check in which no test runs shows nothing.
+        items[:] = needed or [item for item in items if _path(item) == _path(items[0])]
         # Only now, so that a shard knows which tests the others have.
         foreign = [item for item in items if self._choice.is_another_shards(self._id(item))]
         for item in foreign:

@@ -1,0 +1,165 @@
+"""Notes which of the project's functions each test file runs, and when that may not be the whole story.
+
+What runs on import, in a fixture that outlives a file, or to fill a cache or a global, is shared by all files.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Generator
+from dis import opmap
+from inspect import CO_GENERATOR
+from json import dumps
+from os.path import abspath
+from resource import RUSAGE_CHILDREN, getrusage
+from types import CodeType, FrameType
+from typing import Any
+
+import pytest
+from backport_pytest_choice import loaded_files  # type: ignore[import-not-found]
+
+SHARED = ""
+# These can run a function without Python calling it.
+_COMPILERS = re.compile(r"/(?:_dynamo/eval_frame|torch/jit/_script|numba/core/\w+|triton/runtime/\w+|jax/.*jit)\.py")
+_CACHED = re.compile(rb"(?:\s*@.*\n)*?\s*@[\w.]*(?:cache|memo|once)(?!\w*property)")
+_TOOL = 4  # an id of sys.monitoring that no debugger, coverage tool or profiler claims
+_monitoring: Any = getattr(sys, "monitoring", None)
+_waitid, _open = getattr(os, "waitid", None), open  # Tests patch these.
+
+
+def _has_children() -> bool:
+    try:
+        if _waitid:
+            _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _does_shared_work(code: CodeType) -> bool:
+    # A generator that sets a global is a context manager, which puts the old value back.
+    sets_global = opmap["STORE_GLOBAL"] in code.co_code[::2] and not code.co_flags & CO_GENERATOR
+    return code.co_name == "<module>" or sets_global
+
+
+def _cached_lines(file: str) -> set[int]:
+    """Where the decorators of a function begin, if one of them is named like a cache."""
+    try:
+        with _open(file, "rb") as source:
+            lines = source.read().splitlines(keepends=True)
+    except OSError:
+        return set()
+    decorators = (index for index, line in enumerate(lines) if line.lstrip().startswith(b"@"))
+    return {index + 1 for index in decorators if _CACHED.match(b"".join(lines[index : index + 8]))}
+
+
+class Calls:
+    """It must be made before the project is imported. Each process writes what it saw to `folder`."""
+
+    def __init__(self, root: str, folder: str) -> None:
+        self._root = root + os.sep
+        self._output = f"{folder}/calls-{os.getpid()}.json"
+        self._ran: dict[str, set[tuple[str, int, str]]] = {SHARED: set()}
+        self._opaque: set[str] = set()  # the files that may have run more than was seen
+        self._file = SHARED
+        self._sharing = 0  # how many calls that do shared work are under way
+        self._shares: dict[tuple[str, int, str], bool] = {}
+        self._cached: dict[str, set[int]] = {}  # for each file of the project that has run
+        self._foreign: set[str] = set()
+        self._is_blind = any(each.startswith(self._root) for each in loaded_files())
+        self._profile = None if _monitoring and _monitoring.get_tool(_TOOL) is None else self._on_event
+        _open(self._output, "w").close()  # An empty file tells of a process that died.
+        if self._profile:
+            threading.setprofile(self._profile)
+            sys.setprofile(self._profile)
+        else:
+            _monitoring.use_tool_id(_TOOL, "backport")
+            _monitoring.register_callback(_TOOL, _monitoring.events.PY_START, self._on_start)
+            _monitoring.register_callback(_TOOL, _monitoring.events.PY_RETURN, lambda code, *_: self._left(code))
+            _monitoring.set_events(_TOOL, _monitoring.events.PY_START)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
+        file = str(getattr(item, "path", None) or item.fspath)[len(self._root) :]
+        self._ran.setdefault(file, set())
+        self._file, self._sharing = file, 0  # sys.monitoring does not tell of a call that raised.
+        had_children, usage = _has_children(), getrusage(RUSAGE_CHILDREN)
+        yield
+        self._is_blind |= self._profile is not None and sys.getprofile() is not self._profile
+        if self._is_blind or had_children or _has_children() or usage != getrusage(RUSAGE_CHILDREN):
+            self._opaque.add(file)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        if fixturedef.scope not in ("session", "package"):
+            yield
+            return
+        usage = getrusage(RUSAGE_CHILDREN)
+        fixturedef.addfinalizer(self._end_sharing)  # Finalizers run backwards, so these two enclose its own.
+        self._begin_sharing()
+        yield
+        self._end_sharing()
+        fixturedef.addfinalizer(self._begin_sharing)
+        self._is_blind |= usage != getrusage(RUSAGE_CHILDREN)  # What that process made may serve any later test.
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Generator[None, Any, None]:
+        self._file = SHARED
+        yield
+        ran: dict[str, dict[str, list[int]]] = {}
+        for file, places in self._ran.items():
+            for name, line, function in places.copy():
+                path = abspath(name)[len(self._root) :]
+                ran.setdefault(file, {}).setdefault(path, []).append(0 if function == "<module>" else line)
+        with _open(self._output, "w") as output:
+            output.write(dumps({"ran": ran, "opaque": list(self._opaque)}))
+
+    def _on_start(self, code: CodeType, offset: int) -> object:
+        if self._entered(code):
+            _monitoring.set_local_events(_TOOL, code, _monitoring.events.PY_RETURN)
+        return _monitoring.DISABLE if code.co_filename in self._foreign else None
+
+    def _on_event(self, frame: FrameType, event: str, argument: object) -> None:
+        if event == "call":
+            if frame.f_code.co_filename not in self._foreign:
+                self._entered(frame.f_code)
+        elif self._sharing and event == "return":
+            self._left(frame.f_code)
+
+    def _entered(self, code: CodeType) -> bool:
+        """Returns whether shared work begins with it."""
+        name = code.co_filename
+        if name not in self._cached and not self._is_ours(name):
+            return False
+        place = name, code.co_firstlineno, code.co_name
+        shares = self._shares.get(place)
+        if shares is None:
+            shares = self._shares[place] = code.co_firstlineno in self._cached[name] or _does_shared_work(code)
+        self._sharing += shares
+        self._ran[self._file].add(place)
+        if self._sharing:
+            self._ran[SHARED].add(place)
+        return shares
+
+    def _is_ours(self, name: str) -> bool:
+        if not name.startswith("<") and abspath(name).startswith(self._root):
+            self._cached[name] = _cached_lines(name)
+            return True
+        if _COMPILERS.search(name):
+            self._opaque.add(self._file)
+        else:
+            self._foreign.add(name)
+        return False
+
+    def _left(self, code: CodeType) -> None:
+        if self._shares.get((code.co_filename, code.co_firstlineno, code.co_name)):
+            self._end_sharing()
+
+    def _begin_sharing(self) -> None:
+        self._sharing += 1
+
+    def _end_sharing(self) -> None:
+        self._sharing = max(self._sharing - 1, 0)

@@ -1,0 +1,1 @@
+"""Narrows a selection by what each test file ran at an earlier commit."""
