@@ -68,7 +68,7 @@ NAME = on_import()
 
 
 def suite_file(body, fixtures=""):
-    return f"import subprocess, threading\nfrom app.core import *\ndef test({fixtures}):\n    m = Model()\n    {body}\n"
+    return f"import multiprocessing, subprocess, threading\nfrom app.core import *\ndef test({fixtures}):\n    m = Model()\n    {body}\n"
 
 
 PROJECT = {
@@ -88,7 +88,7 @@ PROJECT = {
     "tests/test_one.py": suite_file("assert m.one()[0] != 'broken'"),
     "tests/test_two.py": suite_file("m.two()"),
     "tests/test_thread.py": suite_file("t = threading.Thread(target=m.in_thread); t.start(); t.join()"),
-    "tests/test_process.py": suite_file("subprocess.run(['true'])"),
+    "tests/test_process.py": suite_file("subprocess.run(['true']), multiprocessing.get_context('spawn').Lock()"),
     "tests/test_red.py": suite_file("assert not m"),
 }
 ALWAYS = {"process", "red"}

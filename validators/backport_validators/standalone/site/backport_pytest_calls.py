@@ -10,6 +10,7 @@ import re
 import sys
 import threading
 from collections.abc import Generator
+from contextlib import suppress
 from dis import opmap
 from inspect import CO_GENERATOR
 from json import dumps
@@ -27,16 +28,29 @@ _COMPILERS = re.compile(r"/(?:_dynamo/eval_frame|torch/jit/_script|numba/core/\w
 _CACHED = re.compile(rb"(?:\s*@.*\n)*?\s*@[\w.]*(?:cache|memo|once)(?!\w*property)")
 _TOOL = 4  # an id of sys.monitoring that no debugger, coverage tool or profiler claims
 _monitoring: Any = getattr(sys, "monitoring", None)
-_waitid, _open = getattr(os, "waitid", None), open  # Tests patch these.
+_waitid, _listdir, _open = getattr(os, "waitid", None), os.listdir, open  # Tests patch these.
 
 
 def _has_children() -> bool:
+    """Apart from multiprocessing's resource tracker, which stays to the end and runs no code of the project."""
     try:
         if _waitid:
             _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return False
-    return True
+    tracker = getattr(sys.modules.get("multiprocessing.resource_tracker"), "_resource_tracker", None)
+    return not tracker or _children() != {tracker._pid}
+
+
+def _children() -> set[int]:
+    """Only Linux tells."""
+    found = set()
+    with suppress(OSError):
+        for name in filter(str.isdigit, _listdir("/proc")):
+            with suppress(OSError, IndexError), _open(f"/proc/{name}/stat", "rb") as facts:
+                if int(facts.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.add(int(name))
+    return found
 
 
 def _does_shared_work(code: CodeType) -> bool:
@@ -82,14 +96,15 @@ class Calls:
             _monitoring.set_events(_TOOL, _monitoring.events.PY_START)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        file = str(getattr(item, "path", None) or item.fspath)[len(self._root) :]
+    def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Generator[None, Any, None]:
+        file = self._file_of(item)
+        had_children, usage = file != self._file and _has_children(), getrusage(RUSAGE_CHILDREN)
         self._ran.setdefault(file, set())
         self._file, self._sharing = file, 0  # sys.monitoring does not tell of a call that raised.
-        had_children, usage = _has_children(), getrusage(RUSAGE_CHILDREN)
         yield
         self._is_blind |= self._profile is not None and sys.getprofile() is not self._profile
-        if self._is_blind or had_children or _has_children() or usage != getrusage(RUSAGE_CHILDREN):
+        leaves_children = (nextitem is None or self._file_of(nextitem) != file) and _has_children()
+        if self._is_blind or had_children or leaves_children or usage != getrusage(RUSAGE_CHILDREN):
             self._opaque.add(file)
 
     @pytest.hookimpl(hookwrapper=True)
@@ -116,6 +131,9 @@ class Calls:
                 ran.setdefault(file, {}).setdefault(path, []).append(0 if function == "<module>" else line)
         with _open(self._output, "w") as output:
             output.write(dumps({"ran": ran, "opaque": list(self._opaque)}))
+
+    def _file_of(self, item: Any) -> str:
+        return str(getattr(item, "path", None) or item.fspath)[len(self._root) :]
 
     def _on_start(self, code: CodeType, offset: int) -> object:
         if self._entered(code):
