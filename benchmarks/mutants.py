@@ -1,4 +1,4 @@
-"""Breaks a project at random, and stores what its whole suite and pytest-testmon make of each change.
+"""Breaks a project, and stores what its whole suite and pytest-testmon make of each change.
 
 selection.py scores these. The project's Python needs pytest, coverage and pytest-testmon. It works in throwaway
 clones, and goes on where it was stopped. The suite is a stranger's code: run this where only loopback is reachable.
@@ -66,12 +66,13 @@ def replacements(node: ast.AST) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
                 yield value, "None"
 
 
-def mutated(source: bytes, mutant: dict[str, Any]) -> bytes:
+def broken_files(root: Path, mutant: dict[str, Any]) -> dict[Path, bytes]:
+    if "files" in mutant:
+        return {root / path: text.encode() for path, text in mutant["files"].items()}
     first, start, last, end = mutant["place"]
-    lines = source.splitlines(keepends=True)
-    return b"".join(
-        [*lines[: first - 1], lines[first - 1][:start], mutant["text"].encode(), lines[last - 1][end:], *lines[last:]]
-    )
+    lines = (root / mutant["path"]).read_bytes().splitlines(keepends=True)
+    edited = [lines[first - 1][:start], mutant["text"].encode(), lines[last - 1][end:]]
+    return {root / mutant["path"]: b"".join([*lines[: first - 1], *edited, *lines[last:]])}
 
 
 class Clone:
@@ -101,6 +102,18 @@ class Clone:
             if at.lineno in lines["executed_lines"]
         ]
 
+    def reverts(self, package: str) -> Iterator[dict[str, Any]]:
+        """The package's part of each commit that came with a change of tests, undone. The newest is first."""
+        for commit in git(self.root, "log", "--no-merges", "--format=%H", "-1000", "--", package).split():
+            listed = git(self.root, "show", "--format=", "--name-status", "--no-renames", commit).splitlines()
+            own = [each.split("\t") for each in listed if f"\t{package}/" in each]
+            if any("test_" in each for each in listed) and all(how == "M" and path[-3:] == ".py" for how, path in own):
+                patch = git(self.root, "diff", commit, f"{commit}^", "--", package) + "\n"
+                applying = subprocess.run(["git", "apply"], cwd=self.root, input=patch.encode(), capture_output=True)
+                if not applying.returncode:
+                    yield {"commit": commit, "files": {path: (self.root / path).read_text() for _, path in own}}
+                    git(self.root, "checkout", "--", package)
+
     def outcome(self, mutant: dict[str, Any], store: Path, quick: bool) -> dict[str, Any]:
         red = {test for test, failed, _ in json.loads((store / "suite.json").read_text()) if failed}
         for old in self.root.glob(".testmondata*"):
@@ -123,21 +136,24 @@ class Clone:
 
     @contextmanager
     def _broken_by(self, mutant: dict[str, Any]) -> Iterator[None]:
-        """Bytecode is kept by the second, so the file's is removed each time."""
-        file = self.root / mutant["path"]
-        source = file.read_bytes()
-        for content in mutated(source, mutant), source:
-            file.write_bytes(content)
-            for compiled in file.parent.glob(f"__pycache__/{file.stem}.*"):
-                compiled.unlink()
-            if content is not source:
+        """Bytecode is kept by the second, so the files' is removed each time."""
+        broken = broken_files(self.root, mutant)
+        for contents in broken, {file: file.read_bytes() for file in broken}:
+            for file, content in contents.items():
+                file.write_bytes(content)
+                for compiled in file.parent.glob(f"__pycache__/{file.stem}.*"):
+                    compiled.unlink()
+            if contents is broken:
                 yield
 
 
-def prepare(clone: Clone, package: str, store: Path) -> None:
+def prepare(clone: Clone, package: str, store: Path, reverts: bool) -> None:
     if not (store / "mutants.json").exists():
-        mutants = clone.candidates(package)
-        random.Random(0).shuffle(mutants)
+        if reverts:
+            mutants = list(clone.reverts(package))
+        else:
+            mutants = clone.candidates(package)
+            random.Random(0).shuffle(mutants)
         clone.run(*PYTEST, "--testmon")
         with closing(sqlite3.connect(clone.root / ".testmondata")) as data:  # Most of it may be in its journal.
             data.execute("VACUUM INTO ?", [str(store / "testmondata")])
@@ -154,6 +170,7 @@ def main() -> None:
     )
     parser.add_argument("--python", type=Path, required=True)
     parser.add_argument("--package", required=True, help="the folder to break")
+    parser.add_argument("--reverts", action="store_true", help="undo real commits instead of seeding faults")
     parser.add_argument("--count", type=int, default=80)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument(
@@ -172,7 +189,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         clones = [Clone(options, Path(tempfile.mkdtemp(dir=folder))) for _ in range(options.jobs)]
-        prepare(clones[0], options.package, store)
+        prepare(clones[0], options.package, store, options.reverts)
         mutants = json.loads((store / "mutants.json").read_text())[: options.count]
         list(pool.map(work, clones, [iter(range(len(mutants)))] * options.jobs))
 

@@ -22,7 +22,7 @@ from backport_validators.selection import affected_tests
 from backport_validators.tracing.narrowing import spared
 from backport_validators.tracing.traces import History, Trace
 from backport_validators.trees import Change
-from benchmarks.mutants import mutated
+from benchmarks.mutants import broken_files
 
 TRACED = """
 python = "{python}"
@@ -81,7 +81,7 @@ def chosen_by_us(change: Change, trace: Trace, uncollected: Collection[str]) -> 
     return {"affected": affected, "traced": [each for each in affected if each not in left_out or each in uncollected]}
 
 
-def score_project(checkout: Path, store: Path, python: Path, first: int) -> dict[str, list[Score]]:
+def score_project(checkout: Path, store: Path, python: Path) -> dict[str, list[Score]]:
     tests: Counter[str] = Counter()
     files: Counter[str] = Counter()
     for test, _, seconds in json.loads((store / "suite.json").read_text()):
@@ -91,22 +91,20 @@ def score_project(checkout: Path, store: Path, python: Path, first: int) -> dict
     with tempfile.TemporaryDirectory() as folder:
         git = clone(checkout, folder)
         trace = take_trace(git, python)
-        for stored in sorted(store.glob("[0-9]*.json"))[first:]:
+        for stored in sorted(store.glob("[0-9]*.json")):
             mutant = json.loads(stored.read_text())
             failing = {each.partition("::")[0] for each in mutant["failing"]}
             if not failing:
                 continue
             git.run("reset", "--hard", trace.commit)
-            file = git.folder / mutant["path"]
-            file.write_bytes(mutated(file.read_bytes(), mutant))
+            for file, content in broken_files(git.folder, mutant).items():
+                file.write_bytes(content)
             git.run("commit", "--all", "--message=Break")
             change = Change(git, trace.commit, git.text("rev-parse", "HEAD"))
             for name, chosen in chosen_by_us(change, trace, files if "*" in failing else mutant["failing"]).items():
                 scores[name].append(score(chosen, failing, dict(files)))
                 if not scores[name][-1].caught:
-                    print(
-                        f"{name} misses {stored.name}: {mutant['path']}:{mutant['place'][0]} breaks {sorted(failing)}"
-                    )
+                    print(f"{name} misses {stored}, which breaks {sorted(failing)}")
             # Where the suite cannot start, neither can testmon, and that shows the fault too.
             chosen = mutant["testmon"] or ["*"] * ("*" in failing)
             scores["testmon"].append(score(chosen, failing | set(mutant["failing"]), dict(tests)))
@@ -127,13 +125,13 @@ def report(title: str, scores: dict[str, list[Score]]) -> None:
         )
 
 
-def time_selection(checkout: Path, base: str, head: str) -> None:
+def time_selection(checkout: Path, changes: list[tuple[str, str]]) -> None:
     """Each run is a fresh process, timed from after its imports. Warm knows each file; again knows the answer."""
+    samples: dict[str, list[list[float]]] = {"cold": [], "warm": [], "again": []}
     with tempfile.TemporaryDirectory() as folder:
-        commits = Git(checkout).text("rev-parse", base, head).split()
         clone(checkout, folder, "--bare")
-        samples: dict[str, list[list[float]]] = {"cold": [], "warm": [], "again": []}
-        for _ in range(3):
+        for change in changes:
+            commits = Git(checkout).text("rev-parse", *change).split()
             shutil.rmtree(Path(folder, "backport"), ignore_errors=True)
             for name, taken in samples.items():
                 if name == "warm":
@@ -142,25 +140,30 @@ def time_selection(checkout: Path, base: str, head: str) -> None:
                 taken.append([float(each) for each in output.split()])
     for name, taken in samples.items():
         wall, cpu, tests = map(statistics.median, zip(*taken, strict=True))
-        print(f"{name}: {wall:.2f} s, {cpu:.2f} s of CPU with git's, {tests:.0f} test files")
+        slowest = " ".join(f"{each[0]:.2f}" for each in sorted(taken)[-len(taken) // 3 :])
+        print(f"{name}: {wall:.2f} s, {cpu:.2f} s of CPU, {tests:.0f} test files; the slowest third take {slowest}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     project = ("CHECKOUT", "STORE", "PYTHON")
     parser.add_argument("--project", nargs=3, type=Path, action="append", default=[], metavar=project)
-    parser.add_argument("--first", type=int, default=0, help="the number of the first mutant to score")
     parser.add_argument("--time", nargs=3, metavar=("CHECKOUT", "BASE", "HEAD"))
+    parser.add_argument("--time-each", nargs=3, metavar=("CHECKOUT", "BRANCH", "N"), help="the last N commits")
     options = parser.parse_args()
     pooled: dict[str, list[Score]] = {}
     for checkout, store, python in options.project:
-        scores = score_project(checkout, store, python, options.first)
-        report(checkout.name, scores)
+        scores = score_project(checkout, store, python)
+        report(store.name, scores)
         pooled = {name: pooled.get(name, []) + each for name, each in scores.items()}
     if len(options.project) > 1:
         report("together", pooled)
     if options.time:
-        time_selection(Path(options.time[0]), *options.time[1:])
+        checkout, base, head = options.time
+        time_selection(Path(checkout), [(base, head)] * 5)
+    if options.time_each:
+        checkout, tip, number = options.time_each
+        time_selection(Path(checkout), [(f"{tip}~{each + 1}", f"{tip}~{each}") for each in range(int(number))])
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ EVERY = {"direct", "helped", "string", "fixture"}
 def test_affected_tests(repo, changes, expected):
     change = Change(Git(repo.path), repo.commit("Base", PROJECT), repo.commit("Head", changes))
 
-    tests, _, unreached, _ = affected_tests(change, Layout(change.head))
+    tests, _, unreached, *_ = affected_tests(change, Layout(change.head))
 
     assert {path.rpartition("test_")[2].removesuffix(".py") for path in tests} == expected
     assert unreached == [path for path in changes if "untested" in path]

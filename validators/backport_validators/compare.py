@@ -130,6 +130,8 @@ class Comparison:
 
     def _witness(self, head: Observation) -> Observation | None:
         """What base has to say about it: with its own tests, or with head's where those show more."""
+        if head.container and head.group is None and head.outcome is Outcome.SKIPPED:
+            return None  # It only says that no test had to run.
         if head.group in self._tests.written:
             passes_there = outcome_of(head.id, self._overlaid) is Outcome.PASSED
             if head.outcome is Outcome.PASSED or (

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from backport_validators.built_files import NATIVE_SOURCES
 from backport_validators.layout import PYTEST_FILES, Layout, folders_of
 from backport_validators.reach.cache import remembered
-from backport_validators.reach.changes import CHANGES, Explained, add_changes
+from backport_validators.reach.changes import CHANGES, add_changes
 from backport_validators.reach.effects import ON_IMPORT, Node
 from backport_validators.reach.modules import Modules
 from backport_validators.reach.reasons import reason
-from backport_validators.reach.spread import Link, Spread
+from backport_validators.reach.spread import Absorbs, Link, Spread
 from backport_validators.reach.suite import Suite
 from backport_validators.trees import SUBMODULE_MODE, Change, is_within
 
@@ -35,6 +35,7 @@ class Selection(NamedTuple):
     reasons: Mapping[str, str]  # for each of them, what completes "It ..."
     unreached: list[str]  # changed modules that no test imports
     only_imported: Mapping[str, list[str]]  # test files whose tests need not run once these modules have loaded
+    traced_at: tuple[str, ...] = ()  # the commits whose traces spare some of them
 
 
 def affected_tests(change: Change, layout: Layout, arguments: Sequence[str] = ()) -> Selection:
@@ -48,30 +49,27 @@ def _affected_tests(change: Change, layout: Layout, arguments: tuple[str, ...]) 
     git = layout.tree.git
     trees = git.text("rev-parse", *(f"{each.commit}^{{tree}}" for each in (change.base, change.head, layout.tree)))
     question = ascii([trees, layout.roots, arguments])
-    return remembered(git, question, lambda: _select(change, layout, arguments, {}), Selection)
+    return remembered(git, question, lambda: _select(change, layout, arguments), Selection)
 
 
-def reached_tests(change: Change, layout: Layout, arguments: Sequence[str], explained: Explained) -> set[str]:
-    """Those that are left when the `explained` names count as unchanged. Trying imports is up to the caller."""
-    found = _select(change, layout, (*layout.pytest_arguments, *arguments), explained, witnesses=False)
-    return set(found.tests)
+def reached_tests(change: Change, layout: Layout, arguments: Sequence[str], absorbs: Absorbs) -> set[str]:
+    """Those that the change reaches by other ways than through what `absorbs` takes. None is there to try an import."""
+    return set(_select(change, layout, (*layout.pytest_arguments, *arguments), absorbs).tests)
 
 
-def _select(
-    change: Change, layout: Layout, arguments: tuple[str, ...], explained: Explained, *, witnesses: bool = True
-) -> Selection:
+def _select(change: Change, layout: Layout, arguments: tuple[str, ...], absorbs: Absorbs | None = None) -> Selection:
     was_collecting = gc.isenabled()
     gc.disable()  # It makes a million objects and no garbage.
     try:
-        return _Selector(change, layout, arguments).select(explained, witnesses=witnesses)
+        return _Selector(change, layout, arguments, absorbs).select()
     finally:
         if was_collecting:
             gc.enable()
 
 
 class _Selector:
-    def __init__(self, change: Change, layout: Layout, arguments: tuple[str, ...]) -> None:
-        self._change, self._layout = change, layout
+    def __init__(self, change: Change, layout: Layout, arguments: tuple[str, ...], absorbs: Absorbs | None) -> None:
+        self._change, self._layout, self._tries_imports = change, layout, absorbs is None
         line = " ".join(arguments)
         globs = (_DOCTEST_GLOB.findall(line) or ["test*.txt"]) + ["*.py"] * ("--doctest-modules" in line)
         is_text = re.compile("|".join(translate(f"*/{each}") for each in globs)).match
@@ -83,24 +81,24 @@ class _Selector:
             if layout.is_test(path) or (path in texts and mentions.has_doctests)
         }
         self._suite = Suite(self._modules, line)
-        self._spread = Spread(self._modules, self._suite)
+        self._spread = Spread(self._modules, self._suite, absorbs)
         given = [normpath(each.partition("::")[0]) for each in arguments if each and not each.startswith("-")]
         self._places = [each for each in given if any(is_within(path, each) for path in self._tests)]
 
-    def select(self, explained: Explained, *, witnesses: bool) -> Selection:
+    def select(self) -> Selection:
         change, spread = self._change, self._spread
         changed = [path for path in change.written if path in self._modules.mentions and path.endswith(".py")]
         unreached = [path for path in changed if not any(self._importing_tests(path, certain=False))]
         wide = {folder: path for path in reversed(change.paths) if (folder := self._folder_reached(path)) is not None}
-        add_changes(spread, change, explained)
-        untried = [path for path in changed if path not in explained or path in spread.first_use]
+        add_changes(spread, change)
+        untried = [path for path in changed if self._tries_imports or path in spread.first_use]
         self._run(untried, lambda: "" in wide or all(map(self._link, self._tests)))
         links = {path: link for path in sorted(self._tests) if (link := self._link(path))}
         order = sorted(links, key=lambda path: (links[path].distance, not self._is_named_after_change(path)))
         reasons = {
             path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
         }
-        only_imported = self._add_witnesses(reasons, changed) if witnesses and len(reasons) < len(self._tests) else {}
+        only_imported = self._add_witnesses(reasons, changed) if self._tries_imports else {}
         for folder, path in sorted(wide.items()):
             for test in sorted(each for each in self._tests if is_within(each, folder)):
                 if only_imported.pop(test, None) or test not in reasons:
@@ -144,7 +142,7 @@ class _Selector:
         """
         spread = self._spread
         only_imported: dict[str, list[str]] = {}
-        for path in dict.fromkeys([*changed, *spread.run_on_import]):
+        for path in dict.fromkeys([*changed, *spread.run_on_import]) if len(reasons) < len(self._tests) else ():
             number = _WITNESSES if path in changed else 1
             importing: list[str] = []
             chosen: list[str] = []

@@ -57,6 +57,7 @@ class Events:
         self._containers: dict[str, None] = {}
         self._troubles: dict[str, list[_Event]] = defaultdict(list)
         self._finished = False
+        self._spared = False
         self._damaged = False
         self._room = _ROOM_FOR_OUTPUT
 
@@ -126,6 +127,8 @@ class Events:
         elif event.event == "start":
             self._running[event.id] = event.time
             self._starts[event.id] = (event.process, len(self._starts)), event.leaks
+        elif event.event == "spared":
+            self._spared = True
         elif event.event == "finish":
             self._finished = True
         else:
@@ -200,6 +203,8 @@ class Events:
         elif finished.exit_code not in expected:
             outcome = Outcome.FAILED if self._called else Outcome.UNAVAILABLE
             detail = f"pytest {finished.ending}, which no test explains."
+        elif demand_tests and not self._called and self._spared:
+            return Observation(SESSION, Outcome.SKIPPED, "The change reaches no test that runs here.", container=True)
         elif demand_tests and not self._called and self.elsewhere:
             return Observation(IDLE, Outcome.SKIPPED, "No test ran in this shard.", container=True)
         elif demand_tests and not self._called:

@@ -84,7 +84,8 @@ class PytestProbe:
         tests = selection.tests
         self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
         if spared := len(selection.only_imported):
-            self._journal.remarks.append(f"Of these, {spared} need only be imported.")
+            by_traces = f", going by their traces at {', '.join(selection.traced_at)}" if selection.traced_at else ""
+            self._journal.remarks.append(f"Only the import matters for {spared} of them{by_traces}.")
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.

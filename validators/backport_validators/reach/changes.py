@@ -1,7 +1,6 @@
 """Which statements and files a change starts from."""
 
 import sys
-from collections.abc import Collection, Mapping
 from difflib import SequenceMatcher
 from posixpath import basename
 
@@ -11,14 +10,12 @@ from backport_validators.reach.mentions import DOCUMENTATION
 from backport_validators.reach.outline import EVERY_NAME, Unit
 from backport_validators.reach.shapes import Kind
 from backport_validators.reach.spread import AS_FILE, Link, Spread
-from backport_validators.reach.uses import Use
 from backport_validators.trees import Change, is_within
 
 CHANGES = Link("changes", None, 0)
-Explained = Mapping[str, Collection[str]]  # for each module, the names whose change is accounted for in another way
 
 
-def add_changes(spread: Spread, change: Change, explained: Explained) -> None:
+def add_changes(spread: Spread, change: Change) -> None:
     before = spread.modules.outlines(change.paths, change.base)
     after = spread.modules.outlines(change.paths)
     for path in change.paths:
@@ -29,7 +26,7 @@ def add_changes(spread: Spread, change: Change, explained: Explained) -> None:
         elif path not in after or (is_new_package and _has_older_modules(change, path)):
             spread.add(Node(path, ON_IMPORT), Link("removes" if path in change.removed else "changes", None, 0))
         else:
-            _add_statements(spread, path, before.get(path, []), after[path], explained)
+            _add_statements(spread, path, before.get(path, []), after[path])
 
 
 def _has_older_modules(change: Change, init: str) -> bool:
@@ -37,23 +34,15 @@ def _has_older_modules(change: Change, init: str) -> bool:
     return any(path.startswith(folder) and path.endswith(".py") for path in change.base.files)
 
 
-def _add_statements(spread: Spread, path: str, before: list[Unit], after: list[Unit], explained: Explained) -> None:
+def _add_statements(spread: Spread, path: str, before: list[Unit], after: list[Unit]) -> None:
     # A statement that moves counts as changed, since order may matter.
     matcher = SequenceMatcher(None, [each.digest for each in before], [each.digest for each in after], autojunk=False)
     edits = [each for each in matcher.get_opcodes() if each[0] != "equal"]
     old = [unit for _, start, end, _, _ in edits for unit in before[start:end]]
     new = [unit for _, _, _, start, end in edits for unit in after[start:end]]
     for unit in (*new, *old):
-        name = unit.names[0] if _is_explained(Use(path, unit), explained) else ""
-        counts = [sum(name in each.names for each in side) for side in (before, after) if name]
         is_gone = unit.names and unit.names[0] not in spread.effects.defined(path)
-        link = Link("removes", None, 0) if is_gone else CHANGES
-        if not name or max(counts) > 1:
-            spread.add_unit(path, unit, link)
-        elif not all(counts):
-            users = (use for module in spread.modules.names[path] for use in spread.uses.of(f"{module}.{name}"))
-            others = [use for use in users if is_gone or not _is_explained(use, explained)]
-            spread.add_only_for(Node(path, name), link, others)
+        spread.add_unit(path, unit, Link("removes", None, 0) if is_gone else CHANGES)
         if before and _affects_importers(spread, path, unit):
             spread.add(Node(path, ON_IMPORT), CHANGES)
     exported = [
@@ -63,10 +52,6 @@ def _add_statements(spread: Spread, path: str, before: list[Unit], after: list[U
         spread.add(Node(path, name), CHANGES)
     if before and any(unit.kind is Kind.IMPORT for unit in (*old, *new)):
         _add_imported_effects(spread, path, before, after)
-
-
-def _is_explained(use: Use, explained: Explained) -> bool:
-    return use.unit is not None and len(use.unit.names) == 1 and use.unit.names[0] in explained.get(use.path, ())
 
 
 def _altered(unit: Unit) -> list[str]:

@@ -25,6 +25,9 @@ class Link(NamedTuple):
     distance: int
 
 
+Absorbs = Callable[[str, Unit, Link], bool]
+
+
 class Others(Protocol):
     """Knows the uses that Python does not."""
 
@@ -36,9 +39,10 @@ class Others(Protocol):
 
 
 class Spread:
-    """Breadth first, so that each link lies on a shortest chain."""
+    """Breadth first, so that each link lies on a shortest chain. It ends at the statements that `absorbs` takes."""
 
-    def __init__(self, modules: Modules, others: Others) -> None:
+    def __init__(self, modules: Modules, others: Others, absorbs: Absorbs | None = None) -> None:
+        self._absorbs = absorbs
         self.modules = modules
         self.effects = Effects(modules)
         self.uses = Uses(modules, others.is_leaf)
@@ -59,7 +63,7 @@ class Spread:
                 self._add_certain_importers(node)
 
     def add_unit(self, path: str, unit: Unit, link: Link) -> None:
-        if (path, id(unit)) in self._done:
+        if (path, id(unit)) in self._done or (self._absorbs and self._absorbs(path, unit, link)):
             return
         self._done.add((path, id(unit)))
         if not unit.needed:
@@ -84,12 +88,6 @@ class Spread:
             )
             for word in (SUBCLASSES, *names):
                 self._follow(nodes[0], self.uses.with_word(word, "may find", self.modules.with_word(SUBCLASSES)))
-
-    def add_only_for(self, node: Node, link: Link, uses: list[Use]) -> None:
-        """For a name that is taken to reach no other code than this."""
-        marked = node._replace(name=f"<statement {node.name}>")  # The name itself may yet be reached in full.
-        self.links.setdefault(marked, link)
-        self._follow(marked, uses)
 
     def run(self, is_settled: Callable[[], bool]) -> None:
         """Stops early when nothing more can be chosen, but not before the direct users are known."""

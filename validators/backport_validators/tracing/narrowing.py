@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from backport_validators.layout import Layout
 from backport_validators.memo import Memo, digest
 from backport_validators.selection import Selection, reached_tests
-from backport_validators.tracing.edits import Body, edits
-from backport_validators.tracing.traces import History, Lines, Trace
+from backport_validators.tracing.suspicion import Suspicion
+from backport_validators.tracing.traces import History, Trace
 from backport_validators.trees import Change
 
 
@@ -27,14 +27,7 @@ class Traces:
         """The tests of `needed` run in any case. A run's own trace does not alter the answer that it was given."""
         key = self._key(check), layout.tree.commit
         if key not in self._answers:
-            reasons, only_imported = dict(found.reasons), dict(found.only_imported)
-            open_to_it = set(found.tests).difference(needed, only_imported)
-            for trace in self._history(check).traces:
-                for file, modules in spared(trace, open_to_it, layout, arguments):
-                    only_imported[file] = modules
-                    reasons[file] = f"is only imported: it passed at {trace.commit[:8]}, and ran no changed code"
-            tests = sorted(found.tests, key=only_imported.__contains__)
-            self._answers[key] = found._replace(tests=tests, reasons=reasons, only_imported=only_imported)
+            self._answers[key] = _narrowed(found, self._history(check), layout, arguments, needed)
         return self._answers[key]
 
     def _key(self, check: object) -> str:
@@ -44,34 +37,29 @@ class Traces:
         return self._memo.recall(self._key(check), History) or History()
 
 
+def _narrowed(
+    found: Selection, history: History, layout: Layout, arguments: Sequence[str], needed: Collection[str]
+) -> Selection:
+    reasons, only_imported, commits = dict(found.reasons), dict(found.only_imported), []
+    candidates = set(found.tests).difference(needed, only_imported)
+    for trace in history.traces:
+        files, commit = dict(spared(trace, candidates, layout, arguments)), trace.commit[:8]
+        only_imported |= files
+        reasons |= dict.fromkeys(files, f"is only imported: it passed at {commit}, and ran no changed code")
+        commits += [commit] if files else []
+    tests = sorted(found.tests, key=only_imported.__contains__)
+    return Selection(tests, reasons, found.unreached, only_imported, tuple(commits))
+
+
 def spared(trace: Trace, files: set[str], layout: Layout, arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Each with the modules whose code it ran, and whose import may now fail. It is spared only if they load."""
     git, files = layout.tree.git, files.intersection(trace.files)
     if not files or not git.commit_id(trace.commit):
         return
     change = Change(git, trace.commit, layout.tree.commit)
-    edited = [path for path, old in change.written.items() if path == old and path.endswith(".py")]
-    before, after = change.base.read(edited), change.head.read(edited)
-    bodies: dict[str, list[Body]] = {}
-    explained: dict[str, set[str]] = {}
-    to_import = set(edited)
-    for path, found in edits(before, after).items():
-        local = {name: each for name, each in found.bodies.items() if all(_is_seen(trace, path, it) for it in each)}
-        bodies[path] = [body for each in local.values() for body in each]
-        explained[path] = found.unused.union(local)
-        to_import -= {path} if found.imports_alike else set()
-    for file in sorted(files - reached_tests(change, layout, arguments, explained)):
-        ran = trace.files[file]
-        if not any(_has_run(ran, path, body) for path, each in bodies.items() for body in each):
-            yield file, sorted(to_import.intersection(ran))
-
-
-def _is_seen(trace: Trace, path: str, body: Body) -> bool:
-    """Whether the trace tells all the test files that the function serves."""
-    if _has_run(trace.shared, path, body):
-        return False
-    return not body.may_be_compiled or any(_has_run(each, path, body) for each in trace.files.values())
-
-
-def _has_run(ran: Lines, path: str, body: Body) -> bool:
-    return any(line in body.lines for line in ran.get(path, ()))
+    suspicion = Suspicion(trace, change, layout)
+    reached = reached_tests(change, layout, arguments, suspicion.absorbs)
+    doubtful = suspicion.doubtful_imports()
+    for file in sorted(files - reached):
+        if not suspicion.touches(trace.files[file]):
+            yield file, sorted(doubtful.intersection(trace.files[file]))

@@ -12,9 +12,8 @@ import threading
 from collections.abc import Generator
 from contextlib import suppress
 from dis import opmap
-from inspect import CO_GENERATOR
 from json import dumps
-from os.path import abspath
+from os.path import join, relpath
 from resource import RUSAGE_CHILDREN, getrusage
 from types import CodeType, FrameType
 from typing import Any
@@ -24,10 +23,14 @@ from backport_pytest_choice import loaded_files  # type: ignore[import-not-found
 
 SHARED = ""
 # These can run a function without Python calling it.
-_COMPILERS = re.compile(r"/(?:_dynamo/eval_frame|torch/jit/_script|numba/core/\w+|triton/runtime/\w+|jax/.*jit)\.py")
-_CACHED = re.compile(rb"(?:\s*@.*\n)*?\s*@[\w.]*(?:cache|memo|once)(?!\w*property)")
+_COMPILERS = re.compile(r"/(?:_dynamo/eval_frame|torch/jit/_script|numba/core|triton/runtime|jax/.*jit|polymorphic_f)")
+_NATIVE_THREADS = "/torch/autograd/__init__.py"  # sys.setprofile does not reach the threads that run `backward`.
+_CACHE = r"[\w.]*(?:cache|memo|once)\w*"
+_CACHE = r"[\w.]*(?:cache|memo|once)\w*"
+_CACHED = re.compile(rf"@{_CACHE}(?s:.*?)def (\w+)|= {_CACHE}(?:\([^()]*\))?\(\s*(?:\w+\.)*(\w+)\s*\)")
 _TOOL = 4  # an id of sys.monitoring that no debugger, coverage tool or profiler claims
 _monitoring: Any = getattr(sys, "monitoring", None)
+_setprofile = sys.setprofile
 _waitid, _listdir, _open = getattr(os, "waitid", None), os.listdir, open  # Tests patch these.
 
 
@@ -53,21 +56,13 @@ def _children() -> set[int]:
     return found
 
 
-def _does_shared_work(code: CodeType) -> bool:
-    # A generator that sets a global is a context manager, which puts the old value back.
-    sets_global = opmap["STORE_GLOBAL"] in code.co_code[::2] and not code.co_flags & CO_GENERATOR
-    return code.co_name == "<module>" or sets_global
-
-
-def _cached_lines(file: str) -> set[int]:
-    """Where the decorators of a function begin, if one of them is named like a cache."""
+def _cached_functions(file: str) -> set[str]:
+    """The names of those that are wrapped in something named like a cache."""
     try:
-        with _open(file, "rb") as source:
-            lines = source.read().splitlines(keepends=True)
+        with _open(file, errors="replace") as source:
+            return {decorated or wrapped for decorated, wrapped in _CACHED.findall(source.read())}
     except OSError:
         return set()
-    decorators = (index for index, line in enumerate(lines) if line.lstrip().startswith(b"@"))
-    return {index + 1 for index in decorators if _CACHED.match(b"".join(lines[index : index + 8]))}
 
 
 class Calls:
@@ -81,7 +76,7 @@ class Calls:
         self._file = SHARED
         self._sharing = 0  # how many calls that do shared work are under way
         self._shares: dict[tuple[str, int, str], bool] = {}
-        self._cached: dict[str, set[int]] = {}  # for each file of the project that has run
+        self._cached: dict[str, set[str]] = {}  # for each file of the project that has run
         self._foreign: set[str] = set()
         self._is_blind = any(each.startswith(self._root) for each in loaded_files())
         self._profile = None if _monitoring and _monitoring.get_tool(_TOOL) is None else self._on_event
@@ -90,10 +85,14 @@ class Calls:
             threading.setprofile(self._profile)
             sys.setprofile(self._profile)
         else:
-            _monitoring.use_tool_id(_TOOL, "backport")
-            _monitoring.register_callback(_TOOL, _monitoring.events.PY_START, self._on_start)
-            _monitoring.register_callback(_TOOL, _monitoring.events.PY_RETURN, lambda code, *_: self._left(code))
-            _monitoring.set_events(_TOOL, _monitoring.events.PY_START)
+            self._monitor()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        usage = getrusage(RUSAGE_CHILDREN)
+        yield
+        if usage != getrusage(RUSAGE_CHILDREN):
+            self._opaque.add(self._file_of(collector))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Generator[None, Any, None]:
@@ -127,7 +126,7 @@ class Calls:
         ran: dict[str, dict[str, list[int]]] = {}
         for file, places in self._ran.items():
             for name, line, function in places.copy():
-                path = abspath(name)[len(self._root) :]
+                path = relpath(join(self._root, name), self._root)
                 ran.setdefault(file, {}).setdefault(path, []).append(0 if function == "<module>" else line)
         with _open(self._output, "w") as output:
             output.write(dumps({"ran": ran, "opaque": list(self._opaque)}))
@@ -135,9 +134,18 @@ class Calls:
     def _file_of(self, item: Any) -> str:
         return str(getattr(item, "path", None) or item.fspath)[len(self._root) :]
 
+    def _monitor(self) -> None:
+        events = _monitoring.events
+        _monitoring.use_tool_id(_TOOL, "backport")
+        for event in events.PY_START, events.PY_RESUME:
+            _monitoring.register_callback(_TOOL, event, self._on_start)
+        for event in events.PY_RETURN, events.PY_YIELD:
+            _monitoring.register_callback(_TOOL, event, lambda code, *_: self._left(code))
+        _monitoring.set_events(_TOOL, events.PY_START | events.PY_RESUME)
+
     def _on_start(self, code: CodeType, offset: int) -> object:
         if self._entered(code):
-            _monitoring.set_local_events(_TOOL, code, _monitoring.events.PY_RETURN)
+            _monitoring.set_local_events(_TOOL, code, _monitoring.events.PY_RETURN | _monitoring.events.PY_YIELD)
         return _monitoring.DISABLE if code.co_filename in self._foreign else None
 
     def _on_event(self, frame: FrameType, event: str, argument: object) -> None:
@@ -146,6 +154,8 @@ class Calls:
                 self._entered(frame.f_code)
         elif self._sharing and event == "return":
             self._left(frame.f_code)
+        elif argument is _setprofile:
+            self._opaque.add(self._file)
 
     def _entered(self, code: CodeType) -> bool:
         """Returns whether shared work begins with it."""
@@ -155,7 +165,8 @@ class Calls:
         place = name, code.co_firstlineno, code.co_name
         shares = self._shares.get(place)
         if shares is None:
-            shares = self._shares[place] = code.co_firstlineno in self._cached[name] or _does_shared_work(code)
+            sets_global = opmap["STORE_GLOBAL"] in code.co_code[::2]
+            shares = self._shares[place] = sets_global or code.co_name in {"<module>", *self._cached[name]}
         self._sharing += shares
         self._ran[self._file].add(place)
         if self._sharing:
@@ -163,10 +174,11 @@ class Calls:
         return shares
 
     def _is_ours(self, name: str) -> bool:
-        if not name.startswith("<") and abspath(name).startswith(self._root):
-            self._cached[name] = _cached_lines(name)
+        """It calls nothing in `os`, which the test that is running may have patched."""
+        if name.startswith(self._root) or not name.startswith(("/", "<")):
+            self._cached[name] = _cached_functions(name)
             return True
-        if _COMPILERS.search(name):
+        if _COMPILERS.search(name) or (self._profile and name.endswith(_NATIVE_THREADS)):
             self._opaque.add(self._file)
         else:
             self._foreign.add(name)

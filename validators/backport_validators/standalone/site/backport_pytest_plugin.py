@@ -127,8 +127,9 @@ class Recorder:
         yield
         spared = self._choice.spared_files(self._root)
         needed = [item for item in items if self._relative(_path(item)) not in spared]
-        # A check in which no test runs shows nothing.
-        items[:] = needed or [item for item in items if _path(item) == _path(items[0])]
+        if len(needed) < len(items):
+            self._write("spared")
+            items[:] = needed
         # Only now, so that a shard knows which tests the others have.
         foreign = [item for item in items if self._choice.is_another_shards(self._id(item))]
         for item in foreign:
