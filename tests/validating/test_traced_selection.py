@@ -256,4 +256,4 @@ def test_sparing_every_test_that_can_run_is_no_alarm(repo, tmp_path):
 
     assert whole.verdicts("tests") == merged.verdicts("tests") == {"test": "skipped", "(pytest)": "skipped"}
     assert not any(each["warning"] for each in whole.json["findings"])
-    assert f"going by their traces at {traced[:8]}" in whole.out
+    assert f"going by their traces at {traced[:8]}" in repo.backport("report").out
