@@ -14,6 +14,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -42,7 +43,8 @@ def install(requirement: str) -> None:
         return
     if not (VENV / "bin" / "pip").exists():
         run(sys.executable, "-m", "venv", str(VENV))
-    tool("python", "-m", "pip", "install", "--quiet", "--editable", requirement)
+    # Most of torch and its kin is never imported, so compiling it all would double the time.
+    tool("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", requirement)
     stamp.touch()
 
 
@@ -73,12 +75,15 @@ def install_programs() -> None:
 def main(arguments: list[str]) -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("backport needs Python 3.11 or later. Run this with a newer Python, such as python3.12.")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each process would compile torch anew.
     if arguments[:1] == ["demo"]:
         install(".[ml]" if "--ml" in arguments else ".")
         tool("backport", *arguments)
     elif arguments[:1] == ["test"]:
-        install(".[dev]")
-        install_programs()
+        with ThreadPoolExecutor() as pool:
+            programs = pool.submit(install_programs)
+            install(".[dev]")
+            programs.result()
         tool("ruff", "check", ".")
         tool("ruff", "format", "--check", ".")
         tool("mypy")
