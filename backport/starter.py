@@ -62,7 +62,7 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
     yield "# Changed files compile, and gain no undefined name or missing import.\n[check.static]\nenabled = true"
     tests = sum(map(layout.is_test, files))
     yield f"# Found {tests} test file{'' if tests == 1 else 's'}.\n" + _switched(
-        '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "all", or a list of paths\n'
+        '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "traced", "all", or a list of paths\n'
         '# args = ["-m", "not slow"]\n# timeout = "1h"',
         tests > 0,
     )

@@ -104,7 +104,8 @@ def require_ready(repository: Repository, *, clean: bool) -> None:
         if changed := repository.changed_files():
             listed = first_few(changed, 5)
             raise RefusedError(
-                f"There are uncommitted changes in {listed}.", hint="Commit or stash them, or use --worktree DIR."
+                f"There are uncommitted changes in {listed}.",
+                hint="Commit or stash them. A new backport can go to --worktree DIR instead.",
             )
     if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
         raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")

@@ -105,9 +105,12 @@ def test_quarantined_tests_show_without_blocking_and_idle_entries_are_reported(r
         "(quarantine) tests/gone.py": "This entry mat",
     }
 
-    repo.write({"backport.toml": config.format('["./tests/test_a.py::test_p"]')})
+    repo.write({"backport.toml": config.format('["./tests/test_a.py::test_p", "test_mended"]')})
     result = repo.validate("--base", "HEAD^", expect=0)
 
+    assert result.findings("tests")["(quarantine) test_mended"]["detail"].endswith(
+        "as in tests/test_a.py::test_mended."
+    )
     assert (result.json["verdict"], result.verdicts("tests")["test_p[a/b]"]) == ("passed", "regressed")
     assert "2 failing in quarantine" in repo.backport("report").out.splitlines()[0]
     assert not ElementTree.fromstring(repo.backport("report", "--format", "junit").out).findall(".//failure")

@@ -20,7 +20,9 @@ def apply_quarantine(entries: Sequence[str], findings: list[Finding], head: Tree
         file = entry.partition("::")[0]
         # A file that the selection left out says nothing about its entries.
         if not named and (file in files_run or not any(is_within(path, file) for path in head.files)):
-            journal.warnings[f"(quarantine) {entry}"] = "This entry matches no test. Correct it, or take it out."
+            meant = next((each.id for each in findings if f"{each.id}[".partition("::")[2].startswith(f"{entry}[")), "")
+            advice = f"Give its file too, as in {meant}." if meant else "Correct it, or take it out."
+            journal.warnings[f"(quarantine) {entry}"] = f"This entry matches no test. {advice}"
         elif verdicts and verdicts <= {Verdict.PASSED, Verdict.FIXED}:
             journal.warnings[f"(quarantine) {entry}"] = "It passes now. Unless it is flaky, take it out of quarantine."
     return [replace(each, quarantined=True) if each.id in flagged else each for each in findings]
