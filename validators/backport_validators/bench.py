@@ -5,19 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from backport_evidence.redaction import Redactor
-from backport_evidence.reports import words
+from backport_evidence.reports.words import count
 from backport_evidence.runs import CheckResult, Finding, Verdict
 from backport_validators.base_cache import BaseCache
 from backport_validators.blame import Blame, State
 from backport_validators.check import Check
 from backport_validators.compare import Comparison
 from backport_validators.conditions import describe_inputs
+from backport_validators.early_verdicts import tell_first_verdict, tell_verdict
 from backport_validators.job import Job
 from backport_validators.journal import Journal, Progress
 from backport_validators.preflight import Preflight
@@ -25,8 +26,6 @@ from backport_validators.resources import Resources
 from backport_validators.sides import Sides, open_sides
 from backport_validators.suspects import examine, examine_measured
 from backport_validators.trials import Trials
-
-_LISTED = 5
 
 
 @contextmanager
@@ -86,7 +85,10 @@ class Bench:
     def _trials(self, name: str, check: Check, resources: Resources) -> Trials:
         job, proves = self._job, getattr(check, "proves", None) is not None
         cache = BaseCache(job.memo, job.keys[name], job.project.change, resources, self._redactor, proves)
-        return Trials(check, self._sides, resources, self._journal(name, check, job.run_folder), cache)
+        trials = Trials(check, self._sides, resources, self._journal(name, check, job.run_folder), cache)
+        if check.first_groups(job.project):
+            trials.journal.on_first_results = partial(tell_first_verdict, trials, self._redactor)
+        return trials
 
     def _journal(self, name: str, check: Check, folder: Path) -> Journal:
         env = check.env | self._config.hardware.hand_out(check.gpus)
@@ -97,18 +99,9 @@ class Bench:
         for index, (name, comparison) in enumerate(comparisons.items()):
             with self._timed(name):
                 comparison.observe_base(everything=any(each.needs_same_history for each in waiting[index:]))
-                if trials[name].check.first_groups(self._job.project):
-                    self._tell_verdict(name, trials[name].check, comparison.findings())
+                if trials[name].journal.on_first_results:
+                    tell_verdict(trials[name], self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
-
-    def _tell_verdict(self, name: str, check: Check, findings: list[Finding]) -> None:
-        """In a long check, proofs and causes may take as long again."""
-        findings = [replace(each, quarantined=check.excuses(each.id)) for each in findings]
-        blocking = [each for each in findings if each.blocks]
-        verdict = words.counts(findings) + ("" if blocking else "; nothing blocks")
-        self._progress.announce(f"{name}: first verdict, before proofs and causes: {verdict}.")
-        for each in blocking[:_LISTED]:
-            self._progress.announce(words.clip(self._redactor.text(f"  {each.verdict} {each.id}: {each.detail}"), 300))
 
     def _blamed(self, findings: list[Finding], trials: Trials, comparison: Comparison | None) -> list[Finding]:
         job, check, name = self._job, trials.check, trials.journal.check
@@ -132,7 +125,7 @@ class Bench:
         causes = {id: blame.causes(id) for id in ids}
         if tried:
             trials.journal.remarks.append(
-                f"To find causes, its failures were tried at {words.count(len(tried), 'other commit')}."
+                f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
             )
         return [replace(each, caused_by=causes[each.id]) if each.id in causes else each for each in findings]
 

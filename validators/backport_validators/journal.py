@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from backport_evidence.errors import ExternalError
-from backport_evidence.runs import Artifact, CheckResult, Execution
+from backport_evidence.runs import Artifact, CheckResult, Execution, Observation
 from backport_validators.process import Finished, Process
 from backport_validators.strays import note_leader
 from backport_validators.workspace import Workspace
@@ -42,6 +42,7 @@ class Journal:
         self.peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
         self.remarks: list[str] = []
         self.warnings: dict[str, str] = {}  # what was left unchecked, and why
+        self.on_first_results: Callable[[Sequence[Observation]], None] | None = None  # of a long check, on head
         self._folders = 0
 
     def new_folder(self, workspace: Workspace) -> Path:

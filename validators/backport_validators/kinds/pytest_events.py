@@ -94,11 +94,13 @@ class Events:
         seen += [self._placed(self._test(each, finished)) for each in self._collected]
         return [*seen, self._session(finished, seen, demand_tests)]
 
-    def outcomes_of(self, files: Collection[str]) -> list[Outcome]:
+    def results_of(self, files: Collection[str]) -> list[Observation]:
         """Of the tests in these files, once they have all ended."""
         tests = [each for each in self._collected if each.partition("::")[0] in files] if self._ended else []
-        unfit = [each for each in files if each in self._troubles] if self._ended else []
-        return [self._reported(each).outcome for each in (*unfit, *tests)] if self._ended.issuperset(tests) else []
+        if not (self._ended and self._ended.issuperset(tests)):
+            return []
+        unfit = [self._reported(each, container=True) for each in files if each in self._troubles]
+        return [*unfit, *map(self._reported, tests)]
 
     def sound_files(self) -> list[Observation]:
         """Of a process that was cut short: the tests of each file that ran to its end, with no failure and no leak."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # One broken file, or -x in the project's settings, must not hide the other tests.
 _RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
 _WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
+_PAUSED = "paused"
 Order = Literal["usual", "ranked", "exact"]
 
 
@@ -66,21 +67,26 @@ class Pytest:
         if whole:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", project)
-        orders = folder / "request.json"
+        asked = request.filters[-1] if request.filters else request.targets
+        first = self._check.first_groups(project) if whole and not done and journal.on_first_results else []
+        first_results = FirstResults(journal, set(first), len(asked), folder / _PAUSED)
         traces = project.traces if whole and self._check.select == "traced" else None
-        calls = {"root": str(workspace.root), "folder": str(folder)} if traces else None
-        orders.write_text(json.dumps({"recorder": self._recorder(request, events, done), "calls": calls}))
+        plugins = {
+            "recorder": self._recorder(request, events, done),
+            "pause": first
+            and {"files": [str(workspace.root / each) for each in first], "marker": str(folder / _PAUSED)},
+            "calls": traces and {"root": str(workspace.root), "folder": str(folder)},
+        }
+        orders = folder / "request.json"
+        orders.write_text(json.dumps(plugins))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
         paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in request.targets]
-        asked = request.filters[-1] if request.filters else request.targets
-        first = self._check.first_groups(project) if whole and not done else []
-        first_results = FirstResults(journal, set(first), len(asked))
 
         def show_progress() -> None:
-            events.read()
-            journal.progress.advanced(events.done, events.total)
             if first:
                 first_results.tell(events)
+            events.read()
+            journal.progress.advanced(events.done, events.total)
 
         finished = journal.run(
             workspace,

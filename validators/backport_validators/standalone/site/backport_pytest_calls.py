@@ -34,7 +34,7 @@ _setprofile = sys.setprofile
 _waitid, _listdir, _open = getattr(os, "waitid", None), os.listdir, open  # Tests patch these.
 
 
-def _has_children() -> bool:
+def has_children() -> bool:
     """Apart from multiprocessing's resource tracker, which stays to the end and runs no code of the project."""
     try:
         if _waitid:
@@ -97,12 +97,12 @@ class Calls:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Generator[None, Any, None]:
         file = self._file_of(item)
-        had_children, usage = file != self._file and _has_children(), getrusage(RUSAGE_CHILDREN)
+        had_children, usage = file != self._file and has_children(), getrusage(RUSAGE_CHILDREN)
         self._ran.setdefault(file, set())
         self._file, self._sharing = file, 0  # sys.monitoring does not tell of a call that raised.
         yield
         self._is_blind |= self._profile is not None and sys.getprofile() is not self._profile
-        leaves_children = (nextitem is None or self._file_of(nextitem) != file) and _has_children()
+        leaves_children = (nextitem is None or self._file_of(nextitem) != file) and has_children()
         if self._is_blind or had_children or leaves_children or usage != getrusage(RUSAGE_CHILDREN):
             self._opaque.add(file)
 

@@ -36,6 +36,10 @@ def pytest_configure(config: Any) -> None:
     request = _request()
     if request:
         config.pluginmanager.register(Recorder(config, **request["recorder"]), "backport-recorder")
+    if request.get("pause"):
+        from backport_pytest_pause import Pause  # type: ignore[import-not-found]
+
+        config.pluginmanager.register(Pause(**request["pause"]), "backport-pause")
     if _calls:
         config.pluginmanager.register(_calls, "backport-calls")
 
