@@ -62,6 +62,8 @@ IDIOMS = {
         "from pydantic import validate_call\nfrom .core import used\n"
         "class call:\n    @validate_call\n    def f(self, x: used): ...\n"
     ),
+    "format by locals": alone(api("PART = 'OLD'\nWHOLE = '%(PART)s' % locals()\ndef call(): WHOLE\n")),
+    "format by vars": alone(api("PART = 'OLD'\nWHOLE = '{PART}'.format(**vars())\ndef call(): WHOLE\n")),
     "typed variable": api("from .core import used\nSEEN: list[int] = [used]\ndef call(): SEEN\n"),
     "type of a variable": api("from .core import used\ndef call(): used()\n")
     | {

@@ -24,8 +24,7 @@ def tell_verdict(trials: Trials, redactor: Redactor, title: str, findings: Seque
     progress = trials.journal.progress
     findings = [replace(each, quarantined=trials.check.excuses(each.id)) for each in findings]
     blocking = [each for each in findings if each.blocks]
-    progress.announce(
-        f"{trials.journal.check}: {title}: {words.counts(findings)}{'; nothing blocks' * (not blocking)}."
-    )
+    said = words.counts(findings) + ("" if blocking else "; nothing blocks")
+    progress.announce(f"{trials.journal.check}: {title}: {said}.")
     for each in blocking[:_LISTED]:
         progress.announce(words.clip(redactor.text(f"  {each.verdict} {each.id}: {each.detail}"), 300))

@@ -61,7 +61,10 @@ class PytestCheck(Check, frozen=True):
         return tuple(Chosen(path, found.reasons[path]) for path in found.tests)
 
     def first_groups(self, project: Project) -> list[str]:
-        chosen = [each.path for each in self.selection(project)]
+        if not self.selects:
+            return []
+        found = self.chosen(project)
+        chosen = [path for path in found.tests if path not in found.only_imported]
         first = [path for path in chosen if path in project.change.written] or chosen[:_LIKELIEST]
         worthwhile = len(chosen) >= max(_MANY_FILES, 3 * len(first)) and project.shard.total == 1
         return first if worthwhile else []

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 # One broken file, or -x in the project's settings, must not hide the other tests.
 _RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
 _WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
-_PAUSED = "paused"
 Order = Literal["usual", "ranked", "exact"]
 
 
@@ -69,12 +68,12 @@ class Pytest:
         events = Events(folder / "events.jsonl", project)
         asked = request.filters[-1] if request.filters else request.targets
         first = self._check.first_groups(project) if whole and not done and journal.on_first_results else []
-        first_results = FirstResults(journal, set(first), len(asked), folder / _PAUSED)
+        marker = folder / "paused"
+        first_results = FirstResults(journal, set(first), len(asked), marker)
         traces = project.traces if whole and self._check.select == "traced" else None
         plugins = {
             "recorder": self._recorder(request, events, done),
-            "pause": first
-            and {"files": [str(workspace.root / each) for each in first], "marker": str(folder / _PAUSED)},
+            "pause": first and {"files": [str(workspace.root / each) for each in first], "marker": str(marker)},
             "calls": traces and {"root": str(workspace.root), "folder": str(folder)},
         }
         orders = folder / "request.json"

@@ -138,8 +138,7 @@ class _Reader:
         resolved = self._resolved(chains, inner)
         uses.update(resolved)
         words.update(self._listed_subclasses(shape, chains) if mentions.SUBCLASSES in code else ())
-        if (not _INTROSPECTION.isdisjoint(chains) or "modules[__name__" in code) and _READS_OWN_NAMES.search(code):
-            uses.add(f":{EVERY_NAME}")
+        uses.update([f":{EVERY_NAME}"] if _reads_own_names(shape, code, chains) else ())
         if shape.is_definition:
             places = _STORE.findall(code.replace("): ", "):\n "))
             stores = self._resolved([*shape.stores, *places, *tokens(" ".join(_GLOBAL.findall(code)))], inner)
@@ -228,6 +227,12 @@ class _Reader:
             elif keeps_others and (unknown or root.isidentifier()):
                 found.append(f":{chain}")
         return found
+
+
+def _reads_own_names(shape: Shape, code: str, chains: set[str]) -> bool:
+    if not shape.is_definition and ("locals()" in code or "vars()" in code):
+        return True
+    return (not _INTROSPECTION.isdisjoint(chains) or "modules[__name__" in code) and bool(_READS_OWN_NAMES.search(code))
 
 
 def _lies_in_class(code: str, line_end: int) -> bool:

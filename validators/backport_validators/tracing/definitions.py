@@ -41,7 +41,7 @@ class Module:
                 for each in node.names:
                     name = each.asname or each.name.partition(".")[0]
                     self._imports[name].append((each.name, origin, node in self._tree.body))
-        self._taken = _names(_on_import(self._tree))
+        self._taken = _names(each for each in _on_import(self._tree) if not isinstance(each, ast.Constant))
 
     def bodies(self, name: str) -> list[Body]:
         """Of everything that is defined under this name."""

@@ -16,7 +16,7 @@ _HARMLESS = ("_pytest.", "anyio.", "backport_pytest_", "pytest_asyncio.", "pytes
 
 
 class Pause:
-    """It waits for as long as `marker` exists, and never while it may hold what base's set-up or clean-up would disturb."""
+    """It waits until `marker` is removed, but never while it may hold something that base's pytest would disturb."""
 
     def __init__(self, files: list[str], marker: str) -> None:
         self._files = set(files)
