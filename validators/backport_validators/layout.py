@@ -35,6 +35,7 @@ class Layout:
         self.tree = tree
         self.packages = {dirname(path) for path in tree.files if path.endswith("/__init__.py")}
         self._package_names: dict[str, set[str]] = {}
+        self._holds_test_code: dict[str, bool] = {}
         tops = {dirname(package) for package in self.packages}
         usual = [
             root
@@ -75,13 +76,10 @@ class Layout:
 
     def supports_tests(self, path: str) -> bool:
         """Whether it is a test, or something that only tests use."""
-        if self.is_test(path) or basename(path) == "conftest.py":
-            return True
-        for folder in folders_of(path):
-            # Inside a package, a `test` folder without tests is a part of the product, as django.test is.
-            if basename(folder) in TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests):
-                return True
-        return any("test" in basename(folder) and is_within(path, folder) for folder in self.test_paths)
+        folder, _, name = path.rpartition("/")
+        if folder not in self._holds_test_code:
+            self._holds_test_code[folder] = any(map(self._is_for_tests, folders_of(path)))
+        return self._holds_test_code[folder] or name == "conftest.py" or self.is_test(path) or path in self._named_tests
 
     @property
     def pytest_file(self) -> str | None:
@@ -120,6 +118,15 @@ class Layout:
     @cached_property
     def _with_tests(self) -> set[str]:
         return {folder for path in self.tree.files if self.is_test(path) for folder in folders_of(path)}
+
+    @cached_property
+    def _named_tests(self) -> set[str]:
+        return {each for each in self.test_paths if "test" in basename(each)}
+
+    def _is_for_tests(self, folder: str) -> bool:
+        # Inside a package, a `test` folder without tests is a part of the product, as django.test is.
+        is_usual = basename(folder) in TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests)
+        return is_usual or folder in self._named_tests
 
     def _has_python(self, folder: str) -> bool:
         return any(path.endswith(".py") and is_within(path, folder) for path in self.tree.files)

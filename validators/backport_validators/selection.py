@@ -128,8 +128,7 @@ class _Selector:
             return spread.first_use[test]
         # pytest imports a test file as a part of its package.
         packages = (f"{folder}/__init__.py" for folder in folders_of(test))
-        served = (path for path, scope in self._suite.scopes.items() if is_within(test, scope))
-        nodes = [Node(path, ON_IMPORT) for path in (*packages, *served)]
+        nodes = [Node(path, ON_IMPORT) for path in (*packages, *self._suite.serving(dirname(test)))]
         for node in filter(None, [*nodes, self._suite.everywhere]):
             if node in spread.links:
                 return Link("runs with", node, spread.links[node].distance + len(spread.links))

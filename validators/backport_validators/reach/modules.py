@@ -59,7 +59,7 @@ class Modules:
             for word in mentions.files:
                 self._with_word.setdefault(word, []).append(path)
         self._tops = {name.partition(".")[0] for name in self.files}
-        self._mentioning = _Index(self._own((path, each.modules) for path, each in self.mentions.items()))
+        self._mentioning = _Index(self._by_name((path, each.modules) for path, each in self.mentions.items()))
 
     def save(self) -> None:
         for facts in self._python, self._data, self._outlines:
@@ -126,8 +126,9 @@ class Modules:
 
     def with_word(self, word: str) -> list[str]:
         if word not in self._with_word and not word.endswith(INDEXED):
-            spaced = f" {word} "
-            self._with_word[word] = [path for path, each in self.mentions.items() if spaced in each.words]
+            # A search for the bare word is several times as fast, since spaces are everywhere.
+            likely = (path for path, each in self.mentions.items() if word in each.words)
+            self._with_word[word] = [path for path in likely if f" {word} " in self.mentions[path].words]
         return self._with_word.get(word, [])
 
     def shown(self, path: str) -> str:
@@ -162,14 +163,14 @@ class Modules:
 
     @cached_property
     def _importing(self) -> "_Index":
-        return _Index(self._own((path, each.certain) for path, each in self.mentions.items()))
+        return _Index(self._by_name((path, each.certain) for path, each in self.mentions.items()))
 
-    def _own(self, named: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
+    def _by_name(self, named: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
         files = defaultdict(list)
         for path, names in named:
-            for name in names:
-                files[absolute(name, path) if name[:1] == "." else name].append(path)
-        return {name: paths for name, paths in files.items() if self.is_ours(name)}
+            for name in self.own(path, names):
+                files[name].append(path)
+        return dict(files)
 
 
 class _Index:

@@ -52,6 +52,7 @@ class Suite:
         settings = (str(value) for key, value in self._layout.pytest_settings.items() if key not in _NOT_LOADED)
         self._configured = set(tokens(" ".join([*settings, *_SETTINGS_ARGUMENT.findall(arguments)])))
         self._readers = Readers(modules, self._test_code, self.scopes)
+        self._serving: dict[str, list[str]] = {}
         self._entries: dict[str, list[tuple[str, str, str]]] = {}
         for group, name, target, attribute in self._entry_points:
             for path in modules.files.get(target, ()) if group != "pytest11" else ():
@@ -73,6 +74,12 @@ class Suite:
         """As soon as a node is affected, since one that every test may run ends the search."""
         if not self.everywhere and self._is_everywhere(spread, node):
             self.everywhere = node
+
+    def serving(self, folder: str) -> list[str]:
+        """The files that pytest loads by itself for the tests of a folder."""
+        if folder not in self._serving:
+            self._serving[folder] = [path for path, scope in self.scopes.items() if is_within(folder, scope)]
+        return self._serving[folder]
 
     def is_leaf(self, path: str) -> bool:
         """Whether it is a test file that no other file and no setting names."""
