@@ -504,3 +504,20 @@ def test_a_coverage_threshold_holds_only_for_the_whole_suite(repo, other, code):
     base = APP | {"conftest.py": conftest, "tests/test_a.py": module(a="pass"), "tests/test_b.py": other}
 
     repo.compare(base, CHANGED, expect=code)
+
+
+def test_a_changed_conftest_does_not_make_the_files_that_need_not_run_look_gone(repo):
+    fixture = "import pytest\n@pytest.fixture\ndef size():\n    return {}\n"
+    tests = {"tests/test_asks.py": "def test_asks(size): ...\n", "tests/test_left_out.py": "def test_left_out(): ...\n"}
+    base = tests | {f"tests/test_{name}.py": "def test_it(): ...\n" for name in "bcde"}
+    ignoring = "collect_ignore = ['test_left_out.py']\n"
+
+    quiet = repo.compare(
+        base | {"tests/conftest.py": fixture.format(1)}, {"tests/conftest.py": fixture.format(2)}, expect=0
+    )
+    loud = repo.compare({}, {"tests/conftest.py": fixture.format(2) + ignoring}, expect=0)
+
+    assert [each["id"] for each in quiet.json["findings"] if each["warning"]] == []
+    assert [each["id"] for each in loud.json["findings"] if each["warning"]] == [
+        "tests/test_left_out.py::test_left_out"
+    ]

@@ -44,7 +44,10 @@ class PytestCheck(Check, frozen=True):
         settings = [head.pytest_file] if head.pytest_file and head.pytest_settings != base.pytest_settings else []
         governed = [dirname(path) for path in change.paths if basename(path) == "conftest.py"]
         governed += [""] * (head.pytest_settings != base.pytest_settings)
-        exposed = (path for path in change.base.files if any(is_within(path, folder) for folder in governed))
+        exposed = {path for path in change.base.files if any(is_within(path, folder) for folder in governed)}
+        if exposed and self.selects:  # A file that the selection leaves out is not gone.
+            found = self.affected(change, project)
+            exposed &= set(found.tests).difference(found.only_imported)
         renamed = {old: new for new, old in change.written.items()}
         share = self.share(project)
         return SeriesTests(
