@@ -68,10 +68,16 @@ IDIOMS = {
     "type of a variable": api("from .core import used\ndef call(): used()\n")
     | {
         "app/state.py": "from .core import used\nNOW: used | None = None\n"
-        "class Box:\n    def f(self):\n        self.held: list[used] = []\n",
+        "class Box:\n    def f(self, x: int):\n        self.held: list[used] = []\n        local: used = x\n",
         OTHER: "from app.state import NOW, Box\ndef test(): NOW, Box\n",
     },
     "type of a field": api("from .core import used\n@dataclass\nclass call:\n    part: used = None\n"),
+    "field after a method": api(
+        "from .core import used\ndef call():\n    class A(Model):\n"
+        "        def f(self, x: int): ...\n        part: used = 1\n"
+    ),
+    "typed default": api("from .core import used\ndef call(\n    x: int = used,\n    y: used = 1,\n): ...\n"),
+    "type of a route's parameter": api("from .core import used\n@route\ndef call(\n    x: used = 1,\n): ...\n"),
     "entry of a table": api("from .core import used\ndef call(self):\n    return {\n        self.key: used,\n    }\n"),
     "subclass that is only marked": {
         "app/api.py": "from .core import used\nclass Base:\n    def __init_subclass__(cls, size=1, **more):\n"

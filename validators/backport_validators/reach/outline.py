@@ -9,17 +9,12 @@ from msgspec import Struct
 
 from backport_validators.imports import bindings
 from backport_validators.reach import mentions
+from backport_validators.reach.annotations import PARAMETER, SIGNATURE, Annotations
 from backport_validators.reach.lazy import lazy_tables
-from backport_validators.reach.lexing import DEFINITION, Source, tokens
+from backport_validators.reach.lexing import Source, tokens
 from backport_validators.reach.shapes import ALTERS, MODULE_GETATTR, Kind, Shape, shapes
 from backport_validators.reach.strings import words_of
 
-_SIGNATURE = re.compile(r"def \w+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)[^:\n]*+):")
-_DEFAULT = re.compile(r"=[^\n]*")
-_LONG_DEFAULT = re.compile(r"=[^\n]*[(\[{]\n")
-_TYPED_NAME = re.compile(r'(\n[ \t]*+(?:self\.)?\w++): ([\w.\[\], |"]+)(?= = )')
-_INDENTATION = re.compile(r"\n([ \t]*)")
-_PARAMETER = re.compile(r"[(,]\s*(\w+)")
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
 _FIELD = re.compile(r"\{([^{}]*)")
@@ -27,11 +22,6 @@ _STORE = re.compile(r"\n[ \t]++(\w++(?:\.[\w.]++|(?=\[)))(?:\[[^=\n]*\])? *+[-+|
 _GLOBAL = re.compile(r"global ([\w, ]+)")
 _INTROSPECTION = frozenset({"globals", "eval", "exec"})
 _READS_OWN_NAMES = re.compile(r"\be(?:val|xec)\(|globals\(\)(?!\[.*\] = )|modules\[__name__\](?! = )")
-# These act on the annotations of plain functions and of methods.
-_READS_ANNOTATIONS = (
-    *("fastapi", "typer", "get_type_hints", "inject", "beartype", "typeguard", "__annotations__"),
-    *("validate_call", "dispatchmethod"),
-)
 _COMPUTED_FIXTURE = re.compile(r'getfixturevalue\((?!\s*"\d+"\s*\))')
 EVERY_NAME = "*"
 
@@ -70,7 +60,7 @@ class _Reader:
         self._shapes = list(shapes(source))
         self._computes_names = mentions.computes_names(text)
         self._may_use_fixtures = "test" in source.code or "fixture" in source.code
-        self._reads_annotations = any(each in source.code for each in _READS_ANNOTATIONS)
+        self._annotations = Annotations(source.code, may_use_fixtures=self._may_use_fixtures)
         self._may_run_commands = self._may_use_fixtures or mentions.starts_processes(source.code)
         self._lists_folders = mentions.LISTS.search(source.code) is not None
         self._used: set[str] = set()
@@ -85,6 +75,7 @@ class _Reader:
 
     def units(self) -> Iterator[Unit]:
         units = [self._import(each, *each.imported) if each.imported else self._unit(each) for each in self._shapes]
+        self._used |= self._annotations.names
         for unit, shape in zip(units, self._shapes, strict=True):
             unit.needed = bool(shape.imported) and unit.names[0] in self._used
         yield from units
@@ -162,7 +153,7 @@ class _Reader:
         words = words_of(literals, may_be_commands=self._may_run_commands)
         words.update([mentions.LISTING] if self._lists_folders and mentions.LISTS.search(code) else ())
         if self._may_use_fixtures:
-            words.update(_PARAMETER.findall(" ".join(_SIGNATURE.findall(code))))
+            words.update(PARAMETER.findall(" ".join(SIGNATURE.findall(code))))
             words.update([EVERY_NAME] if _COMPUTED_FIXTURE.search(code) else ())
         return words
 
@@ -176,10 +167,8 @@ class _Reader:
 
     def _chains(self, shape: Shape, code: str, literals: set[str]) -> set[str]:
         """The dotted names in a statement."""
-        if shape.is_definition and not self._reads_annotations and not (shape.decorators and shape.kind < Kind.CLASS):
-            code = _SIGNATURE.sub(self._without_annotations, code)
-        if not self._reads_annotations:
-            code = _TYPED_NAME.sub(self._without_type, code)
+        is_plain = shape.is_definition and not (shape.decorators and shape.kind < Kind.CLASS)
+        code = self._annotations.removed(code, in_signatures=is_plain)
         if "attr(" in code or "object(" in code:
             code = _ATTRIBUTE_BY_NAME.sub(self._as_attribute, code)
         if "import " in code:
@@ -189,26 +178,6 @@ class _Reader:
         quoted = tokens(" ".join(each for each in literals if each.isidentifier() or "[" in each or "|" in each))
         named = (each for each in quoted if each[0].isupper() or f":{each}" in self._meanings.get(each, ()))
         return {*tokens(" ".join([code, *fields])), *named}
-
-    def _without_annotations(self, signature: re.Match[str]) -> str:
-        """Whoever passes an object of a type has had to make it, so an annotation alone is no use of the type."""
-        text = signature[1]
-        if (":" not in text and ">" not in text) or "Annotated" in text or _LONG_DEFAULT.search(text):
-            return text
-        # A parameter may be a fixture that is imported.
-        parameters = _PARAMETER.findall(text) if self._may_use_fixtures else []
-        return " ".join([*_DEFAULT.findall(text), *parameters, *self._dotted_types(text), ""])
-
-    def _without_type(self, typed: re.Match[str]) -> str:
-        """That of a class's field stays, since a library may build the field from it."""
-        is_field = "self." not in typed[1] and _lies_in_class(typed.string, typed.start())
-        return typed[0] if is_field else " ".join([typed[1], *self._dotted_types(typed[2])])
-
-    def _dotted_types(self, annotations: str) -> list[str]:
-        """These count, since they fail on import if they are gone."""
-        names = tokens(annotations)
-        self._used.update(names)
-        return [each for each in names if "." in each]
 
     def _as_attribute(self, call: re.Match[str]) -> str:
         name = self._source.strings[int(call[2])]
@@ -233,13 +202,6 @@ def _reads_own_names(shape: Shape, code: str, chains: set[str]) -> bool:
     if not shape.is_definition and ("locals()" in code or "vars()" in code):
         return True
     return (not _INTROSPECTION.isdisjoint(chains) or "modules[__name__" in code) and bool(_READS_OWN_NAMES.search(code))
-
-
-def _lies_in_class(code: str, line_end: int) -> bool:
-    """Whether the line that follows stands in a class's own body, as far as the definitions above it tell."""
-    depth = len(_INDENTATION.findall(code[line_end : line_end + 200])[0])
-    above = (each for each in DEFINITION.finditer(code, 0, line_end) if len(each[0]) - len(each[0].lstrip()) < depth)
-    return [each[1] for each in above][-1:] == ["class"]
 
 
 def _imported_by_text(text: str) -> list[str]:
