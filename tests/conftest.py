@@ -26,6 +26,7 @@ def isolated(tmp_path, monkeypatch):
         "GIT_ALLOW_PROTOCOL": "file",
         "GIT_CEILING_DIRECTORIES": tmp_path,
         "VIRTUAL_ENV": sys.prefix,
+        "OMP_NUM_THREADS": 1,  # torch's idle threads would spin on the other workers' cores.
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,  # Each child pytest would load all of our environment's.
     }.items():
         monkeypatch.setenv(name, str(value))

@@ -14,12 +14,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / "programs"
+MEMORY = "/dev/shm"
 OLDEST_PYTHON = (3, 11)
 DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver"}
 
@@ -72,6 +74,13 @@ def install_programs() -> None:
         sys.exit(1)
 
 
+def memory_folder() -> str | None:
+    """The tests make thousands of small repositories, which is quicker in memory."""
+    facts = os.statvfs(MEMORY) if os.access(MEMORY, os.W_OK) else None
+    runs_programs = facts and not facts.f_flag & getattr(os, "ST_NOEXEC", 0)
+    return MEMORY if runs_programs and shutil.disk_usage(MEMORY).free > 8 * 2**30 else None
+
+
 def main(arguments: list[str]) -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("backport needs Python 3.11 or later. Run this with a newer Python, such as python3.12.")
@@ -89,7 +98,8 @@ def main(arguments: list[str]) -> None:
         tool("mypy")
         tool("lint-imports")
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C, which tests send.
-        tool("pytest", "--numprocesses=auto", "--dist=worksteal", "-rfEs", *arguments[1:])
+        with tempfile.TemporaryDirectory(prefix="backport-tests-", dir=memory_folder()) as folder:
+            tool("pytest", "--numprocesses=auto", "--dist=worksteal", "-rfEs", f"--basetemp={folder}", *arguments[1:])
     else:
         sys.exit(__doc__)
 

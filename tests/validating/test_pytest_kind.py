@@ -176,7 +176,7 @@ def test_results_that_are_cut_off_are_no_pass_and_a_stale_report_is_not_read(rep
         import json, os
 
         def pytest_unconfigure():
-            events = json.load(open(os.environ["BACKPORT_PYTEST"]))["events"]
+            events = json.load(open(os.environ["BACKPORT_PYTEST"]))["recorder"]["events"]
             os.truncate(events, os.path.getsize(events) - 5)
         """
     stale = '<testsuite tests="1"><testcase name="test_a"/></testsuite>'
