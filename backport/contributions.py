@@ -1,7 +1,6 @@
 """The series as validation sees it: where each pull request ends, and which tests and checks are its own."""
 
 import ast
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -15,6 +14,7 @@ from backport_validators.blame import Series
 from backport_validators.config import Config
 from backport_validators.git import Git
 from backport_validators.layout import Layout
+from backport_validators.parsing import parse_module
 from backport_validators.trees import Change
 
 _MOST_WITH_TESTS = 500  # A longer stretch of history is no series whose proofs anyone reads.
@@ -89,8 +89,8 @@ def _functions(source: bytes) -> dict[str, str]:
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 yield prefix + node.name, ast.dump(node)
 
+    tree = parse_module(source)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return dict(within(ast.parse(source).body, ""))
-    except (SyntaxError, ValueError, RecursionError):
+        return dict(within(tree.body, "")) if tree else {}
+    except RecursionError:
         return {}

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from backport.causes.gap import Gap, Lack, Picked, mentions
 from backport.causes.python_attributes import doubtful_uses, lacking_attributes
-from backport.causes.python_names import parse_quietly
+from backport_validators.git import to_bytes
 from backport_validators.imports import absolute_name
+from backport_validators.parsing import parse_module
 
 
 def lacking_in_modules(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
@@ -53,7 +54,8 @@ def _lacking_imports(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
     here, there = TreeImports(Layout(gap.result), [gap.source]), TreeImports(Layout(gap.source), [])
     for file in files:
         place = gap.place_of(file.path)
-        for _, written, names in imports(parse_quietly(ast.parse, file.in_result) or ast.Module([], [])):
+        tree = parse_module(to_bytes(file.in_result))
+        for _, written, names in imports(tree or ast.Module([], [])):
             module = absolute_name(written, file.path.rpartition("/")[0].replace("/", "."))
             own = [name for name in names if name in file.words]
             touched = own or module.rpartition(".")[2] in file.words

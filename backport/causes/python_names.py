@@ -3,17 +3,14 @@
 import builtins
 import keyword
 import re
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from threading import Lock
-from typing import TypeVar
 
 from backport.causes.gap import WORD, Gap, Lack, Picked, mentions
 from backport_validators.git import to_bytes
+from backport_validators.parsing import parse_quietly
 
-T = TypeVar("T")
 _BARE_NAME = re.compile(r"""(?<![\w.])[A-Za-z_]\w*\b(?!=[^=]|["'])""")
 _NOT_CODE = re.compile(r'''"""(?s:.*?)"""|"[^"\n]*"|'[^'\n]*'|#.*|\b(?:from [\w.]+ )?import .*''')
 _FIELD = re.compile(r"\{[^}!:]*")  # of an f-string
@@ -24,16 +21,6 @@ _GLOBAL = re.compile(r"\n(?:def |async def |class |(?=\w+ = ))(\w+)")
 _PARAMETERS = re.compile(r"\A\n *(?:async )?def [^(]*\((.*?):\n", re.DOTALL)
 _PARAMETER = re.compile(r"(?:^|,)[\s*]*(\w+)(?=[,:=)])")
 _ALWAYS_THERE = frozenset({*keyword.kwlist, *dir(builtins), "self", "cls", "__file__", "__path__"})
-_silencing = Lock()  # The filters of `warnings` are shared by all threads.
-
-
-def parse_quietly(parse: Callable[[bytes, str, str], T], text: str) -> T | None:
-    """None for text with conflict markers, or for another Python than ours."""
-    with _silencing, warnings.catch_warnings(action="ignore"):
-        try:
-            return parse(to_bytes(text), "<pick>", "exec")
-        except (SyntaxError, ValueError, RecursionError):
-            return None
 
 
 def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
@@ -79,7 +66,7 @@ def _undefined(text: str, names: set[str]) -> set[str]:
     """The compiler's own tables are much quicker than a linter."""
     import symtable
 
-    top = parse_quietly(symtable.symtable, text)  # type: ignore[arg-type]
+    top = parse_quietly(symtable.symtable, to_bytes(text))  # type: ignore[arg-type]
     read, bound = set(), set()
     tables = [top] if top else []
     for table in tables:

@@ -98,7 +98,8 @@ class _Selector:
         reasons = {
             path: reason(spread, links[path]) if links[path].cause else "is changed by the series" for path in order
         }
-        only_imported = self._add_witnesses(reasons, changed) if self._tries_imports else {}
+        needs_witnesses = self._tries_imports and len(reasons) < len(self._tests)
+        only_imported = self._add_witnesses(reasons, changed) if needs_witnesses else {}
         for folder, path in sorted(wide.items()):
             for test in sorted(each for each in self._tests if is_within(each, folder)):
                 if only_imported.pop(test, None) or test not in reasons:
@@ -141,7 +142,7 @@ class _Selector:
         """
         spread = self._spread
         only_imported: dict[str, list[str]] = {}
-        for path in dict.fromkeys([*changed, *spread.run_on_import]) if len(reasons) < len(self._tests) else ():
+        for path in dict.fromkeys([*changed, *spread.run_on_import]):
             number = _WITNESSES if path in changed else 1
             importing: list[str] = []
             chosen: list[str] = []

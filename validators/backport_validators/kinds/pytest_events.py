@@ -96,8 +96,10 @@ class Events:
 
     def results_of(self, files: Collection[str]) -> list[Observation]:
         """Of the tests in these files, once they have all ended."""
-        tests = [each for each in self._collected if each.partition("::")[0] in files] if self._ended else []
-        if not (self._ended and self._ended.issuperset(tests)):
+        if not self._ended:
+            return []
+        tests = [each for each in self._collected if each.partition("::")[0] in files]
+        if not self._ended.issuperset(tests):
             return []
         unfit = [self._reported(each, container=True) for each in files if each in self._troubles]
         return [*unfit, *map(self._reported, tests)]

@@ -2,13 +2,13 @@
 
 import ast
 import copy
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
+from backport_validators.parsing import parse_module, parse_quietly
 from backport_validators.reach.lexing import tokens
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -27,10 +27,8 @@ class Module:
     """Its methods return None where more than bodies is concerned, or where that cannot be told."""
 
     def __init__(self, source: bytes) -> None:
-        self._tree = ast.Module([], [])
-        self._is_read = False
-        with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-            self._tree, self._is_read = ast.parse(source), True
+        tree = parse_module(source)
+        self._source, self._is_read, self._tree = source, tree is not None, tree or ast.Module([], [])
         self._definitions: dict[str, list[Definition]] = defaultdict(list)
         self._imports: dict[str, list[tuple[str, object, bool]]] = defaultdict(list)
         for node in _at_top(self._tree):
@@ -64,7 +62,8 @@ class Module:
         old, new = self._only(name), later._only(name)
         if not (old and new):
             return None
-        rebound = {each for each in {*self._imports, *later._imports} if self._origin(each) != later._origin(each)}
+        imported = {*self._imports, *later._imports}
+        rebound = {each for each in imported if self._imports.get(each) != later._imports.get(each)}
         changed = _edited(old, new)
         if changed is None or rebound & {"*", *_names(_on_import(new, plain=False))}:
             return None
@@ -76,13 +75,8 @@ class Module:
         pairs = zip_longest(self._tree.body, later._tree.body, fillvalue=ast.Pass())
         return self._is_read and later._compiles() and all(_edited(old, new) is not None for old, new in pairs)
 
-    def _origin(self, name: str) -> object:
-        return self._imports.get(name)
-
     def _compiles(self) -> bool:
-        with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-            return self._is_read and bool(compile(self._tree, "", "exec", dont_inherit=True))
-        return False
+        return parse_quietly(partial(compile, dont_inherit=True), self._source) is not None
 
     def _only(self, name: str) -> Definition | None:
         found = self._definitions.get(name, [])
@@ -140,11 +134,11 @@ def _at_top(node: ast.AST) -> Iterator[ast.AST]:
 def _on_import(node: ast.AST, *, plain: bool = True) -> Iterator[ast.AST]:
     """Without `plain`, it leaves out the signatures that matter only when their function runs."""
     yield node
-    is_function = isinstance(node, Function)
-    if plain or not (isinstance(node, Function) and _is_plain(node)):
-        for child in ast.iter_child_nodes(node):
-            if not (is_function and isinstance(child, ast.stmt)):
-                yield from _on_import(child, plain=plain)
+    if isinstance(node, Function) and not plain and _is_plain(node):
+        return
+    for child in ast.iter_child_nodes(node):
+        if not (isinstance(node, Function) and isinstance(child, ast.stmt)):
+            yield from _on_import(child, plain=plain)
 
 
 def _names(nodes: Iterable[ast.AST]) -> set[str]:

@@ -26,7 +26,6 @@ SHARED = ""
 _COMPILERS = re.compile(r"/(?:_dynamo/eval_frame|torch/jit/_script|numba/core|triton/runtime|jax/.*jit|polymorphic_f)")
 _NATIVE_THREADS = "/torch/autograd/__init__.py"  # sys.setprofile does not reach the threads that run `backward`.
 _CACHE = r"[\w.]*(?:cache|memo|once)\w*"
-_CACHE = r"[\w.]*(?:cache|memo|once)\w*"
 _CACHED = re.compile(rf"@{_CACHE}(?s:.*?)def (\w+)|= {_CACHE}(?:\([^()]*\))?\(\s*(?:\w+\.)*(\w+)\s*\)")
 _TOOL = 4  # an id of sys.monitoring that no debugger, coverage tool or profiler claims
 _monitoring: Any = getattr(sys, "monitoring", None)
