@@ -13,7 +13,7 @@ from backport_evidence.evidence import Evidence
 from backport_evidence.reports.documents import run_document
 from support.repo import Repo
 
-FIXTURES = Path(__file__).parent / "fixtures/format-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 PICKED = [(1, "clean"), (4, "applied"), (2, "resolved")]
 
 
