@@ -8,7 +8,7 @@ from pathlib import Path
 from backport.moving import cherry_picker, npm
 from backport.repository import Repository
 from backport_evidence.errors import RefusedError
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 from backport_validators.config_files import FILE_NAMES, ConfigFile
 from backport_validators.layout import Layout
 from backport_validators.tables import saved_text

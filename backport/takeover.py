@@ -16,7 +16,7 @@ from backport.repository import Repository
 from backport.state import save_state
 from backport.trailers import SERIES_START, Series, parse
 from backport_evidence.errors import RefusedError
-from backport_evidence.reports.words import first_few
+from backport_evidence.text import first_few
 
 if TYPE_CHECKING:
     from backport.github.client import Pull

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from posixpath import basename
 
 from backport.repository import Repository
-from backport_evidence.reports.words import count
+from backport_evidence.text import count
 from backport_validators.config_files import FILE_NAMES
 from backport_validators.config_source import LoadedConfig
 from backport_validators.layout import PYTEST_FILES

@@ -20,8 +20,8 @@ from backport.record import require_current
 from backport.repository import Repository
 from backport.takeover import check_out
 from backport_evidence.errors import BackportError, ExitCode, GitHubError, RefusedError, UnresolvedError
-from backport_evidence.reports.words import first_few
 from backport_evidence.series import Backport
+from backport_evidence.text import first_few
 
 
 def pick(job: Job, workflow: Workflow) -> int:

@@ -14,6 +14,7 @@ from backport_evidence.redaction import hide_secrets
 from backport_evidence.reports import words
 from backport_evidence.reports.inert import prose
 from backport_evidence.reports.markdown import render_markdown
+from backport_evidence.text import clip, printable
 
 Level = Literal["error", "warning", "notice"]
 
@@ -50,7 +51,7 @@ class Workflow:
         self._append("GITHUB_STEP_SUMMARY", "".join(f"{part[:share]}\n\n" for part in parts if part))
 
     def did(self, text: str) -> None:
-        say(words.printable(text))
+        say(printable(text))
 
     def warn(self, text: str) -> None:
         self.did(text)
@@ -100,4 +101,4 @@ class Workflow:
 
 
 def _escaped(text: str, escapes: dict[int, str]) -> str:
-    return words.printable(words.clip(text, 2000)).translate(escapes)
+    return printable(clip(text, 2000)).translate(escapes)

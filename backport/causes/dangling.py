@@ -12,8 +12,8 @@ from backport.patches import Patch, change_in
 from backport.picking.forecast import span_of
 from backport.picking.refs import pr_number
 from backport.repository import Commit, Repository
-from backport_evidence.reports.words import first_few
 from backport_evidence.series import Cause, Notice
+from backport_evidence.text import first_few
 
 _C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh", ".inc", ".def")
 

@@ -10,7 +10,7 @@ from backport.cli.output import say
 from backport.github.connection import Destination
 from backport.repository import Repository
 from backport_evidence.reports.imported_sections import imported_counts
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 
 @click.command("attach", short_help="Add other CI's results to the evidence.")

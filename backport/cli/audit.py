@@ -14,7 +14,7 @@ from backport.sequels.audit import Audit, audit
 from backport.sequels.mainline import Landing
 from backport_evidence.errors import RefusedError
 from backport_evidence.reports.documents import SCHEMA
-from backport_evidence.reports.words import count, printable
+from backport_evidence.text import count, printable
 
 
 @click.command("audit", short_help="List the reverts and fixes that a release lacks.")

@@ -11,7 +11,7 @@ from backport.github.connection import Destination
 from backport.repository import Repository
 from backport.takeover import check_out
 from backport_evidence.reports.series_documents import series_document
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 
 @click.command("checkout", short_help="Take over a published backport.")

@@ -8,7 +8,7 @@ from backport.cli.pick_options import Asked, Wanted
 from backport.picking.requesting import Options
 from backport.repository import Repository
 from backport_evidence.errors import GitHubError, RefusedError
-from backport_evidence.reports.words import first_few, printable
+from backport_evidence.text import first_few, printable
 
 _NAME_ONE = "Name the release with --onto BRANCH"
 

@@ -12,7 +12,7 @@ from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, L
 from prompt_toolkit.layout.processors import BeforeInput
 
 from backport.choosing.chooser import Candidate
-from backport_evidence.reports.words import clip, printable
+from backport_evidence.text import clip, printable
 
 _ROWS = 12
 _QUIET = "ansibrightblack"

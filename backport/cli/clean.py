@@ -9,7 +9,7 @@ from backport.cleaning import Leftover, find_leftovers
 from backport.cli.output import json_option, say, say_json
 from backport.repository import Repository
 from backport_evidence.reports.documents import SCHEMA
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 
 @click.command("clean", short_help="Remove leftover worktrees, servers, old runs and caches.")

@@ -12,7 +12,7 @@ from backport.github.settings import MergeMethod
 from backport.github.source_comment import render_line
 from backport.publishing import Options
 from backport.repository import Repository
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 
 @click.command("comment", short_help="Post the evidence, or update its comment.")

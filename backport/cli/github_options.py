@@ -11,7 +11,7 @@ from backport.cli.run_view import verdict_lines
 from backport.github.settings import MergeMethod
 from backport.publishing import Published
 from backport_evidence.reports.documents import SCHEMA, Document
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 F = TypeVar("F", bound=Callable[..., object])
 

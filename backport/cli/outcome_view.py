@@ -10,7 +10,7 @@ from backport.picking.series import Aborted, Outcome
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.documents import SCHEMA
 from backport_evidence.reports.series_documents import series_document, several_document
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 
 def show_outcomes(outcomes: Sequence[Outcome], checkout: Path, as_json: bool, *, several: bool = False) -> ExitCode:

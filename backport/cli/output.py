@@ -9,7 +9,7 @@ from itertools import islice
 import click
 
 from backport_evidence.redaction import hide_secrets
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 

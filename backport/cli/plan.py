@@ -22,7 +22,7 @@ from backport.repository import Repository
 from backport.state import Resolve
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.series_documents import plan_document, several_document
-from backport_evidence.reports.words import count, printable
+from backport_evidence.text import count, printable
 
 
 @click.command("plan", short_help="Forecast a series, changing nothing.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from backport.cli.output import say
 from backport_evidence.reports import words
 from backport_evidence.runs import CheckResult
+from backport_evidence.text import printable
 from backport_validators.journal import Progress
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class _Lines:
         self._last_line = 0.0
 
     def announce(self, text: str) -> None:
-        self._say(words.printable(text))
+        self._say(printable(text))
 
     def started(self, check: str, side: str) -> None:
         self._doing = f"{check}: running on {side}"
@@ -71,7 +72,7 @@ class _Live:
         self._task = display.add_task("preparing", total=None, count="")
 
     def announce(self, text: str) -> None:
-        self._display.console.print(words.printable(text), markup=False, highlight=False, style="dim")
+        self._display.console.print(printable(text), markup=False, highlight=False, style="dim")
 
     def started(self, check: str, side: str) -> None:
         self._display.remove_task(self._task)

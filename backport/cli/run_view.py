@@ -8,8 +8,8 @@ from backport_evidence.evidence import Evidence
 from backport_evidence.proofs import proofs
 from backport_evidence.reports import words
 from backport_evidence.reports.proof_words import proof_summary
-from backport_evidence.reports.words import clip, printable
 from backport_evidence.runs import Finding, Intent, Run, Verdict
+from backport_evidence.text import clip, count, excerpt, printable
 
 _LISTED = 10
 _OUTPUTS = 3
@@ -48,7 +48,7 @@ def run_lines(run: Run) -> Iterator[str]:
 
 def intent_lines(intents: Sequence[Intent]) -> Iterator[str]:
     for intent in intents:
-        tests = f" {words.count(len(intent.selection), 'test file')}" if intent.selection else ""
+        tests = f" {count(len(intent.selection), 'test file')}" if intent.selection else ""
         yield printable(f"{intent.name} {f'runs{tests}' if intent.runs else 'does not run'}. {intent.reason}".strip())
         for chosen in intent.selection:
             yield printable(f"  {chosen.path}\n      {chosen.reason}")
@@ -71,4 +71,4 @@ def _finding_lines(finding: Finding, *, with_output: bool) -> Iterator[str]:
     yield f"{coloured(label if not finding.quarantined else '', shown)} {printable(name)}{cause}"
     yield indent(printable(clip(finding.detail, 400)), "    ")
     if with_output:
-        yield indent(printable(words.excerpt(finding.output, _OUTPUT_LINES, 200)), "    | ", lambda _: True)
+        yield indent(printable(excerpt(finding.output, _OUTPUT_LINES, 200)), "    | ", lambda _: True)

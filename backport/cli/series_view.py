@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from backport.cli.output import coloured
 from backport.cli.suggestion_view import suggestion_lines
 from backport.picking.conflicts import SUBMODULE
-from backport_evidence.reports import series_words, words
+from backport_evidence.reports import series_words
 from backport_evidence.reports.divergence import divergence_summary
-from backport_evidence.reports.words import printable
 from backport_evidence.series import Backport, Conflict, Pick, Step
+from backport_evidence.text import count, printable
 
 
 def series_lines(backport: Backport) -> Iterator[str]:
@@ -32,7 +32,7 @@ def next_steps(backport: Backport) -> Iterator[str]:
     others = [conflict for conflict in stop.conflicts if not conflict.suggestion]
     for conflict in stop.conflicts:
         yield from suggestion_lines(conflict) if not conflict.resolution else ()
-    yield f"{stop.label} ({stop.source[:8]}) conflicts in {words.count(len(stop.conflicts), 'file')}. To go on:"
+    yield f"{stop.label} ({stop.source[:8]}) conflicts in {count(len(stop.conflicts), 'file')}. To go on:"
     if suggested and not others:
         yield "  backport cherry-pick --continue --accept"
         yield "Or resolve it yourself; --accept never overwrites a file that you have edited:"

@@ -11,7 +11,7 @@ from backport.gathering import series_evidence
 from backport.record import require_current
 from backport.repository import Repository
 from backport_evidence.reports.series_documents import status_document
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 
 @click.command("status", short_help="Show the series, its conflicts and its evidence.")

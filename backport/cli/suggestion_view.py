@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 import click
 
-from backport_evidence.reports import words
-from backport_evidence.reports.words import printable
 from backport_evidence.series import Conflict
+from backport_evidence.text import count, printable
 
 _MOST_DIFF_LINES = 30
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -27,7 +26,7 @@ def suggestion_lines(conflict: Conflict) -> Iterator[str]:
         yield "  " + click.style(printable(line), fg=_DIFF_COLOURS.get(line[:1]))
     if len(lines) > _MOST_DIFF_LINES:
         whole = shlex.join(["git", "diff", "HEAD", suggestion.tree[:12], "--", conflict.path, *suggestion.elsewhere])
-        yield printable(f"  … and {words.count(len(lines) - _MOST_DIFF_LINES, 'more line')}: {whole}")
+        yield printable(f"  … and {count(len(lines) - _MOST_DIFF_LINES, 'more line')}: {whole}")
     yield from (printable(f"  {sentence}") for sentence in suggestion.left_out)
     if not lines and not suggestion.left_out:
         yield "  Keep the release's side of each conflict."

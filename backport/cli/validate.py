@@ -18,10 +18,10 @@ from backport.repository import Repository
 from backport.validation import describe_validation
 from backport_evidence.errors import ExitCode, RefusedError
 from backport_evidence.reports.documents import agenda_document, run_document
-from backport_evidence.reports.words import printable
 from backport_evidence.runs import Run
 from backport_evidence.shards import Shard
 from backport_evidence.store import Store
+from backport_evidence.text import printable
 from backport_validators.runner import Options
 
 F = TypeVar("F", bound=Callable[..., ExitCode])

@@ -13,8 +13,8 @@ from backport.github.standing import Handled
 from backport_evidence.reports.detail import GITHUB_LIMIT, Detail, capped_table, fit
 from backport_evidence.reports.inert import code
 from backport_evidence.reports.series_sections import series_sections
-from backport_evidence.reports.words import clip, count, first_few, printable
 from backport_evidence.series import Backport, Pick
+from backport_evidence.text import clip, count, first_few, printable
 
 _START, _END = "<!-- backport:start -->", "<!-- backport:end -->"
 # It never spans another start, so that a marker which a person deleted does not cost them their text.

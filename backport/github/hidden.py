@@ -12,6 +12,7 @@ from backport_evidence import codec
 
 _LARGEST = 4 * 2**20
 T = TypeVar("T")
+SOURCE_MARKER = "<!-- backport:source -->"  # starts our comment on a source PR
 
 
 def hide(name: str, value: Struct) -> str:

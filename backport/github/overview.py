@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from backport.github.checks import FRAGMENT, OUR_CONTEXT, nodes
 from backport.github.failures import forbidden
 from backport.github.graphql import Reply
-from backport.github.source_comment import MARKER
+from backport.github.hidden import SOURCE_MARKER
 
 if TYPE_CHECKING:
     from backport.github.client import Client
@@ -137,7 +137,7 @@ def _history(pull: dict[str, Any]) -> History:
 def _source(pull: dict[str, Any]) -> Source:
     asked = _names(nodes(pull["reviewRequests"]), "requestedReviewer")
     reviewed = _names(nodes(pull["latestOpinionatedReviews"]), "author")
-    ours = any(each["viewerDidAuthor"] and each["body"].startswith(MARKER) for each in nodes(pull["comments"]))
+    ours = any(each["viewerDidAuthor"] and each["body"].startswith(SOURCE_MARKER) for each in nodes(pull["comments"]))
     return Source(_triage(pull, reviewed + asked), not ours and not pull["comments"]["pageInfo"]["hasNextPage"])
 
 

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from backport.github.comment import Action, keep_one, own_comments
-from backport.github.hidden import hide, reveal
+from backport.github.hidden import SOURCE_MARKER, hide, reveal
 from backport_evidence.reports.inert import code, fence
-from backport_evidence.reports.words import first_few
 from backport_evidence.series import Backport, Pick
+from backport_evidence.text import first_few
 
 if TYPE_CHECKING:
     from backport.github.client import Client
 
-MARKER = "<!-- backport:source -->"
 _FILES_NAMED = 10
 
 
@@ -38,19 +37,19 @@ def lines_for(backport: Backport, picks: Iterable[Pick], pull: int | None) -> di
 
 def source_body(lines: Iterable[Line]) -> str:
     ordered = tuple(sorted(lines, key=lambda line: line.onto))
-    return "\n\n".join([MARKER, *map(render_line, ordered), hide("targets", _Lines(ordered))])
+    return "\n\n".join([SOURCE_MARKER, *map(render_line, ordered), hide("targets", _Lines(ordered))])
 
 
 def tell_source(client: "Client", number: int, line: Line, *, uncommented: bool = False) -> Action:
     """A line that links a PR gives way only to another that does, so a job that runs again cannot take a link away."""
-    existing = [] if uncommented else own_comments(client, number, MARKER)
+    existing = [] if uncommented else own_comments(client, number, SOURCE_MARKER)
     # Jobs for two releases may each have posted one.
     earlier = [old for each in existing if (found := reveal("targets", each.body, _Lines)) for old in found.lines]
     lines: dict[str, Line] = {}
     for each in (*earlier, line):
         if each.pull or not (each.onto in lines and lines[each.onto].pull):
             lines[each.onto] = each
-    return keep_one(client, number, MARKER, source_body(lines.values()), existing, look_again=False)[0]
+    return keep_one(client, number, SOURCE_MARKER, source_body(lines.values()), existing, look_again=False)[0]
 
 
 def render_line(line: Line) -> str:

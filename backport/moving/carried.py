@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from backport_evidence.reports.words import printable
+from backport_evidence.text import printable
 
 NO_COUNTERPART = "no counterpart"
 FROM_THE_REMOTE = "the remote's URL says this"

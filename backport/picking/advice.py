@@ -11,7 +11,6 @@ from backport.differences import edits_between
 from backport.picking.conflicts import digest_of
 from backport.picking.detours import detours
 from backport.picking.forecast import Merge, span_of
-from backport.picking.queue import with_warnings
 from backport.picking.sides import one_sided
 from backport.repository import Repository
 from backport.state import Batch, State
@@ -34,7 +33,7 @@ class Advisor:
         suggested, tree = with_suggestions(self._repository, self._batch, step, merge)
         pairs = zip(suggested.conflicts, explained().conflicts, strict=True)
         conflicts = tuple(replace(one, caused_by=other.caused_by) for one, other in pairs)
-        return with_warnings(replace(suggested, conflicts=conflicts), *explained().warnings), tree
+        return replace(suggested, conflicts=conflicts).with_warnings(*explained().warnings), tree
 
     def _explained(self, step: Step, merge: Merge) -> Step:
         batch = self._batch
@@ -43,7 +42,7 @@ class Advisor:
         if batch.advised:
             return step
         batch.advised = True
-        return with_warnings(step, *detours(self._repository, self._state, batch, self._causes, step))
+        return step.with_warnings(*detours(self._repository, self._state, batch, self._causes, step))
 
 
 def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Merge) -> tuple[Step, str]:
@@ -70,7 +69,7 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
 
     # These may reach a commit message, with whatever the resolver printed.
     remarks = (Notice("resolver", each) for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks))
-    return with_warnings(replace(step, conflicts=tuple(map(suggested, step.conflicts))), *remarks), found.tree
+    return replace(step, conflicts=tuple(map(suggested, step.conflicts))).with_warnings(*remarks), found.tree
 
 
 def _was_clean(message: str) -> bool:

@@ -14,8 +14,8 @@ from backport.picking.rehearsal import Rehearsal
 from backport.picking.sides import one_sided
 from backport.repository import Repository
 from backport.state import Batch, State
-from backport_evidence.reports.words import count
 from backport_evidence.series import Notice, Step
+from backport_evidence.text import count
 
 
 class _Trial(Rehearsal):

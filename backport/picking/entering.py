@@ -11,7 +11,7 @@ from backport.repository import Repository
 from backport.state import State, forget_state, load_state, save_state
 from backport_evidence import codec
 from backport_evidence.errors import RefusedError
-from backport_evidence.reports.words import first_few
+from backport_evidence.text import first_few
 
 
 class _Unused(Struct):

@@ -8,7 +8,6 @@ from backport.picking.applying import apply, failure, is_waiting_at, staged_file
 from backport.picking.checkout import in_the_way, written_by
 from backport.picking.conflicts import attributed, read_conflicts, unmerged_stages
 from backport.picking.forecast import Merge
-from backport.picking.queue import decided, with_warnings
 from backport.picking.resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
 from backport.picking.walk import Result, Walk
 from backport.repository import Commit, Repository
@@ -59,7 +58,7 @@ class Picker(Walk):
             )
         else:
             self._batch.head = self._repository.head()
-            self._queue.hold(replace(decided(step), outcome="pending", conflicts=()))
+            self._queue.hold(replace(step.without_advice(), outcome="pending", conflicts=()))
 
     def _still_waits(self, step: Step, *, committed: bool) -> bool:
         """Whether git waits at the step, once what a kill or a full disk left half done is cleared away."""
@@ -86,7 +85,9 @@ class Picker(Walk):
         """The caller has cleared the working tree."""
         step, self._batch.skipping = self._batch.queue[0], True
         conflicts = tuple(replace(attributed(each, {}), resolution=None) for each in step.conflicts)
-        self._settle_as("skipped", decided(replace(step, conflicts=conflicts, note=note)), self._repository.head())
+        self._settle_as(
+            "skipped", replace(step, conflicts=conflicts, note=note).without_advice(), self._repository.head()
+        )
 
     def _save(self) -> None:
         save_state(self._repository, self._state)
@@ -118,7 +119,7 @@ class Picker(Walk):
         self._queue.hold(step)
         # Someone who finishes with plain git commits this message, and so keeps the record.
         by_hand = tuple(each if each.resolution else attributed(each, {}) for each in step.conflicts)
-        message = self._message(decided(replace(step, conflicts=by_hand)))
+        message = self._message(replace(step, conflicts=by_hand).without_advice())
         (self._repository.git_dir / "MERGE_MSG").write_bytes(to_bytes(message))
 
     def _accept(self, step: Step) -> Step:
@@ -162,7 +163,7 @@ class Picker(Walk):
         self._git.run("cherry-pick", "--abort")
         if step.conflicts:
             notice = Notice("emptied", "Its resolution left no change to commit.")
-            self._settle_as("skipped", with_warnings(replace(step, differences=()), notice), self._repository.head())
+            self._settle_as("skipped", replace(step, differences=()).with_warnings(notice), self._repository.head())
         else:  # Its commit failed and it was unstaged, which says nothing about the release.
             self._queue.hold(replace(step, outcome="pending", differences=()))
 
@@ -177,7 +178,7 @@ class Picker(Walk):
         elif on_top and not step.release_only:  # A kill came before the pick was checked.
             if warnings := self._checked(replace(step, warnings=()), made.id).warnings:
                 written = trailers.parse(made.message)
-                step = with_warnings(step, *(written.steps[-1].warnings if written else ()), *warnings)
+                step = step.with_warnings(*(written.steps[-1].warnings if written else ()), *warnings)
                 self._amend(self._message(step))
         elif not recorded:
             # Its message cannot be changed without rewriting the commits above it, so a neighbour speaks for it.

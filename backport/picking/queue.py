@@ -12,7 +12,6 @@ from backport.state import Batch, State
 from backport_evidence.series import Notice, Step
 
 _MOST_PATHS = 1000  # for one command line
-_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import", "not-taken")
 
 
 class Queue:
@@ -63,7 +62,9 @@ class Queue:
         again = [step for step in near if presence.is_disturbed(self._repository, step, picked, before, batch.head)]
         batch.applied = [step for step in batch.applied if step not in again]
         place = len(list(takewhile(lambda step: picked.pr and step.pr == picked.pr, batch.queue)))
-        batch.queue[place:place] = [with_warnings(replace(decided(step), outcome="pending"), notice) for step in again]
+        batch.queue[place:place] = [
+            replace(step.without_advice(), outcome="pending").with_warnings(notice) for step in again
+        ]
 
     def _within_reach(self, applied: list[Step], before: str) -> list[Step]:
         """Those whose files the last pick may have changed. To try each after every pick would take quadratic time."""
@@ -90,18 +91,3 @@ class Queue:
             "--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only", head, "--", *paths[:_MOST_PATHS]
         )
         return set(paths) if set(paths) <= set(found) else None
-
-
-def with_warnings(step: Step, *notices: Notice) -> Step:
-    return replace(step, warnings=tuple(dict.fromkeys(step.warnings + notices)))
-
-
-def decided(step: Step) -> Step:
-    """Without the advice that holds only until it is resolved or tried again."""
-    # If no person was there to read that the resolver failed, the record says so.
-    passing = _UNTIL_DECIDED + (() if any(each.unreviewed for each in step.conflicts) else ("resolver",))
-    return replace(
-        step,
-        conflicts=tuple(replace(each, suggestion=None, why_none="") for each in step.conflicts),
-        warnings=tuple(each for each in step.warnings if each.kind not in passing),
-    )

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from backport.picking.ahead import sequels_of, with_sequels
 from backport.picking.conflicts import RELEASE
 from backport.picking.forecast import Merge, commit_like, merge, span_of
-from backport.picking.queue import decided, with_warnings
 from backport.picking.walk import Result, Walk
 from backport.repository import Repository
 from backport.state import Batch, State
-from backport_evidence.reports.words import first_few
 from backport_evidence.series import Notice, Step
+from backport_evidence.text import first_few
 
 
 class Rehearsal(Walk):
@@ -47,16 +46,16 @@ class Rehearsal(Walk):
         from backport.picking.advice import taken
 
         step = taken(self._repository.git, step, self._batch.head, step.conflicts, unreviewed=True)
-        self._assume(self._checked(decided(step), tree), tree)
+        self._assume(self._checked(step.without_advice(), tree), tree)
 
     def _stop(self, step: Step, merge: Merge, tree: str) -> None:
         if len(self._batch.queue) > 1:
-            step = with_warnings(step, _assumption(step))
+            step = step.with_warnings(_assumption(step))
         self._conflicted[step.source] = replace(
             step,
             conflicts=tuple(replace(each, path=self._as_picked(each.path, step, merge)) for each in step.conflicts),
         )
-        self._assume(decided(step), tree)
+        self._assume(step.without_advice(), tree)
 
     def _assume(self, step: Step, tree: str) -> None:
         if tree == self._repository.git.tree_id(self._batch.head):

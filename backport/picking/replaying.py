@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from backport.differences import edits_between
 from backport.picking.conflicts import digest_of
 from backport.picking.forecast import merge, span_of
-from backport.picking.queue import with_warnings
 from backport.repository import Repository
 from backport.state import Refresh
 from backport_evidence.series import Notice, Step
@@ -30,7 +29,7 @@ def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, a
         return step  # The release has the resolution, which may be only a part of the source.
     if applied:
         dropped = f"The release has it now, so the adapted commit {commit[:8]} is left out."
-        return with_warnings(step, Notice("resolution-dropped", dropped))
+        return step.with_warnings(Notice("resolution-dropped", dropped))
     # Its lines may come out otherwise here, which must not pass for a person's edit.
     edits = edits_between(git, head, replayed.tree)
     conflicts = (replace(each, digest=digest_of(each, edits)) if each.digest else each for each in earlier.conflicts)
@@ -46,9 +45,9 @@ def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, a
         kept = (
             "It no longer conflicts, but its earlier resolution is kept. To take it whole, --drop it and pick it again."
         )
-        return with_warnings(replace(step, replays=commit), Notice("resolution-kept", kept))
+        return replace(step, replays=commit).with_warnings(Notice("resolution-kept", kept))
     dropped = f"It no longer conflicts, so it is picked as it was merged, without the resolution in {commit[:8]}."
-    return with_warnings(step, Notice("resolution-dropped", dropped))
+    return step.with_warnings(Notice("resolution-dropped", dropped))
 
 
 def with_earlier_conflicts(step: Step, earlier: Step) -> Step:

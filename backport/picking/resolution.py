@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from backport import trailers
 from backport.differences import compare, edits_between, edits_of_commits
 from backport.picking.conflicts import attributed, describe_resolutions, new_markers
-from backport.picking.queue import decided
 from backport.repository import Commit, Repository
 from backport_evidence.errors import UnresolvedError
 from backport_evidence.series import Step
@@ -21,9 +20,9 @@ def resolved(git: Git, step: Step, before: str, after: str, *, check: bool = Tru
     edits = edits_between(git, before, after)
     conflicts = describe_resolutions(step.conflicts, *_trees(git, step, before, after))
     differences = compare(edits_of_commits(git, [step.source])[step.source], edits)
-    return decided(
-        replace(step, conflicts=tuple(attributed(each, edits) for each in conflicts), differences=differences)
-    )
+    return replace(
+        step, conflicts=tuple(attributed(each, edits) for each in conflicts), differences=differences
+    ).without_advice()
 
 
 def refuse_markers(git: Git, step: Step, before: str, after: str, advice: str) -> None:

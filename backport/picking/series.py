@@ -17,10 +17,11 @@ from backport.picking.entering import (
     require_free,
     require_ready,
 )
+from backport.picking.forecast import merge, span_of
 from backport.picking.picker import Picker
 from backport.picking.requesting import Options, Prepared, addition, new_series
 from backport.picking.rescue import drop_work, keep
-from backport.picking.worktrees import offer_elsewhere, remove_if_unused
+from backport.picking.worktrees import checkouts, remove_if_unused
 from backport.record import Current, read_backport, require_current
 from backport.repository import Repository
 from backport.state import Batch, State, load_state, save_state
@@ -96,7 +97,7 @@ def resume(repository: Repository, note: str, accept: bool, options: Options) ->
     stopped = [step.source for step in batch.queue[:1] if step.outcome == "conflict"]
     picker = _picker(repository, state, batch)
     picker.resume(note, accept)
-    offered = offer_elsewhere(repository, stopped[0]) if stopped else []
+    offered = _offer_elsewhere(repository, stopped[0]) if stopped else []
     return _go_on(repository, picker, batch, resumed=True)._replace(offered_in=offered)
 
 
@@ -206,3 +207,25 @@ def _in_progress(repository: Repository, options: Options, *, aborting: bool = F
     state.batch.resolve = options.resolve or state.batch.resolve
     state.batch.resolver = options.resolver or state.batch.resolver
     return state, state.batch
+
+
+def _offer_elsewhere(repository: Repository, source: str) -> list[Path]:
+    """Suggests the resolution just made for `source` in the worktrees that wait at it too. Returns those."""
+    offered = []
+    for path, branch in checkouts(repository).items():
+        state = load_state(repository, branch) if path != repository.root else None
+        batch = state and state.batch
+        if not (state and batch and batch.as_left and batch.queue and path.is_dir()):
+            continue
+        step = batch.queue[0]
+        if step.source == source and step.outcome == "conflict" and not any(each.resolution for each in step.conflicts):
+            from backport.picking.advice import with_suggestions
+
+            there = Repository(path)
+            merged = merge(there, span_of(there, step.applies), batch.head, drivers=True)._replace(tree=batch.as_left)
+            step = with_suggestions(there, batch, step, merged)[0]
+            if any(each.suggestion and each.suggestion.rule == "earlier" for each in step.conflicts):
+                batch.queue[0] = step
+                save_state(repository, state)
+                offered.append(path)
+    return offered

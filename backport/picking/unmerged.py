@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from backport.branches import Branches
 from backport.differences import edits_of_commits, net_lines
 from backport.picking.history import History
-from backport.picking.queue import with_warnings
 from backport.picking.refs import is_pr_merge
 from backport.repository import Repository
 from backport_evidence.series import Backport, Notice, Pick
@@ -32,7 +31,7 @@ def with_merges_flagged(repository: Repository, backport: Backport, remote: str 
             notice = Notice("merged-since", f"{merged}, with the same change. `backport refresh` records that.")
         else:
             notice = Notice("merged-differently", f"{merged}, with other content. `backport refresh` picks that.")
-        return Pick(tuple(with_warnings(step, notice) for step in pick.steps))
+        return Pick(tuple(step.with_warnings(notice) for step in pick.steps))
 
     return replace(backport, picks=tuple(map(flagged, backport.picks)))
 

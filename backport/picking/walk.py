@@ -12,7 +12,7 @@ from backport.picking.ahead import look_for
 from backport.picking.checkout import lfs_warning, written_by
 from backport.picking.conflicts import read_conflicts
 from backport.picking.forecast import Merge, effect, merge_drivers, span_of
-from backport.picking.queue import Queue, with_warnings
+from backport.picking.queue import Queue
 from backport.repository import Repository
 from backport.state import Batch, State
 from backport_evidence.series import Notice, Step
@@ -75,7 +75,7 @@ class Walk(ABC):
                 return False
             notices = found.notices()
         for step in steps:
-            self._queue.settle(with_warnings(replace(step, outcome="applied"), *notices), head)
+            self._queue.settle(replace(step, outcome="applied").with_warnings(*notices), head)
         return True
 
     def _try(self, step: Step) -> None:
@@ -87,17 +87,17 @@ class Walk(ABC):
             step = chosen(repository, self._batch.refresh, step, head, applied=bool(found and found.applied))
             self._queue.hold(step)
         if found and found.applied:
-            self._queue.settle(with_warnings(replace(step, outcome="applied"), *found.notices()), head)
+            self._queue.settle(replace(step, outcome="applied").with_warnings(*found.notices()), head)
             return
         commit = repository.commit(step.applies)
         written = written_by(repository, commit)
         lfs = lfs_warning(repository, commit, written)
-        warned = with_warnings(step, *(found.notices() if found else ()), *lfs)
+        warned = step.with_warnings(*(found.notices() if found else ()), *lfs)
         result = self._apply(warned, written)
         if result is None:
             self._queue.settle(self._without_effect(step), head)
         elif isinstance(result, Merge):
-            self._meet_conflict(with_warnings(step, *(found.notices(conflicted=True) if found else ()), *lfs), result)
+            self._meet_conflict(step.with_warnings(*(found.notices(conflicted=True) if found else ()), *lfs), result)
         else:
             for following in self._batch.queue[1:2]:
                 look_for(repository, following, result)
@@ -110,7 +110,7 @@ class Walk(ABC):
         if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), head) == "nothing":
             return replace(step, outcome="applied")
         notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
-        return with_warnings(replace(step, outcome="skipped"), notice)
+        return replace(step, outcome="skipped").with_warnings(notice)
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
         from backport.picking.advice import Advisor
@@ -126,7 +126,7 @@ class Walk(ABC):
             self._batch.resolve == "auto" and bool(step.conflicts) and all(each.suggestion for each in step.conflicts)
         )
         if auto and (reason := _needs_person(step, tree == git.tree_id(head))):
-            auto, step = False, with_warnings(step, Notice("not-taken", f"--resolve auto leaves it to you: {reason}."))
+            auto, step = False, step.with_warnings(Notice("not-taken", f"--resolve auto leaves it to you: {reason}."))
         if auto:
             self._take(step, merge, tree)
         else:
@@ -140,7 +140,7 @@ class Walk(ABC):
             return step
         from backport.causes.dangling import dangling
 
-        return with_warnings(step, *dangling(self._repository, self._batch.head, result, [step.source])[step.source])
+        return step.with_warnings(*dangling(self._repository, self._batch.head, result, [step.source])[step.source])
 
     def _settle_as(self, outcome: Literal["picked", "skipped"], step: Step, head: str) -> None:
         self._queue.settle(replace(step, outcome=outcome), head)

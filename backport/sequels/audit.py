@@ -14,7 +14,7 @@ from backport.sequels.judging import Change, Sequel
 from backport.sequels.mainline import Landing, landings
 from backport.sequels.search import NEXT_LANDINGS, Search
 from backport.sequels.wording import is_bump, is_fix
-from backport_evidence.reports.words import count
+from backport_evidence.text import count
 
 
 class Affected(NamedTuple):

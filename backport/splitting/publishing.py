@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from backport.gathering import series_evidence
 from backport.publishing import MergedError, Placement, Preview, Published, Publisher
 from backport.splitting.parts import Part, make_parts, write_branches
-from backport_evidence.reports.words import first_few
+from backport_evidence.text import first_few
 
 
 def preview_parts(publisher: Publisher, stack_all: bool) -> list[Preview]:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport_evidence.hunks import HunkMatch
 
@@ -12,6 +13,7 @@ Confidence = Literal["high", "low"]
 DifferenceKind = Literal["adapted", "dropped", "added", "moved"]
 StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
 PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
+_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import", "not-taken")
 
 
 class Cause(Struct, frozen=True):
@@ -100,6 +102,21 @@ class Step(Struct, frozen=True, omit_defaults=True):
     @property
     def label(self) -> str:
         return f"#{self.pr}" if self.pr else self.source[:8]
+
+    def with_warnings(self, *notices: Notice) -> "Step":
+        return replace(self, warnings=tuple(dict.fromkeys(self.warnings + notices)))
+
+    def without_advice(self) -> "Step":
+        """Drops the suggestions and warnings that hold only until the step is resolved or tried again."""
+        dropped = set(_UNTIL_DECIDED)
+        # If no person was there to read that the resolver failed, the record must say so.
+        if not any(conflict.unreviewed for conflict in self.conflicts):
+            dropped.add("resolver")
+        return replace(
+            self,
+            conflicts=tuple(replace(conflict, suggestion=None, why_none="") for conflict in self.conflicts),
+            warnings=tuple(notice for notice in self.warnings if notice.kind not in dropped),
+        )
 
 
 class Pick(Struct, frozen=True):

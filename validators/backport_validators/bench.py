@@ -11,8 +11,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backport_evidence.redaction import Redactor
-from backport_evidence.reports.words import count
 from backport_evidence.runs import CheckResult, Finding, Verdict
+from backport_evidence.text import count
 from backport_validators.base_cache import BaseCache
 from backport_validators.blame import Blame, State
 from backport_validators.check import Check

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from backport_evidence.redaction import Redactor
 from backport_evidence.reports import words
 from backport_evidence.runs import Finding, Observation, Outcome
+from backport_evidence.text import clip
 from backport_validators.trials import Trials, counterpart
 
 _LISTED = 5
@@ -27,4 +28,4 @@ def tell_verdict(trials: Trials, redactor: Redactor, title: str, findings: Seque
     said = words.counts(findings) + ("" if blocking else "; nothing blocks")
     progress.announce(f"{trials.journal.check}: {title}: {said}.")
     for each in blocking[:_LISTED]:
-        progress.announce(words.clip(redactor.text(f"  {each.verdict} {each.id}: {each.detail}"), 300))
+        progress.announce(clip(redactor.text(f"  {each.verdict} {each.id}: {each.detail}"), 300))

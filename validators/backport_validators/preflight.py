@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport_evidence.reports.words import count
+from backport_evidence.text import count
 from backport_validators.check import Check
 from backport_validators.config import MODEL_PLACEHOLDER, Config
 from backport_validators.hub import Fetched, MissingError, Model, fetch

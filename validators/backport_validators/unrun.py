@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from backport_evidence.reports.words import count
 from backport_evidence.runs import Run, Verdict
+from backport_evidence.text import count
 from backport_validators.check import Check
 from backport_validators.kinds.command import CommandCheck
 from backport_validators.layout import Layout

@@ -8,8 +8,8 @@ from typing import get_args
 from backport_evidence.hunks import Hunk, HunkMatch, HunkState
 from backport_evidence.reports.detail import Detail
 from backport_evidence.reports.inert import code, fence, folded
-from backport_evidence.reports.words import clip, count
 from backport_evidence.series import Backport, Pick
+from backport_evidence.text import clip, count
 
 _STATES = {"same": "as on the source"}
 _LEGEND = (

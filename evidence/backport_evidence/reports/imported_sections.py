@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from backport_evidence.imported import OUTCOMES, Imported, ImportedResult
 from backport_evidence.reports.detail import Detail, capped_table
 from backport_evidence.reports.inert import code, folded, prose
-from backport_evidence.reports.words import count
+from backport_evidence.text import count
 
 
 def imported_warning(imported: Sequence[Imported]) -> Iterator[str]:

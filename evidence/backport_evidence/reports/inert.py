@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from backport_evidence.reports.words import clip, printable
+from backport_evidence.text import clip, printable
 
 # What GitHub turns into a notification, a reference or an emoji even when it is escaped.
 _LIVE_WORD = re.compile(r"@|#\d|GH-\d|://|www\.|:[\w+-]+:|\$", re.I)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from backport_evidence.evidence import Evidence
-from backport_evidence.reports.words import headline, is_excused, placed_name, printable
+from backport_evidence.reports.words import headline, is_excused, placed_name
 from backport_evidence.runs import Finding, Verdict
+from backport_evidence.text import printable
 
 _TAGS = {
     Verdict.REGRESSED: "failure",

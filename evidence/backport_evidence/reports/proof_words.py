@@ -1,8 +1,9 @@
 """What a pull request's proof comes to, in words."""
 
 from backport_evidence.proofs import Proof
-from backport_evidence.reports.words import count, counts
+from backport_evidence.reports.words import counts
 from backport_evidence.runs import Finding, Verdict
+from backport_evidence.text import count
 
 
 def proof_summary(proof: Proof) -> str:

@@ -9,6 +9,7 @@ from backport_evidence.reports.inert import code, fence, folded, prose, table
 from backport_evidence.reports.proof_words import proof_name, proof_summary
 from backport_evidence.reports.timing_sections import timing_sections
 from backport_evidence.runs import RANK, CheckResult, Finding, Run, Verdict
+from backport_evidence.text import excerpt, first_few
 
 _NAMED_PROOFS = 5
 
@@ -77,9 +78,7 @@ def _proofs(run: Run, detail: Detail) -> Iterator[str]:
     rows = []
     for proof in proofs(run):
         names = [code(proof_name(each)) for each in proof.shown_by]
-        rows.append(
-            (proof.cause.label, proof_summary(proof), words.first_few(names, _NAMED_PROOFS) if detail.width else "")
-        )
+        rows.append((proof.cause.label, proof_summary(proof), first_few(names, _NAMED_PROOFS) if detail.width else ""))
     if rows:
         yield "### Proof"
         yield capped_table(("Source", "Its tests and checks", "Which"), rows, detail.rows)
@@ -88,7 +87,7 @@ def _proofs(run: Run, detail: Detail) -> Iterator[str]:
 def _outputs(summary: str, findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
     outputs = []
     for finding in [each for each in findings if each.output][: detail.outputs]:
-        text = words.excerpt(finding.output, detail.output_lines, detail.width)
+        text = excerpt(finding.output, detail.output_lines, detail.width)
         outputs += [f"{code(finding.check)}, {code(finding.id)}", fence(text)]
     if outputs:
         yield folded(summary, "\n\n".join(outputs))

@@ -1,7 +1,7 @@
 """Words about picks and conflicts, which the terminal and the reports share."""
 
-from backport_evidence.reports.words import count
 from backport_evidence.series import Conflict, Pick
+from backport_evidence.text import count
 
 _KEPT = {
     "release": "kept the release's version",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from backport_evidence.reports.words import count
+from backport_evidence.text import count
 from backport_evidence.timing import Interval, Timing
 from backport_evidence.timing_judge import is_too_coarse
 

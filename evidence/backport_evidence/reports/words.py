@@ -1,43 +1,12 @@
 """Sentences that the terminal and the reports share."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from backport_evidence.evidence import Evidence
 from backport_evidence.runs import CheckResult, Finding, Run, Verdict, overall, tally
-
-_UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, and bytes that are not UTF-8."""
-    return _UNPRINTABLE.sub(_spell_out, text.replace("\r\n", "\n"))
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
-
-
-def excerpt(output: str, most_lines: int, width: int) -> str:
-    """Both ends matter: advice and diffs come first, errors last."""
-    lines = [clip(line, width) for line in output.splitlines()]
-    extra = len(lines) - most_lines
-    if extra > 1:
-        first = most_lines // 3
-        lines[first : first + extra] = [f"… {extra} lines left out …"]
-    return "\n".join(lines)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
-    return separator.join(names[:most]) + (" and more" if len(names) > most else "")
+from backport_evidence.text import count, first_few
 
 
 def counts(findings: Iterable[Finding]) -> str:
@@ -141,10 +110,3 @@ def _verdict_line(run: Run) -> tuple[str, str]:
         parts.append("no test or command was run")
     warnings = sum(finding.warning for finding in findings) + len(run.warnings)
     return (f"Passed with {count(warnings, 'warning')}" if warnings else "Passed"), "; ".join(parts) + "."
-
-
-def _spell_out(match: re.Match[str]) -> str:
-    point = ord(match[0])
-    if 0xDC80 <= point <= 0xDCFF:
-        point -= 0xDC00
-    return f"\\x{point:02x}" if point < 0x100 else f"\\u{point:04x}"

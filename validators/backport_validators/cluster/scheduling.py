@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from backport_evidence.bundle import Bundle
 from backport_evidence.errors import ExternalError, RefusedError
-from backport_evidence.reports.words import count
 from backport_evidence.runs import CheckResult, Finding, PlannedCheck, Verdict
+from backport_evidence.text import count
 from backport_validators.agenda import chosen_checks, groups_of
 from backport_validators.cluster.parcel import Parcel, run_parcel
 from backport_validators.config_source import LoadedConfig

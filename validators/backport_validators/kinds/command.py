@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from backport_evidence.redaction import strip_colour
-from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome, Problem
+from backport_evidence.text import count
 from backport_validators.check import Check, Probe
 from backport_validators.journal import Journal
 from backport_validators.lacking import lacking

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from backport_evidence.runs import Problem
+from backport_evidence.text import in_short, shorten
 from backport_validators.kinds.targeted import not_accepted, require_pattern
 from backport_validators.media.files import SIZE
-from backport_validators.targets.messages import ABSENT, Reply, in_short, look_up, shorten
+from backport_validators.targets.messages import ABSENT, Reply, look_up
 
 Patterns = str | tuple[str, ...]
 

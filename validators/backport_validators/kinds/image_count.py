@@ -7,8 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Problem
+from backport_evidence.text import count
 from backport_validators.kinds.targeted import (
     Cases,
     Session,

@@ -10,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from backport_evidence.runs import Outcome
+from backport_evidence.text import in_short
 from backport_validators.kinds.targeted import require_pattern
-from backport_validators.targets.messages import ABSENT, TargetError, in_short, look_up
+from backport_validators.targets.messages import ABSENT, TargetError, look_up
 
 Percentage = str | float
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60}

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome, names_test
+from backport_evidence.text import count
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import SESSION
 from backport_validators.kinds.pytest_ids import file_of, overlaps, some

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome
+from backport_evidence.text import count
 from backport_validators.check import INTERRUPTED
 from backport_validators.journal import Journal
 from backport_validators.kinds.pytest_events import Events

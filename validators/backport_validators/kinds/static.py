@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 import pyflakes
 
-from backport_evidence.reports.words import count
 from backport_evidence.runs import Observation, Outcome, Problem
+from backport_evidence.text import count
 from backport_validators.check import Check, Probe
 from backport_validators.interpreter import STANDALONE
 from backport_validators.isolation import CannotCompareError

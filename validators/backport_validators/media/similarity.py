@@ -9,9 +9,9 @@ import numpy
 from msgspec.structs import replace
 
 from backport_evidence.closeness import Gap
+from backport_evidence.text import in_short
 from backport_validators.media.decoding import data, describe, frames, numbers
 from backport_validators.media.files import PICTURES, Media
-from backport_validators.targets.messages import in_short
 
 _ROUNDING = 2 / 255
 

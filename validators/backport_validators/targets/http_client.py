@@ -14,8 +14,9 @@ from requests.exceptions import InvalidJSONError
 from urllib3.exceptions import HTTPError
 
 from backport_evidence.runs import Outcome
+from backport_evidence.text import in_short, shorten
 from backport_validators.media.files import media_in_document, save_media, upload
-from backport_validators.targets.messages import ABSENT, Job, Reply, Request, TargetError, in_short, look_up, shorten
+from backport_validators.targets.messages import ABSENT, Job, Reply, Request, TargetError, look_up
 from backport_validators.targets.target import Call
 
 _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")

@@ -1,6 +1,5 @@
 """What is sent to a target, and what comes back."""
 
-import json
 import re
 from collections.abc import Mapping
 from copy import deepcopy
@@ -15,8 +14,6 @@ from backport_validators.media.files import Media
 # The OpenAI-style routes that take a form.
 _FORM_ROUTES = re.compile(r"/(?:videos(?:/sync)?|images/(?:edits|variations)|audio/(?:transcriptions|translations))/?$")
 ABSENT: Any = object()
-_SHORT_TEXT = 100
-_SHORT_LIST = 6
 
 
 class Job(Struct, frozen=True):
@@ -116,23 +113,3 @@ def look_up(document: Any, path: str) -> Any:
         else:
             return ABSENT
     return document
-
-
-def in_short(value: Any) -> str:
-    return shorten(value) if isinstance(value, str) else json.dumps(_shortened(value), ensure_ascii=False, default=str)
-
-
-def shorten(text: str, limit: int = _SHORT_TEXT) -> str:
-    """Cuts between words, because redaction would not recognise half of a secret."""
-    if len(text) <= limit:
-        return text
-    return f"{text[:limit].rpartition(' ')[0]}… ({len(text)} characters)"
-
-
-def _shortened(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _shortened(each) for key, each in value.items() if each is not None}
-    if isinstance(value, list | tuple):
-        more = [f"… ({len(value)} items)"] if len(value) > _SHORT_LIST else []
-        return [*map(_shortened, value[:_SHORT_LIST]), *more]
-    return shorten(value) if isinstance(value, str) else value

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from backport_evidence.runs import Outcome
+from backport_evidence.text import in_short, shorten
 from backport_validators.channel import Channel
 from backport_validators.interpreter import STANDALONE
 from backport_validators.journal import Journal, Launch
 from backport_validators.media.files import Media, save_media, upload
-from backport_validators.targets.messages import Reply, Request, TargetError, in_short, shorten
+from backport_validators.targets.messages import Reply, Request, TargetError
 from backport_validators.targets.specs import PipelineSpec
 from backport_validators.targets.target import Call, Target
 from backport_validators.workspace import Workspace

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from backport_evidence.hunks import Hunk, HunkMatch
 from backport_evidence.reports.divergence import differing_files
-from backport_evidence.reports.words import clip, count
 from backport_evidence.series import Backport, Conflict, Pick, Step
+from backport_evidence.text import clip, count
 
 _MOST_LINES, _WIDTH = 300, 500
 _KINDS = {"+": "added", "-": "removed"}

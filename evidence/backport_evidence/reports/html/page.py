@@ -14,6 +14,7 @@ from backport_evidence.reports import divergence, imported_sections, proof_words
 from backport_evidence.reports.html import changes, plots, results
 from backport_evidence.reports.html.gallery import gallery
 from backport_evidence.store import Store
+from backport_evidence.text import clip, count, printable
 from backport_evidence.timing_judge import ERROR
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
@@ -64,6 +65,8 @@ def _environment() -> Environment:
     environment.tests["web_address"] = _WEB_ADDRESS.fullmatch
     environment.globals.update(
         changes=changes,
+        clip=clip,
+        count=count,
         divergence=divergence,
         imported_words=imported_sections,
         plots=plots,
@@ -79,7 +82,7 @@ def _environment() -> Environment:
 
 def _printable(value: object) -> object:
     """Escaping leaves the characters that reorder text, and those that UTF-8 cannot encode."""
-    return words.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _digest(text: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from backport_evidence.imported import OUTCOMES, Imported, ImportedResult
-from backport_evidence.reports import words
 from backport_evidence.runs import RANK, CheckResult, Finding, Run, Verdict
+from backport_evidence.text import excerpt
 
 _FLAGS = ("warning", "flaky", "quarantined", "unproven", "carried over")
 # All outputs together, in characters. What blocks comes first, and so has the first claim.
@@ -56,7 +56,7 @@ class Results:
     def spend_on_output(self, finding: Finding) -> str:
         if self._room <= 0:
             return _NO_ROOM
-        text = words.excerpt(finding.output, _OUTPUT_LINES, _OUTPUT_WIDTH)
+        text = excerpt(finding.output, _OUTPUT_LINES, _OUTPUT_WIDTH)
         self._room -= len(text)
         return text
 
