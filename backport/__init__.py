@@ -1,3 +1,3 @@
-"""Moves merged pull requests onto a release branch, and proves that the result is sound."""
+"""Cherry-picks pull requests onto a release branch, validates the result and publishes the evidence."""
 
 __version__ = "0.1.0"

@@ -15,13 +15,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from backport_evidence import codec
-from backport_validators.git import Git
-from backport_validators.layout import Layout
-from backport_validators.selection import affected_tests
-from backport_validators.tracing.narrowing import spared
-from backport_validators.tracing.traces import History, Trace
-from backport_validators.trees import Change
+from backport_evidence.storage import codec
+from backport_validators.python.project_layout import Layout
+from backport_validators.selection.selector import affected_tests
+from backport_validators.selection.tracing.narrowing import spared
+from backport_validators.selection.tracing.traces import History, Trace
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
 from benchmarks.mutants import broken_files
 
 TRACED = """

@@ -62,9 +62,9 @@ def github(repo, monkeypatch):
     fake = FakeGitHub(origin)
     monkeypatch.setenv("GITHUB_API_URL", fake.url)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    monkeypatch.setattr("backport.github.client.PAUSES", (0, 0))
+    monkeypatch.setattr("backport.forge.github.client.PAUSES", (0, 0))
     monkeypatch.setattr(
-        "backport.github.client.PACING", {"seconds_between_requests": None, "seconds_between_writes": None}
+        "backport.forge.github.client.PACING", {"seconds_between_requests": None, "seconds_between_writes": None}
     )
     yield fake
     fake.close()

@@ -26,7 +26,7 @@ def test_outside_a_repository_and_in_an_empty_one(tmp_path, command):
 
 
 def test_a_bug_of_ours_exits_70_without_a_traceback(repo, monkeypatch):
-    monkeypatch.setattr("backport.repository.Repository.branch", lambda _: 1 / 0)
+    monkeypatch.setattr("backport.git.repository.Repository.branch", lambda _: 1 / 0)
 
     result = repo.backport("status", expect=70)
 

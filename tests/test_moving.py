@@ -2,8 +2,8 @@
 
 import pytest
 
-from backport.github.settings import GitHubSettings, load_settings
-from backport.repository import Repository
+from backport.forge.settings import GitHubSettings, load_settings
+from backport.git.repository import Repository
 
 NPM = r"""// A comment, with a "quote
 {

@@ -7,9 +7,9 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from backport.repository import Repository
+from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError
-from backport_validators.git import Git
+from backport_validators.system.git import Git
 
 _BOT = {"NAME": "github-actions[bot]", "EMAIL": "41898282+github-actions[bot]@users.noreply.github.com"}
 

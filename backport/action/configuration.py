@@ -6,11 +6,11 @@ from pathlib import Path
 from posixpath import normpath
 from tempfile import TemporaryDirectory
 
-from backport.branches import Branches
-from backport.repository import Repository
-from backport_validators.config import parse_config
-from backport_validators.config_files import FILE_NAMES, ConfigFile
-from backport_validators.trees import Tree, is_within
+from backport.git.branches import Branches
+from backport.git.repository import Repository
+from backport_validators.config.files import FILE_NAMES, ConfigFile
+from backport_validators.config.parser import parse_config
+from backport_validators.system.git_trees import Tree, is_within
 
 
 @contextmanager

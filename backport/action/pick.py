@@ -5,22 +5,22 @@ from pathlib import Path
 
 from backport.action.clone import own_clone
 from backport.action.configuration import merged_configuration
-from backport.action.job import Job
-from backport.action.workflow import Workflow
-from backport.branches import Branches
-from backport.commenting import Commenter
-from backport.gathering import series_evidence
-from backport.github.client import Pull
-from backport.github.connection import Connection, Destination, first_open
-from backport.github.overview import read_overview
-from backport.github.settings import load_settings
-from backport.picking import requesting, series
-from backport.publishing import Options, Publisher
-from backport.record import require_current
-from backport.repository import Repository
-from backport.takeover import check_out
+from backport.action.inputs import Job
+from backport.action.workflow_commands import Workflow
+from backport.forge.github.client import Pull
+from backport.forge.github.pr_state_query import read_overview
+from backport.forge.settings import load_settings
+from backport.git.branches import Branches
+from backport.git.repository import Repository
+from backport.picking import operations, request
+from backport.publishing.checkout_pr import check_out
+from backport.publishing.commenter import Commenter
+from backport.publishing.destination import Connection, Destination, first_open
+from backport.publishing.publisher import Options, Publisher
+from backport.record.reader import require_current
+from backport.validating.evidence import series_evidence
 from backport_evidence.errors import BackportError, ExitCode, GitHubError, RefusedError, UnresolvedError
-from backport_evidence.series import Backport
+from backport_evidence.model.backport import Backport
 from backport_evidence.text import first_few
 
 
@@ -50,7 +50,7 @@ class _Picking:
         self._source = self._connection.require_pull(job.number, "the input `pr`")
         self._settings = load_settings(repository, repository.head(), None, config)
         self._publishing = Options(config=config)
-        self._picking = requesting.Options(self._source.base, resolve=job.resolve)
+        self._picking = request.Options(self._source.base, resolve=job.resolve)
 
     def targets(self) -> list[str]:
         """All of them, whichever label set the event off: GitHub drops a run that waits when a newer one comes."""
@@ -105,7 +105,7 @@ class _Picking:
         elif self._branches.whereabouts(branch) == "on origin":  # An earlier run was cut short after its push.
             repository.git.run("switch", "--quiet", "--no-track", f"--create={branch}", f"refs/remotes/origin/{branch}")
         else:
-            series.start(repository, [f"#{self._source.number}"], onto, self._picking, branch, None)
+            operations.start(repository, [f"#{self._source.number}"], onto, self._picking, branch, None)
 
     def _has_passed(self, pull: Pull) -> bool:
         client = self._connection.client
@@ -127,7 +127,7 @@ class _Picking:
             return
         committers = {each.committed.rpartition(" ")[0] for each in repository.log(f"{backport.base}..HEAD")}
         if committers == {repository.signature().partition(" <")[0]}:
-            refreshed = series.refresh(repository, (), self._picking).backport
+            refreshed = operations.refresh(repository, (), self._picking).backport
             if not refreshed.unfinished and refreshed.base != refreshed.head:
                 return
         raise RefusedError(

@@ -2,15 +2,15 @@
 
 from backport.action.clone import own_clone
 from backport.action.configuration import merged_configuration
-from backport.action.job import Job
-from backport.action.workflow import Workflow
+from backport.action.inputs import Job
+from backport.action.workflow_commands import Workflow
 from backport.cli.main import invoke
-from backport.commenting import Commenter
-from backport.github.connection import Destination
-from backport.publishing import Options
-from backport.takeover import check_out
+from backport.publishing.checkout_pr import check_out
+from backport.publishing.commenter import Commenter
+from backport.publishing.destination import Destination
+from backport.publishing.publisher import Options
 from backport_evidence.errors import ExitCode, RefusedError
-from backport_validators.trees import Tree
+from backport_validators.system.git_trees import Tree
 
 
 def post(job: Job, workflow: Workflow) -> int:

@@ -1,10 +1,10 @@
 """Runs the step that the workflow asks for."""
 
-from backport.action.job import read_job
+from backport.action.inputs import read_job
 from backport.action.pick import pick
 from backport.action.post import post
 from backport.action.validate import validate
-from backport.action.workflow import Workflow
+from backport.action.workflow_commands import Workflow
 from backport.cli.main import guarded
 
 _STEPS = {"pick": pick, "validate": validate, "post": post}

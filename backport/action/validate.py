@@ -7,16 +7,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backport.action.configuration import merged_configuration
-from backport.action.job import Job
-from backport.action.workflow import Workflow
+from backport.action.inputs import Job
+from backport.action.workflow_commands import Workflow
 from backport.cli.main import invoke
-from backport.gathering import series_evidence
-from backport.record import require_current
-from backport.repository import Repository
-from backport_evidence.bundle import Bundle
+from backport.git.repository import Repository
+from backport.record.reader import require_current
+from backport.validating.evidence import series_evidence
 from backport_evidence.errors import ExitCode, RefusedError
-from backport_validators.environment import TOKEN_VARIABLES
-from backport_validators.trees import Tree
+from backport_evidence.storage.bundle import Bundle
+from backport_validators.system.env_vars import TOKEN_VARIABLES
+from backport_validators.system.git_trees import Tree
 
 _CREDENTIALS = re.compile(r"http\.(.*\.)?extraheader=\s*authorization|(remote|url)\..*://[^/]*:[^/]*@", re.IGNORECASE)
 

@@ -1,1 +1,1 @@
-"""The commands. Nothing outside this package prints or uses click."""
+"""The command line. Nothing outside this package prints or uses click."""

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
-from backport.branches import Branches
-from backport.repository import Repository
+from backport.git.branches import Branches
+from backport.git.repository import Repository
 from backport_evidence.errors import BackportError
-from backport_validators.config_files import config_files
+from backport_validators.config.files import config_files
 
 Names = Callable[[Repository, click.Context], Iterable[str]]
 
@@ -47,7 +47,7 @@ def _branches(repository: Repository, _: click.Context) -> Iterable[str]:
 
 
 def _checks(repository: Repository, context: click.Context) -> Iterable[str]:
-    from backport_validators.config import parse_config
+    from backport_validators.config.parser import parse_config
 
     source = Branches(repository).default_source()
     commits = {"the source branch": source.commit} if source else {}

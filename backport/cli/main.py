@@ -8,7 +8,7 @@ from importlib import import_module
 import click
 
 from backport import __version__
-from backport.cli.output import complain
+from backport.cli.ui.output import complain
 from backport_evidence.errors import BackportError, ExitCode, did_you_mean
 
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
@@ -27,7 +27,7 @@ class _Commands(click.Group):
             if ctx.resilient_parsing or cmd_name.startswith("-"):
                 return None
             ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, _COMMANDS)}")
-        command: click.Command = import_module(f"backport.cli.{cmd_name.replace('-', '_')}").command
+        command: click.Command = import_module(f"backport.cli.commands.{cmd_name.replace('-', '_')}").command
         if ctx.resilient_parsing:  # A shell asks for completions.
             import_module("backport.cli.completion").teach(command)
         return command

@@ -1,1 +1,1 @@
-"""A sample project, and the script that backports onto it."""
+"""`backport demo`: builds a sample repository and runs the real commands in it."""

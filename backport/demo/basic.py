@@ -1,6 +1,6 @@
 """The tour: a conflict, two proven fixes, an old failure and the report."""
 
-from backport.demo.stage import RELEASE, Stage
+from backport.demo.sample_repo import RELEASE, Stage
 from backport_evidence.errors import ExitCode
 
 _LIMITS = """\

@@ -5,12 +5,12 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from backport.demo.stage import RELEASE, Stage
+from backport.demo.sample_repo import RELEASE, Stage
 from backport_evidence.errors import ExitCode, RefusedError
-from backport_validators.hardware import detect_hardware
-from backport_validators.prompts import plain_prompt
+from backport_validators.checks.serving.prompts import plain_prompt
+from backport_validators.system.hardware import detect_hardware
 
-_SOURCE = Path(__file__).parent / "studio"
+_SOURCE = Path(__file__).parent / "sample_service"
 _GENERATION, _SERVER = "studio/generation.py", "studio/server.py"
 _LIMIT = """\
         if max(lengths) > self.max_tokens:

@@ -1,1 +1,1 @@
-"""Turns pull requests into commits on a backport branch."""
+"""Turns pull requests into commits on a backport branch. Start at `operations`."""

@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from backport.picking.forecast import Merge, Span, tree_with
-from backport.repository import Repository
-from backport.resolving import guards, rules
-from backport.resolving.earlier import EarlierPick
-from backport.resolving.earlier import earlier_picks as earlier_picks
-from backport.resolving.proposal import NoRuleError, Proposal
-from backport.resolving.scene import Scene
-from backport_evidence.series import Confidence
-from backport_validators.trees import Entry
+from backport.git.merge_tree import Merge, Span, tree_with
+from backport.git.repository import Repository
+from backport.resolving import sanity_checks
+from backport.resolving.base.context import Scene
+from backport.resolving.base.proposal import NoRuleError, Proposal
+from backport.resolving.earlier_picks import EarlierPick
+from backport.resolving.earlier_picks import earlier_picks as earlier_picks
+from backport.resolving.rules import dispatch
+from backport_evidence.model.backport import Confidence
+from backport_validators.system.git_trees import Entry
 
 Proposer = Callable[[str], Proposal]
 _MOST_EARLIER = 3
@@ -58,7 +59,7 @@ def suggest(
             proposal, why = _first_sound(scene, path, [asker])
             remarks += [] if proposal else [f"The resolver did not resolve {path}. {why}"]
         if not proposal:
-            proposal, why = _first_sound(scene, path, [partial(rules.propose, scene)])
+            proposal, why = _first_sound(scene, path, [partial(dispatch.propose, scene)])
         if not proposal:
             unresolved[path] = why
             continue
@@ -73,7 +74,7 @@ def suggest(
 
 
 def _asker(scene: Scene, command: str) -> Proposer:
-    from backport.resolving.resolver import Resolver
+    from backport.resolving.external_command import Resolver
 
     return Resolver(scene, command).propose
 
@@ -86,7 +87,7 @@ def _first_sound(scene: Scene, path: str, proposers: Sequence[Proposer]) -> tupl
             proposal = propose(path)
             for each, file in proposal.files.items():
                 if file:
-                    guards.check(scene, each, file)
+                    sanity_checks.check(scene, each, file)
         except NoRuleError as error:
             why = str(error)
         else:

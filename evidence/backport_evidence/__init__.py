@@ -1,1 +1,1 @@
-"""The record of a backport: its model, verdicts, store, redaction and reports."""
+"""The data model of a backport and its runs, with the verdicts, storage and reports. It runs no process."""

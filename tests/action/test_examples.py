@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from backport.action.job import Job
+from backport.action.inputs import Job
 from support.fake_github import TOKEN
 from support.programs import program
 from support.repo import RELEASE

@@ -7,9 +7,9 @@ import sys
 from copy import deepcopy
 from pathlib import Path
 
-from backport.action.workflow import Workflow
-from backport_evidence.evidence import Evidence
-from backport_evidence.runs import CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
+from backport.action.workflow_commands import Workflow
+from backport_evidence.model.evidence import Evidence
+from backport_evidence.model.run import CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
 from support.fake_github import Fault
 from support.repo import RELEASE
 

@@ -1,11 +1,11 @@
 import pytest
 
-from backport.causes.conflicts import Causes
-from backport.causes.prerequisites import prerequisites
-from backport.picking import forecast
-from backport.picking.refs import pr_number
-from backport.repository import Repository
-from backport_evidence.series import Step
+from backport.analysis.conflict_causes.finder import Causes
+from backport.analysis.conflict_causes.prerequisites import prerequisites
+from backport.git import merge_tree
+from backport.git.pr_refs import pr_number
+from backport.git.repository import Repository
+from backport_evidence.model.backport import Step
 from support.repo import RELEASE
 
 
@@ -28,8 +28,8 @@ def explain(repo, *sources):
     base = onto = repo.git("rev-parse", RELEASE)
     causes = Causes(repository, base, [Step(each, "pending", pr_number(repository.commit(each))) for each in sources])
     for source in sources[:-1]:
-        onto = forecast.merged_tree(repository, forecast.span_of(repository, source), onto)
-    stages = forecast.merge(repository, forecast.span_of(repository, sources[-1]), onto).stages
+        onto = merge_tree.merged_tree(repository, merge_tree.span_of(repository, source), onto)
+    stages = merge_tree.merge(repository, merge_tree.span_of(repository, sources[-1]), onto).stages
     found = causes.of(sources[-1], onto, stages)
     labels = {path: [cause.label + "*" * cause.on_release for cause in each] for path, each in found.items()}
     return labels, prerequisites(causes, sources, [cause for each in found.values() for cause in each], repo.head)

@@ -1,8 +1,8 @@
 import re
 
-from backport.causes.dangling import dangling
-from backport.picking import forecast
-from backport.repository import Repository
+from backport.analysis.missing_names.finder import dangling
+from backport.git import merge_tree
+from backport.git.repository import Repository
 from support.repo import RELEASE
 
 PADDING = "\n" + "".join(f"# {number}\n" for number in range(5))
@@ -18,7 +18,7 @@ def warnings(repo, *sources):
     repository = Repository(repo.path)
     base = tree = repo.git("rev-parse", RELEASE)
     for source in sources:
-        tree = forecast.merged_tree(repository, forecast.span_of(repository, source), tree)
+        tree = merge_tree.merged_tree(repository, merge_tree.span_of(repository, source), tree)
     notices = dangling(repository, base, tree, sources)[sources[-1]]
     assert all(notice.kind == "dangling-import" for notice in notices)
     return sorted(re.sub(r", which the release lacks. (\S+) brought it", r": \1", each.message) for each in notices)

@@ -1,7 +1,7 @@
 import pytest
 
-from backport.causes.divergence import match_hunks
-from backport.patches import FilePatch, Hunk
+from backport.git.diff import FilePatch, Hunk
+from backport.record.hunk_matching import match_hunks
 from support.repo import RELEASE
 
 

@@ -6,11 +6,11 @@ import shutil
 import numpy
 from PIL import Image
 
-from backport_evidence.closeness import Bounds
-from backport_evidence.runs import Finding, Verdict
-from backport_validators.journal import Journal
+from backport_evidence.model.run import Finding, Verdict
+from backport_evidence.verdicts.output import Bounds
+from backport_validators.checks.serving.output_compare import Outputs
 from backport_validators.media.files import Media
-from backport_validators.media.outputs import Outputs
+from backport_validators.workspace.executor import Journal
 
 CHECK = '[check.c]\nkind = "output"\nserver = "s"\nrequest = { endpoint = "/a", json = { prompt = "x" } }\n'
 

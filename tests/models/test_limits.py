@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from backport_validators.hub import Model, fetch
-from backport_validators.prompts import Prompts
+from backport_validators.checks.serving.prompts import Prompts
+from backport_validators.services.huggingface import Model, fetch
 
 T5 = Model("google-t5/t5-small", "df1b051c49625cf57a3d0d8d3863ed4d13564fe4")
 T5_TABLE = (

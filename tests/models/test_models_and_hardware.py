@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from backport_validators.config import parse_config
-from backport_validators.hardware import Hardware
+from backport_validators.config.parser import parse_config
+from backport_validators.system.hardware import Hardware
 
 COMMIT = "c0ffee" + "0" * 34
 DIGEST = hashlib.sha256(b"rows\n").hexdigest()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from backport_validators.hardware import Hardware
+from backport_validators.system.hardware import Hardware
 
 CHECK = r"""
 [check.speed]
@@ -47,7 +47,9 @@ def test_servers_that_do_not_fit_together_take_turns(service, monkeypatch, tmp_p
     lock = f"import fcntl; held = open('{tmp_path}/device', 'w'); fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
     server = lock + (Path(__file__).parents[1] / "support/plain_server.py").read_text()
     if reason == "gpus":
-        monkeypatch.setattr("backport_validators.config.detect_hardware", lambda _: Hardware("npu", ("0", "1", "2")))
+        monkeypatch.setattr(
+            "backport_validators.config.parser.detect_hardware", lambda _: Hardware("npu", ("0", "1", "2"))
+        )
     check = ("gpus = 2" if reason == "gpus" else "") + f"{CHECK}max-pairs = 2\n"
     check += "alternate = true" if reason == "setting" else ""
     result = service.compare(ANSWER, None, check, files={"server.py": server}, expect=4)

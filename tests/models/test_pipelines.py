@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from backport.demo import ml
-from backport.demo.stage import RELEASE, Stage
-from backport_evidence.padding import Encoding, judge_padding
+from backport.demo.sample_repo import RELEASE, Stage
+from backport_evidence.verdicts.padding import Encoding, judge_padding
 from support.processes import BACKPORT
 from support.repo import Repo
 

@@ -5,8 +5,8 @@ from textwrap import dedent
 
 import pytest
 
-from backport_validators.kinds.perf_readings import Metric, read_metric, read_stages
-from backport_validators.targets.messages import TargetError
+from backport_validators.checks.perf.metric_parsing import Metric, read_metric, read_stages
+from backport_validators.services.messages import TargetError
 from support.processes import is_running
 
 TOOK = r"metric = 'took (\S+)s'"

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from backport_evidence.confidence import interval
-from backport_evidence.reports.detail import Detail
-from backport_evidence.reports.timing_sections import timing_sections
-from backport_evidence.reports.timing_words import summary
-from backport_evidence.runs import Finding, Verdict
-from backport_evidence.timing import Timing
-from backport_evidence.timing_judge import ERROR, is_settled, judge_timings, overall_verdict
+from backport_evidence.model.run import Finding, Verdict
+from backport_evidence.model.timing import Timing
+from backport_evidence.reports.markdown.timing import timing_sections
+from backport_evidence.reports.size_limit import Detail
+from backport_evidence.reports.timing_summary import summary
+from backport_evidence.verdicts.confidence_sequences import interval
+from backport_evidence.verdicts.timing import ERROR, is_settled, judge_timings, overall_verdict
 
 NOISES = {
     "normal": lambda source: source.gauss(0, 1),

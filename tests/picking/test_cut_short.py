@@ -141,7 +141,7 @@ def test_a_lock_that_no_killed_command_left_is_respected(project):
 
 
 def test_a_full_disk_after_a_commit_doubles_nothing(project, monkeypatch):
-    from backport_evidence.codec import save
+    from backport_evidence.storage.codec import save
 
     def save_until_a_commit(path, value):
         if project.git("log", "-1", "--format=%s") == "Retry more (#2)":
@@ -149,7 +149,7 @@ def test_a_full_disk_after_a_commit_doubles_nothing(project, monkeypatch):
         save(path, value)
 
     with monkeypatch.context() as patch:
-        patch.setattr("backport_evidence.codec.save", save_until_a_commit)
+        patch.setattr("backport_evidence.storage.codec.save", save_until_a_commit)
         assert "free disk space" in project.backport(*AUTO, expect=5).err
 
     project.go_on()

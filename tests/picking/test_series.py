@@ -224,7 +224,7 @@ def test_a_shallow_clone_without_the_parent_is_refused(diverged):
 
 
 def test_a_second_command_is_refused_while_the_first_lives(diverged):
-    from backport.repository import Repository
+    from backport.git.repository import Repository
 
     with Repository(diverged.path).locked():
         assert "Another backport command" in diverged.pick(1, expect=2).err

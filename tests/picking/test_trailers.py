@@ -1,9 +1,9 @@
 import random
 from contextlib import suppress
 
-from backport import trailers
+from backport.record import trailers
 from backport_evidence.errors import RefusedError
-from backport_evidence.series import Conflict, Difference, Notice, Step
+from backport_evidence.model.backport import Conflict, Difference, Notice, Step
 
 PIECES = [
     *'\n\r\t\0 "\\#{}é日\u2028\x85\udcff',

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from backport.github.address import Address, find_address, find_token
-from backport.repository import Repository
+from backport.forge.remote_url import Address, find_address, find_token
+from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError
 
 PUBLIC = Address("https://api.github.com", "github.com", "acme/service", trusted=True)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from backport_evidence.junit_input import read_junit
+from backport_evidence.storage.junit_reader import read_junit
 
 LAUGHS = '<!DOCTYPE a [<!ENTITY b "bbbb"><!ENTITY c "&b;&b;">]><testsuite><testcase name="&c;"/></testsuite>'
 TESTS = """

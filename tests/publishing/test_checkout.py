@@ -1,6 +1,6 @@
-from backport.github.comment import MARKER, PostedNotes
-from backport.github.hidden import hide
-from backport_evidence.evidence import Note
+from backport.forge.html_comment_data import hide
+from backport.publishing.evidence_comment import MARKER, PostedNotes
+from backport_evidence.model.evidence import Note
 from support.repo import RELEASE
 
 SLUG = ("--repo", "acme/service")

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from backport.github.comment import MARKER
-from backport.github.description import read_record
+from backport.publishing.evidence_comment import MARKER
+from backport.publishing.pr_body import read_record
 from support.fake_github import TOKEN, WORKFLOW_TOKEN, Fault
 from support.repo import RELEASE
 

@@ -9,18 +9,18 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from backport import trailers
-from backport.github.client import Comment
-from backport.github.comment import PostedNotes, Validated, comment_body, is_about, notes_in
-from backport.github.description import Description, PullRecord, Stack, Wording, describe, read_record
-from backport.github.hidden import hide
-from backport.github.settings import GitHubSettings
-from backport.state import Batch, State
-from backport_evidence import codec
+from backport.forge.github.client import Comment
+from backport.forge.html_comment_data import hide
+from backport.forge.settings import GitHubSettings
+from backport.publishing.evidence_comment import PostedNotes, Validated, comment_body, is_about, notes_in
+from backport.publishing.pr_body import Description, PullRecord, Stack, Wording, describe, read_record
+from backport.record import trailers
+from backport.record.state import Batch, State
 from backport_evidence.errors import RefusedError
-from backport_evidence.evidence import Evidence, Note
-from backport_evidence.runs import CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
-from backport_evidence.series import Backport, Conflict, ConflictCause, Difference, Notice, Pick, Step
+from backport_evidence.model.backport import Backport, Conflict, ConflictCause, Difference, Notice, Pick, Step
+from backport_evidence.model.evidence import Evidence, Note
+from backport_evidence.model.run import CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
+from backport_evidence.storage import codec
 from support.texts import any_text, damaged
 
 BASE, HEAD = "a" * 40, "b" * 40

@@ -6,7 +6,7 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from backport.github.owners import owners_of
+from backport.publishing.codeowners import owners_of
 from support.fake_github import Fault
 from support.repo import RELEASE
 
@@ -200,7 +200,7 @@ def test_templates_take_other_peoples_words_as_text(project, github):
     modules = subprocess.run(command, cwd=project.path, capture_output=True, text=True, check=True).stdout.split()
     publish(project)
 
-    assert not {"backport_validators.check", "backport_validators.config", "github"} & set(modules)
+    assert not {"backport_validators.api.check", "backport_validators.config.parser", "github"} & set(modules)
     pull = github.pulls[100]
     assert pull["head"] == "acme:bp/2-to-release/1.0"
     assert pull["title"] == "feat: `all` fixes 9 $(touch x) {onto} <b>[a](http: b) (#2 to release/1.0)"

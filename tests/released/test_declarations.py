@@ -10,18 +10,18 @@ import yaml
 from msgspec import inspect
 
 from backport.cli.main import backport
-from backport.github.comment import PostedNotes, Validated
-from backport.github.description import PullRecord
-from backport.github.settings import GitHubSettings
-from backport.github.standing import Handled
-from backport.state import State
-from backport_evidence.bundle import Record
+from backport.forge.settings import GitHubSettings
+from backport.publishing.evidence_comment import PostedNotes, Validated
+from backport.publishing.merge_policy import Handled
+from backport.publishing.pr_body import PullRecord
+from backport.record.state import State
 from backport_evidence.errors import ExitCode
-from backport_evidence.evidence import Note
-from backport_evidence.imported import Imported
-from backport_validators.hub import Model
-from backport_validators.settings import Settings
-from backport_validators.targets.specs import PipelineSpec, ServerSpec
+from backport_evidence.model.evidence import Note
+from backport_evidence.model.external_results import Imported
+from backport_evidence.storage.bundle import Record
+from backport_validators.services.huggingface import Model
+from backport_validators.services.specs import PipelineSpec, ServerSpec
+from backport_validators.workspace.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 

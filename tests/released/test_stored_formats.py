@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from backport.github.comment import PostedNotes, Validated
-from backport.github.description import read_record
-from backport.github.hidden import reveal
-from backport_evidence.bundle import Bundle
-from backport_evidence.evidence import Evidence
-from backport_evidence.reports.documents import run_document
+from backport.forge.html_comment_data import reveal
+from backport.publishing.evidence_comment import PostedNotes, Validated
+from backport.publishing.pr_body import read_record
+from backport_evidence.model.evidence import Evidence
+from backport_evidence.reports.json import run_document
+from backport_evidence.storage.bundle import Bundle
 from support.repo import Repo
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"

@@ -9,12 +9,23 @@ from msgspec.structs import replace
 from PIL import Image
 from selenium.webdriver import Keys
 
-from backport_evidence.evidence import Evidence, Note
-from backport_evidence.hunks import Hunk, HunkMatch
-from backport_evidence.imported import Imported, ImportedResult
-from backport_evidence.pictures import Panel, Picture
-from backport_evidence.reports.html.page import render_html
-from backport_evidence.runs import (
+from backport_evidence.model.backport import (
+    Backport,
+    Cause,
+    Conflict,
+    ConflictCause,
+    Difference,
+    Notice,
+    Pick,
+    ReleaseOnlyCommit,
+    Step,
+    Suggested,
+)
+from backport_evidence.model.evidence import Evidence, Note
+from backport_evidence.model.external_results import Imported, ImportedResult
+from backport_evidence.model.hunks import Hunk, HunkMatch
+from backport_evidence.model.pictures import Panel, Picture
+from backport_evidence.model.run import (
     Artifact,
     CheckResult,
     Chosen,
@@ -27,20 +38,9 @@ from backport_evidence.runs import (
     Subject,
     Verdict,
 )
-from backport_evidence.series import (
-    Backport,
-    Cause,
-    Conflict,
-    ConflictCause,
-    Difference,
-    Notice,
-    Pick,
-    ReleaseOnlyCommit,
-    Step,
-    Suggested,
-)
-from backport_evidence.store import Store
-from backport_evidence.timing import Interval, Timing
+from backport_evidence.model.timing import Interval, Timing
+from backport_evidence.reports.html.page import render_html
+from backport_evidence.storage.store import Store
 from support.browser import Browser
 
 ROOT = Path(__file__).parents[2]

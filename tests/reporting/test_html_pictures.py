@@ -7,10 +7,10 @@ import random
 from msgspec.structs import replace
 from PIL import Image
 
-from backport_evidence.pictures import Panel, Picture
+from backport_evidence.model.pictures import Panel, Picture
+from backport_evidence.model.run import Artifact, CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
 from backport_evidence.reports.html.gallery import gallery
-from backport_evidence.runs import Artifact, CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
-from backport_evidence.store import Store
+from backport_evidence.storage.store import Store
 
 
 def encoded(image, form="PNG", **options):

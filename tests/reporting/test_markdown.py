@@ -7,15 +7,24 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from backport.github.description import describe
-from backport_evidence.evidence import Evidence, Note
-from backport_evidence.hunks import Hunk, HunkMatch
-from backport_evidence.imported import OUTCOMES, Imported, ImportedResult
-from backport_evidence.redaction import Redactor
-from backport_evidence.reports.detail import GITHUB_LIMIT
-from backport_evidence.reports.markdown import render_markdown
-from backport_evidence.runs import CheckResult, Environment, Execution, Finding, PlannedCheck, Run, Subject, Verdict
-from backport_evidence.series import Backport, Conflict, Difference, Notice, Pick, ReleaseOnlyCommit, Step
+from backport.publishing.pr_body import describe
+from backport_evidence.model.backport import Backport, Conflict, Difference, Notice, Pick, ReleaseOnlyCommit, Step
+from backport_evidence.model.evidence import Evidence, Note
+from backport_evidence.model.external_results import OUTCOMES, Imported, ImportedResult
+from backport_evidence.model.hunks import Hunk, HunkMatch
+from backport_evidence.model.run import (
+    CheckResult,
+    Environment,
+    Execution,
+    Finding,
+    PlannedCheck,
+    Run,
+    Subject,
+    Verdict,
+)
+from backport_evidence.reports.markdown.report import render_markdown
+from backport_evidence.reports.size_limit import GITHUB_LIMIT
+from backport_evidence.storage.redaction import Redactor
 from support.texts import any_text
 
 ESCAPED = 'ab\\cd"efghij'

@@ -2,8 +2,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from backport.picking import forecast
-from backport.repository import Repository
+from backport.git import merge_tree
+from backport.git.repository import Repository
 from backport.resolving.suggestion import Suggestion, earlier_picks, suggest
 from support.repo import RELEASE
 
@@ -53,8 +53,8 @@ def diverge(repo):
 def suggested(repo):
     def suggested(source, onto=RELEASE, **options):
         repository = Repository(repo.path)
-        span, onto = forecast.span_of(repository, source), repository.git.commit_id(onto)
-        merge = forecast.merge(repository, span, onto)
+        span, onto = merge_tree.span_of(repository, source), repository.git.commit_id(onto)
+        merge = merge_tree.merge(repository, span, onto)
         found = suggest(repository, span, onto, merge, earlier=earlier_picks(repository, source), **options)
         assert found.resolved.keys() | found.unresolved.keys() == merge.stages.keys()
         return Outcome(repository, found)

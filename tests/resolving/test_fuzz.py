@@ -5,11 +5,11 @@ import random
 from collections import Counter
 from itertools import count
 
-from backport.resolving import imports
-from backport.resolving.hunks import Hunk, Texts, split_lines, split_merge, uniform
-from backport.resolving.proposal import NoRuleError
-from backport.resolving.replay import Replay
-from backport_validators.git import Git
+from backport.resolving.base.proposal import NoRuleError
+from backport.resolving.base.three_way import Hunk, Texts, split_lines, split_merge, uniform
+from backport.resolving.rules import python_imports
+from backport.resolving.rules.line_merge import Replay
+from backport_validators.system.git import Git
 
 AWKWARD = ["<<<<<<< side\n", "=======\n", ">" * 14 + "\n", "|||||||\r\n", "\n", "\r\n", "\x0c\rx\n", "\udce9\n", "end"]
 CODE = ["\n", "}\n", "    a(b, c),\n", "    a(b, c)\n", "@d\n", "e = f(1, 2, 3)\n", "  g(h, i, j, 1.0)\n", "k\n"]
@@ -101,7 +101,7 @@ def test_an_import_is_added_or_removed_and_nothing_else():
 
     for _ in range(500):
         text, model = module(), module()
-        assert set(imports.imports_of(text)) == imported(text), text
-        new, old = dice.choice(imports.imports_of(model)), dice.choice(imports.imports_of(text))
-        assert imported(imports.with_import(text, new, model)) == imported(text) | {new}, (text, new)
-        assert imported(imports.without(text, old)) == imported(text) - {old}, (text, old)
+        assert set(python_imports.imports_of(text)) == imported(text), text
+        new, old = dice.choice(python_imports.imports_of(model)), dice.choice(python_imports.imports_of(text))
+        assert imported(python_imports.with_import(text, new, model)) == imported(text) | {new}, (text, new)
+        assert imported(python_imports.without(text, old)) == imported(text) - {old}, (text, old)

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from backport.repository import Repository
+from backport.git.repository import Repository
 from backport.resolving.suggestion import earlier_picks
 from backport_evidence.errors import RefusedError
 from support.repo import RELEASE
@@ -80,7 +80,7 @@ def test_a_resolver_that_fails_or_breaks_a_guard_gives_way_to_the_rules(diverge,
 
 
 def test_a_resolver_that_hangs_is_ended_and_not_asked_again(resolve, monkeypatch):
-    monkeypatch.setattr("backport.resolving.resolver.TIMEOUT", 0.3)
+    monkeypatch.setattr("backport.resolving.external_command.TIMEOUT", 0.3)
     outcome = resolve({**RIVALS, "b.py": RIVALS["a.py"]}, resolver="sleep 600; true %A")
     first, second = outcome.suggestion.remarks
     assert "timed out after" in first

@@ -1,8 +1,8 @@
 import pytest
 
-from backport_evidence.runs import Contribution
-from backport_evidence.series import Cause
-from backport_validators.blame import Blame, Series, State
+from backport_evidence.model.backport import Cause
+from backport_evidence.model.run import Contribution
+from backport_validators.engine.bisection import Blame, Series, State
 from support.repo import RELEASE
 from support.suites import APP, module
 

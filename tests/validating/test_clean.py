@@ -104,7 +104,7 @@ def test_a_write_that_fails_leaves_no_verdict_and_the_same_command_finishes(repo
 
 def test_a_check_that_ran_on_a_full_disk_is_not_judged(repo, monkeypatch):
     repo.commit("Head", {"backport.toml": NO_STATIC + command("it", "echo 'No space left on device'; false")})
-    monkeypatch.setattr("backport_validators.journal._LEAST_ROOM", 2**80)
+    monkeypatch.setattr("backport_validators.workspace.executor._LEAST_ROOM", 2**80)
 
     assert "is full" in repo.backport("validate", "--base", "HEAD^", expect=5).err
     assert repo.backport("report", "--json").json["verdict"] == "not-run"

@@ -194,8 +194,8 @@ def test_a_bundle_is_untrusted(series, tmp_path):
 
 
 def test_a_damaged_bundle_is_refused_or_read_as_it_was_written(series, tmp_path):
-    from backport_evidence.bundle import Bundle
     from backport_evidence.errors import RefusedError
+    from backport_evidence.storage.bundle import Bundle
 
     bundle = tmp_path / "bundle.zip"
     series.validate("--only", "lint", "--export", bundle, expect=0)

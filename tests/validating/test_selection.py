@@ -1,9 +1,9 @@
 import pytest
 
-from backport_validators.git import Git
-from backport_validators.layout import Layout
-from backport_validators.selection import affected_tests
-from backport_validators.trees import Change
+from backport_validators.python.project_layout import Layout
+from backport_validators.selection.selector import affected_tests
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
 
 PROJECT = {
     "src/app/__init__.py": "",

@@ -1,9 +1,9 @@
 """Small projects as people write them. OLD becomes NEW, which `test_user` notices and `test_other` does not."""
 
-from backport_validators.git import Git
-from backport_validators.layout import Layout
-from backport_validators.selection import affected_tests
-from backport_validators.trees import Change
+from backport_validators.python.project_layout import Layout
+from backport_validators.selection.selector import affected_tests
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
 
 USER = "tests/unit/test_user.py"
 OTHER = "tests/other/test_other.py"

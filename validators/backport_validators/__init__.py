@@ -1,1 +1,1 @@
-"""Runs checks on two commits. It knows nothing of picks or GitHub."""
+"""Runs checks on two commits and compares the results. It knows nothing of picks or forges."""

@@ -1,1 +1,1 @@
-"""Pure functions from evidence to text."""
+"""Renders evidence as Markdown, HTML, JSON and JUnit XML, in pure functions."""

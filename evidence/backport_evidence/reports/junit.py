@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from backport_evidence.evidence import Evidence
-from backport_evidence.reports.words import headline, is_excused, placed_name
-from backport_evidence.runs import Finding, Verdict
+from backport_evidence.model.evidence import Evidence
+from backport_evidence.model.run import Finding, Verdict
+from backport_evidence.reports.summary import headline, is_excused, placed_name
 from backport_evidence.text import printable
 
 _TAGS = {

@@ -1,9 +1,9 @@
 """What a pull request's proof comes to, in words."""
 
-from backport_evidence.proofs import Proof
-from backport_evidence.reports.words import counts
-from backport_evidence.runs import Finding, Verdict
+from backport_evidence.model.run import Finding, Verdict
+from backport_evidence.reports.summary import counts
 from backport_evidence.text import count
+from backport_evidence.verdicts.proofs import Proof
 
 
 def proof_summary(proof: Proof) -> str:

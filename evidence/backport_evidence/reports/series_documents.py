@@ -2,10 +2,10 @@
 
 from msgspec import to_builtins
 
-from backport_evidence.evidence import Evidence
-from backport_evidence.reports.divergence import divergence_document
-from backport_evidence.reports.documents import SCHEMA, Document
-from backport_evidence.series import Backport, Conflict, Pick
+from backport_evidence.model.backport import Backport, Conflict, Pick
+from backport_evidence.model.evidence import Evidence
+from backport_evidence.reports.json import SCHEMA, Document
+from backport_evidence.reports.range_diff import divergence_document
 
 
 def series_document(backport: Backport) -> Document:

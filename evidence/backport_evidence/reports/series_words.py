@@ -1,6 +1,6 @@
 """Words about picks and conflicts, which the terminal and the reports share."""
 
-from backport_evidence.series import Conflict, Pick
+from backport_evidence.model.backport import Conflict, Pick
 from backport_evidence.text import count
 
 _KEPT = {

@@ -7,11 +7,11 @@ import av
 import numpy
 from PIL import Image, ImageDraw
 
-from backport_evidence.closeness import Gap
-from backport_evidence.pictures import Panel, Picture
-from backport_validators.journal import Journal
+from backport_evidence.model.pictures import Panel, Picture
+from backport_evidence.verdicts.output import Gap
 from backport_validators.media.decoding import Array, frames
 from backport_validators.media.files import Media
+from backport_validators.workspace.executor import Journal
 
 _SMALL, _LARGEST_PANEL = 256, 640
 _CAPTION = 18

@@ -8,8 +8,8 @@ import av.filter
 import numpy
 from msgspec.structs import replace
 
-from backport_evidence.closeness import Gap
 from backport_evidence.text import in_short
+from backport_evidence.verdicts.output import Gap
 from backport_validators.media.decoding import data, describe, frames, numbers
 from backport_validators.media.files import PICTURES, Media
 

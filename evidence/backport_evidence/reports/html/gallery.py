@@ -5,9 +5,9 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from backport_evidence.pictures import Panel, Picture
-from backport_evidence.runs import CheckResult, Finding, Run
-from backport_evidence.store import Store
+from backport_evidence.model.pictures import Panel, Picture
+from backport_evidence.model.run import CheckResult, Finding, Run
+from backport_evidence.storage.store import Store
 
 _LARGEST_FILE, _ROOM = 2_000_000, 12_000_000
 _MOST_PIXELS = 4096 * 4096

@@ -8,14 +8,15 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from backport_evidence.evidence import Evidence
-from backport_evidence.proofs import proofs
-from backport_evidence.reports import divergence, imported_sections, proof_words, series_words, timing_words, words
+from backport_evidence.model.evidence import Evidence
+from backport_evidence.reports import proof_words, range_diff, series_words, summary, timing_summary
 from backport_evidence.reports.html import changes, plots, results
 from backport_evidence.reports.html.gallery import gallery
-from backport_evidence.store import Store
+from backport_evidence.reports.markdown import external_results
+from backport_evidence.storage.store import Store
 from backport_evidence.text import clip, count, printable
-from backport_evidence.timing_judge import ERROR
+from backport_evidence.verdicts.proofs import proofs
+from backport_evidence.verdicts.timing import ERROR
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
 _TONES = {
@@ -67,15 +68,15 @@ def _environment() -> Environment:
         changes=changes,
         clip=clip,
         count=count,
-        divergence=divergence,
-        imported_words=imported_sections,
+        range_diff=range_diff,
+        external_results=external_results,
         plots=plots,
         proof_words=proof_words,
         results=results,
         series_words=series_words,
-        timing_words=timing_words,
-        words=words,
-        confidence=timing_words.percentage(1 - ERROR),
+        timing_summary=timing_summary,
+        summary=summary,
+        confidence=timing_summary.percentage(1 - ERROR),
     )
     return environment
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from backport_evidence.reports.timing_words import quantity
-from backport_evidence.timing import Timing
+from backport_evidence.model.timing import Timing
+from backport_evidence.reports.timing_summary import quantity
 
 # In a drawing that is 300 wide.
 _BASE, _HEAD, _TOP, _BOTTOM = 110, 250, 12, 112

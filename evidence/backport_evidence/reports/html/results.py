@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from backport_evidence.imported import OUTCOMES, Imported, ImportedResult
-from backport_evidence.runs import RANK, CheckResult, Finding, Run, Verdict
+from backport_evidence.model.external_results import OUTCOMES, Imported, ImportedResult
+from backport_evidence.model.run import RANK, CheckResult, Finding, Run, Verdict
 from backport_evidence.text import excerpt
 
 _FLAGS = ("warning", "flaky", "quarantined", "unproven", "carried over")

@@ -1,0 +1,62 @@
+"""The Action's inputs, and what it needs of the event. Titles and labels are read from the API, as they are now."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from backport.record.state import Resolve
+from backport_evidence.errors import RefusedError
+
+
+class _Head(Struct):
+    sha: str
+
+
+class _Pull(Struct):
+    number: int
+    head: _Head
+
+
+class _Repository(Struct):
+    default_branch: str
+
+
+class Event(Struct):
+    repository: _Repository
+    pull_request: _Pull | None = None
+
+
+class Job(Struct):
+    step: Literal["pick", "validate", "post"]
+    folder: Path  # for the bundles and the report, which action.yml carries between the jobs
+    event: Event
+    pr: int | None = None
+    onto: str = ""
+    resolve: Resolve = "suggest"
+    shard: str = "1/1"
+
+    @property
+    def default_branch(self) -> str:
+        return self.event.repository.default_branch
+
+    @property
+    def number(self) -> int:
+        pull = self.event.pull_request
+        if number := self.pr or (pull and pull.number):
+            return number
+        raise RefusedError("This event is not about a PR.", hint="Name one with the input `pr`.")
+
+
+def read_job() -> Job:
+    if "GITHUB_EVENT_PATH" not in os.environ:
+        raise RefusedError("This is not a job of GitHub Actions.", hint="Elsewhere, use the `backport` command.")
+    given = {name: os.environ.get(f"INPUT_{name.upper()}", "").strip() for name in Job.__struct_fields__}
+    try:
+        event = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+        values = {name: value for name, value in given.items() if value} | {"event": event}
+        return msgspec.convert(values, Job, strict=False, dec_hook=lambda shape, value: shape(value))
+    except msgspec.DecodeError as error:
+        raise RefusedError(f"An input is wrong: {error}.", hint="action.yml lists the inputs.") from error

@@ -1,0 +1,1 @@
+"""Answers questions about a pick from git history alone. It never touches the checkout."""

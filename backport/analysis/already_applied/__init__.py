@@ -1,0 +1,1 @@
+"""Decides whether a change is on the release already. Start at `detector`."""

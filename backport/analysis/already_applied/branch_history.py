@@ -1,0 +1,27 @@
+"""The commits that a branch has made since it parted from the source branch, and what they did."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from backport.analysis.already_applied.backport_markers import Marks
+from backport.git.diff import Patch, first_parent_spans, logged_patches, patches_of
+from backport.git.repository import Commit, Repository
+
+
+class Branch:
+    """`own` are its commits that the source lacks, newest first."""
+
+    def __init__(self, repository: Repository, head: str, own: list[Commit]) -> None:
+        self.repository, self.head, self.own = repository, head, own
+
+    @cached_property
+    def marks(self) -> Marks:
+        return Marks(self.own)
+
+    def patches(self, commits: Sequence[Commit]) -> dict[str, Patch]:
+        return patches_of(self.repository.git, first_parent_spans(commits))
+
+    def edits(self, after: str, paths: Collection[str], most: int) -> dict[str, Patch]:
+        """What its newest commits since `after` did to `paths`, oldest first."""
+        walk = ("--no-follow", "--topo-order", "--reverse", f"--max-count={most}", f"{after}..{self.head}")
+        return logged_patches(self.repository.git, walk, paths)

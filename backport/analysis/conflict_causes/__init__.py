@@ -1,0 +1,1 @@
+"""Finds the commits that make a pick conflict. Start at `finder`."""

@@ -1,0 +1,1 @@
+"""Finds later reverts and fixes of a change on the source branch. Start at `search`."""

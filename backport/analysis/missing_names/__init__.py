@@ -1,0 +1,1 @@
+"""Finds names that a pick uses and the release lacks. Start at `finder`."""

@@ -1,0 +1,142 @@
+"""What lies between a source commit and the release with the whole series on it."""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import filterfalse
+from posixpath import basename, splitext
+from typing import NamedTuple
+
+from backport_validators.python.imports import written_imports
+from backport_validators.system.git import Git, to_text
+from backport_validators.system.git_trees import Tree
+
+WORD = re.compile(r"\w+")
+_MOST_GONE = 300
+
+
+class Lack(NamedTuple):
+    """Something that the file `user` needs, and that the source branch has in the file `home`."""
+
+    user: str
+    need: str  # in words: "imports a.b"
+    home: str
+    text: str = ""  # what came to `home` with it; nothing if that whole file is missing
+    name: str = ""  # the name that is undefined, or whose attribute is missing
+
+
+class Picked:
+    """A file that the pick adds lines to. `added` are those of the source's new lines that the result has."""
+
+    def __init__(self, path: str, on_source: str, in_result: str, new_lines: Iterable[str]) -> None:
+        self.path = path
+        self.on_source = on_source
+        self.in_result = in_result
+        self.lines = in_result.split("\n")
+        there = set(self.lines)
+        self.added = [line for line in new_lines if line.strip() and line in there]
+
+    @cached_property
+    def without_added(self) -> str:
+        return "\n".join(filterfalse(set(self.added).__contains__, self.lines))
+
+    @cached_property
+    def imports(self) -> list[tuple[str, list[str]]]:
+        return list(written_imports(self.path, self.in_result))
+
+    @cached_property
+    def modules(self) -> set[str]:
+        """What it imports, each name taken for a module too."""
+        return {f"{module}.{name}".strip(".") for module, names in self.imports for name in ("", *names)}
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(WORD.findall("\n".join(self.added)))
+
+
+def mentions(text: str, word: str) -> bool:
+    """Without a pattern: compiling one for each word takes longer than all the rest."""
+    start = text.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if not WORD.search(text[start - 1 : start] + text[end : end + 1]):
+            return True
+        start = text.find(word, end)
+    return False
+
+
+class Gap:
+    def __init__(self, git: Git, source: str, result: str) -> None:
+        self.source = Tree(git, source)
+        self.result = Tree(git, result)
+        self._git = git
+        fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--name-status", result, source)
+        # Each path that differs: A if only the source has it, D if only the result has.
+        self.status = dict(zip(fields[1::2], fields[::2], strict=True))
+        self._renamed: dict[str, str] = {}
+
+    def follow_renames(self, paths: Iterable[str]) -> None:
+        """For the pick's own files, whose change git makes under the release's name for them."""
+        lost = [path for path in paths if self.status.get(path) == "A" and self.place_of(path) == path]
+        suffixes = tuple(splitext(path)[1] for path in lost)
+        gone = [path for path, status in self.status.items() if status == "D" and path.endswith(suffixes)]
+        if 0 < len(gone) <= _MOST_GONE:
+            renames = ("--literal-pathspecs", "diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R")
+            fields = self._git.fields(*renames, self.result.commit, self.source.commit, "--", *lost, *gone)
+            self._renamed = dict(zip(fields[2::3], fields[1::3], strict=True))
+
+    def read(self, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """Each file on the source and in the result. One that is missing is empty."""
+        names = {
+            path: (
+                f"{self.source.commit}:{path}",
+                f"{self.result.commit}:{self.place_of(path)}"
+                if path in self.status
+                else f"{self.source.commit}:{path}",
+            )
+            for path in paths
+            if "\n" not in path
+        }
+        blobs = self._git.blobs(name for pair in names.values() for name in pair)
+        return {path: (to_text(blobs.get(a, b"")), to_text(blobs.get(b, b""))) for path, (a, b) in names.items()}
+
+    def files_of(self, module: str) -> list[str]:
+        """The source's files that differ and that an import may mean, whatever folder it starts from."""
+        stem = "/" + module.replace(".", "/")
+        named = self._modules.get(module.rpartition(".")[2], ())
+        return [path for path in named if f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py"))]
+
+    def place_of(self, path: str) -> str:
+        """A file that only the source has is taken to have moved, if exactly one of its name went away."""
+        gone = self._gone.get(basename(path), []) if self.status.get(path) == "A" else []
+        return gone[0] if len(gone) == 1 else self._renamed.get(path, path)
+
+    def lines_with(
+        self, words: Collection[str], tree: Tree, suffixes: Iterable[str]
+    ) -> dict[str, list[tuple[str, str]]]:
+        """For each word, the paths and lines that have it. This reads every file of those suffixes."""
+        found: dict[str, list[tuple[str, str]]] = {word: [] for word in words}
+        if not words:
+            return found
+        plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+        search = ("grep", "-zIwE", *plain, "-f", "-", tree.commit, "--", *(f"*{each}" for each in suffixes))
+        for hit in self._git.run(*search, stdin="|".join(words), ok=(0, 1)).text.split("\n"):
+            place, _, line = hit.partition("\0")
+            for word in found.keys() & WORD.findall(line):
+                found[word].append((place.removeprefix(f"{tree.commit}:"), line))
+        return found
+
+    @cached_property
+    def _gone(self) -> dict[str, list[str]]:
+        gone: dict[str, list[str]] = {}
+        for path in (path for path, status in self.status.items() if status == "D"):
+            gone.setdefault(basename(path), []).append(path)
+        return gone
+
+    @cached_property
+    def _modules(self) -> dict[str, list[str]]:
+        modules: dict[str, list[str]] = {}
+        for path, status in self.status.items():
+            if path.endswith(".py") and status != "D":
+                modules.setdefault(path[:-3].removesuffix("/__init__").rpartition("/")[2], []).append(path)
+        return modules

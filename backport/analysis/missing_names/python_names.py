@@ -1,0 +1,80 @@
+"""Names that a pick's Python uses, and that only the source branch's copy of the file defines."""
+
+import builtins
+import keyword
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from backport.analysis.missing_names.context import WORD, Gap, Lack, Picked, mentions
+from backport_validators.python.parsing import parse_quietly
+from backport_validators.system.git import to_bytes
+
+_BARE_NAME = re.compile(r"""(?<![\w.])[A-Za-z_]\w*\b(?!=[^=]|["'])""")
+_NOT_CODE = re.compile(r'''"""(?s:.*?)"""|"[^"\n]*"|'[^'\n]*'|#.*|\b(?:from [\w.]+ )?import .*''')
+_FIELD = re.compile(r"\{[^}!:]*")  # of an f-string
+_FUNCTION_START = re.compile(r"\n(?=def |async def |class |    (?:async )?def \w+\(\s*(?:self|cls)\b)")
+# What plainly binds a name: an assignment, `for`, `as`, a definition, and a parameter.
+_BOUND = re.compile(r"\n *(\w+(?:, \w+)*)(?: = |: )| for (\w+(?:, \w+)*) in | as (\w+)|\n *(?:def|class) (\w+)")
+_GLOBAL = re.compile(r"\n(?:def |async def |class |(?=\w+ = ))(\w+)")
+_PARAMETERS = re.compile(r"\A\n *(?:async )?def [^(]*\((.*?):\n", re.DOTALL)
+_PARAMETER = re.compile(r"(?:^|,)[\s*]*(\w+)(?=[,:=)])")
+_ALWAYS_THERE = frozenset({*keyword.kwlist, *dir(builtins), "self", "cls", "__file__", "__path__"})
+
+
+def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
+    if file.on_source == file.in_result:
+        return
+    if not (suspects := _not_plainly_bound(file)):
+        return
+    only_on_source = list(Counter(file.on_source.split("\n")) - Counter(file.lines))
+    text = "\n".join(only_on_source)
+    if not (suspects := {name for name in suspects if mentions(text, name)}):
+        return
+    undefined = _undefined(file.in_result, suspects)
+    if not undefined or "import *" in file.in_result or "globals()" in file.in_result:
+        return
+    elsewhere = _names([file.without_added])
+    for name in sorted(undefined - _undefined(file.on_source, undefined)):
+        # The history of a name that other functions use too says nothing, so its line is followed.
+        line = next(line.strip() for line in only_on_source if mentions(line, name))
+        sign = line if name in elsewhere else name
+        yield Lack(gap.place_of(file.path), f"uses the name {name}", file.path, sign, name)
+
+
+def _not_plainly_bound(file: Picked) -> set[str]:
+    """The names in the pick's lines, but for those that their function or the module plainly binds."""
+    own = set(filter(WORD.search, file.added))
+    everywhere = _ALWAYS_THERE.union(_GLOBAL.findall(file.in_result), *(names for _, names in file.imports))
+    names = set()
+    for function in _FUNCTION_START.split(file.in_result):
+        lines = list(filter(own.__contains__, function.split("\n")))
+        if lines and (used := _names(lines) - everywhere):
+            text = f"\n{function}\n"
+            bound = [*chain(*_BOUND.findall(text)), *_PARAMETER.findall("".join(_PARAMETERS.findall(text)))]
+            names |= used.difference(", ".join(bound).split(", "))
+    return names
+
+
+def _names(lines: list[str]) -> set[str]:
+    code = _NOT_CODE.sub(lambda text: f'"{"".join(_FIELD.findall(text[0]))} ', "\n".join(lines))
+    return set(_BARE_NAME.findall(code))
+
+
+def _undefined(text: str, names: set[str]) -> set[str]:
+    """The compiler's own tables are much quicker than a linter."""
+    import symtable
+
+    top = parse_quietly(symtable.symtable, to_bytes(text))  # type: ignore[arg-type]
+    read, bound = set(), set()
+    tables = [top] if top else []
+    for table in tables:
+        tables += table.get_children()
+        for symbol in map(table.lookup, names & table.get_identifiers()):
+            if table is top or symbol.is_declared_global():
+                bound |= {symbol.get_name()} if symbol.is_assigned() or symbol.is_imported() else set()
+            elif symbol.is_local() or symbol.is_free():
+                continue
+            read |= {symbol.get_name()} if symbol.is_referenced() else set()
+    return read - bound

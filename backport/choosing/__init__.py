@@ -1,1 +1,0 @@
-"""Which PRs go to which release, when the command does not say so."""

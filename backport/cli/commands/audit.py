@@ -1,0 +1,109 @@
+"""backport audit"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from backport.analysis.already_applied.detector import MOST_COMMITS
+from backport.analysis.followups.audit import Audit, audit
+from backport.analysis.followups.mainline import Landing
+from backport.cli.ui.output import coloured, json_option, say, say_json
+from backport.git.branches import Branches, Tip
+from backport.git.repository import Repository
+from backport_evidence.errors import RefusedError
+from backport_evidence.reports.json import SCHEMA
+from backport_evidence.text import count, printable
+
+
+@click.command("audit", short_help="List the reverts and fixes that a release lacks.")
+@click.option("--onto", metavar="BRANCH", required=True, help="The release.")
+@click.option("--from", "source", metavar="BRANCH", help="Where PRs land. Default: the remote's HEAD, main or master.")
+@click.option("--remote", metavar="NAME", help="The remote that they land on.")
+@json_option
+def command(onto: str, source: str | None, remote: str | None, as_json: bool) -> None:
+    """List which of a release's changes were reverted or fixed since, and the other fixes that it lacks.
+
+    It changes nothing, and exits with 0 whatever it finds.
+    """
+    repository = Repository(Path.cwd())
+    branches = Branches(repository, remote)
+    target = branches.require(onto, "--onto")
+    main = branches.require(source, "--from") if source else branches.default_source()
+    if main is None:
+        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    if main.name == target.name:
+        raise RefusedError(f"{target.name} is both source and target.", hint="Check --onto, or give --from.")
+    main = branches.published(main)
+    found = audit(repository, main.commit, target.commit, lambda doing: say(doing, err=True))
+    say("\n".join(_summary(found, main, target) if as_json else _lines(found, main, target)), err=as_json)
+    if as_json:
+        say_json(_document(found, main, target))
+
+
+def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
+    """The long lists come first, so that what matters most stays on the screen."""
+    listed = [each.landing for each in found.affected] + [each.landing for each in found.missing]
+    width = max((len(each.cause.label) for each in listed), default=0)
+    indent = " " * (width + 18)
+    for doubted, verb in ((True, "may lack"), (False, "lacks")):
+        if fixes := [each for each in found.missing if not each.of and bool(each.doubt) == doubted]:
+            yield printable(f"Fixes on {main.shown} that {target.shown} {verb}:")
+            for fix in fixes:
+                yield _row(fix.landing, width)
+                yield from [printable(indent + fix.doubt)] if doubted else []
+            yield ""
+    if found.affected:
+        yield printable(f"On {target.shown}, and reverted or followed up on {main.shown}:")
+        for each in found.affected:
+            yield _row(each.landing, width)
+            yield from [printable(indent + each.doubt)] if each.doubt else []
+            for sequel in each.sequels:
+                yield f"{indent}{coloured(sequel.kind, sequel.kind.ljust(9))}  {printable(sequel.notice.message)}"
+        yield ""
+    yield from _summary(found, main, target)
+
+
+def _row(landing: Landing, width: int) -> str:
+    label = landing.cause.label
+    landed = datetime.fromtimestamp(int(landing.commit.committed.rpartition(" ")[2]), UTC)
+    return printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
+
+
+def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
+    kinds = [each.kind for each in found.missing]
+    fixes = kinds.count("fix")
+    yield printable(
+        f"Of {main.shown}, {target.shown} at {target.commit[:8]} lacks"
+        f" {count(kinds.count('reverted'), 'revert')}, {count(kinds.count('follow-up'), 'follow-up')}"
+        f" and {fixes} other {'fix' if fixes == 1 else 'fixes'}."
+    )
+    if not found.complete:
+        yield f"Older commits were not read: the clone is shallow, or a branch has {MOST_COMMITS:,} or more of its own."
+    if found.missing:
+        yield printable(f"To see how one would apply: backport plan REF --onto {target.name}")
+
+
+def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
+    def entry(landing: Landing, doubt: str) -> dict[str, object]:
+        return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title, "doubt": doubt or None}
+
+    picks = [
+        {
+            **entry(each.landing, each.doubt),
+            "as": each.carrier,
+            "warnings": [{"kind": sequel.kind, "message": sequel.notice.message} for sequel in each.sequels],
+        }
+        for each in found.affected
+    ]
+    missing = [
+        {
+            **entry(each.landing, each.doubt),
+            "kind": each.kind,
+            "of": [{"commit": one.commit.id, "pr": one.pr} for one in each.of],
+        }
+        for each in found.missing
+    ]
+    heading = {"schema": SCHEMA, "onto": target.name, "base": target.commit, "from": main.name}
+    return {**heading, "complete": found.complete, "picks": picks, "missing": missing}

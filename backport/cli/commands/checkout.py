@@ -1,0 +1,33 @@
+"""backport checkout"""
+
+from pathlib import Path
+
+import click
+
+from backport.cli.options.publish import remote_option, repo_option
+from backport.cli.ui.output import json_option, say, say_json
+from backport.cli.ui.series import series_lines
+from backport.git.repository import Repository
+from backport.publishing.checkout_pr import check_out
+from backport.publishing.destination import Destination
+from backport_evidence.reports.series_documents import series_document
+from backport_evidence.text import printable
+
+
+@click.command("checkout", short_help="Take over a published backport.")
+@click.argument("pr")
+@remote_option
+@repo_option
+@json_option
+def command(pr: str, remote: str | None, repo: str | None, as_json: bool) -> None:
+    """Switch to the branch of a backport's PR, with its record and notes. PR is a number or a URL."""
+    repository = Repository(Path.cwd())
+    with repository.locked():
+        pull, (backport, *_) = check_out(repository, pr, Destination(remote, slug=repo))
+    heading = printable(
+        f"#{pull.number} is checked out as {backport.branch}, on {backport.onto} at {backport.base[:8]}"
+    )
+    advice = "Runs stay in the clone that made them. Next: backport validate, then backport publish"
+    say("\n".join([heading, *series_lines(backport), "", advice]), err=as_json)
+    if as_json:
+        say_json(series_document(backport))

@@ -1,0 +1,32 @@
+"""backport refresh"""
+
+from pathlib import Path
+
+import click
+
+from backport.cli.options.pick import require_usable_resolver, resolve_options
+from backport.cli.ui.output import json_option
+from backport.cli.ui.pick_result import show_outcomes
+from backport.git.repository import Repository
+from backport.picking import operations
+from backport.picking.request import Options
+from backport.record.state import Resolve
+from backport_evidence.errors import ExitCode
+
+
+@click.command("refresh", short_help="Pick the series again on a release that moved.")
+@click.option("--drop", metavar="REF", multiple=True, help="Take this PR or commit out; may repeat.")
+@resolve_options
+@json_option
+def command(drop: tuple[str, ...], resolve: Resolve | None, resolver: str | None, as_json: bool) -> ExitCode:
+    """Pick the series again on the release as it is now, keeping resolutions, notes and release-only commits.
+
+    A PR that was picked before it merged is picked as it landed. After a conflict, go on with
+    `backport cherry-pick --continue`, `--skip` or `--abort`.
+    """
+    options = Options(resolve=resolve, resolver=resolver)
+    require_usable_resolver(options)
+    repository = Repository(Path.cwd())
+    with repository.locked():
+        outcome = operations.refresh(repository, drop, options)
+    return show_outcomes([outcome], repository.root, as_json)

@@ -1,0 +1,120 @@
+"""backport validate"""
+
+import gc
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+from msgspec.structs import replace
+
+from backport.cli.ui.output import json_option, say, say_json
+from backport.cli.ui.progress import show_progress
+from backport.cli.ui.run import intent_lines, run_lines, verdict_lines
+from backport.git.repository import Repository
+from backport.record.reader import Current, find_current
+from backport.validating.evidence import latest_evidence
+from backport.validating.prepare import describe_validation
+from backport_evidence.errors import ExitCode, RefusedError
+from backport_evidence.model.run import Run
+from backport_evidence.model.shards import Shard
+from backport_evidence.reports.json import agenda_document, run_document
+from backport_evidence.storage.store import Store
+from backport_evidence.text import printable
+from backport_validators.engine.runner import Options
+
+F = TypeVar("F", bound=Callable[..., ExitCode])
+
+
+def commit_options(command: F) -> F:
+    for option in (
+        click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
+        click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
+        click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command("validate", short_help="Run the checks on head, and compare with base.")
+@commit_options
+@click.option("--only", metavar="NAME", multiple=True, help="Run only this check. May repeat.")
+@click.option("--jobs", "-j", metavar="N", type=click.IntRange(min=1), default=1, help="Run up to N checks at once.")
+@click.option("--fresh", is_flag=True, help="Use no earlier result.")
+@click.option("--explain", is_flag=True, help="First say why each check and test file is chosen.")
+@click.option("--dry-run", is_flag=True, help="Say that, and run nothing.")
+@click.option("--shard", metavar="I/N", type=Shard.parse, default="1/1", help="Run this share of the checks and tests.")
+@click.option("--export", metavar="FILE", type=click.Path(path_type=Path), help="Write a bundle for `backport merge`.")
+@click.option("--ray", metavar="ADDRESS", help="Run the checks on this Ray cluster.")
+@json_option
+def command(
+    config: Path | None,
+    base: str | None,
+    head: str | None,
+    only: tuple[str, ...],
+    jobs: int,
+    fresh: bool,
+    explain: bool,
+    dry_run: bool,
+    shard: Shard,
+    export: Path | None,
+    ray: str | None,
+    as_json: bool,
+) -> ExitCode:
+    """Run the checks on head, and on base where a verdict needs it.
+
+    Exits 1 if something regressed or failed, and 4 if a check could not be run or decided.
+    """
+    if ray and (jobs > 1 or shard.total > 1 or export or explain or dry_run):
+        raise click.UsageError(
+            "--ray shares the work out itself: leave out --jobs, --shard, --export, --explain and --dry-run."
+        )
+    if export and (export.is_dir() or not os.access(export.absolute().parent, os.W_OK)):
+        raise RefusedError(f"{export} cannot be written.", hint="Give --export a file in a folder that exists.")
+    gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
+    repository = Repository(Path.cwd())
+    with repository.locked():
+        validation = describe_validation(repository, base=base, head=head, config=config)
+        if ray:
+            with show_progress() as progress:
+                run = validation.run_on_ray(ray, only, progress)
+            return show_run(repository, run, find_current(repository), as_json)
+        runner = validation.runner(Options(only, jobs, fresh, shard))
+        if explain or dry_run:
+            intents = list(runner.intents())
+            say("\n".join(intent_lines(intents)), err=as_json)
+            if dry_run and as_json:
+                say_json(agenda_document(validation.subject, intents))
+            if dry_run:
+                return ExitCode.OK
+        if export:
+            export.unlink(missing_ok=True)  # If this run is cut short, an older bundle must not stand for it.
+        with show_progress() as progress:
+            run = runner.run(validation.subject, validation.warnings, progress)
+        if export:
+            with export.open("wb") as file:
+                runner.export(run, file)
+        ran = any(not each.carried_from for each in run.results)  # The branch may have moved meanwhile.
+        code = show_run(repository, run, find_current(repository) if ran else validation.current, as_json)
+        if shard.total > 1:
+            say(f"Shard {shard} by itself: {run.verdict}. The evidence needs the other shards too.", err=as_json)
+        if export:
+            say(printable(f"Wrote {export}. Next: backport merge BUNDLE..."), err=as_json)
+        return code
+
+
+def show_run(repository: Repository, run: Run, current: Current | None, as_json: bool) -> ExitCode:
+    evidence = latest_evidence(repository, current)  # With --only, it holds more checks than this run.
+    if as_json:
+        say_json(run_document(replace(evidence, run=run)))
+    else:
+        logs = printable(os.path.relpath(Store(repository.data).run_folder(run.id)))
+        lines = [
+            "",
+            *run_lines(run),
+            *verdict_lines(evidence),
+            f"Logs are in {logs}; `backport report` prints the evidence.",
+        ]
+        say("\n".join(lines).replace("\n\n\n", "\n\n"))
+    return run.verdict.exit_code

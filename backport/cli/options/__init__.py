@@ -1,0 +1,1 @@
+"""Options that several commands share, and the prompt that fills in missing ones."""

@@ -1,0 +1,1 @@
+"""Renders results and progress for the terminal."""

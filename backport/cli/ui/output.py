@@ -1,0 +1,64 @@
+"""Printing. Results go to standard output; progress and errors go to standard error."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+import click
+
+from backport_evidence.storage.redaction import hide_secrets
+from backport_evidence.text import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+_COLOURS = {
+    **dict.fromkeys(("clean", "passed", "fixed", "Passed"), "green"),
+    **dict.fromkeys(("conflict", "regressed", "failed", "Do not merge"), "red"),
+    **dict.fromkeys(("applied", "pending", "resolved"), "cyan"),
+}
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """`text` may be coloured, so other people's words in it must have been through `printable`."""
+    click.echo(defused(text), err=err)
+
+
+def say_to_runner(commands: str) -> None:
+    click.echo(commands)
+
+
+def defused(text: str) -> str:
+    """GitHub's runner obeys a line that starts with `::` or has `##[`, as a title or a test's output may."""
+    if not os.environ.get("GITHUB_ACTIONS"):
+        return text
+    return re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
+
+
+def defused_json(text: str) -> str:
+    return text.replace("##[", "#\\u0023[")
+
+
+def coloured(state: str, text: str | None = None) -> str:
+    return click.style(state if text is None else text, fg=_COLOURS.get(state, "yellow"), bold=True)
+
+
+def say_json(document: object) -> None:
+    pieces = json.JSONEncoder(indent=2).iterencode(document)
+    while text := "".join(islice(pieces, 100_000)):  # All at once, they take ten times the room of the text.
+        click.echo(defused_json(text), nl=False)
+    click.echo()
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    from tabulate import tabulate
+
+    lines = tabulate(rows, tablefmt="plain", disable_numparse=True).splitlines()
+    return "\n".join(f"  {line}" for line in lines)
+
+
+def complain(message: str, hint: str) -> None:
+    say(f"{click.style('error:', fg='red', bold=True)} {printable(hide_secrets(message))}", err=True)
+    if hint:
+        say(f"{click.style('hint:', fg='cyan', bold=True)} {printable(hint)}", err=True)

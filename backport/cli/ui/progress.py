@@ -1,0 +1,86 @@
+"""Progress of a run, on standard error: live in a terminal, plain lines elsewhere."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from backport.cli.ui.output import say
+from backport_evidence.model.run import CheckResult
+from backport_evidence.reports import summary
+from backport_evidence.text import printable
+from backport_validators.workspace.executor import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
+        yield _Lines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    parts = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[count]}"),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*parts, console=Console(stderr=True), transient=True) as display:
+        yield _Live(display)
+
+
+def _summary(result: CheckResult) -> str:
+    return f"{result.check.name}: {summary.counts(result.findings)} ({summary.effort(result)})"
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._doing = ""
+        self._last_line = 0.0
+
+    def announce(self, text: str) -> None:
+        self._say(printable(text))
+
+    def started(self, check: str, side: str) -> None:
+        self._doing = f"{check}: running on {side}"
+        self._say(self._doing)
+
+    def advanced(self, done: int, total: int) -> None:
+        if total and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._say(f"{self._doing}, {done} of {total}")
+
+    def finished(self, result: CheckResult) -> None:
+        self._say(_summary(result))
+
+    def _say(self, line: str) -> None:
+        self._last_line = time.monotonic()
+        say(line, err=True)
+
+
+class _Live:
+    def __init__(self, display: "rich.progress.Progress") -> None:
+        self._display = display
+        self._task = display.add_task("preparing", total=None, count="")
+
+    def announce(self, text: str) -> None:
+        self._display.console.print(printable(text), markup=False, highlight=False, style="dim")
+
+    def started(self, check: str, side: str) -> None:
+        self._display.remove_task(self._task)
+        self._task = self._display.add_task(f"{check} on {side}", total=None, count="")
+
+    def advanced(self, done: int, total: int) -> None:
+        if total:
+            self._display.update(self._task, completed=done, total=total, count=f"{done}/{total}")
+
+    def finished(self, result: CheckResult) -> None:
+        self.announce(_summary(result))

@@ -1,0 +1,85 @@
+"""A series, as the terminal shows it."""
+
+import shlex
+from collections.abc import Iterator
+
+from backport.cli.ui.output import coloured
+from backport.cli.ui.suggestion import suggestion_lines
+from backport.git.conflicts import SUBMODULE
+from backport_evidence.model.backport import Backport, Conflict, Pick, Step
+from backport_evidence.reports import series_words
+from backport_evidence.reports.range_diff import divergence_summary
+from backport_evidence.text import count, printable
+
+
+def series_lines(backport: Backport) -> Iterator[str]:
+    width = max((len(pick.label) for pick in backport.picks), default=0)
+    for pick in backport.picks:
+        title = printable(pick.title.removesuffix(f" ({pick.label})"))
+        yield f"  {pick.label:{width}}  {coloured(pick.state, f'{pick.state:8}')}  {title}"
+        yield from (f"  {'':{width}}    {line}" for line in _pick_details(pick))
+    for commit in backport.release_only:
+        yield f"  {commit.commit[:8]}  release-only  {printable(commit.subject)}"
+
+
+def next_steps(backport: Backport) -> Iterator[str]:
+    """What to type while a series is unfinished."""
+    stop = next((step for pick in backport.picks for step in pick.steps if step.outcome == "conflict"), None)
+    if stop is None:
+        yield "The series has picks left. Run `backport cherry-pick --continue`, or give up with --abort."
+        return
+    suggested = [conflict for conflict in stop.conflicts if conflict.suggestion and not conflict.resolution]
+    others = [conflict for conflict in stop.conflicts if not conflict.suggestion]
+    for conflict in stop.conflicts:
+        yield from suggestion_lines(conflict) if not conflict.resolution else ()
+    yield f"{stop.label} ({stop.source[:8]}) conflicts in {count(len(stop.conflicts), 'file')}. To go on:"
+    if suggested and not others:
+        yield "  backport cherry-pick --continue --accept"
+        yield "Or resolve it yourself; --accept never overwrites a file that you have edited:"
+    yield from (f"  {line}" for line in _advice(stop, others or suggested))
+    yield f'  backport cherry-pick --continue {"--accept " if suggested and others else ""}[--note "what you did"]'
+    yield "To leave this commit out, use --skip; to undo the whole command, --abort."
+    if any(notice.kind in ("order", "prerequisites") and "backport " in notice.message for notice in stop.warnings):
+        yield "Or --abort, and run the command in the warning above."
+
+
+def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
+    if edited := [each for each in conflicts if each.kind in ("content", "add/add") and not each.detail]:
+        yield f"edit the conflicts away, then: git add {_quoted(edited)}"
+    for conflict in conflicts:
+        path = _quoted([conflict])
+        if conflict.detail == "binary":
+            yield f"choose a version: git checkout --ours (or --theirs) {path} && git add {path}"
+        elif conflict.detail == SUBMODULE:
+            yield f"take the pick's submodule commit (HEAD has the release's): git reset {stop.applies[:12]} -- {path}"
+        elif conflict.kind == "modify/delete":
+            yield f"leave it out (or keep it with `git add`): git rm {path}"
+    if renamed := [each for each in conflicts if each.kind == "rename"]:
+        yield f"keep each renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
+    if unlike := [each for each in conflicts if each.kind == "other" and each.detail != SUBMODULE]:
+        yield "two things want one name, so git set one aside as NAME~…; move each that you need to its place,"
+        yield f"  and `git add` that place. Then: git add {_quoted(unlike)}"
+
+
+def _pick_details(pick: Pick) -> Iterator[str]:
+    for conflict in pick.conflicts:
+        cause = f", caused by {series_words.causes(conflict)}" if conflict.caused_by else ""
+        outcome = ""
+        if conflict.resolution:
+            outcome = f": {series_words.resolution(conflict)}"
+        elif conflict.suggestion:
+            outcome = f"; suggested: {conflict.suggestion.rule}, {conflict.suggestion.confidence} confidence"
+        yield printable(f"{conflict.path}  {series_words.conflict_kind(conflict)}{cause}{outcome}")
+    if pick.state == "conflict":
+        for each in dict.fromkeys(each for conflict in pick.conflicts for each in conflict.caused_by):
+            where = "only on the release" if each.on_release else "not on the release"
+            yield printable(f"{each.label} is {where}: {each.title.removesuffix(f' ({each.label})')}")
+    if pick.differences:
+        yield f"against its source: {divergence_summary(pick)}"
+    yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
+    for notice in pick.warnings:
+        yield f"{'' if notice.kind == 'assumed' else coloured('warning') + ': '}{printable(notice.message)}"
+
+
+def _quoted(conflicts: list[Conflict]) -> str:
+    return printable(shlex.join(f"./{each.path}" if each.path.startswith("-") else each.path for each in conflicts))

@@ -1,0 +1,1 @@
+"""Talks to the service that hosts the repository and its pull requests."""

@@ -1,0 +1,71 @@
+"""The check runs and statuses that other CI has put on a commit."""
+
+from typing import TYPE_CHECKING, Any
+
+from backport.forge.github.errors import forbidden
+from backport.forge.github.graphql import Reply
+from backport_evidence.model.external_results import Imported, ImportedOutcome, ImportedResult
+
+if TYPE_CHECKING:
+    from backport.forge.github.client import Client
+
+OUR_CONTEXT = "backport/evidence"
+FRAGMENT = """
+fragment Checks on Commit {
+  statusCheckRollup { contexts(first: 100, after: $after) {
+    pageInfo { hasNextPage endCursor }
+    nodes {
+      ... on CheckRun { name status conclusion detailsUrl }
+      ... on StatusContext { context state description targetUrl }
+    }
+  } }
+}"""
+_QUERY = (
+    """query Checks($owner: String!, $name: String!, $head: GitObjectID!, $after: String) {
+  repository(owner: $owner, name: $name) { object(oid: $head) { ...Checks } }
+}"""
+    + FRAGMENT
+)
+# Any other conclusion is a failure, as it is for branch protection.
+_OUTCOMES: dict[str | None, ImportedOutcome] = {
+    "SUCCESS": "passed",
+    "NEUTRAL": "skipped",
+    "SKIPPED": "skipped",
+    "PENDING": "pending",
+    "EXPECTED": "pending",
+    None: "pending",
+}
+
+
+def nodes(connection: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """Of a GraphQL list, without those that the token cannot see."""
+    return [node for node in (connection or {}).get("nodes") or () if node]
+
+
+def read_checks(client: "Client", commit: str, first_page: Reply | None = None) -> Imported | None:
+    """None if GitHub does not have the commit."""
+
+    def ask(after: str | None) -> Reply:
+        return client.query(f"list the checks of {commit[:8]}", _QUERY, {"head": commit, "after": after})
+
+    results: list[ImportedResult] = []
+    reply = first_page or ask(None)
+    while True:
+        # A list with a hole in it could hide the one failure.
+        if reason := next((text for path, text in reply.refused.items() if "statusCheckRollup" in path), None):
+            raise forbidden(f"Cannot list the checks of {commit[:8]}: {reason}", "checks=read, statuses=read")
+        if reply.data["object"] is None:
+            return None
+        page = (reply.data["object"]["statusCheckRollup"] or {}).get("contexts")
+        results += [_result(node) for node in nodes(page) if node.get("context", "").lower() != OUR_CONTEXT]
+        if not (page and page["pageInfo"]["hasNextPage"]):
+            return Imported("GitHub checks", "github", commit, tuple(sorted(results, key=lambda each: each.id)))
+        reply = ask(page["pageInfo"]["endCursor"])
+
+
+def _result(node: dict[str, Any]) -> ImportedResult:
+    if "context" in node:
+        outcome = _OUTCOMES.get(node["state"], "failed")
+        return ImportedResult(node["context"], outcome, node["description"] or "", node["targetUrl"] or "")
+    detail = (node["conclusion"] or node["status"]).lower().replace("_", " ")
+    return ImportedResult(node["name"], _OUTCOMES.get(node["conclusion"], "failed"), detail, node["detailsUrl"] or "")

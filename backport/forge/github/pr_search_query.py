@@ -1,0 +1,125 @@
+"""Finds merged PRs by label, by milestone or by age. GitHub answers these queries only to a token."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from backport.forge.github.check_runs import nodes
+from backport.git.repository import Repository
+from backport_evidence.errors import RefusedError, did_you_mean
+
+if TYPE_CHECKING:
+    from backport.forge.github.client import Client
+
+_FRAGMENT = """
+fragment Page on PullRequestConnection {
+  pageInfo { hasNextPage endCursor }
+  nodes { number title mergedAt updatedAt mergeCommit { oid } author { login } labels(first: 100) { nodes { name } } }
+}"""
+_LIST = """pullRequests(states: [MERGED], baseRefName: $base, labels: $labels, first: 100, after: $after,
+    orderBy: {field: ORDER, direction: DESC}) { ...Page }"""
+_ARGUMENTS = "$owner: String!, $name: String!, $base: String!, $labels: [String!], $after: String"
+_ALL = f"query Merged({_ARGUMENTS}) {{ repository(owner: $owner, name: $name) {{ {_LIST} }} }}{_FRAGMENT}"
+_OF_MILESTONE = f"""query Merged({_ARGUMENTS}, $milestone: Int!) {{
+  repository(owner: $owner, name: $name) {{ milestone(number: $milestone) {{ {_LIST} }} }}
+}}{_FRAGMENT}"""
+_LABEL = """query Label($owner: String!, $name: String!, $label: String!) {
+  repository(owner: $owner, name: $name) { label(name: $label) { name } labels(first: 100) { nodes { name } } }
+}"""
+_MILESTONES = """query Milestones($owner: String!, $name: String!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    milestones(first: 100, after: $after) { pageInfo { hasNextPage endCursor } nodes { number title } }
+  }
+}"""
+
+
+class MergedPull(NamedTuple):
+    number: int
+    title: str
+    author: str | None
+    labels: tuple[str, ...]
+    merged_at: str  # ISO 8601 in UTC, so it sorts as text
+    commit: str | None  # the last one that it put on its base
+
+
+def merged_pulls(
+    client: "Client", repository: Repository, base: str, *, labels: Sequence[str] = (), milestone: str | None = None
+) -> list[MergedPull]:
+    """Those merged into `base` that have all of the labels and the milestone, in the order of their merges."""
+    variables: dict[str, object] = {"base": base, "labels": list(labels[:1]) or None}
+    text, path = _ALL, ["pullRequests"]
+    if milestone is not None:
+        variables["milestone"] = _milestone_number(client, milestone)
+        text, path = _OF_MILESTONE, ["milestone", "pullRequests"]
+    # By creation, since a PR that is updated meanwhile would jump between pages.
+    listed = map(_merged, _all_nodes(client, text.replace("ORDER", "CREATED_AT"), variables, *path))
+    wanted = {label.casefold() for label in labels}
+    found = [pull for pull in listed if wanted <= {label.casefold() for label in pull.labels}]
+    for label in () if found else labels:
+        _require_label(client, label)
+    return _in_merge_order(repository, found)
+
+
+def recent_pulls(client: "Client", repository: Repository, base: str, most: int) -> list[MergedPull]:
+    """The last `most` that were merged into `base`, in the order of their merges."""
+    found: dict[int, MergedPull] = {}
+    for node in _all_nodes(client, _ALL.replace("ORDER", "UPDATED_AT"), {"base": base}, "pullRequests"):
+        # GitHub cannot sort by merge, but no PR was merged after its last update.
+        if sum(pull.merged_at > node["updatedAt"] for pull in found.values()) >= most:
+            break
+        found[node["number"]] = _merged(node)
+    ordered = _in_merge_order(repository, list(found.values()))
+    return ordered[max(len(ordered) - most, 0) :]
+
+
+def _all_nodes(client: "Client", text: str, variables: dict[str, object], *path: str) -> Iterator[dict[str, Any]]:
+    after = None
+    while True:
+        reply = client.query(
+            f"list the {path[-1].replace('pullRequests', 'merged PRs')}", text, variables | {"after": after}
+        )
+        page = reply.whole("issues=read, contents=read")
+        for key in path:
+            page = page[key]
+        yield from nodes(page)
+        if not page["pageInfo"]["hasNextPage"]:
+            return
+        after = page["pageInfo"]["endCursor"]
+
+
+def _merged(node: dict[str, Any]) -> MergedPull:
+    labels = tuple(label["name"] for label in nodes(node["labels"]))
+    author, commit = (node["author"] or {}).get("login"), (node["mergeCommit"] or {}).get("oid")
+    return MergedPull(node["number"], node["title"], author, labels, node["mergedAt"], commit)
+
+
+def _in_merge_order(repository: Repository, pulls: Sequence[MergedPull]) -> list[MergedPull]:
+    """A merge queue lands several in one second. The history tells those apart, if this clone has it."""
+    moments = Counter(pull.merged_at for pull in pulls)
+
+    def depth(pull: MergedPull) -> int:
+        if moments[pull.merged_at] == 1 or pull.commit is None:
+            return 0
+        return int(repository.git.attempt("rev-list", "--count", "--end-of-options", pull.commit, "--").text or 0)
+
+    return sorted(pulls, key=lambda pull: (pull.merged_at, depth(pull), pull.number))
+
+
+def _milestone_number(client: "Client", title: str) -> int:
+    known: dict[str, int] = {
+        each["title"]: each["number"] for each in _all_nodes(client, _MILESTONES, {}, "milestones")
+    }
+    if title not in known:
+        raise RefusedError(
+            f"{client.address.slug} has no milestone '{title}'.", hint=f"{did_you_mean(title, known)}Give its title."
+        )
+    return known[title]
+
+
+def _require_label(client: "Client", label: str) -> None:
+    data = client.query("look the label up", _LABEL, {"label": label}).whole("issues=read")
+    if data["label"] is None:
+        known = [each["name"] for each in nodes(data["labels"])]
+        raise RefusedError(
+            f"{client.address.slug} has no label '{label}'.", hint=f"{did_you_mean(label, known)}Check its spelling."
+        )

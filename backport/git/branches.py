@@ -1,0 +1,131 @@
+"""Finds remotes and branches by the names that people use for them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from backport.git.repository import Repository
+from backport_evidence.errors import GitError, RefusedError, did_you_mean
+
+
+class Tip(NamedTuple):
+    name: str  # without the remote
+    shown: str  # with it, if the remote's copy is the one used
+    commit: str
+
+
+class Branches:
+    """`remote` is the one that the pull requests were merged on. Without `keep_fetched`, a fetch moves no ref."""
+
+    def __init__(self, repository: Repository, remote: str | None = None, *, keep_fetched: bool = True) -> None:
+        self.keep_fetched = keep_fetched
+        self._fetched: dict[str, str] = {}
+        self._repository = repository
+        self._git = repository.git
+        keys = (key for key in repository.config if key.startswith("remote.") and key.endswith(".url"))
+        self.remotes = [key.removeprefix("remote.").removesuffix(".url") for key in keys]
+        usual = [name for name in ("upstream", "origin") if name in self.remotes]
+        self.remote = self.known_remote(remote) if remote else next(iter(usual or self.remotes), None)
+
+    def known_remote(self, name: str) -> str:
+        if name not in self.remotes:
+            hint = f"{did_you_mean(name, self.remotes)}The remotes are: {', '.join(self.remotes) or 'none'}."
+            raise RefusedError(f"There is no remote '{name}'.", hint=hint)
+        return name
+
+    @property
+    def names(self) -> set[str]:
+        """Without their remotes."""
+        return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in self._refs}
+
+    def whereabouts(self, name: str) -> str | None:
+        """Where a branch of that name is, as far as this clone knows."""
+        if f"refs/heads/{name}" in self._refs:
+            return "here"
+        return next((f"on {each}" for each in self.remotes if f"refs/remotes/{each}/{name}" in self._refs), None)
+
+    def find(self, name: str) -> Tip | None:
+        """The remote's copy wins, unless the local branch is strictly ahead of it."""
+        local = self._refs.get(f"refs/heads/{name}")
+        remote = self._refs.get(f"refs/remotes/{self.remote}/{name}")
+        if remote and not (local and (local == remote or self._git.is_ancestor(remote, local))):
+            return Tip(name, f"{self.remote}/{name}", remote)
+        if local:
+            return Tip(name, name, local)
+        for each in self.remotes:
+            bare = name.removeprefix(f"{each}/")
+            if commit := self._refs.get(f"refs/remotes/{each}/{bare}"):
+                return Tip(bare, f"{each}/{bare}", commit)
+        return None
+
+    def published(self, tip: Tip) -> Tip:
+        """The remote's copy, even if the local branch is ahead: what is not pushed is not merged."""
+        remote = self._refs.get(f"refs/remotes/{self.remote}/{tip.name}")
+        if remote and remote != tip.commit and tip.shown == tip.name:
+            return Tip(tip.name, f"{self.remote}/{tip.name}", remote)
+        return tip
+
+    def require(self, name: str, option: str) -> Tip:
+        """Fetches the branch if this clone has not seen it yet."""
+        tip = self.find(name)
+        bare = name.removeprefix(f"{self.remote}/")
+        if tip is None and self.is_valid_name(bare) and self.fetch(bare):
+            tip = self.find(name)
+        if tip is None:
+            where = f"here or on {self.remote}" if self.remote else "here"
+            raise RefusedError(
+                f"There is no branch '{name}' {where}.", hint=f"{did_you_mean(name, self.names)}Check {option}."
+            )
+        return tip
+
+    def default_source(self) -> Tip | None:
+        for name in filter(None, (self._remote_default, "main", "master")):
+            if tip := self.find(name):
+                return tip
+        return None
+
+    def fetch(self, name: str) -> bool:
+        """Whether the remote has that branch."""
+        return self.fetch_ref(f"refs/heads/{name}", f"refs/remotes/{self.remote}/{name}") is not None
+
+    def fetch_ref(self, theirs: str, ours: str) -> str | None:
+        """The commit, if the remote has that ref or commit."""
+        if self.remote is None:
+            return None
+        git, fetch = self._git, ("fetch", "--quiet", "--no-tags")
+        if self.keep_fetched:
+            fetched = git.attempt(*fetch, "--", self.remote, f"+{theirs}:{ours}")
+            commit = None if fetched.code else git.commit_id(ours)
+        else:
+            # Asked first, so that a push in between cannot name a commit that was not fetched.
+            listed = git.attempt("ls-remote", "--", self.remote, theirs).text.split()
+            quietly = ("--no-write-fetch-head", "--refmap=", "--no-auto-maintenance", "--no-recurse-submodules")
+            fetched = git.attempt(*fetch, *quietly, "--", self.remote, theirs)
+            commit = None if fetched.code else git.commit_id(listed[0] if listed else theirs)
+        if fetched.code and git.attempt("ls-remote", "--exit-code", "--", self.remote, theirs).code != 2:
+            raise GitError(
+                f"{theirs} cannot be fetched from {self.remote}:\n{fetched.reason}",
+                hint="Check the name, the network and git's credentials.",
+            )
+        if commit and ours.startswith("refs/remotes/"):
+            self._fetched[ours] = commit
+        return commit
+
+    def is_valid_name(self, name: str) -> bool:
+        plain = not name.startswith("-") and name not in ("HEAD", "@")
+        return plain and self._git.attempt("check-ref-format", f"refs/heads/{name}").code == 0
+
+    @cached_property
+    def _listing(self) -> list[list[str]]:
+        listed = self._git.text(
+            "for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/remotes"
+        )
+        return [line.split(" ") for line in listed.split("\n") if line]
+
+    @property
+    def _refs(self) -> dict[str, str]:
+        return {name: commit for name, commit, target in self._listing if not target} | self._fetched
+
+    @property
+    def _remote_default(self) -> str | None:
+        prefix = f"refs/remotes/{self.remote}/"
+        return next((target.removeprefix(prefix) for name, _, target in self._listing if name == f"{prefix}HEAD"), None)

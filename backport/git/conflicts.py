@@ -1,0 +1,112 @@
+"""Reads conflicts, and their resolutions, from git's index."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from backport.git.diff_summary import Edits
+from backport_evidence.model.backport import Conflict, ConflictKind, Kept
+from backport_validators.system.conflict_markers import find_markers, marker_sizes
+from backport_validators.system.git import Git, is_binary
+from backport_validators.system.git_trees import SUBMODULE_MODE, Entry, Tree
+
+BASE, RELEASE, SOURCE = "1", "2", "3"
+SUBMODULE = "a submodule"
+UNLIKE_TYPES = "a file on one side, a folder or link on the other"
+Stages = dict[str, dict[str, Entry]]  # by conflicted path, then by git's number for the side
+
+
+def unmerged_stages(git: Git) -> Stages:
+    return read_stages(git.fields("ls-files", "--unmerged", "-z"))
+
+
+def read_stages(lines: Sequence[str]) -> Stages:
+    stages: Stages = defaultdict(dict)
+    for line in lines:
+        facts, path = line.split("\t", 1)
+        mode, blob, stage = facts.split()
+        stages[path][stage] = Entry(mode, blob)
+    return stages
+
+
+def read_conflicts(git: Git, stages: Stages, source: str, onto: str) -> tuple[Conflict, ...]:
+    blobs = git.blobs(each[SOURCE].id for each in stages.values() if SOURCE in each)
+    binary = {blob for blob, content in blobs.items() if is_binary(content)}
+    trees = [_files(git, commit, stages) for commit in (f"{source}^", onto, source)]
+    return tuple(Conflict(path, *_classify(path, each, binary, trees)) for path, each in stages.items())
+
+
+def _files(git: Git, commit: str, paths: Collection[str]) -> dict[str, Entry]:
+    """Only of those paths, since a whole listing is slow. The parent of a root commit has none."""
+    listing = git.attempt("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths).text
+    lines = (line.split("\t", 1) for line in listing.split("\0") if line)
+    return {path: Entry(*facts.split()[::2]) for facts, path in lines}
+
+
+def describe_resolutions(
+    conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree
+) -> Iterator[Conflict]:
+    for conflict in conflicts:
+        entry = result.files.get(conflict.path)
+        kept: Kept = "edited"
+        if entry is None:
+            kept = "removed"
+        elif entry == release.files.get(conflict.path):
+            kept = "release"
+        elif entry == source.files.get(conflict.path):
+            kept = "source"
+        yield replace(conflict, kept=kept)
+
+
+def attributed(conflict: Conflict, edits: Edits) -> Conflict:
+    """A resolution is a rule's only while `edits`, those of its commit, are the ones that the rule made."""
+    if conflict.digest and conflict.digest == digest_of(conflict, edits):
+        return conflict
+    return Conflict(conflict.path, conflict.kind, conflict.detail, "manual", conflict.kept, conflict.caused_by)
+
+
+def digest_of(conflict: Conflict, edits: Edits) -> str:
+    """Of lines, not of files, so that a rebase leaves it as it is."""
+    from hashlib import sha256
+
+    paths = sorted({conflict.path, *conflict.elsewhere} & edits.keys())
+    lines = sorted((path, line, number) for path in paths for line, number in edits[path].items() if number)
+    return sha256(ascii(lines).encode()).hexdigest()[:12]
+
+
+def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree) -> dict[str, int]:
+    """The first line in each file with a marker that neither side had."""
+    paths = [path for path, entry in result.files.items() if entry != release.files.get(path)]
+    sizes = marker_sizes(result.git, paths)
+    conflicted = {conflict.path for conflict in conflicts}
+    sides = release.read(paths), source.read(paths)
+    found = {}
+    for path, content in result.read(paths).items():
+        ours, theirs, now = (
+            list(find_markers(path, text, sizes[path], conflicted=path in conflicted))
+            for text in (sides[0].get(path, b""), sides[1].get(path, b""), content)
+        )
+        allowed = Counter(marker for _, marker in ours) | Counter(marker for _, marker in theirs)
+        surplus = Counter(marker for _, marker in now) - allowed
+        if surplus:
+            found[path] = next(line for line, marker in now if marker in surplus)
+    return found
+
+
+def _classify(
+    path: str, stages: dict[str, Entry], binary: set[str], trees: Sequence[dict[str, Entry]]
+) -> tuple[ConflictKind, str]:
+    parent, release, source = trees
+    if any(entry.mode == SUBMODULE_MODE for entry in stages.values()):
+        return "other", SUBMODULE
+    ours, theirs = release.get(path), source.get(path)
+    if ours and theirs and ours.is_file != theirs.is_file:
+        return "other", UNLIKE_TYPES
+    if RELEASE in stages and SOURCE in stages:
+        return ("content" if BASE in stages else "add/add"), ("binary" if stages[SOURCE].id in binary else "")
+    if "~" in path and path not in release and path not in source:
+        return "other", UNLIKE_TYPES
+    if BASE in stages and len(stages) == 2 and path in parent:
+        return "modify/delete", ("not on the release" if SOURCE in stages else "deleted by the pick")
+    return "rename", ""

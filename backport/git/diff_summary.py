@@ -1,0 +1,62 @@
+"""How one change differs from another, whatever the lines around them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from backport.git.diff import Patch, patch_between, patches_of
+from backport_evidence.model.backport import Difference
+from backport_validators.system.git import Git
+
+# For each path, each added line counted up and each removed line counted down.
+Edits = dict[str, Counter[str]]
+
+
+def patches_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Patch]:
+    """Each commit against its first parent. A commit that this clone lacks is left out."""
+    wanted = "".join(f"{commit}\n" for commit in commits)
+    listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=wanted)
+    spans = (("".join(parents[:1]), commit) for commit, *parents in map(str.split, listing.splitlines()))
+    return patches_of(git, spans, paths, "--root", "--always")
+
+
+def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Edits]:
+    return {commit: edits_of(patch) for commit, patch in patches_of_commits(git, commits, paths).items()}
+
+
+def edits_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Edits:
+    return edits_of(patch_between(git, before, after, paths))
+
+
+def edits_of(patch: Patch) -> Edits:
+    edits: Edits = {}
+    for file in patch:
+        lines = edits.setdefault(file.path, Counter())
+        # What is not a line of the file starts with NUL.
+        lines.update(f"\0({fact})" for fact in sorted(file.facts - {"new file"}))
+        for hunk in file.hunks:
+            lines.subtract(hunk.removed)
+            lines.update(hunk.added)
+    return edits
+
+
+def net_lines(changes: Iterable[Edits]) -> dict[str, int]:
+    """What the changes add up to. Paths are left out, since files may be renamed on the way."""
+    total: Counter[str] = Counter()
+    for edits in changes:
+        for lines in edits.values():
+            total.update(lines)
+    return {line: number for line, number in total.items() if number and not line.startswith("\0")}
+
+
+def compare(source: Edits, pick: Edits) -> tuple[Difference, ...]:
+    differences = []
+    extra = {path: lines for path, lines in pick.items() if path not in source}
+    for path, lines in source.items():
+        if path in pick:
+            differences += [Difference(path, "adapted")] if lines != pick[path] else []
+        elif twin := next((other for other in extra if extra[other] == lines), None):
+            differences.append(Difference(twin, "moved"))
+            del extra[twin]
+        else:
+            differences.append(Difference(path, "dropped"))
+    return (*differences, *(Difference(path, "added") for path in extra))

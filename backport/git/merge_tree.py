@@ -1,0 +1,87 @@
+"""What a change would do to a commit, without touching the checkout."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from backport.git.conflicts import Stages, read_stages
+from backport.git.repository import Commit, Repository
+from backport_validators.system.git import Git, nul_joined
+from backport_validators.system.git_trees import Entry
+
+# The identity for commits that never reach a branch.
+NOBODY = "backport"
+ANYONE = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+Effect = Literal["nothing", "change", "conflict"]
+Span = tuple[str, str]
+
+
+class Merge(NamedTuple):
+    tree: str  # with markers where it conflicts
+    stages: Stages
+    clean: bool
+
+
+def span_of(repository: Repository, commit: str) -> Span:
+    parents = repository.commit(commit).parents
+    return parents[0] if parents else repository.git.text("mktree"), commit
+
+
+def commit_like(git: Git, source: Commit, tree: str, parents: Sequence[str], message: str) -> str:
+    """A commit by the source's author, which no ref points to."""
+    header = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {source.authorship}"]
+    text = "\n".join([*header, f"committer {NOBODY} <{NOBODY}> {int(time.time())} +0000", "", message])
+    return git.text("hash-object", "-w", "-t", "commit", "--literally", "--stdin", stdin=text)
+
+
+def merge_drivers(repository: Repository) -> list[str]:
+    return [key for key in repository.config if key.startswith("merge.") and key.endswith(".driver")]
+
+
+def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = False) -> Merge:
+    """Merge drivers are set aside unless they are asked for, since one may discard the change."""
+    plain = [] if drivers else merge_drivers(repository)
+    git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in plain))
+
+    def commit_of(revision: str, *parent: str) -> str:
+        return git.text("commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=ANYONE)
+
+    # merge-tree takes no base before git 2.40, so the release's side is made a child of the span's start.
+    known = repository.seen.get(span[1])
+    if known and known.parents[:1] == span[:1]:
+        sides = commit_of(onto, "-p", span[0]), span[1]
+    else:
+        parent = commit_of(span[0])
+        sides = commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent)
+    merged = git.run("merge-tree", "--write-tree", "-z", "--no-messages", *sides, ok=(0, 1))
+    tree, *entries = merged.text.removesuffix("\0").split("\0")
+    return Merge(tree, read_stages(entries), merged.code == 0)
+
+
+def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
+    """None for a conflict."""
+    merged = merge(repository, span, onto)
+    return merged.tree if merged.clean else None
+
+
+def effect(repository: Repository, span: Span, onto: str) -> Effect:
+    tree = merged_tree(repository, span, onto)
+    if tree is None:
+        return "conflict"
+    return "nothing" if tree == repository.git.tree_id(onto) else "change"
+
+
+def tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
+    """A path whose entry is None is removed."""
+    if not entries:
+        return tree
+    import tempfile
+
+    gone = Entry("0", "0" * len(tree))
+    listing = nul_joined(f"{' '.join(entry or gone)}\t{path}" for path, entry in entries.items())
+    git = git.configured("core.splitIndex=false", "core.sparseCheckout=false", "core.hooksPath=/dev/null")
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        git.run("read-tree", tree, env=env)
+        git.run("update-index", "-z", "--index-info", stdin=listing, env=env)
+        return git.text("write-tree", env=env)

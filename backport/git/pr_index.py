@@ -1,0 +1,66 @@
+"""What the source branch's own commits say about a PR."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from backport.git.pr_refs import pr_number
+from backport.git.repository import Commit, Repository
+
+_NUMBER = re.compile(r"#([0-9]{1,18})")
+
+
+class _Outline:
+    """Of a stretch of history, only what it takes to find a commit: all messages may not fit in memory."""
+
+    def __init__(self, repository: Repository, *scope: str) -> None:
+        self.parents: dict[str, str] = {}  # as git lists them
+        self.children: dict[str, list[str]] = {}  # those with no other parent
+        self.naming: dict[int, list[str]] = {}
+        for entry in repository.git.fields("log", "-z", "--no-notes", "--format=%H:%P:%s", *scope, "--"):
+            commit, parents, subject = entry.split(":", 2)
+            self.parents[commit] = parents
+            self.children.setdefault(parents, []).append(commit)
+            for number in set(map(int, _NUMBER.findall(subject))):
+                self.naming.setdefault(number, []).append(commit)
+
+
+class History:
+    def __init__(self, repository: Repository, tip: str, base: str) -> None:
+        self._repository = repository
+        self._tip = tip
+        self._base = base
+
+    def read_ahead(self, numbers: Iterable[int]) -> None:
+        """Spares a call to git for each PR and each of its neighbours."""
+        recent = self._recent
+        named = [commit for number in numbers for commit in recent.naming.get(number, ())]
+        near = (other for each in named for other in (*recent.parents[each].split(), *recent.children.get(each, ())))
+        if unread := {*named, *near} - self._repository.seen.keys():
+            self._repository.log("--no-walk", *unread)
+
+    def marked(self, number: int) -> list[Commit]:
+        """The commits whose subjects name the PR, newest first. The short and likely stretch is read first."""
+        return self._marked_in(self._recent, number) or self._marked_in(self._whole, number)
+
+    def possible_other_part(self, first: Commit, last: Commit) -> Commit | None:
+        """A rebase merge commits all of a PR at once, after it was written, and leaves no other sign."""
+        outline = self._recent if last.id in self._recent.parents else self._whole
+        for neighbours, own in ((first.parents[:1], first), (outline.children.get(last.id, ()), last)):
+            for commit in map(self._repository.commit, neighbours):
+                rebased = not commit.committed.endswith(f" {commit.authored}")
+                if rebased and commit.committed == own.committed and not pr_number(commit):
+                    return commit
+        return None
+
+    def _marked_in(self, outline: _Outline, number: int) -> list[Commit]:
+        named = map(self._repository.commit, outline.naming.get(number, ()))
+        return [commit for commit in named if pr_number(commit) == number]
+
+    @cached_property
+    def _recent(self) -> _Outline:
+        return _Outline(self._repository, "--first-parent", self._tip, f"^{self._base}")
+
+    @cached_property
+    def _whole(self) -> _Outline:
+        return _Outline(self._repository, self._tip)

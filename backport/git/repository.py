@@ -1,0 +1,137 @@
+"""The user's checkout."""
+
+import fcntl
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from backport.git.background import Later
+from backport_evidence.errors import RefusedError
+from backport_validators.system.git import Git
+
+T = TypeVar("T")
+_COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B%x00%T%x00%an <%ae> %ad"
+
+
+class Commit(NamedTuple):
+    id: str
+    parents: tuple[str, ...]
+    author: str
+    authored: str
+    committed: str  # by whom, and when
+    message: str
+    tree: str
+    authorship: str  # the author's name, address and date, as git stores them
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0].strip()
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        places = ("--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir")
+        found = Git(folder).attempt("rev-parse", *places)
+        if found.code:
+            raise RefusedError(f"This is not a git checkout: {found.reason}", hint="Run backport inside your clone.")
+        lines = found.text.split("\n")
+        if len(lines) != 3:
+            raise RefusedError("This git is too old.", hint="Install git 2.38 or later.")
+        self.root, self.git_dir, self.common_dir = map(Path, lines)
+        self.git = Git(self.root)
+        self.data = self.common_dir / "backport"
+        self.seen: dict[str, Commit] = {}
+        self._started: dict[Hashable, Later[Any]] = {}
+
+    def once(self, key: Hashable, task: Callable[[], T]) -> Later[T]:
+        """Starts a task whose result depends on `key` alone, unless it has been started."""
+        if key not in self._started:
+            self._started[key] = Later(task)
+        return self._started[key]
+
+    def at(self, worktree: Path) -> "Repository":
+        """Another checkout of it, which shares what is known of the commits."""
+        other = Repository(worktree)
+        other.seen, other._started = self.seen, self._started
+        return other
+
+    def branch(self) -> str | None:
+        return self.git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or None
+
+    def head(self) -> str:
+        head = self.git.commit_id("HEAD")
+        if head is None:
+            raise RefusedError("The current branch has no commit.", hint="Check out a branch that has one.")
+        return head
+
+    def log(self, *arguments: str) -> list[Commit]:
+        fields = self.git.fields("log", "-z", "--no-notes", "--date=raw", _COMMIT_FORMAT, *arguments, "--")
+        width = len(Commit._fields)
+        rows = (fields[start : start + width] for start in range(0, len(fields), width))
+        commits = [Commit(row[0], tuple(row[1].split()), *row[2:]) for row in rows]
+        self.seen.update((commit.id, commit) for commit in commits)
+        return commits
+
+    def commit(self, revision: str) -> Commit:
+        return self.seen.get(revision) or self.log("--no-walk", revision)[0]
+
+    def signature(self) -> str:
+        """The user's name and address."""
+        return self.git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0]
+
+    def changed_files(self) -> list[str]:
+        """Tracked files with uncommitted changes. A submodule that a pick left behind is not one."""
+        status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all")
+        return [entry[3:] for entry in self.git.fields(*status)]
+
+    def operation(self) -> str | None:
+        """The git command that is waiting to be continued here."""
+        signs = {
+            "rebase-merge": "rebase",
+            "rebase-apply": "rebase",
+            "CHERRY_PICK_HEAD": "cherry-pick",
+            "MERGE_HEAD": "merge",
+            "REVERT_HEAD": "revert",
+        }
+        return next((name for file, name in signs.items() if (self.git_dir / file).exists()), None)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        return {key: value for key, _, value in (each.partition("\n") for each in self.git.fields("config", "-lz"))}
+
+    def shallow_commits(self) -> set[str]:
+        """The commits whose parents this clone lacks."""
+        file = self.common_dir / "shallow"
+        return set(file.read_text().split()) if file.exists() else set()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies, however it dies."""
+        self.data.mkdir(exist_ok=True)
+        with (self.data / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise RefusedError(
+                    "Another backport command is running in this repository.", hint="Wait for it to end."
+                ) from None
+            running = self.data / "running"
+            if running.exists():
+                self._clear_up(running.stat().st_mtime)
+            with suppress(OSError):  # A full disk must not keep anyone from making room.
+                running.touch()
+            try:
+                yield
+            except Exception:
+                running.unlink(missing_ok=True)
+                raise
+            running.unlink(missing_ok=True)
+
+    def _clear_up(self, since: float) -> None:
+        """After a command that was killed or interrupted."""
+        from backport.git.stale_locks import remove_stale_locks
+
+        if not remove_stale_locks(self.git, self.common_dir, since):
+            raise RefusedError("A git command is still at work in this repository.", hint="Wait for it to end.")

@@ -1,0 +1,51 @@
+"""Removes the lock files that git left when it was killed along with one of our commands."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from backport_validators.system.git import Git
+
+_PATIENCE = 5.0  # for a git that has outlived the command
+_CLOCK_SLACK = 2.0
+
+
+def remove_stale_locks(git: Git, common_dir: Path, since: float) -> bool:
+    """`since` is when that command began. Returns False if a git that may own a lock is still at work."""
+    listing = git.attempt("worktree", "list", "--porcelain", "-z").text.split("\0")
+    folders = [common_dir, *(Path(each.removeprefix("worktree ")) for each in listing if each.startswith("worktree "))]
+    found = _locks(common_dir, since)
+    deadline = time.monotonic() + _PATIENCE
+    while _is_git_at_work(folders, since):
+        if time.monotonic() > deadline:
+            return not _locks(common_dir, since)
+        time.sleep(0.05)
+    for file, _ in found & _locks(common_dir, since):
+        file.unlink(missing_ok=True)
+    return True
+
+
+def _locks(common_dir: Path, since: float) -> set[tuple[Path, int]]:
+    """With their times, which tell each from a newer one of its name."""
+    locks = set()
+    for pattern in ("*.lock", "packed-refs.new", "worktrees/*/*.lock", "refs/**/*.lock"):
+        for file in common_dir.glob(pattern):
+            with suppress(FileNotFoundError):
+                if (status := file.stat()).st_mtime >= since:
+                    locks.add((file, status.st_mtime_ns))
+    return locks
+
+
+def _is_git_at_work(folders: Sequence[Path], since: float) -> bool:
+    """git works from the top of its checkout. One that runs us as an alias is waiting, not working."""
+    above = psutil.Process().parents()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.name() == "git" and process.create_time() >= since - _CLOCK_SLACK and process not in above:
+                folder = Path(process.cwd())
+                if any(folder.is_relative_to(each) for each in folders):
+                    return True
+    return False

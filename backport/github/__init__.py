@@ -1,1 +1,0 @@
-"""Pull requests and the evidence comment."""

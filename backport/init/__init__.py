@@ -1,0 +1,1 @@
+"""`backport init`: writes a first configuration, and converts other backport tools' settings."""

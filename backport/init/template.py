@@ -1,0 +1,94 @@
+"""Writes a first backport.toml from what the checkout holds."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from backport.git.repository import Repository
+from backport.init import from_cherry_picker, from_npm_backport
+from backport_evidence.errors import RefusedError
+from backport_evidence.text import printable
+from backport_validators.config.convert import saved_text
+from backport_validators.config.files import FILE_NAMES, ConfigFile
+from backport_validators.python.project_layout import Layout
+from backport_validators.system.git_trees import Tree
+
+_ENVIRONMENTS = (".venv", "venv", "env")
+_BUILD_SIGNS = (".pyx", ".cu", ".cpp", ".c", ".rs")
+
+
+def write_starter(repository: Repository) -> Path:
+    for name in FILE_NAMES:
+        file = repository.root / name
+        if file.exists() and ConfigFile(name, name, file.read_bytes()).table() is not None:
+            raise RefusedError(f"{name} configures backport already.", hint="Edit it, or remove it to start again.")
+    target = repository.root / FILE_NAMES[0]
+    layout = Layout(Tree(repository.git, repository.head()))
+    sections = [*_sections(repository.root, layout), *_carried_over(repository.root)]
+    target.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    return target
+
+
+def _carried_over(root: Path) -> Iterator[str]:
+    """There is one [github] table, so the first file that can be read gives it."""
+    used = None
+    for tool in (each for each in (from_npm_backport, from_cherry_picker) if (root / each.FILE).is_file()):
+        if used:
+            yield f"# {tool.FILE} was not read, since {used} was."
+            continue
+        try:
+            yield "\n".join(tool.carry(saved_text((root / tool.FILE).read_bytes())).lines())
+            used = tool.FILE
+        except ValueError as error:
+            reason = " ".join(printable(str(error)).split())
+            yield f"# Nothing was carried over from {tool.FILE}: {reason}.\n# Mend it, and start this file anew."
+
+
+def _sections(root: Path, layout: Layout) -> Iterator[str]:
+    files = layout.tree.files
+    yield "# `backport validate` runs these checks on head, and on base where a verdict needs it."
+    python = next((f"{name}/bin/python" for name in _ENVIRONMENTS if (root / name / "bin/python").exists()), None)
+    yield "# The project's interpreter. Without this, the active environment's is used.\n" + _switched(
+        f"python = {json.dumps(python or '.venv/bin/python')}", python is not None
+    )
+    yield '# Variables for every check.\n# env = { HF_HUB_OFFLINE = "1" }'
+    yield '# Files to lay over both sides, for scripts that an old release lacks.\n# files = ["checks/"]'
+    if any(path.endswith(_BUILD_SIGNS) for path in files):
+        yield (
+            "# This project has native sources. Without `build`, both sides borrow the checkout's built files.\n"
+            '# build = "python setup.py build_ext --inplace"'
+        )
+    yield "# Changed files compile, and gain no undefined name or missing import.\n[check.static]\nenabled = true"
+    tests = sum(map(layout.is_test, files))
+    yield f"# Found {tests} test file{'' if tests == 1 else 's'}.\n" + _switched(
+        '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "traced", "all", or a list of paths\n'
+        '# args = ["-m", "not slow"]\n# timeout = "1h"',
+        tests > 0,
+    )
+    if any(
+        b"torch" in text or b"vllm" in text for text in layout.tree.read(filter(_lists_dependencies, files)).values()
+    ):
+        yield (
+            "# This looks like an ML project. Checks can start its server, and ask both sides the same.\n"
+            + _switched(
+                '[server.api]\nrun = "python -m app.server --port {port}"\nready = "/health"\n'
+                '[check.examples]\nkind = "http"\nserver = "api"\nrequests = "examples.jsonl"',
+                False,
+            )
+        )
+    found = ".pre-commit-config.yaml" in files
+    installed = shutil.which("pre-commit") or (python and (root / python).with_name("pre-commit").exists())
+    reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
+    yield (
+        f"# {reason if found else 'Any shell command. It fails if it exits with an error or rewrites files.'}\n"
+        + _switched('[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"', bool(found and installed))
+    )
+
+
+def _lists_dependencies(path: str) -> bool:
+    return path in ("pyproject.toml", "setup.py") or (path.startswith("requirements") and path.endswith(".txt"))
+
+
+def _switched(text: str, on: bool) -> str:
+    return text if on else "\n".join(line if line.startswith("#") else f"# {line}" for line in text.split("\n"))

@@ -1,1 +1,0 @@
-"""Reads the settings of other backport tools, for `backport init`."""

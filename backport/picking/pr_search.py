@@ -1,0 +1,112 @@
+"""Finds PRs by label, milestone or age, and their releases by label. No ref is moved."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from time import gmtime, strftime
+from typing import NamedTuple
+
+from backport.forge.github.pr_search_query import MergedPull, merged_pulls, recent_pulls
+from backport.forge.settings import GitHubSettings, load_settings
+from backport.git.branches import Branches, Tip
+from backport.git.pr_refs import parse_refs, pr_number, title_of
+from backport.git.repository import Repository
+from backport.picking.request import Options, source_tip
+from backport.publishing.destination import Connection, Destination
+from backport.record.reader import find_current
+from backport_evidence.errors import GitError, RefusedError
+
+_RECENT_PULLS = 200  # A hundred take a request.
+_RECENT_COMMITS = 2000
+
+
+class Candidate(NamedTuple):
+    ref: str
+    title: str = ""
+    author: str = ""
+    date: str = ""
+    labels: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.ref if self.ref.startswith("#") else self.ref[:8]
+
+    @property
+    def argument(self) -> str:
+        """As it would be typed: a shell takes `#12` for a comment."""
+        return self.ref.removeprefix("#")
+
+
+class Chooser:
+    def __init__(self, repository: Repository, options: Options, onto: Sequence[str]) -> None:
+        self.repository = repository
+        current = None if onto else find_current(repository, options.remote)
+        self.backport = current.backport if current else None
+        self.branches = current.branches if current else Branches(repository, options.remote)
+        self.branches.keep_fetched = False
+        self._source = options.source or (self.backport.source if self.backport else None)
+        self._connection = Connection(repository, self.branches, Destination())
+
+    @cached_property
+    def source(self) -> Tip:
+        name = source_tip(self.branches, self._source).name
+        with suppress(GitError):  # Without a network, the clone's copy stands.
+            self.branches.fetch(name)
+        return self.branches.published(source_tip(self.branches, self._source))
+
+    @cached_property
+    def settings(self) -> GitHubSettings:
+        return load_settings(self.repository, self.repository.head(), self.source.commit)
+
+    @cached_property
+    def has_token(self) -> bool:
+        try:
+            return bool(self._connection.client)
+        except RefusedError:
+            return False
+
+    def matching(self, labels: Sequence[str], milestone: str | None) -> list[Candidate]:
+        """In the order of their merges."""
+        if not self.has_token:
+            raise RefusedError(
+                "--label and --milestone need a remote on GitHub, and a token for it.",
+                hint="Set GITHUB_TOKEN, or run `gh auth login`. Or name the PRs.",
+            )
+        client, base = self._connection.client, self.source.name
+        found = merged_pulls(client, self.repository, base, labels=labels, milestone=milestone)
+        if not found:
+            wanted = [*(f"the label '{each}'" for each in labels), *[f"the milestone '{milestone}'"] * bool(milestone)]
+            raise RefusedError(
+                f"No PR that was merged into {base} has {' and '.join(wanted)}.",
+                hint="If they landed on another branch, name it with --from.",
+            )
+        return list(map(_candidate, found))
+
+    def named(self, refs: Sequence[str]) -> list[Candidate]:
+        """With their labels. A commit has none."""
+        return [
+            Candidate(f"#{ref.pr}", labels=self._connection.require_pull(ref.pr, "the number").labels)
+            if ref.pr
+            else Candidate(ref.commit or "")
+            for ref in parse_refs(self.repository, refs)
+        ]
+
+    def recent_on_github(self) -> list[Candidate]:
+        found = recent_pulls(self._connection.client, self.repository, self.source.name, _RECENT_PULLS)
+        return list(map(_candidate, found))
+
+    def recent_in_history(self) -> list[Candidate]:
+        """Oldest first. A commit that names no PR stands for itself."""
+        found: dict[str, Candidate] = {}
+        for commit in self.repository.log("--first-parent", f"--max-count={_RECENT_COMMITS}", self.source.commit):
+            ref = f"#{number}" if (number := pr_number(commit)) else commit.id[:12]
+            date = strftime("%Y-%m-%d", gmtime(int(commit.committed.rpartition(" ")[2])))
+            found.setdefault(ref, Candidate(ref, title_of(commit).removesuffix(f" ({ref})"), commit.author, date))
+        return list(found.values())[::-1]
+
+    def targets(self, labels: Iterable[str]) -> list[str]:
+        return [each for each in self.settings.targets(labels) if each != self.source.name]
+
+
+def _candidate(pull: MergedPull) -> Candidate:
+    return Candidate(f"#{pull.number}", pull.title, pull.author or "", pull.merged_at[:10], pull.labels)

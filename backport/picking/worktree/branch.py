@@ -1,0 +1,125 @@
+"""Checks that a checkout is ready for a pick, and puts it on the backport's branch."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from backport.git.branches import Branches
+from backport.git.repository import Repository
+from backport.picking.worktree.linked import checkouts
+from backport.record.reader import require_current
+from backport.record.state import State, forget_state, load_state, save_state
+from backport_evidence.errors import RefusedError
+from backport_evidence.storage import codec
+from backport_evidence.text import first_few
+
+
+class _Unused(Struct):
+    """A branch that is being entered or left. It has no pick, so it goes if that is cut short."""
+
+    branch: str
+    base: str
+    worktree: str | None = None
+
+
+def enter_new_branch(repository: Repository, state: State, worktree: Path | None) -> Repository:
+    """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
+    git, branch, base = repository.git, state.branch, state.series.base
+    codec.save(_note(repository), _Unused(branch, base, str(worktree) if worktree else None))
+    save_state(repository, state)
+    result = git.attempt("branch", "--no-track", "--create-reflog", branch, base)
+    if result.code == 0:
+        if worktree:
+            result = git.attempt("worktree", "add", "--", str(worktree), branch)
+        else:
+            result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
+        # A post-checkout hook that fails does so after the switch.
+        if result.code == 0 or _checkout_of(repository, branch):
+            _note(repository).unlink()
+            return repository.at(worktree) if worktree else repository
+    clear_unused_branch(repository)
+    raise RefusedError(f"git cannot start {branch}:\n{result.reason}", hint="Mend that, or use --branch or --worktree.")
+
+
+def leave_branch(repository: Repository, branch: str, base: str, back_to: str) -> str:
+    """Deletes the branch, which is at `base`. Returns what is checked out instead."""
+    codec.save(_note(repository), _Unused(branch, base))
+    if repository.git.attempt("checkout", "--quiet", "--no-overwrite-ignore", back_to, "--").code:
+        back_to = base
+        repository.git.run("checkout", "--quiet", "--detach")
+    _delete(repository, branch, base)
+    _note(repository).unlink()
+    return back_to
+
+
+def clear_unused_branch(repository: Repository) -> None:
+    """Takes back a start that got no further than the switch, and ends an --abort that got as far."""
+    unused = codec.load(_note(repository), _Unused)
+    if unused is None:
+        return
+    from backport.picking.worktree.crash_recovery import remove_half_made_worktree, undo_writing
+
+    if unused.worktree:
+        remove_half_made_worktree(repository, Path(unused.worktree))
+    state = load_state(repository, unused.branch)
+    tip = repository.git.commit_id(f"refs/heads/{unused.branch}")
+    if state and state.batch and tip in (None, unused.base) and not _checkout_of(repository, unused.branch):
+        if tip and not (unused.worktree or state.batch.aborting or repository.operation()):
+            undo_writing(repository, unused.base, since=_note(repository).stat().st_mtime)
+        _delete(repository, unused.branch, tip)
+    _note(repository).unlink()
+
+
+def move_branch(repository: Repository, branch: str, commit: str) -> None:
+    result = repository.git.attempt("checkout", "--quiet", "--no-overwrite-ignore", "--no-track", "-B", branch, commit)
+    if result.code and repository.head() != commit:
+        raise RefusedError(f"git cannot move {branch}:\n{result.reason}", hint="Mend that, then try again.")
+
+
+def require_free(repository: Repository, branches: Branches, branch: str) -> None:
+    if where := branches.whereabouts(branch):
+        folder, state = _checkout_of(repository, branch), load_state(repository, branch)
+        way = f"in {folder}" if folder else f"there with `git switch {branch}`"
+        way = "here, where `backport status` shows it" if folder == repository.root else way
+        unfinished = ", where `backport cherry-pick --continue` takes up its series" if state and state.batch else ""
+        raise RefusedError(
+            f"The branch {branch} exists already, {where}.",
+            hint=f"Go on {way}{unfinished}, or choose another name with --branch.",
+        )
+
+
+def require_ready(repository: Repository, *, clean: bool) -> None:
+    if clean:
+        branch = repository.branch()
+        state = load_state(repository, branch) if branch else None
+        if state and state.batch and require_current(repository).backport.unfinished:
+            raise RefusedError(
+                f"{branch} is in the middle of a series.",
+                hint="Run `backport cherry-pick` with --continue, --skip or --abort.",
+            )
+        if operation := repository.operation():
+            raise RefusedError(
+                f"A git {operation} is in progress.", hint=f"Run `git {operation} --continue` or `--abort`."
+            )
+        if changed := repository.changed_files():
+            listed = first_few(changed, 5)
+            raise RefusedError(
+                f"There are uncommitted changes in {listed}.",
+                hint="Commit or stash them. A new backport can go to --worktree DIR instead.",
+            )
+    if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
+        raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
+
+
+def _note(repository: Repository) -> Path:
+    return repository.git_dir / "backport-unused-branch"
+
+
+def _delete(repository: Repository, branch: str, tip: str | None) -> None:
+    if tip:
+        repository.git.run("update-ref", "-d", f"refs/heads/{branch}", tip)
+    forget_state(repository, branch)
+
+
+def _checkout_of(repository: Repository, branch: str) -> Path | None:
+    return next((folder for folder, name in checkouts(repository).items() if name == branch), None)

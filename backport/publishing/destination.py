@@ -1,0 +1,84 @@
+"""Where a clone's PRs are: the repository on GitHub, and the remote that holds their branches."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from backport.forge.remote_url import find_address, remote_slug
+from backport.git.branches import Branches
+from backport.git.repository import Repository
+from backport.publishing.pr_body import read_stack
+from backport_evidence.errors import GitHubError, RefusedError
+
+if TYPE_CHECKING:
+    from backport.forge.github.client import Client, Pull
+
+
+class Destination(NamedTuple):
+    remote: str | None = None
+    push_remote: str | None = None
+    slug: str | None = None
+
+
+class Connection:
+    def __init__(self, repository: Repository, branches: Branches, destination: Destination) -> None:
+        self._repository = repository
+        self._branches = branches
+        self._destination = destination
+
+    @cached_property
+    def reader(self) -> "Client":
+        """It may have no token, which is enough to read a public repository's PRs."""
+        from backport.forge.github.client import Client
+
+        address = find_address(self._repository, self._branches.remote, self._destination.slug)
+        if address is None:
+            raise RefusedError(
+                "The remote's URL does not name a GitHub repository.", hint="Name it with --repo OWNER/NAME."
+            )
+        return Client(address)
+
+    @property
+    def client(self) -> "Client":
+        self.reader.require_token()
+        return self.reader
+
+    @cached_property
+    def push_remote(self) -> str:
+        config, branches = self._repository.config, self._branches
+        named = (
+            self._destination.push_remote
+            or config.get(f"branch.{self._repository.branch()}.pushremote")
+            or config.get("remote.pushdefault")
+        )
+        remote = named or ("origin" if "origin" in branches.remotes else branches.remote)
+        if remote is None:
+            raise RefusedError("This clone has no remote.", hint="Add one with `git remote add origin URL`.")
+        return branches.known_remote(remote)
+
+    @cached_property
+    def pushed_slug(self) -> str:
+        return remote_slug(self._repository, self.push_remote, pushing=True) or self.reader.address.slug
+
+    def head_label(self, branch: str) -> str:
+        return f"{self.pushed_slug.partition('/')[0]}:{branch}"
+
+    def pulls(self, branch: str, onto: str | None) -> list["Pull"]:
+        """From that branch, newest first."""
+        return [pull for pull in self.client.pulls_from(self.head_label(branch)) if not onto or goes_to(pull, onto)]
+
+    def require_pull(self, number: int, option: str) -> "Pull":
+        pull = self.reader.pull(number)
+        if pull is None:
+            slug = self.reader.address.slug
+            raise GitHubError(f"{slug} has no #{number}, or the token cannot see it.", hint=f"Check {option}.")
+        return pull
+
+
+def goes_to(pull: "Pull", onto: str) -> bool:
+    """A stacked part gets there through the parts below it."""
+    return pull.base == onto or pull.base in read_stack(pull.body).branches
+
+
+def first_open(pulls: Iterable["Pull"]) -> "Pull | None":
+    return next((pull for pull in pulls if pull.open), None)

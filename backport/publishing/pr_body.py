@@ -1,0 +1,158 @@
+"""The title and the body of a backport's pull request."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport.forge.html_comment_data import hide, reveal
+from backport.forge.settings import GitHubSettings, fill
+from backport.publishing.merge_policy import Handled
+from backport_evidence.model.backport import Backport, Pick
+from backport_evidence.reports.escaping import code
+from backport_evidence.reports.markdown.series import series_sections
+from backport_evidence.reports.size_limit import GITHUB_LIMIT, Detail, capped_table, fit
+from backport_evidence.text import clip, count, first_few, printable
+
+_START, _END = "<!-- backport:start -->", "<!-- backport:end -->"
+# It never spans another start, so that a marker which a person deleted does not cost them their text.
+_OURS = re.compile(rf"^{_START}(?:(?!^{_START}).)*?^{_END}", re.DOTALL | re.MULTILINE)
+_HANDLED = re.compile(r"(?:\r?\n){0,2}^<!-- backport:handled \S+ -->", re.MULTILINE)
+_ROOM_FOR_HANDLED = 200
+_NAMED_IN_TITLE = 8
+
+
+class Stack(Struct, frozen=True):
+    """The parts of a split series that a part builds on, from the bottom up."""
+
+    labels: tuple[str, ...] = ()
+    branches: tuple[str, ...] = ()
+
+
+class PullRecord(Struct, omit_defaults=True):
+    """A copy of the record, since a squash merge loses the trailers. `title` is the one that we last wrote."""
+
+    title: str
+    backport: Backport
+    stack: Stack | None = None
+
+
+class Description(NamedTuple):
+    title: str
+    body: str
+
+
+class Wording(NamedTuple):
+    settings: GitHubSettings = GitHubSettings()
+    stack: Stack = Stack()
+    owners: Mapping[str, Sequence[str]] = {}  # of the files that conflicted
+
+
+_PLAIN = Wording()
+
+
+def describe(backport: Backport, existing: Description | None = None, wording: Wording = _PLAIN) -> Description:
+    """A title that a person changed stays, and so does their text around our part of the body."""
+    title = _title(backport, wording)
+    old_body = existing.body if existing else ""
+    ours = _OURS.search(old_body)
+    before, after = (old_body[: ours.start()], old_body[ours.end() :]) if ours else (old_body and f"{old_body}\n\n", "")
+    room = GITHUB_LIMIT - len(_HANDLED.sub("", before + after)) - _ROOM_FOR_HANDLED
+    summary = replace(backport, picks=tuple(map(_summary, backport.picks)))
+    copy = hide("record", PullRecord(title, summary, wording.stack if wording.stack.labels else None))
+    copy = copy if len(copy) < room * 0.9 else "The record is too large to copy here; it is in the commits' trailers."
+    section = fit(lambda detail: "\n\n".join([_START, *_sections(backport, wording, detail), copy, _END]), room)
+    if existing:
+        record = read_record(old_body)
+        title = title if record and record.title == existing.title else existing.title
+    return Description(title, before + section + after)
+
+
+def read_record(body: str) -> PullRecord | None:
+    """From our part of the body, since a person may paste another PR's below it."""
+    ours = _OURS.search(body)
+    return reveal("record", ours[0] if ours else body, PullRecord)
+
+
+def read_stack(body: str) -> Stack:
+    record = read_record(body)
+    return (record and record.stack) or Stack()
+
+
+def read_handled(body: str) -> Handled:
+    return reveal("handled", body, Handled) or Handled()
+
+
+def with_handled(body: str, handled: Handled) -> str:
+    """It stands outside our part of the body, so that `comment` can change it alone."""
+    if handled == read_handled(body):
+        return body
+    return f"{_HANDLED.sub('', body)}\n\n{hide('handled', handled)}"
+
+
+def is_made(pick: Pick) -> bool:
+    return pick.state in ("clean", "resolved")
+
+
+def own_picks(backport: Backport, stack: Stack) -> list[Pick]:
+    return [pick for pick in backport.picks if pick.label not in stack.labels]
+
+
+def stack_sentences(stack: Stack) -> tuple[str, ...]:
+    if not stack.labels:
+        return ()
+    # The labels come back from the PR's body, which anyone who may edit it can forge.
+    below = first_few([each if re.fullmatch(r"#?\w+", each) else code(each) for each in stack.labels], _NAMED_IN_TITLE)
+    return (
+        f"This builds on the backport of {below}, to be merged first. "
+        "The picks and the evidence cover all commits from the release to this head, not this PR's alone.",
+    )
+
+
+def _named(backport: Backport, stack: Stack) -> tuple[list[Pick], str]:
+    """The picks that the PR is about, and their labels."""
+    own = own_picks(backport, stack)
+    picks = list(filter(is_made, own)) or own
+    few = len(picks) <= _NAMED_IN_TITLE
+    return picks, ", ".join(pick.label for pick in picks) if few else count(len(picks), "change")
+
+
+def _words(picks: Sequence[Pick]) -> str:
+    return "; ".join(pick.title.removesuffix(f"({pick.label})").strip() for pick in picks)
+
+
+def _title(backport: Backport, wording: Wording) -> str:
+    """A title becomes a commit message, where a mention or "fixes #1" would be live."""
+    picks, labels = _named(backport, wording.stack)
+    words = _words(picks)
+    if template := wording.settings.title:
+        words = re.sub(r"#+(?=\d)|(?<=GH)-(?=\d)|(?<=:)/{2,}", " ", words.replace("@", ""), flags=re.I)
+        values = {"onto": backport.onto, "from": backport.source, "prs": labels, "title": clip(words, 180)}
+        return _one_line(fill(template, values))
+    plain = len(picks) == 1 and words and not re.search(r"@|#\d|GH-\d|://", words, re.I)
+    return _one_line(f"[{backport.onto}] Backport {labels}{f': {words}' if plain else ''}")
+
+
+def _one_line(title: str) -> str:
+    return clip(" ".join(printable(title).split()), 250)
+
+
+def _sections(backport: Backport, wording: Wording, detail: Detail) -> Iterator[str]:
+    if unmerged := ", ".join(pick.label for pick in backport.picks if pick.unmerged):
+        yield f"⚠️ **Unmerged code**: {clip(unmerged, 500)} had not been merged when picked."
+    picks, labels = _named(backport, wording.stack)
+    values = {"onto": code(backport.onto), "from": code(backport.source), "prs": labels, "title": code(_words(picks))}
+    yield fill(wording.settings.body, values).strip()
+    yield from stack_sentences(wording.stack)
+    yield from series_sections(backport, replace(detail, outputs=0))
+    if wording.owners:
+        # In code spans, which notify no one.
+        rows = [(code(path), ", ".join(code(f"@{name}") for name in names)) for path, names in wording.owners.items()]
+        yield "### Suggested reviewers"
+        yield capped_table(("File that conflicted", "Code owners"), rows, detail.rows)
+
+
+def _summary(pick: Pick) -> Pick:
+    return Pick(tuple(replace(step, hunks=()) for step in pick.steps))

@@ -1,0 +1,90 @@
+"""Pushes a backport's branch without harm to what others have put there."""
+
+from typing import NamedTuple
+
+from backport.git.repository import Commit, Repository
+from backport.record import trailers
+from backport.record.reader import Current
+from backport.record.state import save_state
+from backport_evidence.errors import GitError, RefusedError
+
+_KEPT = "The branch is kept. If someone else has pushed to it, merge their commits; then publish again."
+
+
+class Pushed(NamedTuple):
+    before: str | None  # the remote branch's tip
+    forced: bool
+
+
+def push(repository: Repository, current: Current, remote: str) -> Pushed:
+    """It forces only ever over our own last push."""
+    git, backport, state = repository.git, current.backport, current.state
+    ref = f"refs/heads/{state.branch}"
+    tip = _remote_tip(repository, remote, ref)
+    forward = tip is None or git.is_ancestor(tip, backport.head)
+    force = []
+    if tip and forward and tip != state.pushed:
+        found = repository.log(tip, f"^{backport.base}")
+        if not any(map(_is_pick, found)):
+            raise RefusedError(
+                f"{remote} has a branch {state.branch} that is not this backport.",
+                hint="Rename this one with `git branch -m NAME`. If that branch is yours, push to it once with git.",
+            )
+        note_as_found(repository, current, tip)
+    elif tip and not forward and tip == state.pushed:
+        if lost := _would_lose(repository, current, tip):
+            raise RefusedError(
+                f"The push would drop {lost.id[:8]} from {remote}, which may not be yours: {lost.subject}",
+                hint=f"Cherry-pick it back, or drop it yourself: git push --force-with-lease {remote} HEAD",
+            )
+        force = [f"--force-with-lease={ref}:{tip}"]
+    result = git.attempt("push", "--no-follow-tags", *force, "--", remote, f"{backport.head}:{ref}")
+    if result.code:
+        raise GitError(f"The push to {remote} failed:\n{result.reason}", hint=_KEPT)
+    state.pushed = backport.head
+    save_state(repository, state)
+    return Pushed(tip, bool(force))
+
+
+def note_as_found(repository: Repository, current: Current, tip: str) -> None:
+    """Commits that reached the remote without us may be rebased, but never dropped."""
+    base, state = current.backport.base, current.state
+    new = repository.log(tip, f"^{base}", "--ignore-missing", f"^{state.pushed or base}")
+    state.found = [*state.found, *map(_key, new)]
+
+
+def _remote_tip(repository: Repository, remote: str, ref: str) -> str | None:
+    where = repository.config.get(f"remote.{remote}.pushurl", remote)
+    listed = (line.split("\t") for line in repository.git.text("ls-remote", "--", where, ref).splitlines())
+    return next((commit for commit, name in listed if name == ref), None)
+
+
+def _would_lose(repository: Repository, current: Current, tip: str) -> Commit | None:
+    """A replaced commit that is neither ours nor still on the branch in another form."""
+    backport = current.backport
+    kept = {_key(commit) for commit in repository.log(f"{tip}..{backport.head}")}
+    release = current.branches.find(backport.onto)
+    replaced = ("--cherry-pick", "--left-only", f"{tip}...{backport.head}")
+    author, committer = (
+        repository.git.text("var", f"GIT_{role}_IDENT").partition(" <")[0] for role in ("AUTHOR", "COMMITTER")
+    )
+    for commit in repository.log(*replaced, f"^{release.commit if release else backport.base}"):
+        # A merge that git made by itself, as GitHub's "Update branch" does, holds no one's work.
+        if (
+            len(commit.parents) > 1
+            and not repository.git.text("diff-tree", "--cc", "--no-commit-id", commit.id).strip()
+        ):
+            continue
+        made_here = commit.committed.rpartition(" ")[0] == committer and _key(commit) not in current.state.found
+        if _key(commit) not in kept and not (made_here and (commit.author == author or _is_pick(commit))):
+            return commit
+    return None
+
+
+def _is_pick(commit: Commit) -> bool:
+    return trailers.SERIES_START in commit.message
+
+
+def _key(commit: Commit) -> str:
+    """What a rebase or an amend leaves of a commit."""
+    return f"{commit.author} {commit.authored} {commit.subject}"

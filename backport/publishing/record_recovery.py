@@ -1,0 +1,32 @@
+"""Takes up what only the copy of the record in a PR's body knows."""
+
+import re
+
+from msgspec.structs import replace
+
+from backport.git.repository import Repository
+from backport.publishing.pr_body import read_record
+from backport.record.reader import Current, read_backport
+from backport.record.state import save_state
+
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+def take_up_record(repository: Repository, current: Current, body: str) -> Current | None:
+    """The last picks that made no commit. None if there were none."""
+    backport, state, _ = current
+    record = read_record(body)
+    # The PR's author can write anything there, and these ids are given to git.
+    if record is None or not _COMMIT_ID.fullmatch(record.backport.head):
+        return None
+    known = {step.source for pick in backport.picks for step in pick.steps}
+    # What was applied at another head may be missing at this one.
+    grown = repository.git.is_ancestor(record.backport.head, backport.head)
+    outcomes = ("skipped", "applied") if grown else ("skipped",)
+    steps = (step for pick in record.backport.picks for step in pick.steps if _COMMIT_ID.fullmatch(step.source))
+    missing = [step for step in steps if step.outcome in outcomes and step.source not in known]
+    if not missing:
+        return None
+    state.unnoted = [*(replace(step, commit=None, replays=None) for step in missing), *state.unnoted]
+    save_state(repository, state)
+    return current._replace(backport=read_backport(repository, state, backport.base, backport.head))

@@ -1,0 +1,174 @@
+"""Rebuilds a Backport from its branch. The commits are the truth, so plain git cannot make the record lie."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from backport.git.branches import Branches
+from backport.git.conflicts import attributed, describe_resolutions
+from backport.git.diff_summary import compare, edits_of, patches_of_commits
+from backport.git.repository import Commit, Repository
+from backport.record import trailers
+from backport.record.hunk_matching import match_hunks
+from backport.record.reverts import reverted
+from backport.record.state import State, load_state
+from backport.record.warnings import is_in_force, without_mended, without_settled
+from backport_evidence.errors import RefusedError
+from backport_evidence.model.backport import Backport, Conflict, Notice, Pick, ReleaseOnlyCommit, Step
+from backport_validators.system.git_trees import Tree
+
+# How many release-only commits may lie on top of the last pick in a clone that has no state.
+_SEARCH_DEPTH = 200
+
+
+class Current(NamedTuple):
+    backport: Backport
+    state: State
+    branches: Branches
+
+
+def find_current(repository: Repository, remote: str | None = None) -> Current | None:
+    """The backport that is checked out, if one is."""
+    branch = repository.branch()
+    head = repository.git.commit_id("HEAD")
+    if head is None:
+        return None
+    stored = load_state(repository, branch) if branch else None
+    series = stored.series if stored else _newest_series(repository)
+    if series is None or branch in (series.onto, series.source):
+        return None
+    state = stored or State(branch or "HEAD", series)
+    branches = Branches(repository, remote)
+    if remote is None and state.remote in branches.remotes:
+        branches.remote = state.remote
+    base = _base(repository, branches, series, head, known=stored is not None)
+    backport = read_backport(repository, state, base, head)
+    # Trailers that the release holds too belong to a backport that was merged.
+    return Current(backport, state, branches) if stored or backport.picks else None
+
+
+def require_current(repository: Repository, remote: str | None = None, *, hint: str = "") -> Current:
+    current = find_current(repository, remote)
+    if current is None:
+        raise RefusedError(
+            f"{repository.branch() or 'HEAD'} is not a backport branch.",
+            hint=hint or "Switch to one, or start one with `backport cherry-pick REF... --onto BRANCH`.",
+        )
+    return current
+
+
+def read_backport(repository: Repository, state: State, base: str, head: str) -> Backport:
+    commits = repository.log("--reverse", "--topo-order", f"{base}..{head}")
+    steps: list[Step] = []
+    for commit in commits:
+        record = _record(commit)
+        own = record.steps if record and record.series.onto == state.series.onto else []
+        steps += [replace(step, commit=step.commit or commit.id) if step.outcome == "picked" else step for step in own]
+    on_branch = {None, *(commit.id for commit in commits)}
+    steps = [step for step in (*steps, *state.unnoted) if step.commit in on_branch]
+    picked = {step.commit for step in steps}
+    release_only = [ReleaseOnlyCommit(each.id, each.author, each.subject) for each in commits if each.id not in picked]
+    undone = reverted(repository, commits, picked)
+    steps = _one_each(_after_revert(step, undone.get(step.commit or "")) for step in steps)
+    picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []), head)
+    backport = Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
+    if not any(pick.unmerged for pick in picks):
+        return backport
+    from backport.record.unmerged_prs import with_merges_flagged
+
+    return with_merges_flagged(repository, backport, state.remote)
+
+
+def picks_of(repository: Repository, steps: Sequence[Step], head: str) -> tuple[Pick, ...]:
+    """Groups the steps by PR."""
+    compared = _compared_anew(repository, _one_each(steps))
+    groups: dict[int | str, list[Step]] = {}
+    for step in without_settled([without_mended(repository, step, head) for step in compared]):
+        groups.setdefault(step.pr or step.source, []).append(step)
+    return tuple(Pick(tuple(group)) for group in groups.values())
+
+
+def _newest_series(repository: Repository) -> trailers.Series | None:
+    for commit in repository.log("--first-parent", f"--max-count={_SEARCH_DEPTH}", "HEAD"):
+        if record := _record(commit):
+            return record.series
+    return None
+
+
+def _record(commit: Commit) -> trailers.Record | None:
+    try:
+        return trailers.parse(commit.message)
+    except ValueError as error:
+        raise RefusedError(
+            f"A Backport- trailer of commit {commit.id[:8]} is damaged: {error}.",
+            hint="Restore or remove that line with `git commit --amend` or `git rebase -i`.",
+        ) from error
+
+
+def _base(repository: Repository, branches: Branches, series: trailers.Series, head: str, *, known: bool) -> str:
+    """Where the branch leaves the release, which a rebase or a merge moves."""
+    git = repository.git
+    release = branches.find(series.onto)
+    fork = git.attempt("merge-base", release.commit, head).text if release else ""
+    if fork == series.base:
+        return fork
+    # This clone's copy of the release may be missing or behind, or may have taken the branch in.
+    behind = not fork or git.is_ancestor(fork, series.base)
+    if (behind or (known and fork == head)) and git.is_ancestor(series.base, head):
+        return series.base
+    if not fork:
+        raise RefusedError(
+            f"This clone lacks the history between {series.onto} and this branch.",
+            hint=f"Fetch {series.onto}. In a shallow clone, run `git fetch --unshallow`.",
+        )
+    return fork
+
+
+def _after_revert(step: Step, revert: str | None) -> Step:
+    if revert is None:
+        return step
+    return replace(step, warnings=(*step.warnings, Notice("undone", f"Commit {revert[:8]} on this branch reverts it.")))
+
+
+def _with_queue(steps: Sequence[Step], queue: Sequence[Step]) -> list[Step]:
+    """A commit made with plain git is pending until --continue has checked it."""
+    queued = {step.source for step in queue}
+    made = {step.source for step in steps if is_in_force(step)}
+    waiting = (replace(step, outcome="pending") if step.source in made else step for step in queue)
+    return [*(step for step in steps if step.source not in queued), *waiting]
+
+
+def _one_each(steps: Iterable[Step]) -> list[Step]:
+    """A source commit that was asked for again takes its later outcome, unless it is on the branch."""
+    latest: dict[str, Step] = {}
+    for step in steps:
+        if step.source not in latest or not is_in_force(latest[step.source]):
+            latest.pop(step.source, None)
+            latest[step.source] = step
+    return list(latest.values())
+
+
+def _compared_anew(repository: Repository, steps: Sequence[Step]) -> list[Step]:
+    """Compares anew, since a commit may have been amended. Without its source, the trailers' summary stands."""
+    pairs = [(step.source, step.commit) for step in steps if step.commit]
+    patches = patches_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
+    edits = {commit: edits_of(patch) for commit, patch in patches.items()}
+    shallow = repository.shallow_commits()
+
+    def compared(step: Step, commit: str) -> Step:
+        step = replace(step, conflicts=tuple(attributed(each, edits[commit]) for each in step.conflicts))
+        if step.source not in edits or step.source in shallow:
+            return step
+        differences = compare(edits[step.source], edits[commit])
+        hunks = match_hunks(patches[step.source], patches[commit])
+        return replace(step, conflicts=_resolutions(repository, step), differences=differences, hunks=hunks)
+
+    return [compared(step, step.commit) if step.commit else step for step in steps]
+
+
+def _resolutions(repository: Repository, step: Step) -> tuple[Conflict, ...]:
+    release, source, result = (
+        Tree(repository.git, each) for each in (f"{step.commit}^", step.source, f"{step.commit}")
+    )
+    return tuple(describe_resolutions(step.conflicts, release, source, result))

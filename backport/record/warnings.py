@@ -1,0 +1,41 @@
+"""Which of the warnings that a pick was made with still stand."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from backport.git.repository import Repository
+from backport_evidence.model.backport import Step
+
+_DANGLING = "dangling-import"
+
+
+def without_settled(steps: Sequence[Step]) -> list[Step]:
+    """A warning that names a commit goes once that is in the series."""
+    settled = {step.source for step in steps if is_in_force(step) or step.outcome not in ("picked", "skipped")}
+    return [
+        replace(step, warnings=tuple(each for each in step.warnings if each.settled_by not in settled))
+        for step in steps
+    ]
+
+
+def without_mended(repository: Repository, step: Step, head: str) -> Step:
+    """An amend or a later commit may have removed what used a missing name, or have brought the name."""
+    git, stored = repository.git, [notice for notice in step.warnings if notice.kind == _DANGLING]
+    if not (stored and step.commit and git.commit_id(f"{step.source}^")):
+        return step
+    # The search is slow. Other picks that bring the name settle the warning, which starts with the path that uses it.
+    since = repository.log("--no-merges", f"{step.commit}..{head}")
+    changed = git.fields("diff-tree", "-r", "-z", "--name-only", step.commit, head)
+    paths = tuple(f"{path} " for path in (*changed, *(each.path for each in step.differences)))
+    by_hand = any("\nBackport-Pick: " not in commit.message for commit in since)
+    if not by_hand and not any(notice.message.startswith(paths) for notice in stored):
+        return step
+    from backport.analysis.missing_names.finder import dangling
+
+    now = dangling(repository, repository.commit(step.commit).parents[0], head, [step.source])[step.source]
+    return replace(step, warnings=(*(notice for notice in step.warnings if notice not in stored), *now))
+
+
+def is_in_force(step: Step) -> bool:
+    return step.outcome == "picked" and not any(notice.kind == "undone" for notice in step.warnings)

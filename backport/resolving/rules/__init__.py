@@ -1,0 +1,1 @@
+"""The built-in rules for resolving a conflicted file. Start at `dispatch`."""

@@ -1,0 +1,68 @@
+"""Merges the two sides' edits word by word, so that both may change a line, or one may lay it out anew."""
+
+from typing import NamedTuple
+
+from backport.resolving.base.edits import TOKEN, Edit, applied, clusters, edits
+from backport.resolving.base.three_way import Hunk, Lines, split_lines
+
+
+class TokenMerge(NamedTuple):
+    lines: Lines
+    overruled: bool  # whether the pick's tokens took the place of some of the release's own
+
+
+class _Side:
+    """The tokens of one side, and the space before each. An empty token follows the last space."""
+
+    def __init__(self, lines: Lines, base: "_Side | None" = None) -> None:
+        text = "".join(lines)
+        self.tokens = [*TOKEN.findall(text), ""]
+        self.spaces = TOKEN.split(text)
+        self.edits = edits(base.tokens, self.tokens) if base else []
+        self.shift = 0  # how many more tokens than the base it has, up to the place being merged
+
+
+def merge_tokens(hunk: Hunk) -> TokenMerge | None:
+    """None where the two sides' edits touch: a word may depend on the one beside it."""
+    base = _Side(hunk.base)
+    release, source = _Side(hunk.release, base), _Side(hunk.source, base)
+    pieces: list[str] = []
+    position, overruled, last = 0, False, len(base.tokens)
+    for number, (start, end, ours, theirs) in enumerate([*clusters(release.edits, source.edits), (last, last, [], [])]):
+        if number and start == position:
+            return None
+        for place in range(position, start):
+            spaces = (side.spaces[place + side.shift] for side in (base, release, source))
+            pieces.append(_space(*spaces) + base.tokens[place])
+        kept, wanted = (applied(base.tokens, each, start, end) for each in (ours, theirs))
+        if ours and theirs and kept != wanted:
+            if not _covers(theirs, ours):
+                return None
+            overruled = True
+        side, other, tokens = (source, release, wanted) if theirs else (release, source, kept)
+        before = side.spaces[start + side.shift : start + side.shift + len(tokens)]
+        if tokens and end > start and not (ours and theirs):
+            before[0] = _space(base.spaces[start], before[0], other.spaces[start + other.shift])
+        pieces += [space + token for space, token in zip(before, tokens, strict=True)]
+        release.shift += len(kept) - (end - start)
+        source.shift += len(wanted) - (end - start)
+        position = end
+    merged = "".join(pieces)
+    intact = merged.endswith("\n") and TOKEN.findall(merged) == TOKEN.findall(" ".join(pieces))
+    return TokenMerge(split_lines(merged), overruled) if intact else None
+
+
+def _covers(theirs: list[Edit], ours: list[Edit]) -> bool:
+    """Whether the pick replaces everything that the release has in another form."""
+    return all(any(a.start <= b.start and b.end <= a.end and not a.inserts for a in theirs) for b in ours)
+
+
+def _space(base: str, release: str, source: str) -> str:
+    """Where both sides indent a line anew, their shifts add up."""
+    if source in (base, release):
+        return release
+    if release == base or not all("\n" in space for space in (base, release, source)):
+        return source
+    breaks, _, indent = source.rpartition("\n")
+    old, new = base.rpartition("\n")[2], release.rpartition("\n")[2]
+    return f"{breaks}\n{new + indent.removeprefix(old) if indent.startswith(old) else new[len(old) - len(indent) :]}"

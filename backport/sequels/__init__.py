@@ -1,1 +1,0 @@
-"""What the source branch did to a change after it landed."""

@@ -1,1 +1,0 @@
-"""Divides a backport into one branch and one PR for each source PR."""

@@ -1,0 +1,96 @@
+"""The series as validation sees it: where each pull request ends, and which tests and checks are its own."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from backport.git.merge_tree import ANYONE, merged_tree
+from backport.git.pr_refs import pr_number
+from backport.git.repository import Repository
+from backport_evidence.model.backport import Backport, Cause
+from backport_evidence.model.run import Contribution
+from backport_validators.config.parser import Config
+from backport_validators.engine.bisection import Series
+from backport_validators.python.parsing import parse_module
+from backport_validators.python.project_layout import Layout
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
+
+_MOST_WITH_TESTS = 500  # A longer stretch of history is no series whose proofs anyone reads.
+
+
+def describe_series(repository: Repository, change: Change, backport: Backport | None, config: Config) -> Series:
+    base = change.base.commit
+    causes = _causes(repository, change, backport)
+    spans = list(zip([base, *(cause.commit for cause in causes)], (cause.commit for cause in causes), strict=False))
+    layout = Layout(change.head, config.settings.source)
+    tests = [path for path in change.written if layout.is_test(path)] if len(causes) <= _MOST_WITH_TESTS else []
+    own = _own_tests(repository.git, spans, tests) if tests else [[] for _ in causes]
+    proving = {name: getattr(check, "proves", None) for name, check in config.checks.items()}
+    stops = [
+        Contribution(cause, tuple(own_tests), tuple(name for name, pr in proving.items() if pr and pr == cause.pr))
+        for cause, own_tests in zip(causes, own, strict=True)
+    ]
+    return Series(stops, transplant)
+
+
+def transplant(git: Git, span: tuple[str, str], onto: str) -> str | None:
+    tree = merged_tree(Repository(git.folder), span, onto)
+    return tree and git.text("commit-tree", "--no-gpg-sign", tree, "-p", onto, "-m", "blame", env=ANYONE)
+
+
+def _causes(repository: Repository, change: Change, backport: Backport | None) -> list[Cause]:
+    """The last commit of each run of commits that belong together. None unless head builds on base."""
+    commits = repository.log("--reverse", "--first-parent", f"{change.base.commit}..{change.head.commit}")
+    if not commits or not repository.git.is_ancestor(change.base.commit, commits[0].id):
+        return []
+    picked = {step.commit: step.pr for pick in backport.picks for step in pick.steps} if backport else {}
+    each = (Cause(commit.id, picked[commit.id] if commit.id in picked else pr_number(commit)) for commit in commits)
+    return [list(group)[-1] for _, group in groupby(each, lambda cause: cause.pr or cause.commit)]
+
+
+def _own_tests(git: Git, spans: Sequence[tuple[str, str]], tests: Sequence[str]) -> list[list[str]]:
+    """For each span: the test files that it alone changes, and the functions that it changes in the others."""
+    edits: dict[str, dict[str, tuple[str, str]]] = {after: {} for _, after in spans}
+    pairs = "".join(f"{after} {before}\n" for before, after in spans)
+    fields, commit, wanted = (
+        iter(git.fields("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=pairs)),
+        "",
+        set(tests),
+    )
+    for field in fields:
+        if not field.startswith(":"):
+            commit = field
+        elif (path := next(fields)) in wanted:
+            before, after = field.split()[2:4]
+            edits[commit][path] = before, after
+    touched = Counter(path for each in edits.values() for path in each)
+    shared = (blobs for each in edits.values() for path, blobs in each.items() if touched[path] > 1)
+    functions = {blob: _functions(text) for blob, text in git.blobs(blob for pair in shared for blob in pair).items()}
+
+    def own(changed: Mapping[str, tuple[str, str]]) -> Iterator[str]:
+        for path, (before, after) in changed.items():
+            old, new = functions.get(before, {}), functions.get(after, {})
+            yield from (
+                [path] if touched[path] == 1 else (f"{path}::{name}" for name in new if new[name] != old.get(name))
+            )
+
+    return [list(own(each)) for each in edits.values()]
+
+
+def _functions(source: bytes) -> dict[str, str]:
+    """By their names in a test's id, without their layout."""
+
+    def within(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, str]]:
+        for node in body:
+            if isinstance(node, ast.ClassDef):
+                yield from within(node.body, f"{prefix}{node.name}::")
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                yield prefix + node.name, ast.dump(node)
+
+    tree = parse_module(source)
+    try:
+        return dict(within(tree.body, "")) if tree else {}
+    except RecursionError:
+        return {}

@@ -1,0 +1,97 @@
+"""Decides which two commits to compare, and gets the checks ready."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from backport.git.branches import Branches
+from backport.git.repository import Repository
+from backport.record.reader import Current, find_current, require_current
+from backport.validating.checkout_warnings import unseen_warnings
+from backport.validating.pr_steps import describe_series
+from backport_evidence.errors import RefusedError
+from backport_evidence.model.run import CheckResult, Run, Subject
+from backport_evidence.storage.bundle import Bundle
+from backport_evidence.storage.store import Store
+from backport_validators.config.loader import LoadedConfig, load_config
+from backport_validators.engine.bisection import Series
+from backport_validators.engine.runner import Options, Runner
+from backport_validators.system.git_trees import Change
+from backport_validators.workspace.executor import Progress
+
+
+class Validation(NamedTuple):
+    repository: Repository
+    current: Current | None
+    subject: Subject
+    change: Change
+    series: Series
+    loaded: LoadedConfig
+    warnings: list[str]
+
+    def runner(self, options: Options) -> Runner:
+        return Runner(self.repository.git, self.change, self.series, self.loaded, Store(self.repository.data), options)
+
+    def run_on_ray(self, address: str, only: Collection[str], progress: Progress) -> Run:
+        from backport_validators.distributed.ray_scheduler import run_on_ray
+        from backport_validators.distributed.ray_task import wrap
+
+        parcel = wrap(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
+        return self.merge(*run_on_ray(address, parcel, only, progress))
+
+    def merge(self, bundles: Sequence[Bundle], lost: Sequence[CheckResult] = ()) -> Run:
+        from backport_validators.distributed.merge_bundles import merge_bundles
+
+        store = Store(self.repository.data)
+        return merge_bundles(bundles, self.subject, self.change, self.series.stops, self.loaded, store, lost)
+
+
+def describe_validation(
+    repository: Repository, *, base: str | None, head: str | None, config: Path | None, usual_base: str | None = None
+) -> Validation:
+    """`usual_base` serves where neither `base` nor a backport names one."""
+    if base is None and head is not None:
+        raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
+    if base or usual_base:
+        current = find_current(repository)
+        base = base or (None if current else usual_base)
+    else:
+        current = require_current(repository, hint="Switch to one, or name a base with --base REF.")
+    branches = current.branches if current else Branches(repository)
+    subject = _subject(repository, branches, current, base, head or "HEAD")
+    if current and subject.branch and current.backport.unfinished:
+        raise RefusedError("The series has picks left.", hint="Run `backport cherry-pick --continue` first.")
+    if subject.base == subject.head:
+        raise RefusedError(
+            f"Base and head are the same commit, {subject.head[:8]}, so there is nothing to compare.",
+            hint="Pick something that the release lacks, or name two commits with --base and --head.",
+        )
+    source = branches.find(current.backport.source) if current else branches.default_source()
+    change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
+    loaded = load_config(config, repository.git, change)
+    warnings = list(unseen_warnings(repository, change, loaded))
+    series = describe_series(
+        repository, change, current.backport if current and subject.branch else None, loaded.config
+    )
+    return Validation(repository, current, subject, change, series, loaded, warnings)
+
+
+def _subject(
+    repository: Repository, branches: Branches, current: Current | None, base: str | None, head: str
+) -> Subject:
+    head_commit, head_name = _resolve(repository, branches, head, "--head")
+    base_commit, base_name = _resolve(repository, branches, base, "--base") if base else (None, "")
+    if current and head_commit == current.backport.head and base_commit in (None, current.backport.base):
+        backport = current.backport
+        return Subject(backport.base, backport.head, backport.onto, head_name, backport.branch)
+    return Subject(base_commit or head_commit, head_commit, base_name, head_name)
+
+
+def _resolve(repository: Repository, branches: Branches, revision: str, option: str) -> tuple[str, str]:
+    """The commit, and a name that will tell if it moves."""
+    commit = repository.git.commit_id(revision)
+    if commit is None:
+        revision = branches.require(revision, option).shown
+        commit = repository.git.text("rev-parse", revision)
+    name = repository.git.attempt("rev-parse", "--verify", "--symbolic-full-name", revision).text
+    return commit, name if name.startswith("refs/") else commit

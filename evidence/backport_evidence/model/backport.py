@@ -1,0 +1,198 @@
+"""What was picked, and what it took: Backport, Pick and Conflict."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport_evidence.model.hunks import HunkMatch
+
+ConflictKind = Literal["content", "modify/delete", "add/add", "rename", "other"]
+Kept = Literal["release", "source", "edited", "removed"]
+Confidence = Literal["high", "low"]
+DifferenceKind = Literal["adapted", "dropped", "added", "moved"]
+StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
+PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
+_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import", "not-taken")
+
+
+class Cause(Struct, frozen=True):
+    """A commit, with its pull request, that a conflict or a regression goes back to."""
+
+    commit: str
+    pr: int | None = None
+
+    @property
+    def label(self) -> str:
+        return f"#{self.pr}" if self.pr else self.commit[:8]
+
+
+class ConflictCause(Cause, frozen=True):
+    on_release: bool = False  # otherwise it is on the source branch, and the release lacks it
+    title: str = ""
+
+
+class Suggested(Struct, frozen=True, omit_defaults=True):
+    """What a rule would make of a conflict."""
+
+    rule: str
+    confidence: Confidence
+    tree: str
+    diff: str  # against the release's side of each conflicting hunk
+    left_out: tuple[str, ...] = ()
+    elsewhere: tuple[str, ...] = ()  # the other paths that it writes
+
+
+class Conflict(Struct, frozen=True, omit_defaults=True):
+    path: str
+    kind: ConflictKind
+    detail: str = ""
+    resolution: str | None = None  # "manual", or a rule's name
+    kept: Kept | None = None
+    caused_by: tuple[ConflictCause, ...] = ()
+    # Of a rule's resolution:
+    confidence: Confidence | None = None
+    unreviewed: bool = False
+    left_out: tuple[str, ...] = ()
+    elsewhere: tuple[str, ...] = ()
+    digest: str = ""  # of the lines that it changed, which tells when a person has changed them since
+    # Until it is resolved:
+    suggestion: Suggested | None = None
+    why_none: str = ""
+
+
+class Difference(Struct, frozen=True, omit_defaults=True):
+    """A file in which a picked commit does not make the same change as its source."""
+
+    path: str
+    kind: DifferenceKind
+
+
+class Notice(Struct, frozen=True, omit_defaults=True):
+    """A warning about a pick."""
+
+    kind: str
+    message: str
+    settled_by: str | None = None  # the source commit that, once picked, leaves nothing to warn of
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """What became of one source commit. It is one of `parts` that make up its pull request."""
+
+    source: str
+    outcome: StepOutcome
+    pr: int | None = None
+    title: str = ""
+    parts: int = 1
+    commit: str | None = None
+    note: str = ""
+    conflicts: tuple[Conflict, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    hunks: tuple[HunkMatch, ...] = ()  # computed when the record is read, never stored
+    # While `refresh` has it in the queue:
+    replays: str | None = None  # its commit on the old branch, if that is picked instead of the source
+    release_only: bool = False
+
+    @property
+    def applies(self) -> str:
+        """The commit that git is given to pick."""
+        return self.replays or self.source
+
+    @property
+    def label(self) -> str:
+        return f"#{self.pr}" if self.pr else self.source[:8]
+
+    def with_warnings(self, *notices: Notice) -> "Step":
+        return replace(self, warnings=tuple(dict.fromkeys(self.warnings + notices)))
+
+    def without_advice(self) -> "Step":
+        """Drops the suggestions and warnings that hold only until the step is resolved or tried again."""
+        dropped = set(_UNTIL_DECIDED)
+        # If no person was there to read that the resolver failed, the record must say so.
+        if not any(conflict.unreviewed for conflict in self.conflicts):
+            dropped.add("resolver")
+        return replace(
+            self,
+            conflicts=tuple(replace(conflict, suggestion=None, why_none="") for conflict in self.conflicts),
+            warnings=tuple(notice for notice in self.warnings if notice.kind not in dropped),
+        )
+
+
+class Pick(Struct, frozen=True):
+    """One pull request, or one plain commit, of a series."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def pr(self) -> int | None:
+        return self.steps[0].pr
+
+    @property
+    def label(self) -> str:
+        return self.steps[0].label
+
+    @property
+    def title(self) -> str:
+        return self.steps[0].title
+
+    @property
+    def conflicts(self) -> list[Conflict]:
+        return [conflict for step in self.steps for conflict in step.conflicts]
+
+    @property
+    def differences(self) -> list[Difference]:
+        return [difference for step in self.steps for difference in step.differences]
+
+    @property
+    def state(self) -> PickState:
+        outcomes = {step.outcome for step in self.steps}
+        if "conflict" in outcomes:
+            return "conflict"
+        if "pending" in outcomes:
+            return "pending"
+        if "picked" not in outcomes:
+            return "skipped" if "skipped" in outcomes else "applied"
+        return "resolved" if self.conflicts or "skipped" in outcomes else "clean"
+
+    @property
+    def warnings(self) -> list[Notice]:
+        notices = list(dict.fromkeys(notice for step in self.steps for notice in step.warnings))
+        notices += [Notice("left-out", sentence) for conflict in self.conflicts for sentence in conflict.left_out]
+        parts = max(step.parts for step in self.steps)
+        missing = parts - sum(step.outcome != "skipped" for step in self.steps)
+        if 0 < missing < parts:
+            notices.append(Notice("partial", f"The branch lacks {missing} of its {parts} commits."))
+        return notices
+
+    @property
+    def unreviewed(self) -> bool:
+        """Whether `--resolve auto` committed a resolution that no person saw."""
+        return any(conflict.unreviewed for conflict in self.conflicts)
+
+    @property
+    def unmerged(self) -> bool:
+        """Whether the branch holds, or is about to hold, code that has not landed on the source branch."""
+        return self.state not in ("skipped", "applied") and any(each.kind == "unmerged" for each in self.warnings)
+
+
+class ReleaseOnlyCommit(Struct, frozen=True):
+    """A commit that a person added to the backport branch."""
+
+    commit: str
+    author: str
+    subject: str
+
+
+class Backport(Struct, frozen=True):
+    branch: str
+    onto: str
+    source: str
+    base: str
+    head: str
+    picks: tuple[Pick, ...] = ()
+    release_only: tuple[ReleaseOnlyCommit, ...] = ()
+
+    @property
+    def unfinished(self) -> bool:
+        return any(pick.state in ("conflict", "pending") for pick in self.picks)

@@ -1,0 +1,62 @@
+"""Everything that a report shows, gathered in one value."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport_evidence.model.backport import Backport
+from backport_evidence.model.external_results import Imported
+from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Run, Verdict
+
+
+class Note(Struct, frozen=True, omit_defaults=True):
+    """A person's own words. A withdrawn note keeps its id, so that a posted copy does not bring it back."""
+
+    id: str
+    author: str
+    time: str
+    text: str
+    withdrawn: bool = False
+
+
+class Evidence(Struct, frozen=True):
+    backport: Backport | None
+    run: Run | None
+    stale: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    other_than: str = ""  # what a reader would take the run to be about, when it is not
+    imported: tuple[Imported, ...] = ()
+    scope: tuple[str, ...] = ()  # sentences, in Markdown, on which commits of a split series the run covers
+
+
+def join(newest: Run, older: Iterable[Run]) -> Run:
+    """Gives each check that `newest` plans its latest result for the same commits and settings.
+
+    `older` is read, newest first, only as far as needed. A check with no result is `not-run`.
+    """
+    results = {result.check: result for result in newest.results}
+    commits = newest.subject.base, newest.subject.head
+    for run in older if len(results) < len(newest.planned) else ():
+        if (run.subject.base, run.subject.head) != commits:
+            continue
+        for result in run.results:
+            if result.check not in results:
+                results[result.check] = replace(result, remarks=(*result.remarks, f"From run {run.id}."))
+        if all(check in results for check in newest.planned):
+            break
+    return replace(newest, results=tuple(results.get(check) or _missing(check, newest) for check in newest.planned))
+
+
+def merge_notes(*collections: Iterable[Note]) -> tuple[Note, ...]:
+    merged: dict[str, Note] = {}
+    for notes in collections:
+        for note in notes:
+            if note.withdrawn or note.id not in merged:
+                merged[note.id] = note
+    return tuple(sorted(merged.values(), key=lambda note: note.time))
+
+
+def _missing(check: PlannedCheck, run: Run) -> CheckResult:
+    finding = Finding(check.name, check.name, Verdict.NOT_RUN, "It has not been run on this head.")
+    return CheckResult(check, (finding,), check.platform or run.environment.platform)

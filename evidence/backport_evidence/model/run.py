@@ -1,0 +1,257 @@
+"""What the checks saw and what it means: Observation, Finding and Run."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum, StrEnum, auto
+from typing import Any
+
+from msgspec import Struct
+
+from backport_evidence.errors import ExitCode
+from backport_evidence.model.backport import Cause
+from backport_evidence.model.pictures import Picture
+from backport_evidence.model.timing import Timing
+
+
+class Outcome(Enum):
+    PASSED = auto()
+    FAILED = auto()
+    TIMED_OUT = auto()
+    SKIPPED = auto()
+    UNAVAILABLE = auto()  # It could not start: the machine may be at fault, or the series.
+    NOT_RUN = auto()
+
+
+class Problem(Struct, frozen=True):
+    """One way of failing. Problems with equal keys are the same, whatever values their texts show."""
+
+    key: str
+    text: str
+    count: int = 1
+    killed: bool = False  # as by a machine that is out of memory, which says nothing about the code
+
+
+class Leak(Struct, frozen=True):
+    """State that an earlier test, or the import of a test file, left changed."""
+
+    by: str
+    what: str
+
+
+class Observation(Struct, frozen=True):
+    """What one test, file or command did on one side."""
+
+    id: str
+    outcome: Outcome
+    detail: str = ""
+    output: str = ""
+    problems: tuple[Problem, ...] = ()
+    # What must be run to see it again, such as a test's file. None stands for the whole check.
+    group: str | None = None
+    # It only holds other observations, as a test file does, so it is not worth a finding when it passes.
+    container: bool = False
+    # The series adds it, or says that it shows a fix, so an old failure is no excuse.
+    claimed: bool = False
+    # It failed before it could reach the behaviour that it is about.
+    wrong_reason: bool = False
+    # What a comparing kind measured. It means nothing without base's, so base is always asked.
+    sample: Any = None
+    # For a test: the process that ran it, and its place in that process's order.
+    turn: tuple[int, int] | None = None
+    leaks: tuple[Leak, ...] = ()
+    # It rests on what a target logged, which depends on what the target was asked before.
+    reads_log: bool = False
+
+
+class Verdict(StrEnum):
+    """In the order that reports list them."""
+
+    REGRESSED = "regressed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    NOT_RUN = "not-run"
+    FIXED = "fixed"
+    PREEXISTING = "preexisting"
+    PASSED = "passed"
+    SKIPPED = "skipped"
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self in (Verdict.REGRESSED, Verdict.FAILED):
+            return ExitCode.FAILED
+        return ExitCode.INCOMPLETE if self in (Verdict.INCONCLUSIVE, Verdict.NOT_RUN) else ExitCode.OK
+
+    @property
+    def blocks(self) -> bool:
+        return self.exit_code != ExitCode.OK
+
+
+RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+
+class Measure(Struct, frozen=True):
+    """A figure behind a verdict. One that describes a gap between the sides has no `base`."""
+
+    name: str
+    base: float | None
+    head: float
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    check: str
+    id: str
+    verdict: Verdict
+    detail: str = ""
+    output: str = ""
+    unproven: bool = False
+    warning: bool = False
+    measures: tuple[Measure, ...] = ()
+    timings: tuple[Timing, ...] = ()
+    caused_by: tuple[Cause, ...] = ()
+    quarantined: bool = False
+    flaky: bool = False
+    polluter: str = ""  # the test after which it fails
+    pictures: tuple[Picture, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        return self.verdict.blocks and not self.quarantined
+
+
+class Artifact(Struct, frozen=True):
+    path: str  # relative to the run's folder
+    size: int
+
+
+class Execution(Struct, frozen=True):
+    """One process that a check started. `folder` holds its log and is relative to the run's folder."""
+
+    side: str
+    command: str
+    folder: str
+    exit_code: int | None
+    seconds: float
+
+
+class Environment(Struct, frozen=True):
+    python: str
+    system: str
+    platform: str
+    accelerators: tuple[str, ...]
+    packages: dict[str, str]
+    driver: str = ""
+
+
+class PlannedCheck(Struct, frozen=True):
+    """A configured check. Results with equal fingerprints come from the same settings."""
+
+    name: str
+    kind: str
+    fingerprint: str
+    platform: str = ""
+    shard: str = ""  # such as "1/4", for a result that holds only a share of the tests
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (shard {self.shard})" if self.shard else self.name
+
+
+class Chosen(Struct, frozen=True):
+    path: str
+    reason: str
+
+
+class Intent(Struct, frozen=True):
+    """What will become of a check, and why."""
+
+    name: str
+    runs: bool
+    reason: str
+    selection: tuple[Chosen, ...] = ()
+
+
+class CheckResult(Struct, frozen=True):
+    check: PlannedCheck
+    findings: tuple[Finding, ...]
+    platform: str
+    seconds: float = 0.0
+    executions: tuple[Execution, ...] = ()
+    remarks: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
+    pending_on: str = ""  # the hardware that it waits for
+    run: str = ""  # the run whose folder holds its files
+    carried_from: str = ""  # the head that it really ran on, if an earlier run made it
+    selection: tuple[Chosen, ...] = ()
+    inputs: dict[str, str] = {}  # digests of the files that it read from the checkout
+    imported_tests: tuple[str, ...] = ()  # of the test files that the series adds
+    disturbed: bool = False  # Something timed out, could not start or was killed, perhaps by the machine's fault.
+
+
+class Subject(Struct, frozen=True):
+    """The two commits of a run, and the names that they went by, so that a move can be noticed."""
+
+    base: str
+    head: str
+    base_name: str
+    head_name: str
+    # Set when they are the base and the head of the backport on this branch.
+    branch: str | None = None
+
+
+class Contribution(Struct, frozen=True):
+    """A pull request or a plain commit of the series, and the tests and checks that it brings to show its effect."""
+
+    cause: Cause
+    tests: tuple[str, ...] = ()  # files, or functions where others change the file too
+    checks: tuple[str, ...] = ()
+
+
+class Run(Struct, frozen=True):
+    id: str
+    started: str
+    subject: Subject
+    configuration: str
+    environment: Environment
+    planned: tuple[PlannedCheck, ...]
+    results: tuple[CheckResult, ...] = ()
+    warnings: tuple[str, ...] = ()
+    series: tuple[Contribution, ...] = ()
+    other_environments: tuple[Environment, ...] = ()  # of a merged run's other platforms
+
+    @property
+    def platforms(self) -> list[str]:
+        return list(dict.fromkeys(result.platform for result in self.results)) or [self.environment.platform]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.results for finding in result.findings]
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(self.findings)
+
+
+def tally(findings: Iterable[Finding]) -> dict[Verdict, int]:
+    counts = Counter(finding.verdict for finding in findings)
+    return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
+
+
+def overall(findings: Iterable[Finding]) -> Verdict:
+    return next(iter(tally(each for each in findings if each.blocks)), Verdict.PASSED)
+
+
+def worst_of_each(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each id of each check."""
+    ranks = {verdict: rank for rank, verdict in enumerate(Verdict)}
+    worst: dict[tuple[str, str], Finding] = {}
+    for each in findings:
+        if ranks[each.verdict] < ranks[worst.setdefault((each.check, each.id), each).verdict]:
+            worst[each.check, each.id] = each
+    return list(worst.values())
+
+
+def names_test(entry: str, test_id: str) -> bool:
+    """Whether `entry` is the id, or that of a function, class, file or folder that the test is in."""
+    return test_id == entry or test_id.startswith((f"{entry}::", f"{entry}[", f"{entry}/"))

@@ -1,0 +1,58 @@
+"""A share of a run, and the joining of a check's shares."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Verdict, worst_of_each
+
+IDLE = "(this shard)"  # the id of a finding which says that no test ran here, though some may have elsewhere
+MOST_SHARDS = 1000
+
+
+class Shard(NamedTuple):
+    number: int = 1
+    total: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
+        if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
+            raise ValueError(f"{text!r} is not a shard such as 1/4. They count from 1, up to {MOST_SHARDS}.")
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
+
+    def owns(self, place: int) -> bool:
+        return place % self.total == self.number - 1
+
+
+def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult:
+    """Where two parts speak of one test, the worse verdict stands. Raises ValueError for a shard that is none."""
+    parts = [part for part in parts if not part.pending_on] or parts  # Another machine had the hardware.
+    findings = worst_of_each(each for part in parts for each in part.findings if each.id != IDLE)
+    gaps = [Finding(check.name, f"(shard {each})", Verdict.NOT_RUN, "No bundle has it.") for each in _missing(parts)]
+    if not gaps and (not findings or all(any(each.id == IDLE for each in part.findings) for part in parts)):
+        gaps = [Finding(check.name, check.name, Verdict.NOT_RUN, "No test ran in any shard.")]
+    return replace(
+        parts[0],
+        check=check,
+        platform=check.platform,
+        findings=(*findings, *gaps),
+        seconds=sum(part.seconds for part in parts),
+        executions=tuple(each for part in parts for each in part.executions),
+        remarks=tuple(dict.fromkeys(each for part in parts for each in part.remarks)),
+        artifacts=tuple(each for part in parts for each in part.artifacts),
+        imported_tests=tuple(dict.fromkeys(each for part in parts for each in part.imported_tests)),
+    )
+
+
+def _missing(parts: Sequence[CheckResult]) -> list[Shard]:
+    """Shards of different totals do not complete each other."""
+    present = {Shard.parse(part.check.shard) if part.check.shard else Shard() for part in parts}
+    totals = sorted({each.total for each in present})
+    wanted = ([Shard(number, total) for number in range(1, total + 1)] for total in totals)
+    return min(([each for each in shards if each not in present] for shards in wanted), key=len)

@@ -1,0 +1,1 @@
+"""The report as Markdown, for the PR comment. Start at `report`."""

@@ -1,0 +1,107 @@
+"""How the picks differ from their sources, so that a reviewer reads only that."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+from typing import get_args
+
+from backport_evidence.model.backport import Backport, Pick
+from backport_evidence.model.hunks import Hunk, HunkMatch, HunkState
+from backport_evidence.reports.escaping import code, fence, folded
+from backport_evidence.reports.size_limit import Detail
+from backport_evidence.text import clip, count
+
+_STATES = {"same": "as on the source"}
+_LEGEND = (
+    "An adapted hunk is a diff of two diffs: "
+    "the first column is `-` for what only the source does, and `+` for what only the backport does."
+)
+
+
+def divergence_summary(pick: Pick) -> str:
+    """A clone that lacks the source commits knows only which files differ."""
+    matches = _matches(pick)
+    if any(match.state != "same" for match in matches):
+        return hunk_tally(matches)
+    if kinds := Counter(difference.kind for difference in pick.differences):
+        return ", ".join(f"{count(number, 'file')} {kind}" for kind, number in kinds.items())
+    return "same change" if pick.state in ("clean", "resolved") else ""
+
+
+def divergence_document(pick: Pick) -> list[dict[str, object]]:
+    return [
+        {"state": match.state, "source": _places(match.source), "pick": _places(match.pick)} for match in _matches(pick)
+    ]
+
+
+def divergence_section(backport: Backport, detail: Detail) -> Iterator[str]:
+    files = [(pick, path, matches) for pick in backport.picks for path, matches in differing_files(pick).items()]
+    blocks = []
+    for index, (pick, path, matches) in enumerate(files[: detail.extras]):
+        kinds = dict.fromkeys(each.kind for each in pick.differences if each.path == path)
+        differing = [match for match in matches if match.state != "same"]
+        others = sorted({hunk.path for match in matches for hunk in match.source} - {path})
+        origin = f" (on the source: {', '.join(map(code, others))})" if others else ""
+        blocks.append(f"{pick.label}, {code(path)}{origin}: {hunk_tally(matches) if differing else ', '.join(kinds)}")
+        if differing and index < detail.outputs:
+            blocks.append(fence(_diff(differing, detail), "diff"))
+    if blocks:
+        shown = (match for _, _, matches in files[: detail.outputs] for match in matches)
+        legend = [_LEGEND] if any(match.state == "adapted" for match in shown) else []
+        summary = f"How the picks differ from their sources ({count(len(files), 'file')})"
+        yield folded(summary, "\n\n".join(legend + blocks))
+
+
+def _matches(pick: Pick) -> list[HunkMatch]:
+    return [match for step in pick.steps for match in step.hunks]
+
+
+def differing_files(pick: Pick) -> dict[str, list[HunkMatch]]:
+    matches = _matches(pick)
+    # A file that was renamed and adapted shows under its new name alone.
+    renamed = {hunk.path for match in matches for hunk in match.source} - {match.path for match in matches}
+    paths = {match.path for match in matches if match.state != "same"} | {each.path for each in pick.differences}
+    return {path: [match for match in matches if match.path == path] for path in sorted(paths - renamed)}
+
+
+def hunk_tally(matches: Sequence[HunkMatch]) -> str:
+    states = Counter(match.state for match in matches)
+    if len(states) == 1:
+        return f"{count(len(matches), 'hunk')} {matches[0].state}"
+    parts = (f"{states[state]} {_STATES.get(state, state)}" for state in get_args(HunkState) if states[state])
+    return f"{count(len(matches), 'hunk')}: {', '.join(parts)}"
+
+
+def _places(hunks: Sequence[Hunk]) -> list[dict[str, object]]:
+    return [
+        {"path": hunk.path, "old": [hunk.old_start, len(hunk.removed)], "new": [hunk.new_start, len(hunk.added)]}
+        for hunk in hunks
+    ]
+
+
+def _diff(matches: Sequence[HunkMatch], detail: Detail) -> str:
+    """Each hunk gets its share of the lines, so that a long one does not hide the rest."""
+    most = max(detail.output_lines // len(matches), 4)
+    shown = matches[: detail.output_lines // most or 1]
+    lines = []
+    for match in shown:
+        source, pick = ([line for hunk in side for line in hunk.lines] for side in (match.source, match.pick))
+        body = source or pick
+        if source and pick:
+            body = ["…" if line.startswith("@@") else line for line in list(unified_diff(source, pick, n=2))[3:]]
+        lines += [_heading(match), *body[:most]]
+        lines += [f"… {count(len(body) - most, 'more line')}"] if len(body) > most else []
+    lines += [f"… {count(len(matches) - len(shown), 'more hunk')}"] if len(matches) > len(shown) else []
+    return "\n".join(clip(line, detail.width) for line in lines)
+
+
+def _heading(match: HunkMatch) -> str:
+    places = [
+        f"{side} {'line ' if hunk.path == match.path else f'{hunk.path}:'}{hunk.new_start}"
+        for side, hunks in (("source", match.source), ("backport", match.pick))
+        for hunk in hunks[:1]
+        if hunk.removed or hunk.added
+    ]
+    if not places:
+        return f"@@ {match.state} @@"
+    return f"@@ {match.state}: {', '.join(places)} @@ {(match.pick or match.source)[0].heading}".rstrip()

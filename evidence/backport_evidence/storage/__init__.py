@@ -1,0 +1,1 @@
+"""Writes and reads runs, notes and bundles, and redacts what may be published."""

@@ -1,0 +1,131 @@
+"""Judges the samples of a `perf` check."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from backport_evidence.model.run import Verdict
+from backport_evidence.model.timing import Interval, Timing
+from backport_evidence.verdicts.confidence_sequences import FEWEST_ROUNDS, interval, rounds_to_exclude
+
+# For a whole check, and both directions together.
+ERROR = 0.02
+_FEWEST_PAIRS_TO_PASS = 8
+_WIDEST_LOG = 50.0
+
+
+class _Question(NamedTuple):
+    """Whether some values, one for each pair, are centred above `limit`."""
+
+    rounds: list[list[float]]
+    limit: float
+    blur: float  # how far the rounding of printed figures may have moved them
+    error: float
+
+    def interval(self) -> Interval:
+        found = interval(self.rounds, self.error)
+        if found.low is None or found.high is None:
+            return found
+        return Interval(found.estimate, found.low - self.blur, found.high + self.blur)
+
+    def pairs_needed(self, estimate: float) -> int | None:
+        pairs = sum(map(len, self.rounds))
+        if len(self.rounds) == 1:
+            return max(pairs * FEWEST_ROUNDS, _FEWEST_PAIRS_TO_PASS)
+        if abs(estimate - self.limit) <= self.blur:
+            return None
+        rounds = rounds_to_exclude(
+            self.rounds, self.limit + math.copysign(self.blur, estimate - self.limit), self.error
+        )
+        return rounds and max(math.ceil(rounds * pairs / len(self.rounds)), _FEWEST_PAIRS_TO_PASS)
+
+
+def judge_timings(timings: Sequence[Timing]) -> tuple[Timing, ...]:
+    """Fills in intervals and verdicts. The stages are parts of the first timing that is a metric in seconds."""
+    # A stage can be found slower by its share, and faster by its ratio.
+    questions = sum((each.bound is not None) + 2 * (each.share_bound is not None) for each in timings if each.pairs)
+    total = next(each for each in timings if each.role == "metric" and each.unit == "s")
+    return tuple(_judge(each, total, ERROR / max(questions, 1)) for each in timings)
+
+
+def overall_verdict(timings: Sequence[Timing], *, should_improve: bool) -> Verdict:
+    verdicts = {each.verdict for each in timings}
+    for verdict in (Verdict.REGRESSED, Verdict.NOT_RUN, Verdict.INCONCLUSIVE):
+        if verdict.value in verdicts:
+            return verdict
+    if not should_improve:
+        return Verdict.PASSED
+    if any(each.ratio and each.ratio.high is not None and each.ratio.high < 1 for each in timings if each.verdict):
+        return Verdict.FIXED
+    gains_little = (each.ratio and (each.ratio.low or 0) * each.bound >= 1 for each in timings if each.bound)
+    return Verdict.FAILED if all(gains_little) else Verdict.INCONCLUSIVE
+
+
+def is_settled(timings: Sequence[Timing], *, should_improve: bool) -> bool:
+    """Whether more pairs would tell nothing that matters."""
+    verdict = overall_verdict(timings, should_improve=should_improve)
+    if verdict is Verdict.FAILED:  # A gain that is smaller than the bound may yet show.
+        return all(each.ratio and (each.ratio.low or 0) >= 1 for each in timings if each.bound)
+    if verdict is Verdict.NOT_RUN:  # The other timings may yet show a regression.
+        return all(each.verdict != "inconclusive" for each in timings)
+    if verdict is Verdict.REGRESSED:  # It is worth waiting to name the stage that looks guilty.
+        stages = [each for each in timings if each.role == "stage" and each.ratio]
+        named = any(each.verdict != "passed" and each.ratio and (each.ratio.low or 0) > 1 for each in stages)
+        return named or all(each.verdict != "inconclusive" for each in stages)
+    return verdict is not Verdict.INCONCLUSIVE
+
+
+def is_too_coarse(timing: Timing) -> bool:
+    """Whether a change as large as its bound could hide behind its last printed digit."""
+    return bool(timing.pairs and timing.bound and timing.step > (timing.bound - 1) * timing.medians[0])
+
+
+def _judge(timing: Timing, total: Timing, error: float) -> Timing:
+    if timing.missing:
+        return timing if timing.bound is timing.share_bound is None else replace(timing, verdict="not-run")
+    # A short stage may be printed as zero.
+    pairs = [(base or timing.step / 2, head or timing.step / 2) for base, head in timing.pairs]
+    # A figure that never varies is taken for an exact count.
+    step = 0.0 if timing.is_constant else timing.step
+    typical = replace(timing, pairs=tuple(pairs)).medians[0]
+    logs = [math.log(base / head if timing.higher_is_better else head / base) for base, head in pairs]
+    own = _Question(_in_rounds(logs, timing), math.log(timing.bound or 1), step / typical, error)
+    found = own.interval()
+    ends = (None if each is None else math.exp(min(each, _WIDEST_LOG)) for each in (found.low, found.high))
+    timing = replace(timing, ratio=Interval(math.exp(found.estimate), *ends))
+    answers = [(own, found)] if timing.bound is not None else []
+    if timing.share_bound is not None:
+        # Stages that run side by side may add up to more than the total.
+        whole = max(total.medians[0], typical)
+        added = _in_rounds([(head - base) / whole for base, head in pairs], timing)
+        question = _Question(added, timing.share_bound, step / whole, error)
+        timing = replace(timing, share=(share := question.interval()))
+        # The total vouches for its parts, unless one looks too slow, which another's gain would hide.
+        if share.estimate > question.limit or _is_within(share, question.limit):
+            answers.append((question, share))
+    return _with_verdict(timing, answers) if answers else timing
+
+
+def _with_verdict(timing: Timing, answers: Sequence[tuple[_Question, Interval]]) -> Timing:
+    if any(found.low is not None and found.low > question.limit for question, found in answers):
+        return replace(timing, verdict="regressed")
+    needs = [
+        question.pairs_needed(found.estimate) for question, found in answers if not _is_within(found, question.limit)
+    ]
+    if needs:
+        return replace(timing, verdict="inconclusive", needed=None if None in needs else max(filter(None, needs)))
+    if len(timing.pairs) < _FEWEST_PAIRS_TO_PASS and timing.role == "metric":
+        return replace(timing, verdict="inconclusive", needed=_FEWEST_PAIRS_TO_PASS)
+    return replace(timing, verdict="passed")
+
+
+def _is_within(found: Interval, limit: float) -> bool:
+    return found.high is not None and found.high <= limit
+
+
+def _in_rounds(values: Sequence[float], timing: Timing) -> list[list[float]]:
+    rest = iter(values)
+    return [list(islice(rest, size)) for size in timing.rounds or [1] * len(values)]

@@ -1,0 +1,131 @@
+"""The `command` kind: a shell command that must succeed and leave the tracked files as they are."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from backport_evidence.model.run import Observation, Outcome, Problem
+from backport_evidence.storage.redaction import strip_colour
+from backport_evidence.text import count
+from backport_validators.api.check import Check, Probe
+from backport_validators.checks.lacking import lacking
+from backport_validators.services.pool import Resources
+from backport_validators.system.git_trees import Change
+from backport_validators.system.process import KILLED, Finished
+from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.workspace import Project, Workspace
+
+_SHELL_CANNOT_RUN = (126, 127)
+_PYTHON_CANNOT_RUN = re.compile(r"^\S*python[\d.]*: (?:No module named|can't open file).*", re.MULTILINE)
+_UNINFORMATIVE = re.compile(r"\W*$|\W*(?:INFO|DEBUG)\b|.*\b(?:Passed|PASSED|Skipped|ok)(?: +\[ *\d+%\])?$")
+_VALUE = re.compile(r"0x[0-9a-f]+|(?<!\S)\S*/(?:tmp|var/folders)/\S+|(?<![A-Za-z\d])\d+(?:\.\d+)?")
+_FAILURE_COUNT = re.compile(
+    r"(\d{1,9}) (?:fail|error|problem|issue|violation|file)|(?:failures|errors)=(\d{1,9})", re.I
+)
+# Of a failing command's output: what is read, and what is kept for comparing.
+_MOST_READ, _MOST_KEPT, _MOST_LINES = 64 * 2**20, 8 * 2**20, 50_000
+_LONGEST_LINE = 2_000
+_SHOWN_DIFF_LINES = 200
+
+
+class CommandCheck(Check, frozen=True):
+    run: str
+    proves: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.run.strip():
+            raise ValueError("run is empty, so the check could never fail")
+
+    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+        return nullcontext(_Probe(self, workspace, journal))
+
+    def is_reached(self, follow_up: Change, project: Project) -> bool:
+        return True  # It may read the commits' messages.
+
+
+class _Probe:
+    def __init__(self, check: CommandCheck, workspace: Workspace, journal: Journal) -> None:
+        self._check = check
+        self._workspace = workspace
+        self._journal = journal
+
+    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
+        name, claimed = self._journal.check, self._check.proves is not None
+        finished = self._journal.run_shell(self._workspace, self._check.run)
+        output, ending = finished.tail(), f"The command {finished.ending}"
+        if finished.exit_code is None:
+            return [Observation(name, Outcome.TIMED_OUT, f"{ending}.", output)]
+        last_line = output.strip().rpartition("\n")[2]
+        to_prove = claimed and finished.exit_code and self._workspace.side == "base"
+        if to_prove and (absent := lacking(self._workspace, self._check.run, output)):
+            detail = (
+                f"It lacks {absent}, which the series adds. Name the check's own files as `files` in backport.toml."
+            )
+            return [Observation(name, Outcome.FAILED, detail, output, claimed=claimed, wrong_reason=True)]
+        if finished.exit_code in _SHELL_CANNOT_RUN or (finished.exit_code and _PYTHON_CANNOT_RUN.match(last_line)):
+            return [Observation(name, Outcome.UNAVAILABLE, f"The command cannot be run: {last_line}", output)]
+        patch = self._workspace.rewrites()
+        if not patch and finished.exit_code == 0:
+            return [Observation(name, Outcome.PASSED, claimed=claimed)]
+        rewritten = list(_rewrite_problems(patch))
+        ended = Problem(ending, f"{ending}.", killed=finished.exit_code in KILLED)
+        problems = (*rewritten, ended, *_output_problems(finished, self._workspace.root))
+        detail = f"{ending}: {last_line}" if last_line else f"{ending}."
+        if patch:
+            detail = f"The command rewrites {count(len(rewritten), 'file')}."
+            output = f"{self._keep_patch(patch, finished)}\n\n{output}"
+        return [Observation(name, Outcome.FAILED, detail, output, problems, claimed=claimed)]
+
+    def _keep_patch(self, patch: bytes, finished: Finished) -> str:
+        file = finished.log.with_name("rewrite.patch")
+        file.write_bytes(patch)
+        common = self._workspace.git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
+        place = (
+            f'"$(git rev-parse --git-common-dir)"/{file.relative_to(common)}'
+            if file.is_relative_to(common)
+            else shlex.quote(str(file))
+        )
+        lines = patch.decode(errors="replace").splitlines()
+        more = [f"… {len(lines) - _SHOWN_DIFF_LINES} more lines"] if len(lines) > _SHOWN_DIFF_LINES else []
+        advice = [
+            "To apply this, from the top of the checkout:",
+            f"  git apply {place}",
+            "or run the command there.",
+            "",
+        ]
+        return "\n".join([*advice, *lines[:_SHOWN_DIFF_LINES], *more])
+
+
+def _rewrite_problems(patch: bytes) -> Iterator[Problem]:
+    for part in re.split(rb"^diff --git ", patch, flags=re.MULTILINE)[1:]:
+        heading, *lines = part.split(b"\n")
+        path = heading.decode(errors="replace").rpartition(" b/")[2]
+        edits = hashlib.sha256(b"\n".join(line for line in lines if line.startswith((b"+", b"-")))).hexdigest()
+        yield Problem(f"rewrites {path} {edits}", f"The command rewrites {path}")
+
+
+def _output_problems(finished: Finished, root: Path) -> list[Problem]:
+    """Each line of a failing command's output is a way to fail, whatever numbers it shows.
+
+    A line that counts failures weighs as much as it counts, so that more of them is not the same.
+    """
+    too_long = [Problem(str(root), "Its output is too long to compare with base's")]
+    if finished.log.stat().st_size > _MOST_READ:
+        return too_long
+    problems, kept = [], 0
+    with finished.log.open(encoding="utf-8", errors="replace") as log:
+        for raw in iter(lambda: log.readline(_LONGEST_LINE), ""):
+            line = strip_colour(raw).replace(str(root), ".").strip()
+            if not _UNINFORMATIVE.match(line):
+                weight = sum(int(before or after) for before, after in _FAILURE_COUNT.findall(line))
+                key = re.sub(r"s\b|[\s=^~_-]+", "", _VALUE.sub("#", line))
+                # The rest of an overlong line may hold half of a secret.
+                problems.append(Problem(key, line if len(raw) < _LONGEST_LINE else "a very long line", max(weight, 1)))
+                kept += len(line)
+            if len(problems) > _MOST_LINES or kept > _MOST_KEPT:
+                return too_long
+    return problems or [Problem("silence", "It printed no reason")]

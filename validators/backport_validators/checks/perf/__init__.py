@@ -1,0 +1,1 @@
+"""The `perf` kind: times base and head in pairs."""

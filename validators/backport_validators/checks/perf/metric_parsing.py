@@ -1,0 +1,128 @@
+"""Reads metrics and stage times out of what one run printed, logged or answered."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+from backport_evidence.model.run import Outcome
+from backport_evidence.text import in_short
+from backport_validators.checks.serving.base import require_pattern
+from backport_validators.services.messages import ABSENT, TargetError, look_up
+
+Percentage = str | float
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60}
+_UNIT = re.compile(r" ?(?:(min)(?:utes?)?|([nuµm]?s)(?:ec(?:ond)?s?)?)\b")
+_NUMBER = re.compile(r"\s*(\S*?[\d.]|[-+]?(?:nan|inf(?:inity)?))(?: ?[nuµm]?s| ?min)?\s*", re.IGNORECASE)
+_SHOWN_LINES = 12
+
+
+class Metric(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    pattern: str | None = None
+    json: str | None = None
+    better: Literal["lower", "higher"] = "lower"
+    max_slowdown: Percentage | None = None
+
+    def __post_init__(self) -> None:
+        if (self.pattern is None) == (self.json is None):
+            raise ValueError("a metric needs either `pattern` or `json`")
+        if self.pattern is not None:
+            require_pattern(self.pattern, "metric", groups=1)
+        if self.max_slowdown is not None:
+            fraction(self.max_slowdown, "max-slowdown")
+
+
+class Reading(NamedTuple):
+    value: float
+    unit: str = "s"
+    step: float = 0.0  # what its last printed digit is worth
+
+
+def fraction(percentage: Percentage, key: str = "it") -> float:
+    """A bare number is refused: 1 could mean 1% or 100%."""
+    if not (written := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?%", str(percentage))):
+        raise ValueError(f"{key} is {percentage!r}, but must be a percentage such as '1%'")
+    return float(written[1]) / 100
+
+
+def text_after(pattern: str | None, text: str) -> str:
+    if pattern is None:
+        return text
+    matches = list(re.finditer(pattern, text, re.MULTILINE))
+    if not matches:
+        raise _unreadable(f"Nothing matches `after`, '{pattern}'.", text)
+    return text[matches[-1].end() :]
+
+
+def read_metric(name: str, metric: Metric, text: str, document: Any) -> Reading:
+    """Several matches add up, as the times of several calls do. Rates are averaged."""
+    if metric.pattern is not None:
+        found = [_figure(name, match, 1) for match in re.finditer(metric.pattern, text, re.MULTILINE)]
+        if not found:
+            raise _unreadable(f"Nothing matches the pattern of {name}, '{metric.pattern}'.", text)
+    else:
+        document = _last_document(text) if document is None else document
+        # A pipeline's figures come with their whole paths as keys.
+        flat = isinstance(document, dict) and metric.json in document
+        value = document[metric.json] if flat else look_up(document, metric.json or "")
+        if value is ABSENT:
+            raise _unreadable(f"There is no JSON with `{metric.json}`.", text or in_short(document))
+        found = [_reading(name, str(value), "", in_short(value))]
+    reading = _sum(found)
+    if not reading.value:
+        raise _unreadable(f"{name} is 0, which cannot be compared. Print more digits, or do more work.", text)
+    return reading._replace(value=reading.value / len(found), unit="") if metric.better == "higher" else reading
+
+
+def read_stages(pattern: str, text: str) -> dict[str, Reading]:
+    """A stage that runs several times in a request is their sum."""
+    found: dict[str, list[Reading]] = {}
+    for match in re.finditer(pattern, text, re.MULTILINE):
+        named = match.re.groupindex.get("name", 1)
+        name = (match[named] or "").strip() or "(no name)"
+        found.setdefault(name, []).append(_figure(name, match, 2 if named == 1 else 1))
+    return {name: _sum(readings)._replace(unit="s") for name, readings in found.items()}
+
+
+def _sum(readings: list[Reading]) -> Reading:
+    return Reading(sum(each.value for each in readings), readings[0].unit, max(each.step for each in readings))
+
+
+def _figure(name: str, match: re.Match[str], group: int) -> Reading:
+    """A unit of time after the number counts, whether or not the pattern takes it in."""
+    number = _NUMBER.fullmatch(match[group] or "")
+    if number is None:
+        return _reading(name, match[group] or "", "", match[0])
+    unit = _UNIT.match(match.string, match.start(group) + number.end(1))
+    return _reading(name, number[1], unit[1] or unit[2] if unit else "", match[0])
+
+
+def _reading(name: str, written: str, unit: str, source: str) -> Reading:
+    if re.fullmatch(r"\d{1,3}(?:,\d{3})+(?:\.\d*)?", written):
+        written = written.replace(",", "")
+    with suppress(InvalidOperation, ValueError):
+        number, scale = Decimal(written), _SECONDS.get(unit, 1)
+        step = float(Decimal(1).scaleb(int(number.as_tuple().exponent))) * scale
+        if 0 <= (value := float(number) * scale) < math.inf and 0 < step < math.inf:
+            return Reading(value, "s" if unit else "", step)
+    raise _unreadable(f"{name} is '{in_short(written)}', which is not a positive number.", source)
+
+
+def _last_document(text: str) -> Any:
+    """The last JSON object or list that starts a line, among whatever else was printed."""
+    document, end = None, 0
+    for start in (match.start() for match in re.finditer(r"^[{\[]", text, re.MULTILINE)):
+        if start >= end:
+            with suppress(ValueError):
+                found, after = json.JSONDecoder().raw_decode(text, start)
+                if not text[after:].partition("\n")[0].strip():
+                    document, end = found, after
+    return document
+
+
+def _unreadable(message: str, text: str) -> TargetError:
+    return TargetError(Outcome.NOT_RUN, message, "\n".join(text.splitlines()[-_SHOWN_LINES:]))

@@ -1,0 +1,1 @@
+"""The `pytest` kind: runs the project's tests, with a result for each."""

@@ -1,0 +1,45 @@
+"""Tells how a long run on head begins, while it goes on."""
+
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+from backport_evidence.model.run import Observation, Outcome
+from backport_validators.checks.pytest.events import Events
+from backport_validators.workspace.executor import Journal
+
+_MOST_FAILURES = 5
+
+
+class FirstResults:
+    """`files` are those that run first, out of `total`. pytest waits for as long as `marker` exists."""
+
+    def __init__(self, journal: Journal, files: Collection[str], total: int, marker: Path) -> None:
+        self._journal = journal
+        self._files = files
+        self._total = total
+        self._marker = marker
+        self._failures: set[str] = set()
+        self._results: list[Observation] = []
+
+    def tell(self, events: Events) -> None:
+        is_waiting = self._marker.exists()
+        events.read()
+        # Without parameters, which may hold anything and are not redacted here.
+        failures = {each.partition("[")[0] for each in events.failed if "::" in each}
+        for test in sorted(failures - self._failures)[: _MOST_FAILURES - len(self._failures)]:
+            self._failures.add(test)
+            self._announce(f"{test} fails on head. Base will show whether that is new.")
+        if not self._results and (results := events.results_of(self._files)):
+            self._results = results
+            number = Counter(each.outcome for each in results)
+            said = ", ".join(f"{number[each]} {each.name.lower()}" for each in Outcome if number[each])
+            self._announce(f"on head, the first {len(self._files)} of {self._total} test files: {said}.")
+        if is_waiting:
+            if self._results and self._journal.on_first_results:
+                self._journal.on_first_results(self._results)
+                self._journal.progress.started(self._journal.check, "head")
+            self._marker.unlink()
+
+    def _announce(self, text: str) -> None:
+        self._journal.progress.announce(f"{self._journal.check}: {text}")

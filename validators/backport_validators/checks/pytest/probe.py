@@ -1,0 +1,100 @@
+"""Decides what pytest is asked to run on one side, and says what it left out."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from backport_evidence.model.run import Observation, Outcome, names_test
+from backport_evidence.text import count
+from backport_validators.checks.pytest.events import SESSION
+from backport_validators.checks.pytest.node_ids import file_of, overlaps, some
+from backport_validators.checks.pytest.process import Order, Pytest, Request
+from backport_validators.selection.selector import Selection
+from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from backport_validators.checks.pytest.check import PytestCheck
+
+
+class PytestProbe:
+    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
+        self._check = check
+        self._workspace = workspace
+        self._journal = journal
+        self._listed = check.listed
+        self._pytest = Pytest(check, workspace, journal)
+
+    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
+        affected = self._check.selects
+        if only is not None or self._workspace.side == "base":
+            tests = self._selection.tests if only is None and affected else only
+            return self._observe_listed(tests, judges_exit=only is None)
+        if affected:
+            observations = self._observe_affected(self._selection)
+        else:
+            observations = self._observe_listed(None, whole=True)
+            observations = [*self._unmatched(observations), *observations]
+        self._warn_of_untested()
+        return observations
+
+    def replay(self, steps: Sequence[str]) -> list[Observation]:
+        return self._observe_listed(steps, order="exact", judges_exit=False)
+
+    @property
+    def _selection(self) -> Selection:
+        return self._check.chosen(self._workspace.project)
+
+    def _warn_of_untested(self) -> None:
+        workspace, layout = self._workspace, self._workspace.layout
+        changed = (path for path in workspace.project.change.written if path.endswith(".py"))
+        unseen = {
+            path for path in changed if path not in workspace.isolation.loaded and not layout.supports_tests(path)
+        }
+        # In a project without tests, the verdict line says that none was run.
+        if unseen and any(map(layout.is_test, layout.tree.files)):
+            untested = sorted(unseen.intersection(self._selection.unreached))
+            if untested:
+                self._journal.warnings["(untested)"] = f"No test imports {some(untested)}."
+
+    def _observe_listed(
+        self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
+    ) -> list[Observation]:
+        # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
+        targets = self._present(self._listed)
+        filters = [self._listed] if self._listed else []
+        if only is not None:
+            only = [each for each in self._present(only) if not self._listed or overlaps(each, targets)]
+            filters.append(only)
+        if only == [] or (self._listed and not targets):
+            return []
+        files = [file_of(each) for each in targets if only is None or overlaps(each, only)]
+        run = self._pytest.run_whole if whole else self._pytest.run
+        return run(Request(list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit))
+
+    def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
+        """The entries of `select` that name nothing, unless a failure to collect explains it."""
+        broken = {each.id for each in observations if each.container and each.outcome is not Outcome.PASSED}
+        ids = [*(each.id for each in observations), *self._pytest.elsewhere]
+        for entry in self._listed:
+            found = entry == "." or any(names_test(entry, each) for each in ids)
+            if not self._present([entry]) or not (found or broken & {file_of(entry), SESSION}):
+                yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
+
+    def _observe_affected(self, selection: Selection) -> list[Observation]:
+        tests = selection.tests
+        self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
+        if spared := len(selection.only_imported):
+            by_traces = f", going by their traces at {', '.join(selection.traced_at)}" if selection.traced_at else ""
+            self._journal.remarks.append(f"Only the import matters for {spared} of them{by_traces}.")
+        if not tests:
+            return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
+        # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
+        observations = self._pytest.run_whole(Request([], [tests], "ranked", selection.only_imported))
+        if observations[-1].outcome is Outcome.PASSED:
+            collected = {each.group for each in observations}
+            for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):
+                self._journal.warnings[path] = "The series changes it, but pytest's settings leave it out."
+        return observations
+
+    def _present(self, ids: Collection[str]) -> list[str]:
+        return [each for each in ids if (self._workspace.root / file_of(each)).exists()]

@@ -1,0 +1,140 @@
+"""Starts pytest with our plugin, and goes on from where an interrupted run stopped."""
+
+import json
+import shlex
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from backport_evidence.model.run import Observation, Outcome
+from backport_evidence.text import count
+from backport_validators.api.check import INTERRUPTED
+from backport_validators.checks.pytest.events import Events
+from backport_validators.checks.pytest.first_results import FirstResults
+from backport_validators.checks.pytest.node_ids import some
+from backport_validators.checks.pytest.sharding import Share
+from backport_validators.python.project_layout import folders_of
+from backport_validators.selection.tracing.traces import read_trace
+from backport_validators.system.git_trees import is_within
+from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from backport_validators.checks.pytest.check import PytestCheck
+
+# One broken file, or -x in the project's settings, must not hide the other tests.
+_RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
+_WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
+Order = Literal["usual", "ranked", "exact"]
+
+
+class Request(NamedTuple):
+    """Of what pytest finds in `targets`, it runs the tests that each of `filters` names."""
+
+    targets: list[str]
+    filters: list[list[str]]
+    order: Order = "usual"
+    only_imported: Mapping[str, list[str]] = {}  # as in a selection
+    judges_exit: bool = True  # Without it only the tests' results matter, so the process may skip its clean-up.
+
+
+class Pytest:
+    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
+        self.elsewhere: list[str] = []  # the tests that other shards run
+        self._check = check
+        self._workspace = workspace
+        self._journal = journal
+
+    def run_whole(self, request: Request) -> list[Observation]:
+        """Runs this shard's part of the check."""
+        earlier = self._interrupted()
+        done = {each.id: each for events in earlier for each in events.sound_files()}
+        observations = self.run(request, done.values())
+        failed = {test for events in earlier for test in events.failed}
+        if done and any(each.id in failed and each.outcome is not Outcome.FAILED for each in observations):
+            # It may fail only after one of the tests that were left out now.
+            return self.run(request, ())
+        if done:
+            went_on = f"It went on from an interrupted run, which had got through {count(len(done), 'test')}."
+            self._journal.remarks.append(went_on)
+        return [*done.values(), *observations]
+
+    def run(self, request: Request, done: Collection[Observation] | None = None) -> list[Observation]:
+        """`done` is given for a whole run, and its files are left out."""
+        workspace, journal, whole = self._workspace, self._journal, done is not None
+        project = workspace.project
+        folder = journal.new_folder(workspace)
+        if whole:
+            (folder / _WHOLE_RUN).touch()
+        events = Events(folder / "events.jsonl", project)
+        asked = request.filters[-1] if request.filters else request.targets
+        first = self._check.first_groups(project) if whole and not done and journal.on_first_results else []
+        marker = folder / "paused"
+        first_results = FirstResults(journal, set(first), len(asked), marker)
+        traces = project.traces if whole and self._check.select == "traced" else None
+        plugins = {
+            "recorder": self._recorder(request, events, done),
+            "pause": first and {"files": [str(workspace.root / each) for each in first], "marker": str(marker)},
+            "calls": traces and {"root": str(workspace.root), "folder": str(folder)},
+        }
+        orders = folder / "request.json"
+        orders.write_text(json.dumps(plugins))
+        ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
+        paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in request.targets]
+
+        def show_progress() -> None:
+            if first:
+                first_results.tell(events)
+            events.read()
+            journal.progress.advanced(events.done, events.total)
+
+        finished = journal.run(
+            workspace,
+            [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
+            folder,
+            shown=f"{shlex.join(['pytest', *self._check.args])} {some(asked, ' ')}",
+            env={"BACKPORT_PYTEST": str(orders)},
+            on_tick=show_progress,
+        )
+        show_progress()
+        ran_before = any(each.outcome is Outcome.PASSED for each in done or ())
+        self.elsewhere = events.elsewhere if whole else self.elsewhere
+        observations = events.observations(finished, demand_tests=whole and not ran_before)
+        if traces:
+            ran = {each.group for each in observations if each.group and not each.container}
+            traces.note(self._check, read_trace(folder, workspace.layout.tree.commit, observations), ran)
+        return observations
+
+    def _recorder(self, request: Request, events: Events, done: Collection[Observation] | None) -> dict[str, object]:
+        share = Share() if done is None else self._check.share(self._workspace.project)
+        kept = [each for each in request.filters if "." not in each]
+        return {
+            "root": str(self._workspace.root),
+            "events": str(events.path),
+            "partial": share != Share() or bool(request.only_imported) or self._is_partial(kept),
+            "judges_exit": request.judges_exit,
+            "choice": {
+                "filters": kept,
+                "order": request.order,
+                "done": list({each.group for each in done or ()}),
+                "share": [sorted(share.files), share.all_but],
+                "only_imported": request.only_imported,
+            },
+        }
+
+    def _interrupted(self) -> list[Events]:
+        """A coverage threshold needs all tests in one process."""
+        project, journal = self._workspace.project, self._journal
+        arguments = (*self._check.arguments(project), *self._workspace.layout.pytest_arguments)
+        if any(each.startswith("--cov") for each in arguments):
+            return []
+        marks = sorted((journal.run_folder / "checks" / journal.check / INTERRUPTED).rglob(_WHOLE_RUN))
+        return [Events(mark.with_name("events.jsonl"), project) for mark in marks]
+
+    def _is_partial(self, filters: list[list[str]]) -> bool:
+        """Whether it runs less than a coverage threshold was set for: the suite, or the check's own list."""
+        if any(each.startswith("--cov-fail-under") for each in self._check.args):
+            filters = [each for each in filters if each != self._check.listed]
+        layout = self._workspace.layout
+        tests = (path for path in layout.tree.files if filters and layout.is_test(path))
+        suite = [path for path in tests if any(is_within(path, each) for each in layout.test_paths or [""])]
+        return any(kept.isdisjoint([path, *folders_of(path)]) for kept in map(set, filters) for path in suite)

@@ -1,0 +1,56 @@
+"""The `http` kind: requests to a server, and what their replies must be."""
+
+from functools import partial
+from importlib.util import find_spec
+
+from backport_evidence.model.run import Observation, Outcome
+from backport_validators.checks.serving.base import Cases, Session, TargetedCheck, decoded, observed
+from backport_validators.checks.serving.expectations import Expect
+from backport_validators.checks.serving.request_file import read_requests
+from backport_validators.media.files import DECODERS
+from backport_validators.services.messages import Request, TargetError
+
+
+class HttpCheck(TargetedCheck, frozen=True):
+    expect: Expect = Expect()
+    requests: str | None = None
+
+    def check_targets(self) -> None:
+        if self.pipeline or not self.server:
+            raise ValueError("it needs a `server`")
+        if not self.requests:
+            super().check_targets()
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return DECODERS if self.expect.metadata else ()
+
+    @property
+    def reads_log(self) -> bool:
+        return self.expect.reads_log
+
+    def cases(self, session: Session) -> Cases:
+        if self.requests is None:
+            return {session.journal.check: partial(_observe, session, self.base_request, self.expect)}
+        replayed = read_requests(session.resources.locate(self.requests), self.base_request, for_server=True)
+        return {
+            name: partial(_observe, session, request, own or self.expect) for name, (request, own) in replayed.items()
+        }
+
+
+def _observe(session: Session, request: Request, expect: Expect) -> Observation:
+    can_decode = all(map(find_spec, DECODERS))
+    if expect.metadata and not can_decode:
+        raise TargetError(Outcome.NOT_RUN, "To decode media, install backport with its `ml` extra.")
+    target = session.target()
+    position = target.log_position
+    reply = session.send(request)
+    if expect.reads_log:
+        target.require_searchable_log(position)
+    if reply.media and not can_decode:
+        session.journal.remarks.append("Its media were not decoded: that needs backport's `ml` extra.")
+    media, problems = decoded(reply) if can_decode else ([], [])
+    problems = expect.result_problems(reply) or problems or list(expect.content_problems(reply, media))
+    problems += expect.log_problems(reply.log)
+    facts = dict.fromkeys(", ".join(f"{key} {value}" for key, value in each.items()) for each in media)
+    return observed(reply, problems, "; ".join([reply.refusal, *facts]), reads_log=expect.reads_log)

@@ -1,0 +1,131 @@
+"""The `output` kind: the same seed and input must give the same result."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
+from backport_evidence.verdicts.output import Bounds
+from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_validators.checks.serving.base import Cases, Session, TargetedCheck, decoded, not_accepted, observed
+from backport_validators.checks.serving.request_file import read_requests
+from backport_validators.media.files import DECODERS, Parts
+from backport_validators.services.messages import Reply, Request, TargetError
+from backport_validators.workspace.executor import Journal
+
+Tolerance = Annotated[float, Meta(ge=0)]
+
+
+class OutputCheck(TargetedCheck, frozen=True):
+    """A sample is a list of runs: head's one, base's repeats, or a side's offline run and its served one."""
+
+    seed: Annotated[int, Meta(ge=0)] = 0
+    seed_field: str = "seed"
+    requests: str | None = None
+    field: str = ""
+    media: Literal["image", "video", "tensor"] | None = None
+    ssim: Annotated[float, Meta(gt=0, le=1)] | None = None
+    psnr: Annotated[float, Meta(gt=0)] | None = None
+    rtol: Tolerance | None = None
+    atol: Tolerance | None = None
+    repeats: Annotated[int, Meta(ge=2)] = 5
+    accept: Annotated[str, Meta(pattern=r"\S")] | None = None
+
+    def check_targets(self) -> None:
+        if not self.targets:
+            raise ValueError("it needs a `server`, a `pipeline`, or both to compare served with offline")
+        if self.server and not (self.base_request.endpoint or self.requests):
+            raise ValueError("it needs an `endpoint`")
+        if self.requests and self._served_against_offline:
+            raise ValueError("`requests` needs one target, since a server and a pipeline name their inputs differently")
+        if self.proves is not None and not self._served_against_offline:
+            raise ValueError("base cannot differ from itself, so `proves` needs both a server and a pipeline")
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return (*DECODERS, "torch")
+
+    @property
+    def _served_against_offline(self) -> bool:
+        return len(self.targets) == 2
+
+    @property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.ssim, self.psnr, self.rtol, self.atol)
+
+    def cases(self, session: Session) -> Cases:
+        if self.requests is None:
+            return {session.journal.check: partial(self._observe, session, self.base_request)}
+        path = session.resources.locate(self.requests)
+        replayed = read_requests(path, self.base_request, for_server=bool(self.server))
+        return {name: partial(self._observe, session, request) for name, (request, _) in replayed.items()}
+
+    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+        from backport_validators.checks.serving.output_compare import Outputs
+
+        # The search for a cause judges other commits against the same base, in a folder of its own.
+        parts = (part for run in (base and base.sample) or () for part in run)
+        outputs = Outputs(
+            self._bounds, journal, reported=all(journal.run_folder in each.path.parents for each in parts)
+        )
+        compare: Callable[..., Finding]
+        if self._served_against_offline:
+            compare = partial(outputs.served_against_offline, should_mend=self.proves is not None)
+        else:
+            compare = outputs.head_against_base
+        return judge_comparison(journal.check, base, head, lambda *samples: self._excuse(compare(*samples), journal))
+
+    def _excuse(self, finding: Finding, journal: Journal) -> Finding:
+        """An accepted change stays a warning, since the reason would excuse any later change as well."""
+        if self.accept and finding.verdict is Verdict.REGRESSED:
+            return replace(
+                finding, verdict=Verdict.PASSED, warning=True, detail=f"Accepted: {self.accept} ({finding.detail})"
+            )
+        if self.accept and finding.verdict is Verdict.PASSED:
+            journal.remarks.append(f"{finding.id} did not change, so `accept` was not needed for it.")
+        return finding
+
+    def _observe(self, session: Session, request: Request) -> Observation:
+        runs: list[Parts] = []
+        if self._served_against_offline:
+            plan = [(self.targets[1], Request()), (self.targets[0], request)]
+        else:
+            calibrating = session.workspace.side == "base"
+            plan = [(self.targets[0], request)] * (self.repeats if calibrating else 1)
+        summaries = []
+        for target, each in plan:
+            if target.startswith("server"):
+                seed = {self.seed_field: self.seed} if self.seed_field and (each.fields or each.files) else {}
+                reply = session.send(each.with_fields(seed, keep_own=True) if seed else each, target)
+            else:
+                reply = session.send(each, target, seed=self.seed)
+            if problems := not_accepted(reply) or decoded(reply)[1]:
+                return observed(reply, problems, "")
+            summaries.append(reply.summary)
+            runs.append(self._parts(reply, session))
+            if not self._served_against_offline and self._enough(runs):
+                break
+        shown = summaries if self._served_against_offline else summaries[:1]
+        return Observation("", Outcome.PASSED, output="\n".join(shown), sample=tuple(runs))
+
+    def _enough(self, runs: list[Parts]) -> bool:
+        """Base need not repeat what has stated bounds, nor go on once it has repeated itself exactly."""
+        from backport_validators.checks.serving.output_compare import are_identical, is_bounded
+
+        return all(is_bounded(part, self._bounds) for part in runs[0]) or (len(runs) == 2 and are_identical(*runs))
+
+    def _parts(self, reply: Reply, session: Session) -> Parts:
+        from backport_validators.checks.serving.replies import parts_of
+
+        if unseen := [each for each in reply.unseen if each.startswith(self.field)]:
+            message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."
+            raise TargetError(Outcome.UNAVAILABLE, message, reply.summary)
+        as_numbers = self._bounds.for_tensors and not self._bounds.for_pictures
+        parts = parts_of(reply, self.field, self.media or ("tensor" if as_numbers else None), session.new_stem())
+        if not parts:
+            what = f"`{self.field}`" if self.field else "image, video, audio, tensor or data"
+            raise TargetError(Outcome.UNAVAILABLE, f"The result has no {what} to compare.", reply.summary)
+        return parts

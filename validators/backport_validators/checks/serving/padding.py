@@ -1,0 +1,44 @@
+"""The `padding` kind: what the text encoder is really given."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from backport_evidence.model.run import Finding, Observation, Outcome
+from backport_evidence.verdicts.padding import Encoding, judge_padding
+from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_validators.checks.serving.base import Cases, Session, TargetedCheck, not_accepted, observed
+from backport_validators.checks.serving.prompts import plain_prompt
+from backport_validators.services.messages import TargetError
+from backport_validators.workspace.executor import Journal
+
+
+class PaddingCheck(TargetedCheck, frozen=True):
+    component: str = "text_encoder"
+    field: str = "prompt"
+    prompts: dict[str, str] = {}
+
+    def check_targets(self) -> None:
+        if self.server or not self.pipeline:
+            raise ValueError("it hooks the text encoder, so it needs a `pipeline`")
+
+    def cases(self, session: Session) -> Cases:
+        prompts = self.prompts or {"short prompt": plain_prompt(12), "long prompt": plain_prompt(160)}
+        return {name: partial(self._observe, session, prompt) for name, prompt in prompts.items()}
+
+    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+        def compare(before: tuple[Encoding, ...], after: tuple[Encoding, ...], finding: Finding) -> Finding:
+            verdict, detail, measures = judge_padding(before, after, should_shrink=self.proves is not None)
+            return replace(finding, verdict=verdict, detail=detail, measures=measures)
+
+        return judge_comparison(journal.check, base, head, compare)
+
+    def _observe(self, session: Session, prompt: str) -> Observation:
+        request = self.base_request.with_fields({self.field: prompt})
+        reply = session.send(request, watch="encoder", settings={"component": self.component})
+        if problems := not_accepted(reply):
+            return observed(reply, problems, "")
+        calls = tuple(Encoding(**call) for call in reply.measured["calls"])
+        if not calls:
+            raise TargetError(Outcome.UNAVAILABLE, f"`{self.component}` did not run in this call.")
+        return observed(reply, [], "; ".join(map(str, calls)), sample=calls)

@@ -1,0 +1,1 @@
+"""The `static` kind: finds faults in the changed files without running them."""

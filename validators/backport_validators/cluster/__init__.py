@@ -1,1 +1,0 @@
-"""Runs checks on a Ray cluster. Only `validate --ray` imports this."""

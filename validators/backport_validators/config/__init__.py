@@ -1,0 +1,1 @@
+"""Finds and parses `backport.toml`. Start at `loader`."""

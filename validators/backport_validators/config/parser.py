@@ -1,0 +1,149 @@
+"""Parses the configuration, and says where it is wrong."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple, TypeVar, get_args
+
+from msgspec import Struct
+
+from backport_evidence.errors import RefusedError, did_you_mean
+from backport_validators.api.check import Check
+from backport_validators.config.convert import as_table, convert
+from backport_validators.services.huggingface import Model, require_pinned
+from backport_validators.services.specs import PipelineSpec, ServerSpec, TargetSpec
+from backport_validators.system.hardware import Hardware, Platform, detect_hardware
+from backport_validators.workspace.settings import Settings
+
+MODEL_PLACEHOLDER = re.compile(r"\{model\.([\w.-]+)\}")
+_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
+_TARGETS: dict[str, type[TargetSpec]] = {"server": ServerSpec, "pipeline": PipelineSpec}
+T = TypeVar("T")
+
+
+class Config(NamedTuple):
+    """As it holds on `hardware`. Targets go by names such as "server edit"."""
+
+    settings: Settings
+    hardware: Hardware
+    checks: dict[str, Check]
+    targets: dict[str, TargetSpec]
+    models: dict[str, Model]
+    platforms: tuple[Platform, ...]  # that the evidence must cover
+
+    def gpus_of(self, name: str) -> int:
+        """The most that any one process of a check needs."""
+        check = self.checks[name]
+        return max([check.gpus or 0, *(self.targets[each].gpus or 0 for each in check.targets)])
+
+    def variables(self) -> Iterator[tuple[str, str]]:
+        yield from self.settings.env.items()
+        yield from (pair for check in self.checks.values() for pair in check.env.items())
+        yield from (pair for target in self.targets.values() for pair in target.env.items())
+
+
+class _Coverage(Struct):
+    platforms: Platform | tuple[Platform, ...] = ()
+
+
+def parse_config(table: dict[str, Any], origin: str, platform: Platform | None = None) -> Config:
+    """As it holds on this machine, or on some machine of another platform."""
+    settings = convert(table, Settings, origin, "check", "model", "github", "platforms", *_TARGETS)
+    wanted = convert({"platforms": table.get("platforms", ())}, _Coverage, origin).platforms
+    for path in (*settings.files, *settings.source):
+        if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
+            raise RefusedError(
+                f"{origin}: '{path}' is outside the project.", hint="Give a path from the project's root."
+            )
+    hardware = Hardware(platform) if platform else detect_hardware(os.environ | settings.env)
+    reader = _Reader(table, origin, hardware.platform)
+    models = reader.section("model", _parse_model)
+    reader.names["model"] = list(models)
+    targets: dict[str, TargetSpec] = {}
+    for section, shape in _TARGETS.items():
+        parsed = reader.section(section, partial(_parse_target, shape))
+        reader.names[section] = list(parsed)
+        targets |= {f"{section} {name}": spec for name, spec in parsed.items()}
+    checks = reader.section("check", _parse_check) or {"tests": _parse_check("tests", {"kind": "pytest"}, origin)}
+    if "static" not in checks and not any(check.kind == "static" for check in checks.values()):
+        checks = {"static": _parse_check("static", {}, origin)} | checks
+    enabled = {name: check for name, check in checks.items() if check.enabled}
+    if not enabled:
+        raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
+    return Config(settings, hardware, enabled, targets, models, (wanted,) if isinstance(wanted, str) else wanted)
+
+
+class _Reader:
+    def __init__(self, table: dict[str, Any], origin: str, platform: Platform) -> None:
+        self.names: dict[str, list[str]] = {"model": []}  # of what later sections may refer to
+        self._table = table
+        self._origin = origin
+        self._platform = platform
+
+    def section(self, section: str, parse: Callable[[str, dict[str, Any], str], T]) -> dict[str, T]:
+        """Every platform's settings are parsed, so that a mistake shows before it reaches that hardware."""
+        parsed = {}
+        for name, value in as_table(self._table.get(section, {}), f"{self._origin}, [{section}]").items():
+            place = f"{self._origin}, [{section}.{name}]"
+            if not _NAME.fullmatch(name):
+                raise RefusedError(
+                    f"{place}: this cannot name a {section}.", hint="Use up to 64 letters, digits, '-', '_' or '.'."
+                )
+            common = dict(as_table(value, place))
+            overrides = as_table(common.pop("platform", {}), f"{place}, `platform`")
+            parsed[name] = parse(name, self._checked(common, place), place)
+            for platform, override in overrides.items():
+                _require_known(platform, get_args(Platform), "platform", place)
+                there = f"{place.removesuffix(']')}.platform.{platform}]"
+                variant = parse(name, self._checked(_merged(common, as_table(override, there)), there), there)
+                parsed[name] = variant if platform == self._platform else parsed[name]
+        return parsed
+
+    def _checked(self, table: dict[str, Any], place: str) -> dict[str, Any]:
+        for name in MODEL_PLACEHOLDER.findall(repr(table)):
+            _require_known(name, self.names["model"], "model", place)
+        for section in _TARGETS:
+            if isinstance(table.get(section), str) and section in self.names:
+                _require_known(table[section], self.names[section], section, place)
+        return table
+
+
+def _parse_model(name: str, table: dict[str, Any], place: str) -> Model:
+    model = convert(table, Model, place, "platform")
+    try:
+        require_pinned(model.revision)
+    except ValueError as error:
+        raise RefusedError(f"{place}: {error}.", hint="The repository's page on the Hub lists its commits.") from error
+    return model
+
+
+def _parse_target(shape: type[TargetSpec], name: str, table: dict[str, Any], place: str) -> TargetSpec:
+    return convert(table, shape, place, "platform")
+
+
+def _parse_check(name: str, table: dict[str, Any], place: str) -> Check:
+    table = ({"kind": "static"} if name == "static" else {}) | table
+    kinds = {point.name: point for point in entry_points(group="backport.kinds")}
+    if "kind" not in table:
+        raise RefusedError(f"{place}: it needs the key `kind`.", hint=f"The kinds are: {', '.join(sorted(kinds))}.")
+    _require_known(str(table["kind"]), kinds, "kind", place)
+    shape: type[Check] = kinds[table["kind"]].load()
+    return convert(table, shape, place, "platform")
+
+
+def _require_known(name: str, known: Collection[str], what: str, place: str) -> None:
+    if name not in known:
+        hint = f"The {what}s are: {', '.join(sorted(known))}." if known else f"Add a [{what}.{name}] table."
+        raise RefusedError(f"{place}: there is no {what} '{name}'.", hint=did_you_mean(name, known) + hint)
+
+
+def _merged(common: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    """Tables are joined key by key; any other value is replaced."""
+    merged = dict(common)
+    for key, value in override.items():
+        both = isinstance(value, dict) and isinstance(common.get(key), dict)
+        merged[key] = _merged(common[key], value) if both else value
+    return merged

@@ -1,0 +1,1 @@
+"""Spreads a run over several machines: `validate --ray`, and `merge` for bundles."""

@@ -1,0 +1,119 @@
+"""Joins bundles into one stored run."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import get_args
+
+from msgspec.structs import replace
+
+from backport_evidence.errors import RefusedError
+from backport_evidence.model.evidence import Evidence, join
+from backport_evidence.model.run import CheckResult, Contribution, Environment, PlannedCheck, Run, Subject
+from backport_evidence.model.shards import Shard, join_parts
+from backport_evidence.reports.markdown.report import render_markdown
+from backport_evidence.storage.bundle import Bundle, damaged
+from backport_evidence.storage.store import Store
+from backport_validators.config.loader import LoadedConfig
+from backport_validators.engine.coverage_warnings import is_unrun_warning, unrun_warnings
+from backport_validators.engine.platforms import tried_before, whole_plan
+from backport_validators.python.project_layout import Layout
+from backport_validators.system.git_trees import Change
+from backport_validators.system.hardware import Platform
+
+_NOWHERE = Environment("", "", "cpu", (), {})
+
+
+def merge_bundles(
+    bundles: Sequence[Bundle],
+    subject: Subject,
+    change: Change,
+    series: Sequence[Contribution],
+    loaded: LoadedConfig,
+    store: Store,
+    lost: Sequence[CheckResult] = (),
+) -> Run:
+    """The commits, the series and the settings are this clone's; only results are taken from the bundles.
+
+    The run has a result for each check that the bundles were to run. `lost` are those that got no bundle.
+    """
+    tried = {check for bundle in bundles for check in _accepted_plan(bundle, subject, loaded)}
+    tried.update(each.check for each in lost)
+    planned = whole_plan(loaded, {*tried, *tried_before(store, subject)})
+    run_id = store.new_run_id()
+    parts: dict[PlannedCheck, list[CheckResult]] = defaultdict(list, {each.check: [each] for each in lost})
+    try:
+        for number, bundle in enumerate(bundles, 1):
+            for result in bundle.record.run.results:
+                if (check := replace(result.check, shard="")) in planned:
+                    parts[check].append(bundle.unpack(result, store.run_folder(run_id), f"bundle-{number}"))
+    except BaseException:
+        shutil.rmtree(store.run_folder(run_id))
+        raise
+    runs = [bundle.record.run for bundle in bundles]
+    first, *others = {run.environment.platform: run.environment for run in runs}.values() or [_NOWHERE]
+    run = Run(
+        run_id,
+        datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        subject,
+        loaded.origin,
+        first,
+        planned,
+        tuple(replace(join_parts(each, parts[each]), run=run_id) for each in planned if each in parts),
+        tuple(dict.fromkeys(each for run in runs for each in run.warnings if not is_unrun_warning(each))),
+        tuple(series),
+        tuple(others),
+    )
+    # What a bundle should have brought is not made up for by an older run.
+    run = replace(
+        run, results=tuple(each for each in join(run, ()).results if each.check in tried or each.check in parts)
+    )
+    head = Layout(change.head, loaded.config.settings.source)
+    unrun = unrun_warnings(join(run, ()), loaded.config.checks.values(), change, head)
+    run = replace(run, warnings=(*run.warnings, *unrun))
+    loaded.keep_copy(store.run_folder(run_id))
+    store.save(run)
+    return run
+
+
+def _accepted_plan(bundle: Bundle, subject: Subject, loaded: LoadedConfig) -> list[PlannedCheck]:
+    """The checks that it and its fellow shards were to run."""
+    run = bundle.record.run
+    theirs, platform = run.subject, run.environment.platform
+    if (theirs.base, theirs.head) != (subject.base, subject.head):
+        raise RefusedError(
+            f"{bundle.name} is about {theirs.head[:8]} against {theirs.base[:8]}, "
+            f"not {subject.head[:8]} against {subject.base[:8]}.",
+            hint="Validate these commits again, or name its commits with --base and --head.",
+        )
+    if platform not in get_args(Platform):
+        raise damaged(bundle.name, f"there is no platform {platform!r}")
+    there = loaded.on(platform)
+    plan = there.plan()
+    own = {replace(each, shard="") for each in (*run.planned, *(each.check for each in run.results))}
+    if not own or any(each not in plan for each in own if each.platform == platform) or not _all_on(run, platform):
+        raise RefusedError(
+            f"{bundle.name} was made with another configuration than {loaded.origin}, or another release of backport.",
+            hint="Use the same of both on every machine. --config names the file.",
+        )
+    _require_sound(bundle, there)
+    return [each for each in plan if each.name in bundle.record.checks or each in {r.check for r in run.results}]
+
+
+def _all_on(run: Run, platform: str) -> bool:
+    return all(each.check.platform == platform for each in run.results)
+
+
+def _require_sound(bundle: Bundle, loaded: LoadedConfig) -> None:
+    """A stored run that no report can show would block every later command."""
+    run = bundle.record.run
+    try:
+        for result in run.results:
+            Shard.parse(result.check.shard or "1/1")
+            excuses = loaded.config.checks[result.check.name].excuses
+            if any(each.quarantined and not excuses(each.id) for each in result.findings):
+                raise ValueError("it puts a test in quarantine that the configuration does not")
+        render_markdown(Evidence(None, run))
+    except (ValueError, ArithmeticError, LookupError, TypeError, AssertionError) as error:
+        raise damaged(bundle.name, error) from error

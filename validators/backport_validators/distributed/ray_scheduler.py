@@ -1,0 +1,145 @@
+"""Asks Ray for the CPUs and GPUs that each group of checks declares, and collects the bundles."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NamedTuple
+
+from backport_evidence.errors import ExternalError, RefusedError
+from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Verdict
+from backport_evidence.storage.bundle import Bundle
+from backport_evidence.text import count
+from backport_validators.config.loader import LoadedConfig
+from backport_validators.distributed.ray_task import Parcel, run_parcel
+from backport_validators.engine.schedule import chosen_checks, groups_of
+from backport_validators.workspace.executor import Progress
+
+try:
+    import ray
+except ImportError as error:
+    raise RefusedError(
+        "--ray needs Ray.", hint="Install backport with its `ray` extra, here and on each node."
+    ) from error
+
+_RETRIES = 2
+_PATIENCE = 5.0  # between looks at whether a node that fits is still alive
+
+
+class _Demand(NamedTuple):
+    planned: Sequence[PlannedCheck]
+    cpus: float
+    gpus: int
+    whole_node: bool
+
+    @property
+    def checks(self) -> list[str]:
+        return [each.name for each in self.planned]
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU{'s' * (self.cpus != 1)}" + (f" and {count(self.gpus, 'GPU')}" if self.gpus else "")
+
+
+class Outcome(NamedTuple):
+    bundles: list[Bundle]
+    lost: list[CheckResult]  # the checks that did not run
+
+
+def run_on_ray(address: str, parcel: Parcel, only: Collection[str], progress: Progress) -> Outcome:
+    outcome = Outcome([], [])
+    # Ray prints its own news, such as a node's death, where our results go.
+    with redirect_stdout(sys.stderr), _connected(address):
+        shipped = ray.put(parcel)
+        demands = _demands(parcel.loaded, only)
+        # A check that runs alone waits for the others, which may share its machine though not its node.
+        for batch in (
+            [each for each in demands if not each.whole_node],
+            *([each] for each in demands if each.whole_node),
+        ):
+            _run_batch(batch, shipped, outcome, progress)
+    return outcome
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ExternalError(
+            f"Ray at {address} cannot be reached: {error}", hint="Check --ray with `ray status`."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
+    """A check that asks for no GPU gets none, and so runs with the CPU's settings."""
+    on_cpu, on_gpu = loaded.on("cpu").config, loaded.on("cuda").config
+    checks = chosen_checks(on_gpu.checks | on_cpu.checks, only)
+    has_gpus, demands = any(node.get("GPU") for node in _nodes()), []
+    for group in groups_of(checks):
+        config = (
+            on_gpu if (has_gpus or set(group) - set(on_cpu.checks)) and set(group) <= set(on_gpu.checks) else on_cpu
+        )
+        own = [config.checks[name] for name in group]
+        served = sum(config.targets[name].gpus or 0 for name in {name for check in own for name in check.targets})
+        needs_one = any(check.platforms and "cpu" not in check.platforms for check in own)
+        gpus = max(served, needs_one, *(check.gpus or 0 for check in own))
+        planned = [each for each in loaded.on("cuda" if gpus else "cpu").plan() if each.name in group]
+        demands.append(_Demand(planned, max(check.cpus for check in own), gpus, own[0].runs_alone))
+    return [each for each in demands if each.planned]
+
+
+def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: Outcome, progress: Progress) -> None:
+    running: dict[Any, _Demand] = {}
+
+    def lose(demand: _Demand, reason: str) -> None:
+        progress.announce(f"{', '.join(demand.checks)} will not run. {reason}")
+        for check in demand.planned:
+            finding = Finding(check.name, check.name, Verdict.NOT_RUN, reason)
+            outcome.lost.append(CheckResult(check, (finding,), check.platform))
+
+    for demand in batch:
+        sizes = _fitting_sizes(demand)
+        if not sizes:
+            lose(demand, f"No node has {demand}.")
+            continue
+        demand = demand._replace(cpus=min(sizes)) if demand.whole_node else demand
+        # A process serves one call, so that none inherits another's variables or devices.
+        task = ray.remote(num_cpus=demand.cpus, num_gpus=demand.gpus, max_retries=_RETRIES, max_calls=1)(run_parcel)
+        running[task.remote(shipped, demand.checks, demand.gpus > 0)] = demand
+        progress.started(", ".join(demand.checks), f"Ray, with {demand}")
+    try:
+        while running:
+            ready, _ = ray.wait(list(running), timeout=_PATIENCE)
+            for call in ready:
+                demand = running.pop(call)
+                try:
+                    outcome.bundles.append(Bundle(f"The result of {demand.checks[0]}", io.BytesIO(ray.get(call))))
+                except ray.exceptions.RayError as error:
+                    lose(demand, str(getattr(error, "cause", error)).strip().partition("\n")[0])
+                    continue
+                for result in outcome.bundles[-1].record.run.results:
+                    progress.finished(result)
+            for call in [] if ready else [call for call, demand in running.items() if not _fitting_sizes(demand)]:
+                ray.cancel(call)
+                lose(running[call], f"The last node with {running.pop(call)} is gone.")
+    finally:
+        for call in running:
+            ray.cancel(call)  # This raises KeyboardInterrupt there, which ends the check's processes.
+        if running:
+            ray.wait(list(running), num_returns=len(running), timeout=_PATIENCE * 3)
+
+
+def _nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _fitting_sizes(demand: _Demand) -> list[float]:
+    """The CPUs of each node that could run it."""
+    return [node["CPU"] for node in _nodes() if node.get("CPU", 0) >= demand.cpus and node.get("GPU", 0) >= demand.gpus]

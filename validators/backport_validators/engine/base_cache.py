@@ -1,0 +1,55 @@
+"""What base answered in earlier runs, by its tree, the check, the conditions and the question."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport_evidence.model.run import Observation, Outcome
+from backport_evidence.storage.redaction import Redactor
+from backport_validators.engine.cache_key import describe_inputs
+from backport_validators.services.pool import Resources
+from backport_validators.system.disk_cache import Memo, digest
+from backport_validators.system.git_trees import Change
+
+_SETTLED = (Outcome.PASSED, Outcome.FAILED, Outcome.SKIPPED)
+
+
+class _Answer(Struct):
+    observations: list[Observation]
+
+
+class Entry(NamedTuple):
+    memo: Memo
+    key: str
+    redactor: Redactor
+
+    def load(self) -> list[Observation] | None:
+        answer = self.memo.recall(self.key, _Answer)
+        return answer.observations if answer else None
+
+    def save(self, observations: list[Observation]) -> None:
+        """A time-out may be the machine's fault, and a sample points to files of its own run."""
+        if all(each.outcome in _SETTLED and each.sample is None for each in observations):
+            # A later run would not know this run's worktrees by their paths.
+            clean = self.redactor.text
+            kept = [replace(each, detail=clean(each.detail), output=clean(each.output)) for each in observations]
+            self.memo.note(self.key, _Answer(kept))
+
+
+class BaseCache(NamedTuple):
+    memo: Memo
+    check_key: str  # stands for base's tree, the check's settings and the conditions
+    change: Change
+    resources: Resources
+    redactor: Redactor
+    proves: bool
+
+    def entry(self, question: object, head_files: Collection[str]) -> Entry:
+        change, resources = self.change, self.resources
+        laid = {path: change.head.files[path] for path in sorted(head_files)}
+        # Whether a failure on base is a proof depends on what the series adds.
+        added = sorted(path for path, old in change.written.items() if old != path) if laid or self.proves else []
+        inputs = describe_inputs(resources.located, resources.places)
+        return Entry(self.memo, digest("base", self.check_key, question, laid, added, inputs), self.redactor)

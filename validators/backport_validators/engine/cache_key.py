@@ -1,0 +1,51 @@
+"""What a result depends on apart from its commits and settings. An earlier result is used only if this is the same."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from backport_validators.system.disk_cache import digest
+from backport_validators.system.git import Git
+from backport_validators.workspace import built_files
+from backport_validators.workspace.workspace import Project
+
+# These differ from one terminal or shell to the next. Every other variable counts.
+_PASSING_VARIABLES = re.compile(
+    r"_|(?:OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|GPG_TTY|STY|(?:SSH|TMUX|ITERM|TERM|VSCODE|XDG_SESSION|DBUS|KITTY|WT)(?:_.*)?"
+)
+
+
+def describe_conditions(checkout: Git, project: Project) -> str:
+    interpreter = project.interpreter
+    variables = sorted(pair for pair in project.variables.items() if not _PASSING_VARIABLES.fullmatch(pair[0]))
+    built = built_files.built_paths(built_files.ignored_paths(checkout), project.layouts["head"])
+    return digest(
+        [str(interpreter.executable), interpreter.version, interpreter.packages],
+        [platform.node(), platform.release(), project.hardware],
+        variables,
+        [_stamps(checkout.folder / path) for path in built],
+        _stamps(Path(__file__).parents[1]),  # Another release of ours may see or judge otherwise.
+    )
+
+
+def describe_inputs(names: Iterable[str], places: Sequence[Path]) -> dict[str, str]:
+    """A digest for each file or folder that a check asked for by name, as the first of `places` has it."""
+    described = {}
+    for name in sorted(names):
+        paths = (place / os.path.expanduser(os.path.expandvars(name)) for place in places)
+        found = next(filter(Path.exists, paths), None)
+        described[name] = digest(_stamps(found)) if found else ""
+    return described
+
+
+def _stamps(path: Path) -> list[tuple[str, int, int]]:
+    stamps = []
+    for file in (path, *sorted(path.rglob("*"))):
+        with suppress(OSError):
+            if file.is_file() and "__pycache__" not in file.parts:
+                facts = file.stat()
+                stamps.append((str(file), facts.st_size, facts.st_mtime_ns))
+    return stamps

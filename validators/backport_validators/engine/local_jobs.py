@@ -1,0 +1,130 @@
+"""Runs groups of checks side by side, each process on a bench of its own."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from backport_evidence.errors import ExternalError
+from backport_evidence.model.run import CheckResult
+from backport_validators.engine.group_runner import open_bench
+from backport_validators.engine.run_spec import Job
+from backport_validators.workspace.executor import Progress
+
+Group = Sequence[str]
+
+
+def run_side_by_side(
+    job: Job, groups: Sequence[Group], most: int, progress: Progress, needs_devices: Callable[[Group], bool]
+) -> Iterator[CheckResult]:
+    """Only one group at a time has the machine's accelerators."""
+    context = multiprocessing.get_context("spawn")
+    workers: dict[Connection, BaseProcess] = {}
+    waiting, busy = list(groups), dict[Connection, Group]()
+    try:
+        for _ in range(min(most, len(groups))):
+            ours, theirs = context.Pipe()
+            workers[ours] = context.Process(target=_work, args=(theirs,))
+            workers[ours].start()
+            theirs.close()
+        for connection in workers:
+            connection.send(job)
+        while waiting or busy:
+            for connection in workers.keys() - busy.keys():
+                if group := _next_group(waiting, busy.values(), needs_devices):
+                    busy[connection] = group
+                    connection.send(group)
+            ready = wait(list(busy))
+            yield from _hear(next(each for each in busy if each in ready), busy, progress)
+    finally:
+        for connection, worker in workers.items():
+            if connection in busy:
+                worker.terminate()
+            connection.close()
+        for worker in workers.values():
+            worker.join()
+
+
+def _next_group(
+    waiting: list[Group], running: Collection[Group], needs_devices: Callable[[Group], bool]
+) -> Group | None:
+    taken = any(map(needs_devices, running))
+    group = next((each for each in waiting if not (taken and needs_devices(each))), None)
+    if group:
+        waiting.remove(group)
+    return group
+
+
+def _hear(connection: Connection, busy: dict[Connection, Group], progress: Progress) -> Iterator[CheckResult]:
+    try:
+        kind, *content = connection.recv()
+    except (EOFError, ConnectionError):
+        names = ", ".join(busy[connection])
+        raise ExternalError(f"The process that ran {names} died.", hint="Run it again, with fewer --jobs.") from None
+    if kind == "result":
+        yield content[0]
+    elif kind == "idle":
+        del busy[connection]
+    elif kind == "error":
+        del busy[connection]
+        raise content[0]
+    else:
+        getattr(progress, kind)(*content)
+
+
+class _Relay:
+    """Passes progress on. Counts of tests are left out, since those of several checks would be mixed."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def announce(self, text: str) -> None:
+        self.send("announce", text)
+
+    def started(self, check: str, side: str) -> None:
+        self.send("started", check, side)
+
+    def advanced(self, done: int, total: int) -> None:
+        pass
+
+    def finished(self, result: CheckResult) -> None:
+        self.send("result", result)
+
+    def send(self, *message: Any) -> None:
+        self._connection.send(message)
+
+
+def _work(connection: Connection) -> None:
+    os.setsid()  # Ctrl-C comes once, through the parent. A second would cut the clean-up short.
+    signal.signal(signal.SIGTERM, _stop)
+    threading.Thread(target=_outlive_parent, daemon=True).start()
+    relay = _Relay(connection)
+    with suppress(KeyboardInterrupt, EOFError, ConnectionError):
+        try:
+            with open_bench(connection.recv(), relay) as bench:
+                while True:
+                    for result in bench.run(connection.recv()):
+                        relay.finished(result)
+                    relay.send("idle")
+        except (EOFError, ConnectionError):
+            raise
+        except Exception as error:
+            relay.send("error", error)
+
+
+def _stop(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _outlive_parent() -> None:
+    """Ends this worker's checks when the parent is killed."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

@@ -1,0 +1,38 @@
+"""Which checks the evidence needs from which platforms."""
+
+from collections.abc import Collection
+
+from backport_evidence.model.run import PlannedCheck, Subject
+from backport_evidence.storage.store import Store
+from backport_validators.config.loader import LoadedConfig
+from backport_validators.config.parser import Config
+
+
+def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[PlannedCheck, ...]:
+    """Each check on every configured platform that it suits, and on every other that it was `tried` on."""
+    declared = loaded.config.platforms
+    suited: dict[str, list[PlannedCheck]] = {name: [] for name in loaded.config.checks}
+    unsuited: dict[str, PlannedCheck] = {}
+    for platform in dict.fromkeys([*declared, *sorted(each.platform for each in tried if each.platform)]):
+        there = loaded.on(platform)
+        for check in there.plan():
+            if (platform in declared or check in tried) and _suits(there.config, check.name):
+                suited.setdefault(check.name, []).append(check)
+            elif check.name not in unsuited or check in tried:
+                unsuited[check.name] = check
+    # A check that none of them ran, or can run, is still owed.
+    names = dict.fromkeys([*suited, *unsuited])
+    return tuple(
+        check for name in names for check in suited.get(name) or ([unsuited[name]] if name in unsuited else [])
+    )
+
+
+def tried_before(store: Store, subject: Subject) -> list[PlannedCheck]:
+    """What other platforms found on these commits stays in the evidence."""
+    before = store.latest(lambda each: (each.base, each.head) == (subject.base, subject.head))
+    return [each.check for each in before.results if each.run] if before else []
+
+
+def _suits(config: Config, name: str) -> bool:
+    check, platform = config.checks[name], config.hardware.platform
+    return platform in (check.platforms or [platform]) and not (platform == "cpu" and config.gpus_of(name))

@@ -1,0 +1,168 @@
+"""Runs the configured checks on two commits, and stores the run as it goes."""
+
+import os
+import platform
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from msgspec.structs import replace
+
+from backport_evidence.model.run import CheckResult, Environment, Intent, PlannedCheck, Run, Subject
+from backport_evidence.model.shards import Shard
+from backport_evidence.storage.bundle import Record, write_bundle
+from backport_evidence.storage.redaction import Redactor
+from backport_evidence.storage.store import Store
+from backport_validators.config.loader import LoadedConfig
+from backport_validators.engine.bisection import Series
+from backport_validators.engine.cache_key import describe_conditions
+from backport_validators.engine.coverage_warnings import unrun_warnings
+from backport_validators.engine.group_runner import open_bench
+from backport_validators.engine.platforms import tried_before, whole_plan
+from backport_validators.engine.result_reuse import Earlier
+from backport_validators.engine.run_spec import Job
+from backport_validators.engine.schedule import chosen_checks, groups_of, needs_devices, share_of, untriggered
+from backport_validators.engine.triggers import first_trigger
+from backport_validators.selection.tracing.narrowing import Traces
+from backport_validators.system.disk_cache import Memo, digest
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
+from backport_validators.system.process import read_log
+from backport_validators.workspace.executor import Progress
+from backport_validators.workspace.interpreter import find_interpreter
+from backport_validators.workspace.temp_folders import abandoned_folders, remove_folder
+from backport_validators.workspace.workspace import Project
+from backport_validators.workspace.worktrees import describe_project
+
+_EXPORTED_LOG_BYTES = 200_000
+
+
+class Options(NamedTuple):
+    only: Collection[str] = ()
+    jobs: int = 1
+    fresh: bool = False
+    shard: Shard = Shard()
+    python_from: Path | None = None  # what a relative `python` starts from, if not the checkout
+
+
+class Runner:
+    """Making one changes nothing but caches."""
+
+    def __init__(
+        self, checkout: Git, change: Change, series: Series, loaded: LoadedConfig, store: Store, options: Options
+    ) -> None:
+        config, settings = loaded.config, loaded.config.settings
+        self._store = store
+        self._jobs = options.jobs
+        self._chosen = chosen_checks(config.checks, options.only)
+        self._checks = share_of(self._chosen, options.shard)
+        part = str(options.shard) if options.shard.total > 1 else ""
+        self._planned = {
+            each.name: replace(each, shard=part) if config.checks[each.name].divisible else each
+            for each in loaded.plan()
+        }
+        python = settings.python
+        if python and "/" in python and options.python_from:
+            python = str(options.python_from / os.path.expanduser(python))
+        project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
+        conditions = describe_conditions(checkout, project)
+        common = checkout.tree_id(change.base.commit), conditions
+        keys = {name: digest(common, planned) for name, planned in self._planned.items()}
+        memo = Memo(store.folder / "cache" / "results", fresh=options.fresh)
+        traces = Traces(memo, digest(conditions, settings, sorted(loaded.shared.items())))
+        project = project._replace(shard=options.shard, traces=traces)
+        self._job = Job(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
+        self._earlier = Earlier(self._job, store, fresh=options.fresh)
+        self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
+        self._known: dict[str, CheckResult] = {}
+        for name, check in self._checks.items():
+            if result := untriggered(self._planned[name], check, project) or self._earlier.result(name):
+                self._known[name] = result
+
+    def intents(self) -> Iterator[Intent]:
+        project = self._job.project
+        for name, check in self._checks.items():
+            known = self._known.get(name)
+            if known is None:
+                trigger = first_trigger(check.paths, project.change.paths)
+                yield Intent(
+                    name, True, f"{trigger} is among its `paths`." if trigger else "", check.selection(project)
+                )
+            elif known.carried_from:
+                yield Intent(name, False, f"Its result is carried over from {known.carried_from[:8]}.", known.selection)
+            else:
+                yield Intent(name, False, known.findings[0].detail)
+
+    def run(self, subject: Subject, warnings: Sequence[str], progress: Progress) -> Run:
+        """Returns a run that holds only the chosen checks."""
+        store, loaded, project = self._store, self._job.loaded, self._job.project
+        for folder in abandoned_folders(self._job.checkout):
+            remove_folder(self._job.checkout, folder)
+        started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
+        planned, stops = self._plan(subject), tuple(self._job.series.stops)
+        run = Run(
+            store.new_run_id(), started, subject, loaded.origin, _environment(project), planned, (), (*warnings,), stops
+        )
+        run = self._redactor.deep(run)
+        job = self._job._replace(run_folder=store.run_folder(run.id))
+        loaded.keep_copy(job.run_folder)
+        store.save(run)
+        order = list(self._planned)
+        for result in self._results(job, run, progress):
+            results = sorted([*run.results, replace(result, run=run.id)], key=lambda each: order.index(each.check.name))
+            run = replace(run, results=tuple(results))
+            store.save(run)
+            if result.check.name not in self._known or result.carried_from:
+                self._earlier.finish(result.check.name, run)
+            progress.finished(result)
+        joined = (store.latest(lambda each: each == subject) if len(run.results) < len(planned) else None) or run
+        if unrun := unrun_warnings(joined, loaded.config.checks.values(), project.change, project.layouts["head"]):
+            run = replace(run, warnings=(*run.warnings, *unrun))
+            store.save(run)
+        return run
+
+    def export(self, run: Run, file: BinaryIO) -> None:
+        def redacted(log: Path) -> str:
+            return self._redactor.text(read_log(log, limit=_EXPORTED_LOG_BYTES))
+
+        write_bundle(file, Record(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
+
+    def _plan(self, subject: Subject) -> tuple[PlannedCheck, ...]:
+        """A shard does not stand for its check."""
+        loaded = self._job.loaded
+        whole = whole_plan(loaded, {*loaded.plan(), *tried_before(self._store, subject)})
+        return (*whole, *(each for each in self._planned.values() if each.shard and each.name in self._checks))
+
+    def _results(self, job: Job, run: Run, progress: Progress) -> Iterator[CheckResult]:
+        for result in self._known.values():
+            self._earlier.bring_files(result, run)
+            yield result
+        waiting = {name: check for name, check in self._checks.items() if name not in self._known}
+        if not waiting:
+            return
+        with open_bench(job, progress) as bench:
+            for name in list(waiting):
+                if unready := bench.unready(name):
+                    progress.announce(f"{name} will not run. {unready.findings[0].detail}")
+                    del waiting[name]
+                    yield unready
+                else:
+                    self._earlier.begin(name, run)
+            groups = groups_of(waiting)
+            together = [group for group in groups if not waiting[group[0]].runs_alone]
+            if self._jobs > 1 and len(together) > 1:
+                from backport_validators.engine.local_jobs import run_side_by_side
+
+                in_turn = partial(needs_devices, job.loaded.config)
+                yield from run_side_by_side(job, together, self._jobs, progress, in_turn)
+                groups = groups[len(together) :]
+            for group in groups:
+                yield from bench.run(group)
+
+
+def _environment(project: Project) -> Environment:
+    interpreter, hardware = project.interpreter, project.hardware
+    python, system = ".".join(map(str, interpreter.version)), f"{platform.system()} {platform.machine()}"
+    return Environment(python, system, hardware.platform, hardware.names, interpreter.packages, hardware.driver)

@@ -1,0 +1,197 @@
+"""Writes what pytest does to a file, a line for each event, so that a crash loses nothing.
+
+Under pytest-xdist each worker writes its own events. What writes them is imported by name, because tests patch
+`os` and `json`.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import time
+from collections.abc import Generator
+from json import dumps, loads
+from os import write
+from os.path import relpath
+from pathlib import Path
+from typing import Any
+
+import pytest
+from backport_pytest_failures import describe_cause, on_any_side, shortened  # type: ignore[import-not-found]
+from backport_pytest_filter import Choice  # type: ignore[import-not-found]
+from backport_torch_state import TorchState  # type: ignore[import-not-found]
+
+_OUTPUT_LINES = 120
+_now = time.time  # Tests freeze the clock.
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+    if _request() and _request()["recorder"]["choice"]["order"] == "exact" and hasattr(config.option, "numprocesses"):
+        config.option.numprocesses = 0  # xdist's workers would share the tests out.
+    yield
+
+
+def pytest_configure(config: Any) -> None:
+    request = _request()
+    if request:
+        config.pluginmanager.register(Recorder(config, **request["recorder"]), "backport-recorder")
+    if request.get("pause"):
+        from backport_pytest_pause import Pause  # type: ignore[import-not-found]
+
+        config.pluginmanager.register(Pause(**request["pause"]), "backport-pause")
+    if _calls:
+        config.pluginmanager.register(_calls, "backport-calls")
+
+
+def _request() -> dict[str, Any]:
+    path = os.environ.get("BACKPORT_PYTEST")
+    return loads(Path(path).read_text()) if path else {}
+
+
+def _start_tracing() -> object:
+    if not _request().get("calls"):
+        return None
+    from backport_pytest_calls import Calls  # type: ignore[import-not-found]
+
+    return Calls(**_request()["calls"])
+
+
+_calls = _start_tracing()  # Before pytest imports any conftest.py.
+
+
+def _path(node: Any) -> object:
+    return getattr(node, "path", None) or node.fspath  # pytest 6 has no `path`.
+
+
+class Recorder:
+    def __init__(
+        self, config: Any, root: str, events: str, partial: bool, judges_exit: bool, choice: dict[str, Any]
+    ) -> None:
+        self._judges_exit = judges_exit
+        self._choice = Choice(**choice)
+        self._usual_places: dict[str, int] = {}
+        self._process = os.getpid()
+        self._torch = TorchState()
+        self._config = config
+        self._partial = partial
+        self._root = root
+        self._events = os.open(events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self._paths: dict[object, str] = {}
+        self._ids: dict[str, str] = {}
+
+    def _write(self, event: str, **facts: Any) -> None:
+        write(self._events, (dumps({"event": event, **facts}) + "\n").encode())
+
+    def _relative(self, path: object) -> str:
+        if path not in self._paths:
+            self._paths[path] = relpath(str(path), self._root)
+        return self._paths[path]
+
+    def _id(self, node: Any) -> str:
+        """From the side's root, wherever pytest's rootdir is, and the same on both sides."""
+        inner = node.nodeid.partition("::")[2].replace(self._root, "")
+        return self._relative(_path(node)) + (f"::{inner}" if inner else "")
+
+    def _ignore(self, path: object) -> bool | None:
+        return self._choice.ignores(self._relative(path)) or None  # False would overrule pytest's settings.
+
+    if int(pytest.__version__.partition(".")[0]) >= 7:
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+            return self._ignore(collection_path)
+
+    else:
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_ignore_collect(self, path: object) -> bool | None:  # type: ignore[misc]
+            return self._ignore(path)
+
+    def pytest_sessionstart(self) -> None:
+        coverage = self._config.pluginmanager.get_plugin("_cov")
+        if coverage and self._partial:
+            coverage.options.cov_fail_under = 0  # The threshold is meant for the whole suite.
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        ours = collector is not collector.session and not self._ignore(_path(collector))
+        self._torch.note(self._id(collector) if ours and isinstance(collector, pytest.File) else "")
+        if ours:
+            error = getattr(getattr(report, "call", None), "excinfo", None)
+            self._write(
+                "result", id=self._id(collector), **self._describe(report, "collect", self._cause(error, collector))
+            )
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
+        items[:] = [item for item in items if self._choice.keeps(self._id(item))]
+        collected = {id(item): place for place, item in enumerate(items)}
+        yield
+        spared = self._choice.spared_files(self._root)
+        needed = [item for item in items if self._relative(_path(item)) not in spared]
+        if len(needed) < len(items):
+            self._write("spared")
+            items[:] = needed
+        # Only now, so that a shard knows which tests the others have.
+        foreign = [item for item in items if self._choice.is_another_shards(self._id(item))]
+        for item in foreign:
+            self._write("elsewhere", id=self._id(item))
+        if foreign:
+            left_out = set(map(id, foreign))
+            items[:] = [item for item in items if id(item) not in left_out]
+        places = [collected.get(id(item), -1) for item in items]
+        ranked = self._choice.order == "ranked" and places == sorted(places)  # Another plugin's order stands.
+        if ranked:
+            self._usual_places = {item.nodeid: place for place, item in enumerate(items)}
+        if ranked or self._choice.order == "exact":
+            items.sort(key=lambda item: self._choice.rank(self._id(item)))
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._ids = {item.nodeid: self._id(item) for item in session.items}
+        self._torch.note("")
+        for nodeid in sorted(self._ids, key=lambda each: self._usual_places.get(each, 0)):
+            self._write("collected", id=self._ids[nodeid])
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if nodeid in self._ids:
+            self._write("start", id=self._ids[nodeid], time=_now(), process=self._process, leaks=self._torch.leaks)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if nodeid in self._ids:
+            self._torch.note(self._ids[nodeid])
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        report.backport_cause = self._cause(call.excinfo, item)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.nodeid in self._ids:
+            facts = self._describe(report, report.when, getattr(report, "backport_cause", {}))
+            self._write("result", id=self._ids[report.nodeid], **facts)
+
+    def pytest_sessionfinish(self) -> None:
+        if not hasattr(self._config, "workerinput"):
+            self._write("finish")
+        if not self._judges_exit and hasattr(gc, "freeze"):
+            gc.freeze()  # Otherwise pytest and Python search the whole heap several times on their way out.
+
+    def _describe(self, report: Any, phase: str, cause: dict[str, Any]) -> dict[str, Any]:
+        facts = {"phase": phase, "outcome": report.outcome}
+        if report.skipped and hasattr(report, "wasxfail"):
+            facts["message"] = f"Expected to fail. {report.wasxfail}".strip()
+        elif report.skipped:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
+            facts["message"] = shortened(str(reason).replace("Skipped: ", "", 1))
+        elif report.failed:
+            lines = [shortened(line) for line in report.longreprtext.strip().splitlines()[-_OUTPUT_LINES:] or [""]]
+            facts.update(message=lines[-1], output="\n".join(lines))
+            facts.update(cause)
+            if hasattr(report, "context"):
+                facts["subtest"] = on_any_side(repr(report.context), self._root)
+        return facts
+
+    def _cause(self, info: Any, node: Any) -> Any:
+        return describe_cause(info, self._root, str(_path(node)), getattr(node, "originalname", None)) if info else {}

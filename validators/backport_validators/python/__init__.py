@@ -1,0 +1,1 @@
+"""Facts about a Python project's source: its layout, syntax and imports."""

@@ -1,1 +1,0 @@
-"""Follows a change through the names that use it, for `selection`."""

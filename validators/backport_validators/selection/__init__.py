@@ -1,0 +1,1 @@
+"""Finds the test files that a change can affect. Start at `selector`."""

@@ -1,0 +1,1 @@
+"""Reads the statements, imports and strings of one source file, by pattern."""

@@ -1,0 +1,148 @@
+"""The modules and files that a file names, in its imports and its strings."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from backport_validators.python.imports import bindings
+from backport_validators.selection.scanning.lexer import plain, tokens
+
+_CERTAIN_IMPORTS = re.compile(r"\n((?:from|import) [^\n(]*+(?:\([^)]*\))?|try:(?:\n[ \t][^\n]*)+)")
+_DOTTED = re.compile(r"[A-Za-z_]\w*+(?:[.:]\w++)+")
+_COMPUTED = re.compile(r"([A-Za-z_][\w.]*(?=\.)|\w+\.[\w.]+(?=:)).(?:\w*[{%]|\w+_$|$)")
+_RUN_AS_MODULE = re.compile(r"-m ([A-Za-z_][\w.]*)")
+_PLUGINS = re.compile(r"pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|.*)")
+_SETS_PLUGINS = re.compile(r"^pytest_plugins\b", re.MULTILINE)
+_LOAD = re.compile(r"""import(?:orskip|_module|__)\(\s*(?:["']([\w.]+)["']\s*[,)])?""")
+_LOGGER = re.compile(r'ogger\("([\w.]+)"')
+_OWN_PLACE = re.compile(r'__(?<![."]__)(?:name|package|path|file|spec)__')
+_SEARCHES = ("iter_modules", "walk_packages", ".attach", "LazyModule")
+_PROCESSES = ("subprocess", "pexpect", "os.system", "os.popen")
+LISTS = re.compile(r"\.(?:listdir|iterdir|scandir|walk|[ri]?glob)\(")
+_ALTERS_PATH = re.compile(r"sys(?:\.path(?:\.|\[| \+?=)|path_prepend)(?:.*\(\n)?.*")
+_COMMENT_LINE = re.compile(r"\n[ \t]*+# [^\n]*")
+_SIGNATURES = re.compile(r"def \w+\((?:[^:#]++|#[^\n]*+|:(?!\n))*+")
+LISTING = "<lists>"  # among the words of a statement that lists a folder
+SUBCLASSES = "__subclasses__"
+DJANGO_APPS = "INSTALLED_APPS"
+COMPUTED_PLUGINS = "*"
+CONFIGURATION = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf")
+DOCUMENTATION = (".md", ".rst")
+# These may name modules and other files.
+NAMING = (*CONFIGURATION, ".sh", ".ipynb", ".html", ".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".xml", ".sql")
+INDEXED = (".py", *NAMING)
+
+
+class Mentions(Struct, array_like=True, gc=False):
+    """Enough to tell whether a file is worth a closer look. A relative name keeps its dots."""
+
+    modules: list[str]
+    certain: list[str] = []  # what is imported whenever the file is
+    words: str = ""  # those of its strings, with a space on each side
+    files: list[str] = []  # those of the words whose suffix is INDEXED
+    plugins: list[str] = []
+    has_doctests: bool = False
+    starts_processes: bool = False
+    lists_folders: bool = False
+    path_words: list[str] = []  # those of the lines that say what goes on sys.path
+    parameters: str = ""  # every word of its signatures, if it may ask for fixtures
+
+
+def mentions_in_python(text: str) -> Mentions:
+    """Every file of a project passes through here, so it does not even tell strings from what lies between them."""
+    text = plain(text).replace("\\\n", " ").replace("'", '"')
+    code, long_strings = (text.split('"""')[start::2] for start in (0, 1))
+    literals = {each for each in text.split('"') if "\n" not in each}
+    literals.update(each for each, before in zip(long_strings, code, strict=False) if before.rstrip()[-1:] != ":")
+    modules = imported_in(text) | named_modules(text, literals, computes_names(text))
+    at_top = "\n".join(_CERTAIN_IMPORTS.findall("\n" + '""'.join(code)))
+    processes = starts_processes(text)
+    words = set(tokens(text if processes else " ".join(literals)))
+    words.update([SUBCLASSES] if SUBCLASSES in text else ())
+    return Mentions(
+        list(modules),
+        list({loaded for _, _, loaded in bindings(at_top)}),
+        spaced(words),
+        [each for each in words if "." in each and each.endswith(INDEXED)],
+        _plugins(text) if "pytest_plugins" in text else [],
+        ">>>" in text,
+        processes,
+        LISTS.search(text) is not None,
+        _path_words(text),
+        _parameters(text),
+    )
+
+
+def _plugins(text: str) -> list[str]:
+    listed = " ".join(_PLUGINS.findall(text))
+    is_computed = "pytest_plugins." in text or re.search(r"\w", re.sub(r'"[\w.]*"|#.*', "", listed))
+    return tokens(listed) + [COMPUTED_PLUGINS] * bool(is_computed and _SETS_PLUGINS.search(text))
+
+
+def _path_words(text: str) -> list[str]:
+    """Follows the variables in those lines to their assignments."""
+    words = list(dict.fromkeys(re.findall(r"\w+", " ".join(_ALTERS_PATH.findall(text)))))
+    for word in words:
+        values = " ".join(re.findall(rf"{word}(?<!\w{word}) (?:=|in) ((?:.*\(\n)?.*)", text))
+        words += sorted(set(re.findall(r"\w+", values)).difference(words))
+    return words
+
+
+def _parameters(text: str) -> str:
+    if "getfixturevalue" in text or ">>>" in text:
+        return "*"
+    return spaced(set(tokens(" ".join(_SIGNATURES.findall(text))))) if "test" in text or "fixture" in text else ""
+
+
+def mentions_in_data(text: str) -> Mentions:
+    """For settings, templates, scripts and doctests."""
+    text = _COMMENT_LINE.sub("", f"\n{text}")
+    words = [each for each in set(tokens(text)) if "." in each and not each.replace(".", "").isdigit()]
+    dotted = filter(_DOTTED.fullmatch, words)
+    doctests = ">>> " in text
+    modules = {each.removesuffix(".*") for each in imported_in(text)}.union(_RUN_AS_MODULE.findall(text), dotted)
+    return Mentions(list(modules), [], spaced(words), [each for each in words if each.endswith(INDEXED)], [], doctests)
+
+
+def imported_in(text: str) -> set[str]:
+    """The text may be code, code in a string, or a doctest."""
+    code = text.replace("\\n", "\n") if "\\" in text else text
+    if ">>>" in code:
+        code = code.replace("... ", "")
+    return {name for _, bound, loaded in bindings(code) for name in (bound, loaded)}
+
+
+def starts_processes(code: str) -> bool:
+    return any(each in code for each in _PROCESSES)
+
+
+def computes_names(code: str) -> bool:
+    """Whether it imports by a name that is not written on the spot."""
+    return "" in _LOAD.findall(code) or "run_module" in code or DJANGO_APPS in code
+
+
+def named_modules(code: str, literals: Collection[str], computed: bool) -> set[str]:
+    """What the strings of some code may name. Of a name that is computed, it is the package."""
+    loaded = _LOAD.findall(code)
+    found = set(filter(None, loaded))
+    any_word = computed or "-m" in literals
+    loggers = _LOGGER.findall(code)
+    for literal in literals:
+        if literal in loggers and code.count(f'"{literal}"') == loggers.count(literal):
+            continue
+        if " " in literal or "\n" in literal:
+            found.update(_RUN_AS_MODULE.findall(literal) if "-m " in literal else ())
+        elif "." not in literal and ":" not in literal:
+            found.update([literal] if any_word and literal.isidentifier() else ())
+        elif match := _COMPUTED.match(literal):
+            found.add(match[1])
+        elif _DOTTED.fullmatch(literal):
+            found.add(literal.replace(":", "."))
+    if _OWN_PLACE.search(code) and ("" in loaded or any(each in code for each in _SEARCHES)):
+        found.add(".")
+    return found
+
+
+def spaced(items: Iterable[str]) -> str:
+    return f" {' '.join(items)} "

@@ -1,0 +1,1 @@
+"""Starts the servers and pipelines under test, and sends them requests."""

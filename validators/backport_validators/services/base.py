@@ -1,0 +1,85 @@
+"""What a running server and a loaded pipeline have in common."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from backport_evidence.model.run import Outcome
+from backport_validators.services.messages import Reply, Request, TargetError
+from backport_validators.system.process import LARGEST_LOG, read_log
+from backport_validators.workspace.executor import Journal, Launch
+
+
+class Timed(NamedTuple):
+    """Asks for `seconds` in the reply's `measured`, and for as little else as possible."""
+
+    components: tuple[str, ...]  # of a pipeline; their seconds are `stages`
+    reads_log: bool
+
+
+class Call(NamedTuple):
+    """One request's surroundings."""
+
+    journal: Journal
+    stem: Path  # the files of its reply are named after this
+    locate: Callable[[str], Path]  # finds a file that the request names
+    timed: Timed | None = None
+
+
+class Target:
+    name: str
+    launch: Launch
+
+    @property
+    def peak_memory(self) -> int | None:
+        """Bytes on the accelerator, since it started."""
+        raise NotImplementedError
+
+    def start(self, timeout: float) -> None:
+        """Returns once it is ready. The caller stops it, whatever happens."""
+        raise NotImplementedError
+
+    def send(self, request: Request, call: Call) -> Reply:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        self.launch.end()
+
+    @property
+    def log_position(self) -> int:
+        return self.launch.process.log.stat().st_size
+
+    def log_since(self, position: int) -> str:
+        return read_log(self.launch.process.log, position)
+
+    def require_searchable_log(self, position: int) -> None:
+        """`log_since` gives only the end of a long log, and the line that matters may come before."""
+        if self.log_position - position > LARGEST_LOG:
+            message = f"{self.name} logged over {LARGEST_LOG // 2**20} MiB, which is too much to search."
+            raise TargetError(Outcome.NOT_RUN, f"{message} Lower its log level.")
+
+    def wait_until_ready(self, is_ready: Callable[[], bool], timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while not is_ready():
+            if not self.launch.process.running():
+                finished = self.launch.end()
+                last = finished.tail().strip().rpartition("\n")[2]
+                message = f"{self.name} {finished.ending} before it was ready{': ' + last if last else '.'}"
+                raise TargetError(Outcome.UNAVAILABLE, message, finished.tail())
+            if time.monotonic() > deadline:
+                message = f"{self.name} was not ready after {timeout:g} s. If it needs longer, raise `ready-timeout`."
+                raise TargetError(Outcome.UNAVAILABLE, message, self.launch.end().tail())
+            time.sleep(0.02)
+
+    def timed_out(self, timeout: float, asked: str) -> TargetError:
+        """It may still be busy with that request, so the next check gets a new one."""
+        output = f"{asked}\n\n{self.launch.end().tail()}"
+        return TargetError(Outcome.TIMED_OUT, f"{self.name} gave no result in {timeout:g} s.", output)
+
+    def broke_off(self, asked: str) -> Reply:
+        self.launch.process.wait(1)
+        if self.launch.process.running():
+            return Reply("error", "a broken connection", f"{asked}\n→ no answer")
+        finished = self.launch.end()
+        return Reply("error", "a crash", f"{asked}\n\n{finished.tail()}", message=f"{self.name} {finished.ending}")

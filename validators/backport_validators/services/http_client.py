@@ -1,0 +1,217 @@
+"""One exchange with a server on loopback: the request, its job if it starts one, and the result."""
+
+import json
+import mimetypes
+import random
+import re
+import time
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
+
+import requests
+from requests.exceptions import InvalidJSONError
+from urllib3.exceptions import HTTPError
+
+from backport_evidence.model.run import Outcome
+from backport_evidence.text import in_short, shorten
+from backport_validators.media.files import media_in_document, save_media, upload
+from backport_validators.services.base import Call
+from backport_validators.services.messages import ABSENT, Job, Reply, Request, TargetError, look_up
+
+_WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")
+# These blame the caller, but not what it asked for.
+_NOT_ABOUT_THE_REQUEST = (401, 403, 404, 405, 407, 408, 429)
+_LARGEST_BODY = 2**30
+
+
+class BrokenConnectionError(Exception):
+    pass
+
+
+class _Response(NamedTuple):
+    status: int
+    type: str
+    body: bytes
+    document: Any
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        return "" if b"\0" in self.body[:1000] else self.body.decode(errors="replace")
+
+    def __str__(self) -> str:
+        shown = in_short(self.text if self.document is None else self.document)
+        return f"{self.status} {shown or (f'{self.type}, {len(self.body)} bytes' if self.body else '')}".strip()
+
+
+class Exchange:
+    """Raises TimeoutError or BrokenConnectionError. `lines` then tell how far it got."""
+
+    def __init__(self, port: int, timeout: float, still_running: Callable[[], bool]) -> None:
+        self.lines: list[str] = []
+        self.seconds = 0.0  # from the first byte sent to the last one received
+        self._began: float | None = None
+        self._port = port
+        self._deadline = time.monotonic() + timeout
+        self._still_running = still_running
+        self._headers: dict[str, str] = {}
+
+    def answers(self, path: str) -> bool:
+        try:
+            return self._fetch("GET", path).ok
+        except (TimeoutError, BrokenConnectionError):
+            return False
+
+    def run(self, request: Request, call: Call) -> Reply:
+        self._headers = request.headers
+        has_body = request.json is not None or request.form is not None or bool(request.files)
+        method = (request.method or ("POST" if has_body else "GET")).upper()
+        shown = in_short(request.fields | request.files) if has_body else ""
+        self.lines.append(f"{method} {request.endpoint} {shown}".strip())
+        first = self._fetch(method, request.endpoint, **(_body(request, call) if has_body else {}))
+        self.lines.append(f"→ {first}")
+        job = request.job if isinstance(request.job, Job) else Job()
+        job_id = look_up(first.document, job.id)
+        waiting = method == "POST" and look_up(first.document, job.status) in (*_WAITING, *job.failed)
+        if first.ok and request.job and job_id is ABSENT:
+            return self._reply("error", first, first, how="no job", message=f"the reply has no `{job.id}`")
+        if first.ok and job_id is not ABSENT and (request.job or (request.job is None and waiting)):
+            places = {"{endpoint}": request.endpoint.rstrip("/"), "{id}": quote(str(job_id), safe="")}
+            return self._follow(job, places, first, call)
+        if first.ok:
+            return self._accept(first, first, first, call, must_hold_media="/images/" in request.endpoint)
+        blames_request = 400 <= first.status < 500 and first.status not in _NOT_ABOUT_THE_REQUEST
+        return self._reply("rejected" if blames_request else "error", first, first, message=_reason(first))
+
+    def _follow(self, job: Job, places: dict[str, str], first: _Response, call: Call) -> Reply:
+        poll, content = job.poll, job.content
+        for placeholder, value in places.items():
+            poll, content = poll.replace(placeholder, value), content.replace(placeholder, value)
+        pause = 0.02
+        while True:
+            polled = self._fetch("GET", poll)
+            state = look_up(polled.document, job.status)
+            if not polled.ok or state is ABSENT or state in (*job.done, *job.failed):
+                break
+            pause = min(pause * 1.5, 1)
+            # A job's end is seen only at a poll. At fixed moments, that would round its time to steps.
+            time.sleep(random.uniform(0, 2) * max(self.seconds / 1000, 0.002) if call.timed else pause)
+        self.lines += [f"GET {poll}", f"→ {polled}"]
+        # Some servers answer the poll of a failed job with the job's own error code.
+        explained = not polled.ok and polled.status not in _NOT_ABOUT_THE_REQUEST and polled.document is not None
+        if state in job.failed or explained:
+            return self._reply("rejected", first, polled, how="a failed job", message=_reason(polled), job="failed")
+        if state not in job.done:
+            return self._reply("error", first, polled, how="a lost job", message=str(polled))
+        result = polled
+        if content:
+            result = self._fetch("GET", content)
+            self.lines += [f"GET {content}", f"→ {result}"]
+        if not result.ok:
+            return self._reply("error", first, polled, how=f"{result.status} for its content", message=_reason(result))
+        return self._accept(first, polled, result, call, must_hold_media=not result.body, job="completed")
+
+    def _accept(
+        self, first: _Response, last: _Response, result: _Response, call: Call, *, must_hold_media: bool, **more: Any
+    ) -> Reply:
+        linked, unseen = self._linked(result)
+        inline = [("body", result.type, result.body)] if result.document is None else media_in_document(result.document)
+        saved = (
+            save_media(name, media_type, content, call.stem.with_name(f"{call.stem.name}-{number}"))
+            for number, (name, media_type, content) in enumerate([*inline, *linked], 1)
+        )
+        media = tuple(filter(None, saved))
+        if must_hold_media and not (media or unseen):
+            return self._reply("error", first, last, how=f"an empty {result.status}")
+        return self._reply("accepted", first, last if media else result, media=media, unseen=unseen, **more)
+
+    def _linked(self, response: _Response) -> tuple[list[tuple[str, str, bytes]], tuple[str, ...]]:
+        """What `data[].url` leads to on this server, and the links that lead elsewhere."""
+        found, unseen = [], []
+        items = look_up(response.document, "data")
+        for index, item in enumerate(items if isinstance(items, list) else ()):
+            link = look_up(item, "url")
+            if isinstance(link, str) and not link.startswith("data:"):
+                own = re.fullmatch(
+                    rf"(?:http://(?:127\.0\.0\.1|localhost|0\.0\.0\.0):{self._port}/|(?!\w+:|//))(.*)", link
+                )
+                if own:
+                    found.append((f"data.{index}.url", "image/", self._fetch("GET", f"/{own[1].lstrip('/')}").body))
+                else:
+                    unseen.append(f"data.{index}.url, a link to another host")
+        return found, tuple(unseen)
+
+    def _reply(
+        self, result: Literal["accepted", "rejected", "error"], first: _Response, last: _Response, **more: Any
+    ) -> Reply:
+        facts = {"how": str(first.status), "status": first.status, "text": last.text, "document": last.document}
+        return Reply(result, summary="\n".join(self.lines), **facts | more)
+
+    def _fetch(self, method: str, path: str, **body: Any) -> _Response:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        if not self._still_running():
+            raise BrokenConnectionError
+        content = bytearray()
+        try:
+            with requests.Session() as session:
+                session.trust_env = False  # A proxy cannot reach our loopback.
+                options = {"headers": self._headers, "timeout": left, "stream": True, "allow_redirects": False}
+                self._began = self._began or time.perf_counter()
+                response = session.request(method, f"http://127.0.0.1:{self._port}{path}", **options, **body)  # type: ignore[arg-type]
+                # read1 returns what has come so far, so a body that trickles cannot outlast the deadline.
+                while chunk := response.raw.read1(2**20, decode_content=True):
+                    content += chunk
+                    if time.monotonic() > self._deadline:
+                        raise TimeoutError
+                    if len(content) > _LARGEST_BODY:
+                        raise TargetError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
+                self.seconds = time.perf_counter() - self._began
+        except (ValueError, InvalidJSONError) as error:
+            raise TargetError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
+        except (requests.RequestException, HTTPError) as error:
+            raise TimeoutError if time.monotonic() >= self._deadline else BrokenConnectionError from error
+        media_type = response.headers.get("Content-Type", "").partition(";")[0]
+        return _Response(response.status_code, media_type, bytes(content), _document(bytes(content)))
+
+
+def _document(body: bytes) -> Any:
+    """The JSON of a body. A stream of events is a list."""
+    try:
+        if body.startswith((b"data:", b"event:")):
+            return [json.loads(event) for event in re.findall(rb"^data: ?(\{.*)$", body, re.MULTILINE)] or None
+        return json.loads(body) if body.lstrip().startswith((b"{", b"[")) else None
+    except ValueError:
+        return None
+
+
+def _body(request: Request, call: Call) -> dict[str, Any]:
+    if not request.is_form:
+        return {"json": json.loads(json.dumps(request.json, default=str))}  # TOML has dates.
+    fields = [
+        (name, json.dumps(each, default=str) if isinstance(each, bool | dict | list) else str(each))
+        for name, value in request.fields.items()
+        for each in (value if isinstance(value, list) else [value])
+        if each is not None
+    ]
+    if not request.is_multipart:
+        return {"data": fields}
+    parts: list[tuple[str, tuple[Any, ...]]] = [(name, (None, value)) for name, value in fields]
+    for name, sources in request.files.items():
+        for index, source in enumerate([sources] if isinstance(sources, str) else sources):
+            file_name, content = upload(source, index, call.locate)
+            parts.append((name, (file_name, content, mimetypes.guess_type(file_name)[0] or "application/octet-stream")))
+    return {"files": parts}
+
+
+def _reason(response: _Response) -> str:
+    for path in ("error.message", "detail.message", "detail", "error", "message"):
+        value = look_up(response.document, path)
+        if value is not ABSENT and value:
+            return shorten(value if isinstance(value, str) else in_short(value), 600)
+    return shorten(response.text, 600) if response.document is None else ""

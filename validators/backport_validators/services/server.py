@@ -1,0 +1,93 @@
+"""A server of the project, on a free loopback port."""
+
+import socket
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import psutil
+from msgspec.structs import replace
+
+from backport_evidence.model.run import Outcome
+from backport_validators.services.base import Call, Target
+from backport_validators.services.http_client import BrokenConnectionError, Exchange
+from backport_validators.services.messages import Reply, Request, TargetError
+from backport_validators.services.specs import ServerSpec
+from backport_validators.system.hardware import MemoryWatch
+from backport_validators.workspace.executor import Journal, Launch
+from backport_validators.workspace.workspace import Workspace
+
+_QUIET_SECONDS = 0.1
+# These listen on behalf of a server in a container.
+_FORWARDERS = ("docker", "com.docker", "rootless", "slirp4netns", "pasta", "conmon", "podman", "gvproxy")
+
+
+class Server(Target):
+    def __init__(
+        self, name: str, spec: ServerSpec, workspace: Workspace, journal: Journal, env: Mapping[str, str]
+    ) -> None:
+        self.name = name
+        self._ready = spec.ready
+        self._memory = MemoryWatch(workspace.project.hardware, env)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self._port: int = probe.getsockname()[1]
+        command = ["/bin/sh", "-c", spec.run.replace("{port}", str(self._port))]
+        env = {**env, "PORT": str(self._port)}
+        self.launch = Launch(journal, workspace, command, journal.new_folder(workspace), shown=spec.run, env=env)
+
+    def start(self, timeout: float) -> None:
+        self._memory.start()
+        self.wait_until_ready(self._is_ready, timeout)
+        self._require_own_port()
+        self._let_log_settle()
+
+    def send(self, request: Request, call: Call) -> Reply:
+        position = self.log_position
+        exchange = Exchange(self._port, call.journal.timeout, self.launch.process.running)
+        try:
+            reply = exchange.run(request, call)
+        except TimeoutError:
+            raise self.timed_out(call.journal.timeout, "\n".join(exchange.lines)) from None
+        except BrokenConnectionError:
+            reply = self.broke_off("\n".join(exchange.lines))
+        if call.timed is None or call.timed.reads_log:
+            self._let_log_settle()
+        return replace(reply, log=self.log_since(position), measured={"seconds": exchange.seconds})
+
+    @property
+    def peak_memory(self) -> int | None:
+        self._memory.sample()
+        return self._memory.peak
+
+    def stop(self) -> None:
+        self._memory.stop()
+        super().stop()
+
+    def _is_ready(self) -> bool:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", self._port)):
+                return False
+        if self._ready is None or Exchange(self._port, 5, self.launch.process.running).answers(self._ready):
+            return True
+        time.sleep(0.2)
+        return False
+
+    def _require_own_port(self) -> None:
+        """The port was free when we chose it, but a server may take minutes to bind it."""
+        listeners = []
+        with suppress(psutil.Error, OSError):  # macOS tells only root.
+            sockets = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
+            here = (each for each in sockets if each.laddr and each.laddr.port == self._port and each.pid)
+            listeners = [(each, each.name()) for each in (psutil.Process(each.pid) for each in here)]
+        for process, name in listeners:
+            if not (self.launch.process.owns(process) or name.startswith(_FORWARDERS)):
+                message = f"Another process, {name} ({process.pid}), listens on the port of {self.name}."
+                raise TargetError(Outcome.NOT_RUN, f"{message} Run it again.", self.launch.end().tail())
+
+    def _let_log_settle(self) -> None:
+        """Workers log after the reply has gone, and those lines belong to that request."""
+        deadline = time.monotonic() + 20 * _QUIET_SECONDS
+        size = -1
+        while size != (size := self.log_position) and time.monotonic() < deadline:
+            time.sleep(_QUIET_SECONDS)

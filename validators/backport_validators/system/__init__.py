@@ -1,0 +1,1 @@
+"""Wraps git, processes, hardware and the disk. It knows nothing of checks."""

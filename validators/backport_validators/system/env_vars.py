@@ -1,0 +1,23 @@
+"""The variables that other people's code may see."""
+
+import os
+
+from backport_validators.system.git import LOCATING_VARIABLES
+
+TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+def environment_without_tokens() -> dict[str, str]:
+    """Ours, with no GitHub token under any name, and nothing that points git at the user's checkout."""
+    tokens = [token for name in TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in (*TOKEN_VARIABLES, *LOCATING_VARIABLES) and not any(token in value for token in tokens)
+    }
+
+
+def in_english(variables: dict[str, str]) -> dict[str, str]:
+    """Some verdicts rest on what tools print. The rest of the locale stays as it is."""
+    language = next(filter(None, map(variables.get, ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG"))), "C")
+    return variables if language.startswith(("C", "POSIX", "en")) else variables | {"LANGUAGE": "C"}

@@ -1,0 +1,152 @@
+"""The one way to run git."""
+
+import os
+import subprocess
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from backport_evidence.errors import GitError, RefusedError
+from backport_evidence.storage.redaction import hide_secrets
+
+# A hook or an alias that starts us sets these, and they would point every worktree at one index.
+LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# Settings that would change the output that we parse, or the result of a merge.
+_PINNED = (
+    *("core.quotePath=false", "log.showSignature=false", "log.showRoot=true", "color.ui=false"),
+    *("i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
+    *("diff.autoRefreshIndex=true", "diff.indentHeuristic=true", f"diff.orderFile={os.devnull}"),
+    *("merge.renames=true", "merge.directoryRenames=conflict", "merge.default=text", "rerere.enabled=false"),
+)
+_PINNED_VARIABLES = {"LANGUAGE": "C", "LC_ALL": "C", "GIT_DIFF_OPTS": ""}
+# Given an index, these read a blob from the checkout's file, which a switch or a pick may be replacing just then.
+_HISTORY_COMMANDS = ("diff-tree", "log", "show", "blame")
+_NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/backport/index"}
+_REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
+
+
+class Result(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return to_text(self.stdout).removesuffix("\n")
+
+    @property
+    def reason(self) -> str:
+        return hide_secrets(self.stderr.strip() or self.text.strip())
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def is_binary(content: bytes) -> bool:
+    """By git's own test."""
+    return b"\0" in content[:8000]
+
+
+def nul_joined(items: Iterable[str]) -> str:
+    return "".join(f"{item}\0" for item in items)
+
+
+def _name(arguments: Iterable[str]) -> str:
+    return next((argument for argument in arguments if not argument.startswith("-")), "")
+
+
+def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
+    from git.cmd import Git as GitPython
+
+    handle = GitPython().execute(command, istream=subprocess.PIPE, as_process=True, env=env)
+    return _finish(cast("subprocess.Popen[bytes]", handle.proc), stdin)
+
+
+def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
+    """As GitPython would, whose import alone takes twice as long as git takes for two picks."""
+    pipe, env = subprocess.PIPE, {**os.environ, **_PINNED_VARIABLES, **env}
+    try:
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env)
+    except (FileNotFoundError, PermissionError) as error:
+        raise RefusedError("git cannot be run.", hint="Install git 2.38 or later and put it on PATH.") from error
+    return _finish(process, stdin)
+
+
+def _finish(process: "subprocess.Popen[bytes]", stdin: bytes) -> Result:
+    try:
+        stdout, stderr = process.communicate(stdin)
+    except BaseException:
+        process.terminate()  # Unlike a kill, this lets git remove its lock files.
+        process.wait()
+        raise
+    return Result(process.returncode, stdout, to_text(stderr))
+
+
+class Git:
+    def __init__(self, folder: Path, settings: Iterable[str] = ()) -> None:
+        self.folder = folder
+        self._settings = tuple(settings)
+
+    def configured(self, *settings: str) -> "Git":
+        return Git(self.folder, (*self._settings, *settings))
+
+    def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> Result:
+        """Runs git and leaves the exit code to the caller."""
+        env = {**(_NO_INDEX if _name(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
+        # GitPython can add variables but not drop them, and it ignores a working directory that is gone.
+        inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in env]
+        command = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
+        command += ["git", "-C", str(self.folder)]
+        for setting in (*_PINNED, *self._settings):
+            command += ["-c", setting]
+        run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
+        return run([*command, *arguments], to_bytes(stdin), env)
+
+    def run(
+        self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
+    ) -> Result:
+        result = self.attempt(*arguments, stdin=stdin, env=env)
+        if result.code not in ok:
+            raise GitError(
+                f"git {_name(arguments)} failed:\n{result.reason}", hint="Mend what git reports, then try again."
+            )
+        return result
+
+    def text(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        return self.run(*arguments, stdin=stdin, env=env).text
+
+    def fields(self, *arguments: str, stdin: str = "") -> list[str]:
+        """The output of a command that was given -z."""
+        output = to_text(self.run(*arguments, stdin=stdin).stdout)
+        return output.removesuffix("\0").split("\0") if output else []
+
+    def commit_id(self, revision: str) -> str | None:
+        result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return None if result.code else result.text
+
+    def tree_id(self, revision: str) -> str:
+        return self.text("rev-parse", f"{revision}^{{tree}}")
+
+    def is_ancestor(self, ancestor: str, descendant: str) -> bool:
+        return self.attempt("merge-base", "--is-ancestor", ancestor, descendant).code == 0
+
+    def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """Contents by object id. An object that is missing is left out."""
+        wanted = list(dict.fromkeys(ids))
+        if not wanted:
+            return {}
+        output = self.run("cat-file", "--batch", stdin="\n".join(wanted) + "\n").stdout
+        contents, position = {}, 0
+        for object_id in wanted:
+            end = output.index(b"\n", position)
+            size = output[position:end].split()[-1]
+            position = end + 1
+            if size.isdigit():
+                contents[object_id] = output[position : position + int(size)]
+                position += int(size) + 1
+        return contents

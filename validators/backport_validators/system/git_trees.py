@@ -1,0 +1,71 @@
+"""Commits as sets of files, and the change between two of them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from backport_validators.system.git import Git
+
+SUBMODULE_MODE = "160000"
+_EXECUTABLE_MODE = "100755"
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+    @property
+    def executable(self) -> bool:
+        return self.mode == _EXECUTABLE_MODE
+
+
+class Tree:
+    def __init__(self, git: Git, commit: str) -> None:
+        self.git = git
+        self.commit = commit
+
+    @cached_property
+    def files(self) -> dict[str, Entry]:
+        listing = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-r", "-z", "--full-tree", self.commit))
+        return {path: Entry(*facts.split()[::2]) for facts, path in listing}
+
+    def named(self, *names: str) -> list[str]:
+        """The paths of the files that have one of these names, in any folder."""
+        return [path for path in self.files if path.endswith(names) and path.rpartition("/")[2] in names]
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """The contents of those paths that are ordinary files here."""
+        ids = {path: entry.id for path in paths if (entry := self.files.get(path)) and entry.is_file}
+        blobs = self.git.blobs(ids.values())
+        return {path: blobs[blob] for path, blob in ids.items()}
+
+
+class Change:
+    """`upstream` is where the change came from, if that is known."""
+
+    def __init__(self, git: Git, base: str, head: str, upstream: str | None = None) -> None:
+        self.base = Tree(git, base)
+        self.head = Tree(git, head)
+        self.upstream = Tree(git, upstream) if upstream else None
+        self.written: dict[str, str | None] = {}  # path on head -> its path on base
+        self.removed: list[str] = []
+        fields = iter(git.fields("diff-tree", "-r", "-z", "-M", "--name-status", base, head))
+        for status in fields:
+            path = next(fields)
+            if status[0] in "DR":
+                self.removed.append(path)
+            if status[0] != "D":
+                self.written[next(fields) if status[0] == "R" else path] = None if status == "A" else path
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.written, *self.removed]
+
+
+def is_within(path: str, folder: str) -> bool:
+    folder = folder.rstrip("/")
+    return folder in ("", ".", path) or path.startswith(folder + "/")

@@ -1,0 +1,160 @@
+"""A process that always ends, together with everything that it started."""
+
+import os
+import re
+import secrets
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from backport_evidence.storage.redaction import strip_colour
+
+TICK = 0.2
+KILLED = (-9, 128 + 9)  # the exit codes of a process, and of its shell
+_CENSUS_INTERVAL = 0.5
+_GRACE = 5.0
+_LONGEST_DEATH = 30.0
+_TAIL_BYTES = 8_000
+LARGEST_LOG = 32 * 2**20  # that is searched at once
+
+
+class Finished(NamedTuple):
+    exit_code: int | None  # None if we had to end it
+    seconds: float
+    log: Path
+
+    @property
+    def ending(self) -> str:
+        if self.exit_code is None:
+            return f"timed out after {self.seconds:.0f} s"
+        if self.exit_code < 0:
+            return f"was killed by signal {-self.exit_code}"
+        return f"exited with {self.exit_code}"
+
+    def tail(self) -> str:
+        return read_log(self.log, limit=_TAIL_BYTES)
+
+
+def read_log(log: Path, start: int = 0, *, limit: int = LARGEST_LOG) -> str:
+    """The text from `start` on, or its last `limit` bytes."""
+    with log.open("rb") as file:
+        position = file.seek(max(start, log.stat().st_size - limit))
+        text = file.read(limit).decode(errors="replace")
+    # Redaction would not recognise a secret that was cut in two.
+    return strip_colour(text.partition("\n")[2] if position > start else text).strip("\n")
+
+
+def _peak_memory(process: psutil.Process) -> int:
+    """Only Linux keeps another process's peak. Elsewhere its present size stands in."""
+    with suppress(OSError):
+        if peak := re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_bytes()):
+            return int(peak[1]) * 1024
+    with suppress(psutil.Error):
+        return process.memory_info().rss
+    return 0
+
+
+class Process:
+    """Its output streams to `log`."""
+
+    def __init__(
+        self, command: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path, pass_fds: Sequence[int] = ()
+    ) -> None:
+        self.log = log
+        # A worker may leave the group, and a daemon the tree, but both inherit this.
+        self._mark = f"BACKPORT_PROCESS_{secrets.token_hex(8)}"
+        self._descendants: set[psutil.Process] = set()
+        self._started = time.monotonic()
+        self._ended = threading.Event()
+        with log.open("wb") as output:
+            self._popen = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={**env, self._mark: "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                pass_fds=pass_fds,
+            )
+        self.handle = psutil.Process(self._popen.pid)
+        self._watcher = threading.Thread(target=self._watch_tree, daemon=True)
+        self._watcher.start()
+
+    def running(self) -> bool:
+        return self._popen.poll() is None
+
+    def owns(self, other: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return self._is_ours(other) or other in self.handle.children(recursive=True)
+        return False
+
+    def wait(self, timeout: float, on_tick: Callable[[], None] | None = None) -> None:
+        deadline = time.monotonic() + timeout
+        while self.running() and (left := deadline - time.monotonic()) > 0:
+            with suppress(subprocess.TimeoutExpired):
+                self._popen.wait(min(left, TICK))
+            if on_tick:
+                before = time.monotonic()
+                on_tick()
+                deadline += time.monotonic() - before  # The process may have been made to wait meanwhile.
+
+    def peak_memory(self) -> int:
+        """Bytes: the peaks of the tree's living processes, added up."""
+        with suppress(psutil.Error):
+            return sum(map(_peak_memory, {self.handle, *self._descendants, *self.handle.children(recursive=True)}))
+        return 0
+
+    def end(self) -> Finished:
+        """Asks the tree to stop, then kills what is left. Returns once its memory and its ports are free."""
+        finished = Finished(self._popen.poll(), time.monotonic() - self._started, self.log)
+        try:
+            self._ended.set()
+            self._watcher.join()
+            self._signal_tree(signal.SIGTERM, _GRACE)
+        finally:
+            self._signal_tree(signal.SIGKILL, _LONGEST_DEATH)
+            self._popen.wait()
+        return finished
+
+    def _watch_tree(self) -> None:
+        """Remembers the tree while it hangs together: a process that sets its title loses the mark."""
+        ended = False
+        while not ended:
+            ended = self._ended.wait(_CENSUS_INTERVAL)
+            with suppress(psutil.Error):
+                self._descendants = {each for each in self._descendants if each.is_running()}
+                self._descendants.update(self.handle.children(recursive=True))
+
+    def _signal_tree(self, number: int, patience: float) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
+            os.killpg(self._popen.pid, number)
+        deadline = time.monotonic() + patience
+        told: set[psutil.Process] = set()
+        while (alive := set(filter(self._is_ours, psutil.process_iter()))) and time.monotonic() < deadline:
+            for process in alive - told:
+                with suppress(psutil.Error, ProcessLookupError):
+                    if os.getpgid(process.pid) != self._popen.pid:
+                        process.send_signal(number)
+            told |= alive
+            self._descendants |= alive  # A process that is dying no longer shows its mark.
+            time.sleep(0.02)
+
+    def _is_ours(self, process: psutil.Process) -> bool:
+        try:
+            if process.create_time() < self.handle.create_time():
+                return False
+            # A process shows as a zombie while its other threads still hold a GPU's memory.
+            if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
+                return False
+            grouped = os.getpgid(process.pid) == self._popen.pid
+            return grouped or process in self._descendants or self._mark in process.environ()
+        except (psutil.Error, ProcessLookupError):
+            return False

@@ -1,0 +1,172 @@
+"""Starts a check's processes, and keeps their commands, logs and files."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from backport_evidence.errors import ExternalError
+from backport_evidence.model.run import Artifact, CheckResult, Execution, Observation
+from backport_validators.system.process import Finished, Process
+from backport_validators.workspace.orphans import note_leader
+from backport_validators.workspace.workspace import Workspace
+
+_LEAST_ROOM = 2**20
+
+
+class Progress(Protocol):
+    def announce(self, text: str) -> None: ...
+
+    def started(self, check: str, side: str) -> None: ...
+
+    def advanced(self, done: int, total: int) -> None: ...
+
+    def finished(self, result: CheckResult) -> None: ...
+
+
+class Journal:
+    def __init__(
+        self, check: str, run_folder: Path, env: Mapping[str, str], timeout: float, progress: Progress
+    ) -> None:
+        self.check = check
+        self.run_folder = run_folder
+        self.env = env
+        self.timeout = timeout
+        self.progress = progress
+        self.executions: list[Execution] = []
+        self.artifacts: list[Artifact] = []
+        self.peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
+        self.remarks: list[str] = []
+        self.warnings: dict[str, str] = {}  # what was left unchecked, and why
+        self.on_first_results: Callable[[Sequence[Observation]], None] | None = None  # of a long check, on head
+        self._folders = 0
+
+    def new_folder(self, workspace: Workspace) -> Path:
+        """Each process has a folder of its own, so that no result file can be an old one."""
+        self._folders += 1
+        folder = self.run_folder / "checks" / self.check / f"{self._folders}-{workspace.side}"
+        folder.mkdir(parents=True)
+        return folder
+
+    def keep(self, *files: Path) -> None:
+        """Lists files of the run's folder in the evidence."""
+        self.artifacts += (
+            Artifact(file.relative_to(self.run_folder).as_posix(), file.stat().st_size) for file in files
+        )
+
+    def collect(self, workspace: Workspace, patterns: Iterable[str]) -> None:
+        for pattern in patterns:
+            files = sorted(file for file in workspace.root.glob(pattern) if file.is_file() and not file.is_symlink())
+            if not files:
+                self.remarks.append(f"No artifact matches {pattern} on {workspace.side}.")
+            for file in files:
+                copy = self.run_folder / "checks" / self.check / workspace.side / file.relative_to(workspace.root)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                self.keep(shutil.copyfile(file, copy))
+
+    def note_memory(self, workspace: Workspace, used: int | None) -> None:
+        if used:
+            self.peak_memory[workspace.side] = max(used, self.peak_memory.get(workspace.side, 0))
+
+    def join_repeats(self) -> None:
+        """A command that was started again and again is listed once, with all its time. Only its last log is kept."""
+        joined: dict[tuple[str, str, int | None], Execution] = {}
+        for each in self.executions:
+            earlier = joined.get(key := (each.side, each.command, each.exit_code))
+            joined[key] = replace(each, seconds=each.seconds + earlier.seconds) if earlier else each
+            if earlier:
+                shutil.rmtree(self.run_folder / earlier.folder)
+        self.executions[:] = joined.values()
+
+    def run_shell(self, workspace: Workspace, script: str) -> Finished:
+        return self.run(workspace, ["/bin/sh", "-c", script], self.new_folder(workspace), shown=script)
+
+    def run(
+        self,
+        workspace: Workspace,
+        command: Sequence[str],
+        folder: Path,
+        *,
+        shown: str,
+        env: Mapping[str, str] | None = None,
+        on_tick: Callable[[], None] | None = None,
+        read_only: bool = False,
+    ) -> Finished:
+        self.progress.started(self.check, workspace.label)
+        workspace.start_clean(will_write=not read_only)
+        launch = Launch(self, workspace, command, folder, shown=shown, env={**self.env, **(env or {})})
+        try:
+            launch.process.wait(self.timeout, on_tick)
+        finally:
+            finished = launch.end()
+        launch.verify_imports(self)
+        return finished
+
+
+class SideEnvironment:
+    """The variables that make a process import this side's code, and leave proof of it."""
+
+    def __init__(self, workspace: Workspace, env: Mapping[str, str]) -> None:
+        self._workspace = workspace
+        self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
+        inherited = {**workspace.project.variables, **env}
+        self.added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
+
+    def verify_imports(self, journal: Journal) -> None:
+        _require_room(self._proofs, journal.run_folder)
+        if own := self._workspace.isolation.verify(self._proofs):
+            journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
+
+
+class Launch:
+    """A process of a side. `shown` is its command as a report gives it; the exact one is kept beside the log."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        command: Sequence[str],
+        folder: Path,
+        *,
+        shown: str,
+        env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        label: str | None = None,
+    ) -> None:
+        self._journal = journal
+        self._label = label or workspace.label
+        self._shown = shown
+        self._finished: Finished | None = None
+        self._environment = SideEnvironment(workspace, env)
+        added = self._environment.added
+        exact = {"command": command, "cwd": str(workspace.root), "env": added}
+        (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")
+        log = folder / "output.log"
+        variables = {**workspace.project.variables, **added}
+        self.process = Process(command, cwd=workspace.root, env=variables, log=log, pass_fds=pass_fds)
+        note_leader(workspace.root.parent, self.process.handle)
+
+    def end(self) -> Finished:
+        if self._finished is None:
+            self._finished = code, seconds, log = self.process.end()
+            folder = log.parent.relative_to(self._journal.run_folder).as_posix()
+            self._journal.executions.append(Execution(self._label, self._shown, folder, code, seconds))
+        return self._finished
+
+    def verify_imports(self, journal: Journal) -> None:
+        self._environment.verify_imports(journal)
+
+
+def _require_room(*folders: Path) -> None:
+    """On a full disk, logs and proofs are cut short, and both sides fail in the same way."""
+    for folder in folders:
+        total, _, free = shutil.disk_usage(folder)
+        if total and free < _LEAST_ROOM:  # Some file systems give no sizes.
+            raise ExternalError(
+                f"The disk that holds {folder} is full, so what the check did cannot be trusted.",
+                hint="Make room, as `backport clean` does, then run the command again.",
+            )

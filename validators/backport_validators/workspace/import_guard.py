@@ -1,0 +1,104 @@
+"""Makes each side import its own code, and reads the proof that it did."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from posixpath import basename
+
+from backport_validators.python.project_layout import Layout
+from backport_validators.system.git_trees import Change
+from backport_validators.workspace.built_files import BINARIES, outdating_change
+from backport_validators.workspace.copies import Copies
+from backport_validators.workspace.interpreter import INJECTED
+from backport_validators.workspace.orphans import mark_of
+
+_MOST_FILE_NAMES = 2_000  # They travel in one variable, whose size is limited.
+
+
+class CannotCompareError(Exception):
+    """A side cannot be run as the commit that it stands for."""
+
+
+class Isolation:
+    """`checkouts` are the user's own working trees. `foreign_changes` are the paths in which this side
+    differs from the other side, or from the checkout that its built files came from."""
+
+    def __init__(
+        self, root: Path, layout: Layout, change: Change, checkouts: Sequence[Path], foreign_changes: Collection[str]
+    ) -> None:
+        self._root = root
+        self._layout = layout
+        self._change = change
+        self._checkouts = sorted(checkouts, key=lambda path: len(path.parts), reverse=True)
+        self._foreign_changes = foreign_changes
+        self._borrowed: dict[Path, tuple[str, int]] = {}
+        self._copies = Copies(layout, change)
+        own = (package for package in layout.packages if os.path.dirname(package) in layout.roots)
+        self._packages = self._copies.packages | {basename(package) for package in own}
+        self.loaded: set[str] = set()  # the files of this side that any process has loaded so far
+
+    def note_borrowed(self, paths: Collection[str]) -> None:
+        for path in paths:
+            file = (self._root / path).resolve()
+            self._borrowed[file] = path, file.stat().st_mtime_ns
+
+    def variables(self, inherited: Mapping[str, str], proofs: Path) -> dict[str, str]:
+        path = [INJECTED / "site", *(self._root / root for root in self._layout.roots), inherited.get("PYTHONPATH")]
+        guard = {
+            "root": str(self._root),
+            "checkouts": [str(checkout) for checkout in self._checkouts],
+            "packages": sorted(self._packages | {name.partition(".")[0] for name in self._copies.names}),
+            "file_names": sorted(self._copies.file_names)[:_MOST_FILE_NAMES],
+            "proofs": str(proofs),
+        }
+        return {
+            "PYTHONPATH": os.pathsep.join(map(str, filter(None, path))),
+            "BACKPORT_IMPORTS": json.dumps(guard),
+            mark_of(self._root.parent): "1",
+        }
+
+    def verify(self, proofs: Path) -> set[str]:
+        """Returns the project's packages that were imported from this side. Raises if other code was."""
+        loaded: set[tuple[str, str]] = set()
+        for proof in proofs.iterdir():
+            # The last piece is empty, or a line that is still being written.
+            loaded.update(tuple(json.loads(line)) for line in proof.read_text(encoding="utf-8").split("\n")[:-1])
+        inside = f"{self._root}/"
+        own = {(module, file.removeprefix(inside)) for module, file in loaded if file.startswith(inside)}
+        self.loaded.update(path for _, path in own)
+        for module, file in sorted(loaded):
+            if fault := self._fault(module, Path(file)):
+                raise CannotCompareError(fault)
+        return {module.partition(".")[0] for module, _ in own} & self._packages
+
+    def _fault(self, module: str, file: Path) -> str | None:
+        package = module.partition(".")[0]
+        path, copied_at = self._borrowed.get(file, (file.name, None))
+        borrowed = copied_at is not None and file.exists() and file.stat().st_mtime_ns == copied_at
+        outside = not file.is_relative_to(self._root)
+        if borrowed or (outside and package in self._packages and path.endswith(BINARIES)):
+            source = outdating_change(path, self._foreign_changes)
+            return source and (
+                f"It loaded {path}, which was not built from this commit: {source} differs. "
+                "Set `build` in backport.toml to a command that builds in place."
+            )
+        if outside and (self._copies.has_name(module) or self._is_tracked_elsewhere(file) or self._stands_in(file)):
+            return (
+                f"It imported {module} from {self._place(file)}, not from its own tree. "
+                "Name the folder that holds that package as `source` in backport.toml, or use a plain `pip install -e`."
+            )
+        return None
+
+    def _stands_in(self, file: Path) -> bool:
+        original = self._copies.original_of(file)
+        return original is not None and original not in self.loaded
+
+    def _place(self, file: Path) -> str:
+        """Reports make paths in the checkout relative, and these would look like the side's own."""
+        checkout = next((each for each in self._checkouts if file.is_relative_to(each)), None)
+        return f"{file.relative_to(checkout)} in your checkout" if checkout else str(file)
+
+    def _is_tracked_elsewhere(self, file: Path) -> bool:
+        paths = (file.relative_to(checkout).as_posix() for checkout in self._checkouts if file.is_relative_to(checkout))
+        return any(path in self._change.base.files or path in self._change.head.files for path in paths)

@@ -1,0 +1,110 @@
+"""One side of a comparison: a real git worktree in which checks run."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from typing import Literal, NamedTuple
+
+from backport_evidence.model.shards import Shard
+from backport_validators.python.project_layout import Layout
+from backport_validators.selection.tracing.narrowing import Traces
+from backport_validators.system.git import Git, nul_joined
+from backport_validators.system.git_trees import Change
+from backport_validators.system.hardware import Hardware
+from backport_validators.workspace.import_guard import Isolation
+from backport_validators.workspace.interpreter import Interpreter
+
+Side = Literal["base", "head"]
+
+
+class SharedFile(NamedTuple):
+    """A file that the configuration lays over both sides."""
+
+    content: bytes
+    executable: bool
+
+
+class Project(NamedTuple):
+    """What both sides have in common."""
+
+    change: Change
+    layouts: Mapping[Side, Layout]
+    interpreter: Interpreter
+    variables: Mapping[str, str]
+    hardware: Hardware
+    shard: Shard = Shard()
+    traces: Traces | None = None
+
+
+class Workspace:
+    def __init__(self, side: Side, git: Git, project: Project, isolation: Isolation) -> None:
+        self.side = side
+        self.label: str = side
+        self.git = git
+        self.root = git.folder
+        self.project = project
+        self.layout = project.layouts[side]
+        self.isolation = isolation
+        self._clean_state = self.layout.tree.commit
+        self._kept: list[str] = []
+        self._used = False
+        self._past_seconds = count(1_000_000_000)
+
+    def add_shared(self, files: Mapping[str, SharedFile]) -> None:
+        for path, file in files.items():
+            target = self.root / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            target.write_bytes(file.content)
+            target.chmod(0o755 if file.executable else 0o644)
+        if files:
+            self._with_paths(files, "add", "--force")
+            self._clean_state = self.git.text("write-tree")
+
+    def add_borrowed(self, paths: Collection[str]) -> None:
+        self._kept += paths
+        self.isolation.note_borrowed(paths)
+
+    def accept_state(self) -> None:
+        """Makes what is there now, such as a build's output, the state that checks start from."""
+        self.git.run("add", "--all")
+        self._clean_state = self.git.text("write-tree")
+
+    def rewrites(self) -> bytes:
+        """A patch of what a check did to the tracked files."""
+        return self.git.run("diff-index", "--patch", "--binary", "--ignore-submodules", self._clean_state).stdout
+
+    def start_clean(self, *, will_write: bool = True) -> None:
+        """Undoes what the last process wrote, so that no check sees another's doing."""
+        if self._used:
+            self.git.run("read-tree", "--reset", "-u", self._clean_state)
+            self.git.run("clean", "-fdq", *(f"--exclude=/{path}" for path in self._kept))
+        self._used = will_write
+
+    @contextmanager
+    def with_files_of(self, head: str, paths: Collection[str]) -> Iterator[None]:
+        if not paths:
+            yield
+            return
+        self.start_clean()
+        before = self._clean_state, self.label
+        self._with_paths(paths, "checkout", head)
+        # Python takes a cached .pyc for current when size and whole seconds match.
+        moment = next(self._past_seconds)
+        for path in paths:
+            os.utime(self.root / path, (moment, moment), follow_symlinks=False)
+        self.git.attempt("update-index", "-q", "--refresh")
+        self._clean_state, self.label, self._used = (
+            self.git.text("write-tree"),
+            f"{self.label} with head's tests",
+            False,
+        )
+        try:
+            yield
+        finally:
+            (self._clean_state, self.label), self._used = before, True
+
+    def _with_paths(self, paths: Collection[str], *arguments: str) -> None:
+        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        self.git.run("--literal-pathspecs", *arguments, *from_input, stdin=nul_joined(paths))

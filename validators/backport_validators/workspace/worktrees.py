@@ -1,0 +1,115 @@
+"""Makes the worktrees of base and head when they are first needed, and removes them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from backport_validators.python.project_layout import Layout
+from backport_validators.system.env_vars import environment_without_tokens, in_english
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
+from backport_validators.system.hardware import Hardware
+from backport_validators.workspace import built_files
+from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.import_guard import CannotCompareError, Isolation
+from backport_validators.workspace.interpreter import Interpreter
+from backport_validators.workspace.settings import Settings
+from backport_validators.workspace.temp_folders import is_side, side_folder, taking_turns, worktrees
+from backport_validators.workspace.workspace import Project, SharedFile, Side, Workspace
+
+# The user's hooks, sparse patterns, line ends and short cuts are for the user's checkout.
+_WORKTREE_SETTINGS = (
+    *(f"core.{name}={os.devnull}" for name in ("hooksPath", "attributesFile")),
+    *(f"core.{name}=false" for name in ("sparseCheckout", "fsmonitor", "autocrlf", "safecrlf", "ignoreStat")),
+    "core.eol=lf",
+    "submodule.recurse=false",
+)
+
+
+class Sides:
+    def __init__(
+        self, checkout: Git, folder: Path, project: Project, settings: Settings, shared: Mapping[str, SharedFile]
+    ) -> None:
+        self.project = project
+        self.roots = [folder / "base", folder / "head"]
+        self.final_head = project.change.head.commit  # which has the tests to lay over another commit
+        self._checkout = checkout
+        self._folder = folder
+        self._settings = settings
+        self._shared = shared
+        self._workspaces: dict[Side, Workspace] = {}
+        self._preparation_faults: dict[Side, str | None] = {}
+
+    def workspace(self, side: Side) -> Workspace:
+        if side not in self._workspaces:
+            self._workspaces[side] = self._create(side)
+        return self._workspaces[side]
+
+    def runnable_workspace(self, side: Side, journal: Journal) -> Workspace:
+        """A workspace with its submodules, and built if the configuration says how."""
+        workspace = self.workspace(side)
+        if side not in self._preparation_faults:
+            self._preparation_faults[side] = self._prepare(workspace, journal)
+        if fault := self._preparation_faults[side]:
+            raise CannotCompareError(fault)
+        return workspace
+
+    @contextmanager
+    def with_head(self, commit: str, label: str) -> Iterator["Sides"]:
+        """The same base against another commit."""
+        old, settings = self.project.change, self._settings
+        change = Change(self._checkout, old.base.commit, commit, old.upstream.commit if old.upstream else None)
+        layouts = {**self.project.layouts, "head": Layout(change.head, settings.source)}
+        project = self.project._replace(change=change, layouts=layouts)
+        with open_sides(self._checkout, project, settings, self._shared) as other:
+            other.final_head = self.final_head
+            other.workspace("head").label = label
+            yield other
+
+    def _create(self, side: Side) -> Workspace:
+        root, layout, change = self._folder / side, self.project.layouts[side], self.project.change
+        commit = layout.tree.commit
+        creator = self._checkout.configured(*_WORKTREE_SETTINGS, "checkout.workers=0")
+        with taking_turns(self._checkout):
+            creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
+            checkouts = [path for path in worktrees(self._checkout) if not is_side(path)]
+        from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
+        isolation = Isolation(root, layout, change, checkouts, [*change.paths, *from_checkout])
+        workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, isolation)
+        workspace.add_shared(self._shared)
+        if self._settings.build is None:
+            workspace.add_borrowed(list(built_files.borrow(self._ignored, self._checkout.folder, root, layout)))
+        return workspace
+
+    def _prepare(self, workspace: Workspace, journal: Journal) -> str | None:
+        if ".gitmodules" in workspace.layout.tree.files:
+            result = workspace.git.attempt("submodule", "update", "--init", "--recursive")
+            if result.code:
+                return f"Its submodules cannot be checked out: {result.reason}"
+        if self._settings.build is not None:
+            finished = journal.run_shell(workspace, self._settings.build)
+            if finished.exit_code != 0:
+                return f"`build` {finished.ending}.\n{finished.tail()}"
+            workspace.accept_state()
+        return None
+
+    @cached_property
+    def _ignored(self) -> list[str]:
+        return built_files.ignored_paths(self._checkout)
+
+
+def describe_project(change: Change, interpreter: Interpreter, settings: Settings, hardware: Hardware) -> Project:
+    variables = in_english(environment_without_tokens()) | settings.env
+    variables["PATH"] = os.pathsep.join([str(interpreter.executable.parent), variables.get("PATH", os.defpath)])
+    base, head = Layout(change.base, settings.source), Layout(change.head, settings.source)
+    return Project(change, {"base": base, "head": head}, interpreter, variables, hardware)
+
+
+@contextmanager
+def open_sides(
+    checkout: Git, project: Project, settings: Settings, shared: Mapping[str, SharedFile]
+) -> Iterator[Sides]:
+    with side_folder(checkout) as folder:
+        yield Sides(checkout, folder, project, settings, shared)
