@@ -1,12 +1,14 @@
 """What a change would do to a commit, without touching the checkout."""
 
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from backport.git.conflicts import Stages, read_stages
+from backport.git.conflicts import BASE, RELEASE, SOURCE, Stages, read_stages
 from backport.git.repository import Commit, Repository
-from backport_validators.system.git import Git, nul_joined
+from backport_validators.system.git import Git, is_binary, nul_joined, to_text
 from backport_validators.system.git_trees import Entry
 
 # The identity for commits that never reach a branch.
@@ -85,3 +87,22 @@ def tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
         git.run("read-tree", tree, env=env)
         git.run("update-index", "-z", "--index-info", stdin=listing, env=env)
         return git.text("write-tree", env=env)
+
+
+def one_sided(git: Git, tree: str, stages: Stages, side: Literal["ours", "theirs"]) -> str:
+    """Hunks that git can merge are merged. Where there are no lines to merge, the release's file stands."""
+    blobs = git.blobs(entry.id for sides in stages.values() for entry in sides.values() if entry.is_file)
+    entries: dict[str, Entry | None] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for path, sides in stages.items():
+            entries[path] = sides.get(RELEASE)
+            textual = all(entry.is_file and not is_binary(blobs[entry.id]) for entry in sides.values())
+            if textual and sides.keys() >= {RELEASE, SOURCE}:
+                files = {stage: Path(folder, stage) for stage in (RELEASE, BASE, SOURCE)}
+                for stage, file in files.items():
+                    file.write_bytes(blobs[sides[stage].id] if stage in sides else b"")
+                merged = git.run("merge-file", "--stdout", f"--{side}", *map(str, files.values())).stdout
+                entries[path] = Entry(
+                    sides[RELEASE].mode, git.text("hash-object", "-w", "--stdin", stdin=to_text(merged))
+                )
+    return tree_with(git, tree, entries)

@@ -1,20 +1,22 @@
 """Finds PRs by label, milestone or age, and their releases by label. No ref is moved."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from time import gmtime, strftime
 from typing import NamedTuple
 
+from backport.analysis.already_applied import detector
 from backport.forge.github.pr_search_query import MergedPull, merged_pulls, recent_pulls
 from backport.forge.settings import GitHubSettings, load_settings
 from backport.git.branches import Branches, Tip
 from backport.git.pr_refs import parse_refs, pr_number, title_of
 from backport.git.repository import Repository
+from backport.picking.pr_lookup import Lookup
 from backport.picking.request import Options, source_tip
 from backport.publishing.destination import Connection, Destination
 from backport.record.reader import find_current
-from backport_evidence.errors import GitError, RefusedError
+from backport_evidence.errors import BackportError, GitError, RefusedError
 
 _RECENT_PULLS = 200  # A hundred take a request.
 _RECENT_COMMITS = 2000
@@ -110,3 +112,30 @@ class Chooser:
 
 def _candidate(pull: MergedPull) -> Candidate:
     return Candidate(f"#{pull.number}", pull.title, pull.author or "", pull.merged_at[:10], pull.labels)
+
+
+class Whereabouts:
+    def __init__(self, chooser: Chooser, heads: Mapping[str, str]) -> None:
+        """`heads` are the targets' commits, by name. With none, a candidate's labels name its targets."""
+        self._chooser, self._heads = chooser, heads
+        source = chooser.source
+        self._lookup = Lookup(
+            chooser.repository, chooser.branches, source, next(iter(heads.values()), source.commit), False
+        )
+
+    def of(self, candidate: Candidate) -> dict[str, str]:
+        """For each target: applied, partly, missing or unknown."""
+        names = self._heads or self._chooser.targets(candidate.labels)
+        return {name: self._on(name, candidate) for name in names}
+
+    def _on(self, name: str, candidate: Candidate) -> str:
+        repository = self._chooser.repository
+        try:
+            head = self._heads.get(name) or self._chooser.branches.require(name, "the label").commit
+            (request,) = self._lookup.requests(parse_refs(repository, [candidate.ref]))
+            found = detector.trace(repository, request.steps(), head, request.span)
+        except BackportError:
+            return "unknown"
+        if found and found.applied:
+            return "partly" if found.missing else "applied"
+        return "partly" if found and found.doubt else "missing"

@@ -12,8 +12,7 @@ from backport.git.pr_refs import Ref, parse_refs
 from backport.git.repository import Commit, Repository
 from backport.picking.pr_lookup import Lookup, Request
 from backport.picking.request import Options, new_batch
-from backport.record.reader import Current, require_current
-from backport.record.reverts import reverted
+from backport.record.reader import Current, require_current, reverted
 from backport.record.state import Batch, Refresh
 from backport.record.unmerged_prs import is_same_change
 from backport.record.warnings import is_in_force

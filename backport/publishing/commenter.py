@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from backport.forge.settings import load_settings
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.publishing.case import Case, intentions
 from backport.publishing.destination import Connection, first_open, goes_to
 from backport.publishing.evidence_comment import comment_body, own_comments, post_evidence
 from backport.publishing.external_results import with_checks
-from backport.publishing.merge_policy import against_tip
+from backport.publishing.merge_policy import Case, against_tip, intentions
 from backport.publishing.pr_body import Stack, own_picks, read_stack, stack_sentences
 from backport.publishing.pr_sync import Listener, Upkeep
 from backport.publishing.publisher import Options, Published

@@ -12,8 +12,17 @@ from backport.forge.github.errors import ApiError
 from backport.forge.github.labels_and_reviewers import add_to_issue, missing_triage, request_reviews
 from backport.forge.github.pr_state_query import History, Overview, Status, read_overview
 from backport.forge.settings import GitHubSettings, MergeMethod
-from backport.publishing.case import Case, in_force, is_draft, merge_obstacle
-from backport.publishing.merge_policy import Handled, Steering, is_verdict, status_for, steer
+from backport.publishing.merge_policy import (
+    Case,
+    Handled,
+    Steering,
+    in_force,
+    is_draft,
+    is_verdict,
+    merge_obstacle,
+    status_for,
+    steer,
+)
 from backport.publishing.pr_body import is_made, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_for, tell_source
 from backport_evidence.model.external_results import Imported

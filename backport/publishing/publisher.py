@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from backport.forge.github.errors import ApiError
 from backport.forge.settings import MergeMethod, load_settings
 from backport.git.repository import Repository
-from backport.publishing.case import Case, intentions
 from backport.publishing.codeowners import conflict_owners
 from backport.publishing.destination import Connection, Destination, first_open
 from backport.publishing.evidence_comment import (
@@ -23,7 +22,7 @@ from backport.publishing.evidence_comment import (
     post_evidence,
 )
 from backport.publishing.external_results import with_checks
-from backport.publishing.merge_policy import against_tip
+from backport.publishing.merge_policy import Case, against_tip, intentions
 from backport.publishing.pr_body import (
     Description,
     Stack,

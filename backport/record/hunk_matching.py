@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from backport.git.diff import Patch
-from backport_evidence.model.hunks import Hunk, HunkMatch
+from backport_evidence.model.backport import Hunk, HunkMatch
 
 _TOKEN = re.compile(r"\w+|\S")
 _WORD = re.compile(r"\w")

@@ -1,17 +1,17 @@
 """Rebuilds a Backport from its branch. The commits are the truth, so plain git cannot make the record lie."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from backport.git.branches import Branches
 from backport.git.conflicts import attributed, describe_resolutions
-from backport.git.diff_summary import compare, edits_of, patches_of_commits
+from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.repository import Commit, Repository
 from backport.record import trailers
 from backport.record.hunk_matching import match_hunks
-from backport.record.reverts import reverted
 from backport.record.state import State, load_state
 from backport.record.warnings import is_in_force, without_mended, without_settled
 from backport_evidence.errors import RefusedError
@@ -20,6 +20,7 @@ from backport_validators.system.git_trees import Tree
 
 # How many release-only commits may lie on top of the last pick in a clone that has no state.
 _SEARCH_DEPTH = 200
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
 
 
 class Current(NamedTuple):
@@ -172,3 +173,28 @@ def _resolutions(repository: Repository, step: Step) -> tuple[Conflict, ...]:
         Tree(repository.git, each) for each in (f"{step.commit}^", step.source, f"{step.commit}")
     )
     return tuple(describe_resolutions(step.conflicts, release, source, result))
+
+
+def reverted(repository: Repository, commits: Sequence[Commit], picks: Collection[str | None]) -> dict[str, str]:
+    """Each reverted commit, with its revert. `commits` are oldest first."""
+    undone: dict[str, str] = {}
+    for position, commit in reversed(list(enumerate(commits))):
+        # A revert that is itself reverted does nothing.
+        for name in _REVERTS.findall(commit.message) if commit.id not in undone else ():
+            earlier = commits[:position][::-1]
+            target = next((each for each in earlier if each.id.startswith(name)), None)
+            if target is None and commit.id not in picks:
+                target = _rewritten_target(repository, commit, earlier)
+            if target:
+                undone[target.id] = commit.id
+    return undone
+
+
+def _rewritten_target(repository: Repository, revert: Commit, earlier: Sequence[Commit]) -> Commit | None:
+    """A rebase changes the id that a revert names, but neither its lines nor its subject."""
+    edits = edits_of_commits(repository.git, (commit.id for commit in (revert, *earlier)))
+    opposite = {line: -number for line, number in net_lines([edits[revert.id]]).items()}
+    by_lines = (commit for commit in earlier if opposite and net_lines([edits[commit.id]]) == opposite)
+    subjects = (revert.subject, revert.subject.replace('Reapply "', 'Revert "Revert "', 1) + '"')
+    by_subject = (commit for commit in earlier if f'Revert "{commit.subject}"' in subjects)
+    return next(by_lines, None) or next(by_subject, None)

@@ -15,6 +15,8 @@ from backport_evidence.model.backport import (
     Conflict,
     ConflictCause,
     Difference,
+    Hunk,
+    HunkMatch,
     Notice,
     Pick,
     ReleaseOnlyCommit,
@@ -23,8 +25,6 @@ from backport_evidence.model.backport import (
 )
 from backport_evidence.model.evidence import Evidence, Note
 from backport_evidence.model.external_results import Imported, ImportedResult
-from backport_evidence.model.hunks import Hunk, HunkMatch
-from backport_evidence.model.pictures import Panel, Picture
 from backport_evidence.model.run import (
     Artifact,
     CheckResult,
@@ -33,6 +33,8 @@ from backport_evidence.model.run import (
     Environment,
     Execution,
     Finding,
+    Panel,
+    Picture,
     PlannedCheck,
     Run,
     Subject,

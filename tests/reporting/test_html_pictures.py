@@ -7,8 +7,18 @@ import random
 from msgspec.structs import replace
 from PIL import Image
 
-from backport_evidence.model.pictures import Panel, Picture
-from backport_evidence.model.run import Artifact, CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
+from backport_evidence.model.run import (
+    Artifact,
+    CheckResult,
+    Environment,
+    Finding,
+    Panel,
+    Picture,
+    PlannedCheck,
+    Run,
+    Subject,
+    Verdict,
+)
 from backport_evidence.reports.html.gallery import gallery
 from backport_evidence.storage.store import Store
 

@@ -8,10 +8,19 @@ import pytest
 from markdown_it import MarkdownIt
 
 from backport.publishing.pr_body import describe
-from backport_evidence.model.backport import Backport, Conflict, Difference, Notice, Pick, ReleaseOnlyCommit, Step
+from backport_evidence.model.backport import (
+    Backport,
+    Conflict,
+    Difference,
+    Hunk,
+    HunkMatch,
+    Notice,
+    Pick,
+    ReleaseOnlyCommit,
+    Step,
+)
 from backport_evidence.model.evidence import Evidence, Note
 from backport_evidence.model.external_results import OUTCOMES, Imported, ImportedResult
-from backport_evidence.model.hunks import Hunk, HunkMatch
 from backport_evidence.model.run import (
     CheckResult,
     Environment,

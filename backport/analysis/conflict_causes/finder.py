@@ -9,8 +9,8 @@ from backport.analysis.already_applied import detector
 from backport.analysis.conflict_causes.blame import Clash, clashes, hunks_since, removers, writers
 from backport.git.background import each_together
 from backport.git.conflicts import Stages
-from backport.git.landings import Landings
 from backport.git.merge_tree import ANYONE
+from backport.git.pr_index import Landings
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.errors import GitError

@@ -8,8 +8,8 @@ from backport.analysis.missing_names.python_modules import lacking_in_modules
 from backport.analysis.missing_names.python_names import undefined_names
 from backport.git.background import each_together
 from backport.git.diff import Patch, change_in
-from backport.git.landings import Landings
 from backport.git.merge_tree import span_of
+from backport.git.pr_index import Landings
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Cause, Notice

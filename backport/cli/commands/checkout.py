@@ -10,7 +10,7 @@ from backport.cli.ui.series import series_lines
 from backport.git.repository import Repository
 from backport.publishing.checkout_pr import check_out
 from backport.publishing.destination import Destination
-from backport_evidence.reports.series_documents import series_document
+from backport_evidence.reports.json import series_document
 from backport_evidence.text import printable
 
 

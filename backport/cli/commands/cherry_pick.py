@@ -21,7 +21,7 @@ from backport.picking.request import Options
 from backport.record.reader import require_current
 from backport.record.state import Resolve
 from backport_evidence.errors import ExitCode, UnresolvedError
-from backport_evidence.reports.series_documents import series_document
+from backport_evidence.reports.json import series_document
 
 
 @click.command("cherry-pick", short_help="Pick PRs onto a release branch, in order.")

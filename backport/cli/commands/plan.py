@@ -21,7 +21,7 @@ from backport.picking import plan
 from backport.picking.request import Options
 from backport.record.state import Resolve
 from backport_evidence.errors import ExitCode
-from backport_evidence.reports.series_documents import plan_document, several_document
+from backport_evidence.reports.json import plan_document, several_document
 from backport_evidence.text import count, printable
 
 

@@ -10,7 +10,7 @@ from backport.cli.ui.series import next_steps, series_lines
 from backport.git.repository import Repository
 from backport.record.reader import require_current
 from backport.validating.evidence import series_evidence
-from backport_evidence.reports.series_documents import status_document
+from backport_evidence.reports.json import status_document
 from backport_evidence.text import printable
 
 

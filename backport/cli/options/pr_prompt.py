@@ -53,7 +53,7 @@ def _by_labels(chooser: Chooser, candidates: Sequence[Candidate], *, leave_out: 
 
 def _ask(chooser: Chooser, onto: Sequence[str]) -> list[Candidate]:
     from backport.cli.ui.pr_list import ChoosingList
-    from backport.picking.whereabouts import Whereabouts
+    from backport.picking.pr_search import Whereabouts
 
     heads = {name: chooser.branches.require(name, "--onto").commit for name in onto}
     if chooser.backport:

@@ -8,8 +8,7 @@ from backport.cli.ui.output import say, say_json
 from backport.cli.ui.series import next_steps, series_lines
 from backport.picking.operations import Aborted, Outcome
 from backport_evidence.errors import ExitCode
-from backport_evidence.reports.json import SCHEMA
-from backport_evidence.reports.series_documents import series_document, several_document
+from backport_evidence.reports.json import SCHEMA, series_document, several_document
 from backport_evidence.text import printable
 
 

@@ -7,7 +7,7 @@ from backport.cli.ui.output import coloured, columns
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import Finding, Intent, Run, Verdict
 from backport_evidence.reports import summary
-from backport_evidence.reports.proof_words import proof_summary
+from backport_evidence.reports.summary import proof_summary
 from backport_evidence.text import clip, count, excerpt, printable
 from backport_evidence.verdicts.proofs import proofs
 

@@ -7,7 +7,7 @@ from backport.cli.ui.output import coloured
 from backport.cli.ui.suggestion import suggestion_lines
 from backport.git.conflicts import SUBMODULE
 from backport_evidence.model.backport import Backport, Conflict, Pick, Step
-from backport_evidence.reports import series_words
+from backport_evidence.reports import summary
 from backport_evidence.reports.range_diff import divergence_summary
 from backport_evidence.text import count, printable
 
@@ -63,13 +63,13 @@ def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
 
 def _pick_details(pick: Pick) -> Iterator[str]:
     for conflict in pick.conflicts:
-        cause = f", caused by {series_words.causes(conflict)}" if conflict.caused_by else ""
+        cause = f", caused by {summary.causes(conflict)}" if conflict.caused_by else ""
         outcome = ""
         if conflict.resolution:
-            outcome = f": {series_words.resolution(conflict)}"
+            outcome = f": {summary.resolution(conflict)}"
         elif conflict.suggestion:
             outcome = f"; suggested: {conflict.suggestion.rule}, {conflict.suggestion.confidence} confidence"
-        yield printable(f"{conflict.path}  {series_words.conflict_kind(conflict)}{cause}{outcome}")
+        yield printable(f"{conflict.path}  {summary.conflict_kind(conflict)}{cause}{outcome}")
     if pick.state == "conflict":
         for each in dict.fromkeys(each for conflict in pick.conflicts for each in conflict.caused_by):
             where = "only on the release" if each.on_release else "not on the release"

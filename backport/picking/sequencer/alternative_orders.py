@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from backport.analysis.conflict_causes.finder import Causes
 from backport.analysis.conflict_causes.prerequisites import prerequisites
 from backport.git.diff_summary import edits_of_commits
-from backport.git.merge_tree import Merge
+from backport.git.merge_tree import Merge, one_sided
 from backport.git.repository import Repository
-from backport.git.sides import one_sided
 from backport.picking.sequencer.dry_run_applier import Rehearsal
 from backport.picking.sequencer.prefetch import look_for
 from backport.record.state import Batch, State

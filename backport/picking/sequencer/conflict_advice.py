@@ -9,9 +9,8 @@ from backport.analysis.conflict_causes.finder import Causes
 from backport.git.background import Later
 from backport.git.conflicts import digest_of
 from backport.git.diff_summary import edits_between
-from backport.git.merge_tree import Merge, span_of
+from backport.git.merge_tree import Merge, one_sided, span_of
 from backport.git.repository import Repository
-from backport.git.sides import one_sided
 from backport.picking.sequencer.alternative_orders import detours
 from backport.record.state import Batch, State
 from backport_evidence.model.backport import Conflict, Notice, Step, Suggested

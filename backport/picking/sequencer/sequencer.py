@@ -113,7 +113,7 @@ class Walk(ABC):
         return replace(step, outcome="skipped").with_warnings(notice)
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
-        from backport.git.sides import one_sided
+        from backport.git.merge_tree import one_sided
         from backport.picking.sequencer.conflict_advice import Advisor
 
         git, head = self._repository.git, self._batch.head

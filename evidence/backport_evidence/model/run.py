@@ -9,8 +9,20 @@ from msgspec import Struct
 
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.backport import Cause
-from backport_evidence.model.pictures import Picture
 from backport_evidence.model.timing import Timing
+
+
+class Panel(Struct, frozen=True):
+    caption: str
+    path: str  # of one of the check's artifacts
+
+
+class Picture(Struct, frozen=True):
+    """An image, or one frame of a video: the reference, the other side's and, if they can have one, the difference."""
+
+    part: str  # where it was in the result
+    frame: str  # which, in words; empty for an image
+    panels: tuple[Panel, ...]
 
 
 class Outcome(Enum):

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 from typing import get_args
 
-from backport_evidence.model.backport import Backport, Pick
-from backport_evidence.model.hunks import Hunk, HunkMatch, HunkState
+from backport_evidence.model.backport import Backport, Hunk, HunkMatch, HunkState, Pick
 from backport_evidence.reports.escaping import code, fence, folded
 from backport_evidence.reports.size_limit import Detail
 from backport_evidence.text import clip, count

@@ -4,9 +4,18 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from backport_evidence.model.backport import Conflict, Pick
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, overall, tally
 from backport_evidence.text import count, first_few
+from backport_evidence.verdicts.proofs import Proof
+
+_KEPT = {
+    "release": "kept the release's version",
+    "source": "took the source's version",
+    "edited": "edited by hand",
+    "removed": "left out",
+}
 
 
 def counts(findings: Iterable[Finding]) -> str:
@@ -110,3 +119,43 @@ def _verdict_line(run: Run) -> tuple[str, str]:
         parts.append("no test or command was run")
     warnings = sum(finding.warning for finding in findings) + len(run.warnings)
     return (f"Passed with {count(warnings, 'warning')}" if warnings else "Passed"), "; ".join(parts) + "."
+
+
+def conflict_kind(conflict: Conflict) -> str:
+    return f"{conflict.kind} ({conflict.detail})" if conflict.detail else conflict.kind
+
+
+def causes(conflict: Conflict) -> str:
+    return ", ".join(each.label for each in conflict.caused_by)
+
+
+def resolution(conflict: Conflict) -> str:
+    if conflict.confidence:
+        seen = "unreviewed" if conflict.unreviewed else "accepted"
+        return f"{conflict.resolution} rule, {conflict.confidence} confidence, {seen}"
+    return _KEPT[conflict.kept] if conflict.kept else conflict.resolution or "unresolved"
+
+
+def pick_state(pick: Pick) -> str:
+    if pick.state == "applied":
+        return "applied (already there)"
+    if pick.state != "resolved":
+        return pick.state
+    return f"resolved ({count(len(pick.conflicts), 'conflict')}{', unreviewed' if pick.unreviewed else ''})"
+
+
+def proof_summary(proof: Proof) -> str:
+    if len(proof.shown_by) == 1:
+        return "1 fails on base and passes on head"
+    if proof.shown_by:
+        return f"{len(proof.shown_by)} fail on base and pass on head"
+    if not proof.others:
+        return "none: no test or check of its own was run"
+    if all(each.verdict is Verdict.PASSED for each in proof.others):
+        return f"none: {count(len(proof.others), 'result')} of its own passed, but base does not fail them"
+    return f"none: {counts(proof.others)}"
+
+
+def proof_name(finding: Finding) -> str:
+    """A test goes by its id, and another check by its name too."""
+    return finding.id if "::" in finding.id or finding.id == finding.check else f"{finding.check}: {finding.id}"

@@ -15,8 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.pictures import Picture
-from backport_evidence.model.run import Artifact, CheckResult, Run
+from backport_evidence.model.run import Artifact, CheckResult, Picture, Run
 from backport_evidence.storage import codec
 
 MOST_BYTES = 2 * 2**30  # unpacked

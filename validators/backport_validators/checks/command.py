@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from posixpath import basename, normpath
 
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.storage.redaction import strip_colour
 from backport_evidence.text import count
 from backport_validators.api.check import Check, Probe
-from backport_validators.checks.lacking import lacking
+from backport_validators.python.project_layout import folders_of
 from backport_validators.services.pool import Resources
 from backport_validators.system.git_trees import Change
 from backport_validators.system.process import KILLED, Finished
@@ -29,6 +30,11 @@ _FAILURE_COUNT = re.compile(
 _MOST_READ, _MOST_KEPT, _MOST_LINES = 64 * 2**20, 8 * 2**20, 50_000
 _LONGEST_LINE = 2_000
 _SHOWN_DIFF_LINES = 200
+_WORD = re.compile(r"[\w./+@-]+")
+_NO_FILE = re.compile(r"^.*(?:no such file|not found|can(?:not|'t) (?:open|find|access)|does not exist).*", re.I | re.M)
+_NO_MODULE = re.compile(r"No module named '?([\w.]+)")
+_NO_NAME = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")
+_NO_TEST = re.compile(r"^ERROR: not found: |^=* ?\d+ deselected in ", re.MULTILINE)
 
 
 class CommandCheck(Check, frozen=True):
@@ -129,3 +135,23 @@ def _output_problems(finished: Finished, root: Path) -> list[Problem]:
             if len(problems) > _MOST_LINES or kept > _MOST_KEPT:
                 return too_long
     return problems or [Problem("silence", "It printed no reason")]
+
+
+def lacking(base: Workspace, command: str, output: str) -> str | None:
+    return next(_lacking(base, command, output), None)
+
+
+def _lacking(base: Workspace, command: str, output: str) -> Iterator[str]:
+    written, layout = base.project.change.written, base.project.layouts["head"]
+    places = dict.fromkeys(place for path in written for place in (path, *folders_of(path)))
+    absent = [place for place in places if not (base.root / place).exists()]
+    named = {normpath(word) for word in _WORD.findall(command)}
+    missed = {basename(word.rstrip("./")) for line in _NO_FILE.findall(output) for word in _WORD.findall(line)}
+    yield from (place for place in absent if place in named or basename(place) in missed)
+    changed = {name: path for path in written if path.endswith(".py") for name in layout.module_names(path)}
+    names = _NO_NAME.findall(output)
+    for module in (*_NO_MODULE.findall(output), *(f"{module}.{name}" for name, module in names)):
+        yield from (path for name, path in changed.items() if path in absent and f"{name}.".startswith(f"{module}."))
+    yield from (f"{module}.{name}" for name, module in names if module in changed)
+    if _NO_TEST.search(output):
+        yield "the test that the command names"

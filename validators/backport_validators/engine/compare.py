@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import judge
+from backport_validators.engine.bisection import Suspect
 from backport_validators.engine.reruns import Inquiry
 from backport_validators.engine.side_runner import FAILING, Seen, Trials, counterpart, outcome_of
-from backport_validators.engine.suspects import Suspect
 
 _RED_FILES = 3  # With failures in so many of its own test files, a release was probably red before.
 

@@ -15,14 +15,13 @@ from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import count
 from backport_validators.api.check import Check
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.engine.bisection import Blame, State
+from backport_validators.engine.bisection import Blame, State, examine, examine_measured
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
 from backport_validators.engine.early_verdicts import tell_first_verdict, tell_verdict
 from backport_validators.engine.preflight import Preflight
 from backport_validators.engine.run_spec import Job
 from backport_validators.engine.side_runner import Trials
-from backport_validators.engine.suspects import examine, examine_measured
 from backport_validators.services.pool import Resources
 from backport_validators.workspace.executor import Journal, Progress
 from backport_validators.workspace.worktrees import Sides, open_sides

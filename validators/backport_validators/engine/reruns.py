@@ -1,14 +1,13 @@
 """Runs failed tests again, to tell a regression from a flaky test and from one that depends on other tests."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import judge
-from backport_validators.engine.polluters import find_polluter
 from backport_validators.engine.side_runner import Seen, Trials, counterpart, outcome_of
 from backport_validators.workspace.workspace import Side
 
@@ -174,3 +173,15 @@ class Inquiry:
 
 def _with_lead(finding: Finding, lead: str, **changes: Any) -> Finding:
     return replace(finding, detail=f"{lead} {finding.detail}".strip(), **changes)
+
+
+def find_polluter(earlier: Sequence[str], likely: Sequence[str], fails_after: Callable[[Sequence[str]], bool]) -> str:
+    """The test fails after all of `earlier`. Returns "" if no one of them is enough, time after time."""
+    for candidate in dict.fromkeys(likely):
+        if candidate in earlier and fails_after([candidate]) and fails_after([candidate]):
+            return candidate
+    left = list(earlier)
+    while len(left) > 1:
+        middle = len(left) // 2
+        left = left[middle:] if fails_after(left[middle:]) else left[:middle]
+    return left[0] if left and fails_after(left) and fails_after(left) else ""

@@ -23,8 +23,14 @@ from backport_validators.engine.group_runner import open_bench
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import Earlier
 from backport_validators.engine.run_spec import Job
-from backport_validators.engine.schedule import chosen_checks, groups_of, needs_devices, share_of, untriggered
-from backport_validators.engine.triggers import first_trigger
+from backport_validators.engine.schedule import (
+    chosen_checks,
+    first_trigger,
+    groups_of,
+    needs_devices,
+    share_of,
+    untriggered,
+)
 from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.disk_cache import Memo, digest
 from backport_validators.system.git import Git

@@ -1,13 +1,15 @@
 """Decides which checks need to run, and which of them go together."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from posixpath import normpath
 
 from backport_evidence.errors import RefusedError, did_you_mean
 from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Verdict
 from backport_evidence.model.shards import Shard
 from backport_validators.api.check import Check
 from backport_validators.config.parser import Config
-from backport_validators.engine.triggers import first_trigger, idle_patterns
+from backport_validators.system.git_trees import Change, is_within
 from backport_validators.workspace.workspace import Project
 
 
@@ -63,3 +65,19 @@ def needs_devices(config: Config, names: Collection[str]) -> bool:
     targets = [config.targets[name] for check in checks for name in check.targets]
     asked = any(check.gpus or set(check.platforms) - {"cpu"} for check in checks)
     return config.hardware.platform != "cpu" and (asked or any(target.gpus != 0 for target in targets))
+
+
+def first_trigger(patterns: Sequence[str], paths: Iterable[str]) -> str | None:
+    """A `*` also matches a slash, so a pattern errs towards running the check."""
+    globs = [normpath(pattern).replace("**/", "*") for pattern in patterns]
+    return next((path for path in paths if any(_matches(path, glob) for glob in globs)), None)
+
+
+def idle_patterns(patterns: Sequence[str], change: Change) -> list[str]:
+    """Those that match no file at all. A misspelt one would switch its check off unseen."""
+    trees = [change.head, change.base, *([change.upstream] if change.upstream else [])]
+    return [each for each in patterns if not any(first_trigger([each], tree.files) for tree in trees)]
+
+
+def _matches(path: str, glob: str) -> bool:
+    return is_within(path, glob) or fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*")

@@ -7,7 +7,7 @@ import av
 import numpy
 from PIL import Image, ImageDraw
 
-from backport_evidence.model.pictures import Panel, Picture
+from backport_evidence.model.run import Panel, Picture
 from backport_evidence.verdicts.output import Gap
 from backport_validators.media.decoding import Array, frames
 from backport_validators.media.files import Media

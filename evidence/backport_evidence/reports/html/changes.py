@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from backport_evidence.model.backport import Backport, Conflict, Pick, Step
-from backport_evidence.model.hunks import Hunk, HunkMatch
+from backport_evidence.model.backport import Backport, Conflict, Hunk, HunkMatch, Pick, Step
 from backport_evidence.reports.range_diff import differing_files
 from backport_evidence.text import clip, count
 

@@ -5,8 +5,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from backport_evidence.model.pictures import Panel, Picture
-from backport_evidence.model.run import CheckResult, Finding, Run
+from backport_evidence.model.run import CheckResult, Finding, Panel, Picture, Run
 from backport_evidence.storage.store import Store
 
 _LARGEST_FILE, _ROOM = 2_000_000, 12_000_000

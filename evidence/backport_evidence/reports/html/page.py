@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.reports import proof_words, range_diff, series_words, summary, timing_summary
+from backport_evidence.reports import range_diff, summary, timing_summary
 from backport_evidence.reports.html import changes, plots, results
 from backport_evidence.reports.html.gallery import gallery
 from backport_evidence.reports.markdown import external_results
@@ -71,9 +71,7 @@ def _environment() -> Environment:
         range_diff=range_diff,
         external_results=external_results,
         plots=plots,
-        proof_words=proof_words,
         results=results,
-        series_words=series_words,
         timing_summary=timing_summary,
         summary=summary,
         confidence=timing_summary.percentage(1 - ERROR),

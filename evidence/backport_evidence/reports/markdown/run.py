@@ -6,8 +6,8 @@ from backport_evidence.model.run import RANK, CheckResult, Finding, Run, Verdict
 from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import code, fence, folded, prose, table
 from backport_evidence.reports.markdown.timing import timing_sections
-from backport_evidence.reports.proof_words import proof_name, proof_summary
 from backport_evidence.reports.size_limit import Detail, capped_table
+from backport_evidence.reports.summary import proof_name, proof_summary
 from backport_evidence.text import excerpt, first_few
 from backport_evidence.verdicts.proofs import proofs
 

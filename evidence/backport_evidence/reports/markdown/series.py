@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from backport_evidence.model.backport import Backport
-from backport_evidence.reports import series_words
+from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import code, prose
 from backport_evidence.reports.range_diff import divergence_section, divergence_summary
 from backport_evidence.reports.size_limit import Detail, capped_table
@@ -16,7 +16,7 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
             str(order),
             pick.label,
             _short(pick.title, detail),
-            series_words.pick_state(pick),
+            summary.pick_state(pick),
             divergence_summary(pick),
         )
         for order, pick in enumerate(backport.picks[: detail.rows], 1)
@@ -48,9 +48,9 @@ def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
         (
             pick.label,
             code(each.path),
-            prose(series_words.conflict_kind(each)),
-            prose(series_words.resolution(each)),
-            series_words.causes(each),
+            prose(summary.conflict_kind(each)),
+            prose(summary.resolution(each)),
+            summary.causes(each),
         )
         for pick, each in conflicts[: detail.rows]
     ]

@@ -22,8 +22,18 @@ from backport_validators.checks.perf.metric_parsing import (
     read_stages,
     text_after,
 )
-from backport_validators.checks.perf.perf_timings import memory_timings, metric_timings, stage_timings
-from backport_validators.checks.perf.rounds import Plan, Result, Round, Sample, Sampler, SideError, in_random_order
+from backport_validators.checks.perf.rounds import (
+    Plan,
+    Result,
+    Round,
+    Sample,
+    Sampler,
+    SideError,
+    in_random_order,
+    memory_timings,
+    metric_timings,
+    stage_timings,
+)
 from backport_validators.checks.perf.service_sampler import TargetSampler
 from backport_validators.checks.serving.base import TargetedCheck, require_pattern
 from backport_validators.services.base import Timed

@@ -118,7 +118,7 @@ class OutputCheck(TargetedCheck, frozen=True):
         return all(is_bounded(part, self._bounds) for part in runs[0]) or (len(runs) == 2 and are_identical(*runs))
 
     def _parts(self, reply: Reply, session: Session) -> Parts:
-        from backport_validators.checks.serving.replies import parts_of
+        from backport_validators.checks.serving.output_compare import parts_of
 
         if unseen := [each for each in reply.unseen if each.startswith(self.field)]:
             message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."

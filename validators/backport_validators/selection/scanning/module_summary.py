@@ -12,8 +12,8 @@ from backport_validators.selection.scanning import references
 from backport_validators.selection.scanning.annotations import PARAMETER, SIGNATURE, Annotations
 from backport_validators.selection.scanning.lazy_imports import lazy_tables
 from backport_validators.selection.scanning.lexer import Source, tokens
+from backport_validators.selection.scanning.references import words_of
 from backport_validators.selection.scanning.statements import ALTERS, MODULE_GETATTR, Kind, Shape, shapes
-from backport_validators.selection.scanning.strings import words_of
 
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")

@@ -1,6 +1,7 @@
 """The modules and files that a file names, in its imports and its strings."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
@@ -32,6 +33,8 @@ DOCUMENTATION = (".md", ".rst")
 # These may name modules and other files.
 NAMING = (*CONFIGURATION, ".sh", ".ipynb", ".html", ".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".xml", ".sql")
 INDEXED = (".py", *NAMING)
+_IN_FOLDER = re.compile(r"(?<![^\s/])(\w++)/(\w++\.[\w.]++)")
+_SENTENCE = 4  # spaces
 
 
 class Mentions(Struct, array_like=True, gc=False):
@@ -146,3 +149,20 @@ def named_modules(code: str, literals: Collection[str], computed: bool) -> set[s
 
 def spaced(items: Iterable[str]) -> str:
     return f" {' '.join(items)} "
+
+
+def words_of(literals: Iterable[str], *, may_be_commands: bool) -> set[str]:
+    """With `folder/name.txt` for each file name that never comes without a folder."""
+    text = " ".join(literals if may_be_commands else map(_without_references, literals))
+    words = tokens(text)
+    if "/" in text and (found := _IN_FOLDER.findall(text)):
+        bare = Counter(words) - Counter(name for _, name in found)
+        words += [f"{folder}/{name}" for folder, name in found if name not in bare]
+    return set(words)
+
+
+def _without_references(literal: str) -> str:
+    """A message or an address that points the reader to a document does not open it."""
+    if ".md" in literal and (literal.startswith(("https://", "http://")) or literal.count(" ") >= _SENTENCE):
+        return literal.replace(".md", " ")
+    return literal
