@@ -31,8 +31,10 @@ check.tests = {{ kind = "pytest", select = "traced", blame = false }}
 """
 TIMED = """
 import sys, time, pathlib
-from backport_validators.selection import *
-from backport_validators.git import Git
+from backport_validators.python.project_layout import Layout
+from backport_validators.selection.selector import affected_tests
+from backport_validators.system.git_trees import Change
+from backport_validators.system.git import Git
 wall, started = time.perf_counter(), sum(__import__("os").times()[:4])
 change = Change(Git(pathlib.Path(sys.argv[1])), *sys.argv[2:])
 tests = affected_tests(change, Layout(change.head)).tests

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.blows import FULL_DISK, SIGNALS, can_mount, processes_in, random_moment, run_struck
+from support.fault_injection import FULL_DISK, SIGNALS, can_mount, processes_in, random_moment, run_struck
 from support.processes import BACKPORT, wait_until
 from support.repo import RELEASE
 

@@ -10,7 +10,7 @@ from backport import __version__
 from support.processes import BACKPORT
 from support.repo import RELEASE, Repo
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_version_and_help(repo):
