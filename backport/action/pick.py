@@ -7,6 +7,7 @@ from backport.action.clone import own_clone
 from backport.action.configuration import merged_configuration
 from backport.action.inputs import Job
 from backport.action.workflow_commands import Workflow
+from backport.forge.connection import Connection, Destination
 from backport.forge.github.client import Pull
 from backport.forge.github.pr_state_query import read_overview
 from backport.forge.settings import load_settings
@@ -15,7 +16,7 @@ from backport.git.repository import Repository
 from backport.picking import operations, request
 from backport.publishing.checkout_pr import check_out
 from backport.publishing.commenter import Commenter
-from backport.publishing.destination import Connection, Destination, first_open
+from backport.publishing.find_pr import first_open, pulls_of_branch
 from backport.publishing.publisher import Options, Publisher
 from backport.record.reader import require_current
 from backport.validating.evidence import series_evidence
@@ -70,7 +71,7 @@ class _Picking:
         repository, number = self._repository, self._source.number
         onto = self._branches.require(onto, "the label, or the input `onto`").name
         branch = self._settings.branch_name(onto, self._source.base, [str(number)])
-        pulls = self._connection.pulls(branch, onto)
+        pulls = pulls_of_branch(self._connection, branch, onto)
         pull = first_open(pulls)
         if pulls and not pull:
             fate = "merged" if pulls[0].merge_commit else "closed. Reopen it to go on"

@@ -5,9 +5,9 @@ from backport.action.configuration import merged_configuration
 from backport.action.inputs import Job
 from backport.action.workflow_commands import Workflow
 from backport.cli.main import invoke
+from backport.forge.connection import Destination
 from backport.publishing.checkout_pr import check_out
 from backport.publishing.commenter import Commenter
-from backport.publishing.destination import Destination
 from backport.publishing.publisher import Options
 from backport_evidence.errors import ExitCode, RefusedError
 from backport_validators.system.git_trees import Tree

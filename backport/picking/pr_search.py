@@ -7,6 +7,7 @@ from time import gmtime, strftime
 from typing import NamedTuple
 
 from backport.analysis.already_applied import detector
+from backport.forge.connection import Connection, Destination
 from backport.forge.github.pr_search_query import MergedPull, merged_pulls, recent_pulls
 from backport.forge.settings import GitHubSettings, load_settings
 from backport.git.branches import Branches, Tip
@@ -14,7 +15,6 @@ from backport.git.pr_refs import parse_refs, pr_number, title_of
 from backport.git.repository import Repository
 from backport.picking.pr_lookup import Lookup
 from backport.picking.request import Options, source_tip
-from backport.publishing.destination import Connection, Destination
 from backport.record.reader import find_current
 from backport_evidence.errors import BackportError, GitError, RefusedError
 

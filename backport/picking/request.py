@@ -8,11 +8,11 @@ from backport.git.background import Later
 from backport.git.branches import Branches, Tip
 from backport.git.pr_refs import parse_refs, words_of
 from backport.git.repository import Repository
+from backport.git.trailers import Series
 from backport.picking.pr_lookup import Lookup, Request
 from backport.picking.sequencer.prefetch import load_modules, look_for, sequels_of
 from backport.record.reader import Current
 from backport.record.state import Batch, Resolve, State
-from backport.record.trailers import Series
 from backport.record.warnings import is_in_force
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Step

@@ -3,17 +3,17 @@
 import re
 from typing import TYPE_CHECKING
 
+from backport.forge.connection import Connection, Destination
 from backport.forge.remote_url import remote_slug
 from backport.git.branches import Branches
 from backport.git.pr_refs import parse_refs
 from backport.git.repository import Repository
-from backport.publishing.destination import Connection, Destination
+from backport.git.trailers import SERIES_START, Series, parse
 from backport.publishing.evidence_comment import MARKER, notes_in
 from backport.publishing.push import note_as_found
 from backport.publishing.record_recovery import take_up_record
 from backport.record.reader import Current, require_current
 from backport.record.state import save_state
-from backport.record.trailers import SERIES_START, Series, parse
 from backport.validating.notes import keep_notes
 from backport_evidence.errors import RefusedError
 from backport_evidence.text import first_few

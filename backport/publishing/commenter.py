@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from backport.forge.connection import Connection
 from backport.forge.settings import load_settings
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.publishing.destination import Connection, first_open, goes_to
 from backport.publishing.evidence_comment import comment_body, own_comments, post_evidence
 from backport.publishing.external_results import with_checks
+from backport.publishing.find_pr import first_open, goes_to, pulls_of_branch
 from backport.publishing.merge_policy import Case, against_tip, intentions
 from backport.publishing.pr_body import Stack, own_picks, read_stack, stack_sentences
 from backport.publishing.pr_sync import Listener, Upkeep
@@ -102,7 +103,9 @@ class Commenter:
         if number is not None:
             return self._connection.require_pull(number, "--pr")
         branch = self._repository.branch() or "HEAD"
-        pull = first_open(self._connection.pulls(branch, self._current.backport.onto if self._current else None))
+        pull = first_open(
+            pulls_of_branch(self._connection, branch, self._current.backport.onto if self._current else None)
+        )
         if pull is None:
             raise RefusedError(f"{branch} has no open PR.", hint="Run `backport publish`, or name one with --pr.")
         return pull

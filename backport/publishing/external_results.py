@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from backport.forge.connection import Connection, Destination
 from backport.forge.github.check_runs import read_checks
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.publishing.destination import Connection, Destination
 from backport.validating.evidence import redactor_for
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.evidence import Evidence

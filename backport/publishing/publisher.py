@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from backport.forge.connection import Connection, Destination
 from backport.forge.github.errors import ApiError
 from backport.forge.settings import MergeMethod, load_settings
 from backport.git.repository import Repository
 from backport.publishing.codeowners import conflict_owners
-from backport.publishing.destination import Connection, Destination, first_open
 from backport.publishing.evidence_comment import (
     Action,
     Posted,
@@ -22,6 +22,7 @@ from backport.publishing.evidence_comment import (
     post_evidence,
 )
 from backport.publishing.external_results import with_checks
+from backport.publishing.find_pr import first_open, pulls_of_branch
 from backport.publishing.merge_policy import Case, against_tip, intentions
 from backport.publishing.pr_body import (
     Description,
@@ -183,7 +184,7 @@ class Publisher:
     def _find_pull(self, current: Current) -> "Pull | None":
         """A branch that starts after a merge is new work under an old name."""
         backport = current.backport
-        pulls = self.connection.pulls(backport.branch, backport.onto)
+        pulls = pulls_of_branch(self.connection, backport.branch, backport.onto)
         if pull := first_open(pulls):
             return pull
         merged = next((each for each in pulls if each.merge_commit), None)

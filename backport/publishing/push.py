@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from backport.git import trailers
 from backport.git.repository import Commit, Repository
-from backport.record import trailers
 from backport.record.reader import Current
 from backport.record.state import save_state
 from backport_evidence.errors import GitError, RefusedError

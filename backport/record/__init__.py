@@ -1,1 +1,1 @@
-"""Stores and reads what is known about a backport: commit trailers, and the local queue."""
+"""Rebuilds a backport from its commits' trailers and the local queue. Start at `reader`."""

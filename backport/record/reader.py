@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from backport.git import trailers
 from backport.git.branches import Branches
 from backport.git.conflicts import attributed, describe_resolutions
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.repository import Commit, Repository
-from backport.record import trailers
 from backport.record.hunk_matching import match_hunks
 from backport.record.state import State, load_state
 from backport.record.warnings import is_in_force, without_mended, without_settled

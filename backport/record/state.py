@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from backport.git.repository import Repository
-from backport.record.trailers import Series
+from backport.git.trailers import Series
 from backport_evidence.model.backport import Step
 from backport_evidence.storage import codec
 from backport_evidence.storage.store import file_name

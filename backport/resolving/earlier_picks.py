@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from backport.git import merge_tree
+from backport.git import merge_tree, trailers
 from backport.git.repository import Commit, Repository
-from backport.record import trailers
 from backport.resolving.base.context import Scene
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, shortfall
 from backport.resolving.rules import dispatch

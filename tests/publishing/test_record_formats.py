@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from backport.forge.github.client import Comment
 from backport.forge.html_comment_data import hide
 from backport.forge.settings import GitHubSettings
+from backport.git import trailers
 from backport.publishing.evidence_comment import PostedNotes, Validated, comment_body, is_about, notes_in
 from backport.publishing.pr_body import Description, PullRecord, Stack, Wording, describe, read_record
-from backport.record import trailers
 from backport.record.state import Batch, State
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Conflict, ConflictCause, Difference, Notice, Pick, Step

@@ -5,11 +5,11 @@ from copy import deepcopy
 
 import pytest
 
+from backport.forge.connection import Connection, Destination
 from backport.forge.github.pr_search_query import merged_pulls, recent_pulls
 from backport.forge.settings import GitHubSettings
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.publishing.destination import Connection, Destination
 from backport_evidence.errors import RefusedError
 from support.fake_github import WORKFLOW_TOKEN, Fault
 from support.repo import RELEASE

@@ -1,7 +1,7 @@
 import random
 from contextlib import suppress
 
-from backport.record import trailers
+from backport.git import trailers
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Conflict, Difference, Notice, Step
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from backport.git.pr_refs import title_of
 from backport.git.repository import Commit
-from backport.record.trailers import SERIES_START
+from backport.git.trailers import SERIES_START
 
 REVERTING = re.compile(r"\b(revert|roll(s|ed|ing)? ?back|back(s|ed|ing)? ?out|undo)", re.IGNORECASE)
 _ID = r"\b([0-9a-f]{7,64})\b"

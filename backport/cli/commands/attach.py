@@ -6,8 +6,8 @@ import click
 
 from backport.cli.options.publish import remote_option, repo_option
 from backport.cli.ui.output import say
+from backport.forge.connection import Destination
 from backport.git.repository import Repository
-from backport.publishing.destination import Destination
 from backport.publishing.external_results import attach, fetch_checks, read_files, require_commit
 from backport_evidence.reports.markdown.external_results import imported_counts
 from backport_evidence.text import printable

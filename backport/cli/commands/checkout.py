@@ -7,9 +7,9 @@ import click
 from backport.cli.options.publish import remote_option, repo_option
 from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.series import series_lines
+from backport.forge.connection import Destination
 from backport.git.repository import Repository
 from backport.publishing.checkout_pr import check_out
-from backport.publishing.destination import Destination
 from backport_evidence.reports.json import series_document
 from backport_evidence.text import printable
 

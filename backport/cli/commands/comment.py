@@ -6,10 +6,10 @@ import click
 
 from backport.cli.options.publish import Terminal, github_options
 from backport.cli.ui.output import say
+from backport.forge.connection import Destination
 from backport.forge.settings import MergeMethod
 from backport.git.repository import Repository
 from backport.publishing.commenter import Commenter
-from backport.publishing.destination import Destination
 from backport.publishing.publisher import Options
 from backport.publishing.source_pr_comment import render_line
 from backport_evidence.text import printable

@@ -9,9 +9,9 @@ import click
 
 from backport.cli.options.publish import Terminal, github_options, links
 from backport.cli.ui.output import say
+from backport.forge.connection import Destination
 from backport.forge.settings import MergeMethod
 from backport.git.repository import Repository
-from backport.publishing.destination import Destination
 from backport.publishing.publisher import Options, Preview, Published, Publisher
 from backport.publishing.split.publisher import preview_parts, publish_parts
 

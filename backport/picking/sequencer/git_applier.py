@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from backport.git import trailers
 from backport.git.conflicts import attributed, read_conflicts, unmerged_stages
 from backport.git.merge_tree import Merge
 from backport.git.repository import Commit, Repository
@@ -10,7 +11,6 @@ from backport.picking.sequencer.sequencer import Result, Walk
 from backport.picking.worktree.cherry_pick import apply, failure, is_waiting_at, staged_files, undo_half_pick
 from backport.picking.worktree.files import in_the_way, written_by
 from backport.picking.worktree.staged_resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
-from backport.record import trailers
 from backport.record.state import Batch, State, save_state
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Notice, Step

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from backport.analysis.already_applied import detector
+from backport.git import trailers
 from backport.git.conflicts import read_conflicts
 from backport.git.merge_tree import Merge, effect, merge_drivers, span_of
 from backport.git.repository import Repository
 from backport.picking.sequencer.prefetch import look_for
 from backport.picking.sequencer.queue import Queue
 from backport.picking.worktree.files import lfs_warning, written_by
-from backport.record import trailers
 from backport.record.state import Batch, State
 from backport_evidence.model.backport import Notice, Step
 

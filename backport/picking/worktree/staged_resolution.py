@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from backport.git import trailers
 from backport.git.conflicts import attributed, describe_resolutions, new_markers
 from backport.git.diff_summary import compare, edits_between, edits_of_commits
 from backport.git.repository import Commit, Repository
-from backport.record import trailers
 from backport_evidence.errors import UnresolvedError
 from backport_evidence.model.backport import Step
 from backport_validators.system.git import Git

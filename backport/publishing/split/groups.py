@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from backport.git import trailers
 from backport.git.repository import Commit, Repository
-from backport.record import trailers
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Step
 from backport_validators.system.git import to_text

@@ -14,6 +14,10 @@ from typing import Any
 from backport_validators.system.git_trees import Tree, is_within
 
 # In the order that pytest tries them.
+NATIVE_SOURCES = (
+    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".cu", ".cuh", ".hip"),
+    *(".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cmake", "CMakeLists.txt", "meson.build"),
+)
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _OPTIONS = ("python_files", "testpaths", "pythonpath", "addopts")
 _USUAL_ROOTS = ("src", "python", "lib")

@@ -17,7 +17,7 @@ from backport_validators.system.git import Git
 T = TypeVar("T")
 _OLDER_ENTRIES = 4000  # kept beside those in use, for other branches
 _OLDER_ANSWERS = 16
-_OTHER_CODE = ("python/imports.py", "python/project_layout.py", "system/git_trees.py", "workspace/built_files.py")
+_OTHER_CODE = ("python/imports.py", "python/project_layout.py", "system/git_trees.py")
 
 
 class Facts(Generic[T]):

@@ -9,7 +9,7 @@ from functools import lru_cache
 from posixpath import basename, dirname, normpath
 from typing import NamedTuple
 
-from backport_validators.python.project_layout import PYTEST_FILES, Layout, folders_of
+from backport_validators.python.project_layout import NATIVE_SOURCES, PYTEST_FILES, Layout, folders_of
 from backport_validators.selection.cache import remembered
 from backport_validators.selection.changes import CHANGES, add_changes
 from backport_validators.selection.explain import reason
@@ -18,7 +18,6 @@ from backport_validators.selection.module_graph import Modules
 from backport_validators.selection.propagation import Absorbs, Link, Spread
 from backport_validators.selection.pytest_links import Suite
 from backport_validators.system.git_trees import SUBMODULE_MODE, Change, is_within
-from backport_validators.workspace.built_files import NATIVE_SOURCES
 
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 # What says how a project is installed or started. The group is the project's folder.

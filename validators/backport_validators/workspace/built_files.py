@@ -5,14 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from posixpath import basename, dirname, join
 
-from backport_validators.python.project_layout import Layout
+from backport_validators.python.project_layout import NATIVE_SOURCES, Layout
 from backport_validators.system.git import Git
 
 BINARIES = (".so", ".pyd", ".dylib")
-NATIVE_SOURCES = (
-    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".cu", ".cuh", ".hip"),
-    *(".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cmake", "CMakeLists.txt", "meson.build"),
-)
 _BUILT_FROM = {BINARIES: NATIVE_SOURCES, ("_pb2.py", "_pb2_grpc.py"): (".proto",)}
 _CACHES = ("__pycache__", ".*", "*.pyc", "node_modules")
 _LARGEST_COPY = 16 * 2**20

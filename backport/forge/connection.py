@@ -1,13 +1,11 @@
 """Where a clone's PRs are: the repository on GitHub, and the remote that holds their branches."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from backport.forge.remote_url import find_address, remote_slug
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.publishing.pr_body import read_stack
 from backport_evidence.errors import GitHubError, RefusedError
 
 if TYPE_CHECKING:
@@ -63,22 +61,9 @@ class Connection:
     def head_label(self, branch: str) -> str:
         return f"{self.pushed_slug.partition('/')[0]}:{branch}"
 
-    def pulls(self, branch: str, onto: str | None) -> list["Pull"]:
-        """From that branch, newest first."""
-        return [pull for pull in self.client.pulls_from(self.head_label(branch)) if not onto or goes_to(pull, onto)]
-
     def require_pull(self, number: int, option: str) -> "Pull":
         pull = self.reader.pull(number)
         if pull is None:
             slug = self.reader.address.slug
             raise GitHubError(f"{slug} has no #{number}, or the token cannot see it.", hint=f"Check {option}.")
         return pull
-
-
-def goes_to(pull: "Pull", onto: str) -> bool:
-    """A stacked part gets there through the parts below it."""
-    return pull.base == onto or pull.base in read_stack(pull.body).branches
-
-
-def first_open(pulls: Iterable["Pull"]) -> "Pull | None":
-    return next((pull for pull in pulls if pull.open), None)
