@@ -19,7 +19,7 @@ from backport_evidence.storage import codec
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.selector import affected_tests
 from backport_validators.selection.tracing.narrowing import spared
-from backport_validators.selection.tracing.traces import History, Trace
+from backport_validators.selection.tracing.traces import Trace, TraceHistory
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from benchmarks.mutants import broken_files
@@ -69,7 +69,7 @@ def take_trace(git: Git, python: Path) -> Trace:
     subprocess.run(
         [sys.executable, "-m", "backport", "validate", "--base", "HEAD^"], cwd=git.folder, capture_output=True
     )
-    notes = (codec.load(file, History) for file in git.folder.glob(".git/backport/cache/results/*.json"))
+    notes = (codec.load(file, TraceHistory) for file in git.folder.glob(".git/backport/cache/results/*.json"))
     return next(each.traces[0] for each in notes if each and each.traces)
 
 

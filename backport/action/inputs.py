@@ -29,7 +29,7 @@ class Event(Struct):
     pull_request: _Pull | None = None
 
 
-class Job(Struct):
+class ActionInputs(Struct):
     step: Literal["pick", "validate", "post"]
     folder: Path  # for the bundles and the report, which action.yml carries between the jobs
     event: Event
@@ -50,13 +50,13 @@ class Job(Struct):
         raise RefusedError("This event is not about a PR.", hint="Name one with the input `pr`.")
 
 
-def read_job() -> Job:
+def read_inputs() -> ActionInputs:
     if "GITHUB_EVENT_PATH" not in os.environ:
         raise RefusedError("This is not a job of GitHub Actions.", hint="Elsewhere, use the `backport` command.")
-    given = {name: os.environ.get(f"INPUT_{name.upper()}", "").strip() for name in Job.__struct_fields__}
+    given = {name: os.environ.get(f"INPUT_{name.upper()}", "").strip() for name in ActionInputs.__struct_fields__}
     try:
         event = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
         values = {name: value for name, value in given.items() if value} | {"event": event}
-        return msgspec.convert(values, Job, strict=False, dec_hook=lambda shape, value: shape(value))
+        return msgspec.convert(values, ActionInputs, strict=False, dec_hook=lambda shape, value: shape(value))
     except msgspec.DecodeError as error:
         raise RefusedError(f"An input is wrong: {error}.", hint="action.yml lists the inputs.") from error

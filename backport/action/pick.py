@@ -5,11 +5,11 @@ from pathlib import Path
 
 from backport.action.clone import own_clone
 from backport.action.configuration import merged_configuration
-from backport.action.inputs import Job
+from backport.action.inputs import ActionInputs
 from backport.action.workflow_commands import Workflow
 from backport.forge.connection import Connection, Destination
 from backport.forge.github.client import Pull
-from backport.forge.github.pr_state_query import read_overview
+from backport.forge.github.pr_state_query import read_remote_state
 from backport.forge.settings import load_settings
 from backport.git.branches import Branches
 from backport.git.repository import Repository
@@ -17,7 +17,7 @@ from backport.picking import operations, request
 from backport.publishing.checkout_pr import check_out
 from backport.publishing.commenter import Commenter
 from backport.publishing.find_pr import first_open, pulls_of_branch
-from backport.publishing.publisher import Options, Publisher
+from backport.publishing.publisher import Publisher, PublishOptions
 from backport.record.reader import require_current
 from backport.validating.evidence import series_evidence
 from backport_evidence.errors import BackportError, ExitCode, GitHubError, RefusedError, UnresolvedError
@@ -25,7 +25,7 @@ from backport_evidence.model.backport import Backport
 from backport_evidence.text import first_few
 
 
-def pick(job: Job, workflow: Workflow) -> int:
+def pick(job: ActionInputs, workflow: Workflow) -> int:
     """A target that fails does not stop the others."""
     waiting: list[dict[str, object]] = []
     code = ExitCode.OK
@@ -44,14 +44,14 @@ def pick(job: Job, workflow: Workflow) -> int:
 
 
 class _Picking:
-    def __init__(self, job: Job, workflow: Workflow, repository: Repository, config: Path) -> None:
+    def __init__(self, job: ActionInputs, workflow: Workflow, repository: Repository, config: Path) -> None:
         self._job, self._workflow, self._repository = job, workflow, repository
         self._branches = Branches(repository)
         self._connection = Connection(repository, self._branches, Destination())
         self._source = self._connection.require_pull(job.number, "the input `pr`")
         self._settings = load_settings(repository, repository.head(), None, config)
-        self._publishing = Options(config=config)
-        self._picking = request.Options(self._source.base, resolve=job.resolve)
+        self._publishing = PublishOptions(config=config)
+        self._picking = request.PickOptions(self._source.base, resolve=job.resolve)
 
     def targets(self) -> list[str]:
         """All of them, whichever label set the event off: GitHub drops a run that waits when a newer one comes."""
@@ -110,7 +110,7 @@ class _Picking:
 
     def _has_passed(self, pull: Pull) -> bool:
         client = self._connection.client
-        status = read_overview(client, None, pull.base, pull.head_commit, (), checks=False, teams=False).status
+        status = read_remote_state(client, None, pull.base, pull.head_commit, (), checks=False, teams=False).status
         return status is not None and status.state == "success"
 
     def _publish(self, backport: Backport, pull: Pull | None) -> dict[str, object]:

@@ -2,18 +2,18 @@
 
 from backport.action.clone import own_clone
 from backport.action.configuration import merged_configuration
-from backport.action.inputs import Job
+from backport.action.inputs import ActionInputs
 from backport.action.workflow_commands import Workflow
 from backport.cli.main import invoke
 from backport.forge.connection import Destination
 from backport.publishing.checkout_pr import check_out
 from backport.publishing.commenter import Commenter
-from backport.publishing.publisher import Options
+from backport.publishing.publisher import PublishOptions
 from backport_evidence.errors import ExitCode, RefusedError
 from backport_validators.system.git_trees import Tree
 
 
-def post(job: Job, workflow: Workflow) -> int:
+def post(job: ActionInputs, workflow: Workflow) -> int:
     """A bundle that is refused stops it: what is left might pass."""
     bundles = sorted(job.folder.rglob("bundle.zip"))
     if not bundles:
@@ -30,7 +30,7 @@ def post(job: Job, workflow: Workflow) -> int:
         with merged_configuration(repository, pull.base, job.default_branch) as config:
             invoke(["merge", f"--config={config}", "--", *map(str, bundles)])
         with merged_configuration(repository, job.default_branch) as config:
-            published = Commenter(repository, Options(config=config), workflow).post(pull.number)
+            published = Commenter(repository, PublishOptions(config=config), workflow).post(pull.number)
         evidence = published.evidence
         workflow.tell("The evidence is on the PR:", published.comment.url)
         workflow.show(evidence, Tree(repository.git, backport.head).files)

@@ -1,6 +1,6 @@
 """Runs the step that the workflow asks for."""
 
-from backport.action.inputs import read_job
+from backport.action.inputs import read_inputs
 from backport.action.pick import pick
 from backport.action.post import post
 from backport.action.validate import validate
@@ -14,7 +14,7 @@ def run() -> int:
     with Workflow() as workflow:
 
         def step() -> int:
-            job = read_job()
+            job = read_inputs()
             return _STEPS[job.step](job, workflow)
 
         return guarded(step, workflow.fail)

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backport.action.configuration import merged_configuration
-from backport.action.inputs import Job
+from backport.action.inputs import ActionInputs
 from backport.action.workflow_commands import Workflow
 from backport.cli.main import invoke
 from backport.git.repository import Repository
@@ -21,7 +21,7 @@ from backport_validators.system.git_trees import Tree
 _CREDENTIALS = re.compile(r"http\.(.*\.)?extraheader=\s*authorization|(remote|url)\..*://[^/]*:[^/]*@", re.IGNORECASE)
 
 
-def validate(job: Job, workflow: Workflow) -> int:
+def validate(job: ActionInputs, workflow: Workflow) -> int:
     repository = Repository(Path.cwd())
     _require_no_credentials(repository)
     _require_whole_head(repository, job)
@@ -52,7 +52,7 @@ def _require_no_credentials(repository: Repository) -> None:
         )
 
 
-def _require_whole_head(repository: Repository, job: Job) -> None:
+def _require_whole_head(repository: Repository, job: ActionInputs) -> None:
     if repository.shallow_commits():
         raise RefusedError("The checkout lacks the history.", hint="Give actions/checkout `fetch-depth: 0`.")
     pull = job.event.pull_request

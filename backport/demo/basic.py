@@ -1,6 +1,6 @@
 """The tour: a conflict, two proven fixes, an old failure and the report."""
 
-from backport.demo.sample_repo import RELEASE, Stage
+from backport.demo.sample_repo import RELEASE, SampleRepo
 from backport_evidence.errors import ExitCode
 
 _LIMITS = """\
@@ -48,7 +48,7 @@ def _with_prompt_limit(limits: str) -> str:
     return limits.replace("    return", f"{guard}    return").replace("words[:8]", "words")
 
 
-def play(stage: Stage) -> None:
+def play(stage: SampleRepo) -> None:
     _build_history(stage)
     stage.narrate(f"1. PRs 12 and 13 fixed main, and {RELEASE} needs them. 12 builds on a PR that the release lacks.")
     stage.backport("cherry-pick", "12", "13", "--onto", RELEASE, expect=ExitCode.CONFLICT)
@@ -70,7 +70,7 @@ def play(stage: Stage) -> None:
     stage.backport("report")
 
 
-def _build_history(stage: Stage) -> None:
+def _build_history(stage: SampleRepo) -> None:
     service = {"service/__init__.py": "", "service/limits.py": _LIMITS, "service/sizes.py": _SIZES}
     stage.start_history(service | {"tests/test_limits.py": _TEST_LIMITS})
     stage.commit("Add a seed to requests (#11)", {"service/limits.py": _LIMITS_WITH_SEED})

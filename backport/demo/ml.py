@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from backport.demo.sample_repo import RELEASE, Stage
+from backport.demo.sample_repo import RELEASE, SampleRepo
 from backport_evidence.errors import ExitCode, RefusedError
 from backport_validators.checks.serving.prompts import plain_prompt
 from backport_validators.system.hardware import detect_hardware
@@ -39,7 +39,7 @@ _HISTORY = {
 }
 
 
-def play(stage: Stage) -> None:
+def play(stage: SampleRepo) -> None:
     if lacking := [name for name in ("torch", "diffusers", "transformers", "av") if find_spec(name) is None]:
         raise RefusedError(
             f"This demo needs {', '.join(lacking)}.", hint="Install backport with its extra: pip install '.[ml]'"
@@ -71,7 +71,7 @@ def play(stage: Stage) -> None:
     stage.narrate('If that is intended, `accept = "the reason"` in that check lets it pass, and the report shows why.')
 
 
-def build_history(stage: Stage) -> None:
+def build_history(stage: SampleRepo) -> None:
     files = {f"studio/{path.name}": path.read_text(encoding="utf-8") for path in _SOURCE.glob("*.py")}
     examples = (
         {"name": "a picture", "endpoint": "/v1/images/generations", "json": {"prompt": plain_prompt(8)}},

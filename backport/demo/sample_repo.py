@@ -24,7 +24,7 @@ _VARIABLES = {
 }
 
 
-class Stage(NamedTuple):
+class SampleRepo(NamedTuple):
     folder: Path
     narrate: Callable[[str], None]
     show_command: Callable[[str], None]

@@ -18,7 +18,7 @@ _REMOTE_URL = re.compile(
 _OTHER_FORGES = ("gitlab", "bitbucket", "codeberg", "gitee", "sr.ht")
 
 
-class Address(NamedTuple):
+class RepoAddress(NamedTuple):
     api: str
     host: str
     slug: str
@@ -36,7 +36,7 @@ def remote_slug(repository: Repository, remote: str | None, *, pushing: bool = F
     return location.slug if location else None
 
 
-def find_address(repository: Repository, remote: str | None, slug: str | None = None) -> Address | None:
+def find_address(repository: Repository, remote: str | None, slug: str | None = None) -> RepoAddress | None:
     location = _locate(repository, remote)
     slug = slug or (location.slug if location else os.environ.get("GITHUB_REPOSITORY"))
     if not slug:
@@ -47,13 +47,13 @@ def find_address(repository: Repository, remote: str | None, slug: str | None = 
         parts = urlsplit(api)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise RefusedError("GITHUB_API_URL is not a URL.", hint="Write it as https://HOST/api/v3.")
-        return Address(api, parts.hostname.removeprefix("api."), slug, trusted=True)
+        return RepoAddress(api, parts.hostname.removeprefix("api."), slug, trusted=True)
     host = location.host if location else _PUBLIC
     if any(forge in host for forge in _OTHER_FORGES):
         return None
     hosted = host == _PUBLIC or host.endswith(".ghe.com")
     api = f"https://api.{host}" if hosted else f"https://{host}/api/v3"
-    return Address(api, host, slug, trusted=host in (_PUBLIC, os.environ.get("GH_HOST")))
+    return RepoAddress(api, host, slug, trusted=host in (_PUBLIC, os.environ.get("GH_HOST")))
 
 
 def require_same_repository(repository: Repository, branches: Branches, slug: str) -> None:
@@ -66,7 +66,7 @@ def require_same_repository(repository: Repository, branches: Branches, slug: st
         )
 
 
-def find_token(address: Address) -> str | None:
+def find_token(address: RepoAddress) -> str | None:
     for name in ("GITHUB_TOKEN", "GH_TOKEN") if address.trusted else ():
         if token := os.environ.get(name, "").strip():
             return token

@@ -9,12 +9,12 @@ from backport.git.diff_summary import Edits
 from backport_evidence.model.backport import Conflict, ConflictKind, Kept
 from backport_validators.system.conflict_markers import find_markers, marker_sizes
 from backport_validators.system.git import Git, is_binary
-from backport_validators.system.git_trees import SUBMODULE_MODE, Entry, Tree
+from backport_validators.system.git_trees import SUBMODULE_MODE, Tree, TreeEntry
 
 BASE, RELEASE, SOURCE = "1", "2", "3"
 SUBMODULE = "a submodule"
 UNLIKE_TYPES = "a file on one side, a folder or link on the other"
-Stages = dict[str, dict[str, Entry]]  # by conflicted path, then by git's number for the side
+Stages = dict[str, dict[str, TreeEntry]]  # by conflicted path, then by git's number for the side
 
 
 def unmerged_stages(git: Git) -> Stages:
@@ -26,7 +26,7 @@ def read_stages(lines: Sequence[str]) -> Stages:
     for line in lines:
         facts, path = line.split("\t", 1)
         mode, blob, stage = facts.split()
-        stages[path][stage] = Entry(mode, blob)
+        stages[path][stage] = TreeEntry(mode, blob)
     return stages
 
 
@@ -37,11 +37,11 @@ def read_conflicts(git: Git, stages: Stages, source: str, onto: str) -> tuple[Co
     return tuple(Conflict(path, *_classify(path, each, binary, trees)) for path, each in stages.items())
 
 
-def _files(git: Git, commit: str, paths: Collection[str]) -> dict[str, Entry]:
+def _files(git: Git, commit: str, paths: Collection[str]) -> dict[str, TreeEntry]:
     """Only of those paths, since a whole listing is slow. The parent of a root commit has none."""
     listing = git.attempt("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths).text
     lines = (line.split("\t", 1) for line in listing.split("\0") if line)
-    return {path: Entry(*facts.split()[::2]) for facts, path in lines}
+    return {path: TreeEntry(*facts.split()[::2]) for facts, path in lines}
 
 
 def describe_resolutions(
@@ -95,7 +95,7 @@ def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, resu
 
 
 def _classify(
-    path: str, stages: dict[str, Entry], binary: set[str], trees: Sequence[dict[str, Entry]]
+    path: str, stages: dict[str, TreeEntry], binary: set[str], trees: Sequence[dict[str, TreeEntry]]
 ) -> tuple[ConflictKind, str]:
     parent, release, source = trees
     if any(entry.mode == SUBMODULE_MODE for entry in stages.values()):

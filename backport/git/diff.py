@@ -24,7 +24,7 @@ _FACT = re.compile(r"\n(new mode \d+|new file|deleted file|rename from .*)")
 _RENAME = re.compile(r"\nrename from (.*)\nrename to (.*)")
 
 
-class Hunk(NamedTuple):
+class DiffHunk(NamedTuple):
     """`removed` starts at line `old` of the file before, and `added` at line `new` after. Both count from 0."""
 
     old: int
@@ -37,7 +37,7 @@ class Hunk(NamedTuple):
 class _FileFields(NamedTuple):
     path: str
     old_path: str
-    hunks: list[Hunk]
+    hunks: list[DiffHunk]
     facts: frozenset[str]  # what has no lines: "new file", "deleted file", a mode, a rename, binary content
 
 
@@ -125,11 +125,11 @@ def _file(part: str) -> FilePatch:
     return FilePatch(path, old_path, [_hunk(each) for each in hunks], frozenset(facts))
 
 
-def _hunk(text: str) -> Hunk:
+def _hunk(text: str) -> DiffHunk:
     heading, *lines = text.split("\n")
     old, none_removed, new, none_added = _PLACES.findall(heading)[0]
     # An empty side is given by the line before it.
-    return Hunk(
+    return DiffHunk(
         int(old) - (not none_removed),
         int(new) - (not none_added),
         [line[1:] for line in lines if line[:1] == "-"],

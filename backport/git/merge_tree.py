@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from backport.git.conflicts import BASE, RELEASE, SOURCE, Stages, read_stages
 from backport.git.repository import Commit, Repository
 from backport_validators.system.git import Git, is_binary, nul_joined, to_text
-from backport_validators.system.git_trees import Entry
+from backport_validators.system.git_trees import TreeEntry
 
 # The identity for commits that never reach a branch.
 NOBODY = "backport"
@@ -73,13 +73,13 @@ def effect(repository: Repository, span: Span, onto: str) -> Effect:
     return "nothing" if tree == repository.git.tree_id(onto) else "change"
 
 
-def tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
+def tree_with(git: Git, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
     """A path whose entry is None is removed."""
     if not entries:
         return tree
     import tempfile
 
-    gone = Entry("0", "0" * len(tree))
+    gone = TreeEntry("0", "0" * len(tree))
     listing = nul_joined(f"{' '.join(entry or gone)}\t{path}" for path, entry in entries.items())
     git = git.configured("core.splitIndex=false", "core.sparseCheckout=false", "core.hooksPath=/dev/null")
     with tempfile.TemporaryDirectory() as folder:
@@ -92,7 +92,7 @@ def tree_with(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
 def one_sided(git: Git, tree: str, stages: Stages, side: Literal["ours", "theirs"]) -> str:
     """Hunks that git can merge are merged. Where there are no lines to merge, the release's file stands."""
     blobs = git.blobs(entry.id for sides in stages.values() for entry in sides.values() if entry.is_file)
-    entries: dict[str, Entry | None] = {}
+    entries: dict[str, TreeEntry | None] = {}
     with tempfile.TemporaryDirectory() as folder:
         for path, sides in stages.items():
             entries[path] = sides.get(RELEASE)
@@ -102,7 +102,7 @@ def one_sided(git: Git, tree: str, stages: Stages, side: Literal["ours", "theirs
                 for stage, file in files.items():
                     file.write_bytes(blobs[sides[stage].id] if stage in sides else b"")
                 merged = git.run("merge-file", "--stdout", f"--{side}", *map(str, files.values())).stdout
-                entries[path] = Entry(
+                entries[path] = TreeEntry(
                     sides[RELEASE].mode, git.text("hash-object", "-w", "--stdin", stdin=to_text(merged))
                 )
     return tree_with(git, tree, entries)

@@ -26,7 +26,7 @@ class _Outline:
                 self.naming.setdefault(number, []).append(commit)
 
 
-class History:
+class PrIndex:
     def __init__(self, repository: Repository, tip: str, base: str) -> None:
         self._repository = repository
         self._tip = tip
@@ -67,7 +67,7 @@ class History:
         return _Outline(self._repository, self._tip)
 
 
-class Landings:
+class MergeIndex:
     """For the commits that `tip` has and `other` lacks."""
 
     def __init__(self, repository: Repository, tip: str, other: str) -> None:

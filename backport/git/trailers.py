@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from backport_evidence.model.backport import Conflict, Difference, Notice, Step
+from backport_evidence.model.backport import Conflict, Difference, PickWarning, Step
 from backport_evidence.storage import codec
 
 SERIES_START = "Backport-Series: {"
@@ -34,7 +34,7 @@ class _Pick(Struct, frozen=True, omit_defaults=True):
     commit: str | None = None  # only where that is not the commit whose message this is
 
 
-class Record(NamedTuple):
+class TrailerRecord(NamedTuple):
     series: Series
     steps: list[Step]
 
@@ -75,7 +75,7 @@ def noted_message(message: str, series: Series, steps: Sequence[Step]) -> str:
     return _append(message, _lines(series, steps)[1 if record and record.series == series else 0 :])
 
 
-def parse(message: str) -> Record | None:
+def parse(message: str) -> TrailerRecord | None:
     """Raises ValueError for a line of ours that cannot be read."""
     series: Series | None = None
     steps: list[Step] = []
@@ -94,7 +94,7 @@ def parse(message: str) -> Record | None:
             steps.append(Step(pick.source, pick.outcome, pick.pr, title, pick.parts, pick.commit))
         elif steps:
             steps[-1] = _with_detail(steps[-1], key, value)
-    return Record(series, steps) if series else None
+    return TrailerRecord(series, steps) if series else None
 
 
 def _without_record(message: str) -> str:
@@ -108,7 +108,7 @@ def _with_detail(step: Step, key: str, value: str) -> Step:
     if key == "Differs":
         return replace(step, differences=(*step.differences, codec.decode(value, Difference)))
     if key == "Warning":
-        return replace(step, warnings=(*step.warnings, codec.decode(value, Notice)))
+        return replace(step, warnings=(*step.warnings, codec.decode(value, PickWarning)))
     return replace(step, note=codec.decode(value, str))
 
 

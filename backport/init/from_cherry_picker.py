@@ -2,7 +2,7 @@
 
 import tomllib
 
-from backport.init.migration import DRAFT, FROM_THE_REMOTE, NO_COUNTERPART, Carried
+from backport.init.migration import DRAFT, FROM_THE_REMOTE, NO_COUNTERPART, Migration
 
 FILE = ".cherry_picker.toml"
 _INSTEAD = {
@@ -14,9 +14,9 @@ _INSTEAD = {
 }
 
 
-def carry(text: str) -> Carried:
+def migrate(text: str) -> Migration:
     # That tool always gives a PR such a title.
-    carried = Carried(FILE, {"title": "[{onto}] {title}"})
+    carried = Migration(FILE, {"title": "[{onto}] {title}"})
     for key, value in tomllib.loads(text).items():
         if key != "draft_pr":
             carried.left[key] = _INSTEAD.get(key, NO_COUNTERPART)

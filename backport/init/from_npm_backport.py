@@ -5,7 +5,7 @@ import re
 from typing import Any, get_args
 
 from backport.forge.settings import MergeMethod
-from backport.init.migration import DRAFT, FROM_THE_REMOTE, NO_COUNTERPART, Carried
+from backport.init.migration import DRAFT, FROM_THE_REMOTE, NO_COUNTERPART, Migration
 
 FILE = ".backportrc.json"
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
@@ -44,12 +44,12 @@ _LITERAL = r"((?:[^\\^$.*+?()[\]{}|]|\\[^\w{}])*)"
 _ANY_NAME = re.compile(rf"\^?{_LITERAL}\((?:\.|\\S|\[\^ \])[+*]\){_LITERAL}\$?")
 
 
-def carry(text: str) -> Carried:
+def migrate(text: str) -> Migration:
     document: object = json.loads(_STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text))
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
     config = {_FORMER_NAMES.get(key) or key: value for key, value in document.items() if value is not None}
-    carried = Carried(FILE)
+    carried = Migration(FILE)
     for key in _TEMPLATES:
         if isinstance(config.get(key), str):
             _template(key, config.pop(key), carried)
@@ -62,7 +62,7 @@ def carry(text: str) -> Carried:
     return carried
 
 
-def _switches(config: dict[str, Any], carried: Carried) -> None:
+def _switches(config: dict[str, Any], carried: Migration) -> None:
     def is_on(key: str, default: bool = False) -> bool:
         return config.pop(key, default) is True if isinstance(config.get(key, default), bool) else False
 
@@ -81,7 +81,7 @@ def _switches(config: dict[str, Any], carried: Carried) -> None:
         carried.github["source-comment"] = True
 
 
-def _template(key: str, template: str, carried: Carried) -> None:
+def _template(key: str, template: str, carried: Migration) -> None:
     ours, known = _TEMPLATES[key]
 
     def translated(match: re.Match[str]) -> str:
@@ -94,7 +94,7 @@ def _template(key: str, template: str, carried: Carried) -> None:
         carried.left[key] = f"`{ours}` has nothing for its {error}"
 
 
-def _mapping(rules: dict[str, object], carried: Carried) -> None:
+def _mapping(rules: dict[str, object], carried: Migration) -> None:
     for pattern, branch in rules.items():
         match = _ANY_NAME.fullmatch(pattern)
         fits = isinstance(branch, str) and re.fullmatch(r"[^${}]*\$1(?!\d)[^${}]*", branch)
@@ -105,7 +105,7 @@ def _mapping(rules: dict[str, object], carried: Carried) -> None:
             carried.left[f"branchLabelMapping {pattern}"] = "`target-label` is one form with a {name}, and no regex"
 
 
-def _labels(labels: list[object], carried: Carried) -> None:
+def _labels(labels: list[object], carried: Migration) -> None:
     fixed = [each for each in labels if isinstance(each, str) and not re.search(r"\$\d|\{\{", each)]
     if fixed:
         carried.github["labels"] = fixed

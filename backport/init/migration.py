@@ -12,7 +12,7 @@ DRAFT = "here a PR is a draft only until its evidence passes"
 
 
 @dataclass
-class Carried:
+class Migration:
     """Of what is left behind only the key is kept, since its value may be a token."""
 
     file: str

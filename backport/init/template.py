@@ -18,7 +18,7 @@ _ENVIRONMENTS = (".venv", "venv", "env")
 _BUILD_SIGNS = (".pyx", ".cu", ".cpp", ".c", ".rs")
 
 
-def write_starter(repository: Repository) -> Path:
+def write_template(repository: Repository) -> Path:
     for name in FILE_NAMES:
         file = repository.root / name
         if file.exists() and ConfigFile(name, name, file.read_bytes()).table() is not None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.picking.operations import Outcome, begin, resume
-from backport.picking.request import Options, Prepared, new_series
+from backport.picking.operations import PickResult, begin, resume
+from backport.picking.request import PickOptions, PreparedSeries, new_series
 from backport.picking.worktree.branch import clear_unused_branch, require_free, require_ready
 from backport.picking.worktree.linked import checkouts, folder_for
 from backport.record.reader import read_backport
@@ -15,8 +15,8 @@ from backport_evidence.errors import BackportError, RefusedError
 
 
 def start_each(
-    repository: Repository, refs_by_target: Mapping[str, Sequence[str]], options: Options, parent: Path | None
-) -> list[Outcome]:
+    repository: Repository, refs_by_target: Mapping[str, Sequence[str]], options: PickOptions, parent: Path | None
+) -> list[PickResult]:
     """Each in a worktree, which stays only while it has picks left. Every refusal comes before the first pick.
 
     Run again, it goes on with the targets that it had not finished.
@@ -34,7 +34,7 @@ def start_each(
             folders[onto] = folder_for(repository, prepared.state.branch, parent)
     if len(set(folders.values())) < len(folders):
         raise RefusedError("Two targets would get one branch.", hint="Put {onto} into `branch` in [github].")
-    outcomes: list[Outcome] = []
+    outcomes: list[PickResult] = []
     for onto, prepared in wanted.items():
         prepared.batch.home = str(repository.root)
         folder = folders.get(onto) or begun[onto].folder
@@ -49,7 +49,7 @@ def start_each(
     return outcomes
 
 
-def _begun(repository: Repository, prepared: Prepared) -> Outcome | None:
+def _begun(repository: Repository, prepared: PreparedSeries) -> PickResult | None:
     """What the same command has made of this target before, if the release has not moved since."""
     state = load_state(repository, prepared.state.branch)
     head = repository.git.commit_id(f"refs/heads/{prepared.state.branch}") if state else None
@@ -62,12 +62,12 @@ def _begun(repository: Repository, prepared: Prepared) -> Outcome | None:
         return None
     for folder, branch in checkouts(repository).items():
         if branch == state.branch and folder.is_dir():
-            return Outcome(backport, folder)
-    return None if state.batch else Outcome(backport, repository.root, home=repository.root)
+            return PickResult(backport, folder)
+    return None if state.batch else PickResult(backport, repository.root, home=repository.root)
 
 
-def _taken_up(repository: Repository, earlier: Outcome) -> Outcome:
+def _taken_up(repository: Repository, earlier: PickResult) -> PickResult:
     state = load_state(repository, earlier.backport.branch)
     if state and state.batch and state.batch.home and not state.batch.waits:
-        return resume(repository.at(earlier.folder), "", False, Options())
+        return resume(repository.at(earlier.folder), "", False, PickOptions())
     return earlier

@@ -10,7 +10,7 @@ from backport.git.background import Later
 from backport.git.branches import Branches, Tip
 from backport.git.merge_tree import merge, span_of
 from backport.git.repository import Repository
-from backport.picking.request import Options, Prepared, addition, new_series
+from backport.picking.request import PickOptions, PreparedSeries, addition, new_series
 from backport.picking.sequencer.git_applier import Picker
 from backport.picking.worktree.backup_refs import drop_work, keep
 from backport.picking.worktree.branch import (
@@ -23,13 +23,13 @@ from backport.picking.worktree.branch import (
 )
 from backport.picking.worktree.cherry_pick import undo_half_pick
 from backport.picking.worktree.linked import checkouts, remove_if_unused
-from backport.record.reader import Current, read_backport, require_current
-from backport.record.state import Batch, State, load_state, save_state
+from backport.record.reader import CurrentBackport, read_backport, require_current
+from backport.record.state import Batch, SeriesState, load_state, save_state
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport
 
 
-class Outcome(NamedTuple):
+class PickResult(NamedTuple):
     backport: Backport
     folder: Path
     started_on: Tip | None = None
@@ -48,8 +48,13 @@ class Aborted(NamedTuple):
 
 
 def start(
-    repository: Repository, refs: Sequence[str], onto: str, options: Options, branch: str | None, worktree: Path | None
-) -> Outcome:
+    repository: Repository,
+    refs: Sequence[str],
+    onto: str,
+    options: PickOptions,
+    branch: str | None,
+    worktree: Path | None,
+) -> PickResult:
     clear_unused_branch(repository)
     ready = Later(lambda: require_ready(repository, clean=worktree is None))
     try:
@@ -61,20 +66,20 @@ def start(
     return begin(repository, prepared, worktree)
 
 
-def append(repository: Repository, refs: Sequence[str], options: Options) -> Outcome:
+def append(repository: Repository, refs: Sequence[str], options: PickOptions) -> PickResult:
     current = _on_branch(repository, options, "Name the release with --onto BRANCH.")
     current.state.batch = batch = addition(repository, current, refs, options)
     save_state(repository, current.state)
     return _go_on(repository, Picker(repository, current.state, batch), batch)
 
 
-def refresh(repository: Repository, drop: Sequence[str], options: Options) -> Outcome:
-    from backport.picking.refresh import refreshing
+def refresh(repository: Repository, drop: Sequence[str], options: PickOptions) -> PickResult:
+    from backport.picking.refresh import plan_refresh
 
     current = _on_branch(repository, options)
-    batch, target, remarks = refreshing(repository, current, drop, options)
+    batch, target, remarks = plan_refresh(repository, current, drop, options)
     if batch is None:
-        return Outcome(
+        return PickResult(
             current.backport, repository.root, target, remarks=[*remarks, "It is up to date."], unchanged=True
         )
     old = keep(repository, batch.head_before)
@@ -90,7 +95,7 @@ def refresh(repository: Repository, drop: Sequence[str], options: Options) -> Ou
     return outcome._replace(started_on=target, remarks=remarks)
 
 
-def resume(repository: Repository, note: str, accept: bool, options: Options) -> Outcome:
+def resume(repository: Repository, note: str, accept: bool, options: PickOptions) -> PickResult:
     state, batch = _in_progress(repository, options)
     if batch.refresh and not batch.refresh.begun:
         _undo_half_written(repository, batch)
@@ -101,7 +106,7 @@ def resume(repository: Repository, note: str, accept: bool, options: Options) ->
     return _go_on(repository, picker, batch, resumed=True)._replace(offered_in=offered)
 
 
-def skip(repository: Repository, note: str, options: Options) -> Outcome:
+def skip(repository: Repository, note: str, options: PickOptions) -> PickResult:
     state, batch = _in_progress(repository, options)
     picker = _picker(repository, state, batch)
     dropped = None
@@ -115,7 +120,7 @@ def skip(repository: Repository, note: str, options: Options) -> Outcome:
 
 def abort(repository: Repository) -> Aborted:
     """Undoes the command that is in progress. Picks of earlier commands stay."""
-    state, batch = _in_progress(repository, Options(), aborting=True)
+    state, batch = _in_progress(repository, PickOptions(), aborting=True)
     _undo_half_written(repository, batch)
     batch.aborting = True
     save_state(repository, state)
@@ -131,14 +136,14 @@ def abort(repository: Repository) -> Aborted:
     return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
 
 
-def begin(repository: Repository, prepared: Prepared, worktree: Path | None) -> Outcome:
+def begin(repository: Repository, prepared: PreparedSeries, worktree: Path | None) -> PickResult:
     state, batch, target = prepared
     batch.came_from = target.commit if worktree else repository.branch() or repository.head()
     batch.own_worktree = worktree is not None
     repository = enter_new_branch(repository, state, worktree)
     Picker(repository, state, batch).run()
     backport = read_backport(repository, state, target.commit, batch.head)
-    return _tidied(repository, batch, Outcome(backport, repository.root, target))
+    return _tidied(repository, batch, PickResult(backport, repository.root, target))
 
 
 def _undo_half_written(repository: Repository, batch: Batch) -> None:
@@ -154,7 +159,7 @@ def _undo_half_written(repository: Repository, batch: Batch) -> None:
         undo_half_pick(repository, batch.queue[0])
 
 
-def _picker(repository: Repository, state: State, batch: Batch) -> Picker:
+def _picker(repository: Repository, state: SeriesState, batch: Batch) -> Picker:
     """A refresh moves the branch only once its queue is saved, so it may have been cut short in between."""
     if batch.refresh and not batch.refresh.begun:
         if repository.head() not in (batch.head_before, batch.head):
@@ -165,7 +170,7 @@ def _picker(repository: Repository, state: State, batch: Batch) -> Picker:
     return Picker(repository, state, batch)
 
 
-def _go_on(repository: Repository, picker: Picker, batch: Batch, *, resumed: bool = False) -> Outcome:
+def _go_on(repository: Repository, picker: Picker, batch: Batch, *, resumed: bool = False) -> PickResult:
     picker.run()
     backport = require_current(repository).backport
     remarks = [
@@ -175,10 +180,10 @@ def _go_on(repository: Repository, picker: Picker, batch: Batch, *, resumed: boo
     ]
     if resumed and not backport.unfinished and (edited := repository.changed_files()):
         remarks.append(f"Edits to {', '.join(edited)} were not staged, so they are not in the backport.")
-    return _tidied(repository, batch, Outcome(backport, repository.root, remarks=remarks))
+    return _tidied(repository, batch, PickResult(backport, repository.root, remarks=remarks))
 
 
-def _tidied(repository: Repository, batch: Batch, outcome: Outcome) -> Outcome:
+def _tidied(repository: Repository, batch: Batch, outcome: PickResult) -> PickResult:
     if not batch.home or outcome.backport.unfinished:
         return outcome
     if remove_if_unused(repository):
@@ -187,7 +192,7 @@ def _tidied(repository: Repository, batch: Batch, outcome: Outcome) -> Outcome:
     return outcome._replace(remarks=[*outcome.remarks, kept])
 
 
-def _on_branch(repository: Repository, options: Options, hint: str = "") -> Current:
+def _on_branch(repository: Repository, options: PickOptions, hint: str = "") -> CurrentBackport:
     require_ready(repository, clean=True)
     current = require_current(repository, options.remote, hint=hint)
     if repository.branch() is None:
@@ -195,7 +200,7 @@ def _on_branch(repository: Repository, options: Options, hint: str = "") -> Curr
     return current
 
 
-def _in_progress(repository: Repository, options: Options, *, aborting: bool = False) -> tuple[State, Batch]:
+def _in_progress(repository: Repository, options: PickOptions, *, aborting: bool = False) -> tuple[SeriesState, Batch]:
     clear_unused_branch(repository)
     branch = repository.branch()
     state = load_state(repository, branch) if branch else None

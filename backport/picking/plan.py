@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.picking.request import Options, addition, new_series
+from backport.picking.request import PickOptions, addition, new_series
 from backport.picking.sequencer.dry_run_applier import Rehearsal
 from backport.record.reader import picks_of, require_current
-from backport.record.state import Batch, State
+from backport.record.state import Batch, SeriesState
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Pick
 
@@ -21,14 +21,14 @@ class Plan(NamedTuple):
     tree: str
 
 
-def plan(repository: Repository, refs: Sequence[str], onto: str, options: Options) -> Plan:
+def plan(repository: Repository, refs: Sequence[str], onto: str, options: PickOptions) -> Plan:
     branches = Branches(repository, options.remote, keep_fetched=False)
     state, batch, target = new_series(repository, branches, refs, onto, options, None)
     empty = Backport(state.branch, target.name, state.series.source, target.commit, target.commit)
     return _rehearsed(repository, state, batch, empty, target.shown)
 
 
-def plan_addition(repository: Repository, refs: Sequence[str], options: Options) -> Plan:
+def plan_addition(repository: Repository, refs: Sequence[str], options: PickOptions) -> Plan:
     current = require_current(repository, options.remote, hint="Name the release with --onto BRANCH.")
     if current.backport.unfinished:
         raise RefusedError(
@@ -39,7 +39,7 @@ def plan_addition(repository: Repository, refs: Sequence[str], options: Options)
     return _rehearsed(repository, current.state, batch, current.backport, current.backport.onto)
 
 
-def _rehearsed(repository: Repository, state: State, batch: Batch, start: Backport, onto: str) -> Plan:
+def _rehearsed(repository: Repository, state: SeriesState, batch: Batch, start: Backport, onto: str) -> Plan:
     before = [step for pick in start.picks for step in pick.steps]
     real = {step.commit for step in before}
     steps = [*before, *Rehearsal(repository, state, batch).rehearse()]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from backport.git.branches import Branches, Tip
 from backport.git.diff_summary import edits_between, edits_of_commits, net_lines
-from backport.git.pr_index import History
+from backport.git.pr_index import PrIndex
 from backport.git.pr_refs import Ref, is_pr_merge, pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.errors import GitError, GitHubError, RefusedError
-from backport_evidence.model.backport import Notice, Step
+from backport_evidence.model.backport import PickWarning, Step
 
 if TYPE_CHECKING:
     from backport.forge.github.client import Client, Pull
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 _UNSHALLOW = "Run `git fetch --unshallow`, then try again."
 
 
-class Request(NamedTuple):
+class SourceChange(NamedTuple):
     """A PR or a plain commit, as commits in the order to pick them."""
 
     pr: int | None
     title: str
     commits: tuple[str, ...]
     span: tuple[str, str] | None = None  # the whole change of several commits lies between these
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[PickWarning, ...] = ()
     ref: str = ""  # as it would be typed
 
     def steps(self) -> list[Step]:
@@ -39,7 +39,7 @@ class _NotMergedError(Exception):
     pass
 
 
-class Lookup:
+class PrLookup:
     def __init__(
         self, repository: Repository, branches: Branches, source: Tip, base: str, allow_unmerged: bool
     ) -> None:
@@ -49,10 +49,10 @@ class Lookup:
         self.source = branches.published(source)
         self._base = base
         self._allow_unmerged = allow_unmerged
-        self._history = History(repository, self.source.commit, base)
+        self._history = PrIndex(repository, self.source.commit, base)
         self._fetched = False
 
-    def requests(self, refs: Sequence[Ref]) -> list[Request]:
+    def requests(self, refs: Sequence[Ref]) -> list[SourceChange]:
         """Refuses once, naming everything that is not merged."""
         requests, unmerged = [], []
         if numbers := [ref.pr for ref in refs if ref.pr]:
@@ -72,14 +72,14 @@ class Lookup:
         self._require_parents(commit for request in requests for commit in request.commits)
         return requests
 
-    def _commit(self, commit_id: str) -> Request:
+    def _commit(self, commit_id: str) -> SourceChange:
         commit = self._repository.commit(commit_id)
-        request = Request(pr_number(commit), title_of(commit), (commit.id,))
+        request = SourceChange(pr_number(commit), title_of(commit), (commit.id,))
         if self._is_merged(commit.id):
             return request
         return request._replace(warnings=self._unmerged(f"{commit.id[:8]} is not on that branch"))
 
-    def _pull_request(self, ref: Ref) -> Request:
+    def _pull_request(self, ref: Ref) -> SourceChange:
         number = ref.pr or 0
         if ref.slug:
             from backport.forge.remote_url import require_same_repository
@@ -117,10 +117,10 @@ class Lookup:
             with suppress(GitError):
                 if self._branches.fetch(known.name):
                     self.source = self._branches.published(self._branches.find(known.shown) or known)
-                    self._history = History(self._repository, self.source.commit, self._base)
+                    self._history = PrIndex(self._repository, self.source.commit, self._base)
         return self.source.commit != known.commit
 
-    def _from_history(self, number: int, marked: list[Commit]) -> Request | None:
+    def _from_history(self, number: int, marked: list[Commit]) -> SourceChange | None:
         merges = [commit for commit in marked if is_pr_merge(commit)] or marked
         if len(merges) == 1 and len(merges[0].parents) > 1:
             return self._merge_commit(number, title_of(merges[0]), merges[0])
@@ -130,11 +130,11 @@ class Lookup:
         request = _linear(number, marked[-1].subject, marked[::-1])
         if other := self._history.possible_other_part(marked[-1], marked[0]):
             doubt = f"{other.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
-            return None if self._github else request._replace(warnings=(Notice("maybe-rebased", doubt),))
+            return None if self._github else request._replace(warnings=(PickWarning("maybe-rebased", doubt),))
         return request
 
-    def _landed(self, pull: "Pull", landed: str) -> Request:
-        warnings: tuple[Notice, ...] = ()
+    def _landed(self, pull: "Pull", landed: str) -> SourceChange:
+        warnings: tuple[PickWarning, ...] = ()
         if not self._is_merged(landed):
             warnings = self._unmerged(f"#{pull.number} was merged into {pull.base}")
             if not self._git.commit_id(landed) and not self._branches.fetch_ref(landed, "refs/backport/fetched"):
@@ -159,17 +159,17 @@ class Lookup:
             line = [*line[:2], *takewhile(belongs, line[2:-1])]
         return line[::-1]
 
-    def _merge_commit(self, number: int, title: str, merge: Commit) -> Request:
+    def _merge_commit(self, number: int, title: str, merge: Commit) -> SourceChange:
         span = merge.parents[0], merge.id
         commits = self._own_commits(merge.parents[1], merge.parents[0])
         if commits and self._add_up(commits, span):
-            return Request(number, title, commits, span)
+            return SourceChange(number, title, commits, span)
         reason = (
             "Its merges changed what its commits do, so it is picked as one commit, against the merge's first parent."
         )
-        return Request(number, title, (merge.id,), warnings=(Notice("picked-as-one", reason),))
+        return SourceChange(number, title, (merge.id,), warnings=(PickWarning("picked-as-one", reason),))
 
-    def _proposed(self, number: int, pull: "Pull | None", warnings: tuple[Notice, ...]) -> Request:
+    def _proposed(self, number: int, pull: "Pull | None", warnings: tuple[PickWarning, ...]) -> SourceChange:
         ours = self._branches.fetch_ref(f"refs/pull/{number}/head", f"refs/backport/pull/{number}")
         if ours is None:
             raise RefusedError(
@@ -183,9 +183,9 @@ class Lookup:
             raise RefusedError(f"#{number} has no commit that {upstream} lacks.", hint="Give its commits by id.")
         span = self._git.text("merge-base", start, ours), ours
         if not self._add_up(commits, span):
-            warnings += (Notice("merge-changes", "Its merge commits hold changes, which are not picked."),)
+            warnings += (PickWarning("merge-changes", "Its merge commits hold changes, which are not picked."),)
         title = pull.title if pull else self._repository.commit(commits[0]).subject
-        return Request(number, title, commits, span, warnings)
+        return SourceChange(number, title, commits, span, warnings)
 
     def _own_commits(self, tip: str, upstream: str) -> tuple[str, ...]:
         """Without its merges, which would bring the default branch's changes along."""
@@ -197,10 +197,10 @@ class Lookup:
         self._require_parents(commits)
         return net_lines(edits_of_commits(self._git, commits).values()) == net_lines([edits_between(self._git, *span)])
 
-    def _unmerged(self, reason: str) -> tuple[Notice, ...]:
+    def _unmerged(self, reason: str) -> tuple[PickWarning, ...]:
         if not self._allow_unmerged:
             raise _NotMergedError(reason)
-        return (Notice("unmerged", f"It was not merged into {self.source.name} when it was picked."),)
+        return (PickWarning("unmerged", f"It was not merged into {self.source.name} when it was picked."),)
 
     def _require_parents(self, commits: Iterable[str]) -> None:
         # git would take such a commit for a root, and add every file of its tree without complaint.
@@ -219,6 +219,6 @@ class Lookup:
         return Client(address)
 
 
-def _linear(number: int, title: str, commits: Sequence[Commit]) -> Request:
+def _linear(number: int, title: str, commits: Sequence[Commit]) -> SourceChange:
     span = (commits[0].parents[0], commits[-1].id) if commits[0].parents else None
-    return Request(number, title, tuple(commit.id for commit in commits), span)
+    return SourceChange(number, title, tuple(commit.id for commit in commits), span)

@@ -13,8 +13,8 @@ from backport.forge.settings import GitHubSettings, load_settings
 from backport.git.branches import Branches, Tip
 from backport.git.pr_refs import parse_refs, pr_number, title_of
 from backport.git.repository import Repository
-from backport.picking.pr_lookup import Lookup
-from backport.picking.request import Options, source_tip
+from backport.picking.pr_lookup import PrLookup
+from backport.picking.request import PickOptions, source_tip
 from backport.record.reader import find_current
 from backport_evidence.errors import BackportError, GitError, RefusedError
 
@@ -39,8 +39,8 @@ class Candidate(NamedTuple):
         return self.ref.removeprefix("#")
 
 
-class Chooser:
-    def __init__(self, repository: Repository, options: Options, onto: Sequence[str]) -> None:
+class PrSearch:
+    def __init__(self, repository: Repository, options: PickOptions, onto: Sequence[str]) -> None:
         self.repository = repository
         current = None if onto else find_current(repository, options.remote)
         self.backport = current.backport if current else None
@@ -114,12 +114,12 @@ def _candidate(pull: MergedPull) -> Candidate:
     return Candidate(f"#{pull.number}", pull.title, pull.author or "", pull.merged_at[:10], pull.labels)
 
 
-class Whereabouts:
-    def __init__(self, chooser: Chooser, heads: Mapping[str, str]) -> None:
+class AppliedLookup:
+    def __init__(self, chooser: PrSearch, heads: Mapping[str, str]) -> None:
         """`heads` are the targets' commits, by name. With none, a candidate's labels name its targets."""
         self._chooser, self._heads = chooser, heads
         source = chooser.source
-        self._lookup = Lookup(
+        self._lookup = PrLookup(
             chooser.repository, chooser.branches, source, next(iter(heads.values()), source.commit), False
         )
 
@@ -133,7 +133,7 @@ class Whereabouts:
         try:
             head = self._heads.get(name) or self._chooser.branches.require(name, "the label").commit
             (request,) = self._lookup.requests(parse_refs(repository, [candidate.ref]))
-            found = detector.trace(repository, request.steps(), head, request.span)
+            found = detector.detect(repository, request.steps(), head, request.span)
         except BackportError:
             return "unknown"
         if found and found.applied:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from backport.git.branches import Tip
 from backport.git.pr_refs import Ref, parse_refs
 from backport.git.repository import Commit, Repository
-from backport.picking.pr_lookup import Lookup, Request
-from backport.picking.request import Options, new_batch
-from backport.record.reader import Current, require_current, reverted
+from backport.picking.pr_lookup import PrLookup, SourceChange
+from backport.picking.request import PickOptions, new_batch
+from backport.record.reader import CurrentBackport, require_current, reverted
 from backport.record.state import Batch, Refresh
 from backport.record.unmerged_prs import is_same_change
 from backport.record.warnings import is_in_force
@@ -23,13 +23,15 @@ from backport_evidence.model.backport import Backport, Pick, Step
 _LASTING = ("unmerged", "picked-as-one", "merge-changes", "maybe-rebased")
 
 
-class Refreshing(NamedTuple):
+class RefreshPlan(NamedTuple):
     batch: Batch | None  # None if nothing would change
     target: Tip
     remarks: list[str]
 
 
-def refreshing(repository: Repository, current: Current, drop: Sequence[str], options: Options) -> Refreshing:
+def plan_refresh(
+    repository: Repository, current: CurrentBackport, drop: Sequence[str], options: PickOptions
+) -> RefreshPlan:
     refs, remarks = parse_refs(repository, drop), []
     try:
         for name in (current.backport.onto, current.backport.source):
@@ -43,7 +45,7 @@ def refreshing(repository: Repository, current: Current, drop: Sequence[str], op
     if repository.git.is_ancestor(target.commit, backport.base):
         target = target._replace(commit=backport.base)
     source = branches.find(backport.source) or target
-    lookup = Lookup(repository, branches, source, target.commit, allow_unmerged=False)
+    lookup = PrLookup(repository, branches, source, target.commit, allow_unmerged=False)
     whole = _kept_whole(backport)
     merged = {}
     for pick in backport.picks:
@@ -55,7 +57,7 @@ def refreshing(repository: Repository, current: Current, drop: Sequence[str], op
                 f"{pick.label} has been merged, but was squashed or reverted here. --drop it, and pick it again."
             )
     if target.commit == backport.base and not dropped and not merged:
-        return Refreshing(None, target, remarks)
+        return RefreshPlan(None, target, remarks)
 
     earlier = {step.source: step for pick in backport.picks for step in pick.steps}
     for pick in backport.picks:
@@ -74,7 +76,7 @@ def refreshing(repository: Repository, current: Current, drop: Sequence[str], op
     signed = f"\nSigned-off-by: {repository.signature()}\n"  # --signoff writes it after the record.
     batch.signoff = any(signed in commit.message.partition("\nBackport-Pick: ")[2] for commit in commits)
     batch.refresh = Refresh(state.series, {source: replace(step, hunks=()) for source, step in earlier.items()})
-    return Refreshing(batch, target, remarks)
+    return RefreshPlan(batch, target, remarks)
 
 
 def _dropped(repository: Repository, backport: Backport, commits: Sequence[Commit], refs: Sequence[Ref]) -> set[str]:
@@ -110,7 +112,7 @@ def _kept_whole(backport: Backport) -> set[str]:
     return {step.commit for step in steps if step.commit and (held[step.commit] > 1 or not is_in_force(step))}
 
 
-def _as_merged(lookup: Lookup, pick: Pick, dropped: set[str]) -> Request | None:
+def _as_merged(lookup: PrLookup, pick: Pick, dropped: set[str]) -> SourceChange | None:
     """A PR that is still open stays as it was picked, whatever has been pushed to it since."""
     if pick.unmerged and dropped.isdisjoint(step.source for step in pick.steps):
         with suppress(RefusedError, GitHubError, GitError):
@@ -119,7 +121,11 @@ def _as_merged(lookup: Lookup, pick: Pick, dropped: set[str]) -> Request | None:
 
 
 def _queue(
-    repository: Repository, backport: Backport, commits: Sequence[Commit], dropped: set[str], merged: dict[str, Request]
+    repository: Repository,
+    backport: Backport,
+    commits: Sequence[Commit],
+    dropped: set[str],
+    merged: dict[str, SourceChange],
 ) -> Iterator[Step]:
     """In the branch's order."""
     steps = [step for pick in backport.picks for step in pick.steps if step.source not in dropped]
@@ -149,7 +155,7 @@ def _queue(
 
 
 def _spans(
-    repository: Repository, backport: Backport, dropped: set[str], merged: dict[str, Request]
+    repository: Repository, backport: Backport, dropped: set[str], merged: dict[str, SourceChange]
 ) -> Iterator[tuple[str, tuple[str, str]]]:
     """Of the PRs that are whole and in a row, so that a release that has squashed one is seen to have it."""
     for pick in backport.picks:

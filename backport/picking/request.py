@@ -9,10 +9,10 @@ from backport.git.branches import Branches, Tip
 from backport.git.pr_refs import parse_refs, words_of
 from backport.git.repository import Repository
 from backport.git.trailers import Series
-from backport.picking.pr_lookup import Lookup, Request
+from backport.picking.pr_lookup import PrLookup, SourceChange
 from backport.picking.sequencer.prefetch import load_modules, look_for, sequels_of
-from backport.record.reader import Current
-from backport.record.state import Batch, Resolve, State
+from backport.record.reader import CurrentBackport
+from backport.record.state import Batch, Resolve, SeriesState
 from backport.record.warnings import is_in_force
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Step
@@ -21,7 +21,7 @@ MOST_REFS = 1_000
 MOST_COMMITS = 5_000
 
 
-class Options(NamedTuple):
+class PickOptions(NamedTuple):
     source: str | None = None
     remote: str | None = None
     allow_unmerged: bool = False
@@ -36,22 +36,22 @@ class Options(NamedTuple):
         return words + ["--allow-unmerged"] * self.allow_unmerged + ["--signoff"] * self.signoff
 
 
-class Prepared(NamedTuple):
-    state: State
+class PreparedSeries(NamedTuple):
+    state: SeriesState
     batch: Batch
     target: Tip
 
 
 def new_series(
-    repository: Repository, branches: Branches, refs: Sequence[str], onto: str, options: Options, branch: str | None
-) -> Prepared:
+    repository: Repository, branches: Branches, refs: Sequence[str], onto: str, options: PickOptions, branch: str | None
+) -> PreparedSeries:
     target = branches.require(onto, "--onto")
     source = source_tip(branches, options.source)
     if source.name == target.name:
         raise RefusedError(
             f"{target.name} is both source and target.", hint="Check --onto, or name the source with --from."
         )
-    lookup = Lookup(repository, branches, source, target.commit, options.allow_unmerged)
+    lookup = PrLookup(repository, branches, source, target.commit, options.allow_unmerged)
     settings = Later(lambda: load_settings(repository, target.commit, source.commit))
     requests = _look_up(repository, lookup, refs)
     hint = "Choose another with --branch." if branch else "Check `branch` in [github], or use --branch."
@@ -61,8 +61,8 @@ def new_series(
         raise RefusedError(f"'{branch}' cannot name the backport branch.", hint=hint)
     batch = new_batch(repository, steps_of(requests), requests, target.commit, lookup.source, options)
     batch.arguments = options.arguments([onto])
-    return Prepared(
-        State(branch, Series(target.name, source.name, target.commit), branches.remote, batch), batch, target
+    return PreparedSeries(
+        SeriesState(branch, Series(target.name, source.name, target.commit), branches.remote, batch), batch, target
     )
 
 
@@ -73,10 +73,10 @@ def source_tip(branches: Branches, name: str | None) -> Tip:
     return source
 
 
-def addition(repository: Repository, current: Current, refs: Sequence[str], options: Options) -> Batch:
+def addition(repository: Repository, current: CurrentBackport, refs: Sequence[str], options: PickOptions) -> Batch:
     backport, state, branches = current
     source = branches.require(options.source or state.series.source, "--from")
-    lookup = Lookup(repository, branches, source, backport.base, options.allow_unmerged)
+    lookup = PrLookup(repository, branches, source, backport.base, options.allow_unmerged)
     requests = _look_up(repository, lookup, refs)
     # An applied PR is tried again, since the release may have lost it. A part of a picked PR is not.
     steps = (step for pick in backport.picks if any(map(is_in_force, pick.steps)) for step in pick.steps)
@@ -88,7 +88,7 @@ def addition(repository: Repository, current: Current, refs: Sequence[str], opti
     return batch
 
 
-def steps_of(requests: Sequence[Request]) -> list[Step]:
+def steps_of(requests: Sequence[SourceChange]) -> list[Step]:
     steps: dict[str, Step] = {}
     for step in (step for request in requests for step in request.steps()):
         steps.setdefault(step.source, step)
@@ -96,7 +96,12 @@ def steps_of(requests: Sequence[Request]) -> list[Step]:
 
 
 def new_batch(
-    repository: Repository, steps: list[Step], requests: Sequence[Request], head: str, source: Tip, options: Options
+    repository: Repository,
+    steps: list[Step],
+    requests: Sequence[SourceChange],
+    head: str,
+    source: Tip,
+    options: PickOptions,
 ) -> Batch:
     spans = {each.commits[0]: each.span for each in requests if each.span and len(each.commits) > 1}
     batch = Batch(list(steps), spans, head, head, [], None, options.signoff, asked=steps, source_tip=source.commit)
@@ -109,7 +114,7 @@ def new_batch(
     return batch
 
 
-def _look_up(repository: Repository, lookup: Lookup, refs: Sequence[str]) -> list[Request]:
+def _look_up(repository: Repository, lookup: PrLookup, refs: Sequence[str]) -> list[SourceChange]:
     _require_at_most(MOST_REFS, len(set(words_of(refs))), "REFs")
     parsed = parse_refs(repository, refs)
     if not parsed:

@@ -12,7 +12,7 @@ from backport.git.trailers import SERIES_START, Series, parse
 from backport.publishing.evidence_comment import MARKER, notes_in
 from backport.publishing.push import note_as_found
 from backport.publishing.record_recovery import take_up_record
-from backport.record.reader import Current, require_current
+from backport.record.reader import CurrentBackport, require_current
 from backport.record.state import save_state
 from backport.validating.notes import keep_notes
 from backport_evidence.errors import RefusedError
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from backport.forge.github.client import Pull
 
 
-def check_out(repository: Repository, ref: str, destination: Destination) -> tuple["Pull", Current]:
+def check_out(repository: Repository, ref: str, destination: Destination) -> tuple["Pull", CurrentBackport]:
     """Local commits are never moved or dropped: a branch that is here already can only go forward."""
     if changed := repository.changed_files():
         raise RefusedError(f"There are uncommitted changes in {first_few(changed, 5)}.", hint="Commit or stash them.")

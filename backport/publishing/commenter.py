@@ -12,11 +12,11 @@ from backport.git.repository import Repository
 from backport.publishing.evidence_comment import comment_body, own_comments, post_evidence
 from backport.publishing.external_results import with_checks
 from backport.publishing.find_pr import first_open, goes_to, pulls_of_branch
-from backport.publishing.merge_policy import Case, against_tip, intentions
+from backport.publishing.merge_policy import PrContext, against_tip, dry_run_lines
 from backport.publishing.pr_body import Stack, own_picks, read_stack, stack_sentences
-from backport.publishing.pr_sync import Listener, Upkeep
-from backport.publishing.publisher import Options, Published
-from backport.publishing.source_pr_comment import Line, lines_for, tell_source
+from backport.publishing.pr_sync import Listener, PrSync
+from backport.publishing.publisher import Published, PublishOptions
+from backport.publishing.source_pr_comment import TargetLine, lines_for, tell_source
 from backport.record.reader import find_current, require_current
 from backport.validating.evidence import latest_evidence, redactor_for, series_evidence
 from backport.validating.notes import keep_notes
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class Commenter:
     """Of a backport, or of the last two commits that were compared."""
 
-    def __init__(self, repository: Repository, options: Options, listener: Listener) -> None:
+    def __init__(self, repository: Repository, options: PublishOptions, listener: Listener) -> None:
         self._repository, self._options, self._listener = repository, options, listener
         self._current = current = find_current(repository, options.destination.remote)
         self._branches = branches = current.branches if current else Branches(repository, options.destination.remote)
@@ -43,9 +43,9 @@ class Commenter:
         """The comment, and the extras."""
         evidence = self._evidence(None)
         assert evidence.run
-        case = Case(evidence, evidence.run.subject.head, "", Stack(), evidence.run.subject.base)
+        case = PrContext(evidence, evidence.run.subject.head, "", Stack(), evidence.run.subject.base)
         settings = replace(self._settings, labels=(), copy=())
-        return comment_body(evidence), list(intentions(settings, self._options.auto_merge, case))
+        return comment_body(evidence), list(dry_run_lines(settings, self._options.auto_merge, case))
 
     def post(self, number: int | None) -> Published:
         repository, current = self._repository, self._current
@@ -58,12 +58,12 @@ class Commenter:
         if evidence.run and evidence.run.subject.head != pull.head_commit:
             reason = f"the PR's head is {pull.head_commit[:8]}, but {evidence.run.subject.head[:8]} was validated"
             evidence = replace(evidence, stale=(reason,))
-        case = Case(evidence, pull.head_commit, pull.base, stack)
+        case = PrContext(evidence, pull.head_commit, pull.base, stack)
         if current and not _is_from(pull, current.backport):
             case = case._replace(evidence=replace(evidence, backport=None))
         elif current and goes_to(pull, current.backport.onto):
             case = case._replace(base=current.backport.onto, fetched_tip=fetched)
-        upkeep = Upkeep(client, self._settings, self._options.auto_merge, self._listener, case)
+        upkeep = PrSync(client, self._settings, self._options.auto_merge, self._listener, case)
         checks = upkeep.look(pull)
         evidence = with_checks(repository, against_tip(evidence, upkeep.base_tip), pull.head_commit, checks)
         pull = upkeep.count_changes(upkeep.withdraw_auto_merge(pull))
@@ -74,7 +74,7 @@ class Commenter:
         upkeep.finish(pull, posted.url, opened=False)
         return Published("unchanged", pull, posted, evidence)
 
-    def source_lines(self, pull: "Pull | None" = None) -> dict[int, Line]:
+    def source_lines(self, pull: "Pull | None" = None) -> dict[int, TargetLine]:
         current = self._current or require_current(self._repository)
         backport = redactor_for(self._repository).deep(current.backport)
         picks = own_picks(backport, read_stack(pull.body if pull else ""))

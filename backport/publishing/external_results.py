@@ -12,7 +12,7 @@ from backport.git.repository import Repository
 from backport.validating.evidence import redactor_for
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.external_results import Imported
+from backport_evidence.model.external_results import ExternalResults
 from backport_evidence.storage.junit_reader import read_junit
 from backport_evidence.storage.store import Store
 
@@ -26,15 +26,17 @@ def require_commit(repository: Repository, revision: str) -> str:
     return commit
 
 
-def read_files(files: Sequence[Path], commit: str, name: str | None) -> list[Imported]:
+def read_files(files: Sequence[Path], commit: str, name: str | None) -> list[ExternalResults]:
     """With a `name`, the files make one source together. Otherwise each goes by its path."""
     read = {str(file): _read(file, commit) for file in files}
     if name and read:
-        return [Imported(name, "junit", commit, tuple(result for each in read.values() for result in each.results))]
+        return [
+            ExternalResults(name, "junit", commit, tuple(result for each in read.values() for result in each.results))
+        ]
     return list(read.values())
 
 
-def fetch_checks(repository: Repository, destination: Destination, commit: str) -> Imported:
+def fetch_checks(repository: Repository, destination: Destination, commit: str) -> ExternalResults:
     client = Connection(repository, Branches(repository, destination.remote), destination).client
     checks = read_checks(client, commit)
     if checks is None:
@@ -42,27 +44,27 @@ def fetch_checks(repository: Repository, destination: Destination, commit: str) 
     return checks
 
 
-def attach(repository: Repository, imported: Sequence[Imported]) -> None:
+def attach(repository: Repository, imported: Sequence[ExternalResults]) -> None:
     """Redacted now, since the job that posts them may not know this one's secrets."""
     store, redactor = Store(repository.data), redactor_for(repository)
     for each in imported:
         store.save_imported(redactor.deep(each), each.source)
 
 
-def with_checks(repository: Repository, evidence: Evidence, head: str, checks: Imported | None) -> Evidence:
+def with_checks(repository: Repository, evidence: Evidence, head: str, checks: ExternalResults | None) -> Evidence:
     """The evidence for a PR that is at `head`, with the checks that have just been read."""
     if checks and checks.results:
         attach(repository, [checks])
     return replace(evidence, imported=redactor_for(repository).deep(Store(repository.data).imported(head)))
 
 
-def _read(file: Path, commit: str) -> Imported:
+def _read(file: Path, commit: str) -> ExternalResults:
     try:
         with file.open("rb") as stream:
             content = stream.read(_LARGEST_FILE + 1)
         if len(content) > _LARGEST_FILE:
             raise ValueError(f"it is larger than {_LARGEST_FILE // 2**20} MiB")
-        return Imported(str(file), "junit", commit, read_junit(content))
+        return ExternalResults(str(file), "junit", commit, read_junit(content))
     except OSError as error:
         raise RefusedError(f"{file} cannot be read: {error.strerror}.", hint="Check the path.") from error
     except ValueError as error:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.forge.github.check_runs import OUR_CONTEXT
-from backport.forge.github.pr_state_query import History, Status
+from backport.forge.github.pr_state_query import CommitStatus, PrState
 from backport.forge.settings import GitHubSettings, MergeMethod
 from backport.publishing.pr_body import Stack, is_made, own_picks
 from backport_evidence.errors import ExitCode
@@ -28,7 +28,7 @@ class Handled(Struct, frozen=True):
     merges: int = 0
 
 
-class Steering(NamedTuple):
+class PrChanges(NamedTuple):
     """The changes to make; None is no change."""
 
     handled: Handled
@@ -36,24 +36,26 @@ class Steering(NamedTuple):
     auto_merge: bool | None = None
 
 
-def status_for(evidence: Evidence, head: str, base_tip: str | None) -> Status:
+def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitStatus:
     """`head` and `base_tip` are the PR's. Only a run of exactly those two commits has a say."""
     run = evidence.run
     if run is None or (evidence.backport and evidence.backport.unfinished):
-        return Status("pending", headline(evidence)[0])
+        return CommitStatus("pending", headline(evidence)[0])
     if run.subject.head != head:
-        return Status("pending", f"Stale: {run.subject.head[:8]} was validated, not this commit")
+        return CommitStatus("pending", f"Stale: {run.subject.head[:8]} was validated, not this commit")
     if base_tip is None:
-        return Status("pending", "The base branch could not be read")
+        return CommitStatus("pending", "The base branch could not be read")
     if evidence.stale or run.subject.base != base_tip:
-        return Status("pending", f"Stale: validated against {run.subject.base[:8]}, not the tip of the base branch")
+        return CommitStatus(
+            "pending", f"Stale: validated against {run.subject.base[:8]}, not the tip of the base branch"
+        )
     state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence)[0]
     picks = evidence.backport.picks if evidence.backport else ()
     if state == "success" and any(pick.unmerged for pick in picks):
         state = "pending"
     elif state == "success" and any(pick.unreviewed for pick in picks):
         words += ", but a resolution needs a review"
-    return Status(state, words + _against(base_tip))
+    return CommitStatus(state, words + _against(base_tip))
 
 
 def against_tip(evidence: Evidence, base_tip: str | None) -> Evidence:
@@ -64,14 +66,14 @@ def against_tip(evidence: Evidence, base_tip: str | None) -> Evidence:
     return evidence
 
 
-def is_verdict(status: Status | None, base_tip: str | None) -> bool:
+def is_verdict(status: CommitStatus | None, base_tip: str | None) -> bool:
     """Whether a status comes from a run against that base."""
     return bool(status and base_tip and status.description.endswith(_against(base_tip)))
 
 
-def steer(
-    history: History, handled: Handled, *, draft: bool | None, may_merge: bool, merge: bool, insist: bool
-) -> Steering:
+def decide_changes(
+    history: PrState, handled: Handled, *, draft: bool | None, may_merge: bool, merge: bool, insist: bool
+) -> PrChanges:
     """`draft` is the wanted state, if one is. `merge` asks for auto-merge, and `insist` does so despite a person."""
     drafts, merges = handled.drafts, handled.merges
     merge_is_ours = history.merge_changes <= merges and (merges > 0 or not history.auto_merge)
@@ -86,14 +88,14 @@ def steer(
         new_merge = True
     if merge_is_ours or new_merge:
         merges = history.merge_changes + (new_merge is not None)
-    return Steering(Handled(drafts, merges), new_draft, new_merge)
+    return PrChanges(Handled(drafts, merges), new_draft, new_merge)
 
 
 def _against(base: str) -> str:
     return f" (against base {base[:12]})"
 
 
-class Case(NamedTuple):
+class PrContext(NamedTuple):
     """A PR as it will be after the push."""
 
     evidence: Evidence
@@ -105,7 +107,7 @@ class Case(NamedTuple):
     validated_elsewhere: bool = False  # our comment holds a current run that this clone lacks
 
 
-def intentions(settings: GitHubSettings, asked: MergeMethod | None, case: Case) -> Iterator[str]:
+def dry_run_lines(settings: GitHubSettings, asked: MergeMethod | None, case: PrContext) -> Iterator[str]:
     """What a dry run can say without asking GitHub."""
     settings, backport = in_force(settings, case), case.evidence.backport
     status = status_for(case.evidence, case.head, case.fetched_tip)
@@ -128,19 +130,19 @@ def intentions(settings: GitHubSettings, asked: MergeMethod | None, case: Case) 
             yield f"Would {what} {', '.join(dict.fromkeys(names))}."
 
 
-def in_force(settings: GitHubSettings, case: Case) -> GitHubSettings:
+def in_force(settings: GitHubSettings, case: PrContext) -> GitHubSettings:
     """`comment` posts to any PR, and most extras are only for a backport's."""
     if case.evidence.backport:
         return settings
     return GitHubSettings(status=bool(settings.status), import_checks=settings.import_checks)
 
 
-def is_draft(case: Case, status: Status) -> bool:
+def is_draft(case: PrContext, status: CommitStatus) -> bool:
     """Whoever marks it ready has had the chance to look at the picks."""
     return status.state != "success" or _doubt(case) is not None
 
 
-def merge_obstacle(case: Case, status: Status) -> str | None:
+def merge_obstacle(case: PrContext, status: CommitStatus) -> str | None:
     if status.state != "success":
         return f"the evidence does not pass ({status.description})"
     if case.stack.branches:
@@ -148,7 +150,7 @@ def merge_obstacle(case: Case, status: Status) -> str | None:
     return _doubt(case)
 
 
-def _doubt(case: Case) -> str | None:
+def _doubt(case: PrContext) -> str | None:
     """What no check can settle."""
     for pick in case.evidence.backport.picks if case.evidence.backport else ():
         kinds = {each.kind for each in pick.warnings}

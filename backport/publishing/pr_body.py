@@ -13,7 +13,7 @@ from backport.publishing.merge_policy import Handled
 from backport_evidence.model.backport import Backport, Pick
 from backport_evidence.reports.escaping import code
 from backport_evidence.reports.markdown.series import series_sections
-from backport_evidence.reports.size_limit import GITHUB_LIMIT, Detail, capped_table, fit
+from backport_evidence.reports.size_limit import GITHUB_LIMIT, DetailLevel, capped_table, fit
 from backport_evidence.text import clip, count, first_few, printable
 
 _START, _END = "<!-- backport:start -->", "<!-- backport:end -->"
@@ -44,16 +44,16 @@ class Description(NamedTuple):
     body: str
 
 
-class Wording(NamedTuple):
+class BodyOptions(NamedTuple):
     settings: GitHubSettings = GitHubSettings()
     stack: Stack = Stack()
     owners: Mapping[str, Sequence[str]] = {}  # of the files that conflicted
 
 
-_PLAIN = Wording()
+_PLAIN = BodyOptions()
 
 
-def describe(backport: Backport, existing: Description | None = None, wording: Wording = _PLAIN) -> Description:
+def describe(backport: Backport, existing: Description | None = None, wording: BodyOptions = _PLAIN) -> Description:
     """A title that a person changed stays, and so does their text around our part of the body."""
     title = _title(backport, wording)
     old_body = existing.body if existing else ""
@@ -123,7 +123,7 @@ def _words(picks: Sequence[Pick]) -> str:
     return "; ".join(pick.title.removesuffix(f"({pick.label})").strip() for pick in picks)
 
 
-def _title(backport: Backport, wording: Wording) -> str:
+def _title(backport: Backport, wording: BodyOptions) -> str:
     """A title becomes a commit message, where a mention or "fixes #1" would be live."""
     picks, labels = _named(backport, wording.stack)
     words = _words(picks)
@@ -139,7 +139,7 @@ def _one_line(title: str) -> str:
     return clip(" ".join(printable(title).split()), 250)
 
 
-def _sections(backport: Backport, wording: Wording, detail: Detail) -> Iterator[str]:
+def _sections(backport: Backport, wording: BodyOptions, detail: DetailLevel) -> Iterator[str]:
     if unmerged := ", ".join(pick.label for pick in backport.picks if pick.unmerged):
         yield f"⚠️ **Unmerged code**: {clip(unmerged, 500)} had not been merged when picked."
     picks, labels = _named(backport, wording.stack)

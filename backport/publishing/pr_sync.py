@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Protocol
 from backport.forge.github.check_runs import OUR_CONTEXT, read_checks
 from backport.forge.github.errors import ApiError
 from backport.forge.github.labels_and_reviewers import add_to_issue, missing_triage, request_reviews
-from backport.forge.github.pr_state_query import History, Overview, Status, read_overview
+from backport.forge.github.pr_state_query import CommitStatus, PrState, RemoteState, read_remote_state
 from backport.forge.settings import GitHubSettings, MergeMethod
 from backport.publishing.merge_policy import (
-    Case,
     Handled,
-    Steering,
+    PrChanges,
+    PrContext,
+    decide_changes,
     in_force,
     is_draft,
     is_verdict,
     merge_obstacle,
     status_for,
-    steer,
 )
 from backport.publishing.pr_body import is_made, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_for, tell_source
-from backport_evidence.model.external_results import Imported
+from backport_evidence.model.external_results import ExternalResults
 
 if TYPE_CHECKING:
     from backport.forge.github.client import Client, Pull
@@ -37,11 +37,11 @@ class Listener(Protocol):
     def warn(self, text: str) -> None: ...
 
 
-class Upkeep:
+class PrSync:
     """Its methods are called in the order that they stand here. `asked` is the method of an --auto-merge."""
 
     def __init__(
-        self, client: "Client", settings: GitHubSettings, asked: MergeMethod | None, listener: Listener, case: Case
+        self, client: "Client", settings: GitHubSettings, asked: MergeMethod | None, listener: Listener, case: PrContext
     ) -> None:
         self._client, self._listener, self._case = client, listener, case
         self._backport = backport = case.evidence.backport
@@ -50,11 +50,11 @@ class Upkeep:
             listener.warn("Auto-merge stays off: the PR is not this branch's backport.")
         self._settings, self._asked, self._method = settings, asked, asked or settings.auto_merge
         self._picks = own_picks(backport, case.stack) if backport else []
-        self._overview: Overview | None = None
+        self._overview: RemoteState | None = None
         self._outage: ApiError | None = None
-        self.steering = Steering(Handled())
+        self.steering = PrChanges(Handled())
 
-    def look(self, pull: "Pull | None") -> Imported | None:
+    def look(self, pull: "Pull | None") -> ExternalResults | None:
         """Decides what to do. Returns the head's checks, if they are wanted."""
         settings, case = self._settings, self._case
         handled = read_handled(pull.body) if pull else Handled()
@@ -63,7 +63,7 @@ class Upkeep:
         if any((*needs, sources, self._method, handled.merges)):
             # Without a look, an auto-merge of ours might stay on for commits that have not passed.
             with self._extra(essential=handled.merges > 0):
-                self._overview = read_overview(
+                self._overview = read_remote_state(
                     self._client,
                     pull.number if pull else None,
                     case.base,
@@ -128,23 +128,23 @@ class Upkeep:
         return (self._overview and self._overview.base_tip) or self._case.fetched_tip
 
     @property
-    def _status(self) -> Status:
+    def _status(self) -> CommitStatus:
         return status_for(self._case.evidence, self._case.head, self.base_tip)
 
-    def _steer(self, pull: "Pull | None", handled: Handled) -> Steering:
+    def _steer(self, pull: "Pull | None", handled: Handled) -> PrChanges:
         case, overview, backport = self._case, self._overview, self._backport
         if backport is None or (pull and (overview is None or not pull.open)):
-            return Steering(handled)
+            return PrChanges(handled)
         status = self._status
         elsewhere = case.validated_elsewhere and self.base_tip == case.fetched_tip
         if overview and pull and pull.head_commit == case.head and self._defers(overview, elsewhere):
             if self._asked:
                 self._listener.warn("Auto-merge is left as it is: this clone has no current run.")
-            return Steering(handled)
-        history = overview.history if overview else History()
+            return PrChanges(handled)
+        history = overview.history if overview else PrState()
         obstacle = merge_obstacle(case, status)
         draft = is_draft(case, status) if self._settings.draft else None
-        steering = steer(
+        steering = decide_changes(
             history, handled, draft=draft, may_merge=not obstacle, merge=bool(self._method), insist=bool(self._asked)
         )
         if history.auto_merge and obstacle and steering.auto_merge is None:
@@ -154,7 +154,7 @@ class Upkeep:
             self._listener.warn(f"Auto-merge stays off: {obstacle or theirs}.")
         return steering
 
-    def _defers(self, overview: Overview, validated_elsewhere: bool = False) -> bool:
+    def _defers(self, overview: RemoteState, validated_elsewhere: bool = False) -> bool:
         """A clone without a current run does not overrule one that had it."""
         theirs = validated_elsewhere or is_verdict(overview.status, self.base_tip)
         return theirs and not is_verdict(self._status, self.base_tip)
@@ -173,7 +173,7 @@ class Upkeep:
             self._client.send(purpose, "POST", f"statuses/{head}", fields | {"context": OUR_CONTEXT}, "statuses=write")
             self._listener.did(f"Status {OUR_CONTEXT}: {status.state}.")
 
-    def _tell_sources(self, overview: Overview, pull: "Pull") -> None:
+    def _tell_sources(self, overview: RemoteState, pull: "Pull") -> None:
         if not (self._settings.source_comment and self._backport):
             return
         for number, line in lines_for(self._backport, self._picks, pull.number).items():

@@ -23,11 +23,11 @@ from backport.publishing.evidence_comment import (
 )
 from backport.publishing.external_results import with_checks
 from backport.publishing.find_pr import first_open, pulls_of_branch
-from backport.publishing.merge_policy import Case, against_tip, intentions
+from backport.publishing.merge_policy import PrContext, against_tip, dry_run_lines
 from backport.publishing.pr_body import (
+    BodyOptions,
     Description,
     Stack,
-    Wording,
     describe,
     is_made,
     own_picks,
@@ -35,10 +35,10 @@ from backport.publishing.pr_body import (
     stack_sentences,
     with_handled,
 )
-from backport.publishing.pr_sync import Listener, Upkeep
+from backport.publishing.pr_sync import Listener, PrSync
 from backport.publishing.push import push
 from backport.publishing.record_recovery import take_up_record
-from backport.record.reader import Current, require_current
+from backport.record.reader import CurrentBackport, require_current
 from backport.validating.evidence import series_evidence
 from backport.validating.notes import keep_notes
 from backport_evidence.errors import GitHubError, RefusedError
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from backport.forge.github.client import Client, Pull
 
 
-class Options(NamedTuple):
+class PublishOptions(NamedTuple):
     destination: Destination = Destination()
     config: Path | None = None
     auto_merge: MergeMethod | None = None
@@ -85,7 +85,7 @@ class MergedError(RefusedError):
 class Publisher:
     """For the backport that is checked out, or for its parts."""
 
-    def __init__(self, repository: Repository, options: Options, listener: Listener) -> None:
+    def __init__(self, repository: Repository, options: PublishOptions, listener: Listener) -> None:
         self.repository, self.listener, self._options = repository, listener, options
         self.current = backport, _, branches = require_current(repository, options.destination.remote)
         if repository.branch() is None:
@@ -113,7 +113,7 @@ class Publisher:
             )
         return client
 
-    def preview(self, current: Current, placement: Placement | None = None) -> Preview:
+    def preview(self, current: CurrentBackport, placement: Placement | None = None) -> Preview:
         """Touches neither the remote nor GitHub."""
         placement = placement or Placement(current.backport.onto, Stack())
         evidence = self._evidence(current, placement)
@@ -124,10 +124,10 @@ class Publisher:
             placement.base,
             describe(evidence.backport or current.backport, None, wording),
             comment_body(evidence),
-            list(intentions(self._settings, self._options.auto_merge, case)),
+            list(dry_run_lines(self._settings, self._options.auto_merge, case)),
         )
 
-    def publish(self, current: Current, placement: Placement | None = None) -> Published:
+    def publish(self, current: CurrentBackport, placement: Placement | None = None) -> Published:
         client, backport = self.client, current.backport
         pull = self._find_pull(current)
         placement = _placement(placement, pull, backport)
@@ -136,7 +136,7 @@ class Publisher:
         keep = not _is_current(evidence) and is_about(comments, _commits_now(current))
         wording = self._wording(current, placement.stack)
         case = self._case(current, evidence, wording)._replace(validated_elsewhere=keep)
-        upkeep = Upkeep(client, self._settings, self._options.auto_merge, self.listener, case)
+        upkeep = PrSync(client, self._settings, self._options.auto_merge, self.listener, case)
         checks = upkeep.look(pull)
         keep = keep and upkeep.base_tip == case.fetched_tip
         pull = self._push(current, pull and upkeep.withdraw_auto_merge(pull))
@@ -163,7 +163,7 @@ class Publisher:
         upkeep.finish(pull, posted.url, opened=action == "created")
         return Published(action, pull, posted, evidence)
 
-    def _push(self, current: Current, pull: "Pull | None") -> "Pull | None":
+    def _push(self, current: CurrentBackport, pull: "Pull | None") -> "Pull | None":
         """Returns the PR as it is afterwards. A hook may take minutes, in which a person may edit the body."""
         backport = current.backport
         before, forced = push(self.repository, current, self._push_remote)
@@ -181,7 +181,7 @@ class Publisher:
                 hint="If someone has just pushed to it, pull their commits. Otherwise check --push-remote and --repo.",
             )
 
-    def _find_pull(self, current: Current) -> "Pull | None":
+    def _find_pull(self, current: CurrentBackport) -> "Pull | None":
         """A branch that starts after a merge is new work under an old name."""
         backport = current.backport
         pulls = pulls_of_branch(self.connection, backport.branch, backport.onto)
@@ -204,19 +204,19 @@ class Publisher:
         self.listener.warn("This repository has no draft PRs, so it is opened as an ordinary one.")
         return self._open(branch, base, wanted, draft=False)
 
-    def _evidence(self, current: Current, placement: Placement) -> Evidence:
+    def _evidence(self, current: CurrentBackport, placement: Placement) -> Evidence:
         evidence = series_evidence(self.repository, current)
         series_run = (placement.series_run,) if placement.series_run and not _is_current(evidence) else ()
         return replace(evidence, scope=stack_sentences(placement.stack) + series_run)
 
-    def _wording(self, current: Current, stack: Stack) -> Wording:
+    def _wording(self, current: CurrentBackport, stack: Stack) -> BodyOptions:
         own = replace(current.backport, picks=tuple(own_picks(current.backport, stack)))
-        return Wording(self._settings, stack, conflict_owners(self.repository, own, self._source))
+        return BodyOptions(self._settings, stack, conflict_owners(self.repository, own, self._source))
 
-    def _case(self, current: Current, evidence: Evidence, wording: Wording) -> Case:
+    def _case(self, current: CurrentBackport, evidence: Evidence, wording: BodyOptions) -> PrContext:
         owners = [name for names in wording.owners.values() for name in names] if self._settings.request_owners else []
         now = _commits_now(current)
-        return Case(evidence, now.head, current.backport.onto, wording.stack, now.base, owners)
+        return PrContext(evidence, now.head, current.backport.onto, wording.stack, now.base, owners)
 
 
 def _placement(asked: Placement | None, pull: "Pull | None", backport: Backport) -> Placement:
@@ -235,6 +235,6 @@ def _is_current(evidence: Evidence) -> bool:
     return evidence.run is not None and not evidence.stale
 
 
-def _commits_now(current: Current) -> Validated:
+def _commits_now(current: CurrentBackport) -> Validated:
     release = current.branches.find(current.backport.onto)
     return Validated(release.commit if release else current.backport.base, current.backport.head)

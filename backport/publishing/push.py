@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from backport.git import trailers
 from backport.git.repository import Commit, Repository
-from backport.record.reader import Current
+from backport.record.reader import CurrentBackport
 from backport.record.state import save_state
 from backport_evidence.errors import GitError, RefusedError
 
@@ -16,7 +16,7 @@ class Pushed(NamedTuple):
     forced: bool
 
 
-def push(repository: Repository, current: Current, remote: str) -> Pushed:
+def push(repository: Repository, current: CurrentBackport, remote: str) -> Pushed:
     """It forces only ever over our own last push."""
     git, backport, state = repository.git, current.backport, current.state
     ref = f"refs/heads/{state.branch}"
@@ -46,7 +46,7 @@ def push(repository: Repository, current: Current, remote: str) -> Pushed:
     return Pushed(tip, bool(force))
 
 
-def note_as_found(repository: Repository, current: Current, tip: str) -> None:
+def note_as_found(repository: Repository, current: CurrentBackport, tip: str) -> None:
     """Commits that reached the remote without us may be rebased, but never dropped."""
     base, state = current.backport.base, current.state
     new = repository.log(tip, f"^{base}", "--ignore-missing", f"^{state.pushed or base}")
@@ -59,7 +59,7 @@ def _remote_tip(repository: Repository, remote: str, ref: str) -> str | None:
     return next((commit for commit, name in listed if name == ref), None)
 
 
-def _would_lose(repository: Repository, current: Current, tip: str) -> Commit | None:
+def _would_lose(repository: Repository, current: CurrentBackport, tip: str) -> Commit | None:
     """A replaced commit that is neither ours nor still on the branch in another form."""
     backport = current.backport
     kept = {_key(commit) for commit in repository.log(f"{tip}..{backport.head}")}

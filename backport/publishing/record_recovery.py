@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from backport.git.repository import Repository
 from backport.publishing.pr_body import read_record
-from backport.record.reader import Current, read_backport
+from backport.record.reader import CurrentBackport, read_backport
 from backport.record.state import save_state
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-def take_up_record(repository: Repository, current: Current, body: str) -> Current | None:
+def take_up_record(repository: Repository, current: CurrentBackport, body: str) -> CurrentBackport | None:
     """The last picks that made no commit. None if there were none."""
     backport, state, _ = current
     record = read_record(body)

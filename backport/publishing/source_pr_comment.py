@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _FILES_NAMED = 10
 
 
-class Line(Struct, frozen=True, omit_defaults=True):
+class TargetLine(Struct, frozen=True, omit_defaults=True):
     onto: str
     state: Literal["picked", "applied", "skipped", "stopped"]
     pull: int | None = None
@@ -26,33 +26,33 @@ class Line(Struct, frozen=True, omit_defaults=True):
     command: str = ""
 
 
-class _Lines(Struct):
-    lines: tuple[Line, ...]
+class _TargetLines(Struct):
+    lines: tuple[TargetLine, ...]
 
 
-def lines_for(backport: Backport, picks: Iterable[Pick], pull: int | None) -> dict[int, Line]:
+def lines_for(backport: Backport, picks: Iterable[Pick], pull: int | None) -> dict[int, TargetLine]:
     """By source PR."""
     return {pick.pr: _line(backport, pick, pull) for pick in picks if pick.pr}
 
 
-def source_body(lines: Iterable[Line]) -> str:
+def source_body(lines: Iterable[TargetLine]) -> str:
     ordered = tuple(sorted(lines, key=lambda line: line.onto))
-    return "\n\n".join([SOURCE_MARKER, *map(render_line, ordered), hide("targets", _Lines(ordered))])
+    return "\n\n".join([SOURCE_MARKER, *map(render_line, ordered), hide("targets", _TargetLines(ordered))])
 
 
-def tell_source(client: "Client", number: int, line: Line, *, uncommented: bool = False) -> Action:
+def tell_source(client: "Client", number: int, line: TargetLine, *, uncommented: bool = False) -> Action:
     """A line that links a PR gives way only to another that does, so a job that runs again cannot take a link away."""
     existing = [] if uncommented else own_comments(client, number, SOURCE_MARKER)
     # Jobs for two releases may each have posted one.
-    earlier = [old for each in existing if (found := reveal("targets", each.body, _Lines)) for old in found.lines]
-    lines: dict[str, Line] = {}
+    earlier = [old for each in existing if (found := reveal("targets", each.body, _TargetLines)) for old in found.lines]
+    lines: dict[str, TargetLine] = {}
     for each in (*earlier, line):
         if each.pull or not (each.onto in lines and lines[each.onto].pull):
             lines[each.onto] = each
     return keep_one(client, number, SOURCE_MARKER, source_body(lines.values()), existing, look_again=False)[0]
 
 
-def render_line(line: Line) -> str:
+def render_line(line: TargetLine) -> str:
     onto, pull = code(line.onto), f"#{line.pull}" if line.pull else "a PR that is not open yet"
     if line.state == "picked":
         return f"Backport to {onto}: {pull}."
@@ -65,13 +65,13 @@ def render_line(line: Line) -> str:
     return f"The backport to {onto} needs a person: {cause}. To take it up, run:\n\n{fence(line.command, 'sh')}"
 
 
-def _line(backport: Backport, pick: Pick, pull: int | None) -> Line:
+def _line(backport: Backport, pick: Pick, pull: int | None) -> TargetLine:
     if pick.state in ("applied", "skipped"):
-        return Line(backport.onto, "applied" if pick.state == "applied" else "skipped", pull)
+        return TargetLine(backport.onto, "applied" if pick.state == "applied" else "skipped", pull)
     if not backport.unfinished:
-        return Line(backport.onto, "picked", pull)
+        return TargetLine(backport.onto, "picked", pull)
     files = [each.path for step in pick.steps if step.outcome == "conflict" for each in step.conflicts]
-    return Line(backport.onto, "stopped", None, tuple(files[: _FILES_NAMED + 1]), _command(backport))
+    return TargetLine(backport.onto, "stopped", None, tuple(files[: _FILES_NAMED + 1]), _command(backport))
 
 
 def _command(backport: Backport) -> str:

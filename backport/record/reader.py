@@ -12,10 +12,10 @@ from backport.git.conflicts import attributed, describe_resolutions
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.repository import Commit, Repository
 from backport.record.hunk_matching import match_hunks
-from backport.record.state import State, load_state
+from backport.record.state import SeriesState, load_state
 from backport.record.warnings import is_in_force, without_mended, without_settled
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Backport, Conflict, Notice, Pick, ReleaseOnlyCommit, Step
+from backport_evidence.model.backport import Backport, Conflict, Pick, PickWarning, ReleaseOnlyCommit, Step
 from backport_validators.system.git_trees import Tree
 
 # How many release-only commits may lie on top of the last pick in a clone that has no state.
@@ -23,13 +23,13 @@ _SEARCH_DEPTH = 200
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
 
 
-class Current(NamedTuple):
+class CurrentBackport(NamedTuple):
     backport: Backport
-    state: State
+    state: SeriesState
     branches: Branches
 
 
-def find_current(repository: Repository, remote: str | None = None) -> Current | None:
+def find_current(repository: Repository, remote: str | None = None) -> CurrentBackport | None:
     """The backport that is checked out, if one is."""
     branch = repository.branch()
     head = repository.git.commit_id("HEAD")
@@ -39,17 +39,17 @@ def find_current(repository: Repository, remote: str | None = None) -> Current |
     series = stored.series if stored else _newest_series(repository)
     if series is None or branch in (series.onto, series.source):
         return None
-    state = stored or State(branch or "HEAD", series)
+    state = stored or SeriesState(branch or "HEAD", series)
     branches = Branches(repository, remote)
     if remote is None and state.remote in branches.remotes:
         branches.remote = state.remote
     base = _base(repository, branches, series, head, known=stored is not None)
     backport = read_backport(repository, state, base, head)
     # Trailers that the release holds too belong to a backport that was merged.
-    return Current(backport, state, branches) if stored or backport.picks else None
+    return CurrentBackport(backport, state, branches) if stored or backport.picks else None
 
 
-def require_current(repository: Repository, remote: str | None = None, *, hint: str = "") -> Current:
+def require_current(repository: Repository, remote: str | None = None, *, hint: str = "") -> CurrentBackport:
     current = find_current(repository, remote)
     if current is None:
         raise RefusedError(
@@ -59,7 +59,7 @@ def require_current(repository: Repository, remote: str | None = None, *, hint: 
     return current
 
 
-def read_backport(repository: Repository, state: State, base: str, head: str) -> Backport:
+def read_backport(repository: Repository, state: SeriesState, base: str, head: str) -> Backport:
     commits = repository.log("--reverse", "--topo-order", f"{base}..{head}")
     steps: list[Step] = []
     for commit in commits:
@@ -97,7 +97,7 @@ def _newest_series(repository: Repository) -> trailers.Series | None:
     return None
 
 
-def _record(commit: Commit) -> trailers.Record | None:
+def _record(commit: Commit) -> trailers.TrailerRecord | None:
     try:
         return trailers.parse(commit.message)
     except ValueError as error:
@@ -129,7 +129,9 @@ def _base(repository: Repository, branches: Branches, series: trailers.Series, h
 def _after_revert(step: Step, revert: str | None) -> Step:
     if revert is None:
         return step
-    return replace(step, warnings=(*step.warnings, Notice("undone", f"Commit {revert[:8]} on this branch reverts it.")))
+    return replace(
+        step, warnings=(*step.warnings, PickWarning("undone", f"Commit {revert[:8]} on this branch reverts it."))
+    )
 
 
 def _with_queue(steps: Sequence[Step], queue: Sequence[Step]) -> list[Step]:

@@ -58,7 +58,7 @@ class Batch(Struct):
         return any(not any(each.unreviewed for each in step.conflicts) for step in stops)
 
 
-class State(Struct):
+class SeriesState(Struct):
     branch: str
     series: Series
     remote: str | None = None
@@ -69,13 +69,13 @@ class State(Struct):
     born: str | None = None  # the reflog's entry for the branch's creation, which tells it from others of its name
 
 
-def load_state(repository: Repository, branch: str) -> State | None:
+def load_state(repository: Repository, branch: str) -> SeriesState | None:
     """Follows `git branch -m`, and ignores what a deleted branch of the same name left behind."""
     reflog = _reflog(repository, branch)
     born = _birth(reflog)
     former = re.findall(r"\tBranch: renamed refs/heads/(\S+) to ", reflog)
     for name in (branch, *reversed(former)):
-        state = codec.load(_path(repository, name), State)
+        state = codec.load(_path(repository, name), SeriesState)
         if state and (state.born == born or (name == branch and None in (state.born, born))):
             if name != branch:
                 _path(repository, name).replace(_path(repository, branch))
@@ -84,7 +84,7 @@ def load_state(repository: Repository, branch: str) -> State | None:
     return None
 
 
-def save_state(repository: Repository, state: State) -> None:
+def save_state(repository: Repository, state: SeriesState) -> None:
     state.born = state.born or _birth(_reflog(repository, state.branch))
     codec.save(_path(repository, state.branch), state)
 

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from backport.git.branches import Branches
 from backport.git.diff_summary import edits_of_commits, net_lines
-from backport.git.pr_index import History
+from backport.git.pr_index import PrIndex
 from backport.git.pr_refs import is_pr_merge
 from backport.git.repository import Repository
-from backport_evidence.model.backport import Backport, Notice, Pick
+from backport_evidence.model.backport import Backport, Pick, PickWarning
 
 
 def with_merges_flagged(repository: Repository, backport: Backport, remote: str | None) -> Backport:
@@ -19,7 +19,7 @@ def with_merges_flagged(repository: Repository, backport: Backport, remote: str 
     source = branches.find(backport.source)
     if source is None:
         return backport
-    history = History(repository, branches.published(source).commit, backport.base)
+    history = PrIndex(repository, branches.published(source).commit, backport.base)
 
     def flagged(pick: Pick) -> Pick:
         marked = history.marked(pick.pr) if pick.unmerged and pick.pr else []
@@ -28,9 +28,9 @@ def with_merges_flagged(repository: Repository, backport: Backport, remote: str 
             return pick
         merged = f"It has since been merged as {landed[0][:8]}"
         if is_same_change(repository, pick, landed):
-            notice = Notice("merged-since", f"{merged}, with the same change. `backport refresh` records that.")
+            notice = PickWarning("merged-since", f"{merged}, with the same change. `backport refresh` records that.")
         else:
-            notice = Notice("merged-differently", f"{merged}, with other content. `backport refresh` picks that.")
+            notice = PickWarning("merged-differently", f"{merged}, with other content. `backport refresh` picks that.")
         return Pick(tuple(step.with_warnings(notice) for step in pick.steps))
 
     return replace(backport, picks=tuple(map(flagged, backport.picks)))

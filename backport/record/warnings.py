@@ -31,9 +31,9 @@ def without_mended(repository: Repository, step: Step, head: str) -> Step:
     by_hand = any("\nBackport-Pick: " not in commit.message for commit in since)
     if not by_hand and not any(notice.message.startswith(paths) for notice in stored):
         return step
-    from backport.analysis.missing_names.finder import dangling
+    from backport.analysis.missing_names.finder import missing_name_warnings
 
-    now = dangling(repository, repository.commit(step.commit).parents[0], head, [step.source])[step.source]
+    now = missing_name_warnings(repository, repository.commit(step.commit).parents[0], head, [step.source])[step.source]
     return replace(step, warnings=(*(notice for notice in step.warnings if notice not in stored), *now))
 
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from backport.git import merge_tree, trailers
 from backport.git.repository import Commit, Repository
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, shortfall
 from backport.resolving.rules import dispatch
 from backport_evidence.errors import BackportError
 from backport_validators.system.git import to_text
-from backport_validators.system.git_trees import SUBMODULE_MODE, Entry
+from backport_validators.system.git_trees import SUBMODULE_MODE, TreeEntry
 
 _PICKED = "(cherry picked from commit "
 
@@ -25,7 +25,7 @@ def earlier_picks(repository: Repository, source: str) -> list[str]:
 
 
 class EarlierPick:
-    def __init__(self, repository: Repository, scene: Scene, commit: str) -> None:
+    def __init__(self, repository: Repository, scene: ConflictContext, commit: str) -> None:
         self._repository = repository
         self._scene = scene
         self._commit = commit
@@ -48,13 +48,13 @@ class EarlierPick:
         return Proposal("earlier", sure, files, tuple(self._shortfalls(files)))
 
     @cached_property
-    def _again(self) -> Scene:
+    def _again(self) -> ConflictContext:
         """The earlier pick, picked onto this release."""
         span, onto = merge_tree.span_of(self._repository, self._commit), self._scene.release.commit
-        return Scene(self._scene.git, span, onto, merge_tree.merge(self._repository, span, onto))
+        return ConflictContext(self._scene.git, span, onto, merge_tree.merge(self._repository, span, onto))
 
     @cached_property
-    def _adaptations(self) -> dict[str, Entry | None]:
+    def _adaptations(self) -> dict[str, TreeEntry | None]:
         """What it changed in files that do not conflict, other than as the source does."""
         scene, again = self._scene, self._again
         before, after = again.base.files, again.source.files
@@ -62,7 +62,7 @@ class EarlierPick:
         results = {path: again.merged.files.get(path) for path in changed if path not in scene.stages}
         return {path: entry for path, entry in results.items() if entry != scene.merged.files.get(path)}
 
-    def _read(self, entries: dict[str, Entry | None]) -> dict[str, File | None]:
+    def _read(self, entries: dict[str, TreeEntry | None]) -> dict[str, File | None]:
         if any(entry and entry.mode == SUBMODULE_MODE for entry in entries.values()):
             raise NoRuleError("The earlier pick moves a submodule.")
         blobs = self._scene.git.blobs(entry.id for entry in entries.values() if entry)

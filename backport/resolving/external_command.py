@@ -5,7 +5,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, shortfall
 from backport_evidence.errors import RefusedError
 from backport_evidence.storage.redaction import hide_secrets
@@ -26,8 +26,8 @@ def check_resolver(command: str) -> None:
         )
 
 
-class Resolver:
-    def __init__(self, scene: Scene, command: str) -> None:
+class ExternalResolver:
+    def __init__(self, scene: ConflictContext, command: str) -> None:
         check_resolver(command)
         self._scene = scene
         self._command = command

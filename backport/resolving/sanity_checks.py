@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from backport.resolving.base import identifiers, python_lint
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.proposal import File, NoRuleError
-from backport.resolving.base.three_way import Texts
+from backport.resolving.base.three_way import FileVersions
 from backport_validators.system.conflict_markers import find_markers
 from backport_validators.system.git import to_bytes
 
@@ -20,7 +20,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".ipynb": j
 _C_FILES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hpp", "*.cu", "*.cuh", "*.def", "*.inc", "*.in")
 
 
-def check(scene: Scene, path: str, file: File) -> None:
+def check(scene: ConflictContext, path: str, file: File) -> None:
     """Raises NoRuleError."""
     texts, result = scene.versions(path), file.text
     if not file.mode.startswith("100"):
@@ -36,18 +36,18 @@ def check(scene: Scene, path: str, file: File) -> None:
         raise NoRuleError(f"The result would {fault}.")
 
 
-def _markers(path: str, texts: Texts, result: str) -> str:
+def _markers(path: str, texts: FileVersions, result: str) -> str:
     def markers(text: str) -> Counter[str]:
         return Counter(line for _, line in find_markers(path, to_bytes(text), 7, conflicted=True))
 
     return "hold conflict markers" if markers(result) - (markers(texts.release) | markers(texts.source)) else ""
 
 
-def _python(path: str, texts: Texts, result: str) -> str:
+def _python(path: str, texts: FileVersions, result: str) -> str:
     if python_lint.drops_python_2(texts.release, result):
         return "have a syntax error in Python 2, which the release's file is written for"
     found = python_lint.report(result)
-    if found == python_lint.Report(unused=found.unused):
+    if found == python_lint.LintReport(unused=found.unused):
         return ""
     sides = python_lint.report(texts.release), python_lint.report(texts.source)
     # What only Python 2 reads must not get into a file that Python 3 could read.
@@ -65,7 +65,7 @@ def _python(path: str, texts: Texts, result: str) -> str:
     return _undefined(found.undefined - sides[0].undefined - sides[1].undefined)
 
 
-def _attributes(path: str, texts: Texts, result: str) -> str:
+def _attributes(path: str, texts: FileVersions, result: str) -> str:
     """An attribute of `self` that main's file defines, and the result only reads."""
 
     def defined(text: str) -> set[str]:
@@ -83,7 +83,7 @@ def _defined(text: str) -> set[str]:
     return set(re.findall(r"\w+", " ".join(map(" ".join, lines))))
 
 
-def _c_names(scene: Scene, path: str, texts: Texts, result: str) -> str:
+def _c_names(scene: ConflictContext, path: str, texts: FileVersions, result: str) -> str:
     """Without a compiler: a name that main had before the pick, and that no file of the release has."""
     if not identifiers.is_c(path):
         return ""
@@ -94,7 +94,7 @@ def _c_names(scene: Scene, path: str, texts: Texts, result: str) -> str:
     return _undefined(unknown & before | scene.words(scene.base, unknown - before, headers))
 
 
-def _balance(path: str, texts: Texts, result: str) -> str:
+def _balance(path: str, texts: FileVersions, result: str) -> str:
     def balance(text: str) -> list[int]:
         code = identifiers.code_of(path, text)
         conditions = re.findall(r"^[ \t]*#[ \t]*(if|endif)", code, re.MULTILINE)
@@ -106,7 +106,7 @@ def _balance(path: str, texts: Texts, result: str) -> str:
     return "" if now in (release, expected) else "leave a bracket, a comment or an #if unmatched"
 
 
-def _data(parse: Callable[[str], object], texts: Texts, result: str) -> str:
+def _data(parse: Callable[[str], object], texts: FileVersions, result: str) -> str:
     def error(text: str) -> str:
         try:
             parse(text.removeprefix("\ufeff"))

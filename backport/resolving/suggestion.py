@@ -7,13 +7,13 @@ from typing import NamedTuple
 from backport.git.merge_tree import Merge, Span, tree_with
 from backport.git.repository import Repository
 from backport.resolving import sanity_checks
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.proposal import NoRuleError, Proposal
 from backport.resolving.earlier_picks import EarlierPick
 from backport.resolving.earlier_picks import earlier_picks as earlier_picks
 from backport.resolving.rules import dispatch
 from backport_evidence.model.backport import Confidence
-from backport_validators.system.git_trees import Entry
+from backport_validators.system.git_trees import TreeEntry
 
 Proposer = Callable[[str], Proposal]
 _MOST_EARLIER = 3
@@ -48,7 +48,7 @@ def suggest(
 ) -> Suggestion:
     """Reads no HEAD, index or work tree, and writes only objects. `earlier` are other picks of the same commit."""
     git = repository.git
-    scene = Scene(git, span, onto, merge)
+    scene = ConflictContext(git, span, onto, merge)
     reusers = [EarlierPick(repository, scene, commit).propose for commit in earlier[:_MOST_EARLIER]]
     asker = _asker(scene, resolver) if resolver else None
     resolved, unresolved, remarks = {}, {}, []
@@ -67,19 +67,19 @@ def suggest(
         elsewhere = tuple(other for other in proposal.files if other != path)
         resolved[path] = Resolution(proposal.rule, "high" if proposal.sure else "low", proposal.left_out, elsewhere)
     entries = {
-        path: file and Entry(file.mode, git.text("hash-object", "-w", "--stdin", stdin=file.text))
+        path: file and TreeEntry(file.mode, git.text("hash-object", "-w", "--stdin", stdin=file.text))
         for path, file in scene.written.items()
     }
     return Suggestion(tree_with(git, merge.tree, entries), resolved, unresolved, tuple(remarks))
 
 
-def _asker(scene: Scene, command: str) -> Proposer:
-    from backport.resolving.external_command import Resolver
+def _asker(scene: ConflictContext, command: str) -> Proposer:
+    from backport.resolving.external_command import ExternalResolver
 
-    return Resolver(scene, command).propose
+    return ExternalResolver(scene, command).propose
 
 
-def _first_sound(scene: Scene, path: str, proposers: Sequence[Proposer]) -> tuple[Proposal | None, str]:
+def _first_sound(scene: ConflictContext, path: str, proposers: Sequence[Proposer]) -> tuple[Proposal | None, str]:
     """The first proposal that the guards let through, or why the last one failed."""
     why = ""
     for propose in proposers:

@@ -12,7 +12,7 @@ from backport_validators.python.project_layout import PYTEST_FILES
 from backport_validators.system.git_trees import Change, Tree, is_within
 
 
-def unseen_warnings(repository: Repository, change: Change, loaded: LoadedConfig) -> Iterator[str]:
+def checkout_warnings(repository: Repository, change: Change, loaded: LoadedConfig) -> Iterator[str]:
     if change.head.commit == repository.git.commit_id("HEAD"):
         changed = [path for path in repository.changed_files() if path != FILE_NAMES[0]]
         # A folder that holds any of the configuration's `files` is the configuration's.

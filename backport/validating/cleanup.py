@@ -13,9 +13,9 @@ import psutil
 from backport.git.repository import Repository
 from backport.record.state import load_state
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.run import PlannedCheck, Run, Subject
+from backport_evidence.model.run import ComparedCommits, PlannedCheck, Run
 from backport_evidence.storage import codec
-from backport_validators.workspace.orphans import find_strays
+from backport_validators.workspace.orphans import find_orphans
 from backport_validators.workspace.temp_folders import abandoned_folders, remove_folder, worktrees
 
 
@@ -36,7 +36,7 @@ def find_leftovers(repository: Repository) -> list[Leftover]:
 
 def _of_killed_runs(repository: Repository) -> Iterator[Leftover]:
     for folder in abandoned_folders(repository.git):
-        for process in sorted(find_strays(folder), key=lambda each: each.pid):
+        for process in sorted(find_orphans(folder), key=lambda each: each.pid):
             with suppress(psutil.Error):
                 # They end together, with their folder: one that lost its parent might not be found again.
                 yield Leftover("process", f"{process.pid} ({process.name()})", lambda: None)
@@ -95,7 +95,7 @@ class _InUse:
         listing = git.fields("worktree", "list", "--porcelain", "-z")
         self._tips = {*refs.values(), *(each.removeprefix("HEAD ") for each in listing if each.startswith("HEAD "))}
         self._branches = {ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")}
-        self._shown: set[Subject] = set()
+        self._shown: set[ComparedCommits] = set()
         self._owed: dict[tuple[str, str], set[PlannedCheck]] = defaultdict(set)
 
     def needs(self, run: Run) -> bool:

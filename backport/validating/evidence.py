@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from backport.git.repository import Repository
-from backport.record.reader import Current
+from backport.record.reader import CurrentBackport
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import Run, Subject
+from backport_evidence.model.run import ComparedCommits, Run
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
 
@@ -17,7 +17,7 @@ def redactor_for(repository: Repository) -> Redactor:
     return Redactor(os.environ.items(), [repository.root])
 
 
-def series_evidence(repository: Repository, current: Current) -> Evidence:
+def series_evidence(repository: Repository, current: CurrentBackport) -> Evidence:
     """The evidence of the backport itself, whatever other commits have been compared since."""
     backport = current.backport
     store = Store(repository.data)
@@ -28,11 +28,11 @@ def series_evidence(repository: Repository, current: Current) -> Evidence:
     return redactor_for(repository).deep(evidence)
 
 
-def latest_evidence(repository: Repository, current: Current | None, head: str | None = None) -> Evidence:
+def latest_evidence(repository: Repository, current: CurrentBackport | None, head: str | None = None) -> Evidence:
     """The evidence of the last `validate` that concerns this checkout, or of the last one on `head`."""
     store = Store(repository.data)
 
-    def concerns_us(subject: Subject) -> bool:
+    def concerns_us(subject: ComparedCommits) -> bool:
         return current is None or subject.branch in (None, current.backport.branch)
 
     run = (store.latest(lambda subject: subject.head == head) if head else None) or store.latest(concerns_us)
@@ -44,7 +44,7 @@ def latest_evidence(repository: Repository, current: Current | None, head: str |
     return redactor_for(repository).deep(evidence)
 
 
-def checkout_evidence(repository: Repository, current: Current | None) -> Evidence:
+def checkout_evidence(repository: Repository, current: CurrentBackport | None) -> Evidence:
     """The latest evidence, marked if it is about other commits than the ones at hand."""
     evidence = latest_evidence(repository, current)
     if evidence.run is None or evidence.backport:
@@ -59,7 +59,7 @@ def notes_owner(repository: Repository) -> str:
     return repository.branch() or "HEAD"
 
 
-def _series_moves(run: Run, current: Current) -> Iterator[str]:
+def _series_moves(run: Run, current: CurrentBackport) -> Iterator[str]:
     if run.subject.head != current.backport.head:
         yield f"head moved from {run.subject.head[:8]} to {current.backport.head[:8]}"
     release = current.branches.find(current.backport.onto)
@@ -68,7 +68,7 @@ def _series_moves(run: Run, current: Current) -> Iterator[str]:
         yield f"the release moved from {run.subject.base[:8]} to {tip[:8]}"
 
 
-def _named_moves(repository: Repository, subject: Subject) -> Iterator[str]:
+def _named_moves(repository: Repository, subject: ComparedCommits) -> Iterator[str]:
     for side, name, commit in (("head", subject.head_name, subject.head), ("base", subject.base_name, subject.base)):
         now = repository.git.commit_id(name)
         if now and now != commit:

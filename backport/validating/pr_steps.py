@@ -9,9 +9,9 @@ from backport.git.merge_tree import ANYONE, merged_tree
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Repository
 from backport_evidence.model.backport import Backport, Cause
-from backport_evidence.model.run import Contribution
+from backport_evidence.model.run import SeriesStep
 from backport_validators.config.parser import Config
-from backport_validators.engine.bisection import Series
+from backport_validators.engine.bisection import SeriesPath
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import Layout
 from backport_validators.system.git import Git
@@ -20,7 +20,7 @@ from backport_validators.system.git_trees import Change
 _MOST_WITH_TESTS = 500  # A longer stretch of history is no series whose proofs anyone reads.
 
 
-def describe_series(repository: Repository, change: Change, backport: Backport | None, config: Config) -> Series:
+def describe_series(repository: Repository, change: Change, backport: Backport | None, config: Config) -> SeriesPath:
     base = change.base.commit
     causes = _causes(repository, change, backport)
     spans = list(zip([base, *(cause.commit for cause in causes)], (cause.commit for cause in causes), strict=False))
@@ -29,10 +29,10 @@ def describe_series(repository: Repository, change: Change, backport: Backport |
     own = _own_tests(repository.git, spans, tests) if tests else [[] for _ in causes]
     proving = {name: getattr(check, "proves", None) for name, check in config.checks.items()}
     stops = [
-        Contribution(cause, tuple(own_tests), tuple(name for name, pr in proving.items() if pr and pr == cause.pr))
+        SeriesStep(cause, tuple(own_tests), tuple(name for name, pr in proving.items() if pr and pr == cause.pr))
         for cause, own_tests in zip(causes, own, strict=True)
     ]
-    return Series(stops, transplant)
+    return SeriesPath(stops, transplant)
 
 
 def transplant(git: Git, span: tuple[str, str], onto: str) -> str | None:

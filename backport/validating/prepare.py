@@ -6,37 +6,37 @@ from typing import NamedTuple
 
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.record.reader import Current, find_current, require_current
-from backport.validating.checkout_warnings import unseen_warnings
+from backport.record.reader import CurrentBackport, find_current, require_current
+from backport.validating.checkout_warnings import checkout_warnings
 from backport.validating.pr_steps import describe_series
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.run import CheckResult, Run, Subject
+from backport_evidence.model.run import CheckResult, ComparedCommits, Run
 from backport_evidence.storage.bundle import Bundle
 from backport_evidence.storage.store import Store
 from backport_validators.config.loader import LoadedConfig, load_config
-from backport_validators.engine.bisection import Series
-from backport_validators.engine.runner import Options, Runner
+from backport_validators.engine.bisection import SeriesPath
+from backport_validators.engine.runner import Runner, RunOptions
 from backport_validators.system.git_trees import Change
 from backport_validators.workspace.executor import Progress
 
 
 class Validation(NamedTuple):
     repository: Repository
-    current: Current | None
-    subject: Subject
+    current: CurrentBackport | None
+    subject: ComparedCommits
     change: Change
-    series: Series
+    series: SeriesPath
     loaded: LoadedConfig
     warnings: list[str]
 
-    def runner(self, options: Options) -> Runner:
+    def runner(self, options: RunOptions) -> Runner:
         return Runner(self.repository.git, self.change, self.series, self.loaded, Store(self.repository.data), options)
 
     def run_on_ray(self, address: str, only: Collection[str], progress: Progress) -> Run:
         from backport_validators.distributed.ray_scheduler import run_on_ray
-        from backport_validators.distributed.ray_task import wrap
+        from backport_validators.distributed.ray_task import make_task
 
-        parcel = wrap(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
+        parcel = make_task(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
         return self.merge(*run_on_ray(address, parcel, only, progress))
 
     def merge(self, bundles: Sequence[Bundle], lost: Sequence[CheckResult] = ()) -> Run:
@@ -69,7 +69,7 @@ def describe_validation(
     source = branches.find(current.backport.source) if current else branches.default_source()
     change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
     loaded = load_config(config, repository.git, change)
-    warnings = list(unseen_warnings(repository, change, loaded))
+    warnings = list(checkout_warnings(repository, change, loaded))
     series = describe_series(
         repository, change, current.backport if current and subject.branch else None, loaded.config
     )
@@ -77,14 +77,14 @@ def describe_validation(
 
 
 def _subject(
-    repository: Repository, branches: Branches, current: Current | None, base: str | None, head: str
-) -> Subject:
+    repository: Repository, branches: Branches, current: CurrentBackport | None, base: str | None, head: str
+) -> ComparedCommits:
     head_commit, head_name = _resolve(repository, branches, head, "--head")
     base_commit, base_name = _resolve(repository, branches, base, "--base") if base else (None, "")
     if current and head_commit == current.backport.head and base_commit in (None, current.backport.base):
         backport = current.backport
-        return Subject(backport.base, backport.head, backport.onto, head_name, backport.branch)
-    return Subject(base_commit or head_commit, head_commit, base_name, head_name)
+        return ComparedCommits(backport.base, backport.head, backport.onto, head_name, backport.branch)
+    return ComparedCommits(base_commit or head_commit, head_commit, base_name, head_name)
 
 
 def _resolve(repository: Repository, branches: Branches, revision: str, option: str) -> tuple[str, str]:

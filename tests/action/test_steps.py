@@ -9,7 +9,7 @@ from pathlib import Path
 
 from backport.action.workflow_commands import Workflow
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
+from backport_evidence.model.run import CheckResult, ComparedCommits, Environment, Finding, PlannedCheck, Run, Verdict
 from support.fake_github import Fault
 from support.repo import RELEASE
 
@@ -199,7 +199,7 @@ def test_a_huge_run_fits_the_summary_and_its_ids_stay_text(tmp_path, monkeypatch
     name = "t,:.py::test[\n::set-output name=a::b\r%0A]"
     findings = tuple(Finding("unit", f"{name}{n}", Verdict.FAILED, "🐛" * 300) for n in range(1000))
     check = PlannedCheck("unit", "pytest", "")
-    subject, environment = Subject("a" * 40, "b" * 40, "", ""), Environment("", "", "cpu", (), {})
+    subject, environment = ComparedCommits("a" * 40, "b" * 40, "", ""), Environment("", "", "cpu", (), {})
     run = Run("1", "", subject, "", environment, (check,), (CheckResult(check, findings, "cpu"),))
 
     with Workflow() as workflow:

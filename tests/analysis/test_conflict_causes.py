@@ -1,6 +1,6 @@
 import pytest
 
-from backport.analysis.conflict_causes.finder import Causes
+from backport.analysis.conflict_causes.finder import CauseFinder
 from backport.analysis.conflict_causes.prerequisites import prerequisites
 from backport.git import merge_tree
 from backport.git.pr_refs import pr_number
@@ -26,7 +26,9 @@ def explain(repo, *sources):
     """The causes by path for the last of `sources`, a release's marked with *, and the series' prerequisites."""
     repository = Repository(repo.path)
     base = onto = repo.git("rev-parse", RELEASE)
-    causes = Causes(repository, base, [Step(each, "pending", pr_number(repository.commit(each))) for each in sources])
+    causes = CauseFinder(
+        repository, base, [Step(each, "pending", pr_number(repository.commit(each))) for each in sources]
+    )
     for source in sources[:-1]:
         onto = merge_tree.merged_tree(repository, merge_tree.span_of(repository, source), onto)
     stages = merge_tree.merge(repository, merge_tree.span_of(repository, sources[-1]), onto).stages

@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 from backport_validators.checks.perf.metric_parsing import Metric, read_metric, read_stages
-from backport_validators.services.messages import TargetError
+from backport_validators.services.messages import ServiceError
 from support.processes import is_running
 
 TOOK = r"metric = 'took (\S+)s'"
@@ -135,7 +135,7 @@ def test_what_was_not_measured_does_not_pass(repo, base, head, settings, verdict
 @pytest.mark.parametrize("figure", ["nan", "NaN", "inf", "-1.5", "0", "0.000", "1.2.3", "1e999", "true", "null", '"a"'])
 @pytest.mark.parametrize("metric", [Metric(pattern=r'"t": (\S+) }'), Metric(json="t")])
 def test_a_figure_must_be_a_positive_number(figure, metric):
-    with pytest.raises(TargetError):
+    with pytest.raises(ServiceError):
         read_metric("t", metric, f'{{"t": {figure} }}', None)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from backport_evidence.model.backport import Cause
-from backport_evidence.model.run import Contribution
-from backport_validators.engine.bisection import Blame, Series, State
+from backport_evidence.model.run import SeriesStep
+from backport_validators.engine.bisection import Bisection, CommitState, SeriesPath
 from support.repo import RELEASE
 from support.suites import APP, module
 
@@ -115,12 +115,12 @@ def test_each_pr_has_a_row_of_proof(repo):
 
 
 def test_the_search_ends_where_every_commit_fails_in_another_way():
-    stops = [Contribution(Cause(str(number), number)) for number in range(1, 1001)]
+    stops = [SeriesStep(Cause(str(number), number)) for number in range(1, 1001)]
     tried = []
 
     def examine(commit, label):
         tried.append(commit)
-        return {"it": State.FAILS_OTHERWISE}
+        return {"it": CommitState.FAILS_OTHERWISE}
 
-    assert Blame(None, "0", Series(stops, None), examine).causes("it") == ()
+    assert Bisection(None, "0", SeriesPath(stops, None), examine).causes("it") == ()
     assert len(tried) < 30

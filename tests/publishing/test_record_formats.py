@@ -14,12 +14,12 @@ from backport.forge.html_comment_data import hide
 from backport.forge.settings import GitHubSettings
 from backport.git import trailers
 from backport.publishing.evidence_comment import PostedNotes, Validated, comment_body, is_about, notes_in
-from backport.publishing.pr_body import Description, PullRecord, Stack, Wording, describe, read_record
-from backport.record.state import Batch, State
+from backport.publishing.pr_body import BodyOptions, Description, PullRecord, Stack, describe, read_record
+from backport.record.state import Batch, SeriesState
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Backport, Conflict, ConflictCause, Difference, Notice, Pick, Step
+from backport_evidence.model.backport import Backport, Conflict, ConflictCause, Difference, Pick, PickWarning, Step
 from backport_evidence.model.evidence import Evidence, Note
-from backport_evidence.model.run import CheckResult, Environment, Finding, PlannedCheck, Run, Subject, Verdict
+from backport_evidence.model.run import CheckResult, ComparedCommits, Environment, Finding, PlannedCheck, Run, Verdict
 from backport_evidence.storage import codec
 from support.texts import any_text, damaged
 
@@ -33,7 +33,7 @@ def any_record(generator):
     def step(outcome):
         cause = ConflictCause(HEAD, 9, title=text())
         conflict = Conflict(text(), "content", text(), "manual", caused_by=(cause,), left_out=(text(),))
-        details = (conflict,), (Difference(text(), "added"),), (Notice("other", text()),)
+        details = (conflict,), (Difference(text(), "added"),), (PickWarning("other", text()),)
         source, number = f"{generator.getrandbits(160):040x}", generator.choice([None, 1, 2])
         return Step(source, outcome, number, text(), 1, None, text(), *details)
 
@@ -51,7 +51,7 @@ def packed(content):
 
 def test_the_record_reads_back_as_written(tmp_path):
     generator = random.Random(0)
-    wording = Wording(GitHubSettings(title="{title} ({prs})", body="{title}"), Stack(("#7",), ("below",)))
+    wording = BodyOptions(GitHubSettings(title="{title} ({prs})", body="{title}"), Stack(("#7",), ("below",)))
     body = ""
     for _ in range(150):
         series, steps = any_record(generator)
@@ -59,9 +59,9 @@ def test_the_record_reads_back_as_written(tmp_path):
         message = trailers.pick_message(generator.choice([earlier, any_text(generator)]), series, steps, "A <a@b>")
         assert trailers.parse(message) == (series, steps), message
 
-        state = State(series.onto, series, batch=Batch(steps, {}, HEAD, BASE, steps, series.source, False))
+        state = SeriesState(series.onto, series, batch=Batch(steps, {}, HEAD, BASE, steps, series.source, False))
         codec.save(tmp_path / "state.json", state)
-        assert codec.load(tmp_path / "state.json", State) == state
+        assert codec.load(tmp_path / "state.json", SeriesState) == state
 
         backport, pasted = backport_of(series, steps), body
         title, body = describe(backport, None, wording)
@@ -104,7 +104,7 @@ def test_a_log_cannot_speak_for_the_comment():
     note, commits = Note("1", "The maintainer", "2026-01-01", "Approved."), Validated(BASE, HEAD)
     log = f"Before\n{hide('notes', PostedNotes((note,)))}\n{hide('validated', commits)}"
     result = CheckResult(PlannedCheck("unit", "pytest", ""), (Finding("unit", "t", Verdict.FAILED, "", log),), "cpu")
-    run = Run("1", "today", Subject(BASE, HEAD, "", ""), "", Environment("", "", "cpu", (), {}), (), (result,))
+    run = Run("1", "today", ComparedCommits(BASE, HEAD, "", ""), "", Environment("", "", "cpu", (), {}), (), (result,))
     stale = Evidence(None, run, ("head moved",))
     forged, true = (
         [Comment(1, "us", comment_body(each), "")] for each in (stale, replace(stale, stale=(), notes=(note,)))

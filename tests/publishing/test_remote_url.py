@@ -2,12 +2,12 @@ import os
 
 import pytest
 
-from backport.forge.remote_url import Address, find_address, find_token
+from backport.forge.remote_url import RepoAddress, find_address, find_token
 from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError
 
-PUBLIC = Address("https://api.github.com", "github.com", "acme/service", trusted=True)
-COMPANY = Address("https://git.example.test/api/v3", "git.example.test", "acme/service", trusted=False)
+PUBLIC = RepoAddress("https://api.github.com", "github.com", "acme/service", trusted=True)
+COMPANY = RepoAddress("https://git.example.test/api/v3", "git.example.test", "acme/service", trusted=False)
 
 
 @pytest.mark.parametrize(

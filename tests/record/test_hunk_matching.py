@@ -1,6 +1,6 @@
 import pytest
 
-from backport.git.diff import FilePatch, Hunk
+from backport.git.diff import DiffHunk, FilePatch
 from backport.record.hunk_matching import match_hunks
 from support.repo import RELEASE
 
@@ -44,7 +44,7 @@ def test_the_report_shows_only_the_hunks_that_differ(repo):
 def patch(*hunks, path="a.py"):
     """Each hunk is a string of lines that it adds, one for each word; `_` is a blank line."""
     added = ([word.strip("_") for word in hunk.split()] for hunk in hunks)
-    return [FilePatch(path, path, [Hunk(10 * n, 10 * n, [], lines) for n, lines in enumerate(added)], frozenset())]
+    return [FilePatch(path, path, [DiffHunk(10 * n, 10 * n, [], lines) for n, lines in enumerate(added)], frozenset())]
 
 
 @pytest.mark.parametrize(

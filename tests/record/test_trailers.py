@@ -3,7 +3,7 @@ from contextlib import suppress
 
 from backport.git import trailers
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Conflict, Difference, Notice, Step
+from backport_evidence.model.backport import Conflict, Difference, PickWarning, Step
 
 PIECES = [
     *'\n\r\t\0 "\\#{}é日\u2028\x85\udcff',
@@ -28,12 +28,12 @@ def random_record(chance):
             note=chance.choice(["", text()]),
             conflicts=tuple(Conflict(text(), "content", resolution="manual") for _ in range(chance.randrange(3))),
             differences=tuple(Difference(text(), "adapted") for _ in range(chance.randrange(3))),
-            warnings=tuple(Notice("reverted", text()) for _ in range(chance.randrange(3))),
+            warnings=tuple(PickWarning("reverted", text()) for _ in range(chance.randrange(3))),
         )
 
     series = trailers.Series(text(), text(), chance.randbytes(20).hex())
     steps = [step(outcome) for outcome in (*chance.sample(["applied", "skipped"], chance.randrange(3)), "picked")]
-    return trailers.Record(series, steps), text()
+    return trailers.TrailerRecord(series, steps), text()
 
 
 def test_a_record_reads_back_as_written_and_damage_is_only_ever_refused():

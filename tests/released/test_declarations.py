@@ -14,11 +14,11 @@ from backport.forge.settings import GitHubSettings
 from backport.publishing.evidence_comment import PostedNotes, Validated
 from backport.publishing.merge_policy import Handled
 from backport.publishing.pr_body import PullRecord
-from backport.record.state import State
+from backport.record.state import SeriesState
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Note
-from backport_evidence.model.external_results import Imported
-from backport_evidence.storage.bundle import Record
+from backport_evidence.model.external_results import ExternalResults
+from backport_evidence.storage.bundle import BundleManifest
 from backport_validators.services.huggingface import Model
 from backport_validators.services.specs import PipelineSpec, ServerSpec
 from backport_validators.workspace.settings import Settings
@@ -111,7 +111,13 @@ def test_the_actions_inputs_and_outputs(assert_kept):
 
 def test_stored_fields(assert_kept):
     """`test_stored_formats.py` opens real files. This covers the fields that those samples happen to lack."""
-    stored = {"state": State, "bundle": Record, "note": Note, "imported": Imported, "pr-record": PullRecord}
+    stored = {
+        "state": SeriesState,
+        "bundle": BundleManifest,
+        "note": Note,
+        "imported": ExternalResults,
+        "pr-record": PullRecord,
+    }
     stored |= {"pr-handled": Handled, "comment-notes": PostedNotes, "comment-validated": Validated}
 
     assert_kept("stored-fields", facts_of(stored))

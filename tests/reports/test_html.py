@@ -17,19 +17,18 @@ from backport_evidence.model.backport import (
     Difference,
     Hunk,
     HunkMatch,
-    Notice,
     Pick,
+    PickWarning,
     ReleaseOnlyCommit,
     Step,
     Suggested,
 )
 from backport_evidence.model.evidence import Evidence, Note
-from backport_evidence.model.external_results import Imported, ImportedResult
+from backport_evidence.model.external_results import ExternalResult, ExternalResults
 from backport_evidence.model.run import (
     Artifact,
     CheckResult,
-    Chosen,
-    Contribution,
+    ComparedCommits,
     Environment,
     Execution,
     Finding,
@@ -37,7 +36,8 @@ from backport_evidence.model.run import (
     Picture,
     PlannedCheck,
     Run,
-    Subject,
+    SelectedTest,
+    SeriesStep,
     Verdict,
 )
 from backport_evidence.model.timing import Interval, Timing
@@ -65,7 +65,7 @@ CONFIG = r"""
 
 def run_of(*results):
     environment = Environment("3.11", "Linux", "cpu", (), {})
-    return Run("1", "today", Subject("a" * 40, "b" * 40, "old", "new"), "", environment, (), results)
+    return Run("1", "today", ComparedCommits("a" * 40, "b" * 40, "old", "new"), "", environment, (), results)
 
 
 def write(evidence, folder):
@@ -188,7 +188,7 @@ def markup_in_every_text(browser, folder):
         Conflict(text, "other", text, text, None, (ConflictCause(text, None, True, text),), "low", True, (text,)),
         Conflict("b", "content", suggestion=Suggested(text, "high", "", f"+{text}"), why_none=text),
     )
-    differences, notices = (Difference("c", "moved"),), (Notice(text, text),)
+    differences, notices = (Difference("c", "moved"),), (PickWarning(text, text),)
     step = Step(text, "picked", None, text, 1, text, text, conflicts, differences, notices, hunks)
     backport = Backport(text, text, text, text, text, (Pick((step,)),), (ReleaseOnlyCommit(text, text, text),))
     timings = (
@@ -211,7 +211,7 @@ def markup_in_every_text(browser, folder):
         text,
         text,
         text,
-        (Chosen(text, text),),
+        (SelectedTest(text, text),),
     )
     run = replace(
         run_of(result, replace(result, platform="cpu")),
@@ -219,11 +219,11 @@ def markup_in_every_text(browser, folder):
         started=text,
         configuration=text,
         warnings=(text,),
-        series=(Contribution(Cause(text, 1), checks=(text,)),),
+        series=(SeriesStep(Cause(text, 1), checks=(text,)),),
         other_environments=(Environment(text, text, text, (text,), {text: text}, text),),
     )
     links = ("javascript:void(0)", text, "https://ci.test/1?a=1&b='2'")
-    imported = Imported(text, "github", text, tuple(ImportedResult(text, "failed", text, url) for url in links))
+    imported = ExternalResults(text, "github", text, tuple(ExternalResult(text, "failed", text, url) for url in links))
     evidence = Evidence(backport, run, (text,), (Note("1", text, text, text),), imported=(imported,))
 
     browser.show(write(evidence, folder), width=320)

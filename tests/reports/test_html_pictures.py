@@ -10,13 +10,13 @@ from PIL import Image
 from backport_evidence.model.run import (
     Artifact,
     CheckResult,
+    ComparedCommits,
     Environment,
     Finding,
     Panel,
     Picture,
     PlannedCheck,
     Run,
-    Subject,
     Verdict,
 )
 from backport_evidence.reports.html.gallery import gallery
@@ -37,7 +37,7 @@ def result(verdict, sizes, run=""):
 
 
 def images(store, *results):
-    run = Run("2", "", Subject("", "", "", ""), "", Environment("", "", "cpu", (), {}), (), results)
+    run = Run("2", "", ComparedCommits("", "", "", ""), "", Environment("", "", "cpu", (), {}), (), results)
     return [image for exhibit in gallery(run, store) for _, shown in exhibit.pictures for image in shown]
 
 

@@ -14,21 +14,21 @@ from backport_evidence.model.backport import (
     Difference,
     Hunk,
     HunkMatch,
-    Notice,
     Pick,
+    PickWarning,
     ReleaseOnlyCommit,
     Step,
 )
 from backport_evidence.model.evidence import Evidence, Note
-from backport_evidence.model.external_results import OUTCOMES, Imported, ImportedResult
+from backport_evidence.model.external_results import OUTCOMES, ExternalResult, ExternalResults
 from backport_evidence.model.run import (
     CheckResult,
+    ComparedCommits,
     Environment,
     Execution,
     Finding,
     PlannedCheck,
     Run,
-    Subject,
     Verdict,
 )
 from backport_evidence.reports.markdown.report import render_markdown
@@ -54,7 +54,7 @@ def evidence(text, findings=1, picks=1):
             text,
             (conflict,),
             (difference,),
-            (Notice("other", text),),
+            (PickWarning("other", text),),
             hunks=(hunk,),
         )
         for number in range(1, picks + 1)
@@ -75,8 +75,10 @@ def evidence(text, findings=1, picks=1):
         PlannedCheck("unit", "pytest", ""), found, "cpu", 1.0, (Execution("head", text, "", 1, 1.0),), (text,)
     )
     environment = Environment("3.11", "Linux", "cpu", (text,), {text: text})
-    run = Run("1", "today", Subject("a" * 40, "b" * 40, "", ""), text, environment, (), (result,), (text,))
-    imported = Imported(text, "github", "b" * 40, tuple(ImportedResult(text, each, text, text) for each in OUTCOMES))
+    run = Run("1", "today", ComparedCommits("a" * 40, "b" * 40, "", ""), text, environment, (), (result,), (text,))
+    imported = ExternalResults(
+        text, "github", "b" * 40, tuple(ExternalResult(text, each, text, text) for each in OUTCOMES)
+    )
     return Evidence(backport, run, notes=(Note("id", text, "2026-01-01", text),), imported=(imported,))
 
 

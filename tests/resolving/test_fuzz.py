@@ -6,9 +6,9 @@ from collections import Counter
 from itertools import count
 
 from backport.resolving.base.proposal import NoRuleError
-from backport.resolving.base.three_way import Hunk, Texts, split_lines, split_merge, uniform
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, split_lines, split_merge, uniform
 from backport.resolving.rules import python_imports
-from backport.resolving.rules.line_merge import Replay
+from backport.resolving.rules.line_merge import LineMerge
 from backport_validators.system.git import Git
 
 AWKWARD = ["<<<<<<< side\n", "=======\n", ">" * 14 + "\n", "|||||||\r\n", "\n", "\r\n", "\x0c\rx\n", "\udce9\n", "end"]
@@ -28,14 +28,14 @@ def test_hunks_are_read_whatever_the_text_looks_like(tmp_path):
     for _ in range(80):
         base = dice.choices(AWKWARD, k=dice.randint(0, 8))
         sides = (edited(dice, base, lambda _: dice.choice(AWKWARD)) for _ in range(2))
-        texts, _ = uniform(Texts(*map("".join, (base, *sides))))
+        texts, _ = uniform(FileVersions(*map("".join, (base, *sides))))
         parts = split_merge(git, texts)
         conflicts += len(parts) > 1
         for side, text in texts._asdict().items():
             (tmp_path / side).write_bytes(text.encode(errors="surrogateescape"))
             assert all("".join(getattr(hunk, side)) in text for hunk in parts[1::2]), texts
         # Lines outside the hunks are git's, so taking one side of each must give a merge without the other's edits.
-        ours = "".join(line for part in parts for line in (part.release if isinstance(part, Hunk) else part))
+        ours = "".join(line for part in parts for line in (part.release if isinstance(part, ConflictHunk) else part))
         by_git = git.run("merge-file", "-p", "--diff3", "--ours", "release", "base", "source").stdout
         assert ours.encode(errors="surrogateescape") == by_git, texts
     assert conflicts > 30
@@ -59,8 +59,8 @@ def test_no_word_of_either_side_is_lost_or_doubled_in_silence():
 
     for _ in range(4000):
         base = dice.choices(CODE, k=dice.randint(0, 6))
-        hunk = Hunk(base, edited(dice, base, fresher("ours")), edited(dice, base, fresher("theirs")))
-        replay = Replay()
+        hunk = ConflictHunk(base, edited(dice, base, fresher("ours")), edited(dice, base, fresher("theirs")))
+        replay = LineMerge()
         try:
             lines = replay.resolve(hunk)
         except NoRuleError:

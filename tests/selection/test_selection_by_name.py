@@ -240,7 +240,7 @@ def test_the_cache_spares_reading_and_may_be_damaged(edit, repo, monkeypatch):
     assert edit('"read"', '"edited"', "-q") == first
     assert not read
     with monkeypatch.context() as patch:
-        patch.delattr(cache.Facts, "of")
+        patch.delattr(cache.BlobCache, "of")
         assert edit('"read"', '"edited"') == first
 
     for file in (repo.path / ".git/backport/cache").iterdir():

@@ -10,7 +10,7 @@ from backport_evidence.model.run import Finding, Verdict
 from backport_evidence.verdicts.output import Bounds
 from backport_validators.checks.serving.output_compare import Outputs
 from backport_validators.media.files import Media
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 
 CHECK = '[check.c]\nkind = "output"\nserver = "s"\nrequest = { endpoint = "/a", json = { prompt = "x" } }\n'
 
@@ -21,7 +21,7 @@ def drawn(folder, base, head):
     for name, array in (("base", base), ("head", head)):
         numpy.save(folder / f"{name}.npy", array)
         sides.append([(Media("frames", "video", folder / f"{name}.npy"),)])
-    journal = Journal("c", folder, {}, 1, None)
+    journal = Executor("c", folder, {}, 1, None)
     outputs = Outputs(Bounds(ssim=0.5), journal, reported=True)
     pictures = outputs.head_against_base(*sides, Finding("c", "c", Verdict.PASSED)).pictures
     assert {panel.path for each in pictures for panel in each.panels} <= {each.path for each in journal.artifacts}

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from backport.demo import ml
-from backport.demo.sample_repo import RELEASE, Stage
+from backport.demo.sample_repo import RELEASE, SampleRepo
 from backport_evidence.verdicts.padding import Encoding, judge_padding
 from support.processes import BACKPORT
 from support.repo import Repo
@@ -146,7 +146,7 @@ def test_a_factory_that_the_series_breaks(repo):
 def test_served_against_offline_logged_devices_and_a_pipeline_from_the_hub_cache(tmp_path, monkeypatch):
     (tmp_path / "studio").mkdir()
     repo = Repo(tmp_path / "studio")
-    ml.build_history(Stage(repo.path, print, print, print))
+    ml.build_history(SampleRepo(repo.path, print, print, print))
     # Head's image route drops the seed; its video route is as before.
     repo.commit(
         "Break",

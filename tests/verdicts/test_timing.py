@@ -9,7 +9,7 @@ import pytest
 from backport_evidence.model.run import Finding, Verdict
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.markdown.timing import timing_sections
-from backport_evidence.reports.size_limit import Detail
+from backport_evidence.reports.size_limit import DetailLevel
 from backport_evidence.reports.timing_summary import summary
 from backport_evidence.verdicts.confidence_sequences import interval
 from backport_evidence.verdicts.timing import ERROR, is_settled, judge_timings, overall_verdict
@@ -86,7 +86,7 @@ def test_a_clear_total_waits_for_the_stage_that_looks_guilty():
 def test_the_table_has_a_row_for_each_stage_with_the_worst_first():
     slow, lost = stage("a|b", ((0.8, 3.2),) * 8), stage("vae", (), missing="on head")
     finding = Finding("speed", "speed", Verdict.REGRESSED, timings=judge_timings([total([(113, 113)] * 8), slow, lost]))
-    *_, table = timing_sections(SimpleNamespace(findings=[finding]), Detail(9, 9, 9, 9, 99))
+    *_, table = timing_sections(SimpleNamespace(findings=[finding]), DetailLevel(9, 9, 9, 9, 99))
     assert table.splitlines()[2:] == [
         r"| `a\|b` | 800 ms | 3.2 s | 4.0 times slower | +300.0% (+300.0% to +300.0%) | +2.1% (+2.1% to +2.1%) "
         "| 1% of the total | **regressed** |",

@@ -22,13 +22,13 @@ _PARTLY = re.compile(r"\b(partial|partly|part of)", re.IGNORECASE)
 _TITLE_START = 30  # GitHub and bots cut long titles short.
 
 
-class Mark(IntEnum):
+class Marker(IntEnum):
     NONE = 0
     MENTION = 1  # It speaks of the change.
     COPY = 2  # It is that commit, picked.
 
 
-class Marks:
+class MarkerIndex:
     """Finds the commits of one branch that are marked with a commit of another."""
 
     def __init__(self, commits: Iterable[Commit]) -> None:
@@ -37,7 +37,7 @@ class Marks:
             for key in _identity(commit) | _mentions(commit):
                 self._by_key.setdefault(key, []).append(commit)
 
-    def of(self, source: Commit, pr: int | None) -> dict[Commit, Mark]:
+    def of(self, source: Commit, pr: int | None) -> dict[Commit, Marker]:
         keys = _identity(source) | {f"#{pr}"}
         marks = {commit: _mark(commit, source, pr) for key in sorted(keys) for commit in self._by_key.get(key, ())}
         return {commit: mark for commit, mark in marks.items() if mark}
@@ -61,7 +61,7 @@ def ids_in(text: str) -> set[str]:
     return set(re.findall(_ID, text))
 
 
-def _mark(commit: Commit, source: Commit, pr: int | None) -> Mark:
+def _mark(commit: Commit, source: Commit, pr: int | None) -> Marker:
     ours, theirs = {commit.id, *_origins(commit)}, {source.id, *_origins(source)}
     named = pr in numbers_in(own_words(commit)) or any(map(source.id.startswith, ids_in(commit.subject)))
     authored = (commit.author, commit.authored) == (source.author, source.authored)
@@ -76,9 +76,9 @@ def _mark(commit: Commit, source: Commit, pr: int | None) -> Mark:
     words = (REVERTING, _PARTLY)
     reserved = any(len(each.findall(commit.subject)) > len(each.findall(source.subject)) for each in words)
     if copied and not reserved:
-        return Mark.COPY
+        return Marker.COPY
     same_title = title == _plain(title_of(commit)) and title.count(" ") > 1
-    return Mark.MENTION if copied or named or same_title else Mark.NONE
+    return Marker.MENTION if copied or named or same_title else Marker.NONE
 
 
 def _bears(commit: Commit, title: str) -> bool:

@@ -3,20 +3,20 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from backport.analysis.already_applied.backport_markers import Marks
+from backport.analysis.already_applied.backport_markers import MarkerIndex
 from backport.git.diff import Patch, first_parent_spans, logged_patches, patches_of
 from backport.git.repository import Commit, Repository
 
 
-class Branch:
+class BranchHistory:
     """`own` are its commits that the source lacks, newest first."""
 
     def __init__(self, repository: Repository, head: str, own: list[Commit]) -> None:
         self.repository, self.head, self.own = repository, head, own
 
     @cached_property
-    def marks(self) -> Marks:
-        return Marks(self.own)
+    def marks(self) -> MarkerIndex:
+        return MarkerIndex(self.own)
 
     def patches(self, commits: Sequence[Commit]) -> dict[str, Patch]:
         return patches_of(self.repository.git, first_parent_spans(commits))

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from backport.analysis.already_applied.backport_markers import Mark, ids_in, numbers_in
-from backport.analysis.already_applied.branch_history import Branch
-from backport.analysis.already_applied.prefilter import glance, is_much_of, shared_lines
+from backport.analysis.already_applied.backport_markers import Marker, ids_in, numbers_in
+from backport.analysis.already_applied.branch_history import BranchHistory
+from backport.analysis.already_applied.prefilter import is_much_of, shared_lines, text_signals
 from backport.analysis.source_lines import essence, removed_lines
 from backport.git.diff import Patch, change_in
 from backport.git.merge_tree import Span, effect, span_of
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import Notice, Step
+from backport_evidence.model.backport import PickWarning, Step
 
 MOST_COMMITS = 10_000  # of one branch since it parted from the other
 _MOST_UNMARKED = 100
 _MOST_MARKED = 4
 
 
-class Trace(NamedTuple):
+class Detection(NamedTuple):
     """The commit that seems to have brought a change to the branch."""
 
     commit: Commit
@@ -33,19 +33,23 @@ class Trace(NamedTuple):
     def reservation(self) -> str:
         return f"{self.commit.id[:8]} looks like it, but {self.doubt}." if self.doubt else ""
 
-    def notices(self, conflicted: bool = False) -> tuple[Notice, ...]:
+    def notices(self, conflicted: bool = False) -> tuple[PickWarning, ...]:
         """What to say of the PR, whether it is applied or picked all the same."""
         name = self.commit.id[:8]
         if self.applied:
-            changed = Notice("changed-since", f"It is there as {name}, adapted or changed since.")
-            incomplete = Notice("incomplete", f"{name} lacks some or all of its change to {', '.join(self.missing)}.")
+            changed = PickWarning("changed-since", f"It is there as {name}, adapted or changed since.")
+            incomplete = PickWarning(
+                "incomplete", f"{name} lacks some or all of its change to {', '.join(self.missing)}."
+            )
             return (changed,) * self.changed + (incomplete,) * bool(self.missing)
-        named = (Notice("mentioned", f"{name} on the branch names it already: {self.commit.subject}"),) * self.marked
+        named = (
+            PickWarning("mentioned", f"{name} on the branch names it already: {self.commit.subject}"),
+        ) * self.marked
         if not self.doubt:
             return named
         if conflicted and self.likely:
-            return (*named, Notice("maybe-applied", f"{self.reservation} If the change is there, use --skip."))
-        return (*named, Notice("partly-applied", self.reservation))
+            return (*named, PickWarning("maybe-applied", f"{self.reservation} If the change is there, use --skip."))
+        return (*named, PickWarning("partly-applied", self.reservation))
 
 
 @lru_cache(maxsize=8)
@@ -54,24 +58,24 @@ def own_commits(repository: Repository, source: str, head: str) -> list[Commit]:
     return repository.log("--topo-order", f"--max-count={MOST_COMMITS}", f"{source}..{head}")
 
 
-def trace(repository: Repository, steps: Sequence[Step], head: str, span: Span | None = None) -> Trace | None:
+def detect(repository: Repository, steps: Sequence[Step], head: str, span: Span | None = None) -> Detection | None:
     """For the commits of one PR together, whose whole change is `span`, or for one of them."""
     last = steps[-1].source
     own = own_commits(repository, last, head)
     unsure = len(own) in (0, MOST_COMMITS)
-    search = _Search(Branch(repository, head, own), steps, span)
+    search = _Search(BranchHistory(repository, head, own), steps, span)
     if any(last in commit.parents for commit in own) or (unsure and repository.git.is_ancestor(last, head)):
         return search.as_ancestor()
     return search.as_copy() if own else None
 
 
-def trace_on(branch: Branch, steps: Sequence[Step]) -> Trace | None:
+def detect_on(branch: BranchHistory, steps: Sequence[Step]) -> Detection | None:
     """For a change that is no ancestor of the branch."""
     return _Search(branch, steps, None).as_copy()
 
 
 class _Search:
-    def __init__(self, branch: Branch, steps: Sequence[Step], span: Span | None) -> None:
+    def __init__(self, branch: BranchHistory, steps: Sequence[Step], span: Span | None) -> None:
         repository = branch.repository
         self._branch, self._git, self._own = branch, repository.git, branch.own
         self._sources = [repository.commit(step.source) for step in steps]
@@ -80,15 +84,15 @@ class _Search:
         self._pr = steps[0].pr if len(steps) == steps[0].parts else None
         self._patches: dict[str, Patch] = {}
 
-    def as_ancestor(self) -> Trace:
-        from backport.analysis.already_applied.undo_detection import fate
+    def as_ancestor(self) -> Detection:
+        from backport.analysis.already_applied.undo_detection import undo_status
 
         last = self._sources[-1]
         change = essence(change_in(self._branch.repository, self._span))
-        changed, doubt = fate(self._branch, change, self._sources, self._pr, last.id)
-        return Trace(last, not doubt, doubt, changed=changed)
+        changed, doubt = undo_status(self._branch, change, self._sources, self._pr, last.id)
+        return Detection(last, not doubt, doubt, changed=changed)
 
-    def as_copy(self) -> Trace | None:
+    def as_copy(self) -> Detection | None:
         change = change_in(self._branch.repository, self._span)
         by_source = [self._branch.marks.of(source, self._pr) for source in self._sources]
         marked = [commit for commit in self._own if any(commit in each for each in by_source)]
@@ -98,18 +102,18 @@ class _Search:
                 if found.applied:
                     return found
                 traces.append(found._replace(marked=found.commit in marked))
-        traces += [Trace(commit, False, marked=True) for commit in marked if self._is_named_by(commit, by_source)]
+        traces += [Detection(commit, False, marked=True) for commit in marked if self._is_named_by(commit, by_source)]
         return next(iter(traces), None)
 
     def _attempts(
-        self, change: Patch, marked: list[Commit], by_source: list[dict[Commit, Mark]]
-    ) -> Iterator[tuple[list[Commit], Mark]]:
+        self, change: Patch, marked: list[Commit], by_source: list[dict[Commit, Marker]]
+    ) -> Iterator[tuple[list[Commit], Marker]]:
         """The sets of commits that may hold the change, the likeliest first."""
-        copies = [next((commit for commit in marked if each.get(commit) == Mark.COPY), None) for each in by_source]
+        copies = [next((commit for commit in marked if each.get(commit) == Marker.COPY), None) for each in by_source]
         if all(copies):
-            yield [commit for commit in marked if commit in copies], Mark.COPY
+            yield [commit for commit in marked if commit in copies], Marker.COPY
         paths = {path for file in essence(change) for path in (file.path, file.old_path)}
-        if not marked and not any(glance(self._git, change, self._branch.head)):
+        if not marked and not any(text_signals(self._git, change, self._branch.head)):
             return
         nearby = self._branch.edits(self._sources[-1].id, paths, _MOST_UNMARKED)
         self._read(marked[:_MOST_MARKED])
@@ -121,44 +125,44 @@ class _Search:
         touching = [commit for commit in marked[:_MOST_MARKED] if commit in sharing or commit.id in nearby]
         for commit in touching:
             if commit not in copies or not all(copies):
-                yield [commit], Mark.MENTION
+                yield [commit], Marker.MENTION
         unmarked = [commit for commit in sharing if commit not in touching]
-        mark = Mark.MENTION if marked else Mark.NONE
+        mark = Marker.MENTION if marked else Marker.NONE
         if is_much_of(change, set().union(*shares.values())):
             if unmarked:
                 yield [max(unmarked, key=lambda commit: len(shares[commit]))], mark
             if len(sharing) > 1:
                 yield sharing, mark
 
-    def _examine(self, change: Patch, carriers: list[Commit], mark: Mark) -> Trace | None:
-        from backport.analysis.already_applied.patch_coverage import shortfall
-        from backport.analysis.already_applied.undo_detection import fate
+    def _examine(self, change: Patch, carriers: list[Commit], mark: Marker) -> Detection | None:
+        from backport.analysis.already_applied.patch_coverage import patch_coverage
+        from backport.analysis.already_applied.undo_detection import undo_status
 
         self._read(carriers)
         carried = [self._patches[commit.id] for commit in carriers]
         files = [file for patch in carried for file in patch]
         newest = carriers[0]
-        found = shortfall(self._git, change, self._span, newest.id, carried, mark)
+        found = patch_coverage(self._git, change, self._span, newest.id, carried, mark)
         if found.doubt:
             shared = shared_lines(change, files)
-            likely = mark == Mark.COPY or shared == shared_lines(change, change) or (mark and found.begun)
-            return Trace(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
+            likely = mark == Marker.COPY or shared == shared_lines(change, change) or (mark and found.begun)
+            return Detection(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
         named = [*self._sources, *carriers]
-        changed, doubt = fate(self._branch, found.held, named, self._pr, newest.id)
+        changed, doubt = undo_status(self._branch, found.held, named, self._pr, newest.id)
         # A value may come round again: an older change to the same text, since replaced, is not this one.
-        if changed and mark != Mark.COPY and not set(removed_lines(essence(change))) <= set(removed_lines(files)):
+        if changed and mark != Marker.COPY and not set(removed_lines(essence(change))) <= set(removed_lines(files)):
             doubt = doubt or "its lines have changed since"
-        return Trace(newest, not doubt, doubt, changed=changed or found.adapted, missing=found.missing)
+        return Detection(newest, not doubt, doubt, changed=changed or found.adapted, missing=found.missing)
 
     def _read(self, commits: Sequence[Commit]) -> None:
         unread = [commit for commit in commits if commit.id not in self._patches]
         patches = self._branch.patches(unread)
         self._patches |= {commit.id: patches.get(commit.id, []) for commit in unread}
 
-    def _is_named_by(self, commit: Commit, by_source: list[dict[Commit, Mark]]) -> bool:
+    def _is_named_by(self, commit: Commit, by_source: list[dict[Commit, Marker]]) -> bool:
         """A number in the body, or a like title, is too common to warn about."""
         named = self._pr in numbers_in(commit.subject) or self._sources[-1].id.startswith(tuple(ids_in(commit.subject)))
-        return named or any(each.get(commit) == Mark.COPY for each in by_source)
+        return named or any(each.get(commit) == Marker.COPY for each in by_source)
 
 
 def is_disturbed(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:

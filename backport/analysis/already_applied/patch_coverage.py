@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from posixpath import basename
 from typing import NamedTuple
 
-from backport.analysis.already_applied.backport_markers import Mark
-from backport.analysis.already_applied.hunk_coverage import FileComparison, Tally
+from backport.analysis.already_applied.backport_markers import Marker
+from backport.analysis.already_applied.hunk_coverage import FileComparison, LineCounts
 from backport.analysis.source_lines import essence
 from backport.git.diff import Patch, patch_between
 from backport.git.merge_tree import Span
@@ -15,7 +15,7 @@ _MOST_NEW_FILES = 300
 _MOST_DIFFERING = 1 / 4
 
 
-class Shortfall(NamedTuple):
+class PatchCoverage(NamedTuple):
     doubt: str  # empty if the change is whole
     begun: bool
     adapted: bool
@@ -23,25 +23,27 @@ class Shortfall(NamedTuple):
     held: Patch  # its code, as the release has it
 
 
-def shortfall(git: Git, change: Patch, span: Span, at: str, carried: Sequence[Patch], mark: Mark) -> Shortfall:
+def patch_coverage(
+    git: Git, change: Patch, span: Span, at: str, carried: Sequence[Patch], mark: Marker
+) -> PatchCoverage:
     """`carried` is what each of the commits that may have brought the change did; `at` is the newest of them."""
     files = _comparisons(git, change, span, at, carried, mark)
     counted = {path: each.tally() for path, each in files.items()}
     missing = tuple(path for path, each in counted.items() if each.skipped or each.differing or each.foreign)
     needed = {file.path: counted[file.path] for file in (essence(change) if mark else change)}
-    total = Tally(*map(sum, zip(*needed.values(), strict=True)))
-    if mark == Mark.COPY:
+    total = LineCounts(*map(sum, zip(*needed.values(), strict=True)))
+    if mark == Marker.COPY:
         whole = not total.skipped and total.differing < (total.made + total.differing) * _MOST_DIFFERING
     else:
         whole = not (total.skipped or total.differing) and total.foreign <= (total.made if mark else 0)
     lacking = ", ".join([path for path in missing if path in needed][:5])
     doubt = "" if whole and total.made else f"lacks a part of it{f', in {lacking}' if lacking else ''}"
     held = [] if doubt else [each for file in essence(change) for each in files[file.path].held()]
-    return Shortfall(doubt, total.made > 0, total.adapted > 0, missing, held)
+    return PatchCoverage(doubt, total.made > 0, total.adapted > 0, missing, held)
 
 
 def _comparisons(
-    git: Git, change: Patch, span: Span, at: str, patches: Sequence[Patch], mark: Mark
+    git: Git, change: Patch, span: Span, at: str, patches: Sequence[Patch], mark: Marker
 ) -> dict[str, FileComparison]:
     carried = [file for patch in patches for file in patch]
     paths = {path for file in (*change, *carried) for path in (file.path, file.old_path)}

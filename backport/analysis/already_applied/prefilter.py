@@ -7,12 +7,12 @@ from backport.git.diff import Patch
 from backport_validators.system.git import Git, to_text
 
 
-class Glance(NamedTuple):
+class TextSignals(NamedTuple):
     has_new: bool  # much of the code that the change brings
     lacks_old: bool  # some of the code that it replaces
 
 
-def glance(git: Git, change: Patch, head: str) -> Glance:
+def text_signals(git: Git, change: Patch, head: str) -> TextSignals:
     code = essence(change)
     blobs = git.blobs(f"{head}:{file.path}" for file in code)
     found, lacks_old = set(), False
@@ -21,7 +21,7 @@ def glance(git: Git, change: Patch, head: str) -> Glance:
         gone = set(removed_lines([file])) - lines
         found |= signature(file) & (lines | {f"-{line}" for line in gone})
         lacks_old |= bool(gone)
-    return Glance(is_much_of(change, found), lacks_old)
+    return TextSignals(is_much_of(change, found), lacks_old)
 
 
 def shared_lines(change: Patch, other: Patch) -> set[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import REVERTING, ids_in, is_port, numbers_in, own_words
-from backport.analysis.already_applied.branch_history import Branch
+from backport.analysis.already_applied.branch_history import BranchHistory
 from backport.analysis.source_lines import added_lines, counterpart, removed_lines, telling
 from backport.git.diff import FilePatch, Patch, patch_between, worded
 from backport.git.repository import Commit
@@ -16,19 +16,19 @@ _MOST_REWRITTEN = 1 / 3
 _DROPPING = re.compile(r"\b(drop|disable)", re.IGNORECASE)
 
 
-class Fate(NamedTuple):
+class UndoStatus(NamedTuple):
     changed: bool = False
     doubt: str = ""  # why it may have been undone
 
 
-def fate(branch: Branch, change: Patch, named: Sequence[Commit], pr: int | None, at: str) -> Fate:
+def undo_status(branch: BranchHistory, change: Patch, named: Sequence[Commit], pr: int | None, at: str) -> UndoStatus:
     """`change` has the paths and places of `at`, where it is in force. `named` are its commits on both branches."""
     paths = [file.path for file in change]
     overall = {each.path: each for each in patch_between(branch.repository.git, at, branch.head, paths)}
     files = {file.path: _File(file, overall[file.path]) for file in change if file.path in overall}
     files = {path: file for path, file in files.items() if file.live or file.is_back}
     if not files:
-        return Fate()
+        return UndoStatus()
     size = len(added_lines(change))
     rewritten = 0
     for name, patch in branch.edits(at, files, _MOST_LATER_COMMITS).items():
@@ -44,11 +44,11 @@ def fate(branch: Branch, change: Patch, named: Sequence[Commit], pr: int | None,
         undone = restores or (dropped and not ported)
         accused = lost and _names(commit, named, pr) and (2 * lost > size or _takes_back(commit))
         if undone or accused or rewritten > size * _MOST_REWRITTEN:
-            return Fate(True, f"{name[:8]} may have undone it")
+            return UndoStatus(True, f"{name[:8]} may have undone it")
     # A merge can drop lines too.
     if any(file.is_back or file.unexplained for file in files.values()):
-        return Fate(True, "some of its lines are gone")
-    return Fate(changed=True)
+        return UndoStatus(True, "some of its lines are gone")
+    return UndoStatus(changed=True)
 
 
 class _File:

@@ -5,26 +5,26 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from backport.git.diff import Hunk, logged_patches, patches_of
+from backport.git.diff import DiffHunk, logged_patches, patches_of
 from backport_validators.system.git import Git
 
 _BLAMED = re.compile(r"^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?\n((?:[^\t].*\n)*)\t", re.MULTILINE)
 
 
-class Clash(NamedTuple):
+class LineMismatch(NamedTuple):
     """Lines by their numbers: those that only the pick's parent has, and those that the release has instead."""
 
     expected: dict[int, str]
     found: dict[int, str]
 
 
-def hunks_since(git: Git, parent: str, commits: Sequence[str], paths: Iterable[str]) -> list[dict[str, list[Hunk]]]:
+def hunks_since(git: Git, parent: str, commits: Sequence[str], paths: Iterable[str]) -> list[dict[str, list[DiffHunk]]]:
     """For each commit, by the path in `parent`. The hunks are cut as git's merge cuts them."""
     patches = patches_of(git, ((parent, commit) for commit in commits), paths, "--histogram")
     return [{file.old_path: file.hunks for file in patches.get(commit, ())} for commit in commits]
 
 
-def clashes(release: Sequence[Hunk], pick: Sequence[Hunk]) -> list[Clash]:
+def line_mismatches(release: Sequence[DiffHunk], pick: Sequence[DiffHunk]) -> list[LineMismatch]:
     """git lets neither overlapping nor adjoining changes pass, unless they are the same."""
     found = []
     for hunk in release:
@@ -32,7 +32,7 @@ def clashes(release: Sequence[Hunk], pick: Sequence[Hunk]) -> list[Clash]:
         if near := [(start, end) for start, end in others if start <= _extent(hunk)[1] and hunk.old <= end]:
             lines = enumerate(hunk.removed, hunk.old + 1)
             expected = {n: line for n, line in lines if any(start <= n <= end + 1 for start, end in near)}
-            found.append(Clash(expected, dict(enumerate(hunk.added, hunk.new + 1))))
+            found.append(LineMismatch(expected, dict(enumerate(hunk.added, hunk.new + 1))))
     return found
 
 
@@ -62,5 +62,5 @@ def removers(git: Git, scope: Sequence[str], path: str, lines: Iterable[str]) ->
     return counts
 
 
-def _extent(hunk: Hunk) -> tuple[int, int]:
+def _extent(hunk: DiffHunk) -> tuple[int, int]:
     return hunk.old, hunk.old + len(hunk.removed)

@@ -6,11 +6,11 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from backport.analysis.already_applied import detector
-from backport.analysis.conflict_causes.blame import Clash, clashes, hunks_since, removers, writers
+from backport.analysis.conflict_causes.blame import LineMismatch, hunks_since, line_mismatches, removers, writers
 from backport.git.background import each_together
 from backport.git.conflicts import Stages
 from backport.git.merge_tree import ANYONE
-from backport.git.pr_index import Landings
+from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.errors import GitError
@@ -20,11 +20,11 @@ from backport_validators.system.git_trees import Tree
 _MOST_CAUSES = 5
 
 
-class _Side(NamedTuple):
+class _DivergedSide(NamedTuple):
     """The pick's parent or the release, with the history that the other lacks."""
 
     tree: Tree
-    history: Landings
+    history: MergeIndex
     on_release: bool
 
     def names(self, stages: Stages) -> dict[str, str]:
@@ -37,10 +37,10 @@ class _Side(NamedTuple):
         return {path: by_blob.get(blobs[path], path) if path in moved else path for path in stages}
 
 
-_Weights = Counter[tuple[_Side, str]]  # how many lines each commit accounts for
+_Weights = Counter[tuple[_DivergedSide, str]]  # how many lines each commit accounts for
 
 
-class Causes:
+class CauseFinder:
     """For one series, which starts on the commit `base`. Its own steps are never causes."""
 
     def __init__(self, repository: Repository, base: str, steps: Sequence[Step]) -> None:
@@ -71,8 +71,8 @@ class Causes:
         picks = ("commit-tree", "--no-gpg-sign", f"{onto}^{{tree}}", "-p", self.base, "-m", "picks")
         tip = self._git.text(*picks, env=ANYONE)
         self._own.add(tip)
-        main = _Side(Tree(self._git, parents[0]), Landings(self.repository, parents[0], self.base), False)
-        release = _Side(Tree(self._git, tip), Landings(self.repository, tip, parents[0]), True)
+        main = _DivergedSide(Tree(self._git, parents[0]), MergeIndex(self.repository, parents[0], self.base), False)
+        release = _DivergedSide(Tree(self._git, tip), MergeIndex(self.repository, tip, parents[0]), True)
         on_main, on_release = each_together(lambda side: side.names(stages), (main, release))
         ours, theirs = hunks_since(
             self._git, parents[0], (tip, source), {*stages, *on_main.values(), *on_release.values()}
@@ -83,7 +83,7 @@ class Causes:
             if not stages[path].keys() >= {"1", "2"}:
                 return self._by_existence(names)
             has_lines = all(entry.is_file for entry in stages[path].values())
-            found = clashes(ours.get(names[main], ()), theirs.get(names[main], ())) if has_lines else []
+            found = line_mismatches(ours.get(names[main], ()), theirs.get(names[main], ())) if has_lines else []
             return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
 
         def explain(path: str) -> list[ConflictCause]:
@@ -94,13 +94,13 @@ class Causes:
 
         return dict(zip(stages, each_together(explain, stages), strict=True))
 
-    def _by_existence(self, names: Mapping[_Side, str]) -> _Weights:
+    def _by_existence(self, names: Mapping[_DivergedSide, str]) -> _Weights:
         added_or_deleted = ("--max-count=1", "--diff-filter=AD")
         # git proposes a path that neither side ever had for a new file whose folder has another name on the release.
         folders = {side: dirname(name) for side, name in names.items()}
         return self._by_files(names, *added_or_deleted) or self._by_files(folders, *added_or_deleted)
 
-    def _by_lines(self, found: Sequence[Clash], names: Mapping[_Side, str]) -> _Weights:
+    def _by_lines(self, found: Sequence[LineMismatch], names: Mapping[_DivergedSide, str]) -> _Weights:
         main, release = names
         lines = {main: [clash.expected for clash in found], release: [clash.found for clash in found]}
         written = {
@@ -122,7 +122,7 @@ class Causes:
                 weights.update({(remover, commit): count for commit, count in counts.items()})
         return weights
 
-    def _by_files(self, names: Mapping[_Side, str], *which: str) -> _Weights:
+    def _by_files(self, names: Mapping[_DivergedSide, str], *which: str) -> _Weights:
         log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-renames", "--no-follow", *which)
         return Counter(
             (side, commit)
@@ -142,7 +142,7 @@ class Causes:
         return sorted(landed, key=lambda cause: (cause.on_release, -landed[cause]))[:_MOST_CAUSES]
 
     def _is_backported(self, cause: ConflictCause) -> bool:
-        found = detector.trace(self.repository, [Step(cause.commit, "pending", cause.pr, cause.title)], self.base)
+        found = detector.detect(self.repository, [Step(cause.commit, "pending", cause.pr, cause.title)], self.base)
         return bool(found and found.applied)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from backport.analysis.conflict_causes.finder import Causes
+from backport.analysis.conflict_causes.finder import CauseFinder
 from backport.git import merge_tree
-from backport.git.pr_index import History
+from backport.git.pr_index import PrIndex
 from backport.git.repository import Repository
 from backport_evidence.model.backport import ConflictCause
 
@@ -13,7 +13,9 @@ _MOST_PREREQUISITES = 5
 _MOST_FILES = 5
 
 
-def prerequisites(causes: Causes, sources: Sequence[str], known: Iterable[ConflictCause], main_tip: str) -> list[str]:
+def prerequisites(
+    causes: CauseFinder, sources: Sequence[str], known: Iterable[ConflictCause], main_tip: str
+) -> list[str]:
     """REFs in the order to pick them, or none. It starts from the `known` causes, and follows their own conflicts."""
     repository = causes.repository
     chosen: dict[str, ConflictCause] = {}
@@ -35,7 +37,7 @@ def prerequisites(causes: Causes, sources: Sequence[str], known: Iterable[Confli
                 break
             onto = merged.tree
         else:
-            history = History(repository, main_tip, causes.base)
+            history = PrIndex(repository, main_tip, causes.base)
             return [] if causes.backported(chosen.values()) else [_ref(history, chosen[commit]) for commit in first]
         if len(merged.stages) > _MOST_FILES:
             break
@@ -51,7 +53,7 @@ def _can_pick(repository: Repository, cause: ConflictCause) -> bool:
     return not cause.on_release and (cause.pr is not None or len(repository.commit(cause.commit).parents) == 1)
 
 
-def _ref(history: History, cause: ConflictCause) -> str:
+def _ref(history: PrIndex, cause: ConflictCause) -> str:
     """A PR's number only where it stands for this very commit, which is what was verified."""
     marked = history.marked(cause.pr) if cause.pr else []
     squashed = [(commit.id, len(commit.parents)) for commit in marked] == [(cause.commit, 1)]

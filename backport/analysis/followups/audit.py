@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import ids_in, numbers_in
-from backport.analysis.already_applied.detector import MOST_COMMITS, Trace, own_commits
-from backport.analysis.followups.classify import Change, Sequel
-from backport.analysis.followups.mainline import Landing, landings
-from backport.analysis.followups.release_index import Holdings
-from backport.analysis.followups.search import NEXT_LANDINGS, Search
+from backport.analysis.already_applied.detector import MOST_COMMITS, Detection, own_commits
+from backport.analysis.followups.classify import Followup, OriginalChange
+from backport.analysis.followups.mainline import MergedChange, merged_changes
+from backport.analysis.followups.release_index import ReleaseIndex
+from backport.analysis.followups.search import NEXT_LANDINGS, FollowupSearch
 from backport.analysis.followups.title_patterns import is_bump, is_fix
 from backport.analysis.source_lines import is_code
 from backport.git.background import each_together, together
@@ -17,30 +17,30 @@ from backport.git.repository import Repository
 from backport_evidence.text import count
 
 
-class Affected(NamedTuple):
+class AffectedChange(NamedTuple):
     """A change on the release, with the sequels that the release lacks."""
 
-    landing: Landing
+    landing: MergedChange
     carrier: str  # the release's commit; the landing itself if the release was cut after it
     doubt: str  # why the release may have only a part of it
-    sequels: list[Sequel]
+    sequels: list[Followup]
 
 
-class Missing(NamedTuple):
-    landing: Landing
+class MissingFix(NamedTuple):
+    landing: MergedChange
     kind: str  # as a sequel's, or "fix"
-    of: list[Landing]  # what it reverts or follows up
+    of: list[MergedChange]  # what it reverts or follows up
     doubt: str  # if a commit of the release looks like it, why that does not count
 
 
 class Audit(NamedTuple):
-    affected: list[Affected]
-    missing: list[Missing]
+    affected: list[AffectedChange]
+    missing: list[MissingFix]
     complete: bool
 
 
 def audit(repository: Repository, source: str, target: str, announce: Callable[[str], None]) -> Audit:
-    later = landings(repository, source, [target])
+    later = merged_changes(repository, source, [target])
     if not later:
         return Audit([], [], True)
     # Not the merge base: some projects merge their releases back into the source branch.
@@ -49,10 +49,10 @@ def audit(repository: Repository, source: str, target: str, announce: Callable[[
     announce(f"Reading {count(len(later), 'change')} of the source branch and {len(own)} of the release")
     paths, holdings, earlier = together(
         lambda: paths_of(repository.git, first_parent_spans(each.commit for each in later)),
-        lambda: Holdings(repository, target, own),
-        lambda: landings(repository, fork) if fork else [],
+        lambda: ReleaseIndex(repository, target, own),
+        lambda: merged_changes(repository, fork) if fork else [],
     )
-    search, is_named = Search(repository, later), _naming(later)
+    search, is_named = FollowupSearch(repository, later), _naming(later)
     places = {landing: place for place, landing in enumerate(later)}
     plausible = {each for each in later if holdings.is_worth_reading(each, paths.get(each.commit.id, []))}
     read = [each for each in later if each in plausible and (not is_bump(each.title) or is_named(each))]
@@ -64,15 +64,17 @@ def audit(repository: Repository, source: str, target: str, announce: Callable[[
     sequels = dict(zip(changes, search.sequels(list(changes.values())), strict=True))
     files = set(repository.git.fields("ls-tree", "-r", "-z", "--name-only", target))
     fixes = {each for each in later if is_fix(each.title) and _concerns(paths.get(each.commit.id, []), files)}
-    traces: dict[Landing, Trace | None] = {each: Trace(each.commit, True) for each in changes if each not in places}
+    traces: dict[MergedChange, Detection | None] = {
+        each: Detection(each.commit, True) for each in changes if each not in places
+    }
 
-    def trace(asked: Iterable[Landing]) -> None:
+    def trace(asked: Iterable[MergedChange]) -> None:
         """It is costly, so it is asked only of fixes, sequels and the changes whose sequels are missing."""
         new = list(plausible.intersection(asked).difference(traces))
         found = each_together(lambda pair: holdings.trace(*pair), zip(new, search.patches(new), strict=True))
         traces.update(zip(new, found, strict=True))
 
-    def is_there(landing: Landing) -> bool:
+    def is_there(landing: MergedChange) -> bool:
         return bool((found := traces.get(landing)) and found.applied)
 
     wanted = fixes.union(sequel.landing for each in sequels.values() for sequel in each)
@@ -83,20 +85,20 @@ def audit(repository: Repository, source: str, target: str, announce: Callable[[
     affected = []
     for landing in filter(lacking.get, lacking):
         if (found := traces.get(landing)) and (found.applied or (found.doubt and found.likely)):
-            affected.append(Affected(landing, found.commit.id, found.reservation, lacking[landing]))
+            affected.append(AffectedChange(landing, found.commit.id, found.reservation, lacking[landing]))
     links = _by_sequel(affected)
     missing = []
     for landing in later:
         linked, found = links.get(landing, {}), traces.get(landing)
         if linked or (landing in fixes and not is_there(landing)):
             kind = max(linked.values(), key="reverted".__eq__, default="fix")
-            missing.append(Missing(landing, kind, list(linked), found.reservation if found else ""))
+            missing.append(MissingFix(landing, kind, list(linked), found.reservation if found else ""))
     longest = max(len(own), sum(len(each.commits) for each in later))
     shallow = not repository.shallow_commits().isdisjoint(each.id for each in (*own, *(one.commit for one in later)))
     return Audit(affected, missing, longest < MOST_COMMITS and not shallow)
 
 
-def _naming(later: list[Landing]) -> Callable[[Landing], bool]:
+def _naming(later: list[MergedChange]) -> Callable[[MergedChange], bool]:
     """Tells whether one of them names a landing other than itself."""
     numbers: set[int | None] = set()
     ids: set[str] = set()
@@ -107,16 +109,18 @@ def _naming(later: list[Landing]) -> Callable[[Landing], bool]:
     return lambda landing: landing.pr in numbers or any(commit.id[:7] in ids for commit in landing.commits)
 
 
-def _inherited(search: Search, earlier: list[Landing], is_named: Callable[[Landing], bool]) -> dict[Landing, Change]:
+def _inherited(
+    search: FollowupSearch, earlier: list[MergedChange], is_named: Callable[[MergedChange], bool]
+) -> dict[MergedChange, OriginalChange]:
     """From before the release was cut: the last few changes, and those that a later one names."""
     chosen = [*filter(is_named, earlier[:-NEXT_LANDINGS]), *earlier[-NEXT_LANDINGS:]]
     chosen = [each for each in chosen if each.commit.parents]
     patches = search.patches(chosen)
-    return {each: Change(each.commits, each.pr, patch, 0) for each, patch in zip(chosen, patches, strict=True)}
+    return {each: OriginalChange(each.commits, each.pr, patch, 0) for each, patch in zip(chosen, patches, strict=True)}
 
 
-def _by_sequel(affected: list[Affected]) -> dict[Landing, dict[Landing, str]]:
-    links: dict[Landing, dict[Landing, str]] = {}
+def _by_sequel(affected: list[AffectedChange]) -> dict[MergedChange, dict[MergedChange, str]]:
+    links: dict[MergedChange, dict[MergedChange, str]] = {}
     for each in affected:
         for sequel in each.sequels:
             links.setdefault(sequel.landing, {})[each.landing] = sequel.kind

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 from backport.analysis.already_applied.backport_markers import REVERTING, ids_in, numbers_in
 from backport.analysis.followups.line_overlap import Overlap, done, opposed, overlap, takes_back
-from backport.analysis.followups.mainline import Landing
+from backport.analysis.followups.mainline import MergedChange
 from backport.analysis.followups.title_patterns import blames, is_feature, is_fix, is_upkeep
 from backport.analysis.source_lines import added_lines, essence, is_code, is_doc, removed_lines, telling
 from backport.git.diff import Patch
 from backport.git.merge_tree import span_of
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import Notice
+from backport_evidence.model.backport import PickWarning
 
 _SWEEPING_FILES = 10
 # At least one in so many of the lines that a follow-up replaces are the change's.
@@ -20,7 +20,7 @@ _QUOTED = re.compile(r'[Rr]evert "([^"]{1,30})')
 _SAYS_REVERT = re.compile(r"\breverts? (?:commit |pr |pull request |\S*(?=#))?(#?[0-9a-f]+)\b", re.IGNORECASE)
 
 
-class Change(NamedTuple):
+class OriginalChange(NamedTuple):
     """A PR or a commit. The landings from `later` on came after it."""
 
     commits: tuple[Commit, ...]  # any of which may be named; the first has its lines
@@ -33,20 +33,22 @@ class Change(NamedTuple):
         return self.pr in numbers_in(text) or any(commit.id.startswith(ids) for commit in self.commits)
 
 
-class Sequel(NamedTuple):
-    landing: Landing
+class Followup(NamedTuple):
+    landing: MergedChange
     kind: Literal["reverted", "follow-up"]
     verb: str
 
     @property
-    def notice(self) -> Notice:
+    def notice(self) -> PickWarning:
         landing, label = self.landing, self.landing.cause.label
         message = f"{label} {self.verb}: {landing.title.removesuffix(f' ({label})')}"
         # A merged PR is picked as its own commits.
-        return Notice(self.kind, message, (landing.parts[0] if landing.parts and landing.pr else landing.commit).id)
+        return PickWarning(
+            self.kind, message, (landing.parts[0] if landing.parts and landing.pr else landing.commit).id
+        )
 
 
-def judge(repository: Repository, change: Change, landing: Landing, patch: Patch) -> Sequel | None:
+def classify(repository: Repository, change: OriginalChange, landing: MergedChange, patch: Patch) -> Followup | None:
     if not patch or (change.pr and landing.pr == change.pr):
         return None
     pointed = REVERTING.search(landing.title) or change.is_named_in(landing.words)
@@ -65,15 +67,15 @@ def judge(repository: Repository, change: Change, landing: Landing, patch: Patch
         parent = span_of(repository, landing.commit.id)[0]
         lines = overlap(repository.git, code, change.commits[0].id, patch, parent)
     if _reverts(change, landing, patch, lines):
-        return Sequel(landing, "reverted", "reverts it" if takes_back(code, patch) else "reverts part of it")
+        return Followup(landing, "reverted", "reverts it" if takes_back(code, patch) else "reverts part of it")
     if _follows_by_name(change, landing, patch, lines):
-        return Sequel(landing, "follow-up", "names it, and follows it up")
+        return Followup(landing, "follow-up", "names it, and follows it up")
     if _follows_by_lines(landing, essence(patch), lines):
-        return Sequel(landing, "follow-up", "rewrites lines of it")
+        return Followup(landing, "follow-up", "rewrites lines of it")
     return None
 
 
-def _reverts(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> bool:
+def _reverts(change: OriginalChange, landing: MergedChange, patch: Patch, lines: Overlap) -> bool:
     said = any(change.is_named_in(each) for each in _SAYS_REVERT.findall(landing.words))
     reverting = REVERTING.search(landing.title)
     if said or (reverting and _meet(change.patch, patch) and change.is_named_in(landing.title)):
@@ -87,7 +89,7 @@ def _reverts(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> 
     return little_else and any(takes_back([file], patch) for file in files)
 
 
-def _follows_by_name(change: Change, landing: Landing, patch: Patch, lines: Overlap) -> bool:
+def _follows_by_name(change: OriginalChange, landing: MergedChange, patch: Patch, lines: Overlap) -> bool:
     naming = [line for line in landing.words.split("\n") if change.is_named_in(line)]
     if not naming or _weight(patch) < _weight(change.patch):
         return False
@@ -97,7 +99,7 @@ def _follows_by_name(change: Change, landing: Landing, patch: Patch, lines: Over
     return not is_upkeep(landing.title) and (any(lines) or (pointed and _meet(essence(change.patch), patch)))
 
 
-def _follows_by_lines(landing: Landing, code: Patch, lines: Overlap) -> bool:
+def _follows_by_lines(landing: MergedChange, code: Patch, lines: Overlap) -> bool:
     fix = is_fix(landing.title)
     if is_upkeep(landing.title) or len(code) > _SWEEPING_FILES or (not fix and is_feature(landing.title)):
         return False

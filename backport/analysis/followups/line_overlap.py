@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from backport.analysis.source_lines import added_lines, essence, removed_lines, scopes, telling, tokens
-from backport.git.diff import FilePatch, Hunk, Patch, worded
+from backport.git.diff import DiffHunk, FilePatch, Patch, worded
 from backport_validators.system.git import Git, to_bytes
 
 _MOST = 0.8
@@ -89,7 +89,7 @@ def takes_back(earlier: Patch, later: Patch) -> bool:
     return every_file and opposite.total() >= _MOST * ((added - removed) + (removed - added)).total()
 
 
-def _restored(earlier: Patch, hunks: Iterable[Hunk]) -> int:
+def _restored(earlier: Patch, hunks: Iterable[DiffHunk]) -> int:
     """The lines of a plain removal that come back, as they were."""
     removals = [telling(hunk.removed) for file in earlier for hunk in file.hunks if not worded(hunk.added)]
     insertions = [telling(hunk.added) for hunk in hunks if not worded(hunk.removed)] if removals else []

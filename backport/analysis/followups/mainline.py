@@ -11,7 +11,7 @@ from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Cause
 
 
-class Landing(NamedTuple):
+class MergedChange(NamedTuple):
     """A commit of the branch itself. If it is a merge, `parts` are the commits that it brought, newest first."""
 
     commit: Commit
@@ -32,7 +32,7 @@ class Landing(NamedTuple):
         return "\n".join(map(own_words, self.commits))
 
 
-def landings(repository: Repository, tip: str, without: Iterable[str] = ()) -> list[Landing]:
+def merged_changes(repository: Repository, tip: str, without: Iterable[str] = ()) -> list[MergedChange]:
     """Oldest first. What `without` can reach is left out."""
     log = repository.log(f"--max-count={MOST_COMMITS}", tip, *(f"^{each}" for each in without))
     unclaimed = {commit.id: commit for commit in log}
@@ -43,9 +43,9 @@ def landings(repository: Repository, tip: str, without: Iterable[str] = ()) -> l
     return [_landing(commit, _claim(unclaimed, commit.parents[1:])) for commit in reversed(line)]
 
 
-def _landing(commit: Commit, parts: tuple[Commit, ...]) -> Landing:
+def _landing(commit: Commit, parts: tuple[Commit, ...]) -> MergedChange:
     # A release that is merged back brings copies of other landings, which would seem to name them.
-    return Landing(commit, () if is_release_merge(commit.subject) else parts, pr_number(commit), title_of(commit))
+    return MergedChange(commit, () if is_release_merge(commit.subject) else parts, pr_number(commit), title_of(commit))
 
 
 def _claim(unclaimed: dict[str, Commit], tips: Sequence[str]) -> tuple[Commit, ...]:

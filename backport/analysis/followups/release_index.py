@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from functools import cache
 
 from backport.analysis.already_applied import detector
-from backport.analysis.already_applied.backport_markers import REVERTING, Mark, is_port, numbers_in
-from backport.analysis.already_applied.branch_history import Branch
-from backport.analysis.already_applied.patch_coverage import shortfall
-from backport.analysis.followups.mainline import Landing
+from backport.analysis.already_applied.backport_markers import REVERTING, Marker, is_port, numbers_in
+from backport.analysis.already_applied.branch_history import BranchHistory
+from backport.analysis.already_applied.patch_coverage import patch_coverage
+from backport.analysis.followups.mainline import MergedChange
 from backport.analysis.source_lines import added_lines, essence, is_code, removed_lines, signature, telling
 from backport.git.diff import FilePatch, Patch
 from backport.git.merge_tree import span_of
@@ -15,7 +15,7 @@ from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Step
 
 
-class Holdings(Branch):
+class ReleaseIndex(BranchHistory):
     def __init__(self, repository: Repository, head: str, own: list[Commit]) -> None:
         super().__init__(repository, head, own)
         self._age = {commit.id: age for age, commit in enumerate(own)}
@@ -52,33 +52,33 @@ class Holdings(Branch):
             for name in newest
         }
 
-    def is_worth_reading(self, landing: Landing, paths: Sequence[str]) -> bool:
+    def is_worth_reading(self, landing: MergedChange, paths: Sequence[str]) -> bool:
         """Without a mark, the branch holds it only if it has changed most of the same files."""
         code = [path for path in paths if is_code(path)] or paths
         return bool(self._marks(landing)) or 2 * len(self._writers.keys() & code) > len(code)
 
-    def may_hold(self, landing: Landing, patch: Patch) -> bool:
+    def may_hold(self, landing: MergedChange, patch: Patch) -> bool:
         """By the index alone."""
         marks = self._marks(landing)
-        named = any(mark == Mark.COPY or landing.pr in numbers_in(commit.subject) for commit, mark in marks.items())
+        named = any(mark == Marker.COPY or landing.pr in numbers_in(commit.subject) for commit, mark in marks.items())
         return named or self._has_lines(essence(patch))
 
-    def _copy_of(self, landing: Landing) -> Commit | None:
+    def _copy_of(self, landing: MergedChange) -> Commit | None:
         """The newest commit that claims to be its copy."""
-        copies = (commit for commit, mark in self._marks(landing).items() if mark == Mark.COPY)
+        copies = (commit for commit, mark in self._marks(landing).items() if mark == Marker.COPY)
         return min(copies, key=lambda commit: self._age[commit.id], default=None)
 
-    def trace(self, landing: Landing, patch: Patch) -> detector.Trace | None:
+    def trace(self, landing: MergedChange, patch: Patch) -> detector.Detection | None:
         code, copy = essence(patch), self._copy_of(landing)
         if copy and copy.id in self._patches and code and not self._may_be_undone(copy):
             carried = self._patches[copy.id]
             if all(_edit(file) in map(_edit, carried) for file in code):
-                return detector.Trace(copy, True)
+                return detector.Detection(copy, True)
             span = span_of(self.repository, landing.commit.id)
-            if not shortfall(self.repository.git, code, span, copy.id, [carried], Mark.COPY).doubt:
-                return detector.Trace(copy, True)
+            if not patch_coverage(self.repository.git, code, span, copy.id, [carried], Marker.COPY).doubt:
+                return detector.Detection(copy, True)
         if self._marks(landing) or self._has_lines(code):
-            return detector.trace_on(self, [Step(landing.commit.id, "pending", landing.pr)])
+            return detector.detect_on(self, [Step(landing.commit.id, "pending", landing.pr)])
         return None
 
     def _has_lines(self, code: Patch) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from backport.analysis.followups.classify import Change, Sequel, judge
+from backport.analysis.followups.classify import Followup, OriginalChange, classify
 from backport.analysis.followups.line_overlap import done, opposed, takes_back
-from backport.analysis.followups.mainline import Landing
+from backport.analysis.followups.mainline import MergedChange
 from backport.analysis.followups.title_patterns import is_fix, is_upkeep
 from backport.analysis.source_lines import essence
 from backport.git.diff import Patch, first_parent_spans, patches_of
@@ -18,18 +18,18 @@ NEXT_LANDINGS = 30
 _NEXT_FIXES = 100
 
 
-class Search:
-    def __init__(self, repository: Repository, landings: Sequence[Landing]) -> None:
+class FollowupSearch:
+    def __init__(self, repository: Repository, landings: Sequence[MergedChange]) -> None:
         self._repository = repository
         self._landings = landings
         self._patches: dict[str, Patch] = {}
 
-    def patches(self, landings: Sequence[Landing]) -> list[Patch]:
+    def patches(self, landings: Sequence[MergedChange]) -> list[Patch]:
         unread = [each.commit.id for each in landings if each.commit.id not in self._patches]
         self._patches |= {commit: [] for commit in unread} | self._read(unread)
         return [self._patches[each.commit.id] for each in landings]
 
-    def sequels(self, changes: Sequence[Change]) -> list[list[Sequel]]:
+    def sequels(self, changes: Sequence[OriginalChange]) -> list[list[Followup]]:
         """For each change. One diff for them all, limited to their files, tells which landings are worth reading."""
         changes = [change._replace(patch=_without_settings(change.patch)) for change in changes]
         nearby = [self._nearby(change) for change in changes]
@@ -45,17 +45,17 @@ class Search:
         self.patches([self._landings[each] for each in set().union(*suspects)])
         return [list(self._in_force(*each)) for each in zip(changes, suspects, strict=True)]
 
-    def change_of(self, place: int) -> Change:
+    def change_of(self, place: int) -> OriginalChange:
         landing = self._landings[place]
-        return Change(landing.commits, landing.pr, self.patches([landing])[0], place + 1)
+        return OriginalChange(landing.commits, landing.pr, self.patches([landing])[0], place + 1)
 
-    def _in_force(self, change: Change, suspects: list[int]) -> Iterator[Sequel]:
+    def _in_force(self, change: OriginalChange, suspects: list[int]) -> Iterator[Followup]:
         """A revert that was itself reverted is none, and neither is what brought the change back."""
         spent = set()
         for place in suspects:
             if place in spent:
                 continue
-            sequel = judge(self._repository, change, self._landings[place], self.change_of(place).patch)
+            sequel = classify(self._repository, change, self._landings[place], self.change_of(place).patch)
             if sequel and sequel.kind == "reverted" and (back := self._undoing(place, suspects)) is not None:
                 spent.add(back)
             elif sequel:
@@ -73,7 +73,7 @@ class Search:
                 return each
         return None
 
-    def _nearby(self, change: Change) -> set[int]:
+    def _nearby(self, change: OriginalChange) -> set[int]:
         end = min(change.later + NEXT_LANDINGS, len(self._landings))
         following = (each for each in range(change.later, end) if not is_upkeep(self._landings[each].title))
         first = bisect_left(self._fixes, end)
@@ -83,7 +83,7 @@ class Search:
     def _fixes(self) -> list[int]:
         return [place for place, each in enumerate(self._landings) if is_fix(each.title)]
 
-    def _naming(self, change: Change) -> set[int]:
+    def _naming(self, change: OriginalChange) -> set[int]:
         text, starts = self._words
         places = set()
         for name in {str(change.pr or change.commits[0].id), *(commit.id[:7] for commit in change.commits)}:

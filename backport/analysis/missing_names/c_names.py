@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from backport.analysis.missing_names.context import WORD, Gap, Lack, Picked
+from backport.analysis.missing_names.context import WORD, MissingName, NameContext, PickedFile
 
 _NOT_CODE = re.compile(r"""/\*(?:.*?\*/|.*)|//[^\n]*|^\s*(?:\* |#\s*if)[^\n]*|"(?:\\.|[^"\\\n])*\"""", re.S | re.M)
 _USE = re.compile(r"\b(\w+)\(|(?:\.|->|::)(\w+)|\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)\b")
@@ -12,10 +12,10 @@ _COMPOUND = re.compile(r"[A-Za-z]\w*(?:_\w|[a-z][A-Z])\w*", re.ASCII)
 _MOST_SUSPECTS = 300  # A pick that copies a library in has thousands, and git's search slows with each.
 
 
-def undeclared_names(gap: Gap, files: Sequence[Picked], suffixes: Sequence[str]) -> Iterator[Lack]:
+def undeclared_names(gap: NameContext, files: Sequence[PickedFile], suffixes: Sequence[str]) -> Iterator[MissingName]:
     """Only a name that the result has nowhere but in the pick's own uses of it."""
     own = {line for file in files for line in file.added}
-    users: dict[str, Picked] = {}
+    users: dict[str, PickedFile] = {}
     for file in files:
         used = {"".join(groups) for groups in _USE.findall(_NOT_CODE.sub("", "\n".join(file.added)))}
         users |= dict.fromkeys(filter(_COMPOUND.fullmatch, used.difference(WORD.findall(file.without_added))), file)
@@ -25,7 +25,7 @@ def undeclared_names(gap: Gap, files: Sequence[Picked], suffixes: Sequence[str])
     unknown = [name for name in suspects if all(line in own for _, line in in_result[name])]
     for name, lines in gap.lines_with(unknown, gap.source, suffixes).items():
         if home := next((path for path, line in lines if _declares(line, name)), None):
-            yield Lack(gap.place_of(users[name].path), f"uses {name}", home, name)
+            yield MissingName(gap.place_of(users[name].path), f"uses {name}", home, name)
 
 
 def _declares(line: str, name: str) -> bool:

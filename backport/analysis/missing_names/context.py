@@ -15,7 +15,7 @@ WORD = re.compile(r"\w+")
 _MOST_GONE = 300
 
 
-class Lack(NamedTuple):
+class MissingName(NamedTuple):
     """Something that the file `user` needs, and that the source branch has in the file `home`."""
 
     user: str
@@ -25,7 +25,7 @@ class Lack(NamedTuple):
     name: str = ""  # the name that is undefined, or whose attribute is missing
 
 
-class Picked:
+class PickedFile:
     """A file that the pick adds lines to. `added` are those of the source's new lines that the result has."""
 
     def __init__(self, path: str, on_source: str, in_result: str, new_lines: Iterable[str]) -> None:
@@ -65,7 +65,7 @@ def mentions(text: str, word: str) -> bool:
     return False
 
 
-class Gap:
+class NameContext:
     def __init__(self, git: Git, source: str, result: str) -> None:
         self.source = Tree(git, source)
         self.result = Tree(git, result)

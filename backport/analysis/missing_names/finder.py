@@ -3,31 +3,33 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from backport.analysis.missing_names.context import Gap, Lack, Picked
+from backport.analysis.missing_names.context import MissingName, NameContext, PickedFile
 from backport.analysis.missing_names.python_modules import lacking_in_modules
 from backport.analysis.missing_names.python_names import undefined_names
 from backport.git.background import each_together
 from backport.git.diff import Patch, change_in
 from backport.git.merge_tree import span_of
-from backport.git.pr_index import Landings
+from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import Cause, Notice
+from backport_evidence.model.backport import Cause, PickWarning
 from backport_evidence.text import first_few
 
 _C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh", ".inc", ".def")
 
 
-def dangling(repository: Repository, base: str, result: str, sources: Sequence[str]) -> dict[str, tuple[Notice, ...]]:
+def missing_name_warnings(
+    repository: Repository, base: str, result: str, sources: Sequence[str]
+) -> dict[str, tuple[PickWarning, ...]]:
     """By source commit. `result` is the tree or commit of the release `base` with the whole series on it."""
     notices = each_together(lambda source: _notices(repository, base, result, source), sources)
     return dict(zip(sources, notices, strict=True))
 
 
-def _notices(repository: Repository, base: str, result: str, source: str) -> tuple[Notice, ...]:
-    patch, gap = change_in(repository, span_of(repository, source)), Gap(repository.git, source, result)
+def _notices(repository: Repository, base: str, result: str, source: str) -> tuple[PickWarning, ...]:
+    patch, gap = change_in(repository, span_of(repository, source)), NameContext(repository.git, source, result)
     lacks = list({(lack.user, lack.need): lack for lack in _lacks(gap, _picked(gap, patch))}.values())
-    history = Landings(repository, source, base)
+    history = MergeIndex(repository, source, base)
     wanted = list({(lack.home, lack.text): lack for lack in lacks}.values())
     bringers = each_together(lambda lack: _bringer(repository, history, lack), wanted)
     brought = {(lack.home, lack.text): commit for lack, commit in zip(wanted, bringers, strict=True)}
@@ -37,15 +39,15 @@ def _notices(repository: Repository, base: str, result: str, source: str) -> tup
     return tuple(_notice(user, each, bringer, source) for (user, bringer), each in needs.items())
 
 
-def _picked(gap: Gap, patch: Patch) -> list[Picked]:
+def _picked(gap: NameContext, patch: Patch) -> list[PickedFile]:
     added = {file.path: [line for hunk in file.hunks for line in hunk.added] for file in patch}
     paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if gap.status else []
     gap.follow_renames(paths)
-    files = (Picked(path, *texts, added[path]) for path, texts in gap.read(paths).items())
+    files = (PickedFile(path, *texts, added[path]) for path, texts in gap.read(paths).items())
     return [file for file in files if file.added]
 
 
-def _lacks(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
+def _lacks(gap: NameContext, files: Sequence[PickedFile]) -> Iterator[MissingName]:
     if python := [file for file in files if file.path.endswith(".py")]:
         undefined = [lack for file in python for lack in undefined_names(gap, file)]
         said = {(lack.user, lack.name) for lack in undefined}
@@ -57,7 +59,7 @@ def _lacks(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
         yield from undeclared_names(gap, others, _C_SUFFIXES)
 
 
-def _bringer(repository: Repository, history: Landings, lack: Lack) -> Commit | None:
+def _bringer(repository: Repository, history: MergeIndex, lack: MissingName) -> Commit | None:
     """None if it is the release that removed it, or a partial clone cannot get the file's old versions."""
     if not lack.text:
         which = ["--no-follow", "--no-renames", "--diff-filter=A", "--max-count=1"]
@@ -70,11 +72,11 @@ def _bringer(repository: Repository, history: Landings, lack: Lack) -> Commit | 
     return history.of(found.text.split()[-1]) if found.text and not found.code else None
 
 
-def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str) -> Notice:
+def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str) -> PickWarning:
     said = f"{user} {first_few(needs, 4)}, which the release lacks."
     if bringer is None:
-        return Notice("dangling-import", said)
+        return PickWarning("dangling-import", said)
     if bringer.id == source:
-        return Notice("dangling-import", f"{said} That part of the pick was left out.")
+        return PickWarning("dangling-import", f"{said} That part of the pick was left out.")
     label = Cause(bringer.id, pr_number(bringer)).label
-    return Notice("dangling-import", f"{said} {label} brought it.", bringer.id)
+    return PickWarning("dangling-import", f"{said} {label} brought it.", bringer.id)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from backport.analysis.missing_names.context import Gap, Lack, Picked, mentions
+from backport.analysis.missing_names.context import MissingName, NameContext, PickedFile, mentions
 from backport_validators.system.git import to_bytes
 
 _ATTRIBUTE = re.compile(r"(?<!\w)(?=(\w*)\.([A-Za-z_]\w*))")
@@ -14,15 +14,15 @@ _DEFINITION = re.compile(r"""(?:def|class) +(\w+)|\b(\w+) *=(?!=)|^\s*(?:self\.)
 _OF_BUILTINS = frozenset(name for kind in (str, bytes, list, dict, set) for name in dir(kind))
 
 
-class Use(NamedTuple):
-    file: Picked
+class AttributeUse(NamedTuple):
+    file: PickedFile
     owner: str
     name: str
     homes: list[str]  # the imported modules that may have it
     of_module: bool
 
 
-def doubtful_uses(files: Sequence[Picked], imported: Mapping[str, Mapping[str, str]]) -> Iterator[Use]:
+def doubtful_uses(files: Sequence[PickedFile], imported: Mapping[str, Mapping[str, str]]) -> Iterator[AttributeUse]:
     """Those that the pick's own files do not settle. `imported` has each file's differing modules, with their names."""
     for file in files:
         modules = imported[file.path]
@@ -37,16 +37,16 @@ def doubtful_uses(files: Sequence[Picked], imported: Mapping[str, Mapping[str, s
                 for path, last in lasts
                 if last == owner or (aliased and mentions(file.in_result, f"{last} as {owner}"))
             ]:
-                yield Use(file, owner, name, own, of_module=True)
+                yield AttributeUse(file, owner, name, own, of_module=True)
             elif owner in plain or name in _OF_BUILTINS or any(_defines(each.added, name) for each in files):
                 continue
             elif owner in ("self", "cls") or not any(mentions(each.without_added, name) for each in files):
-                yield Use(file, owner, name, list(modules), of_module=False)
+                yield AttributeUse(file, owner, name, list(modules), of_module=False)
 
 
 def lacking_attributes(
-    gap: Gap, files: Sequence[Picked], uses: Sequence[Use], texts: Mapping[str, tuple[str, str]]
-) -> Iterator[Lack]:
+    gap: NameContext, files: Sequence[PickedFile], uses: Sequence[AttributeUse], texts: Mapping[str, tuple[str, str]]
+) -> Iterator[MissingName]:
     suspects = []
     for use in uses:
         # A module that is missing altogether has its own warning.
@@ -55,7 +55,7 @@ def lacking_attributes(
         for home, (on_source, in_result) in homes.items():
             if not mentions(on_source, use.name) or mentions(in_result, use.name):
                 continue
-            lack = Lack(gap.place_of(use.file.path), f"uses {use.owner}.{use.name}", home, use.name, use.owner)
+            lack = MissingName(gap.place_of(use.file.path), f"uses {use.owner}.{use.name}", home, use.name, use.owner)
             if use.of_module and not _may_provide(gap, home, in_result, use.name):
                 yield lack
             elif not use.of_module and _defines(on_source.split("\n"), use.name):
@@ -71,7 +71,7 @@ def lacking_attributes(
             yield lack
 
 
-def _may_provide(gap: Gap, module: str, text: str, name: str) -> bool:
+def _may_provide(gap: NameContext, module: str, text: str, name: str) -> bool:
     """Whether a module may have an attribute that its text does not mention."""
     from backport_validators.checks.static.missing_imports import hides_names
 
@@ -79,7 +79,7 @@ def _may_provide(gap: Gap, module: str, text: str, name: str) -> bool:
     return hides_names(to_bytes(text)) or any(path.startswith((f"{stem}.", f"{stem}/")) for path in gap.result.files)
 
 
-def _is_imported(path: str, file: Picked) -> bool:
+def _is_imported(path: str, file: PickedFile) -> bool:
     """Whether the file imports that module, or a package that may pass its names on."""
     dotted = f".{path.rpartition('.')[0].replace('/', '.')}."
     return any(f".{name}." in dotted for name in file.modules)

@@ -5,14 +5,14 @@ Most picks lack nothing. So patterns find the suspects, and only a suspect is wo
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from backport.analysis.missing_names.context import Gap, Lack, Picked, mentions
+from backport.analysis.missing_names.context import MissingName, NameContext, PickedFile, mentions
 from backport.analysis.missing_names.python_attributes import doubtful_uses, lacking_attributes
 from backport_validators.python.imports import absolute_name
 from backport_validators.python.parsing import parse_module
 from backport_validators.system.git import to_bytes
 
 
-def lacking_in_modules(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
+def lacking_in_modules(gap: NameContext, files: Sequence[PickedFile]) -> Iterator[MissingName]:
     imported = {
         file.path: {path: name for name in file.modules for path in gap.files_of(name) if path != file.path}
         for file in files
@@ -33,7 +33,7 @@ def lacking_in_modules(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
     yield from lacking_attributes(gap, files, uses, texts)
 
 
-def _new_names(file: Picked, modules: Mapping[str, str]) -> list[tuple[str, str]]:
+def _new_names(file: PickedFile, modules: Mapping[str, str]) -> list[tuple[str, str]]:
     """The imported names in the pick's lines, each after the path of its module."""
     return [
         (path, name)
@@ -44,7 +44,7 @@ def _new_names(file: Picked, modules: Mapping[str, str]) -> list[tuple[str, str]
     ]
 
 
-def _lacking_imports(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
+def _lacking_imports(gap: NameContext, files: Sequence[PickedFile]) -> Iterator[MissingName]:
     import ast
 
     from backport_validators.checks.static.missing_imports import TreeImports
@@ -70,4 +70,4 @@ def _lacking_imports(gap: Gap, files: Sequence[Picked]) -> Iterator[Lack]:
                         if name and written.strip(".")
                         else f"imports {name or written}"
                     )
-                    yield Lack(place, need, homes[0], "" if whole else name or "")
+                    yield MissingName(place, need, homes[0], "" if whole else name or "")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from backport.analysis.missing_names.context import WORD, Gap, Lack, Picked, mentions
+from backport.analysis.missing_names.context import WORD, MissingName, NameContext, PickedFile, mentions
 from backport_validators.python.parsing import parse_quietly
 from backport_validators.system.git import to_bytes
 
@@ -23,7 +23,7 @@ _PARAMETER = re.compile(r"(?:^|,)[\s*]*(\w+)(?=[,:=)])")
 _ALWAYS_THERE = frozenset({*keyword.kwlist, *dir(builtins), "self", "cls", "__file__", "__path__"})
 
 
-def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
+def undefined_names(gap: NameContext, file: PickedFile) -> Iterator[MissingName]:
     if file.on_source == file.in_result:
         return
     if not (suspects := _not_plainly_bound(file)):
@@ -40,10 +40,10 @@ def undefined_names(gap: Gap, file: Picked) -> Iterator[Lack]:
         # The history of a name that other functions use too says nothing, so its line is followed.
         line = next(line.strip() for line in only_on_source if mentions(line, name))
         sign = line if name in elsewhere else name
-        yield Lack(gap.place_of(file.path), f"uses the name {name}", file.path, sign, name)
+        yield MissingName(gap.place_of(file.path), f"uses the name {name}", file.path, sign, name)
 
 
-def _not_plainly_bound(file: Picked) -> set[str]:
+def _not_plainly_bound(file: PickedFile) -> set[str]:
     """The names in the pick's lines, but for those that their function or the module plainly binds."""
     own = set(filter(WORD.search, file.added))
     everywhere = _ALWAYS_THERE.union(_GLOBAL.findall(file.in_result), *(names for _, names in file.imports))

@@ -8,7 +8,7 @@ import click
 
 from backport.analysis.already_applied.detector import MOST_COMMITS
 from backport.analysis.followups.audit import Audit, audit
-from backport.analysis.followups.mainline import Landing
+from backport.analysis.followups.mainline import MergedChange
 from backport.cli.ui.output import coloured, json_option, say, say_json
 from backport.git.branches import Branches, Tip
 from backport.git.repository import Repository
@@ -65,7 +65,7 @@ def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
     yield from _summary(found, main, target)
 
 
-def _row(landing: Landing, width: int) -> str:
+def _row(landing: MergedChange, width: int) -> str:
     label = landing.cause.label
     landed = datetime.fromtimestamp(int(landing.commit.committed.rpartition(" ")[2]), UTC)
     return printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
@@ -86,7 +86,7 @@ def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
 
 
 def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
-    def entry(landing: Landing, doubt: str) -> dict[str, object]:
+    def entry(landing: MergedChange, doubt: str) -> dict[str, object]:
         return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title, "doubt": doubt or None}
 
     picks = [

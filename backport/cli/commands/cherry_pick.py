@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from backport.cli.options.pick import (
-    Asked,
+    PickArguments,
     choosing_options,
     require_usable_resolver,
     resolve_options,
@@ -17,7 +17,7 @@ from backport.cli.ui.pick_result import show_abort, show_outcomes
 from backport.git.repository import Repository
 from backport.picking import operations
 from backport.picking.multi_target import start_each
-from backport.picking.request import Options
+from backport.picking.request import PickOptions
 from backport.record.reader import require_current
 from backport.record.state import Resolve
 from backport_evidence.errors import ExitCode, UnresolvedError
@@ -69,7 +69,7 @@ def command(
     A REF is a PR's number, a PR's URL or a commit. With none, in a terminal, you choose from a list.
     Without --onto, outside a backport branch, labels such as `backport release/1.0` name the releases.
     """
-    options = Options(source, remote, allow_unmerged, signoff, resolve, resolver)
+    options = PickOptions(source, remote, allow_unmerged, signoff, resolve, resolver)
     targets, worktree = list(dict.fromkeys(onto)), worktree and worktree.absolute()
     actions = resume + skip + abort
     for wrong, message in (
@@ -85,7 +85,7 @@ def command(
     ):
         if wrong:
             raise click.UsageError(message)
-    asked = Asked(refs, targets, labels, milestone)
+    asked = PickArguments(refs, targets, labels, milestone)
     if not actions:
         asked.require_usable("cherry-pick")
     require_usable_resolver(options)
@@ -109,7 +109,9 @@ def command(
     return show_outcomes([outcome], repository.root, as_json)
 
 
-def _resume(repository: Repository, note: str, accept: bool, options: Options, as_json: bool) -> operations.Outcome:
+def _resume(
+    repository: Repository, note: str, accept: bool, options: PickOptions, as_json: bool
+) -> operations.PickResult:
     try:
         return operations.resume(repository, note, accept, options)
     except UnresolvedError:

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from backport.cli.options.publish import Terminal, github_options
+from backport.cli.options.publish import PublishPrinter, github_options
 from backport.cli.ui.output import say
 from backport.forge.connection import Destination
 from backport.forge.settings import MergeMethod
 from backport.git.repository import Repository
 from backport.publishing.commenter import Commenter
-from backport.publishing.publisher import Options
+from backport.publishing.publisher import PublishOptions
 from backport.publishing.source_pr_comment import render_line
 from backport_evidence.text import printable
 
@@ -35,8 +35,8 @@ def command(
     """Post the evidence on a PR, or update the comment that holds it. Nothing is pushed."""
     if sources and auto_merge:
         raise click.UsageError("--auto-merge does not go with --sources.")
-    repository, terminal = Repository(Path.cwd()), Terminal(as_json)
-    options = Options(Destination(remote, push_remote, repo), config, auto_merge)
+    repository, terminal = Repository(Path.cwd()), PublishPrinter(as_json)
+    options = PublishOptions(Destination(remote, push_remote, repo), config, auto_merge)
     published = None
     if dry_run and sources:
         for number, line in Commenter(repository, options, terminal).source_lines().items():

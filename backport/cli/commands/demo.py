@@ -8,7 +8,7 @@ import click
 
 from backport.cli.ui.output import say
 from backport.demo import basic, ml
-from backport.demo.sample_repo import Stage
+from backport.demo.sample_repo import SampleRepo
 from backport_evidence.errors import RefusedError
 
 
@@ -22,7 +22,7 @@ def command(keep: Path | None, models: bool) -> None:
     with ExitStack() as stack:
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="backport-demo-")))
         folder.mkdir(parents=True, exist_ok=True)
-        stage = Stage(
+        stage = SampleRepo(
             folder.absolute(),
             narrate=lambda text: say(click.style(f"\n{text}", fg="magenta", bold=True)),
             show_command=lambda text: say(click.style(f"$ {text}", bold=True)),

@@ -7,7 +7,7 @@ import click
 
 from backport.cli.ui.output import say
 from backport.git.repository import Repository
-from backport.init.template import write_starter
+from backport.init.template import write_template
 
 
 @click.command("init", short_help="Write a starting backport.toml.")
@@ -16,6 +16,6 @@ def command() -> None:
 
     It takes over the settings of a .backportrc.json or a .cherry_picker.toml, and lists those that it cannot.
     """
-    path = write_starter(Repository(Path.cwd()))
+    path = write_template(Repository(Path.cwd()))
     say(path.read_text(encoding="utf-8"))
     say(f"Wrote {os.path.relpath(path)}. Commit it, or leave it untracked: both work.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from backport.cli.options.pick import (
-    Asked,
+    PickArguments,
     choosing_options,
     require_usable_resolver,
     resolve_options,
@@ -18,7 +18,7 @@ from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.series import series_lines
 from backport.git.repository import Repository
 from backport.picking import plan
-from backport.picking.request import Options
+from backport.picking.request import PickOptions
 from backport.record.state import Resolve
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.json import plan_document, several_document
@@ -48,8 +48,8 @@ def command(
 
     Exits with 3 if a conflict would need a person.
     """
-    options = Options(source, remote, allow_unmerged, resolve=resolve, resolver=resolver)
-    asked = Asked(refs, onto, labels, milestone)
+    options = PickOptions(source, remote, allow_unmerged, resolve=resolve, resolver=resolver)
+    asked = PickArguments(refs, onto, labels, milestone)
     asked.require_usable("plan")
     require_usable_resolver(options)
     repository = Repository(Path.cwd())

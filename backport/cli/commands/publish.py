@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from backport.cli.options.publish import Terminal, github_options, links
+from backport.cli.options.publish import PublishPrinter, github_options, links
 from backport.cli.ui.output import say
 from backport.forge.connection import Destination
 from backport.forge.settings import MergeMethod
 from backport.git.repository import Repository
-from backport.publishing.publisher import Options, Preview, Published, Publisher
+from backport.publishing.publisher import Preview, Published, Publisher, PublishOptions
 from backport.publishing.split.publisher import preview_parts, publish_parts
 
 _WORKFLOW_TOKEN = (
@@ -40,11 +40,13 @@ def command(
 
     It exits 0 once that is done, whatever the verdict.
     """
-    repository, terminal = Repository(Path.cwd()), Terminal(as_json)
+    repository, terminal = Repository(Path.cwd()), PublishPrinter(as_json)
     published: list[Published] = []
     split = split or stack
     with repository.locked():
-        publisher = Publisher(repository, Options(Destination(remote, push_remote, repo), config, auto_merge), terminal)
+        publisher = Publisher(
+            repository, PublishOptions(Destination(remote, push_remote, repo), config, auto_merge), terminal
+        )
         current = publisher.current
         if current.backport.base == current.backport.head:
             terminal.did("Every pick was skipped or is on the release already, so there is no PR to open.")
@@ -73,7 +75,7 @@ def _preview_text(preview: Preview) -> str:
     )
 
 
-def _advise_validation(terminal: Terminal, published: Sequence[Published]) -> None:
+def _advise_validation(terminal: PublishPrinter, published: Sequence[Published]) -> None:
     replaced = [each.evidence for each in published if not each.comment.kept]
     commands = [
         shlex.join(["backport", "validate", f"--base={part.base[:12]}", f"--head={part.branch}"])

@@ -9,7 +9,7 @@ from backport.cli.ui.output import json_option
 from backport.cli.ui.pick_result import show_outcomes
 from backport.git.repository import Repository
 from backport.picking import operations
-from backport.picking.request import Options
+from backport.picking.request import PickOptions
 from backport.record.state import Resolve
 from backport_evidence.errors import ExitCode
 
@@ -24,7 +24,7 @@ def command(drop: tuple[str, ...], resolve: Resolve | None, resolver: str | None
     A PR that was picked before it merged is picked as it landed. After a conflict, go on with
     `backport cherry-pick --continue`, `--skip` or `--abort`.
     """
-    options = Options(resolve=resolve, resolver=resolver)
+    options = PickOptions(resolve=resolve, resolver=resolver)
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
     with repository.locked():

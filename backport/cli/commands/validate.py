@@ -13,7 +13,7 @@ from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.progress import show_progress
 from backport.cli.ui.run import intent_lines, run_lines, verdict_lines
 from backport.git.repository import Repository
-from backport.record.reader import Current, find_current
+from backport.record.reader import CurrentBackport, find_current
 from backport.validating.evidence import latest_evidence
 from backport.validating.prepare import describe_validation
 from backport_evidence.errors import ExitCode, RefusedError
@@ -22,7 +22,7 @@ from backport_evidence.model.shards import Shard
 from backport_evidence.reports.json import agenda_document, run_document
 from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
-from backport_validators.engine.runner import Options
+from backport_validators.engine.runner import RunOptions
 
 F = TypeVar("F", bound=Callable[..., ExitCode])
 
@@ -80,7 +80,7 @@ def command(
             with show_progress() as progress:
                 run = validation.run_on_ray(ray, only, progress)
             return show_run(repository, run, find_current(repository), as_json)
-        runner = validation.runner(Options(only, jobs, fresh, shard))
+        runner = validation.runner(RunOptions(only, jobs, fresh, shard))
         if explain or dry_run:
             intents = list(runner.intents())
             say("\n".join(intent_lines(intents)), err=as_json)
@@ -104,7 +104,7 @@ def command(
         return code
 
 
-def show_run(repository: Repository, run: Run, current: Current | None, as_json: bool) -> ExitCode:
+def show_run(repository: Repository, run: Run, current: CurrentBackport | None, as_json: bool) -> ExitCode:
     evidence = latest_evidence(repository, current)  # With --only, it holds more checks than this run.
     if as_json:
         say_json(run_document(replace(evidence, run=run)))

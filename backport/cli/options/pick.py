@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar, get_args
 import click
 
 from backport.git.repository import Repository
-from backport.picking.request import Options
+from backport.picking.request import PickOptions
 from backport.record.state import Resolve, load_state
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 
 
-class Asked(NamedTuple):
+class PickArguments(NamedTuple):
     refs: Sequence[str]
     onto: Sequence[str]
     labels: Sequence[str]
@@ -29,16 +29,16 @@ class Asked(NamedTuple):
             raise click.UsageError(f"Name the PRs to pick: backport {command} 12 15 --onto release/1.0")
 
 
-class Wanted(NamedTuple):
+class PickTargets(NamedTuple):
     by_target: dict[str, Sequence[str]]  # the REFs for each new backport
     here: Sequence[str] = ()  # or those to append to the current one
 
 
-def wanted(repository: Repository, asked: Asked, options: Options) -> Wanted:
+def wanted(repository: Repository, asked: PickArguments, options: PickOptions) -> PickTargets:
     if asked.refs and asked.onto:
-        return Wanted(dict.fromkeys(asked.onto, asked.refs))
+        return PickTargets(dict.fromkeys(asked.onto, asked.refs))
     if asked.refs and (branch := repository.branch()) and load_state(repository, branch):
-        return Wanted({}, asked.refs)
+        return PickTargets({}, asked.refs)
     from backport.cli.options.pr_prompt import choose
 
     return choose(repository, asked, options)
@@ -79,7 +79,7 @@ def resolve_options(command: _Command) -> _Command:
     return command
 
 
-def require_usable_resolver(options: Options) -> None:
+def require_usable_resolver(options: PickOptions) -> None:
     if options.resolver is None:
         return
     if options.resolve == "none":

@@ -2,31 +2,33 @@
 
 from collections.abc import Sequence
 
-from backport.cli.options.pick import Asked, Wanted
+from backport.cli.options.pick import PickArguments, PickTargets
 from backport.cli.ui.output import coloured, say
 from backport.git.repository import Repository
-from backport.picking.pr_search import Candidate, Chooser
-from backport.picking.request import Options
+from backport.picking.pr_search import Candidate, PrSearch
+from backport.picking.request import PickOptions
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.text import first_few, printable
 
 _NAME_ONE = "Name the release with --onto BRANCH"
 
 
-def choose(repository: Repository, asked: Asked, options: Options) -> Wanted:
-    chooser = Chooser(repository, options, asked.onto)
+def choose(repository: Repository, asked: PickArguments, options: PickOptions) -> PickTargets:
+    chooser = PrSearch(repository, options, asked.onto)
     if asked.refs:
-        return Wanted({}, asked.refs) if chooser.backport or not chooser.has_token else _by_own_labels(chooser, asked)
+        return (
+            PickTargets({}, asked.refs) if chooser.backport or not chooser.has_token else _by_own_labels(chooser, asked)
+        )
     filtered = bool(asked.labels or asked.milestone)
     found = chooser.matching(asked.labels, asked.milestone) if filtered else _ask(chooser, asked.onto)
     refs = [each.argument for each in found]
     onto = asked.onto or chooser.targets(asked.labels)
     if chooser.backport and set(onto) <= {chooser.backport.onto}:
-        return Wanted({}, refs)
-    return Wanted(dict.fromkeys(onto, refs)) if onto else _by_labels(chooser, found, leave_out=filtered)
+        return PickTargets({}, refs)
+    return PickTargets(dict.fromkeys(onto, refs)) if onto else _by_labels(chooser, found, leave_out=filtered)
 
 
-def _by_own_labels(chooser: Chooser, asked: Asked) -> Wanted:
+def _by_own_labels(chooser: PrSearch, asked: PickArguments) -> PickTargets:
     try:
         return _by_labels(chooser, chooser.named(asked.refs), leave_out=False)
     except GitHubError as error:
@@ -35,7 +37,7 @@ def _by_own_labels(chooser: Chooser, asked: Asked) -> Wanted:
         ) from error
 
 
-def _by_labels(chooser: Chooser, candidates: Sequence[Candidate], *, leave_out: bool) -> Wanted:
+def _by_labels(chooser: PrSearch, candidates: Sequence[Candidate], *, leave_out: bool) -> PickTargets:
     by_target: dict[str, list[Candidate]] = {}
     for candidate in candidates:
         for target in chooser.targets(candidate.labels):
@@ -48,12 +50,12 @@ def _by_labels(chooser: Chooser, candidates: Sequence[Candidate], *, leave_out: 
         say(f"{coloured('warning')}: Left out. {printable(problem)}.", err=True)
     for target, listed in by_target.items():
         say(printable(f"Labelled for {target}: {', '.join(each.name for each in listed)}"), err=True)
-    return Wanted({target: [each.argument for each in listed] for target, listed in by_target.items()})
+    return PickTargets({target: [each.argument for each in listed] for target, listed in by_target.items()})
 
 
-def _ask(chooser: Chooser, onto: Sequence[str]) -> list[Candidate]:
-    from backport.cli.ui.pr_list import ChoosingList
-    from backport.picking.pr_search import Whereabouts
+def _ask(chooser: PrSearch, onto: Sequence[str]) -> list[Candidate]:
+    from backport.cli.ui.pr_list import PullRequestList
+    from backport.picking.pr_search import AppliedLookup
 
     heads = {name: chooser.branches.require(name, "--onto").commit for name in onto}
     if chooser.backport:
@@ -67,7 +69,7 @@ def _ask(chooser: Chooser, onto: Sequence[str]) -> list[Candidate]:
         say(f"{coloured('warning')}: {printable(str(error))} The list is from this clone's history.", err=True)
     candidates = candidates or chooser.recent_in_history()
     heading = f"Pick from {chooser.source.shown} onto {', '.join(heads) or 'what the labels name'}"
-    chosen = ChoosingList(heading, candidates, Whereabouts(chooser, heads).of, named=len(heads) != 1).ask()
+    chosen = PullRequestList(heading, candidates, AppliedLookup(chooser, heads).of, named=len(heads) != 1).ask()
     if not chosen:
         raise RefusedError("Nothing was chosen.", hint="You can also name PRs, or use --label or --milestone.")
     return chosen

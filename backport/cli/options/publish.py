@@ -39,7 +39,7 @@ def github_options(command: F) -> F:
     return command
 
 
-class Terminal:
+class PublishPrinter:
     """Says what has been done as it happens, since a later request may fail."""
 
     def __init__(self, as_json: bool) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from backport.cli.ui.output import say, say_json
 from backport.cli.ui.series import next_steps, series_lines
-from backport.picking.operations import Aborted, Outcome
+from backport.picking.operations import Aborted, PickResult
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.json import SCHEMA, series_document, several_document
 from backport_evidence.text import printable
 
 
-def show_outcomes(outcomes: Sequence[Outcome], checkout: Path, as_json: bool, *, several: bool = False) -> ExitCode:
+def show_outcomes(outcomes: Sequence[PickResult], checkout: Path, as_json: bool, *, several: bool = False) -> ExitCode:
     say("\n\n".join("\n".join(_lines(outcome, checkout, several)) for outcome in outcomes), err=as_json)
     if as_json:
         documents = [series_document(outcome.backport) for outcome in outcomes]
@@ -33,7 +33,7 @@ def show_abort(aborted: Aborted, as_json: bool) -> ExitCode:
     return ExitCode.OK
 
 
-def _lines(outcome: Outcome, checkout: Path, several: bool) -> Iterator[str]:
+def _lines(outcome: PickResult, checkout: Path, several: bool) -> Iterator[str]:
     backport = outcome.backport
     onto = outcome.started_on.shown if outcome.started_on else backport.onto
     yield printable(f"{backport.branch}, on {onto} at {backport.base[:8]}")

@@ -20,7 +20,7 @@ _STYLES = {"applied": "ansicyan", "partly": "ansiyellow", "missing": "", "unknow
 _KEYS = "Tab marks · Enter picks · Esc cancels"
 
 
-class ChoosingList:
+class PullRequestList:
     """`candidates` and the answer are oldest first. `locate` is slow, so a thread asks it for the rows in view."""
 
     def __init__(

@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_LINES = 30
 @contextmanager
 def show_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
-        yield _Lines()
+        yield _PlainProgress()
         return
     from rich import progress
     from rich.console import Console
@@ -42,7 +42,7 @@ def _summary(result: CheckResult) -> str:
     return f"{result.check.name}: {summary.counts(result.findings)} ({summary.effort(result)})"
 
 
-class _Lines:
+class _PlainProgress:
     def __init__(self) -> None:
         self._doing = ""
         self._last_line = 0.0

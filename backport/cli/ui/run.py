@@ -5,7 +5,7 @@ from textwrap import indent
 
 from backport.cli.ui.output import coloured, columns
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import Finding, Intent, Run, Verdict
+from backport_evidence.model.run import CheckDecision, Finding, Run, Verdict
 from backport_evidence.reports import summary
 from backport_evidence.reports.summary import proof_summary
 from backport_evidence.text import clip, count, excerpt, printable
@@ -46,7 +46,7 @@ def run_lines(run: Run) -> Iterator[str]:
         yield from ("Proof:", columns(rows), "")
 
 
-def intent_lines(intents: Sequence[Intent]) -> Iterator[str]:
+def intent_lines(intents: Sequence[CheckDecision]) -> Iterator[str]:
     for intent in intents:
         tests = f" {count(len(intent.selection), 'test file')}" if intent.selection else ""
         yield printable(f"{intent.name} {f'runs{tests}' if intent.runs else 'does not run'}. {intent.reason}".strip())

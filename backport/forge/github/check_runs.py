@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from backport.forge.github.errors import forbidden
-from backport.forge.github.graphql import Reply
-from backport_evidence.model.external_results import Imported, ImportedOutcome, ImportedResult
+from backport.forge.github.graphql import GraphQLReply
+from backport_evidence.model.external_results import ExternalResult, ExternalResults, ImportedOutcome
 
 if TYPE_CHECKING:
     from backport.forge.github.client import Client
@@ -42,13 +42,13 @@ def nodes(connection: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [node for node in (connection or {}).get("nodes") or () if node]
 
 
-def read_checks(client: "Client", commit: str, first_page: Reply | None = None) -> Imported | None:
+def read_checks(client: "Client", commit: str, first_page: GraphQLReply | None = None) -> ExternalResults | None:
     """None if GitHub does not have the commit."""
 
-    def ask(after: str | None) -> Reply:
+    def ask(after: str | None) -> GraphQLReply:
         return client.query(f"list the checks of {commit[:8]}", _QUERY, {"head": commit, "after": after})
 
-    results: list[ImportedResult] = []
+    results: list[ExternalResult] = []
     reply = first_page or ask(None)
     while True:
         # A list with a hole in it could hide the one failure.
@@ -59,13 +59,13 @@ def read_checks(client: "Client", commit: str, first_page: Reply | None = None) 
         page = (reply.data["object"]["statusCheckRollup"] or {}).get("contexts")
         results += [_result(node) for node in nodes(page) if node.get("context", "").lower() != OUR_CONTEXT]
         if not (page and page["pageInfo"]["hasNextPage"]):
-            return Imported("GitHub checks", "github", commit, tuple(sorted(results, key=lambda each: each.id)))
+            return ExternalResults("GitHub checks", "github", commit, tuple(sorted(results, key=lambda each: each.id)))
         reply = ask(page["pageInfo"]["endCursor"])
 
 
-def _result(node: dict[str, Any]) -> ImportedResult:
+def _result(node: dict[str, Any]) -> ExternalResult:
     if "context" in node:
         outcome = _OUTCOMES.get(node["state"], "failed")
-        return ImportedResult(node["context"], outcome, node["description"] or "", node["targetUrl"] or "")
+        return ExternalResult(node["context"], outcome, node["description"] or "", node["targetUrl"] or "")
     detail = (node["conclusion"] or node["status"]).lower().replace("_", " ")
-    return ImportedResult(node["name"], _OUTCOMES.get(node["conclusion"], "failed"), detail, node["detailsUrl"] or "")
+    return ExternalResult(node["name"], _OUTCOMES.get(node["conclusion"], "failed"), detail, node["detailsUrl"] or "")

@@ -9,9 +9,9 @@ from github import Auth, Github, GithubException
 from github.PullRequest import PullRequest
 
 from backport.forge.github.errors import SAFE_TO_RERUN, ApiError, explain, reason_of
-from backport.forge.github.graphql import Reply, failure_status
+from backport.forge.github.graphql import GraphQLReply, failure_status
 from backport.forge.github.retries import created_once, retried
-from backport.forge.remote_url import Address, find_token
+from backport.forge.remote_url import RepoAddress, find_token
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
 
@@ -48,7 +48,7 @@ class Comment(NamedTuple):
 
 
 class Client:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: RepoAddress) -> None:
         self.address = address
         self._token = find_token(address)
         if self._token and not (self._token.isascii() and self._token.isprintable()):
@@ -131,12 +131,12 @@ class Client:
         url = f"/repos/{self.address.slug}/{path}"
         return self._retried(purpose, lambda: request(verb, url, input=data)[1], permission)
 
-    def query(self, purpose: str, text: str, variables: Mapping[str, object]) -> Reply:
+    def query(self, purpose: str, text: str, variables: Mapping[str, object]) -> GraphQLReply:
         """`text` asks for `repository`, and is given $owner and $name."""
         owner, _, name = self.address.slug.partition("/")
         reply = self._graphql(purpose, text, {"owner": owner, "name": name, **variables}, "contents=read", whole=False)
         refused = {str(error.get("path")): str(error.get("message")) for error in reply.get("errors") or ()}
-        return Reply(reply["data"]["repository"], refused)
+        return GraphQLReply(reply["data"]["repository"], refused)
 
     def mutate(self, purpose: str, name: str, fields: Mapping[str, object]) -> None:
         shape = f"{name[0].upper()}{name[1:]}Input"

@@ -7,7 +7,7 @@ from backport.forge.github.errors import forbidden
 _STATUSES = {"RATE_LIMITED": 429, "RATE_LIMIT": 429, "FORBIDDEN": 403, "INSUFFICIENT_SCOPES": 403, "NOT_FOUND": 404}
 
 
-class Reply(NamedTuple):
+class GraphQLReply(NamedTuple):
     """A query may be answered in part: what the token cannot see is null, and `refused` says why, by path."""
 
     data: dict[str, Any]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from backport.forge.github.errors import ApiError
-from backport.forge.github.pr_state_query import History, Triage
+from backport.forge.github.pr_state_query import PrState, Triage
 from backport.forge.settings import GitHubSettings
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ _MOST_ASSIGNEES = 10
 
 
 def missing_triage(
-    settings: GitHubSettings, sources: Sequence[Triage], owners: Sequence[str], history: History, author: str
+    settings: GitHubSettings, sources: Sequence[Triage], owners: Sequence[str], history: PrState, author: str
 ) -> Triage:
     def copied(what: str) -> list[str]:
         return [name for source in sources for name in getattr(source, what)] if what in settings.copy else []

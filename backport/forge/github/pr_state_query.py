@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backport.forge.github.check_runs import FRAGMENT, OUR_CONTEXT, nodes
 from backport.forge.github.errors import forbidden
-from backport.forge.github.graphql import Reply
+from backport.forge.github.graphql import GraphQLReply
 from backport.forge.html_comment_data import SOURCE_MARKER
 
 if TYPE_CHECKING:
@@ -63,12 +63,12 @@ class Triage(NamedTuple):
     reviewers: tuple[str, ...] = ()  # logins, and teams as ORG/SLUG
 
 
-class Source(NamedTuple):
+class SourcePrState(NamedTuple):
     triage: Triage
     uncommented: bool  # whether it is certain to have no comment of ours
 
 
-class History(NamedTuple):
+class PrState(NamedTuple):
     """Of the backport's PR. The defaults are those of one that is not open yet."""
 
     draft: bool = False
@@ -81,23 +81,23 @@ class History(NamedTuple):
     complete: bool = True  # whether all that was removed is known
 
 
-class Status(NamedTuple):
+class CommitStatus(NamedTuple):
     state: str
     description: str
     url: str | None = None
 
 
-class Overview(NamedTuple):
+class RemoteState(NamedTuple):
     base_tip: str | None
-    status: Status | None
-    history: History
-    sources: dict[int, Source]  # without those that GitHub does not know
-    reply: Reply
+    status: CommitStatus | None
+    history: PrState
+    sources: dict[int, SourcePrState]  # without those that GitHub does not know
+    reply: GraphQLReply
 
 
-def read_overview(
+def read_remote_state(
     client: "Client", number: int | None, base: str, head: str, sources: Collection[int], *, checks: bool, teams: bool
-) -> Overview:
+) -> RemoteState:
     # Merely naming a team's field takes the read:org scope.
     text = _QUERY.replace("TEAMS", "... on Team { combinedSlug }" if teams else "")
     text = text.replace("SOURCES", " ".join(f"pr{n:d}: pullRequest(number: {n:d}) {{ ...Source }}" for n in sources))
@@ -109,20 +109,20 @@ def read_overview(
     if number and not data["pullRequest"]:
         raise forbidden(f"Cannot {purpose}: {'; '.join(reply.refused.values())}", "pull_requests=read")
     status = ((data["object"] or {}).get("status") or {}).get("context")
-    return Overview(
+    return RemoteState(
         data["ref"] and data["ref"]["target"]["oid"],
-        status and Status(status["state"].lower(), status["description"] or "", status["targetUrl"]),
-        _history(data["pullRequest"]) if number else History(),
+        status and CommitStatus(status["state"].lower(), status["description"] or "", status["targetUrl"]),
+        _history(data["pullRequest"]) if number else PrState(),
         {each: _source(data[f"pr{each}"]) for each in sources if data[f"pr{each}"]},
         reply,
     )
 
 
-def _history(pull: dict[str, Any]) -> History:
+def _history(pull: dict[str, Any]) -> PrState:
     flips = len(nodes(pull["drafts"]))
     opened_as_draft = pull["isDraft"] != bool(flips % 2)
     choices = nodes(pull["choices"])
-    return History(
+    return PrState(
         pull["isDraft"],
         flips + opened_as_draft,
         pull["autoMergeRequest"] is not None,
@@ -134,11 +134,11 @@ def _history(pull: dict[str, Any]) -> History:
     )
 
 
-def _source(pull: dict[str, Any]) -> Source:
+def _source(pull: dict[str, Any]) -> SourcePrState:
     asked = _names(nodes(pull["reviewRequests"]), "requestedReviewer")
     reviewed = _names(nodes(pull["latestOpinionatedReviews"]), "author")
     ours = any(each["viewerDidAuthor"] and each["body"].startswith(SOURCE_MARKER) for each in nodes(pull["comments"]))
-    return Source(_triage(pull, reviewed + asked), not ours and not pull["comments"]["pageInfo"]["hasNextPage"])
+    return SourcePrState(_triage(pull, reviewed + asked), not ours and not pull["comments"]["pageInfo"]["hasNextPage"])
 
 
 def _triage(pull: dict[str, Any], reviewers: tuple[str, ...]) -> Triage:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backport.analysis.conflict_causes.finder import Causes
+from backport.analysis.conflict_causes.finder import CauseFinder
 from backport.analysis.conflict_causes.prerequisites import prerequisites
 from backport.git.diff_summary import edits_of_commits
 from backport.git.merge_tree import Merge, one_sided
 from backport.git.repository import Repository
 from backport.picking.sequencer.dry_run_applier import Rehearsal
 from backport.picking.sequencer.prefetch import look_for
-from backport.record.state import Batch, State
-from backport_evidence.model.backport import Notice, Step
+from backport.record.state import Batch, SeriesState
+from backport_evidence.model.backport import PickWarning, Step
 from backport_evidence.text import count
 
 
@@ -30,7 +30,9 @@ class _Trial(Rehearsal):
         return step
 
 
-def detours(repository: Repository, state: State, batch: Batch, causes: Causes, stopped: Step) -> list[Notice]:
+def alternative_orders(
+    repository: Repository, state: SeriesState, batch: Batch, causes: CauseFinder, stopped: Step
+) -> list[PickWarning]:
     """`stopped` is the first step that conflicts, with its causes."""
     if batch.source_tip is None:
         return []
@@ -43,7 +45,7 @@ def detours(repository: Repository, state: State, batch: Batch, causes: Causes, 
             steps = merged
             result = f"leaves only {count(left, 'conflict')}" if left else "applies cleanly"
             command = _command(batch, [], steps)
-            notices.append(Notice("order", f"The PRs were merged in another order, which {result}: {command}"))
+            notices.append(PickWarning("order", f"The PRs were merged in another order, which {result}: {command}"))
             if not left:
                 return notices
     known = [cause for conflict in stopped.conflicts for cause in conflict.caused_by]
@@ -52,7 +54,7 @@ def detours(repository: Repository, state: State, batch: Batch, causes: Causes, 
         if first := prerequisites(causes, sources, known, batch.source_tip):
             needed = ", ".join(f"#{ref}" if ref.isdecimal() and len(ref) < 12 else ref for ref in first)
             command = _command(batch, first, steps)
-            notices.append(Notice("prerequisites", f"With {needed} first, the series applies cleanly: {command}"))
+            notices.append(PickWarning("prerequisites", f"With {needed} first, the series applies cleanly: {command}"))
     return notices
 
 
@@ -82,7 +84,7 @@ def _could_matter(repository: Repository, asked: Sequence[Step], merged: Sequenc
     )
 
 
-def _conflicts(repository: Repository, state: State, batch: Batch, steps: Sequence[Step]) -> int:
+def _conflicts(repository: Repository, state: SeriesState, batch: Batch, steps: Sequence[Step]) -> int:
     asked = {step.source for step in steps}
     applied = [step for step in batch.applied if step.source not in asked]
     again = replace(batch, queue=list(steps), head=batch.head_before, applied=applied)

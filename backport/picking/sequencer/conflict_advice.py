@@ -5,26 +5,26 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from backport.analysis.conflict_causes.finder import Causes
+from backport.analysis.conflict_causes.finder import CauseFinder
 from backport.git.background import Later
 from backport.git.conflicts import digest_of
 from backport.git.diff_summary import edits_between
 from backport.git.merge_tree import Merge, one_sided, span_of
 from backport.git.repository import Repository
-from backport.picking.sequencer.alternative_orders import detours
-from backport.record.state import Batch, State
-from backport_evidence.model.backport import Conflict, Notice, Step, Suggested
+from backport.picking.sequencer.alternative_orders import alternative_orders
+from backport.record.state import Batch, SeriesState
+from backport_evidence.model.backport import Conflict, PickWarning, Step, Suggested
 from backport_evidence.storage.redaction import Redactor
 from backport_validators.system.git import Git
 
 
 class Advisor:
-    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+    def __init__(self, repository: Repository, state: SeriesState, batch: Batch) -> None:
         self._repository = repository
         self._state = state
         self._batch = batch
         start = state.series.base if batch.refresh else batch.head_before
-        self._causes = Causes(repository, start, batch.asked or batch.queue)
+        self._causes = CauseFinder(repository, start, batch.asked or batch.queue)
 
     def advise(self, step: Step, merge: Merge) -> tuple[Step, str]:
         """The step with all that, and the merged tree with whatever could be resolved."""
@@ -41,7 +41,7 @@ class Advisor:
         if batch.advised:
             return step
         batch.advised = True
-        return step.with_warnings(*detours(self._repository, self._state, batch, self._causes, step))
+        return step.with_warnings(*alternative_orders(self._repository, self._state, batch, self._causes, step))
 
 
 def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Merge) -> tuple[Step, str]:
@@ -67,7 +67,9 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
         return replace(conflict, suggestion=suggestion, why_none="")
 
     # These may reach a commit message, with whatever the resolver printed.
-    remarks = (Notice("resolver", each) for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks))
+    remarks = (
+        PickWarning("resolver", each) for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks)
+    )
     return replace(step, conflicts=tuple(map(suggested, step.conflicts))).with_warnings(*remarks), found.tree
 
 

@@ -9,15 +9,15 @@ from backport.git.merge_tree import Merge, commit_like, merge, span_of
 from backport.git.repository import Repository
 from backport.picking.sequencer.prefetch import sequels_of, with_sequels
 from backport.picking.sequencer.sequencer import Result, Walk
-from backport.record.state import Batch, State
-from backport_evidence.model.backport import Notice, Step
+from backport.record.state import Batch, SeriesState
+from backport_evidence.model.backport import PickWarning, Step
 from backport_evidence.text import first_few
 
 
 class Rehearsal(Walk):
     """Goes past a conflict by assuming a resolution. The state and the batch must be the caller's to change."""
 
-    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+    def __init__(self, repository: Repository, state: SeriesState, batch: Batch) -> None:
         super().__init__(repository, state, batch)
         self._conflicted: dict[str, Step] = {}
         self._made: dict[str, str] = {}
@@ -78,11 +78,11 @@ class Rehearsal(Walk):
         return self._made[step.source]
 
 
-def _assumption(step: Step) -> Notice:
+def _assumption(step: Step) -> PickWarning:
     open_ = [each for each in step.conflicts if not each.suggestion]
     lines = [each.path for each in open_ if each.kind in ("content", "add/add") and not each.detail]
     whole = [each.path for each in open_ if each.path not in lines]
     parts = ["the suggestions are taken"] if len(open_) < len(step.conflicts) else []
     parts += [f"its own lines win in {first_few(lines, 3)}"] if lines else []
     parts += [f"the release's side wins for {first_few(whole, 3)}"] if whole else []
-    return Notice("assumed", f"From here on, the plan assumes that {' and '.join(parts) or 'it is resolved'}.")
+    return PickWarning("assumed", f"From here on, the plan assumes that {' and '.join(parts) or 'it is resolved'}.")

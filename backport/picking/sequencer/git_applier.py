@@ -11,14 +11,14 @@ from backport.picking.sequencer.sequencer import Result, Walk
 from backport.picking.worktree.cherry_pick import apply, failure, is_waiting_at, staged_files, undo_half_pick
 from backport.picking.worktree.files import in_the_way, written_by
 from backport.picking.worktree.staged_resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
-from backport.record.state import Batch, State, save_state
+from backport.record.state import Batch, SeriesState, save_state
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Notice, Step
+from backport_evidence.model.backport import PickWarning, Step
 from backport_validators.system.git import to_bytes
 
 
 class Picker(Walk):
-    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+    def __init__(self, repository: Repository, state: SeriesState, batch: Batch) -> None:
         super().__init__(repository, state, batch)
         # Any other clean-up would drop the lines of a message that start with '#', and a verbose commit all that
         # follows a scissors line. Housekeeping can wait.
@@ -162,7 +162,7 @@ class Picker(Walk):
             return
         self._git.run("cherry-pick", "--abort")
         if step.conflicts:
-            notice = Notice("emptied", "Its resolution left no change to commit.")
+            notice = PickWarning("emptied", "Its resolution left no change to commit.")
             self._settle_as("skipped", replace(step, differences=()).with_warnings(notice), self._repository.head())
         else:  # Its commit failed and it was unstaged, which says nothing about the release.
             self._queue.hold(replace(step, outcome="pending", differences=()))

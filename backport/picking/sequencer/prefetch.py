@@ -8,9 +8,9 @@ from backport.analysis.already_applied import detector
 from backport.git.background import Later
 from backport.git.repository import Repository
 from backport.record.state import Batch
-from backport_evidence.model.backport import Notice, Step
+from backport_evidence.model.backport import PickWarning, Step
 
-Sequels = dict[str, tuple[Notice, ...]]  # by source commit
+Sequels = dict[str, tuple[PickWarning, ...]]  # by source commit
 
 
 def load_modules() -> None:
@@ -23,10 +23,10 @@ def load_modules() -> None:
     )
 
 
-def look_for(repository: Repository, step: Step, head: str) -> Later[detector.Trace | None]:
+def look_for(repository: Repository, step: Step, head: str) -> Later[detector.Detection | None]:
     """Whether `head` has the step's change."""
     return repository.once(
-        ("presence", step.source, head), lambda: detector.trace(repository, [step], head) if _is_open(step) else None
+        ("presence", step.source, head), lambda: detector.detect(repository, [step], head) if _is_open(step) else None
     )
 
 
@@ -35,9 +35,9 @@ def sequels_of(repository: Repository, batch: Batch) -> Later[Sequels]:
     steps, head, tip = tuple(filter(_is_open, batch.queue)), batch.head, batch.source_tip
 
     def search() -> Sequels:
-        from backport.analysis.followups.warnings import sequel_warnings
+        from backport.analysis.followups.warnings import followup_warnings
 
-        return sequel_warnings(repository, steps, tip, head) if tip else {}
+        return followup_warnings(repository, steps, tip, head) if tip else {}
 
     return repository.once(("sequels", steps, head, tip), search)
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from backport.analysis.already_applied import detector
 from backport.git.merge_tree import span_of
 from backport.git.repository import Repository
-from backport.record.state import Batch, State
-from backport_evidence.model.backport import Notice, Step
+from backport.record.state import Batch, SeriesState
+from backport_evidence.model.backport import PickWarning, Step
 
 _MOST_PATHS = 1000  # for one command line
 
@@ -17,7 +17,7 @@ _MOST_PATHS = 1000  # for one command line
 class Queue:
     """`save` is called after every move."""
 
-    def __init__(self, repository: Repository, state: State, batch: Batch, save: Callable[[], None]) -> None:
+    def __init__(self, repository: Repository, state: SeriesState, batch: Batch, save: Callable[[], None]) -> None:
         self._repository = repository
         self._state = state
         self._batch = batch
@@ -54,7 +54,7 @@ class Queue:
     def _requeue_disturbed(self, picked: Step, before: str) -> None:
         """A PR that removes a line has nothing to do until the PR that adds the line is picked."""
         batch = self._batch
-        notice = Notice(
+        notice = PickWarning(
             "order", f"It was asked for before {picked.label}, which it builds on, so it is tried after it."
         )
         waiting = {step.source for step in batch.queue}

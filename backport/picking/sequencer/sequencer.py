@@ -14,8 +14,8 @@ from backport.git.repository import Repository
 from backport.picking.sequencer.prefetch import look_for
 from backport.picking.sequencer.queue import Queue
 from backport.picking.worktree.files import lfs_warning, written_by
-from backport.record.state import Batch, State
-from backport_evidence.model.backport import Notice, Step
+from backport.record.state import Batch, SeriesState
+from backport_evidence.model.backport import PickWarning, Step
 
 if TYPE_CHECKING:
     from backport.picking.sequencer.conflict_advice import Advisor
@@ -25,7 +25,7 @@ Result = str | Merge | None
 
 
 class Walk(ABC):
-    def __init__(self, repository: Repository, state: State, batch: Batch) -> None:
+    def __init__(self, repository: Repository, state: SeriesState, batch: Batch) -> None:
         self._repository = repository
         self._state = state
         self._batch = batch
@@ -68,9 +68,9 @@ class Walk(ABC):
         if span is None:
             return False
         steps = list(takewhile(lambda step: step.pr == queue[0].pr, queue))
-        notices: tuple[Notice, ...] = ()
+        notices: tuple[PickWarning, ...] = ()
         if effect(self._repository, span, head) != "nothing":
-            found = detector.trace(self._repository, steps, head, span)
+            found = detector.detect(self._repository, steps, head, span)
             if not (found and found.applied):
                 return False
             notices = found.notices()
@@ -109,7 +109,7 @@ class Walk(ABC):
         repository, head = self._repository, self._batch.head
         if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), head) == "nothing":
             return replace(step, outcome="applied")
-        notice = Notice("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
+        notice = PickWarning("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
         return replace(step, outcome="skipped").with_warnings(notice)
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
@@ -126,7 +126,10 @@ class Walk(ABC):
             self._batch.resolve == "auto" and bool(step.conflicts) and all(each.suggestion for each in step.conflicts)
         )
         if auto and (reason := _needs_person(step, tree == git.tree_id(head))):
-            auto, step = False, step.with_warnings(Notice("not-taken", f"--resolve auto leaves it to you: {reason}."))
+            auto, step = (
+                False,
+                step.with_warnings(PickWarning("not-taken", f"--resolve auto leaves it to you: {reason}.")),
+            )
         if auto:
             self._take(step, merge, tree)
         else:
@@ -138,9 +141,11 @@ class Walk(ABC):
         """With a warning for each thing that it uses and `result` lacks."""
         if step.release_only:
             return step
-        from backport.analysis.missing_names.finder import dangling
+        from backport.analysis.missing_names.finder import missing_name_warnings
 
-        return step.with_warnings(*dangling(self._repository, self._batch.head, result, [step.source])[step.source])
+        return step.with_warnings(
+            *missing_name_warnings(self._repository, self._batch.head, result, [step.source])[step.source]
+        )
 
     def _settle_as(self, outcome: Literal["picked", "skipped"], step: Step, head: str) -> None:
         self._queue.settle(replace(step, outcome=outcome), head)

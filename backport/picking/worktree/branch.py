@@ -8,7 +8,7 @@ from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport.picking.worktree.linked import checkouts
 from backport.record.reader import require_current
-from backport.record.state import State, forget_state, load_state, save_state
+from backport.record.state import SeriesState, forget_state, load_state, save_state
 from backport_evidence.errors import RefusedError
 from backport_evidence.storage import codec
 from backport_evidence.text import first_few
@@ -22,7 +22,7 @@ class _Unused(Struct):
     worktree: str | None = None
 
 
-def enter_new_branch(repository: Repository, state: State, worktree: Path | None) -> Repository:
+def enter_new_branch(repository: Repository, state: SeriesState, worktree: Path | None) -> Repository:
     """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
     git, branch, base = repository.git, state.branch, state.series.base
     codec.save(_note(repository), _Unused(branch, base, str(worktree) if worktree else None))

@@ -9,7 +9,7 @@ from backport.picking.worktree.files import in_the_way, restore
 from backport.picking.worktree.staged_resolution import CONTINUE
 from backport_evidence.errors import GitError
 from backport_evidence.model.backport import Step
-from backport_validators.system.git import Git, Result
+from backport_validators.system.git import Git, GitResult
 from backport_validators.system.git_trees import Tree
 
 _PICK = ("cherry-pick", "--strategy=ort")  # pull.twohead would choose another
@@ -84,5 +84,5 @@ def staged_files(git: Git) -> list[str]:
     return git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
 
 
-def failure(what: str, result: Result) -> GitError:
+def failure(what: str, result: GitResult) -> GitError:
     return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from backport.git.repository import Repository
 from backport.picking.worktree.files import in_the_way
 from backport_validators.system.git import nul_joined, to_text
-from backport_validators.system.git_trees import SUBMODULE_MODE, Entry, Tree
+from backport_validators.system.git_trees import SUBMODULE_MODE, Tree, TreeEntry
 
 _BLOCK = 512  # A write that is cut short ends on a multiple of it.
 # Markers differ by the names of the sides.
@@ -28,7 +28,7 @@ def undo_writing(repository: Repository, tree: str, unmerged: Collection[str] = 
         if _is_file(repository, path) and (repository.root / path).lstat().st_mtime >= since:
             (repository.root / path).unlink()
             _remove_empty_folders(repository, path)
-    gone = Entry("0", "0" * len(repository.head()))
+    gone = TreeEntry("0", "0" * len(repository.head()))
     entries = (f"{' '.join(entry)}\t{path}" for path in paths for entry in (gone, tracked.get(path)) if entry)
     git.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))
     back = {path: tracked[path].mode for path in paths if path in tracked}
@@ -70,7 +70,7 @@ def remove_half_made_worktree(repository: Repository, folder: Path) -> None:
             shutil.rmtree(lock.parent)
 
 
-def _working(repository: Repository, paths: Collection[str]) -> dict[str, Entry]:
+def _working(repository: Repository, paths: Collection[str]) -> dict[str, TreeEntry]:
     """The files as git would stage them."""
     files = nul_joined(path for path in paths if _is_file(repository, path))
     git = repository.git.configured("core.splitIndex=false", "core.sparseCheckout=false", "core.safecrlf=false")
@@ -80,11 +80,11 @@ def _working(repository: Repository, paths: Collection[str]) -> dict[str, Entry]
         return _index(repository, env)
 
 
-def _index(repository: Repository, env: dict[str, str] | None = None) -> dict[str, Entry]:
+def _index(repository: Repository, env: dict[str, str] | None = None) -> dict[str, TreeEntry]:
     """Without conflicts and submodules."""
     lines = repository.git.text("ls-files", "--stage", "-z", env=env).split("\0")
     rows = ((*facts.split(), path) for facts, _, path in (line.partition("\t") for line in lines if line))
-    return {path: Entry(mode, blob) for mode, blob, stage, path in rows if stage == "0" and mode != SUBMODULE_MODE}
+    return {path: TreeEntry(mode, blob) for mode, blob, stage, path in rows if stage == "0" and mode != SUBMODULE_MODE}
 
 
 def _is_file(repository: Repository, path: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import Notice
+from backport_evidence.model.backport import PickWarning
 from backport_validators.system.git import nul_joined
 from backport_validators.system.git_trees import SUBMODULE_MODE
 
@@ -44,7 +44,7 @@ def restore(repository: Repository, tree: str, paths: Collection[str], *options:
         git.run("--literal-pathspecs", *command, *FROM_INPUT, stdin=nul_joined(paths))
 
 
-def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[Notice, ...]:
+def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[PickWarning, ...]:
     """Without git-lfs the pick works, and leaves pointer text for the checks to read."""
     if not _may_use_lfs(repository, paths):
         return ()
@@ -61,7 +61,7 @@ def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) 
     stored = [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
     if not stored:
         return ()
-    return (Notice("lfs", f"git-lfs is not installed, so files such as {stored[0]} hold only a pointer here."),)
+    return (PickWarning("lfs", f"git-lfs is not installed, so files such as {stored[0]} hold only a pointer here."),)
 
 
 def _may_use_lfs(repository: Repository, paths: Collection[str]) -> bool:

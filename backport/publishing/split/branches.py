@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from backport.git.repository import Commit, Repository
 from backport.publishing.pr_body import Stack
 from backport.publishing.split.groups import Group, group_commits, stacks
-from backport.record.reader import Current, read_backport
-from backport.record.state import State, load_state, save_state
+from backport.record.reader import CurrentBackport, read_backport
+from backport.record.state import SeriesState, load_state, save_state
 from backport_evidence.errors import RefusedError
 
 # Where each part's branch was left, so that a person's commit on it is noticed.
@@ -25,11 +25,11 @@ _IDENTITY = {
 
 
 class Part(NamedTuple):
-    current: Current
+    current: CurrentBackport
     stack: Stack
 
 
-def make_parts(repository: Repository, series: Current, *, stack_all: bool) -> list[Part]:
+def make_parts(repository: Repository, series: CurrentBackport, *, stack_all: bool) -> list[Part]:
     """Each comes after those that it builds on. Commits are written, but no ref."""
     backport = series.backport
     if repository.git.commit_id(_WRITTEN + backport.branch):
@@ -44,10 +44,10 @@ def make_parts(repository: Repository, series: Current, *, stack_all: bool) -> l
             branch = f"{backport.branch}-part-{group.label.removeprefix('#')}"
             copies = _replay(repository, group, head, branch, backport.base)
             head = copies[group.commits[-1].id]
-            state = load_state(repository, branch) or State(branch, series.state.series, series.state.remote)
+            state = load_state(repository, branch) or SeriesState(branch, series.state.series, series.state.remote)
             state.series = series.state.series
             state.unnoted = [replace(step, commit=copies.get(step.commit or "")) for step in group.unnoted]
-            part = Current(read_backport(repository, state, backport.base, head), state, series.branches)
+            part = CurrentBackport(read_backport(repository, state, backport.base, head), state, series.branches)
             parts.append(Part(part, below))
             below = Stack(tuple(pick.label for pick in part.backport.picks), (*below.branches, branch))
         differing = repository.git.fields("diff-tree", "-r", "-z", "--name-only", head, backport.head)

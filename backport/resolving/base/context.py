@@ -6,9 +6,9 @@ from posixpath import commonprefix, splitext
 from backport.git.merge_tree import Merge, Span
 from backport.resolving.base.indentation import is_telling
 from backport.resolving.base.proposal import File, NoRuleError
-from backport.resolving.base.three_way import Texts
+from backport.resolving.base.three_way import FileVersions
 from backport_validators.system.git import Git, is_binary, to_bytes, to_text
-from backport_validators.system.git_trees import Entry, Tree
+from backport_validators.system.git_trees import Tree, TreeEntry
 
 _LARGEST_TEXT = 2_000_000
 _LFS_POINTER = b"version https://git-lfs."
@@ -16,7 +16,7 @@ _MOST_SEARCHED = 300
 _MOST_HOMES = 5
 
 
-class Scene:
+class ConflictContext:
     def __init__(self, git: Git, span: Span, onto: str, merge: Merge) -> None:
         self.git = git
         self.stages = merge.stages
@@ -26,7 +26,7 @@ class Scene:
             entry.id for stages in merge.stages.values() for entry in stages.values() if entry.is_file
         )
 
-    def text(self, entry: Entry | None) -> str | None:
+    def text(self, entry: TreeEntry | None) -> str | None:
         """None for what is absent, huge, or not text."""
         if entry is None or not entry.is_file:
             return None
@@ -37,22 +37,22 @@ class Scene:
             return None
         return to_text(content)
 
-    def texts(self, path: str) -> Texts:
+    def texts(self, path: str) -> FileVersions:
         """The three versions of a file that both sides have as text. Raises NoRuleError."""
         entries = self._entries(path)
         if not all(entries[1:]) or any(entry and self.text(entry) is None for entry in entries):
             raise NoRuleError("It is not a text file on both sides, or it is too large.")
         return self.versions(path)
 
-    def versions(self, path: str) -> Texts:
+    def versions(self, path: str) -> FileVersions:
         """One that is absent or not text is empty."""
-        return Texts(*(self.text(entry) or "" for entry in self._entries(path)))
+        return FileVersions(*(self.text(entry) or "" for entry in self._entries(path)))
 
     def mode(self, path: str) -> str:
         base, release, source = (entry.mode if entry else "" for entry in self._entries(path))
         return release if source == base else source
 
-    def _entries(self, path: str) -> list[Entry | None]:
+    def _entries(self, path: str) -> list[TreeEntry | None]:
         if path in self.stages:
             return [self.stages[path].get(side) for side in "123"]
         return [tree.files.get(path) for tree in (self.base, self.release, self.source)]

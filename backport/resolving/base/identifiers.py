@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from backport.resolving.base.three_way import Texts, split_lines
+from backport.resolving.base.three_way import FileVersions, split_lines
 
 _C_LIKE = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".cu", ".cuh")
 _BRACED = (*_C_LIKE, ".java", ".go", ".rs", ".js", ".ts", ".cs", ".kt", ".swift", ".proto")
@@ -40,12 +40,12 @@ def names_in(path: str, text: str) -> frozenset[str]:
     return frozenset(_NAME.findall(code_of(path, text)))
 
 
-def foreign(path: str, texts: Texts, result: str) -> frozenset[str]:
+def foreign(path: str, texts: FileVersions, result: str) -> frozenset[str]:
     """The names in the result that main's file had before the pick, and the release's has not."""
     return (names_in(path, result) - names_in(path, texts.release)) & names_in(path, texts.base)
 
 
-def renames(path: str, texts: Texts) -> dict[str, str]:
+def renames(path: str, texts: FileVersions) -> dict[str, str]:
     """The release's names for those that it lacks, learnt from lines that differ in nothing else."""
     if not is_code(path):
         return {}

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from backport.resolving.base.three_way import Texts, split_lines
+from backport.resolving.base.three_way import FileVersions, split_lines
 
 
 class NoRuleError(Exception):
     """Its message says why a file is left to a person."""
 
 
-class Use(NamedTuple):
+class RuleUse(NamedTuple):
     """One use of a rule in a file."""
 
     rule: str
@@ -30,7 +30,7 @@ class Proposal(NamedTuple):
     left_out: tuple[str, ...] = ()
 
 
-def shortfall(path: str, texts: Texts, result: str) -> tuple[str, ...]:
+def shortfall(path: str, texts: FileVersions, result: str) -> tuple[str, ...]:
     """What a result that no rule of ours made lacks of the pick's change, and of the release's own lines."""
     base, release, source, made = (
         Counter(line.strip() for line in split_lines(text) if any(map(str.isalnum, line))) for text in (*texts, result)

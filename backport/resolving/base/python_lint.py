@@ -25,7 +25,7 @@ _FIELDS_ONLY_IN_3 = ("annotation", "returns", "kwonlyargs", "posonlyargs", "caus
 _TOO_DEEP = "it is nested too deeply"
 
 
-class Report(NamedTuple):
+class LintReport(NamedTuple):
     error_in_3: str = ""  # the compiler's message, with the line that it is about
     error: str = ""  # the same, with allowance for Python 2
     undefined: frozenset[str] = frozenset()
@@ -38,7 +38,7 @@ def is_python(path: str) -> bool:
 
 
 @lru_cache(maxsize=16)
-def report(text: str) -> Report:
+def report(text: str) -> LintReport:
     from pyflakes import checker
 
     tree = _parse(text)
@@ -48,18 +48,18 @@ def report(text: str) -> Report:
             text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
         tree = _parse(text)
     if isinstance(tree, str):
-        return Report(error_in_3, tree)
+        return LintReport(error_in_3, tree)
     try:
         messages = checker.Checker(tree).messages
     except RecursionError:
-        return Report(error_in_3, _TOO_DEEP)
+        return LintReport(error_in_3, _TOO_DEEP)
 
     def names(*kinds: str) -> frozenset[str]:
         return frozenset(str(each.message_args[0]) for each in messages if type(each).__name__ in kinds)
 
     undefined = names("UndefinedName", "UndefinedLocal", "UndefinedExport", "ImportStarUsage")
     unused = frozenset(re.split(r"[. ]", name)[-1] for name in names("UnusedImport"))
-    return Report(error_in_3, "", undefined, unused, names("RedefinedWhileUnused"))
+    return LintReport(error_in_3, "", undefined, unused, names("RedefinedWhileUnused"))
 
 
 def drops_python_2(before: str, after: str) -> bool:

@@ -13,7 +13,7 @@ Lines = list[str]
 _MOST_CONFLICTS = 127  # git merge-file exits with their number
 
 
-class Texts(NamedTuple):
+class FileVersions(NamedTuple):
     """A file before the pick, on the release, and after the pick."""
 
     base: str
@@ -21,7 +21,7 @@ class Texts(NamedTuple):
     source: str
 
 
-class Hunk(NamedTuple):
+class ConflictHunk(NamedTuple):
     base: Lines
     release: Lines
     source: Lines
@@ -32,7 +32,7 @@ def split_lines(text: str) -> Lines:
     return io.StringIO(text, newline="\n").readlines()
 
 
-def split_merge(git: Git, texts: Texts) -> list[Lines | Hunk]:
+def split_merge(git: Git, texts: FileVersions) -> list[Lines | ConflictHunk]:
     """Merged lines and conflicts in turn, with merged lines first and last. Each text must end its last line."""
     runs = (len(run) for text in texts for run in re.findall(r"^(?:<+|\|+|=+|>+)", text, re.MULTILINE))
     size = max(runs, default=0) + 7
@@ -43,24 +43,24 @@ def split_merge(git: Git, texts: Texts) -> list[Lines | Hunk]:
         options = ("--stdout", "--diff3", f"--marker-size={size}", *("-L", "side") * 3)
         merged = git.run("merge-file", *options, *files, ok=range(_MOST_CONFLICTS + 1))
     pieces = re.split(rf"^[<|=>]{{{size}}}.*\n", to_text(merged.stdout), flags=re.MULTILINE)
-    parts: list[Lines | Hunk] = [split_lines(pieces[0])]
+    parts: list[Lines | ConflictHunk] = [split_lines(pieces[0])]
     for start in range(1, len(pieces), 4):
         release, base, source, after = map(split_lines, pieces[start : start + 4])
-        parts += [Hunk(base, release, source), after]
+        parts += [ConflictHunk(base, release, source), after]
     return parts
 
 
-def uniform(texts: Texts) -> tuple[Texts, Callable[[str], str]]:
+def uniform(texts: FileVersions) -> tuple[FileVersions, Callable[[str], str]]:
     """Gives the pick's two texts the release's line ends, and each text an end to its last line.
 
     The function that comes with them takes that end off a result, if the sides say so.
     """
     base, release, source = (_line_end(text) for text in texts)
     if base and release and base == source != release:
-        texts = Texts(texts.base.replace(base, release), texts.release, texts.source.replace(base, release))
+        texts = FileVersions(texts.base.replace(base, release), texts.release, texts.source.replace(base, release))
     end = release or "\n"
     was_open, is_open, will_be_open = opened = [bool(text) and not text.endswith("\n") for text in texts]
-    ended = Texts(*(text + end * lacks for text, lacks in zip(texts, opened, strict=True)))
+    ended = FileVersions(*(text + end * lacks for text, lacks in zip(texts, opened, strict=True)))
     stays_open = is_open if will_be_open == was_open else will_be_open
     return ended, lambda text: text.removesuffix(end) if stays_open else text
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from backport.resolving.base.edits import edits
 from backport.resolving.base.indentation import filled
-from backport.resolving.base.three_way import Hunk, Lines, Texts, split_lines
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines
 
 _ENDING = r"(\.(md|rst|txt))?$"
 _NAME_LIST = re.compile(rf"(^|/)(AUTHORS|CONTRIBUTORS|CREDITS|THANKS|[^/]*wordlist){_ENDING}", re.IGNORECASE)
@@ -15,7 +15,7 @@ _HEADING = re.compile(r"^(?:#+ *)?\[?(?:(?:version |v)?\d+\.\d+|unreleased).*\n"
 _ENTRY = re.compile(r"^[-*] .*\n(?:[ \t]+\S.*\n)*(\r?\n(?=[-*] ))?", re.MULTILINE)
 
 
-def merged_names(path: str, hunk: Hunk, texts: Texts) -> Lines | None:
+def merged_names(path: str, hunk: ConflictHunk, texts: FileVersions) -> Lines | None:
     """The release's names and the pick's new ones, in order. None unless the pick only adds to a sorted list."""
     added = _added(hunk) if _NAME_LIST.search(path) and _is_sorted(texts.release) else None
     if not added or filled(added) != added or filled(hunk.release) != hunk.release:
@@ -23,7 +23,7 @@ def merged_names(path: str, hunk: Hunk, texts: Texts) -> Lines | None:
     return list(heapq.merge(hunk.release, [name for name in added if name not in hunk.release], key=str.casefold))
 
 
-def entries_without_section(path: str, hunk: Hunk, texts: Texts) -> str | None:
+def entries_without_section(path: str, hunk: ConflictHunk, texts: FileVersions) -> str | None:
     """The pick's new changelog entries, if the release lacks the version that they are listed under."""
     added = _added(hunk) if _CHANGELOG.search(path) else None
     entries = "".join(added or ()).strip("\r\n")
@@ -48,6 +48,6 @@ def _is_sorted(text: str) -> bool:
     return sum(rising) >= 0.8 * len(rising)
 
 
-def _added(hunk: Hunk) -> Lines | None:
+def _added(hunk: ConflictHunk) -> Lines | None:
     changes = edits(hunk.base, hunk.source)
     return [line for edit in changes for line in edit.new] if all(edit.inserts for edit in changes) else None

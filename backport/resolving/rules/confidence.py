@@ -4,13 +4,13 @@ import re
 from collections import Counter
 
 from backport.resolving.base import identifiers
-from backport.resolving.base.three_way import Hunk, Lines, Texts, split_lines
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines
 
 _SMALL = 20  # lines. Each one that a pick adds may need adapting.
 _TEST = re.compile(r"(^|[/_.-])(tests?|testing|conftest)([/_.-]|$)")
 
 
-def is_sure(path: str, texts: Texts, replayed: list[tuple[Hunk, Lines]]) -> bool:
+def is_sure(path: str, texts: FileVersions, replayed: list[tuple[ConflictHunk, Lines]]) -> bool:
     """For a file that needed no guess. `replayed` are its hunks outside the imports, each with its result.
 
     The doubt that remains is whether to bring main's neighbouring lines along. People often do that in tests
@@ -25,6 +25,6 @@ def is_sure(path: str, texts: Texts, replayed: list[tuple[Hunk, Lines]]) -> bool
     return added.total() <= _SMALL and not (replayed and _TEST.search(path))
 
 
-def _names_left(path: str, hunk: Hunk, result: Lines) -> frozenset[str]:
+def _names_left(path: str, hunk: ConflictHunk, result: Lines) -> frozenset[str]:
     left = "".join(line for line in hunk.source if line not in result)
     return identifiers.names_in(path, left) - identifiers.names_in(path, "".join(result))

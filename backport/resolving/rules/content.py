@@ -3,13 +3,13 @@
 import re
 
 from backport.resolving.base import identifiers, indentation, python_lint
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
-from backport.resolving.base.proposal import File, NoRuleError, Proposal, Use, some_lines
-from backport.resolving.base.three_way import Hunk, Lines, Texts, split_lines, split_merge, uniform
+from backport.resolving.base.proposal import File, NoRuleError, Proposal, RuleUse, some_lines
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines, split_merge, uniform
 from backport.resolving.rules import changelogs, moved_code, python_imports
 from backport.resolving.rules.confidence import is_sure
-from backport.resolving.rules.line_merge import Replay
+from backport.resolving.rules.line_merge import LineMerge
 
 # A resolution is named after the boldest rule that it needed.
 _BOLDNESS = (
@@ -30,13 +30,13 @@ _MOST_CONFLICTED_CHARACTERS = 150_000
 
 
 class ContentMerge:
-    def __init__(self, scene: Scene, path: str) -> None:
+    def __init__(self, scene: ConflictContext, path: str) -> None:
         self._scene = scene
         self._path = path
         self._texts, self._restore_ending = uniform(scene.texts(path))
-        self._replay = Replay()
+        self._replay = LineMerge()
         self._uses = self._replay.uses
-        self._replayed: list[tuple[Hunk, Lines]] = []
+        self._replayed: list[tuple[ConflictHunk, Lines]] = []
         self._left_out: list[str] = []
         self._elsewhere: dict[str, File] = {}
 
@@ -66,29 +66,29 @@ class ContentMerge:
             set(split_lines(identifiers.code_of(path, text))) if spellings else set() for text in (base, source)
         )
         if spellings.keys() & identifiers.names_in("", "".join(new - old)):
-            self._texts = Texts(
+            self._texts = FileVersions(
                 identifiers.renamed(path, base, spellings), release, identifiers.renamed(path, source, spellings)
             )
-            self._uses.append(Use("renamed", False))
+            self._uses.append(RuleUse("renamed", False))
 
     def _merged(self) -> str:
         parts = split_merge(self._scene.git, self._texts)
-        conflicted = [line for part in parts if isinstance(part, Hunk) for side in part for line in side]
+        conflicted = [line for part in parts if isinstance(part, ConflictHunk) for side in part for line in side]
         if len(conflicted) > _MOST_CONFLICTED_LINES or sum(map(len, conflicted)) > _MOST_CONFLICTED_CHARACTERS:
             raise NoRuleError("The conflict is too large.")
         lines: Lines = []
         entries = []
         for part in parts:
-            if not isinstance(part, Hunk):
+            if not isinstance(part, ConflictHunk):
                 lines += part
             elif self._is_about_imports(part):
-                self._uses.append(Use("imports", True))
+                self._uses.append(RuleUse("imports", True))
                 lines += part.release
             elif listed := changelogs.merged_names(self._path, part, self._texts):
-                self._uses.append(Use("name-list", False))
+                self._uses.append(RuleUse("name-list", False))
                 lines += listed
             elif new := changelogs.entries_without_section(self._path, part, self._texts):
-                self._uses.append(Use("changelog", False))
+                self._uses.append(RuleUse("changelog", False))
                 entries.append(new)
                 lines += part.release
             else:
@@ -97,9 +97,9 @@ class ContentMerge:
         text = "".join(lines)
         for new in reversed(entries):
             text = changelogs.with_entries(text, new)
-        return self._with_picked_imports(text) if Use("imports", True) in self._uses else text
+        return self._with_picked_imports(text) if RuleUse("imports", True) in self._uses else text
 
-    def _is_about_imports(self, hunk: Hunk) -> bool:
+    def _is_about_imports(self, hunk: ConflictHunk) -> bool:
         """Whether the pick changes nothing here but which names are imported."""
         if not python_lint.is_python(self._path):
             return False
@@ -138,7 +138,7 @@ class ContentMerge:
         homeless = moved_code.rehome(self._scene, path, strays, [path], files)
         homes = self._scene.homes(path, (line for each in homeless for line in each.above + each.old + each.below))
         homeless = moved_code.rehome(self._scene, path, homeless, list(homes), files)
-        self._uses.append(Use("absent-code" if homeless else "moved-code", False))
+        self._uses.append(RuleUse("absent-code" if homeless else "moved-code", False))
         self._left_out += [moved_code.left_out(path, each) for each in homeless]
         text = files.pop(path).text
         self._elsewhere = files

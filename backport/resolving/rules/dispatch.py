@@ -1,18 +1,18 @@
 """Chooses among the rules by the kind of conflict."""
 
 from backport.resolving.base import indentation
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, some_lines
 from backport.resolving.base.three_way import split_lines
 from backport.resolving.rules import moved_code
 from backport.resolving.rules.content import ContentMerge
-from backport.resolving.rules.line_merge import stray
+from backport.resolving.rules.line_merge import displaced_edit
 
 _SAME_ORIGIN = 0.1  # Unrelated files share fewer of their longer lines.
 
 
-def propose(scene: Scene, path: str) -> Proposal:
+def propose(scene: ConflictContext, path: str) -> Proposal:
     """Raises NoRuleError."""
     stages = scene.stages[path]
     sides = "".join(sorted(stages))
@@ -30,14 +30,14 @@ def propose(scene: Scene, path: str) -> Proposal:
     raise NoRuleError("No rule decides where a file belongs.")
 
 
-def _both_changed(scene: Scene, path: str) -> Proposal:
+def _both_changed(scene: ConflictContext, path: str) -> Proposal:
     merge = ContentMerge(scene, path)
     if scene.text(scene.merged.files.get(path)) == scene.versions(path).release:
         raise NoRuleError("Its attributes keep git from merging it as text.")
     return merge.propose()
 
 
-def _both_added(scene: Scene, path: str) -> Proposal:
+def _both_added(scene: ConflictContext, path: str) -> Proposal:
     _, release, source = scene.texts(path)
     for fewer, more in ((source, release), (release, source)):
         if all(edit.inserts for edit in edits(split_lines(fewer), split_lines(more))):
@@ -45,10 +45,10 @@ def _both_added(scene: Scene, path: str) -> Proposal:
     raise NoRuleError("Both sides add their own version of the file.")
 
 
-def _absent_file(scene: Scene, path: str) -> Proposal:
+def _absent_file(scene: ConflictContext, path: str) -> Proposal:
     old, _, new = map(split_lines, scene.versions(path))
     files: dict[str, File] = {}
-    strays = [stray(old, edit) for edit in edits(old, new)]
+    strays = [displaced_edit(old, edit) for edit in edits(old, new)]
     homes = scene.homes(path, old) if strays else {}
     homeless = moved_code.rehome(scene, path, strays, list(homes), files)
     if files:
@@ -61,7 +61,7 @@ def _absent_file(scene: Scene, path: str) -> Proposal:
     return Proposal("absent-file", False, {path: None}, (sentence,))
 
 
-def _deleted_file(scene: Scene, path: str) -> Proposal:
+def _deleted_file(scene: ConflictContext, path: str) -> Proposal:
     old, ours = (scene.text(scene.stages[path][side]) for side in "12")
     if old is None or ours is None:
         raise NoRuleError("The pick deletes it, and the release's version cannot be compared with main's.")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from backport.resolving.base import indentation
 from backport.resolving.base.edits import VERSION, Cluster, Edit, applied, clusters, edits, likeness, line_by_line
-from backport.resolving.base.proposal import NoRuleError, Use
-from backport.resolving.base.three_way import Hunk, Lines
+from backport.resolving.base.proposal import NoRuleError, RuleUse
+from backport.resolving.base.three_way import ConflictHunk, Lines
 from backport.resolving.rules.token_merge import merge_tokens
 
 CONTEXT = 3
@@ -15,7 +15,7 @@ _SAME_CODE = 0.7  # the least likeness of two versions of one piece of code
 _COMMA = re.compile(r",(?=\s*$)")
 
 
-class Stray(NamedTuple):
+class DisplacedEdit(NamedTuple):
     """An edit of the pick, among lines that the release does not have at that place."""
 
     above: Lines
@@ -24,22 +24,22 @@ class Stray(NamedTuple):
     below: Lines
 
 
-def stray(lines: Lines, edit: Edit) -> Stray:
+def displaced_edit(lines: Lines, edit: Edit) -> DisplacedEdit:
     above, below = lines[max(edit.start - CONTEXT, 0) : edit.start], lines[edit.end : edit.end + CONTEXT]
-    return Stray(above, lines[edit.start : edit.end], list(edit.new), below)
+    return DisplacedEdit(above, lines[edit.start : edit.end], list(edit.new), below)
 
 
-class Replay:
+class LineMerge:
     """Resolves the hunks of one file, and keeps what that took."""
 
     def __init__(self) -> None:
-        self.uses: list[Use] = []
-        self.strays: list[Stray] = []
+        self.uses: list[RuleUse] = []
+        self.strays: list[DisplacedEdit] = []
         self.overruled: Lines = []  # the release's lines that gave way to the pick's
         self.outdated: Lines = []  # the pick's lines that gave way to the release's
         self.variants: dict[str, str] = {}  # the release's form of overruled lines, by main's, both stripped
 
-    def resolve(self, hunk: Hunk, *, finely: bool = False) -> Lines:
+    def resolve(self, hunk: ConflictHunk, *, finely: bool = False) -> Lines:
         """Edits are first taken as git sees them, and then line by line where those overlap."""
         base = hunk.base
         ours, theirs = edits(base, hunk.release), edits(base, hunk.source)
@@ -48,7 +48,7 @@ class Replay:
         theirs = [edit for edit in _slid_clear(base, theirs, ours) if not _made_already(edit, ours)]
         theirs = [edit for edit in theirs if not self._set_aside(base, edit, ours)]
         ours, theirs = _with_commas(base, ours, theirs)
-        self.uses.append(Use("own-lines", not any(_adrift(base, edit, ours) for edit in theirs)))
+        self.uses.append(RuleUse("own-lines", not any(_adrift(base, edit, ours) for edit in theirs)))
         merged = [Edit(each.start, each.end, self._merge(base, each, finely)) for each in clusters(ours, theirs)]
         return applied(base, merged, 0, len(base))
 
@@ -60,21 +60,21 @@ class Replay:
         decorates = edit.start < absent.end and all(indentation.leads_on([line]) for line in edit.new)
         continues = indentation.continues(base[absent.start : edit.start], edit.new)
         if belongs := decorates or continues or bool(indentation.filled(base[edit.start : edit.end])):
-            self.strays.append(stray(base, edit))
+            self.strays.append(displaced_edit(base, edit))
         return belongs
 
     def _merge(self, base: Lines, cluster: Cluster, finely: bool) -> Lines:
         start, end, ours, theirs = cluster
-        hunk = Hunk(base[start:end], applied(base, ours, start, end), applied(base, theirs, start, end))
+        hunk = ConflictHunk(base[start:end], applied(base, ours, start, end), applied(base, theirs, start, end))
         if not (ours and theirs) or hunk.release == hunk.source:
             return hunk.source if theirs else hunk.release
         if not hunk.base:
-            self.uses.append(Use("both-added", False))
+            self.uses.append(RuleUse("both-added", False))
             return indentation.both_inserted(hunk.release, hunk.source)
         if not hunk.release:
             if not all(indentation.stands_alone(edit.new) for edit in theirs):
                 raise NoRuleError("The pick reshapes code that the release does not have.")
-            self.uses.append(Use("own-lines", False))
+            self.uses.append(RuleUse("own-lines", False))
             return [line for edit in theirs for line in edit.new]
         if not hunk.source:
             return self._overrule(hunk, [])
@@ -85,7 +85,7 @@ class Replay:
         close = min(likeness(hunk.base, hunk.release), likeness(hunk.base, hunk.source)) >= _SAME_CODE
         tokens = merge_tokens(hunk) if close and not (divisible and whole_lines) else None
         if tokens and not tokens.overruled:
-            self.uses.append(Use("own-tokens", False))
+            self.uses.append(RuleUse("own-tokens", False))
             return tokens.lines
         if divisible:
             return self.resolve(hunk, finely=True)
@@ -93,20 +93,20 @@ class Replay:
             raise NoRuleError("Both sides rewrite the same lines.")
         return self._overrule(hunk, tokens.lines)
 
-    def _newer(self, hunk: Hunk) -> Lines:
+    def _newer(self, hunk: ConflictHunk) -> Lines:
         """Of two lines that differ only in a version."""
-        self.uses.append(Use("version", False))
+        self.uses.append(RuleUse("version", False))
         ours, theirs = ([int(part[:18]) for part in re.findall(r"\d+", side[0])] for side in hunk[1:])
         if ours > theirs:
             self.outdated += hunk.source
             return hunk.release
         return hunk.source
 
-    def _overrule(self, hunk: Hunk, lines: Lines) -> Lines:
+    def _overrule(self, hunk: ConflictHunk, lines: Lines) -> Lines:
         """The pick removes or replaces what the release has in a slightly different form."""
         if likeness(hunk.base, hunk.release) < _SAME_CODE:
             raise NoRuleError("The pick removes lines that are quite different on the release.")
-        self.uses.append(Use("pick-wins", False))
+        self.uses.append(RuleUse("pick-wins", False))
         self.overruled += [
             line for line in indentation.filled(hunk.release) if line not in hunk.base and line not in lines
         ]

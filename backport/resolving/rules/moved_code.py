@@ -3,17 +3,19 @@
 from functools import lru_cache
 
 from backport.resolving.base import indentation
-from backport.resolving.base.context import Scene
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.proposal import File, some_lines
 from backport.resolving.base.three_way import Lines, split_lines
-from backport.resolving.rules.line_merge import CONTEXT, Stray
+from backport.resolving.rules.line_merge import CONTEXT, DisplacedEdit
 
 # How many lines above and below must match too, the most first.
 _WINDOWS = sorted(((a, b) for a in range(CONTEXT + 1) for b in range(CONTEXT + 1)), key=lambda each: -sum(each))
 _MOST_STRAYS = 100
 
 
-def rehome(scene: Scene, path: str, strays: list[Stray], homes: list[str], files: dict[str, File]) -> list[Stray]:
+def rehome(
+    scene: ConflictContext, path: str, strays: list[DisplacedEdit], homes: list[str], files: dict[str, File]
+) -> list[DisplacedEdit]:
     """Makes each edit in the first of `homes` that has its lines, in `files`. Returns the others."""
     homeless = strays[_MOST_STRAYS:]
     for stray in strays[:_MOST_STRAYS]:
@@ -27,13 +29,13 @@ def rehome(scene: Scene, path: str, strays: list[Stray], homes: list[str], files
     return homeless
 
 
-def left_out(path: str, stray: Stray) -> str:
+def left_out(path: str, stray: DisplacedEdit) -> str:
     added, removed = indentation.filled(stray.new), indentation.filled(stray.old)
     what = f"change to {some_lines(removed)}" if removed else f"addition of {some_lines(added or stray.new)}"
     return f"The pick's {what} is left out of {path}: the release does not have that code."
 
 
-def _edited(text: str, stray: Stray, on_main: str, allowed: int) -> str | None:
+def _edited(text: str, stray: DisplacedEdit, on_main: str, allowed: int) -> str | None:
     """Lines that main has there too are a look-alike, not the code that moved."""
     for up, down in _WINDOWS:
         above, below = stray.above[max(len(stray.above) - up, 0) :], stray.below[:down]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from backport.resolving.base.edits import TOKEN, Edit, applied, clusters, edits
-from backport.resolving.base.three_way import Hunk, Lines, split_lines
+from backport.resolving.base.three_way import ConflictHunk, Lines, split_lines
 
 
 class TokenMerge(NamedTuple):
@@ -11,10 +11,10 @@ class TokenMerge(NamedTuple):
     overruled: bool  # whether the pick's tokens took the place of some of the release's own
 
 
-class _Side:
+class _TokenizedSide:
     """The tokens of one side, and the space before each. An empty token follows the last space."""
 
-    def __init__(self, lines: Lines, base: "_Side | None" = None) -> None:
+    def __init__(self, lines: Lines, base: "_TokenizedSide | None" = None) -> None:
         text = "".join(lines)
         self.tokens = [*TOKEN.findall(text), ""]
         self.spaces = TOKEN.split(text)
@@ -22,10 +22,10 @@ class _Side:
         self.shift = 0  # how many more tokens than the base it has, up to the place being merged
 
 
-def merge_tokens(hunk: Hunk) -> TokenMerge | None:
+def merge_tokens(hunk: ConflictHunk) -> TokenMerge | None:
     """None where the two sides' edits touch: a word may depend on the one beside it."""
-    base = _Side(hunk.base)
-    release, source = _Side(hunk.release, base), _Side(hunk.source, base)
+    base = _TokenizedSide(hunk.base)
+    release, source = _TokenizedSide(hunk.release, base), _TokenizedSide(hunk.source, base)
     pieces: list[str] = []
     position, overruled, last = 0, False, len(base.tokens)
     for number, (start, end, ours, theirs) in enumerate([*clusters(release.edits, source.edits), (last, last, [], [])]):

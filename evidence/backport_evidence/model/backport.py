@@ -98,7 +98,7 @@ class Difference(Struct, frozen=True, omit_defaults=True):
     kind: DifferenceKind
 
 
-class Notice(Struct, frozen=True, omit_defaults=True):
+class PickWarning(Struct, frozen=True, omit_defaults=True):
     """A warning about a pick."""
 
     kind: str
@@ -118,7 +118,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     note: str = ""
     conflicts: tuple[Conflict, ...] = ()
     differences: tuple[Difference, ...] = ()
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[PickWarning, ...] = ()
     hunks: tuple[HunkMatch, ...] = ()  # computed when the record is read, never stored
     # While `refresh` has it in the queue:
     replays: str | None = None  # its commit on the old branch, if that is picked instead of the source
@@ -133,7 +133,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     def label(self) -> str:
         return f"#{self.pr}" if self.pr else self.source[:8]
 
-    def with_warnings(self, *notices: Notice) -> "Step":
+    def with_warnings(self, *notices: PickWarning) -> "Step":
         return replace(self, warnings=tuple(dict.fromkeys(self.warnings + notices)))
 
     def without_advice(self) -> "Step":
@@ -186,13 +186,13 @@ class Pick(Struct, frozen=True):
         return "resolved" if self.conflicts or "skipped" in outcomes else "clean"
 
     @property
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[PickWarning]:
         notices = list(dict.fromkeys(notice for step in self.steps for notice in step.warnings))
-        notices += [Notice("left-out", sentence) for conflict in self.conflicts for sentence in conflict.left_out]
+        notices += [PickWarning("left-out", sentence) for conflict in self.conflicts for sentence in conflict.left_out]
         parts = max(step.parts for step in self.steps)
         missing = parts - sum(step.outcome != "skipped" for step in self.steps)
         if 0 < missing < parts:
-            notices.append(Notice("partial", f"The branch lacks {missing} of its {parts} commits."))
+            notices.append(PickWarning("partial", f"The branch lacks {missing} of its {parts} commits."))
         return notices
 
     @property

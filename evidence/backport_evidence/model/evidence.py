@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport_evidence.model.backport import Backport
-from backport_evidence.model.external_results import Imported
+from backport_evidence.model.external_results import ExternalResults
 from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Run, Verdict
 
 
@@ -26,7 +26,7 @@ class Evidence(Struct, frozen=True):
     stale: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
     other_than: str = ""  # what a reader would take the run to be about, when it is not
-    imported: tuple[Imported, ...] = ()
+    imported: tuple[ExternalResults, ...] = ()
     scope: tuple[str, ...] = ()  # sentences, in Markdown, on which commits of a split series the run covers
 
 

@@ -9,20 +9,20 @@ ImportedOutcome = Literal["failed", "pending", "passed", "skipped"]
 OUTCOMES: tuple[ImportedOutcome, ...] = ("failed", "pending", "passed", "skipped")
 
 
-class ImportedResult(Struct, frozen=True):
+class ExternalResult(Struct, frozen=True):
     id: str
     outcome: ImportedOutcome
     detail: str = ""
     url: str = ""
 
 
-class Imported(Struct, frozen=True):
+class ExternalResults(Struct, frozen=True):
     """What one source says of one commit."""
 
     source: str
     kind: Literal["junit", "github"]
     commit: str
-    results: tuple[ImportedResult, ...]
+    results: tuple[ExternalResult, ...]
 
     @property
     def tally(self) -> dict[ImportedOutcome, int]:

@@ -168,18 +168,18 @@ class PlannedCheck(Struct, frozen=True):
         return f"{self.name} (shard {self.shard})" if self.shard else self.name
 
 
-class Chosen(Struct, frozen=True):
+class SelectedTest(Struct, frozen=True):
     path: str
     reason: str
 
 
-class Intent(Struct, frozen=True):
+class CheckDecision(Struct, frozen=True):
     """What will become of a check, and why."""
 
     name: str
     runs: bool
     reason: str
-    selection: tuple[Chosen, ...] = ()
+    selection: tuple[SelectedTest, ...] = ()
 
 
 class CheckResult(Struct, frozen=True):
@@ -195,13 +195,13 @@ class CheckResult(Struct, frozen=True):
     pending_on: str = ""  # the hardware that it waits for
     run: str = ""  # the run whose folder holds its files
     carried_from: str = ""  # the head that it really ran on, if an earlier run made it
-    selection: tuple[Chosen, ...] = ()
+    selection: tuple[SelectedTest, ...] = ()
     inputs: dict[str, str] = {}  # digests of the files that it read from the checkout
     imported_tests: tuple[str, ...] = ()  # of the test files that the series adds
     disturbed: bool = False  # Something timed out, could not start or was killed, perhaps by the machine's fault.
 
 
-class Subject(Struct, frozen=True):
+class ComparedCommits(Struct, frozen=True):
     """The two commits of a run, and the names that they went by, so that a move can be noticed."""
 
     base: str
@@ -212,7 +212,7 @@ class Subject(Struct, frozen=True):
     branch: str | None = None
 
 
-class Contribution(Struct, frozen=True):
+class SeriesStep(Struct, frozen=True):
     """A pull request or a plain commit of the series, and the tests and checks that it brings to show its effect."""
 
     cause: Cause
@@ -223,13 +223,13 @@ class Contribution(Struct, frozen=True):
 class Run(Struct, frozen=True):
     id: str
     started: str
-    subject: Subject
+    subject: ComparedCommits
     configuration: str
     environment: Environment
     planned: tuple[PlannedCheck, ...]
     results: tuple[CheckResult, ...] = ()
     warnings: tuple[str, ...] = ()
-    series: tuple[Contribution, ...] = ()
+    series: tuple[SeriesStep, ...] = ()
     other_environments: tuple[Environment, ...] = ()  # of a merged run's other platforms
 
     @property
@@ -245,13 +245,13 @@ class Run(Struct, frozen=True):
         return overall(self.findings)
 
 
-def tally(findings: Iterable[Finding]) -> dict[Verdict, int]:
+def count_verdicts(findings: Iterable[Finding]) -> dict[Verdict, int]:
     counts = Counter(finding.verdict for finding in findings)
     return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
 
 
 def overall(findings: Iterable[Finding]) -> Verdict:
-    return next(iter(tally(each for each in findings if each.blocks)), Verdict.PASSED)
+    return next(iter(count_verdicts(each for each in findings if each.blocks)), Verdict.PASSED)
 
 
 def worst_of_each(findings: Iterable[Finding]) -> list[Finding]:

@@ -6,7 +6,7 @@ from msgspec import to_builtins
 
 from backport_evidence.model.backport import Backport, Conflict, Pick
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import Intent, Subject, Verdict
+from backport_evidence.model.run import CheckDecision, ComparedCommits, Verdict
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.range_diff import divergence_document
 from backport_evidence.verdicts.proofs import proofs
@@ -80,7 +80,7 @@ def run_document(evidence: Evidence) -> Document:
     }
 
 
-def agenda_document(subject: Subject, intents: list[Intent]) -> Document:
+def agenda_document(subject: ComparedCommits, intents: list[CheckDecision]) -> Document:
     return {"schema": SCHEMA, "base": subject.base, "head": subject.head, "checks": to_builtins(intents)}
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 
 from backport_evidence.model.backport import Backport, Hunk, HunkMatch, HunkState, Pick
 from backport_evidence.reports.escaping import code, fence, folded
-from backport_evidence.reports.size_limit import Detail
+from backport_evidence.reports.size_limit import DetailLevel
 from backport_evidence.text import clip, count
 
 _STATES = {"same": "as on the source"}
@@ -33,7 +33,7 @@ def divergence_document(pick: Pick) -> list[dict[str, object]]:
     ]
 
 
-def divergence_section(backport: Backport, detail: Detail) -> Iterator[str]:
+def divergence_section(backport: Backport, detail: DetailLevel) -> Iterator[str]:
     files = [(pick, path, matches) for pick in backport.picks for path, matches in differing_files(pick).items()]
     blocks = []
     for index, (pick, path, matches) in enumerate(files[: detail.extras]):
@@ -78,7 +78,7 @@ def _places(hunks: Sequence[Hunk]) -> list[dict[str, object]]:
     ]
 
 
-def _diff(matches: Sequence[HunkMatch], detail: Detail) -> str:
+def _diff(matches: Sequence[HunkMatch], detail: DetailLevel) -> str:
     """Each hunk gets its share of the lines, so that a long one does not hide the rest."""
     most = max(detail.output_lines // len(matches), 4)
     shown = matches[: detail.output_lines // most or 1]

@@ -10,7 +10,7 @@ from backport_evidence.reports.escaping import table
 GITHUB_LIMIT = 65_536
 
 
-class Detail(Struct, frozen=True):
+class DetailLevel(Struct, frozen=True):
     rows: int  # in a table of picks, conflicts or findings that need attention
     extras: int  # in a table of what is only good to know
     outputs: int  # logs and diffs
@@ -23,14 +23,14 @@ class Detail(Struct, frozen=True):
 
 
 _LEVELS = (
-    Detail(rows=100_000, extras=200, outputs=20, output_lines=80, width=300),
-    Detail(rows=100_000, extras=40, outputs=8, output_lines=30, width=200),
-    Detail(rows=100_000, extras=0, outputs=2, output_lines=15, width=100),
-    *(Detail(rows, extras=0, outputs=0, output_lines=0, width=0) for rows in (100_000, 800, 400, 200, 50, 10, 0)),
+    DetailLevel(rows=100_000, extras=200, outputs=20, output_lines=80, width=300),
+    DetailLevel(rows=100_000, extras=40, outputs=8, output_lines=30, width=200),
+    DetailLevel(rows=100_000, extras=0, outputs=2, output_lines=15, width=100),
+    *(DetailLevel(rows, extras=0, outputs=0, output_lines=0, width=0) for rows in (100_000, 800, 400, 200, 50, 10, 0)),
 )
 
 
-def fit(render: Callable[[Detail], str], limit: int | None) -> str:
+def fit(render: Callable[[DetailLevel], str], limit: int | None) -> str:
     """The most detailed rendering within `limit` characters, or else the shortest."""
     text = ""
     for level in _LEVELS:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.backport import Conflict, Pick
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, overall, tally
+from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, count_verdicts, overall
 from backport_evidence.text import count, first_few
 from backport_evidence.verdicts.proofs import Proof
 
@@ -22,7 +22,7 @@ def counts(findings: Iterable[Finding]) -> str:
     listed = list(findings)
     counted = [each for each in listed if not is_excused(each)]
     excused = [f"{len(listed) - len(counted)} failing in quarantine"] if len(counted) < len(listed) else []
-    return ", ".join([*(f"{number} {verdict}" for verdict, number in tally(counted).items()), *excused])
+    return ", ".join([*(f"{number} {verdict}" for verdict, number in count_verdicts(counted).items()), *excused])
 
 
 def is_excused(finding: Finding) -> bool:
@@ -62,7 +62,7 @@ def effort(result: CheckResult) -> str:
 def check_verdict(findings: Iterable[Finding]) -> Verdict:
     """A check in which nothing passed is not called passed, even if it does not block."""
     listed = [each for each in findings if not is_excused(each)]
-    verdict, seen = overall(listed), tally(listed)
+    verdict, seen = overall(listed), count_verdicts(listed)
     if verdict.blocks or Verdict.PASSED in seen:
         return verdict
     return next(iter(seen), Verdict.SKIPPED)
@@ -106,7 +106,7 @@ def _verdict_line(run: Run) -> tuple[str, str]:
             traced = f" Look at {first_few(causes, 5)}." if causes else ""
             return "Do not merge", f"{where}.{traced}"
         return "Incomplete", f"{where}. Nothing failed, but this is not a pass."
-    seen = tally(findings)
+    seen = count_verdicts(findings)
     parts = [f"nothing regressed in {count(len({each.check.name for each in run.results}), 'check')}"]
     if fixed := seen.get(Verdict.FIXED):
         parts.append(f"{fixed} fixed (failing on base, passing on head)")

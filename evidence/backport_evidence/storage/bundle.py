@@ -26,12 +26,12 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _DAMAGE = (ValueError, KeyError, EOFError, RecursionError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
-class Record(Struct, frozen=True):
+class BundleManifest(Struct, frozen=True):
     run: Run
     checks: tuple[str, ...]  # those that its shards, all together, were asked to run
 
 
-def write_bundle(file: BinaryIO, record: Record, run_folder: Path, read_log: Callable[[Path], str]) -> None:
+def write_bundle(file: BinaryIO, record: BundleManifest, run_folder: Path, read_log: Callable[[Path], str]) -> None:
     """A bundle may be public, so it gets each log as `read_log` gives it, and no command's variables."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr(_RECORD, codec.encode_versioned(record))
@@ -58,7 +58,7 @@ class Bundle:
                     hint="Keep fewer `artifacts`, or use more shards.",
                 )
             with archive.open(_RECORD) as stored:
-                self.record = codec.decode_versioned(stored.read(MOST_RECORD_BYTES).decode(), Record, name)
+                self.record = codec.decode_versioned(stored.read(MOST_RECORD_BYTES).decode(), BundleManifest, name)
             _require_plain(self.record.run)
 
     def unpack(self, result: CheckResult, run_folder: Path, part: str) -> CheckResult:

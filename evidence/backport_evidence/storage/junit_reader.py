@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from backport_evidence.model.external_results import ImportedResult
+from backport_evidence.model.external_results import ExternalResult
 from backport_evidence.storage.redaction import strip_colour
 
 _LONGEST_TEXT = 2000
@@ -17,7 +17,7 @@ _CONTROL = re.compile(
 _ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
-def read_junit(content: bytes) -> tuple[ImportedResult, ...]:
+def read_junit(content: bytes) -> tuple[ExternalResult, ...]:
     """Raises ValueError for what is not JUnit XML."""
     root = _parse(_text(content))
     if root.tag not in ("testsuites", "testsuite"):
@@ -53,7 +53,7 @@ def _parse(text: str) -> Element:
     return builder.close()
 
 
-def _results(root: Element) -> Iterator[ImportedResult]:
+def _results(root: Element) -> Iterator[ExternalResult]:
     failures = 0
     for element in root.iter():
         # A suite that could not start has an error of its own, and no test case.
@@ -63,19 +63,19 @@ def _results(root: Element) -> Iterator[ImportedResult]:
             yield result
     suites = (root, *root.iter("testsuite"))
     if not failures and any(each.get(key, "").strip("0. ") for each in suites for key in ("failures", "errors")):
-        yield ImportedResult("(suite)", "failed", "It counts failures, but lists none.")
+        yield ExternalResult("(suite)", "failed", "It counts failures, but lists none.")
 
 
-def _result(case: Element) -> ImportedResult:
+def _result(case: Element) -> ExternalResult:
     name = "::".join(filter(None, (case.get("classname"), case.get("name")))) or "(unnamed)"
     # GoogleTest and CTest use attributes.
     words = {case.get(key, "").lower() for key in ("status", "result")}
     problem, skipped = _problem(case), case.find("skipped")
     if problem is not None or words & {"fail", "failed", "failure", "error"}:
-        return ImportedResult(name, "failed", _message(problem))
+        return ExternalResult(name, "failed", _message(problem))
     if skipped is not None or words & {"notrun", "disabled", "skipped", "suppressed"}:
-        return ImportedResult(name, "skipped", _message(skipped))
-    return ImportedResult(name, "passed")
+        return ExternalResult(name, "skipped", _message(skipped))
+    return ExternalResult(name, "passed")
 
 
 def _problem(element: Element) -> Element | None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from backport_evidence.model.evidence import Note, join
-from backport_evidence.model.external_results import Imported
-from backport_evidence.model.run import Run, Subject
+from backport_evidence.model.external_results import ExternalResults
+from backport_evidence.model.run import ComparedCommits, Run
 from backport_evidence.storage import codec
 
 
@@ -18,7 +18,7 @@ class _Notes(Struct):
 
 
 class _Heading(Struct):
-    subject: Subject
+    subject: ComparedCommits
 
 
 def file_name(branch: str) -> str:
@@ -42,7 +42,7 @@ class Store:
     def save(self, run: Run) -> None:
         codec.save(self.run_folder(run.id) / "run.json", run)
 
-    def latest(self, wanted: Callable[[Subject], bool]) -> Run | None:
+    def latest(self, wanted: Callable[[ComparedCommits], bool]) -> Run | None:
         """The newest wanted run, joined with earlier results for the same commits."""
         paths = self._run_files()
         for path in paths:
@@ -58,11 +58,11 @@ class Store:
     def save_notes(self, branch: str, notes: tuple[Note, ...]) -> None:
         codec.save(self.folder / "notes" / file_name(branch), _Notes(branch, notes))
 
-    def imported(self, commit: str) -> tuple[Imported, ...]:
-        stored = (codec.load(path, Imported) for path in (self.folder / "imported" / commit).glob("*.json"))
+    def imported(self, commit: str) -> tuple[ExternalResults, ...]:
+        stored = (codec.load(path, ExternalResults) for path in (self.folder / "imported" / commit).glob("*.json"))
         return tuple(sorted(filter(None, stored), key=lambda each: (each.kind, each.source)))
 
-    def save_imported(self, imported: Imported, name: str) -> None:
+    def save_imported(self, imported: ExternalResults, name: str) -> None:
         """It replaces what that commit had under `name`."""
         codec.save(self.folder / "imported" / imported.commit / file_name(f"{imported.kind} {name}"), imported)
 

@@ -14,7 +14,7 @@ _LARGEST_SHARE = 0.1
 _HIGHEST_PSNR = 70
 
 
-class Gap(Struct, frozen=True):
+class OutputDistance(Struct, frozen=True):
     identical: bool = False
     mismatch: str = ""  # Set when they differ in metadata, or in something that has no distance.
     ssim: float | None = None
@@ -55,7 +55,7 @@ class Bounds(Struct, frozen=True):
     def for_tensors(self) -> bool:
         return self.rtol is not None or self.atol is not None
 
-    def admit_picture(self, gap: Gap) -> bool:
+    def admit_picture(self, gap: OutputDistance) -> bool:
         if gap.psnr == math.inf:  # Moving a layer to another device changes the last bits of a float, and no pixel.
             return True
         pairs = ((gap.ssim, self.ssim), (gap.psnr, self.psnr))
@@ -66,7 +66,7 @@ class Bounds(Struct, frozen=True):
         return ", ".join(f"{name} {value:.4g}" for name, value in named if value is not None)
 
 
-def calibrate(repeats: Sequence[Gap]) -> Bounds | None:
+def calibrate(repeats: Sequence[OutputDistance]) -> Bounds | None:
     """Bounds from the gaps between runs that should be equal, or None if those are too wide to judge by."""
     noisy = [gap for gap in repeats if not gap.identical]
     if not noisy:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from backport_evidence.model.backport import Cause
-from backport_evidence.model.run import Contribution, Finding, Run, Verdict, names_test, worst_of_each
+from backport_evidence.model.run import Finding, Run, SeriesStep, Verdict, names_test, worst_of_each
 
 
 class Proof(NamedTuple):
@@ -23,7 +23,7 @@ def proofs(run: Run) -> list[Proof]:
         by_check[finding.check].append(finding)
         if finding.check in test_checks:
             by_file[finding.id.partition("::")[0]].append(finding)
-    parts: dict[str, list[Contribution]] = defaultdict(list)
+    parts: dict[str, list[SeriesStep]] = defaultdict(list)
     for each in run.series:
         if each.cause.pr or each.tests or run.subject.branch:
             parts[each.cause.label].append(each)

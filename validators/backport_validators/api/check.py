@@ -7,15 +7,15 @@ from typing import Annotated, ClassVar, NamedTuple, Protocol
 
 from msgspec import Meta, Struct
 
-from backport_evidence.model.run import Chosen, Finding, Observation
+from backport_evidence.model.run import Finding, Observation, SelectedTest
 from backport_evidence.verdicts.pass_fail import judge
 from backport_validators.services.huggingface import Model
-from backport_validators.services.pool import Resources
+from backport_validators.services.pool import ServicePool
 from backport_validators.services.specs import GpuCount
 from backport_validators.system.durations import Duration, seconds
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Platform
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Project, Workspace
 from backport_validators.workspace.worktrees import Sides
 
@@ -97,20 +97,20 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         """What it needs from the Hub, apart from the models that the configuration names."""
         return ()
 
-    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
         raise NotImplementedError
 
-    def measure(self, sides: Sides, journal: Journal, resources: Resources) -> list[Finding]:
+    def measure(self, sides: Sides, journal: Executor, resources: ServicePool) -> list[Finding]:
         """Drives both sides. No target is running when it is called, and none may be when it returns."""
         raise NotImplementedError
 
-    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
         return judge(journal.check, base, head)
 
     def series_tests(self, project: Project) -> SeriesTests:
         return SeriesTests()
 
-    def selection(self, project: Project) -> tuple[Chosen, ...]:
+    def selection(self, project: Project) -> tuple[SelectedTest, ...]:
         """The test files that the change makes it run."""
         return ()
 
@@ -126,6 +126,6 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         """Whether a failure of this test is in quarantine."""
         return False
 
-    def reviewed(self, journal: Journal, findings: list[Finding], project: Project) -> list[Finding]:
+    def reviewed(self, journal: Executor, findings: list[Finding], project: Project) -> list[Finding]:
         """The last word on its findings, once they are all known."""
         return findings

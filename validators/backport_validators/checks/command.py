@@ -13,10 +13,10 @@ from backport_evidence.storage.redaction import strip_colour
 from backport_evidence.text import count
 from backport_validators.api.check import Check, Probe
 from backport_validators.python.project_layout import folders_of
-from backport_validators.services.pool import Resources
+from backport_validators.services.pool import ServicePool
 from backport_validators.system.git_trees import Change
 from backport_validators.system.process import KILLED, Finished
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Project, Workspace
 
 _SHELL_CANNOT_RUN = (126, 127)
@@ -46,7 +46,7 @@ class CommandCheck(Check, frozen=True):
         if not self.run.strip():
             raise ValueError("run is empty, so the check could never fail")
 
-    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
         return nullcontext(_Probe(self, workspace, journal))
 
     def is_reached(self, follow_up: Change, project: Project) -> bool:
@@ -54,7 +54,7 @@ class CommandCheck(Check, frozen=True):
 
 
 class _Probe:
-    def __init__(self, check: CommandCheck, workspace: Workspace, journal: Journal) -> None:
+    def __init__(self, check: CommandCheck, workspace: Workspace, journal: Executor) -> None:
         self._check = check
         self._workspace = workspace
         self._journal = journal

@@ -14,13 +14,13 @@ from backport_evidence.errors import RefusedError, did_you_mean
 from backport_validators.api.check import Check
 from backport_validators.config.convert import as_table, convert
 from backport_validators.services.huggingface import Model, require_pinned
-from backport_validators.services.specs import PipelineSpec, ServerSpec, TargetSpec
+from backport_validators.services.specs import PipelineSpec, ServerSpec, ServiceSpec
 from backport_validators.system.hardware import Hardware, Platform, detect_hardware
 from backport_validators.workspace.settings import Settings
 
 MODEL_PLACEHOLDER = re.compile(r"\{model\.([\w.-]+)\}")
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
-_TARGETS: dict[str, type[TargetSpec]] = {"server": ServerSpec, "pipeline": PipelineSpec}
+_TARGETS: dict[str, type[ServiceSpec]] = {"server": ServerSpec, "pipeline": PipelineSpec}
 T = TypeVar("T")
 
 
@@ -30,7 +30,7 @@ class Config(NamedTuple):
     settings: Settings
     hardware: Hardware
     checks: dict[str, Check]
-    targets: dict[str, TargetSpec]
+    targets: dict[str, ServiceSpec]
     models: dict[str, Model]
     platforms: tuple[Platform, ...]  # that the evidence must cover
 
@@ -59,10 +59,10 @@ def parse_config(table: dict[str, Any], origin: str, platform: Platform | None =
                 f"{origin}: '{path}' is outside the project.", hint="Give a path from the project's root."
             )
     hardware = Hardware(platform) if platform else detect_hardware(os.environ | settings.env)
-    reader = _Reader(table, origin, hardware.platform)
+    reader = _SectionReader(table, origin, hardware.platform)
     models = reader.section("model", _parse_model)
     reader.names["model"] = list(models)
-    targets: dict[str, TargetSpec] = {}
+    targets: dict[str, ServiceSpec] = {}
     for section, shape in _TARGETS.items():
         parsed = reader.section(section, partial(_parse_target, shape))
         reader.names[section] = list(parsed)
@@ -76,7 +76,7 @@ def parse_config(table: dict[str, Any], origin: str, platform: Platform | None =
     return Config(settings, hardware, enabled, targets, models, (wanted,) if isinstance(wanted, str) else wanted)
 
 
-class _Reader:
+class _SectionReader:
     def __init__(self, table: dict[str, Any], origin: str, platform: Platform) -> None:
         self.names: dict[str, list[str]] = {"model": []}  # of what later sections may refer to
         self._table = table
@@ -120,7 +120,7 @@ def _parse_model(name: str, table: dict[str, Any], place: str) -> Model:
     return model
 
 
-def _parse_target(shape: type[TargetSpec], name: str, table: dict[str, Any], place: str) -> TargetSpec:
+def _parse_target(shape: type[ServiceSpec], name: str, table: dict[str, Any], place: str) -> ServiceSpec:
     return convert(table, shape, place, "platform")
 
 

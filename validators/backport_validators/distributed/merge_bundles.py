@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.evidence import Evidence, join
-from backport_evidence.model.run import CheckResult, Contribution, Environment, PlannedCheck, Run, Subject
+from backport_evidence.model.run import CheckResult, ComparedCommits, Environment, PlannedCheck, Run, SeriesStep
 from backport_evidence.model.shards import Shard, join_parts
 from backport_evidence.reports.markdown.report import render_markdown
 from backport_evidence.storage.bundle import Bundle, damaged
@@ -27,9 +27,9 @@ _NOWHERE = Environment("", "", "cpu", (), {})
 
 def merge_bundles(
     bundles: Sequence[Bundle],
-    subject: Subject,
+    subject: ComparedCommits,
     change: Change,
-    series: Sequence[Contribution],
+    series: Sequence[SeriesStep],
     loaded: LoadedConfig,
     store: Store,
     lost: Sequence[CheckResult] = (),
@@ -77,7 +77,7 @@ def merge_bundles(
     return run
 
 
-def _accepted_plan(bundle: Bundle, subject: Subject, loaded: LoadedConfig) -> list[PlannedCheck]:
+def _accepted_plan(bundle: Bundle, subject: ComparedCommits, loaded: LoadedConfig) -> list[PlannedCheck]:
     """The checks that it and its fellow shards were to run."""
     run = bundle.record.run
     theirs, platform = run.subject, run.environment.platform

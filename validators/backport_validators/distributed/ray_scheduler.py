@@ -13,7 +13,7 @@ from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Verd
 from backport_evidence.storage.bundle import Bundle
 from backport_evidence.text import count
 from backport_validators.config.loader import LoadedConfig
-from backport_validators.distributed.ray_task import Parcel, run_parcel
+from backport_validators.distributed.ray_task import RayTask, run_task
 from backport_validators.engine.schedule import chosen_checks, groups_of
 from backport_validators.workspace.executor import Progress
 
@@ -42,13 +42,13 @@ class _Demand(NamedTuple):
         return f"{self.cpus:g} CPU{'s' * (self.cpus != 1)}" + (f" and {count(self.gpus, 'GPU')}" if self.gpus else "")
 
 
-class Outcome(NamedTuple):
+class RayResults(NamedTuple):
     bundles: list[Bundle]
     lost: list[CheckResult]  # the checks that did not run
 
 
-def run_on_ray(address: str, parcel: Parcel, only: Collection[str], progress: Progress) -> Outcome:
-    outcome = Outcome([], [])
+def run_on_ray(address: str, parcel: RayTask, only: Collection[str], progress: Progress) -> RayResults:
+    outcome = RayResults([], [])
     # Ray prints its own news, such as a node's death, where our results go.
     with redirect_stdout(sys.stderr), _connected(address):
         shipped = ray.put(parcel)
@@ -95,7 +95,7 @@ def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
     return [each for each in demands if each.planned]
 
 
-def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: Outcome, progress: Progress) -> None:
+def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, progress: Progress) -> None:
     running: dict[Any, _Demand] = {}
 
     def lose(demand: _Demand, reason: str) -> None:
@@ -111,7 +111,7 @@ def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: Outcome, progres
             continue
         demand = demand._replace(cpus=min(sizes)) if demand.whole_node else demand
         # A process serves one call, so that none inherits another's variables or devices.
-        task = ray.remote(num_cpus=demand.cpus, num_gpus=demand.gpus, max_retries=_RETRIES, max_calls=1)(run_parcel)
+        task = ray.remote(num_cpus=demand.cpus, num_gpus=demand.gpus, max_retries=_RETRIES, max_calls=1)(run_task)
         running[task.remote(shipped, demand.checks, demand.gpus > 0)] = demand
         progress.started(", ".join(demand.checks), f"Ray, with {demand}")
     try:

@@ -7,33 +7,38 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from backport_evidence.model.run import CheckResult, Subject
+from backport_evidence.model.run import CheckResult, ComparedCommits
 from backport_evidence.storage.store import Store
 from backport_validators.config.loader import LoadedConfig
-from backport_validators.engine.bisection import Series
-from backport_validators.engine.runner import Options, Runner
+from backport_validators.engine.bisection import SeriesPath
+from backport_validators.engine.runner import Runner, RunOptions
 from backport_validators.python.project_layout import Layout
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.workspace import built_files
 
 
-class Parcel(NamedTuple):
+class RayTask(NamedTuple):
     pack: bytes  # the commits below with their trees, and no history
     commits: list[str]
     object_format: str
     upstream: str | None
-    subject: Subject
-    series: Series
+    subject: ComparedCommits
+    series: SeriesPath
     loaded: LoadedConfig
     built: dict[str, bytes]
     origin: Path  # the checkout, to which `python` is relative
     warnings: Sequence[str]
 
 
-def wrap(
-    checkout: Git, change: Change, subject: Subject, series: Series, loaded: LoadedConfig, warnings: Sequence[str]
-) -> Parcel:
+def make_task(
+    checkout: Git,
+    change: Change,
+    subject: ComparedCommits,
+    series: SeriesPath,
+    loaded: LoadedConfig,
+    warnings: Sequence[str],
+) -> RayTask:
     upstream = change.upstream.commit if change.upstream else None
     commits = [
         *dict.fromkeys(
@@ -53,10 +58,10 @@ def wrap(
         str(file.relative_to(root)): file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"
     }
     object_format = checkout.text("rev-parse", "--show-object-format")
-    return Parcel(pack, commits, object_format, upstream, subject, series, loaded, built, root, warnings)
+    return RayTask(pack, commits, object_format, upstream, subject, series, loaded, built, root, warnings)
 
 
-def run_parcel(parcel: Parcel, checks: Sequence[str], with_devices: bool) -> bytes:
+def run_task(parcel: RayTask, checks: Sequence[str], with_devices: bool) -> bytes:
     """Runs on a node. Returns a bundle."""
     if not with_devices:
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")  # They are other tasks'.
@@ -64,14 +69,14 @@ def run_parcel(parcel: Parcel, checks: Sequence[str], with_devices: bool) -> byt
         checkout = _unwrap(parcel, Path(folder).resolve())
         change = Change(checkout, parcel.subject.base, parcel.subject.head, parcel.upstream)
         loaded = parcel.loaded.on(None)._replace(places=(checkout.folder,))
-        options = Options(checks, python_from=parcel.origin)
+        options = RunOptions(checks, python_from=parcel.origin)
         runner = Runner(checkout, change, parcel.series, loaded, Store(checkout.folder / ".git/backport"), options)
         bundle = io.BytesIO()
         runner.export(runner.run(parcel.subject, parcel.warnings, _Silence()), bundle)
         return bundle.getvalue()
 
 
-def _unwrap(parcel: Parcel, folder: Path) -> Git:
+def _unwrap(parcel: RayTask, folder: Path) -> Git:
     checkout = Git(folder)
     checkout.run("init", "--quiet", "--template=", f"--object-format={parcel.object_format}")
     pack = folder / ".git/objects/pack/pack-parcel.pack"

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Observation, Outcome
 from backport_evidence.storage.redaction import Redactor
 from backport_validators.engine.cache_key import describe_inputs
-from backport_validators.services.pool import Resources
-from backport_validators.system.disk_cache import Memo, digest
+from backport_validators.services.pool import ServicePool
+from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git_trees import Change
 
 _SETTLED = (Outcome.PASSED, Outcome.FAILED, Outcome.SKIPPED)
@@ -20,8 +20,8 @@ class _Answer(Struct):
     observations: list[Observation]
 
 
-class Entry(NamedTuple):
-    memo: Memo
+class CacheEntry(NamedTuple):
+    memo: DiskCache
     key: str
     redactor: Redactor
 
@@ -39,17 +39,17 @@ class Entry(NamedTuple):
 
 
 class BaseCache(NamedTuple):
-    memo: Memo
+    memo: DiskCache
     check_key: str  # stands for base's tree, the check's settings and the conditions
     change: Change
-    resources: Resources
+    resources: ServicePool
     redactor: Redactor
     proves: bool
 
-    def entry(self, question: object, head_files: Collection[str]) -> Entry:
+    def entry(self, question: object, head_files: Collection[str]) -> CacheEntry:
         change, resources = self.change, self.resources
         laid = {path: change.head.files[path] for path in sorted(head_files)}
         # Whether a failure on base is a proof depends on what the series adds.
         added = sorted(path for path, old in change.written.items() if old != path) if laid or self.proves else []
         inputs = describe_inputs(resources.located, resources.places)
-        return Entry(self.memo, digest("base", self.check_key, question, laid, added, inputs), self.redactor)
+        return CacheEntry(self.memo, digest("base", self.check_key, question, laid, added, inputs), self.redactor)

@@ -10,15 +10,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport_evidence.model.backport import Cause
-from backport_evidence.model.run import Contribution, Observation, Outcome, Verdict
+from backport_evidence.model.run import Observation, Outcome, SeriesStep, Verdict
 from backport_evidence.verdicts.pass_fail import judge
-from backport_validators.engine.side_runner import Seen, Trials, counterpart
+from backport_validators.engine.side_runner import Seen, SideRunner, counterpart
 from backport_validators.system.git import Git
 
 _MOST_STEPS_BACK = 16
 
 
-class State(Enum):
+class CommitState(Enum):
     """What a test that fails on head does at another commit."""
 
     SOUND = auto()  # or not there yet
@@ -27,10 +27,10 @@ class State(Enum):
     UNKNOWN = auto()
 
 
-class Series(NamedTuple):
+class SeriesPath(NamedTuple):
     """The way from base to head. Each contribution's commit is the branch as it stands after it."""
 
-    stops: Sequence[Contribution]
+    stops: Sequence[SeriesStep]
     # Makes a commit that has the change between two commits on top of a third, or None if that conflicts.
     transplant: Callable[[Git, tuple[str, str], str], str | None]
 
@@ -39,10 +39,12 @@ class _CannotTellError(Exception):
     pass
 
 
-class Blame:
+class Bisection:
     """`examine` gets a commit and a label for it, and gives the state of every suspect there."""
 
-    def __init__(self, git: Git, base: str, series: Series, examine: Callable[[str, str], Mapping[str, State]]) -> None:
+    def __init__(
+        self, git: Git, base: str, series: SeriesPath, examine: Callable[[str, str], Mapping[str, CommitState]]
+    ) -> None:
         self._causes = [stop.cause for stop in series.stops]
         self._commits = [base, *(cause.commit for cause in self._causes)]
         self._examine = cache(examine)
@@ -62,14 +64,14 @@ class Blame:
         return tuple(found.values())
 
     def _culprit(self, suspect: str) -> int:
-        def state(index: int) -> State:
+        def state(index: int) -> CommitState:
             cause = self._causes[index]
             return self._state(suspect, cause.commit, f"the commit of {cause.label}")
 
         # A test that one PR broke and the next one mended must not mislead the search.
-        first = bisect_left(range(len(self._causes) - 1), True, key=lambda index: state(index) is State.FAILS)
+        first = bisect_left(range(len(self._causes) - 1), True, key=lambda index: state(index) is CommitState.FAILS)
         for index in range(first, first - _MOST_STEPS_BACK, -1):
-            if index == 0 or state(index - 1) is State.SOUND:
+            if index == 0 or state(index - 1) is CommitState.SOUND:
                 return index
         raise _CannotTellError  # It fails in ever other ways, and each step costs a run.
 
@@ -80,15 +82,15 @@ class Blame:
             commit = self._transplant((self._commits[culprit], self._commits[culprit + 1]), self._commits[earlier])
             under = self._causes[earlier - 1].label if earlier else "base"
             label = f"{self._causes[culprit].label} over {under}"
-            return None if commit is None else self._state(suspect, commit, label) is not State.SOUND
+            return None if commit is None else self._state(suspect, commit, label) is not CommitState.SOUND
 
         if culprit == 0 or fails_with(0) is not False:
             return None
         return bisect_left(range(1, culprit), True, key=lambda earlier: bool(fails_with(earlier)))
 
-    def _state(self, suspect: str, commit: str, label: str) -> State:
-        state = self._examine(commit, label).get(suspect, State.UNKNOWN)
-        if state is State.UNKNOWN:
+    def _state(self, suspect: str, commit: str, label: str) -> CommitState:
+        state = self._examine(commit, label).get(suspect, CommitState.UNKNOWN)
+        if state is CommitState.UNKNOWN:
             raise _CannotTellError
         return state
 
@@ -100,12 +102,12 @@ class Suspect(NamedTuple):
     laid_over: frozenset[str] = frozenset()  # the files of head that it needs
 
 
-def examine(suspects: Sequence[Suspect], trials: Trials) -> Mapping[str, State]:
+def examine(suspects: Sequence[Suspect], trials: SideRunner) -> Mapping[str, CommitState]:
     """`trials` has the other commit for its head."""
     batches: dict[tuple[tuple[str, ...], frozenset[str]], list[Suspect]] = defaultdict(list)
     for suspect in suspects:
         batches[suspect.after, suspect.laid_over].append(suspect)
-    states: dict[str, State] = {}
+    states: dict[str, CommitState] = {}
     for (after, laid_over), batch in batches.items():
         groups = [each.head.group for each in batch]
         if None in groups or trials.check.reads_log or any(each.head.reads_log for each in batch):
@@ -118,25 +120,25 @@ def examine(suspects: Sequence[Suspect], trials: Trials) -> Mapping[str, State]:
     return {} if trials.obstacles else states
 
 
-def examine_measured(trials: Trials) -> Mapping[str, State]:
+def examine_measured(trials: SideRunner) -> Mapping[str, CommitState]:
     return {each.id: _of_verdict(each.verdict) for each in trials.measure()}
 
 
-def _state(suspect: Suspect, seen: Seen, trials: Trials) -> State:
+def _state(suspect: Suspect, seen: Seen, trials: SideRunner) -> CommitState:
     there = counterpart(suspect.head, seen)
     if there is None or (
         there.outcome is Outcome.FAILED and there.wrong_reason and not suspect.head.wrong_reason and suspect.laid_over
     ):
-        return State.SOUND
+        return CommitState.SOUND
     state = _of_verdict(trials.check.judge(trials.journal, suspect.base, replace(there, claimed=False)).verdict)
     same = there.outcome is suspect.head.outcome and (
         there.outcome is not Outcome.FAILED
         or judge("", there, replace(suspect.head, claimed=False)).verdict is Verdict.PREEXISTING
     )
-    return State.FAILS_OTHERWISE if state is State.FAILS and not same else state
+    return CommitState.FAILS_OTHERWISE if state is CommitState.FAILS and not same else state
 
 
-def _of_verdict(verdict: Verdict) -> State:
+def _of_verdict(verdict: Verdict) -> CommitState:
     if verdict in (Verdict.REGRESSED, Verdict.FAILED):
-        return State.FAILS
-    return State.UNKNOWN if verdict.blocks else State.SOUND
+        return CommitState.FAILS
+    return CommitState.UNKNOWN if verdict.blocks else CommitState.SOUND

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import judge
 from backport_validators.engine.bisection import Suspect
-from backport_validators.engine.reruns import Inquiry
-from backport_validators.engine.side_runner import FAILING, Seen, Trials, counterpart, outcome_of
+from backport_validators.engine.reruns import Reruns
+from backport_validators.engine.side_runner import FAILING, Seen, SideRunner, counterpart, outcome_of
 
 _RED_FILES = 3  # With failures in so many of its own test files, a release was probably red before.
 
@@ -17,7 +17,7 @@ _RED_FILES = 3  # With failures in so many of its own test files, a release was 
 class Comparison:
     """Call `observe_head`, `observe_base` and `look_for_proofs`, in that order. `findings` may come before the last."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: SideRunner) -> None:
         self._trials = trials
         self._check = trials.check
         self._journal = trials.journal
@@ -26,7 +26,7 @@ class Comparison:
         self._head: Seen = {}
         self._base: Seen = {}
         self._overlaid: Seen = {}
-        self._inquiry: Inquiry | None = None
+        self._inquiry: Reruns | None = None
 
     def observe_head(self) -> None:
         self._head = self._trials.observe("head", None, artifacts=True)
@@ -50,7 +50,7 @@ class Comparison:
                 self._base.pop(each.id, None)  # Base ran it in another order, so a failure there shows no fix.
         if self._check.reruns and not trials.obstacles:
             ran_less = not red and questions is not None and bool(self._others(questions))
-            self._inquiry = Inquiry(trials, self._head, self._base)
+            self._inquiry = Reruns(trials, self._head, self._base)
             self._inquiry.hold(base_ran_less=ran_less, spare_old=red)
 
     def look_for_proofs(self) -> None:

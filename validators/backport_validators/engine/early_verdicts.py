@@ -8,12 +8,12 @@ from backport_evidence.model.run import Finding, Observation, Outcome
 from backport_evidence.reports import summary
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import clip
-from backport_validators.engine.side_runner import Trials, counterpart
+from backport_validators.engine.side_runner import SideRunner, counterpart
 
 _LISTED = 5
 
 
-def tell_first_verdict(trials: Trials, redactor: Redactor, head: Sequence[Observation]) -> None:
+def tell_first_verdict(trials: SideRunner, redactor: Redactor, head: Sequence[Observation]) -> None:
     """Base runs only the failures among `head`, which are the results of the first files."""
     failures = [each.id for each in head if each.outcome is Outcome.FAILED]
     base = trials.replay("base", failures, again=False)
@@ -21,7 +21,7 @@ def tell_first_verdict(trials: Trials, redactor: Redactor, head: Sequence[Observ
     tell_verdict(trials, redactor, "first verdict, on those files", findings)
 
 
-def tell_verdict(trials: Trials, redactor: Redactor, title: str, findings: Sequence[Finding]) -> None:
+def tell_verdict(trials: SideRunner, redactor: Redactor, title: str, findings: Sequence[Finding]) -> None:
     progress = trials.journal.progress
     findings = [replace(each, quarantined=trials.check.excuses(each.id)) for each in findings]
     blocking = [each for each in findings if each.blocks]

@@ -15,26 +15,26 @@ from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import count
 from backport_validators.api.check import Check
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.engine.bisection import Blame, State, examine, examine_measured
+from backport_validators.engine.bisection import Bisection, CommitState, examine, examine_measured
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
 from backport_validators.engine.early_verdicts import tell_first_verdict, tell_verdict
 from backport_validators.engine.preflight import Preflight
-from backport_validators.engine.run_spec import Job
-from backport_validators.engine.side_runner import Trials
-from backport_validators.services.pool import Resources
-from backport_validators.workspace.executor import Journal, Progress
+from backport_validators.engine.run_spec import RunSpec
+from backport_validators.engine.side_runner import SideRunner
+from backport_validators.services.pool import ServicePool
+from backport_validators.workspace.executor import Executor, Progress
 from backport_validators.workspace.worktrees import Sides, open_sides
 
 
 @contextmanager
-def open_bench(job: Job, progress: Progress) -> Iterator["Bench"]:
+def open_group_runner(job: RunSpec, progress: Progress) -> Iterator["GroupRunner"]:
     with open_sides(job.checkout, job.project, job.loaded.config.settings, job.loaded.shared) as sides:
-        yield Bench(job, sides, progress)
+        yield GroupRunner(job, sides, progress)
 
 
-class Bench:
-    def __init__(self, job: Job, sides: Sides, progress: Progress) -> None:
+class GroupRunner:
+    def __init__(self, job: RunSpec, sides: Sides, progress: Progress) -> None:
         self._job = job
         self._config = job.loaded.config
         self._sides = sides
@@ -55,7 +55,7 @@ class Bench:
     def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         """The checks may share servers. One that runs alone comes by itself."""
         models = {name: self._preflight.readiness(name).models for name in names}
-        resources = Resources(self._preflight.expand(self._config.targets), self._preflight.fetched, self._places)
+        resources = ServicePool(self._preflight.expand(self._config.targets), self._preflight.fetched, self._places)
         checks = {name: self._preflight.expand(self._config.checks[name]) for name in names}
         trials = {name: self._trials(name, check, resources) for name, check in checks.items()}
         comparisons = {name: Comparison(each) for name, each in trials.items() if not each.check.runs_alone}
@@ -81,19 +81,19 @@ class Bench:
         self._sides.workspace("head")
         return Preflight(self._config, self._job.project.variables, self._places, self._progress)
 
-    def _trials(self, name: str, check: Check, resources: Resources) -> Trials:
+    def _trials(self, name: str, check: Check, resources: ServicePool) -> SideRunner:
         job, proves = self._job, getattr(check, "proves", None) is not None
         cache = BaseCache(job.memo, job.keys[name], job.project.change, resources, self._redactor, proves)
-        trials = Trials(check, self._sides, resources, self._journal(name, check, job.run_folder), cache)
+        trials = SideRunner(check, self._sides, resources, self._journal(name, check, job.run_folder), cache)
         if check.first_groups(job.project):
             trials.journal.on_first_results = partial(tell_first_verdict, trials, self._redactor)
         return trials
 
-    def _journal(self, name: str, check: Check, folder: Path) -> Journal:
+    def _journal(self, name: str, check: Check, folder: Path) -> Executor:
         env = check.env | self._config.hardware.hand_out(check.gpus)
-        return Journal(name, folder, env, check.timeout_seconds, self._progress)
+        return Executor(name, folder, env, check.timeout_seconds, self._progress)
 
-    def _observe_base(self, comparisons: Mapping[str, Comparison], trials: Mapping[str, Trials]) -> None:
+    def _observe_base(self, comparisons: Mapping[str, Comparison], trials: Mapping[str, SideRunner]) -> None:
         waiting = list(comparisons.values())
         for index, (name, comparison) in enumerate(comparisons.items()):
             with self._timed(name):
@@ -102,7 +102,7 @@ class Bench:
                     tell_verdict(trials[name], self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
 
-    def _blamed(self, findings: list[Finding], trials: Trials, comparison: Comparison | None) -> list[Finding]:
+    def _blamed(self, findings: list[Finding], trials: SideRunner, comparison: Comparison | None) -> list[Finding]:
         job, check, name = self._job, trials.check, trials.journal.check
         blocking = [each for each in findings if each.blocks and check.blame and job.series.stops]
         suspects = list(filter(None, map(comparison.suspect, blocking))) if comparison else []
@@ -113,14 +113,14 @@ class Bench:
         )
         tried = []
 
-        def examine_at(commit: str, label: str) -> Mapping[str, State]:
+        def examine_at(commit: str, label: str) -> Mapping[str, CommitState]:
             tried.append(commit)
             journal = self._journal(name, check, job.run_folder / "blame" / commit[:12])
             with self._sides.with_head(commit, label) as sides, trials.resources.serving():
-                there = Trials(check, sides, trials.resources, journal)
+                there = SideRunner(check, sides, trials.resources, journal)
                 return examine(suspects, there) if comparison else examine_measured(there)
 
-        blame = Blame(job.checkout, job.project.change.base.commit, job.series, examine_at)
+        blame = Bisection(job.checkout, job.project.change.base.commit, job.series, examine_at)
         causes = {id: blame.causes(id) for id in ids}
         if tried:
             trials.journal.remarks.append(
@@ -128,7 +128,7 @@ class Bench:
             )
         return [replace(each, caused_by=causes[each.id]) if each.id in causes else each for each in findings]
 
-    def _result(self, findings: list[Finding], trials: Trials) -> CheckResult:
+    def _result(self, findings: list[Finding], trials: SideRunner) -> CheckResult:
         journal, project = trials.journal, self._job.project
         name, loaded = journal.check, self._sides.workspace("head").isolation.loaded
         findings = findings or [Finding(name, name, Verdict.NOT_RUN, "It reported nothing.")]

@@ -12,15 +12,15 @@ from typing import Any
 
 from backport_evidence.errors import ExternalError
 from backport_evidence.model.run import CheckResult
-from backport_validators.engine.group_runner import open_bench
-from backport_validators.engine.run_spec import Job
+from backport_validators.engine.group_runner import open_group_runner
+from backport_validators.engine.run_spec import RunSpec
 from backport_validators.workspace.executor import Progress
 
 Group = Sequence[str]
 
 
 def run_side_by_side(
-    job: Job, groups: Sequence[Group], most: int, progress: Progress, needs_devices: Callable[[Group], bool]
+    job: RunSpec, groups: Sequence[Group], most: int, progress: Progress, needs_devices: Callable[[Group], bool]
 ) -> Iterator[CheckResult]:
     """Only one group at a time has the machine's accelerators."""
     context = multiprocessing.get_context("spawn")
@@ -106,7 +106,7 @@ def _work(connection: Connection) -> None:
     relay = _Relay(connection)
     with suppress(KeyboardInterrupt, EOFError, ConnectionError):
         try:
-            with open_bench(connection.recv(), relay) as bench:
+            with open_group_runner(connection.recv(), relay) as bench:
                 while True:
                     for result in bench.run(connection.recv()):
                         relay.finished(result)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from backport_evidence.model.run import PlannedCheck, Subject
+from backport_evidence.model.run import ComparedCommits, PlannedCheck
 from backport_evidence.storage.store import Store
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.config.parser import Config
@@ -27,7 +27,7 @@ def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[P
     )
 
 
-def tried_before(store: Store, subject: Subject) -> list[PlannedCheck]:
+def tried_before(store: Store, subject: ComparedCommits) -> list[PlannedCheck]:
     """What other platforms found on these commits stays in the evidence."""
     before = store.latest(lambda each: (each.base, each.head) == (subject.base, subject.head))
     return [each.check for each in before.results if each.run] if before else []

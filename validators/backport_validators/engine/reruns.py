@@ -8,17 +8,17 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import judge
-from backport_validators.engine.side_runner import Seen, Trials, counterpart, outcome_of
+from backport_validators.engine.side_runner import Seen, SideRunner, counterpart, outcome_of
 from backport_validators.workspace.workspace import Side
 
 _PASSED, _FAILED = Outcome.PASSED, Outcome.FAILED
 _MOST_SEARCHES = 3  # Each takes many runs, and one polluter usually explains many failures.
 
 
-class Inquiry:
+class Reruns:
     """`head` and `base` are the first runs. Where a rerun is the better witness, it takes their place in them."""
 
-    def __init__(self, trials: Trials, head: Seen, base: Seen) -> None:
+    def __init__(self, trials: SideRunner, head: Seen, base: Seen) -> None:
         self.contexts: dict[str, tuple[str, ...]] = {}  # what must run before a test for it to fail as it did
         self._trials = trials
         self._head = head

@@ -13,7 +13,7 @@ from backport_evidence.storage import codec
 from backport_evidence.storage.store import Store
 from backport_validators.api.check import INTERRUPTED
 from backport_validators.engine.cache_key import describe_inputs
-from backport_validators.engine.run_spec import Job
+from backport_validators.engine.run_spec import RunSpec
 from backport_validators.engine.schedule import first_trigger
 from backport_validators.system.disk_cache import digest
 from backport_validators.system.git_trees import Change
@@ -21,10 +21,10 @@ from backport_validators.system.git_trees import Change
 _MARKS = "marks"
 
 
-class Earlier:
+class ResultCache:
     """A run's folder has a mark for each thing that can be taken from it. So marks go when the run does."""
 
-    def __init__(self, job: Job, store: Store, *, fresh: bool) -> None:
+    def __init__(self, job: RunSpec, store: Store, *, fresh: bool) -> None:
         self._fresh = fresh
         self._job = job
         self._store = store

@@ -10,19 +10,19 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
-from backport_evidence.model.run import CheckResult, Environment, Intent, PlannedCheck, Run, Subject
+from backport_evidence.model.run import CheckDecision, CheckResult, ComparedCommits, Environment, PlannedCheck, Run
 from backport_evidence.model.shards import Shard
-from backport_evidence.storage.bundle import Record, write_bundle
+from backport_evidence.storage.bundle import BundleManifest, write_bundle
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
 from backport_validators.config.loader import LoadedConfig
-from backport_validators.engine.bisection import Series
+from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.cache_key import describe_conditions
 from backport_validators.engine.coverage_warnings import unrun_warnings
-from backport_validators.engine.group_runner import open_bench
+from backport_validators.engine.group_runner import open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
-from backport_validators.engine.result_reuse import Earlier
-from backport_validators.engine.run_spec import Job
+from backport_validators.engine.result_reuse import ResultCache
+from backport_validators.engine.run_spec import RunSpec
 from backport_validators.engine.schedule import (
     chosen_checks,
     first_trigger,
@@ -32,7 +32,7 @@ from backport_validators.engine.schedule import (
     untriggered,
 )
 from backport_validators.selection.tracing.narrowing import Traces
-from backport_validators.system.disk_cache import Memo, digest
+from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.system.process import read_log
@@ -45,7 +45,7 @@ from backport_validators.workspace.worktrees import describe_project
 _EXPORTED_LOG_BYTES = 200_000
 
 
-class Options(NamedTuple):
+class RunOptions(NamedTuple):
     only: Collection[str] = ()
     jobs: int = 1
     fresh: bool = False
@@ -57,7 +57,7 @@ class Runner:
     """Making one changes nothing but caches."""
 
     def __init__(
-        self, checkout: Git, change: Change, series: Series, loaded: LoadedConfig, store: Store, options: Options
+        self, checkout: Git, change: Change, series: SeriesPath, loaded: LoadedConfig, store: Store, options: RunOptions
     ) -> None:
         config, settings = loaded.config, loaded.config.settings
         self._store = store
@@ -76,32 +76,34 @@ class Runner:
         conditions = describe_conditions(checkout, project)
         common = checkout.tree_id(change.base.commit), conditions
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
-        memo = Memo(store.folder / "cache" / "results", fresh=options.fresh)
+        memo = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
         traces = Traces(memo, digest(conditions, settings, sorted(loaded.shared.items())))
         project = project._replace(shard=options.shard, traces=traces)
-        self._job = Job(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
-        self._earlier = Earlier(self._job, store, fresh=options.fresh)
+        self._job = RunSpec(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
+        self._earlier = ResultCache(self._job, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
         for name, check in self._checks.items():
             if result := untriggered(self._planned[name], check, project) or self._earlier.result(name):
                 self._known[name] = result
 
-    def intents(self) -> Iterator[Intent]:
+    def intents(self) -> Iterator[CheckDecision]:
         project = self._job.project
         for name, check in self._checks.items():
             known = self._known.get(name)
             if known is None:
                 trigger = first_trigger(check.paths, project.change.paths)
-                yield Intent(
+                yield CheckDecision(
                     name, True, f"{trigger} is among its `paths`." if trigger else "", check.selection(project)
                 )
             elif known.carried_from:
-                yield Intent(name, False, f"Its result is carried over from {known.carried_from[:8]}.", known.selection)
+                yield CheckDecision(
+                    name, False, f"Its result is carried over from {known.carried_from[:8]}.", known.selection
+                )
             else:
-                yield Intent(name, False, known.findings[0].detail)
+                yield CheckDecision(name, False, known.findings[0].detail)
 
-    def run(self, subject: Subject, warnings: Sequence[str], progress: Progress) -> Run:
+    def run(self, subject: ComparedCommits, warnings: Sequence[str], progress: Progress) -> Run:
         """Returns a run that holds only the chosen checks."""
         store, loaded, project = self._store, self._job.loaded, self._job.project
         for folder in abandoned_folders(self._job.checkout):
@@ -133,22 +135,22 @@ class Runner:
         def redacted(log: Path) -> str:
             return self._redactor.text(read_log(log, limit=_EXPORTED_LOG_BYTES))
 
-        write_bundle(file, Record(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
+        write_bundle(file, BundleManifest(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
 
-    def _plan(self, subject: Subject) -> tuple[PlannedCheck, ...]:
+    def _plan(self, subject: ComparedCommits) -> tuple[PlannedCheck, ...]:
         """A shard does not stand for its check."""
         loaded = self._job.loaded
         whole = whole_plan(loaded, {*loaded.plan(), *tried_before(self._store, subject)})
         return (*whole, *(each for each in self._planned.values() if each.shard and each.name in self._checks))
 
-    def _results(self, job: Job, run: Run, progress: Progress) -> Iterator[CheckResult]:
+    def _results(self, job: RunSpec, run: Run, progress: Progress) -> Iterator[CheckResult]:
         for result in self._known.values():
             self._earlier.bring_files(result, run)
             yield result
         waiting = {name: check for name, check in self._checks.items() if name not in self._known}
         if not waiting:
             return
-        with open_bench(job, progress) as bench:
+        with open_group_runner(job, progress) as bench:
             for name in list(waiting):
                 if unready := bench.unready(name):
                     progress.announce(f"{name} will not run. {unready.findings[0].detail}")

@@ -6,9 +6,9 @@ from typing import cast
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_validators.api.check import Check, Probe, Replayer
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.services.pool import Resources
+from backport_validators.services.pool import ServicePool
 from backport_validators.system.process import KILLED
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.workspace import Side
 from backport_validators.workspace.worktrees import Sides
@@ -18,9 +18,9 @@ _CUT_SHORT = (Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
 FAILING = (Outcome.FAILED, *_CUT_SHORT)
 
 
-class Trials:
+class SideRunner:
     def __init__(
-        self, check: Check, sides: Sides, resources: Resources, journal: Journal, cache: BaseCache | None = None
+        self, check: Check, sides: Sides, resources: ServicePool, journal: Executor, cache: BaseCache | None = None
     ) -> None:
         self.check = check
         self.sides = sides

@@ -8,10 +8,10 @@ import numpy
 from PIL import Image, ImageDraw
 
 from backport_evidence.model.run import Panel, Picture
-from backport_evidence.verdicts.output import Gap
+from backport_evidence.verdicts.output import OutputDistance
 from backport_validators.media.decoding import Array, frames
 from backport_validators.media.files import Media
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 
 _SMALL, _LARGEST_PANEL = 256, 640
 _CAPTION = 18
@@ -20,7 +20,9 @@ _CAPTION = 18
 class Drawing:
     """Of a video, it takes the frame that differs most, the first and the last."""
 
-    def __init__(self, reference: Media, other: Media, gap: Gap, captions: tuple[str, str], journal: Journal) -> None:
+    def __init__(
+        self, reference: Media, other: Media, gap: OutputDistance, captions: tuple[str, str], journal: Executor
+    ) -> None:
         self._other, self._gap, self._captions, self._journal = other, gap, captions, journal
         ours = _stills(reference, gap.worst_frame)
         theirs = _stills(other, gap.worst_frame)

@@ -9,27 +9,31 @@ import numpy
 from msgspec.structs import replace
 
 from backport_evidence.text import in_short
-from backport_evidence.verdicts.output import Gap
+from backport_evidence.verdicts.output import OutputDistance
 from backport_validators.media.decoding import data, describe, frames, numbers
 from backport_validators.media.files import PICTURES, Media
 
 _ROUNDING = 2 / 255
 
 
-def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
+def measure(reference: Media, other: Media, *, same_form: bool = True) -> OutputDistance:
     """Without `same_form`, one may be an array and the other a file, so only what both have is compared."""
     if reference.kind != other.kind and (same_form or (reference.kind in PICTURES) != (other.kind in PICTURES)):
-        return Gap(mismatch=f"{reference.kind} became {other.kind}")
+        return OutputDistance(mismatch=f"{reference.kind} became {other.kind}")
     ours, theirs = describe(reference), describe(other)
     keys = {**ours, **theirs} if same_form else [key for key in ("size", "frames", "NaN") if key in ours | theirs]
     changes = [
         f"{key} {ours.get(key, 0)} became {theirs.get(key, 0)}" for key in keys if ours.get(key) != theirs.get(key)
     ]
     if changes:
-        return Gap(mismatch=", ".join(changes))
+        return OutputDistance(mismatch=", ".join(changes))
     if reference.kind == "data":
         before, after = data(reference), data(other)
-        return Gap(identical=True) if before == after else Gap(mismatch=f"{in_short(before)} became {in_short(after)}")
+        return (
+            OutputDistance(identical=True)
+            if before == after
+            else OutputDistance(mismatch=f"{in_short(before)} became {in_short(after)}")
+        )
     if reference.kind not in PICTURES:
         return _number_gap(reference, other)
     gap = _picture_gap(reference, other)
@@ -38,7 +42,7 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Gap:
     # Frames are clipped and rounded to bytes, which must not make two different arrays identical.
     raw = _number_gap(reference, other)
     if (raw.largest or 0) > max(raw.scale, 1) * _ROUNDING:
-        return Gap(mismatch="values beyond the range of a picture changed")
+        return OutputDistance(mismatch="values beyond the range of a picture changed")
     return replace(gap, identical=raw.identical)
 
 
@@ -53,19 +57,21 @@ def tensor_fault(reference: Media, other: Media, rtol: float, atol: float) -> st
     return None
 
 
-def _number_gap(reference: Media, other: Media) -> Gap:
+def _number_gap(reference: Media, other: Media) -> OutputDistance:
     ours, theirs = numbers(reference).squeeze(), numbers(other).squeeze()
     if ours.shape != theirs.shape:
-        return Gap(mismatch=f"shape {ours.shape} became {theirs.shape}")
+        return OutputDistance(mismatch=f"shape {ours.shape} became {theirs.shape}")
     unequal = (ours != theirs) & ~(numpy.isnan(ours) & numpy.isnan(theirs))
     if not unequal.any():
-        return Gap(identical=True)
+        return OutputDistance(identical=True)
     wide = numpy.result_type(ours, theirs, numpy.float64)
     largest = numpy.abs(ours[unequal].astype(wide) - theirs[unequal].astype(wide)).max()
-    return Gap(largest=float(largest), scale=float(numpy.abs(ours[numpy.isfinite(ours)].astype(wide)).max(initial=0)))
+    return OutputDistance(
+        largest=float(largest), scale=float(numpy.abs(ours[numpy.isfinite(ours)].astype(wide)).max(initial=0))
+    )
 
 
-def _picture_gap(reference: Media, other: Media) -> Gap:
+def _picture_gap(reference: Media, other: Media) -> OutputDistance:
     """As the ffmpeg command does it: SSIM is averaged over the frames; for PSNR, the squared error is."""
     similarities, errors, identical = [], [], True
     for first, second in zip(frames(reference), frames(other), strict=True):
@@ -81,7 +87,7 @@ def _picture_gap(reference: Media, other: Media) -> Gap:
         similarities.append(_filtered("ssim", "lavfi.ssim.All", [_large_enough(each) for each in pair]))
         errors.append(_filtered("psnr", "lavfi.psnr.mse_avg", pair))
     error = sum(errors) / len(errors)
-    return Gap(
+    return OutputDistance(
         identical=identical,
         ssim=sum(similarities) / len(similarities),
         psnr=10 * math.log10(255**2 / error) if error else math.inf,

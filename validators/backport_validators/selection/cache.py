@@ -20,7 +20,7 @@ _OLDER_ANSWERS = 16
 _OTHER_CODE = ("python/imports.py", "python/project_layout.py", "system/git_trees.py")
 
 
-class Facts(Generic[T]):
+class BlobCache(Generic[T]):
     """What `extract` makes of the text of each blob."""
 
     def __init__(self, blobs: "Blobs", extract: Callable[[str], T], shape: type[T]) -> None:

@@ -6,16 +6,16 @@ from posixpath import basename
 
 from backport_validators.python.project_layout import folders_of
 from backport_validators.selection.import_side_effects import ON_IMPORT, Node
-from backport_validators.selection.propagation import AS_FILE, Link, Spread
+from backport_validators.selection.propagation import AS_FILE, Link, Propagation
 from backport_validators.selection.scanning.module_summary import EVERY_NAME, Unit
 from backport_validators.selection.scanning.references import DOCUMENTATION
-from backport_validators.selection.scanning.statements import Kind
+from backport_validators.selection.scanning.statements import StatementKind
 from backport_validators.system.git_trees import Change, is_within
 
 CHANGES = Link("changes", None, 0)
 
 
-def add_changes(spread: Spread, change: Change) -> None:
+def add_changes(spread: Propagation, change: Change) -> None:
     before = spread.modules.outlines(change.paths, change.base)
     after = spread.modules.outlines(change.paths)
     for path in change.paths:
@@ -34,7 +34,7 @@ def _has_older_modules(change: Change, init: str) -> bool:
     return any(path.startswith(folder) and path.endswith(".py") for path in change.base.files)
 
 
-def _add_statements(spread: Spread, path: str, before: list[Unit], after: list[Unit]) -> None:
+def _add_statements(spread: Propagation, path: str, before: list[Unit], after: list[Unit]) -> None:
     # A statement that moves counts as changed, since order may matter.
     matcher = SequenceMatcher(None, [each.digest for each in before], [each.digest for each in after], autojunk=False)
     edits = [each for each in matcher.get_opcodes() if each[0] != "equal"]
@@ -50,7 +50,7 @@ def _add_statements(spread: Spread, path: str, before: list[Unit], after: list[U
     ]
     for name in sorted(exported[0] ^ exported[1]):
         spread.add(Node(path, name), CHANGES)
-    if before and any(unit.kind is Kind.IMPORT for unit in (*old, *new)):
+    if before and any(unit.kind is StatementKind.IMPORT for unit in (*old, *new)):
         _add_imported_effects(spread, path, before, after)
 
 
@@ -58,9 +58,9 @@ def _altered(unit: Unit) -> list[str]:
     return [*unit.names, *(each[1:].partition(".")[0] for each in unit.stores)]
 
 
-def _affects_importers(spread: Spread, path: str, unit: Unit) -> bool:
+def _affects_importers(spread: Propagation, path: str, unit: Unit) -> bool:
     """A star import, an `__all__` that is computed, or another project's module that is imported for its effect."""
-    if unit.kind is not Kind.IMPORT:
+    if unit.kind is not StatementKind.IMPORT:
         return "__all__" in _altered(unit) and any(
             each != ":__all__" and not each.startswith(":__all__.") for each in unit.uses
         )
@@ -69,12 +69,15 @@ def _affects_importers(spread: Spread, path: str, unit: Unit) -> bool:
     return unused or unit.names == [EVERY_NAME]
 
 
-def _add_imported_effects(spread: Spread, path: str, before: list[Unit], after: list[Unit]) -> None:
+def _add_imported_effects(spread: Propagation, path: str, before: list[Unit], after: list[Unit]) -> None:
     """What a module does on import starts or stops happening with the import that brings it in."""
     modules = spread.modules
     if modules.layout.is_test(path) and not modules.importers(path):
         return  # It is chosen anyway, and leads nowhere.
-    loads = [[name for unit in units if unit.kind is Kind.IMPORT for name in unit.loads] for units in (before, after)]
+    loads = [
+        [name for unit in units if unit.kind is StatementKind.IMPORT for name in unit.loads]
+        for units in (before, after)
+    ]
     old, new = (modules.imported_by(path, [".", *each]) for each in loads)
     for file, units in modules.outlines(sorted(old ^ new)).items():
         for node in sorted({node for unit in units for node in spread.effects.of(file, unit)}):
@@ -84,7 +87,7 @@ def _add_imported_effects(spread: Spread, path: str, before: list[Unit], after: 
                 spread.add(node, Link("is filled on import by", Node(path, AS_FILE), 1))
 
 
-def _add_neighbours(spread: Spread, path: str) -> None:
+def _add_neighbours(spread: Propagation, path: str) -> None:
     """Data in a package or among tests may be read by the nearest modules under a name that they compute."""
     layout = spread.modules.layout
     if layout.supports_tests(path) or (layout.top_package(path) and not path.endswith(DOCUMENTATION)):

@@ -8,28 +8,28 @@ from posixpath import basename, dirname, splitext
 
 from backport_validators.python.project_layout import TEST_FOLDERS, folders_of
 from backport_validators.selection.import_side_effects import Node
-from backport_validators.selection.module_graph import Modules
-from backport_validators.selection.propagation import AS_FILE, Spread
+from backport_validators.selection.module_graph import ModuleGraph
+from backport_validators.selection.propagation import AS_FILE, Propagation
 from backport_validators.selection.reverse_index import Use
 from backport_validators.selection.scanning.lexer import tokens
 from backport_validators.selection.scanning.references import CONFIGURATION, DOCUMENTATION, LISTING
-from backport_validators.selection.scanning.statements import Kind
+from backport_validators.selection.scanning.statements import StatementKind
 from backport_validators.system.git_trees import is_within
 
 _NAMES_A_PLACE = re.compile("dir|path|folder|root", re.IGNORECASE)
 
 
-class Readers:
+class DataFileReaders:
     """`plugins` are the files that pytest loads by itself."""
 
-    def __init__(self, modules: Modules, test_code: Container[str], plugins: Container[str]) -> None:
+    def __init__(self, modules: ModuleGraph, test_code: Container[str], plugins: Container[str]) -> None:
         self._modules = modules
         self._layout = modules.layout
         self._test_code = test_code
         self._plugins = plugins
         self._listed: set[tuple[str, str]] = set()
 
-    def of(self, spread: Spread, path: str) -> Iterator[Use]:
+    def of(self, spread: Propagation, path: str) -> Iterator[Use]:
         layout, modules = self._layout, self._modules
         if basename(path) != "__init__.py":
             naming = spread.uses.with_word(word_of(path), "names")
@@ -43,7 +43,7 @@ class Readers:
         if not (path.endswith(".py") and (layout.top_package(path) or layout.is_test(path) or path in self._plugins)):
             yield from self._by_folder(spread, path)
 
-    def _by_part_of_name(self, spread: Spread, path: str) -> Iterator[Use]:
+    def _by_part_of_name(self, spread: Propagation, path: str) -> Iterator[Use]:
         modules = self._modules
         stem, suffix = splitext(basename(path))
         is_named = bool(modules.with_word(word_of(path)))
@@ -53,13 +53,13 @@ class Readers:
                 yield from spread.uses.with_word(start, "may name", self._computing(suffix))
         for folder, near in self._folders(path) if suffix not in DOCUMENTATION else ():
             for use in spread.uses.with_word(word_of(folder), "may list the folder of", near):
-                if use.unit and use.unit.kind in (Kind.OBJECT, Kind.VALUE):
+                if use.unit and use.unit.kind in (StatementKind.OBJECT, StatementKind.VALUE):
                     is_place = not is_named and any(map(_NAMES_A_PLACE.search, use.unit.names))
                     yield from [use] if is_place or modules.mentions[use.path].lists_folders else ()
                 elif use.unit and LISTING in use.unit.words:
                     yield use
 
-    def _by_folder(self, spread: Spread, path: str) -> Iterator[Use]:
+    def _by_folder(self, spread: Propagation, path: str) -> Iterator[Use]:
         suffix = splitext(path)[1]
         for folder, near in self._folders(path):
             if (folder, suffix) in self._listed:

@@ -1,12 +1,12 @@
 """A chain of uses in words."""
 
 from backport_validators.selection.import_side_effects import ON_IMPORT, Node
-from backport_validators.selection.propagation import AS_FILE, Link, Spread
+from backport_validators.selection.propagation import AS_FILE, Link, Propagation
 
 _LONGEST = 4
 
 
-def reason(spread: Spread, link: Link) -> str:
+def reason(spread: Propagation, link: Link) -> str:
     """Completes "The test file ..."."""
     steps: list[tuple[str, str]] = []
     last = ""
@@ -25,7 +25,7 @@ def reason(spread: Spread, link: Link) -> str:
     return ", which ".join([*phrases, f"the series {link.verb}"])
 
 
-def _shown(spread: Spread, node: Node) -> str:
+def _shown(spread: Propagation, node: Node) -> str:
     if node.name == AS_FILE:
         return node.path
     module = spread.modules.shown(node.path)

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from backport_validators.selection.module_graph import Modules, absolute, prefixes
+from backport_validators.selection.module_graph import ModuleGraph, absolute, prefixes
 from backport_validators.selection.scanning.module_summary import EVERY_NAME, Unit
-from backport_validators.selection.scanning.statements import MODULE_GETATTR, Kind
+from backport_validators.selection.scanning.statements import MODULE_GETATTR, StatementKind
 
 # Decorators of other projects that keep what they are given, to call it later.
 _REGISTERS = re.compile(
@@ -16,7 +16,7 @@ _REGISTERS = re.compile(
 )
 _PRIVATE = re.compile("_(?!_)")
 _INERT = sys.stdlib_module_names | {"pytest", "typing_extensions"}
-_OWNED = (Kind.FUNCTION, Kind.CLASS, Kind.REGISTRY, Kind.OBJECT)
+_OWNED = (StatementKind.FUNCTION, StatementKind.CLASS, StatementKind.REGISTRY, StatementKind.OBJECT)
 
 
 class Node(NamedTuple):
@@ -33,8 +33,8 @@ class Definition(NamedTuple):
     whole: bool  # The name that led here is this very thing, and not an attribute of it.
 
 
-class Effects:
-    def __init__(self, modules: Modules) -> None:
+class ImportSideEffects:
+    def __init__(self, modules: ModuleGraph) -> None:
         self._modules = modules
         self._defined: dict[str, dict[str, list[Unit]]] = {}
         self._altered_by: dict[tuple[Node, bool], set[Node | None]] = {}
@@ -53,9 +53,9 @@ class Effects:
 
     def is_found_by_others(self, path: str, unit: Unit) -> bool:
         """For what nothing names: whether it is there for a call's effect, or another project may keep it."""
-        if unit.kind is Kind.VALUE and unit.calls:
+        if unit.kind is StatementKind.VALUE and unit.calls:
             return bool(_PRIVATE.match(unit.names[0])) or any(self._definitions(path, each) for each in unit.calls)
-        outside = unit.calls if unit.kind is Kind.CLASS else []
+        outside = unit.calls if unit.kind is StatementKind.CLASS else []
         foreign = (each.partition(".")[0] for each in (*unit.decorators, *outside) if not self._definitions(path, each))
         return any(each[:1] not in ":" and each not in _INERT for each in foreign) and not self.of(path, unit)
 
@@ -67,7 +67,7 @@ class Effects:
             for base in (each for name in child.calls for each in self._definitions(file, name)):
                 if base.node not in found:
                     found[base.node] = base
-                    waiting += [(base.node.path, base.unit)] if base.unit.kind is Kind.CLASS else []
+                    waiting += [(base.node.path, base.unit)] if base.unit.kind is StatementKind.CLASS else []
         return list(found.values())
 
     def origins(self, node: Node) -> list[Unit]:
@@ -75,25 +75,29 @@ class Effects:
         return [each.unit for each in self._definitions(node.path, f":{node.name}")]
 
     def _of(self, path: str, unit: Unit) -> Iterator[Node | None]:
-        if unit.kind is Kind.EFFECT:
+        if unit.kind is StatementKind.EFFECT:
             yield None
         for name in unit.decorators:
             yield from self._of_decorator(path, name)
-        if unit.kind in (Kind.CLASS, Kind.REGISTRY):
+        if unit.kind in (StatementKind.CLASS, StatementKind.REGISTRY):
             yield from self._of_subclassing(path, unit)
             yield from self._of_calls(path, unit.inner_calls)
-        elif unit.kind > Kind.REGISTRY:
+        elif unit.kind > StatementKind.REGISTRY:
             for name in unit.stores:
                 yield from self._of_storing(path, name, called=name in unit.calls)
             yield from self._of_calls(path, unit.calls)
-        if unit.kind is Kind.ALTERATION:  # `extension.attach(app)` may alter either.
+        if unit.kind is StatementKind.ALTERATION:  # `extension.attach(app)` may alter either.
             yield from self._objects(path, unit)
 
     def _of_calls(self, path: str, names: list[str]) -> Iterator[Node | None]:
         for callee in (each for name in names for each in self._definitions(path, name)):
             yield from self._of_calling(callee, as_decorator=False)
             # A method may alter its object, if that is of a class of ours.
-            if callee.unit.kind is Kind.OBJECT and not callee.whole and self.bases(callee.node.path, callee.unit):
+            if (
+                callee.unit.kind is StatementKind.OBJECT
+                and not callee.whole
+                and self.bases(callee.node.path, callee.unit)
+            ):
                 yield callee.node
 
     def _of_decorator(self, path: str, name: str) -> Iterator[Node | None]:
@@ -101,17 +105,19 @@ class Effects:
         if not found and _REGISTERS.search(name):
             yield None
         for each in found:
-            if each.unit.kind is Kind.VALUE:
+            if each.unit.kind is StatementKind.VALUE:
                 yield from () if any(name.startswith("pytest.") for name in each.unit.uses) else [None]
-            elif not each.whole or each.unit.kind is Kind.OBJECT:
+            elif not each.whole or each.unit.kind is StatementKind.OBJECT:
                 yield each.node
             yield from self._of_calling(each, as_decorator=True)
 
     def _of_subclassing(self, path: str, unit: Unit) -> Iterator[Node | None]:
         for base in self.bases(path, unit):
-            if base.unit.kind is Kind.REGISTRY:
+            if base.unit.kind is StatementKind.REGISTRY:
                 yield None
-            elif base.unit.kind is not Kind.CLASS and any(not each.startswith("typing") for each in base.unit.calls):
+            elif base.unit.kind is not StatementKind.CLASS and any(
+                not each.startswith("typing") for each in base.unit.calls
+            ):
                 yield base.node  # A base that a call has made, as an ORM's is, may list its subclasses.
             elif any(each.endswith("DeclarativeBase") for each in base.unit.calls):
                 yield base.node
@@ -133,7 +139,7 @@ class Effects:
                 for name in unit.stores:
                     found = self._definitions(path, name)
                     # Most methods of a class never run on import, so what they do to other projects is left out.
-                    is_foreign = name[0] != ":" and callee.unit.kind is Kind.FUNCTION
+                    is_foreign = name[0] != ":" and callee.unit.kind is StatementKind.FUNCTION
                     altered.update([each.node for each in found] or [None] * is_foreign)
                 altered.update(self._objects(path, unit) if as_decorator else ())
         return self._altered_by[key]
@@ -144,16 +150,16 @@ class Effects:
         while waiting:
             (path, _), unit, _ = current = waiting.pop()
             following = [each for name in unit.calls for each in self._definitions(path, name)]
-            if unit.kind <= Kind.REGISTRY:
+            if unit.kind <= StatementKind.REGISTRY:
                 yield current
                 used = (each for name in unit.uses for each in self._definitions(path, name))
-                following += [each for each in used if each.unit.kind is Kind.FUNCTION]
+                following += [each for each in used if each.unit.kind is StatementKind.FUNCTION]
             waiting += [each for each in following if each.node not in seen]
             seen.update(each.node for each in following)
 
     def _objects(self, path: str, unit: Unit) -> Iterator[Node]:
         used = (each for name in unit.uses for each in self._definitions(path, name))
-        return (each.node for each in used if each.unit.kind is Kind.OBJECT)
+        return (each.node for each in used if each.unit.kind is StatementKind.OBJECT)
 
     def _definitions(self, path: str, name: str, seen: frozenset[Node] = frozenset()) -> list[Definition]:
         """Where a name that is used in `path` is defined, behind any re-exports."""
@@ -170,7 +176,7 @@ class Effects:
                 continue
             defined = self.defined(file)
             for unit in defined.get(first) or defined.get(EVERY_NAME) or ():
-                if unit.kind not in (Kind.IMPORT, Kind.HINT):
+                if unit.kind not in (StatementKind.IMPORT, StatementKind.HINT):
                     found.append(Definition(node, unit, not rest))
                     continue
                 for origin in unit.loads if unit.names == [EVERY_NAME] else unit.uses:

@@ -9,12 +9,12 @@ from posixpath import basename, dirname, join
 
 from backport_validators.python.imports import absolute_name
 from backport_validators.python.project_layout import PYTEST_FILES, Layout, folders_of
-from backport_validators.selection.cache import Blobs, Facts
+from backport_validators.selection.cache import BlobCache, Blobs
 from backport_validators.selection.scanning.module_summary import Unit, outline
 from backport_validators.selection.scanning.references import (
     INDEXED,
     NAMING,
-    Mentions,
+    References,
     mentions_in_data,
     mentions_in_python,
 )
@@ -31,15 +31,15 @@ def absolute(name: str, path: str) -> str:
     return absolute_name(name, dirname(path).replace("/", ".")) if name.startswith(".") else name
 
 
-class Modules:
+class ModuleGraph:
     """`removed` files keep their names, although the tree no longer has them. `texts` may hold doctests."""
 
     def __init__(self, layout: Layout, removed: Iterable[str] = (), texts: Iterable[str] = ()) -> None:
         self.layout = layout
         files, blobs = layout.tree.files, Blobs(layout.tree.git)
-        self._python = Facts(blobs, mentions_in_python, Mentions)
-        self._data = Facts(blobs, mentions_in_data, Mentions)
-        self._outlines = Facts(blobs, outline, list[Unit])
+        self._python = BlobCache(blobs, mentions_in_python, References)
+        self._data = BlobCache(blobs, mentions_in_data, References)
+        self._outlines = BlobCache(blobs, outline, list[Unit])
         python = [path for path in files if path.endswith(".py")]
         settings = (
             path
@@ -48,7 +48,7 @@ class Modules:
             and basename(path) not in PYTEST_FILES
         )
         data = [path for path in (*settings, *texts) if not path.endswith(".py")]
-        self.mentions: dict[str, Mentions] = {}
+        self.mentions: dict[str, References] = {}
         for paths, facts in (python, self._python), (data, self._data):
             found = facts.of(files[path].id for path in paths if files[path].is_file)
             self.mentions |= {path: found[files[path].id] for path in paths if files[path].is_file}

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple, Protocol
 
-from backport_validators.selection.import_side_effects import ON_IMPORT, Effects, Node
-from backport_validators.selection.module_graph import Modules, prefixes
-from backport_validators.selection.reverse_index import Use, Uses
+from backport_validators.selection.import_side_effects import ON_IMPORT, ImportSideEffects, Node
+from backport_validators.selection.module_graph import ModuleGraph, prefixes
+from backport_validators.selection.reverse_index import ReverseIndex, Use
 from backport_validators.selection.scanning.module_summary import EVERY_NAME, Unit
 from backport_validators.selection.scanning.references import SUBCLASSES
-from backport_validators.selection.scanning.statements import MODULE_GETATTR, Kind
+from backport_validators.selection.scanning.statements import MODULE_GETATTR, StatementKind
 
 AS_FILE = "<file>"  # for those who know it by its path
 _STRIDE = 16  # Asking whether everything is chosen costs more than following a node.
@@ -28,24 +28,24 @@ class Link(NamedTuple):
 Absorbs = Callable[[str, Unit, Link], bool]
 
 
-class Others(Protocol):
+class ImplicitUses(Protocol):
     """Knows the uses that Python does not."""
 
-    def users(self, spread: "Spread", node: Node) -> Iterable[Use]: ...
+    def users(self, spread: "Propagation", node: Node) -> Iterable[Use]: ...
 
-    def notice(self, spread: "Spread", node: Node) -> None: ...
+    def notice(self, spread: "Propagation", node: Node) -> None: ...
 
     def is_leaf(self, path: str) -> bool: ...
 
 
-class Spread:
+class Propagation:
     """Breadth first, so that each link lies on a shortest chain. It ends at the statements that `absorbs` takes."""
 
-    def __init__(self, modules: Modules, others: Others, absorbs: Absorbs | None = None) -> None:
+    def __init__(self, modules: ModuleGraph, others: ImplicitUses, absorbs: Absorbs | None = None) -> None:
         self._absorbs = absorbs
         self.modules = modules
-        self.effects = Effects(modules)
-        self.uses = Uses(modules, others.is_leaf)
+        self.effects = ImportSideEffects(modules)
+        self.uses = ReverseIndex(modules, others.is_leaf)
         self.links: dict[Node, Link] = {}
         self.first_use: dict[str, Link] = {}  # of each file that has an affected statement
         self.run_on_import: dict[str, Link] = {}  # the same for statements that may fail when it is imported
@@ -68,20 +68,29 @@ class Spread:
         self._done.add((path, id(unit)))
         if not unit.needed:
             self._note_use(path, link)
-        if unit.kind is Kind.DOCTESTS:
+        if unit.kind is StatementKind.DOCTESTS:
             return
-        if unit.kind is Kind.IMPORT and link.verb == "uses" and self._is_removed(link.cause):
+        if unit.kind is StatementKind.IMPORT and link.verb == "uses" and self._is_removed(link.cause):
             self.add(Node(path, ON_IMPORT), link)
-        if Kind.CLASS <= unit.kind <= Kind.VALUE or unit.kind is Kind.ALTERATION or unit.decorators or unit.calls:
+        if (
+            StatementKind.CLASS <= unit.kind <= StatementKind.VALUE
+            or unit.kind is StatementKind.ALTERATION
+            or unit.decorators
+            or unit.calls
+        ):
             self.run_on_import.setdefault(path, link)
-        if unit.kind in (Kind.OBJECT, Kind.VALUE, Kind.ALTERATION) and unit.calls:
+        if unit.kind in (StatementKind.OBJECT, StatementKind.VALUE, StatementKind.ALTERATION) and unit.calls:
             self.calls_on_import.setdefault(path, link)
         nodes = [Node(path, name) for name in unit.names or [f"<statement {unit.digest}>"]]
         for node in nodes:
             self.add(node, link)
         for node in sorted(self.effects.of(path, unit)):
             self.add(node, Link("runs" if node.name == ON_IMPORT else "is given", nodes[0], link.distance + 1))
-        if unit.calls and unit.kind in (Kind.CLASS, Kind.REGISTRY) and self.modules.with_word(SUBCLASSES):
+        if (
+            unit.calls
+            and unit.kind in (StatementKind.CLASS, StatementKind.REGISTRY)
+            and self.modules.with_word(SUBCLASSES)
+        ):
             ancestors = [unit, *(each.unit for each in self.effects.bases(path, unit))]
             names = sorted(
                 {f"{name.lstrip(':').rpartition('.')[2]}.{SUBCLASSES}" for each in ancestors for name in each.calls}
@@ -144,7 +153,7 @@ class Spread:
             if unit is None:
                 self._note_use(path, link)
                 self.add(Node(path, AS_FILE), link)
-            elif unit.names == [EVERY_NAME] and unit.kind in (Kind.IMPORT, Kind.HINT):
+            elif unit.names == [EVERY_NAME] and unit.kind in (StatementKind.IMPORT, StatementKind.HINT):
                 self.add(Node(path, ON_IMPORT), link)  # The condition that it stands under is affected.
             else:
                 self.add_unit(path, unit, link)
@@ -157,7 +166,11 @@ class Spread:
         for module in self.modules.names.get(path, ()):
             named += self.uses.of(f"{module}.{name}")
             for asked, uses in self.uses.by_name(module).items() if name == MODULE_GETATTR else ():
-                named += uses if all(each.kind in (Kind.IMPORT, Kind.HINT) for each in defined.get(asked, ())) else []
+                named += (
+                    uses
+                    if all(each.kind in (StatementKind.IMPORT, StatementKind.HINT) for each in defined.get(asked, ()))
+                    else []
+                )
             wholesale += self.uses.take_wholesale(module, path)
             self._follow_stars(node, f"{module}.{name}")
         self._follow(node, named + wholesale)
@@ -174,7 +187,7 @@ class Spread:
                 self.add(Node(use.path, ON_IMPORT if name == MODULE_GETATTR else name), link)
                 # pytest collects the tests and fixtures that a file imports.
                 is_test_code = "test" in name.lower() or self.modules.layout.supports_tests(node.path)
-                if is_test_code or any(each.kind is Kind.FIXTURE for each in self.effects.origins(node)):
+                if is_test_code or any(each.kind is StatementKind.FIXTURE for each in self.effects.origins(node)):
                     self._note_use(use.path, link)
 
     def _follow_import(self, node: Node) -> None:
@@ -183,7 +196,7 @@ class Spread:
         for module in self.modules.names.get(node.path, ()):
             using, loading = self.uses.of(module), self.uses.loading(module)
             for use in loading:
-                if use.unit and use.unit.kind is Kind.IMPORT:
+                if use.unit and use.unit.kind is StatementKind.IMPORT:
                     self.add(Node(use.path, ON_IMPORT), Link("imports", node, distance + 1))
             later = [each._replace(verb="imports") for each in (*loading, *using) if not each.is_import]
             self._follow(node, later + self.uses.take_wholesale(module, node.path))

@@ -6,15 +6,15 @@ from functools import cached_property
 from posixpath import basename, dirname
 
 from backport_validators.python.project_layout import PROJECT_FILES
-from backport_validators.selection.data_file_readers import Readers, word_of
+from backport_validators.selection.data_file_readers import DataFileReaders, word_of
 from backport_validators.selection.import_side_effects import ON_IMPORT, Node
-from backport_validators.selection.module_graph import Modules
-from backport_validators.selection.propagation import AS_FILE, Spread
+from backport_validators.selection.module_graph import ModuleGraph
+from backport_validators.selection.propagation import AS_FILE, Propagation
 from backport_validators.selection.reverse_index import Use
 from backport_validators.selection.scanning.lexer import tokens
 from backport_validators.selection.scanning.module_summary import EVERY_NAME
 from backport_validators.selection.scanning.references import COMPUTED_PLUGINS, DJANGO_APPS
-from backport_validators.selection.scanning.statements import Kind
+from backport_validators.selection.scanning.statements import StatementKind
 from backport_validators.system.git_trees import is_within
 
 # A group's heading or an entry, in TOML, in setup.cfg or in setup.py.
@@ -32,10 +32,10 @@ _OF_PLUGINS = re.compile(
 )
 
 
-class Suite:
+class PytestLinks:
     """`arguments` are pytest's, as one line."""
 
-    def __init__(self, modules: Modules, arguments: str) -> None:
+    def __init__(self, modules: ModuleGraph, arguments: str) -> None:
         self._modules = modules
         self._layout = modules.layout
         self.everywhere: Node | None = None  # something affected that any test may run
@@ -51,14 +51,14 @@ class Suite:
         # The modules and files that pytest's settings hand to a plugin.
         settings = (str(value) for key, value in self._layout.pytest_settings.items() if key not in _NOT_LOADED)
         self._configured = set(tokens(" ".join([*settings, *_SETTINGS_ARGUMENT.findall(arguments)])))
-        self._readers = Readers(modules, self._test_code, self.scopes)
+        self._readers = DataFileReaders(modules, self._test_code, self.scopes)
         self._serving: dict[str, list[str]] = {}
         self._entries: dict[str, list[tuple[str, str, str]]] = {}
         for group, name, target, attribute in self._entry_points:
             for path in modules.files.get(target, ()) if group != "pytest11" else ():
                 self._entries.setdefault(path, []).append((group, name, attribute[1:].partition(".")[0]))
 
-    def users(self, spread: Spread, node: Node) -> Iterator[Use]:
+    def users(self, spread: Propagation, node: Node) -> Iterator[Use]:
         if node.name == AS_FILE:
             yield from self._readers.of(spread, node.path)
             return
@@ -70,7 +70,7 @@ class Suite:
             else:
                 yield from spread.uses.with_word(word_of(group), "loads", self._loaders(group))
 
-    def notice(self, spread: Spread, node: Node) -> None:
+    def notice(self, spread: Propagation, node: Node) -> None:
         """As soon as a node is affected, since one that every test may run ends the search."""
         if not self.everywhere and self._is_everywhere(spread, node):
             self.everywhere = node
@@ -88,7 +88,7 @@ class Suite:
         names = self._modules.names[path]
         return self._configured.isdisjoint(names) and all(self._modules.naming(name) <= {path} for name in names)
 
-    def _is_everywhere(self, spread: Spread, node: Node) -> bool:
+    def _is_everywhere(self, spread: Propagation, node: Node) -> bool:
         if node.name == AS_FILE:
             return not node.path.endswith(".py") and word_of(node.path) in self._configured
         return (
@@ -105,14 +105,15 @@ class Suite:
     def _loaders(self, group: str) -> list[str]:
         return [each for each in self._modules.with_word(word_of(group)) if basename(each) != "setup.py"]
 
-    def _askers(self, spread: Spread, node: Node) -> Iterator[Use]:
+    def _askers(self, spread: Propagation, node: Node) -> Iterator[Use]:
         """A name that is gone may have been a fixture, and so may one that a call or a decorator has made."""
         origins = spread.effects.origins(node)
-        fixtures = [each for each in origins if each.kind is Kind.FIXTURE]
+        fixtures = [each for each in origins if each.kind is StatementKind.FIXTURE]
         made = (
             each
             for each in origins
-            if (each.kind < Kind.CLASS and each.decorators) or (each.kind is Kind.VALUE and each.calls)
+            if (each.kind < StatementKind.CLASS and each.decorators)
+            or (each.kind is StatementKind.VALUE and each.calls)
         )
         if (origins or node.name in spread.effects.defined(node.path)) and not (fixtures or any(made)):
             return
@@ -132,7 +133,7 @@ class Suite:
         words = mentions.parameters, mentions.words
         return mentions.parameters == EVERY_NAME or any(f" {name} " in each for name in names for each in words)
 
-    def _runners(self, spread: Spread, command: str) -> Iterator[Use]:
+    def _runners(self, spread: Propagation, command: str) -> Iterator[Use]:
         mentions = self._modules.mentions
         naming = self._modules.with_word(word_of(command))
         able = [each for each in naming if mentions[each].starts_processes or self._test_code.get(each)]

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from backport_validators.selection.module_graph import Modules, prefixes
+from backport_validators.selection.module_graph import ModuleGraph, prefixes
 from backport_validators.selection.scanning.module_summary import EVERY_NAME, Unit
-from backport_validators.selection.scanning.statements import Kind
+from backport_validators.selection.scanning.statements import StatementKind
 
 _EXPOSING = re.compile(r"\.__(?:dict|path|file|name|all|spec)__.*")  # These lead to every name of a module.
-_SOME_STATEMENT = Unit(Kind.FUNCTION, [], "", [], [])
+_SOME_STATEMENT = Unit(StatementKind.FUNCTION, [], "", [], [])
 
 
 class Use(NamedTuple):
@@ -21,13 +21,13 @@ class Use(NamedTuple):
 
     @property
     def is_import(self) -> bool:
-        return self.unit is not None and self.unit.kind in (Kind.IMPORT, Kind.HINT)
+        return self.unit is not None and self.unit.kind in (StatementKind.IMPORT, StatementKind.HINT)
 
 
-class Uses:
+class ReverseIndex:
     """`is_leaf` tells the test files that nothing else names. Once one is chosen, its statements do not matter."""
 
-    def __init__(self, modules: Modules, is_leaf: Callable[[str], bool]) -> None:
+    def __init__(self, modules: ModuleGraph, is_leaf: Callable[[str], bool]) -> None:
         self._modules = modules
         self._is_leaf = cache(is_leaf)
         self._chosen: set[str] = set()

@@ -14,9 +14,9 @@ from backport_validators.selection.cache import remembered
 from backport_validators.selection.changes import CHANGES, add_changes
 from backport_validators.selection.explain import reason
 from backport_validators.selection.import_side_effects import ON_IMPORT, Node
-from backport_validators.selection.module_graph import Modules
-from backport_validators.selection.propagation import Absorbs, Link, Spread
-from backport_validators.selection.pytest_links import Suite
+from backport_validators.selection.module_graph import ModuleGraph
+from backport_validators.selection.propagation import Absorbs, Link, Propagation
+from backport_validators.selection.pytest_links import PytestLinks
 from backport_validators.system.git_trees import SUBMODULE_MODE, Change, is_within
 
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
@@ -73,14 +73,14 @@ class _Selector:
         globs = (_DOCTEST_GLOB.findall(line) or ["test*.txt"]) + ["*.py"] * ("--doctest-modules" in line)
         is_text = re.compile("|".join(translate(f"*/{each}") for each in globs)).match
         texts = {path for path in layout.tree.files if is_text(f"/{path}")}
-        self._modules = Modules(layout, change.removed, sorted(texts))
+        self._modules = ModuleGraph(layout, change.removed, sorted(texts))
         self._tests = {
             path
             for path, mentions in self._modules.mentions.items()
             if layout.is_test(path) or (path in texts and mentions.has_doctests)
         }
-        self._suite = Suite(self._modules, line)
-        self._spread = Spread(self._modules, self._suite, absorbs)
+        self._suite = PytestLinks(self._modules, line)
+        self._spread = Propagation(self._modules, self._suite, absorbs)
         given = [normpath(each.partition("::")[0]) for each in arguments if each and not each.startswith("-")]
         self._places = [each for each in given if any(is_within(path, each) for path in self._tests)]
 

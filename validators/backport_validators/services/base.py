@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backport_evidence.model.run import Outcome
-from backport_validators.services.messages import Reply, Request, TargetError
+from backport_validators.services.messages import Reply, Request, ServiceError
 from backport_validators.system.process import LARGEST_LOG, read_log
-from backport_validators.workspace.executor import Journal, Launch
+from backport_validators.workspace.executor import Executor, Launch
 
 
-class Timed(NamedTuple):
+class TimingOptions(NamedTuple):
     """Asks for `seconds` in the reply's `measured`, and for as little else as possible."""
 
     components: tuple[str, ...]  # of a pipeline; their seconds are `stages`
@@ -21,13 +21,13 @@ class Timed(NamedTuple):
 class Call(NamedTuple):
     """One request's surroundings."""
 
-    journal: Journal
+    journal: Executor
     stem: Path  # the files of its reply are named after this
     locate: Callable[[str], Path]  # finds a file that the request names
-    timed: Timed | None = None
+    timed: TimingOptions | None = None
 
 
-class Target:
+class Service:
     name: str
     launch: Launch
 
@@ -57,7 +57,7 @@ class Target:
         """`log_since` gives only the end of a long log, and the line that matters may come before."""
         if self.log_position - position > LARGEST_LOG:
             message = f"{self.name} logged over {LARGEST_LOG // 2**20} MiB, which is too much to search."
-            raise TargetError(Outcome.NOT_RUN, f"{message} Lower its log level.")
+            raise ServiceError(Outcome.NOT_RUN, f"{message} Lower its log level.")
 
     def wait_until_ready(self, is_ready: Callable[[], bool], timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -66,16 +66,16 @@ class Target:
                 finished = self.launch.end()
                 last = finished.tail().strip().rpartition("\n")[2]
                 message = f"{self.name} {finished.ending} before it was ready{': ' + last if last else '.'}"
-                raise TargetError(Outcome.UNAVAILABLE, message, finished.tail())
+                raise ServiceError(Outcome.UNAVAILABLE, message, finished.tail())
             if time.monotonic() > deadline:
                 message = f"{self.name} was not ready after {timeout:g} s. If it needs longer, raise `ready-timeout`."
-                raise TargetError(Outcome.UNAVAILABLE, message, self.launch.end().tail())
+                raise ServiceError(Outcome.UNAVAILABLE, message, self.launch.end().tail())
             time.sleep(0.02)
 
-    def timed_out(self, timeout: float, asked: str) -> TargetError:
+    def timed_out(self, timeout: float, asked: str) -> ServiceError:
         """It may still be busy with that request, so the next check gets a new one."""
         output = f"{asked}\n\n{self.launch.end().tail()}"
-        return TargetError(Outcome.TIMED_OUT, f"{self.name} gave no result in {timeout:g} s.", output)
+        return ServiceError(Outcome.TIMED_OUT, f"{self.name} gave no result in {timeout:g} s.", output)
 
     def broke_off(self, asked: str) -> Reply:
         self.launch.process.wait(1)

@@ -17,7 +17,7 @@ from backport_evidence.model.run import Outcome
 from backport_evidence.text import in_short, shorten
 from backport_validators.media.files import media_in_document, save_media, upload
 from backport_validators.services.base import Call
-from backport_validators.services.messages import ABSENT, Job, Reply, Request, TargetError, look_up
+from backport_validators.services.messages import ABSENT, JobPolling, Reply, Request, ServiceError, look_up
 
 _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")
 # These blame the caller, but not what it asked for.
@@ -74,7 +74,7 @@ class Exchange:
         self.lines.append(f"{method} {request.endpoint} {shown}".strip())
         first = self._fetch(method, request.endpoint, **(_body(request, call) if has_body else {}))
         self.lines.append(f"→ {first}")
-        job = request.job if isinstance(request.job, Job) else Job()
+        job = request.job if isinstance(request.job, JobPolling) else JobPolling()
         job_id = look_up(first.document, job.id)
         waiting = method == "POST" and look_up(first.document, job.status) in (*_WAITING, *job.failed)
         if first.ok and request.job and job_id is ABSENT:
@@ -87,7 +87,7 @@ class Exchange:
         blames_request = 400 <= first.status < 500 and first.status not in _NOT_ABOUT_THE_REQUEST
         return self._reply("rejected" if blames_request else "error", first, first, message=_reason(first))
 
-    def _follow(self, job: Job, places: dict[str, str], first: _Response, call: Call) -> Reply:
+    def _follow(self, job: JobPolling, places: dict[str, str], first: _Response, call: Call) -> Reply:
         poll, content = job.poll, job.content
         for placeholder, value in places.items():
             poll, content = poll.replace(placeholder, value), content.replace(placeholder, value)
@@ -170,10 +170,10 @@ class Exchange:
                     if time.monotonic() > self._deadline:
                         raise TimeoutError
                     if len(content) > _LARGEST_BODY:
-                        raise TargetError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
+                        raise ServiceError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
                 self.seconds = time.perf_counter() - self._began
         except (ValueError, InvalidJSONError) as error:
-            raise TargetError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
+            raise ServiceError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
         except (requests.RequestException, HTTPError) as error:
             raise TimeoutError if time.monotonic() >= self._deadline else BrokenConnectionError from error
         media_type = response.headers.get("Content-Type", "").partition(";")[0]

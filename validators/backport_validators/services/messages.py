@@ -16,7 +16,7 @@ _FORM_ROUTES = re.compile(r"/(?:videos(?:/sync)?|images/(?:edits|variations)|aud
 ABSENT: Any = object()
 
 
-class Job(Struct, frozen=True):
+class JobPolling(Struct, frozen=True):
     """How to follow a reply that is only a promise. `id` and `status` are fields of the replies."""
 
     id: str = "id"
@@ -37,7 +37,7 @@ class Request(Struct, frozen=True, rename="kebab"):
     files: dict[str, str | tuple[str, ...]] = {}
     multipart: bool = False
     headers: dict[str, str] = {}
-    job: bool | Job | None = None
+    job: bool | JobPolling | None = None
 
     def __post_init__(self) -> None:
         if self.endpoint and not self.endpoint.startswith("/"):
@@ -95,7 +95,7 @@ class Reply(Struct, frozen=True):
         return f"{self.how}: {self.message}" if self.message else self.how
 
 
-class TargetError(Exception):
+class ServiceError(Exception):
     """There is no reply to judge."""
 
     def __init__(self, outcome: Outcome, message: str, output: str = "") -> None:

@@ -11,22 +11,22 @@ from typing import Any
 from backport_evidence.model.run import Outcome
 from backport_evidence.text import in_short, shorten
 from backport_validators.media.files import Media, save_media, upload
-from backport_validators.services.base import Call, Target
-from backport_validators.services.messages import Reply, Request, TargetError
+from backport_validators.services.base import Call, Service
+from backport_validators.services.messages import Reply, Request, ServiceError
 from backport_validators.services.specs import PipelineSpec
 from backport_validators.system.channel import Channel
-from backport_validators.workspace.executor import Journal, Launch
+from backport_validators.workspace.executor import Executor, Launch
 from backport_validators.workspace.interpreter import INJECTED
 from backport_validators.workspace.workspace import Workspace
 
 
-class Pipeline(Target):
+class Pipeline(Service):
     def __init__(
         self,
         name: str,
         spec: PipelineSpec,
         workspace: Workspace,
-        journal: Journal,
+        journal: Executor,
         env: Mapping[str, str],
         model: Path | None,
     ) -> None:
@@ -76,7 +76,7 @@ class Pipeline(Target):
                 raise self.timed_out(call.journal.timeout, asked)
         self._peak_memory = max(self._peak_memory, answer.get("memory", 0))
         if "unavailable" in answer:
-            raise TargetError(Outcome.UNAVAILABLE, answer["unavailable"])
+            raise ServiceError(Outcome.UNAVAILABLE, answer["unavailable"])
         facts = {"log": self.log_since(position), "measured": answer.get("measured", {})}
         if "error" in answer:
             result = "rejected" if answer["blames_input"] else "error"

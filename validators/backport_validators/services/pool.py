@@ -6,25 +6,25 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from backport_evidence.model.run import Outcome
-from backport_validators.services.base import Target
+from backport_validators.services.base import Service
 from backport_validators.services.huggingface import Fetched, Model
-from backport_validators.services.messages import TargetError
-from backport_validators.services.specs import PipelineSpec, ServerSpec, TargetSpec
+from backport_validators.services.messages import ServiceError
+from backport_validators.services.specs import PipelineSpec, ServerSpec, ServiceSpec
 from backport_validators.system.durations import seconds
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Workspace
 
 
-class Resources:
+class ServicePool:
     """Targets go by names such as "server edit". `places` are where the configuration's paths are looked for."""
 
-    def __init__(self, specs: Mapping[str, TargetSpec], models: Mapping[str, Fetched], places: list[Path]) -> None:
+    def __init__(self, specs: Mapping[str, ServiceSpec], models: Mapping[str, Fetched], places: list[Path]) -> None:
         self._specs = specs
         self._models = models
         self.places = places
         self.located: set[str] = set()  # the paths that checks asked for, as configured
-        self._running: dict[str, Target] = {}
-        self._failures: dict[str, TargetError] = {}
+        self._running: dict[str, Service] = {}
+        self._failures: dict[str, ServiceError] = {}
         self._stack = ExitStack()
 
     def model_path(self, model: Model) -> Path:
@@ -37,7 +37,7 @@ class Resources:
         for place in self.places:
             if (place / expanded).is_dir() if folder else (place / expanded).is_file():
                 return place / expanded
-        raise TargetError(
+        raise ServiceError(
             Outcome.NOT_RUN, f"The {'folder' if folder else 'file'} {path} is neither in the checkout nor on head."
         )
 
@@ -51,7 +51,7 @@ class Resources:
             self._running.clear()
             self._failures.clear()
 
-    def target(self, name: str, workspace: Workspace, journal: Journal) -> Target:
+    def target(self, name: str, workspace: Workspace, journal: Executor) -> Service:
         """One that crashed or hung is started again, so that the next check is not blamed for it."""
         if name in self._failures:
             raise self._failures[name]
@@ -67,7 +67,7 @@ class Resources:
         self._stack.callback(target.stop)
         try:
             target.start(seconds(self._specs[name].ready_timeout))
-        except TargetError as error:
+        except ServiceError as error:
             self._failures[name] = error
             raise
         self._running[name] = target
@@ -75,8 +75,8 @@ class Resources:
 
     @contextmanager
     def fresh_target(
-        self, name: str, workspace: Workspace, journal: Journal, taken: int, env: Mapping[str, str]
-    ) -> Iterator[Target]:
+        self, name: str, workspace: Workspace, journal: Executor, taken: int, env: Mapping[str, str]
+    ) -> Iterator[Service]:
         """One that no other check shares, on the devices after the first `taken`."""
         target = self._create(name, workspace, journal, taken, env)
         try:
@@ -88,7 +88,9 @@ class Resources:
     def gpus_of(self, name: str) -> int | None:
         return self._specs[name].gpus
 
-    def _create(self, name: str, workspace: Workspace, journal: Journal, taken: int, env: Mapping[str, str]) -> Target:
+    def _create(
+        self, name: str, workspace: Workspace, journal: Executor, taken: int, env: Mapping[str, str]
+    ) -> Service:
         from backport_validators.services.pipeline import Pipeline
         from backport_validators.services.server import Server
 

@@ -9,12 +9,12 @@ import psutil
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Outcome
-from backport_validators.services.base import Call, Target
+from backport_validators.services.base import Call, Service
 from backport_validators.services.http_client import BrokenConnectionError, Exchange
-from backport_validators.services.messages import Reply, Request, TargetError
+from backport_validators.services.messages import Reply, Request, ServiceError
 from backport_validators.services.specs import ServerSpec
 from backport_validators.system.hardware import MemoryWatch
-from backport_validators.workspace.executor import Journal, Launch
+from backport_validators.workspace.executor import Executor, Launch
 from backport_validators.workspace.workspace import Workspace
 
 _QUIET_SECONDS = 0.1
@@ -22,9 +22,9 @@ _QUIET_SECONDS = 0.1
 _FORWARDERS = ("docker", "com.docker", "rootless", "slirp4netns", "pasta", "conmon", "podman", "gvproxy")
 
 
-class Server(Target):
+class Server(Service):
     def __init__(
-        self, name: str, spec: ServerSpec, workspace: Workspace, journal: Journal, env: Mapping[str, str]
+        self, name: str, spec: ServerSpec, workspace: Workspace, journal: Executor, env: Mapping[str, str]
     ) -> None:
         self.name = name
         self._ready = spec.ready
@@ -83,7 +83,7 @@ class Server(Target):
         for process, name in listeners:
             if not (self.launch.process.owns(process) or name.startswith(_FORWARDERS)):
                 message = f"Another process, {name} ({process.pid}), listens on the port of {self.name}."
-                raise TargetError(Outcome.NOT_RUN, f"{message} Run it again.", self.launch.end().tail())
+                raise ServiceError(Outcome.NOT_RUN, f"{message} Run it again.", self.launch.end().tail())
 
     def _let_log_settle(self) -> None:
         """Workers log after the reply has gone, and those lines belong to that request."""

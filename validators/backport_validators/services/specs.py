@@ -11,7 +11,7 @@ from backport_validators.system.durations import Duration, seconds
 GpuCount = Annotated[int, Meta(ge=0)]
 
 
-class TargetSpec(Struct, kw_only=True, frozen=True, rename="kebab"):
+class ServiceSpec(Struct, kw_only=True, frozen=True, rename="kebab"):
     gpus: GpuCount | None = None
     env: dict[str, str] = {}
     ready_timeout: Duration = "10m"
@@ -20,7 +20,7 @@ class TargetSpec(Struct, kw_only=True, frozen=True, rename="kebab"):
         seconds(self.ready_timeout, "ready-timeout")
 
 
-class ServerSpec(TargetSpec, frozen=True):
+class ServerSpec(ServiceSpec, frozen=True):
     run: str
     ready: str | None = None
 
@@ -30,7 +30,7 @@ class ServerSpec(TargetSpec, frozen=True):
             raise ValueError("ready must be a path, such as '/health'")
 
 
-class PipelineSpec(TargetSpec, frozen=True):
+class PipelineSpec(ServiceSpec, frozen=True):
     factory: str | None = None
     repo: str | None = None
     revision: str | None = None

@@ -18,7 +18,7 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(to_bytes(codec.encode(facts))).hexdigest()
 
 
-class Memo:
+class DiskCache:
     """When `fresh`, it recalls nothing but still takes notes."""
 
     def __init__(self, folder: Path, *, fresh: bool) -> None:

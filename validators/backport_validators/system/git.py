@@ -25,7 +25,7 @@ _NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/backport/index"}
 _REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
 
 
-class Result(NamedTuple):
+class GitResult(NamedTuple):
     code: int
     stdout: bytes
     stderr: str
@@ -60,14 +60,14 @@ def _name(arguments: Iterable[str]) -> str:
     return next((argument for argument in arguments if not argument.startswith("-")), "")
 
 
-def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
+def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> GitResult:
     from git.cmd import Git as GitPython
 
     handle = GitPython().execute(command, istream=subprocess.PIPE, as_process=True, env=env)
     return _finish(cast("subprocess.Popen[bytes]", handle.proc), stdin)
 
 
-def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Result:
+def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> GitResult:
     """As GitPython would, whose import alone takes twice as long as git takes for two picks."""
     pipe, env = subprocess.PIPE, {**os.environ, **_PINNED_VARIABLES, **env}
     try:
@@ -77,14 +77,14 @@ def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Resu
     return _finish(process, stdin)
 
 
-def _finish(process: "subprocess.Popen[bytes]", stdin: bytes) -> Result:
+def _finish(process: "subprocess.Popen[bytes]", stdin: bytes) -> GitResult:
     try:
         stdout, stderr = process.communicate(stdin)
     except BaseException:
         process.terminate()  # Unlike a kill, this lets git remove its lock files.
         process.wait()
         raise
-    return Result(process.returncode, stdout, to_text(stderr))
+    return GitResult(process.returncode, stdout, to_text(stderr))
 
 
 class Git:
@@ -95,7 +95,7 @@ class Git:
     def configured(self, *settings: str) -> "Git":
         return Git(self.folder, (*self._settings, *settings))
 
-    def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> Result:
+    def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> GitResult:
         """Runs git and leaves the exit code to the caller."""
         env = {**(_NO_INDEX if _name(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
         # GitPython can add variables but not drop them, and it ignores a working directory that is gone.
@@ -109,7 +109,7 @@ class Git:
 
     def run(
         self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
-    ) -> Result:
+    ) -> GitResult:
         result = self.attempt(*arguments, stdin=stdin, env=env)
         if result.code not in ok:
             raise GitError(

@@ -10,7 +10,7 @@ SUBMODULE_MODE = "160000"
 _EXECUTABLE_MODE = "100755"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
@@ -29,9 +29,9 @@ class Tree:
         self.commit = commit
 
     @cached_property
-    def files(self) -> dict[str, Entry]:
+    def files(self) -> dict[str, TreeEntry]:
         listing = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-r", "-z", "--full-tree", self.commit))
-        return {path: Entry(*facts.split()[::2]) for facts, path in listing}
+        return {path: TreeEntry(*facts.split()[::2]) for facts, path in listing}
 
     def named(self, *names: str) -> list[str]:
         """The paths of the files that have one of these names, in any folder."""

@@ -28,7 +28,7 @@ class Progress(Protocol):
     def finished(self, result: CheckResult) -> None: ...
 
 
-class Journal:
+class Executor:
     def __init__(
         self, check: str, run_folder: Path, env: Mapping[str, str], timeout: float, progress: Progress
     ) -> None:
@@ -116,7 +116,7 @@ class SideEnvironment:
         inherited = {**workspace.project.variables, **env}
         self.added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
 
-    def verify_imports(self, journal: Journal) -> None:
+    def verify_imports(self, journal: Executor) -> None:
         _require_room(self._proofs, journal.run_folder)
         if own := self._workspace.isolation.verify(self._proofs):
             journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
@@ -127,7 +127,7 @@ class Launch:
 
     def __init__(
         self,
-        journal: Journal,
+        journal: Executor,
         workspace: Workspace,
         command: Sequence[str],
         folder: Path,
@@ -157,7 +157,7 @@ class Launch:
             self._journal.executions.append(Execution(self._label, self._shown, folder, code, seconds))
         return self._finished
 
-    def verify_imports(self, journal: Journal) -> None:
+    def verify_imports(self, journal: Executor) -> None:
         self._environment.verify_imports(journal)
 
 

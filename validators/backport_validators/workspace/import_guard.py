@@ -24,7 +24,7 @@ class CannotCompareError(Exception):
     """A side cannot be run as the commit that it stands for."""
 
 
-class Isolation:
+class ImportGuard:
     """`checkouts` are the user's own working trees. `foreign_changes` are the paths in which this side
     differs from the other side, or from the checkout that its built files came from."""
 

@@ -23,7 +23,7 @@ def note_leader(folder: Path, process: psutil.Process) -> None:
         leaders.write(f"{_identity(process)}\n")
 
 
-def find_strays(folder: Path) -> set[psutil.Process]:
+def find_orphans(folder: Path) -> set[psutil.Process]:
     mark, leaders, strays = mark_of(folder), [], set()
     with suppress(OSError):
         leaders = (folder / _LEADERS).read_text().splitlines()
@@ -36,10 +36,10 @@ def find_strays(folder: Path) -> set[psutil.Process]:
     return strays
 
 
-def end_strays(folder: Path) -> None:
+def end_orphans(folder: Path) -> None:
     """Until none is found, since one may start another meanwhile."""
     deadline = time.monotonic() + _PATIENCE
-    while (strays := find_strays(folder)) and time.monotonic() < deadline:
+    while (strays := find_orphans(folder)) and time.monotonic() < deadline:
         for process in strays:
             with suppress(psutil.Error):
                 process.kill()

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from backport_validators.system.git import Git
-from backport_validators.workspace.orphans import end_strays
+from backport_validators.workspace.orphans import end_orphans
 
 _PREFIX = "backport-sides-"
 _OWNER = "owner.lock"
@@ -39,7 +39,7 @@ def abandoned_folders(checkout: Git) -> list[Path]:
 
 
 def remove_folder(checkout: Git, folder: Path) -> None:
-    end_strays(folder)
+    end_orphans(folder)
     with taking_turns(checkout):
         for side in _SIDES:
             shutil.rmtree(folder / side, ignore_errors=True)

@@ -12,7 +12,7 @@ from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.git import Git, nul_joined
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Hardware
-from backport_validators.workspace.import_guard import Isolation
+from backport_validators.workspace.import_guard import ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
 
 Side = Literal["base", "head"]
@@ -38,7 +38,7 @@ class Project(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, side: Side, git: Git, project: Project, isolation: Isolation) -> None:
+    def __init__(self, side: Side, git: Git, project: Project, isolation: ImportGuard) -> None:
         self.side = side
         self.label: str = side
         self.git = git

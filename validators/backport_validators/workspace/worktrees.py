@@ -12,8 +12,8 @@ from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Hardware
 from backport_validators.workspace import built_files
-from backport_validators.workspace.executor import Journal
-from backport_validators.workspace.import_guard import CannotCompareError, Isolation
+from backport_validators.workspace.executor import Executor
+from backport_validators.workspace.import_guard import CannotCompareError, ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
 from backport_validators.workspace.settings import Settings
 from backport_validators.workspace.temp_folders import is_side, side_folder, taking_turns, worktrees
@@ -47,7 +47,7 @@ class Sides:
             self._workspaces[side] = self._create(side)
         return self._workspaces[side]
 
-    def runnable_workspace(self, side: Side, journal: Journal) -> Workspace:
+    def runnable_workspace(self, side: Side, journal: Executor) -> Workspace:
         """A workspace with its submodules, and built if the configuration says how."""
         workspace = self.workspace(side)
         if side not in self._preparation_faults:
@@ -76,14 +76,14 @@ class Sides:
             creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
             checkouts = [path for path in worktrees(self._checkout) if not is_side(path)]
         from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
-        isolation = Isolation(root, layout, change, checkouts, [*change.paths, *from_checkout])
+        isolation = ImportGuard(root, layout, change, checkouts, [*change.paths, *from_checkout])
         workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, isolation)
         workspace.add_shared(self._shared)
         if self._settings.build is None:
             workspace.add_borrowed(list(built_files.borrow(self._ignored, self._checkout.folder, root, layout)))
         return workspace
 
-    def _prepare(self, workspace: Workspace, journal: Journal) -> str | None:
+    def _prepare(self, workspace: Workspace, journal: Executor) -> str | None:
         if ".gitmodules" in workspace.layout.tree.files:
             result = workspace.git.attempt("submodule", "update", "--init", "--recursive")
             if result.code:

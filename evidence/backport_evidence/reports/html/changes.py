@@ -11,7 +11,7 @@ _MOST_LINES, _WIDTH = 300, 500
 _KINDS = {"+": "added", "-": "removed"}
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     kind: str
     text: str
     differs: bool = False  # The other side lacks it.
@@ -33,30 +33,30 @@ def other_files(backport: Backport) -> Iterator[tuple[Pick, str, list[HunkMatch]
                 yield pick, path, rest
 
 
-def side(hunks: Sequence[Hunk], other: Sequence[Hunk], path: str) -> list[Line]:
+def side(hunks: Sequence[Hunk], other: Sequence[Hunk], path: str) -> list[DiffLine]:
     """`path` is the file that the reader takes the hunks to be in."""
     theirs = {line for hunk in other for line in hunk.lines}
     lines = []
     for hunk in hunks:
         place = [hunk.path] if hunk.path != path else []
         place += [f"line {hunk.new_start}", hunk.heading] if hunk.removed or hunk.added else []
-        lines += [Line("place", clip(", ".join(filter(None, place)), _WIDTH))] if place else []
+        lines += [DiffLine("place", clip(", ".join(filter(None, place)), _WIDTH))] if place else []
         lines += (_line(text, text not in theirs) for text in hunk.lines)
     return _capped(lines)
 
 
-def unified(diff: str) -> list[Line]:
+def unified(diff: str) -> list[DiffLine]:
     return _capped([_line(text, False) for text in diff.splitlines()])
 
 
-def _line(text: str, differs: bool) -> Line:
-    return Line(_KINDS.get(text[:1], "context"), clip(text, _WIDTH), differs)
+def _line(text: str, differs: bool) -> DiffLine:
+    return DiffLine(_KINDS.get(text[:1], "context"), clip(text, _WIDTH), differs)
 
 
-def _capped(lines: list[Line]) -> list[Line]:
+def _capped(lines: list[DiffLine]) -> list[DiffLine]:
     """A line that differs is kept however far down it is, since it is what a reviewer looks for."""
     if len(lines) <= _MOST_LINES:
         return lines
     differing = [line for line in lines[_MOST_LINES:] if line.differs][:_MOST_LINES]
-    left_out = Line("place", f"… {count(len(lines) - _MOST_LINES - len(differing), 'line')} left out")
+    left_out = DiffLine("place", f"… {count(len(lines) - _MOST_LINES - len(differing), 'line')} left out")
     return [*lines[:_MOST_LINES], left_out, *differing]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from backport_evidence.model.external_results import OUTCOMES, Imported, ImportedResult
+from backport_evidence.model.external_results import OUTCOMES, ExternalResult, ExternalResults
 from backport_evidence.model.run import RANK, CheckResult, Finding, Run, Verdict
 from backport_evidence.text import excerpt
 
@@ -15,7 +15,7 @@ _OUTPUT_LINES, _OUTPUT_WIDTH = 200, 500
 _NO_ROOM = "The report has no room for more output. `backport report --format json` has all of it."
 
 
-class Entry(NamedTuple):
+class Cell(NamedTuple):
     result: CheckResult
     finding: Finding
 
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 class Row(NamedTuple):
     check: str
     id: str
-    entries: list[Entry]
+    entries: list[Cell]
     tags: list[str]  # what the verdict filter finds it by
 
 
@@ -43,7 +43,7 @@ class Results:
         self.checks: dict[str, list[CheckResult]] = {}
         for result in run.results:
             self.checks.setdefault(result.check.label, []).append(result)
-        entries = (Entry(result, finding) for result in run.results for finding in result.findings)
+        entries = (Cell(result, finding) for result in run.results for finding in result.findings)
         self.entries = sorted(entries, key=lambda entry: entry.rank)
         self.rows = list(self._rows())
         self._room = _ROOM_FOR_OUTPUT
@@ -62,7 +62,7 @@ class Results:
 
     def _rows(self) -> Iterator[Row]:
         """A row stands where its worst finding would."""
-        grouped: dict[tuple[str, str], list[Entry]] = {}
+        grouped: dict[tuple[str, str], list[Cell]] = {}
         for entry in self.entries:
             grouped.setdefault((entry.result.check.label, entry.finding.id), []).append(entry)
         for (check, name), entries in grouped.items():
@@ -70,5 +70,5 @@ class Results:
             yield Row(check, name, entries, list(tags))
 
 
-def worst_first(imported: Imported) -> list[ImportedResult]:
+def worst_first(imported: ExternalResults) -> list[ExternalResult]:
     return sorted(imported.results, key=lambda result: OUTCOMES.index(result.outcome))

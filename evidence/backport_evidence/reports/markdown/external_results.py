@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from backport_evidence.model.external_results import OUTCOMES, Imported, ImportedResult
+from backport_evidence.model.external_results import OUTCOMES, ExternalResult, ExternalResults
 from backport_evidence.reports.escaping import code, folded, prose
-from backport_evidence.reports.size_limit import Detail, capped_table
+from backport_evidence.reports.size_limit import DetailLevel, capped_table
 from backport_evidence.text import count
 
 
-def imported_warning(imported: Sequence[Imported]) -> Iterator[str]:
+def imported_warning(imported: Sequence[ExternalResults]) -> Iterator[str]:
     if failed := sum(each.tally.get("failed", 0) for each in imported):
         yield f"⚠️ Other CI reports {count(failed, 'failure')}, listed under Imported results."
 
 
-def imported_counts(imported: Imported) -> str:
+def imported_counts(imported: ExternalResults) -> str:
     return ", ".join(f"{number} {outcome}" for outcome, number in imported.tally.items()) or "none"
 
 
-def imported_sections(imported: Sequence[Imported], detail: Detail) -> Iterator[str]:
+def imported_sections(imported: Sequence[ExternalResults], detail: DetailLevel) -> Iterator[str]:
     if not imported:
         return
     yield "### Imported results"
@@ -36,7 +36,7 @@ def imported_sections(imported: Sequence[Imported], detail: Detail) -> Iterator[
         )
 
 
-def _table(listed: Sequence[tuple[Imported, ImportedResult]], most: int, detail: Detail) -> str:
+def _table(listed: Sequence[tuple[ExternalResults, ExternalResult]], most: int, detail: DetailLevel) -> str:
     rows = [
         (
             result.outcome,
@@ -46,4 +46,4 @@ def _table(listed: Sequence[tuple[Imported, ImportedResult]], most: int, detail:
         )
         for imported, result in listed[:most]
     ]
-    return capped_table(("Imported result", "From", "Test or check", "Detail"), rows, most, len(listed))
+    return capped_table(("Imported result", "From", "Test or check", "DetailLevel"), rows, most, len(listed))

@@ -8,7 +8,7 @@ from backport_evidence.reports.escaping import code, prose
 from backport_evidence.reports.markdown.external_results import imported_sections, imported_warning
 from backport_evidence.reports.markdown.run import run_sections
 from backport_evidence.reports.markdown.series import series_sections
-from backport_evidence.reports.size_limit import Detail, fit
+from backport_evidence.reports.size_limit import DetailLevel, fit
 
 _SHORTENED = "_Detail was left out to fit GitHub's size limit. `backport report` prints all of it._"
 
@@ -18,7 +18,7 @@ def render_markdown(evidence: Evidence, limit: int | None = None) -> str:
     return fit(lambda detail: "\n\n".join(_sections(evidence, detail)) + "\n", limit)
 
 
-def _sections(evidence: Evidence, detail: Detail) -> Iterator[str]:
+def _sections(evidence: Evidence, detail: DetailLevel) -> Iterator[str]:
     state, advice = summary.headline(evidence)
     icon = {"Passed": "✅", "Do not merge": "❌"}.get(state, "⚠️")
     yield f"{icon} **{state}**: {advice}"
@@ -42,7 +42,7 @@ def _sections(evidence: Evidence, detail: Detail) -> Iterator[str]:
         yield _SHORTENED
 
 
-def _notes(evidence: Evidence, detail: Detail) -> Iterator[str]:
+def _notes(evidence: Evidence, detail: DetailLevel) -> Iterator[str]:
     notes = [note for note in evidence.notes if not note.withdrawn][: detail.rows]
     if notes:
         yield "### Notes"

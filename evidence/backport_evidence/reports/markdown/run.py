@@ -6,7 +6,7 @@ from backport_evidence.model.run import RANK, CheckResult, Finding, Run, Verdict
 from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import code, fence, folded, prose, table
 from backport_evidence.reports.markdown.timing import timing_sections
-from backport_evidence.reports.size_limit import Detail, capped_table
+from backport_evidence.reports.size_limit import DetailLevel, capped_table
 from backport_evidence.reports.summary import proof_name, proof_summary
 from backport_evidence.text import excerpt, first_few
 from backport_evidence.verdicts.proofs import proofs
@@ -14,7 +14,7 @@ from backport_evidence.verdicts.proofs import proofs
 _NAMED_PROOFS = 5
 
 
-def run_sections(run: Run, detail: Detail) -> Iterator[str]:
+def run_sections(run: Run, detail: DetailLevel) -> Iterator[str]:
     yield "### Checks"
     yield _by_platform(run) if len(run.platforms) > 1 else _by_check(run)
     yield from _pending(run)
@@ -66,7 +66,7 @@ def _by_platform(run: Run) -> str:
     return table(("Check", *map(prose, run.platforms)), rows)
 
 
-def _attention(findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
+def _attention(findings: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:
     if not findings:
         return
     yield f"### Needs attention ({len(findings)})"
@@ -74,7 +74,7 @@ def _attention(findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
     yield from _outputs("Output", findings, detail)
 
 
-def _proofs(run: Run, detail: Detail) -> Iterator[str]:
+def _proofs(run: Run, detail: DetailLevel) -> Iterator[str]:
     rows = []
     for proof in proofs(run):
         names = [code(proof_name(each)) for each in proof.shown_by]
@@ -84,7 +84,7 @@ def _proofs(run: Run, detail: Detail) -> Iterator[str]:
         yield capped_table(("Source", "Its tests and checks", "Which"), rows, detail.rows)
 
 
-def _outputs(title: str, findings: Sequence[Finding], detail: Detail) -> Iterator[str]:
+def _outputs(title: str, findings: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:
     outputs = []
     for finding in [each for each in findings if each.output][: detail.outputs]:
         text = excerpt(finding.output, detail.output_lines, detail.width)
@@ -106,7 +106,7 @@ def _is_informative_pass(finding: Finding) -> bool:
     return finding.verdict is Verdict.PASSED and bool(finding.detail) and not (finding.unproven or finding.warning)
 
 
-def _facts(result: CheckResult, detail: Detail) -> Iterator[str]:
+def _facts(result: CheckResult, detail: DetailLevel) -> Iterator[str]:
     yield from map(prose, result.remarks)
     if result.models:
         yield f"Models: {', '.join(map(code, result.models))}"
@@ -119,7 +119,7 @@ def _facts(result: CheckResult, detail: Detail) -> Iterator[str]:
         yield f"Kept with the run: {', '.join(listed)}{f', and {more} more' if more else ''}"
 
 
-def _findings_table(findings: Sequence[Finding], most: int, detail: Detail) -> str:
+def _findings_table(findings: Sequence[Finding], most: int, detail: DetailLevel) -> str:
     rows = [
         (
             "⚠️ " * each.warning
@@ -131,10 +131,10 @@ def _findings_table(findings: Sequence[Finding], most: int, detail: Detail) -> s
         )
         for each in findings
     ]
-    return capped_table(("Verdict", "Check", "Test or file", "Detail"), rows, most)
+    return capped_table(("Verdict", "Check", "Test or file", "DetailLevel"), rows, most)
 
 
-def _conditions(run: Run, detail: Detail) -> Iterator[str]:
+def _conditions(run: Run, detail: DetailLevel) -> Iterator[str]:
     commands = [
         (
             code(result.check.name),

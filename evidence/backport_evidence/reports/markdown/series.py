@@ -6,10 +6,10 @@ from backport_evidence.model.backport import Backport
 from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import code, prose
 from backport_evidence.reports.range_diff import divergence_section, divergence_summary
-from backport_evidence.reports.size_limit import Detail, capped_table
+from backport_evidence.reports.size_limit import DetailLevel, capped_table
 
 
-def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
+def series_sections(backport: Backport, detail: DetailLevel) -> Iterator[str]:
     yield "### Picks"
     picks = [
         (
@@ -42,7 +42,7 @@ def series_sections(backport: Backport, detail: Detail) -> Iterator[str]:
         yield capped_table(("Commit", "Subject", "Author"), rows, detail.rows)
 
 
-def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
+def _conflicts(backport: Backport, detail: DetailLevel) -> Iterator[str]:
     conflicts = [(pick, each) for pick in backport.picks for each in pick.conflicts]
     rows = [
         (
@@ -65,5 +65,5 @@ def _conflicts(backport: Backport, detail: Detail) -> Iterator[str]:
         yield "\n".join(notes)
 
 
-def _short(text: str, detail: Detail) -> str:
+def _short(text: str, detail: DetailLevel) -> str:
     return code(text, detail.width) if detail.width else ""

@@ -6,13 +6,13 @@ from backport_evidence.model.run import Run, Verdict
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports import timing_summary as words
 from backport_evidence.reports.escaping import code
-from backport_evidence.reports.size_limit import Detail, capped_table
+from backport_evidence.reports.size_limit import DetailLevel, capped_table
 from backport_evidence.verdicts.timing import ERROR
 
 _HEADERS = ("Measured", "Base", "Head", "Change", "Worse by", "Added to the total", "Bound", "Verdict")
 
 
-def timing_sections(run: Run, detail: Detail) -> Iterator[str]:
+def timing_sections(run: Run, detail: DetailLevel) -> Iterator[str]:
     timed = [finding for finding in run.findings if finding.timings][: detail.extras]
     if timed:
         yield "### Performance"

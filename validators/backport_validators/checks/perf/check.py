@@ -23,30 +23,30 @@ from backport_validators.checks.perf.metric_parsing import (
     text_after,
 )
 from backport_validators.checks.perf.rounds import (
-    Plan,
-    Result,
+    RawSample,
     Round,
     Sample,
     Sampler,
+    SamplingPlan,
     SideError,
     in_random_order,
     memory_timings,
     metric_timings,
     stage_timings,
 )
-from backport_validators.checks.perf.service_sampler import TargetSampler
-from backport_validators.checks.serving.base import TargetedCheck, require_pattern
-from backport_validators.services.base import Timed
+from backport_validators.checks.perf.service_sampler import ServiceSampler
+from backport_validators.checks.serving.base import ServiceCheck, require_pattern
+from backport_validators.services.base import TimingOptions
 from backport_validators.services.messages import Request
-from backport_validators.services.pool import Resources
+from backport_validators.services.pool import ServicePool
 from backport_validators.system.durations import Duration, seconds
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.worktrees import Sides
 
 _WALL_TIME = "wall time"
 
 
-class PerfCheck(TargetedCheck, frozen=True):
+class PerfCheck(ServiceCheck, frozen=True):
     runs_alone: ClassVar[bool] = True
 
     run: str | None = None
@@ -90,7 +90,7 @@ class PerfCheck(TargetedCheck, frozen=True):
         elif self.base_request != Request() or self.alternate is not None:
             raise ValueError("`request`, `endpoint` and `alternate` are for a server or a pipeline")
 
-    def measure(self, sides: Sides, journal: Journal, resources: Resources) -> list[Finding]:
+    def measure(self, sides: Sides, journal: Executor, resources: ServicePool) -> list[Finding]:
         workspaces = {side: sides.runnable_workspace(side, journal) for side in in_random_order()}
         for workspace in workspaces.values():
             workspace.start_clean()
@@ -98,7 +98,7 @@ class PerfCheck(TargetedCheck, frozen=True):
             workspace.git.run("clean", "-fdxq", "--", ":(glob)**/__pycache__/**")
         budget = seconds(self.budget)
         journal.progress.started(journal.check, f"base and head for up to {budget:g} s")
-        plan = Plan(workspaces, journal, self._read, self.warm_up, self.max_pairs, budget, time.monotonic())
+        plan = SamplingPlan(workspaces, journal, self._read, self.warm_up, self.max_pairs, budget, time.monotonic())
         rounds: list[Round] = []
         with closing(self._sampler(plan, resources)) as sampler:
             try:
@@ -117,15 +117,15 @@ class PerfCheck(TargetedCheck, frozen=True):
             return {"metric": convert(self.metric, Metric)}
         return {name: Metric(each) if isinstance(each, str) else each for name, each in self.metric.items()}
 
-    def _sampler(self, plan: Plan, resources: Resources) -> Sampler:
+    def _sampler(self, plan: SamplingPlan, resources: ServicePool) -> Sampler:
         if not self.targets:
             return CommandSampler(plan, self.run or "")
         metrics = self._metrics().values()
         reads_log = bool(self.stages or self.after or any(each.pattern for each in metrics))
-        timed = Timed(self.components, reads_log)
-        return TargetSampler(plan, resources, self.targets[0], self.base_request, timed, self.alternate)
+        timed = TimingOptions(self.components, reads_log)
+        return ServiceSampler(plan, resources, self.targets[0], self.base_request, timed, self.alternate)
 
-    def _read(self, result: Result) -> Sample:
+    def _read(self, result: RawSample) -> Sample:
         text = text_after(self.after, result.text)
         metrics = {name: read_metric(name, each, text, result.document) for name, each in self._metrics().items()}
         hooked = {name: Reading(value) for name, value in result.stages.items()}

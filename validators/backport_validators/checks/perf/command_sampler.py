@@ -6,16 +6,16 @@ import time
 from backport_evidence.model.run import Outcome
 from backport_validators.checks.perf.rounds import (
     HOST_MEMORY,
-    Plan,
-    Result,
+    RawSample,
     Round,
     Sample,
     Sampler,
+    SamplingPlan,
     blaming,
     in_random_order,
     jitter,
 )
-from backport_validators.services.messages import TargetError
+from backport_validators.services.messages import ServiceError
 from backport_validators.system.channel import Channel
 from backport_validators.system.hardware import MemoryWatch
 from backport_validators.system.process import Finished, read_log
@@ -25,7 +25,7 @@ from backport_validators.workspace.workspace import Side
 
 
 class CommandSampler(Sampler):
-    def __init__(self, plan: Plan, script: str) -> None:
+    def __init__(self, plan: SamplingPlan, script: str) -> None:
         super().__init__(plan)
         self._script = script
         self._environments = {side: SideEnvironment(each, plan.journal.env) for side, each in plan.workspaces.items()}
@@ -90,10 +90,10 @@ class CommandSampler(Sampler):
                 if time.monotonic() > deadline or not self._launch.process.running():
                     ended = self._launch.end()._replace(seconds=timeout, log=log)
                     outcome = Outcome.TIMED_OUT if ended.exit_code is None else Outcome.FAILED
-                    raise TargetError(outcome, f"The command {ended.ending}.", ended.tail())
+                    raise ServiceError(outcome, f"The command {ended.ending}.", ended.tail())
             if answer["code"]:
                 ended = Finished(answer["code"], answer["seconds"], log)
                 last_line = ended.tail().strip().rpartition("\n")[2]
                 message = f"The command {ended.ending}{f': {last_line}' if last_line else '.'}"
-                raise TargetError(Outcome.FAILED, message, ended.tail())
-            return self.plan.read(Result(answer["seconds"], read_log(log))), answer["memory"]
+                raise ServiceError(Outcome.FAILED, message, ended.tail())
+            return self.plan.read(RawSample(answer["seconds"], read_log(log))), answer["memory"]

@@ -12,7 +12,7 @@ from msgspec import Struct
 from backport_evidence.model.run import Outcome
 from backport_evidence.text import in_short
 from backport_validators.checks.serving.base import require_pattern
-from backport_validators.services.messages import ABSENT, TargetError, look_up
+from backport_validators.services.messages import ABSENT, ServiceError, look_up
 
 Percentage = str | float
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60}
@@ -124,5 +124,5 @@ def _last_document(text: str) -> Any:
     return document
 
 
-def _unreadable(message: str, text: str) -> TargetError:
-    return TargetError(Outcome.NOT_RUN, message, "\n".join(text.splitlines()[-_SHOWN_LINES:]))
+def _unreadable(message: str, text: str) -> ServiceError:
+    return ServiceError(Outcome.NOT_RUN, message, "\n".join(text.splitlines()[-_SHOWN_LINES:]))

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from backport_evidence.model.timing import Timing
 from backport_validators.checks.perf.metric_parsing import Reading
-from backport_validators.services.messages import TargetError
-from backport_validators.workspace.executor import Journal
+from backport_validators.services.messages import ServiceError
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Side, Workspace
 
 HOST_MEMORY, DEVICE_MEMORY = "peak memory", "peak device memory"
 
 
-class Result(NamedTuple):
+class RawSample(NamedTuple):
     """What one command, request or call gave."""
 
     seconds: float
@@ -41,15 +41,15 @@ class Round(NamedTuple):
 
 
 class SideError(Exception):
-    def __init__(self, side: Side, error: TargetError) -> None:
+    def __init__(self, side: Side, error: ServiceError) -> None:
         self.side: Side = side
         self.error = error
 
 
-class Plan(NamedTuple):
+class SamplingPlan(NamedTuple):
     workspaces: Mapping[Side, Workspace]
-    journal: Journal
-    read: Callable[[Result], Sample]
+    journal: Executor
+    read: Callable[[RawSample], Sample]
     warm_up: int
     max_pairs: int
     budget: float
@@ -61,7 +61,7 @@ class Plan(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SamplingPlan) -> None:
         self.plan = plan
 
     def round(self, most_pairs: int) -> Round:
@@ -89,7 +89,7 @@ def jitter() -> dict[str, str]:
 def blaming(side: Side) -> Iterator[None]:
     try:
         yield
-    except TargetError as error:
+    except ServiceError as error:
         raise SideError(side, error) from error
 
 

@@ -10,20 +10,20 @@ from backport_evidence.model.run import Outcome
 from backport_validators.checks.perf.rounds import (
     DEVICE_MEMORY,
     HOST_MEMORY,
-    Plan,
-    Result,
+    RawSample,
     Round,
     Sample,
     Sampler,
+    SamplingPlan,
     SideError,
     blaming,
     in_random_order,
     jitter,
 )
 from backport_validators.checks.serving.base import not_accepted, observed
-from backport_validators.services.base import Call, Target, Timed
-from backport_validators.services.messages import Request, TargetError
-from backport_validators.services.pool import Resources
+from backport_validators.services.base import Call, Service, TimingOptions
+from backport_validators.services.messages import Request, ServiceError
+from backport_validators.services.pool import ServicePool
 from backport_validators.workspace.workspace import Side
 
 # The interval narrows with the number of rounds, much more than with their length.
@@ -35,9 +35,15 @@ class _CrowdedError(Exception):
     """A target did not start, or did not warm up, beside its twin."""
 
 
-class TargetSampler(Sampler):
+class ServiceSampler(Sampler):
     def __init__(
-        self, plan: Plan, resources: Resources, name: str, request: Request, timed: Timed, alternate: bool | None
+        self,
+        plan: SamplingPlan,
+        resources: ServicePool,
+        name: str,
+        request: Request,
+        timed: TimingOptions,
+        alternate: bool | None,
     ) -> None:
         super().__init__(plan)
         self._resources, self._name, self._request = resources, name, request
@@ -88,9 +94,9 @@ class TargetSampler(Sampler):
         return min(start_up * (1 + next(self._numbers) / _ROUNDS_IN_BUDGET), room)
 
     @contextmanager
-    def _warm_targets(self, sides: Sequence[Side]) -> Iterator[dict[Side, Target]]:
+    def _warm_targets(self, sides: Sequence[Side]) -> Iterator[dict[Side, Service]]:
         """Who starts first gets the first devices, so a slower device is no side's for good."""
-        targets: dict[Side, Target] = {}
+        targets: dict[Side, Service] = {}
         with ExitStack() as stack:
             try:
                 for side in sides:
@@ -107,18 +113,18 @@ class TargetSampler(Sampler):
                 raise
             yield targets
 
-    def _send(self, target: Target) -> Result:
+    def _send(self, target: Service) -> RawSample:
         try:
             reply = target.send(self._request, self._call)
-        except TargetError as error:
+        except ServiceError as error:
             if error.outcome is Outcome.UNAVAILABLE:  # A component is not there, which is not the same as a failure.
-                raise TargetError(Outcome.NOT_RUN, str(error)) from error
+                raise ServiceError(Outcome.NOT_RUN, str(error)) from error
             raise
         if problems := not_accepted(reply):
-            raise TargetError(Outcome.FAILED, problems[0].text, observed(reply, problems, "").output)
-        return Result(reply.measured["seconds"], reply.log, reply.document, reply.measured.get("stages", {}))
+            raise ServiceError(Outcome.FAILED, problems[0].text, observed(reply, problems, "").output)
+        return RawSample(reply.measured["seconds"], reply.log, reply.document, reply.measured.get("stages", {}))
 
-    def _finish(self, side: Side, target: Target, running: int) -> dict[str, int]:
+    def _finish(self, side: Side, target: Service, running: int) -> dict[str, int]:
         """Returns its peak memory."""
         target.launch.verify_imports(self.plan.journal)
         # A server's figure is that of its devices, which would count its twin too.

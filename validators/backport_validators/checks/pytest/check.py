@@ -4,16 +4,16 @@ from contextlib import AbstractContextManager, nullcontext
 from posixpath import basename, dirname
 from typing import ClassVar
 
-from backport_evidence.model.run import Chosen, Finding, names_test
+from backport_evidence.model.run import Finding, SelectedTest, names_test
 from backport_validators.api.check import Check, Probe, SeriesTests
 from backport_validators.checks.pytest.node_ids import file_of, normal, overlaps
 from backport_validators.checks.pytest.probe import PytestProbe
 from backport_validators.checks.pytest.quarantine import apply_quarantine
 from backport_validators.checks.pytest.sharding import Share, deal
 from backport_validators.selection.selector import Selection, affected_tests
-from backport_validators.services.pool import Resources
+from backport_validators.services.pool import ServicePool
 from backport_validators.system.git_trees import Change, is_within
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Project, Workspace
 
 _PROSE = (".md", ".rst")
@@ -34,7 +34,7 @@ class PytestCheck(Check, frozen=True):
         if not self.select or (isinstance(self.select, str) and self.select not in (*_SELECTING, "all")):
             raise ValueError(f"select is {self.select!r}, but must be 'affected', 'traced', 'all' or a list of paths")
 
-    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
         return nullcontext(PytestProbe(self, workspace, journal))
 
     def series_tests(self, project: Project) -> SeriesTests:
@@ -57,11 +57,11 @@ class PytestCheck(Check, frozen=True):
             exposed=frozenset(path for path in exposed if base.is_test(path) and share.has(path)),
         )
 
-    def selection(self, project: Project) -> tuple[Chosen, ...]:
+    def selection(self, project: Project) -> tuple[SelectedTest, ...]:
         if not self.selects:
             return ()
         found = self.chosen(project)
-        return tuple(Chosen(path, found.reasons[path]) for path in found.tests)
+        return tuple(SelectedTest(path, found.reasons[path]) for path in found.tests)
 
     def first_groups(self, project: Project) -> list[str]:
         if not self.selects:
@@ -88,7 +88,7 @@ class PytestCheck(Check, frozen=True):
     def excuses(self, test_id: str) -> bool:
         return any(names_test(normal(entry), test_id) for entry in self.quarantine)
 
-    def reviewed(self, journal: Journal, findings: list[Finding], project: Project) -> list[Finding]:
+    def reviewed(self, journal: Executor, findings: list[Finding], project: Project) -> list[Finding]:
         return apply_quarantine(list(map(normal, self.quarantine)), findings, project.change.head, journal)
 
     def share(self, project: Project) -> Share:

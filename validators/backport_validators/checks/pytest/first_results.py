@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backport_evidence.model.run import Observation, Outcome
 from backport_validators.checks.pytest.events import Events
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 
 _MOST_FAILURES = 5
 
@@ -14,7 +14,7 @@ _MOST_FAILURES = 5
 class FirstResults:
     """`files` are those that run first, out of `total`. pytest waits for as long as `marker` exists."""
 
-    def __init__(self, journal: Journal, files: Collection[str], total: int, marker: Path) -> None:
+    def __init__(self, journal: Executor, files: Collection[str], total: int, marker: Path) -> None:
         self._journal = journal
         self._files = files
         self._total = total

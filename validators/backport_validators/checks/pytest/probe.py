@@ -7,9 +7,9 @@ from backport_evidence.model.run import Observation, Outcome, names_test
 from backport_evidence.text import count
 from backport_validators.checks.pytest.events import SESSION
 from backport_validators.checks.pytest.node_ids import file_of, overlaps, some
-from backport_validators.checks.pytest.process import Order, Pytest, Request
+from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.selection.selector import Selection
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 class PytestProbe:
-    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
+    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Executor) -> None:
         self._check = check
         self._workspace = workspace
         self._journal = journal
         self._listed = check.listed
-        self._pytest = Pytest(check, workspace, journal)
+        self._pytest = PytestProcess(check, workspace, journal)
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
         affected = self._check.selects
@@ -69,7 +69,7 @@ class PytestProbe:
             return []
         files = [file_of(each) for each in targets if only is None or overlaps(each, only)]
         run = self._pytest.run_whole if whole else self._pytest.run
-        return run(Request(list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit))
+        return run(PytestRequest(list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit))
 
     def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
         """The entries of `select` that name nothing, unless a failure to collect explains it."""
@@ -89,7 +89,7 @@ class PytestProbe:
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
-        observations = self._pytest.run_whole(Request([], [tests], "ranked", selection.only_imported))
+        observations = self._pytest.run_whole(PytestRequest([], [tests], "ranked", selection.only_imported))
         if observations[-1].outcome is Outcome.PASSED:
             collected = {each.group for each in observations}
             for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):

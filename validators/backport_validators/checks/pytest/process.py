@@ -15,7 +15,7 @@ from backport_validators.checks.pytest.sharding import Share
 from backport_validators.python.project_layout import folders_of
 from backport_validators.selection.tracing.traces import read_trace
 from backport_validators.system.git_trees import is_within
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted chec
 Order = Literal["usual", "ranked", "exact"]
 
 
-class Request(NamedTuple):
+class PytestRequest(NamedTuple):
     """Of what pytest finds in `targets`, it runs the tests that each of `filters` names."""
 
     targets: list[str]
@@ -37,14 +37,14 @@ class Request(NamedTuple):
     judges_exit: bool = True  # Without it only the tests' results matter, so the process may skip its clean-up.
 
 
-class Pytest:
-    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Journal) -> None:
+class PytestProcess:
+    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Executor) -> None:
         self.elsewhere: list[str] = []  # the tests that other shards run
         self._check = check
         self._workspace = workspace
         self._journal = journal
 
-    def run_whole(self, request: Request) -> list[Observation]:
+    def run_whole(self, request: PytestRequest) -> list[Observation]:
         """Runs this shard's part of the check."""
         earlier = self._interrupted()
         done = {each.id: each for events in earlier for each in events.sound_files()}
@@ -58,7 +58,7 @@ class Pytest:
             self._journal.remarks.append(went_on)
         return [*done.values(), *observations]
 
-    def run(self, request: Request, done: Collection[Observation] | None = None) -> list[Observation]:
+    def run(self, request: PytestRequest, done: Collection[Observation] | None = None) -> list[Observation]:
         """`done` is given for a whole run, and its files are left out."""
         workspace, journal, whole = self._workspace, self._journal, done is not None
         project = workspace.project
@@ -104,7 +104,9 @@ class Pytest:
             traces.note(self._check, read_trace(folder, workspace.layout.tree.commit, observations), ran)
         return observations
 
-    def _recorder(self, request: Request, events: Events, done: Collection[Observation] | None) -> dict[str, object]:
+    def _recorder(
+        self, request: PytestRequest, events: Events, done: Collection[Observation] | None
+    ) -> dict[str, object]:
         share = Share() if done is None else self._check.share(self._workspace.project)
         kept = [each for each in request.filters if "." not in each]
         return {

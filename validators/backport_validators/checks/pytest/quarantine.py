@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Verdict, names_test
 from backport_validators.system.git_trees import Tree, is_within
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 
 
-def apply_quarantine(entries: Sequence[str], findings: list[Finding], head: Tree, journal: Journal) -> list[Finding]:
+def apply_quarantine(entries: Sequence[str], findings: list[Finding], head: Tree, journal: Executor) -> list[Finding]:
     """Flags the findings that `entries` name, and warns of each entry that is no longer needed."""
     files_run = {each.id.partition("::")[0] for each in findings if "::" in each.id}
     flagged: set[str] = set()

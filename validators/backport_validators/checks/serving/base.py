@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_validators.api.check import Check, Probe
-from backport_validators.services.base import Call, Target
-from backport_validators.services.messages import Reply, Request, TargetError
-from backport_validators.services.pool import Resources
-from backport_validators.workspace.executor import Journal
+from backport_validators.services.base import Call, Service
+from backport_validators.services.messages import Reply, Request, ServiceError
+from backport_validators.services.pool import ServicePool
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Workspace
 
 # Each yields one observation, whose id and group the probe fills in.
@@ -23,7 +23,7 @@ Cases = Mapping[str, Callable[[], Observation]]
 _LOG_LINES = 8
 
 
-class TargetedCheck(Check, kw_only=True, frozen=True):
+class ServiceCheck(Check, kw_only=True, frozen=True):
     server: str | None = None
     pipeline: str | None = None
     request: Request = Request()
@@ -53,7 +53,7 @@ class TargetedCheck(Check, kw_only=True, frozen=True):
     def base_request(self) -> Request:
         return replace(self.request, endpoint=self.endpoint) if self.endpoint else self.request
 
-    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
         return nullcontext(Session(self, workspace, journal, resources))
 
     def cases(self, session: "Session") -> Cases:
@@ -63,7 +63,7 @@ class TargetedCheck(Check, kw_only=True, frozen=True):
 class Session:
     """One check on one side."""
 
-    def __init__(self, check: TargetedCheck, workspace: Workspace, journal: Journal, resources: Resources) -> None:
+    def __init__(self, check: ServiceCheck, workspace: Workspace, journal: Executor, resources: ServicePool) -> None:
         self.workspace = workspace
         self.journal = journal
         self.resources = resources
@@ -76,7 +76,7 @@ class Session:
             cases = [(name, case) for name, case in self._check.cases(self).items() if only is None or name in only]
             for name in self._check.targets:
                 self.target(name).launch.verify_imports(self.journal)
-        except TargetError as error:
+        except ServiceError as error:
             return [replace(whole, outcome=error.outcome, detail=str(error), output=error.output)]
         self.journal.progress.started(self.journal.check, self.workspace.label)
         observations = []
@@ -84,13 +84,13 @@ class Session:
             self.journal.progress.advanced(done, len(cases))
             try:
                 seen = case()
-            except TargetError as error:
+            except ServiceError as error:
                 seen = Observation("", error.outcome, str(error), error.output)
             claimed = seen.claimed or self._check.proves is not None
             observations.append(replace(seen, id=name, group=name, claimed=claimed))
         return [*observations, whole]
 
-    def target(self, name: str | None = None) -> Target:
+    def target(self, name: str | None = None) -> Service:
         return self.resources.target(name or self._check.targets[0], self.workspace, self.journal)
 
     def send(self, request: Request, to: str | None = None, **probe: Any) -> Reply:
@@ -124,7 +124,7 @@ def observed(reply: Reply, problems: Iterable[Problem], detail: str, **more: Any
 def not_accepted(reply: Reply) -> list[Problem]:
     """Raises where the server does not know the route or the caller, which is no old failure to live with."""
     if reply.status in (401, 403, 404, 405):
-        raise TargetError(Outcome.UNAVAILABLE, f"The server answered {reply.refusal}", reply.summary)
+        raise ServiceError(Outcome.UNAVAILABLE, f"The server answered {reply.refusal}", reply.summary)
     if reply.result == "accepted":
         return []
     # A bare 500 tells one crash from another only in the log.

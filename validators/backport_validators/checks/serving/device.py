@@ -9,20 +9,20 @@ from msgspec import Meta
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_validators.checks.serving.base import (
     Cases,
+    ServiceCheck,
     Session,
-    TargetedCheck,
     not_accepted,
     observed,
     require_pattern,
 )
-from backport_validators.services.messages import TargetError
+from backport_validators.services.messages import ServiceError
 from backport_validators.system.hardware import Platform
 
 # torch calls AMD's devices cuda too.
 _PLATFORMS: dict[str, tuple[Platform, ...]] = {"cuda": ("cuda", "rocm"), "npu": ("npu",), "xpu": ("xpu",)}
 
 
-class DeviceCheck(TargetedCheck, frozen=True):
+class DeviceCheck(ServiceCheck, frozen=True):
     device: Annotated[str, Meta(pattern=r"^(?:cpu|cuda|npu|xpu|mps|meta)(?::\d+)?$")]
     component: str = ""
     log: str | None = None
@@ -54,7 +54,7 @@ class DeviceCheck(TargetedCheck, frozen=True):
             return observed(reply, problems, "", claimed=True)
         parameters, compute = reply.measured["parameters"], reply.measured["compute"]
         if not compute:
-            raise TargetError(
+            raise ServiceError(
                 Outcome.UNAVAILABLE, "The component did not run in this call. Check the pipeline's inputs."
             )
         found = f"It computes on {', '.join(compute)}; its parameters are on {', '.join(parameters) or 'no device'}"
@@ -72,7 +72,7 @@ class DeviceCheck(TargetedCheck, frozen=True):
         target.require_searchable_log(0)
         matches = list(re.finditer(self.log or "", target.log_since(0), re.MULTILINE))
         if not matches:
-            raise TargetError(Outcome.UNAVAILABLE, f"No log line matches '{self.log}'.")
+            raise ServiceError(Outcome.UNAVAILABLE, f"No log line matches '{self.log}'.")
         devices = sorted({(match[1] or "").lower() for match in matches})
         found = f"The log says {', '.join(devices)}"
         output = "\n".join([*([reply.summary] if reply else []), *dict.fromkeys(match[0] for match in matches)])

@@ -4,14 +4,14 @@ from functools import partial
 from importlib.util import find_spec
 
 from backport_evidence.model.run import Observation, Outcome
-from backport_validators.checks.serving.base import Cases, Session, TargetedCheck, decoded, observed
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session, decoded, observed
 from backport_validators.checks.serving.expectations import Expect
 from backport_validators.checks.serving.request_file import read_requests
 from backport_validators.media.files import DECODERS
-from backport_validators.services.messages import Request, TargetError
+from backport_validators.services.messages import Request, ServiceError
 
 
-class HttpCheck(TargetedCheck, frozen=True):
+class HttpCheck(ServiceCheck, frozen=True):
     expect: Expect = Expect()
     requests: str | None = None
 
@@ -41,7 +41,7 @@ class HttpCheck(TargetedCheck, frozen=True):
 def _observe(session: Session, request: Request, expect: Expect) -> Observation:
     can_decode = all(map(find_spec, DECODERS))
     if expect.metadata and not can_decode:
-        raise TargetError(Outcome.NOT_RUN, "To decode media, install backport with its `ml` extra.")
+        raise ServiceError(Outcome.NOT_RUN, "To decode media, install backport with its `ml` extra.")
     target = session.target()
     position = target.log_position
     reply = session.send(request)

@@ -11,8 +11,8 @@ from backport_evidence.model.run import Observation, Problem
 from backport_evidence.text import count
 from backport_validators.checks.serving.base import (
     Cases,
+    ServiceCheck,
     Session,
-    TargetedCheck,
     decoded,
     not_accepted,
     observed,
@@ -24,7 +24,7 @@ from backport_validators.media.files import DECODERS, SIZE, upload
 from backport_validators.services.messages import Reply
 
 
-class ImageCountCheck(TargetedCheck, frozen=True):
+class ImageCountCheck(ServiceCheck, frozen=True):
     limit: Annotated[int, Meta(gt=0, le=1000)]
     field: str = "image"
     image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.output import Bounds
 from backport_evidence.verdicts.pass_fail import judge_comparison
-from backport_validators.checks.serving.base import Cases, Session, TargetedCheck, decoded, not_accepted, observed
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session, decoded, not_accepted, observed
 from backport_validators.checks.serving.request_file import read_requests
 from backport_validators.media.files import DECODERS, Parts
-from backport_validators.services.messages import Reply, Request, TargetError
-from backport_validators.workspace.executor import Journal
+from backport_validators.services.messages import Reply, Request, ServiceError
+from backport_validators.workspace.executor import Executor
 
 Tolerance = Annotated[float, Meta(ge=0)]
 
 
-class OutputCheck(TargetedCheck, frozen=True):
+class OutputCheck(ServiceCheck, frozen=True):
     """A sample is a list of runs: head's one, base's repeats, or a side's offline run and its served one."""
 
     seed: Annotated[int, Meta(ge=0)] = 0
@@ -63,7 +63,7 @@ class OutputCheck(TargetedCheck, frozen=True):
         replayed = read_requests(path, self.base_request, for_server=bool(self.server))
         return {name: partial(self._observe, session, request) for name, (request, _) in replayed.items()}
 
-    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
         from backport_validators.checks.serving.output_compare import Outputs
 
         # The search for a cause judges other commits against the same base, in a folder of its own.
@@ -78,7 +78,7 @@ class OutputCheck(TargetedCheck, frozen=True):
             compare = outputs.head_against_base
         return judge_comparison(journal.check, base, head, lambda *samples: self._excuse(compare(*samples), journal))
 
-    def _excuse(self, finding: Finding, journal: Journal) -> Finding:
+    def _excuse(self, finding: Finding, journal: Executor) -> Finding:
         """An accepted change stays a warning, since the reason would excuse any later change as well."""
         if self.accept and finding.verdict is Verdict.REGRESSED:
             return replace(
@@ -122,10 +122,10 @@ class OutputCheck(TargetedCheck, frozen=True):
 
         if unseen := [each for each in reply.unseen if each.startswith(self.field)]:
             message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."
-            raise TargetError(Outcome.UNAVAILABLE, message, reply.summary)
+            raise ServiceError(Outcome.UNAVAILABLE, message, reply.summary)
         as_numbers = self._bounds.for_tensors and not self._bounds.for_pictures
         parts = parts_of(reply, self.field, self.media or ("tensor" if as_numbers else None), session.new_stem())
         if not parts:
             what = f"`{self.field}`" if self.field else "image, video, audio, tensor or data"
-            raise TargetError(Outcome.UNAVAILABLE, f"The result has no {what} to compare.", reply.summary)
+            raise ServiceError(Outcome.UNAVAILABLE, f"The result has no {what} to compare.", reply.summary)
         return parts

@@ -11,13 +11,13 @@ import numpy
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Measure, Picture, Verdict
-from backport_evidence.verdicts.output import Bounds, Gap, calibrate
+from backport_evidence.verdicts.output import Bounds, OutputDistance, calibrate
 from backport_validators.media.decoding import describe, interpret, sound_of
 from backport_validators.media.drawing import Drawing
 from backport_validators.media.files import PICTURES, Media, MediaKind, Parts
 from backport_validators.media.similarity import measure, tensor_fault
 from backport_validators.services.messages import ABSENT, Reply, look_up
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 
 # OpenAI-style replies differ in these from one request to the next.
 _VOLATILE = frozenset({"created", "created_at", "completed_at", "request_id", "system_fingerprint"})
@@ -27,7 +27,7 @@ _GENERATED_TEXT = frozenset({"content", "text", "transcript", "revised_prompt"})
 class _Ruling(NamedTuple):
     verdict: Verdict
     detail: str
-    gap: Gap = Gap()
+    gap: OutputDistance = OutputDistance()
 
 
 def are_identical(first: Parts, second: Parts) -> bool:
@@ -41,7 +41,7 @@ def is_bounded(part: Media, bounds: Bounds) -> bool:
 
 
 class Outputs:
-    def __init__(self, stated: Bounds, journal: Journal, *, reported: bool) -> None:
+    def __init__(self, stated: Bounds, journal: Executor, *, reported: bool) -> None:
         self._stated = stated
         self._reported = reported
         self._journal = journal
@@ -86,7 +86,9 @@ class Outputs:
             self._draw(offline, served, gap, ("offline", "served"))
         return self._conclude(finding, head[1], rulings)
 
-    def _rule(self, reference: Media, part: Media, gap: Gap, noise: Sequence[Gap], source: str) -> _Ruling:
+    def _rule(
+        self, reference: Media, part: Media, gap: OutputDistance, noise: Sequence[OutputDistance], source: str
+    ) -> _Ruling:
         if "NaN" in describe(part) and not gap.mismatch:
             return _Ruling(Verdict.INCONCLUSIVE, "Both hold NaN, so their likeness shows nothing.")
         if gap.identical:
@@ -112,7 +114,7 @@ class Outputs:
         if self._reported:
             self._journal.keep(*(part.path for parts in runs for part in parts))
 
-    def _draw(self, reference: Media, part: Media, gap: Gap, captions: tuple[str, str]) -> None:
+    def _draw(self, reference: Media, part: Media, gap: OutputDistance, captions: tuple[str, str]) -> None:
         if not (self._reported and reference.kind in PICTURES and part.kind in PICTURES):
             return
         drawing = Drawing(reference, part, gap, captions, self._journal)

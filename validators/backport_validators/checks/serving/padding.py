@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation, Outcome
 from backport_evidence.verdicts.padding import Encoding, judge_padding
 from backport_evidence.verdicts.pass_fail import judge_comparison
-from backport_validators.checks.serving.base import Cases, Session, TargetedCheck, not_accepted, observed
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session, not_accepted, observed
 from backport_validators.checks.serving.prompts import plain_prompt
-from backport_validators.services.messages import TargetError
-from backport_validators.workspace.executor import Journal
+from backport_validators.services.messages import ServiceError
+from backport_validators.workspace.executor import Executor
 
 
-class PaddingCheck(TargetedCheck, frozen=True):
+class PaddingCheck(ServiceCheck, frozen=True):
     component: str = "text_encoder"
     field: str = "prompt"
     prompts: dict[str, str] = {}
@@ -26,7 +26,7 @@ class PaddingCheck(TargetedCheck, frozen=True):
         prompts = self.prompts or {"short prompt": plain_prompt(12), "long prompt": plain_prompt(160)}
         return {name: partial(self._observe, session, prompt) for name, prompt in prompts.items()}
 
-    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
         def compare(before: tuple[Encoding, ...], after: tuple[Encoding, ...], finding: Finding) -> Finding:
             verdict, detail, measures = judge_padding(before, after, should_shrink=self.proves is not None)
             return replace(finding, verdict=verdict, detail=detail, measures=measures)
@@ -40,5 +40,5 @@ class PaddingCheck(TargetedCheck, frozen=True):
             return observed(reply, problems, "")
         calls = tuple(Encoding(**call) for call in reply.measured["calls"])
         if not calls:
-            raise TargetError(Outcome.UNAVAILABLE, f"`{self.component}` did not run in this call.")
+            raise ServiceError(Outcome.UNAVAILABLE, f"`{self.component}` did not run in this call.")
         return observed(reply, [], "; ".join(map(str, calls)), sample=calls)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from backport_evidence.model.run import Outcome
-from backport_validators.services.messages import TargetError
+from backport_validators.services.messages import ServiceError
 
 _SENTENCE = "a small white rabbit sits in the green grass and the sun is on the old red house by the river"
 
@@ -46,7 +46,7 @@ class Prompts:
             prompt += ending
         if length != tokens:
             message = f"No prompt has exactly {tokens} tokens; the nearest has {length}. Check `limit` and `template`."
-            raise TargetError(Outcome.NOT_RUN, message)
+            raise ServiceError(Outcome.NOT_RUN, message)
         return prompt
 
 
@@ -61,7 +61,7 @@ def _load(folder: Path) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     except Exception as error:  # transformers raises every kind.
         reason = str(error).strip().partition("\n")[0]
-        raise TargetError(Outcome.NOT_RUN, f"The tokenizer cannot be loaded: {reason}") from error
+        raise ServiceError(Outcome.NOT_RUN, f"The tokenizer cannot be loaded: {reason}") from error
     if len(tokenizer.get_vocab()) <= len(tokenizer.all_special_tokens) + 1:
-        raise TargetError(Outcome.NOT_RUN, "The tokenizer's folder has no vocabulary. Check `subfolder`.")
+        raise ServiceError(Outcome.NOT_RUN, "The tokenizer's folder has no vocabulary. Check `subfolder`.")
     return tokenizer

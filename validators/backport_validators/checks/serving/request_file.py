@@ -10,7 +10,7 @@ from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import Outcome
 from backport_validators.checks.serving.expectations import Expect
 from backport_validators.config.convert import as_table, convert, saved_text
-from backport_validators.services.messages import Request, TargetError
+from backport_validators.services.messages import Request, ServiceError
 
 _WHOLE_REQUEST = {"endpoint", "json", "form", "files"}
 _LARGEST = 256 * 2**20
@@ -20,11 +20,11 @@ def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[st
     """By name. A line is a request, an entry of an OpenAI batch file, or only fields for the template."""
     requests: dict[str, tuple[Request, Expect | None]] = {}
     if path.stat().st_size > _LARGEST:
-        raise TargetError(Outcome.NOT_RUN, f"{path.name} is over {_LARGEST // 2**20} MiB. Split it among checks.")
+        raise ServiceError(Outcome.NOT_RUN, f"{path.name} is over {_LARGEST // 2**20} MiB. Split it among checks.")
     try:
         lines = saved_text(path.read_bytes()).split("\n")
     except (OSError, ValueError) as error:
-        raise TargetError(Outcome.NOT_RUN, f"{path.name} cannot be read as text: {error}") from error
+        raise ServiceError(Outcome.NOT_RUN, f"{path.name} cannot be read as text: {error}") from error
     for number, line in enumerate(lines, 1):
         if line.strip():
             place = f"{path.name}:{number}"
@@ -33,12 +33,12 @@ def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[st
                 if for_server and not request.endpoint:
                     raise ValueError("neither it nor the check has an `endpoint`")
             except RefusedError as error:
-                raise TargetError(Outcome.NOT_RUN, f"{error} {error.hint}") from error
+                raise ServiceError(Outcome.NOT_RUN, f"{error} {error.hint}") from error
             except (ValueError, RecursionError) as error:
-                raise TargetError(Outcome.NOT_RUN, f"{place} is not a request: {error}.") from error
+                raise ServiceError(Outcome.NOT_RUN, f"{place} is not a request: {error}.") from error
             requests[f"{name} ({place})" if name in requests else name or place] = request, expect
     if not requests:
-        raise TargetError(Outcome.NOT_RUN, f"{path.name} holds no request.")
+        raise ServiceError(Outcome.NOT_RUN, f"{path.name} holds no request.")
     return requests
 
 

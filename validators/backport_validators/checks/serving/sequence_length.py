@@ -11,8 +11,8 @@ from backport_evidence.model.run import Finding, Observation, Problem, Verdict
 from backport_evidence.verdicts.pass_fail import judge
 from backport_validators.checks.serving.base import (
     Cases,
+    ServiceCheck,
     Session,
-    TargetedCheck,
     not_accepted,
     observed,
     require_pattern,
@@ -21,12 +21,12 @@ from backport_validators.checks.serving.base import (
 from backport_validators.checks.serving.prompts import Prompts, plain_prompt
 from backport_validators.services.huggingface import TOKENIZER_FILES, Model
 from backport_validators.services.messages import Reply
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 
 Positive = Annotated[int, Meta(gt=0)]
 
 
-class SequenceLengthCheck(TargetedCheck, frozen=True):
+class SequenceLengthCheck(ServiceCheck, frozen=True):
     tokenizer: str | Model
     limit: Positive | None = None
     search_up_to: Positive = 8192
@@ -79,7 +79,7 @@ class SequenceLengthCheck(TargetedCheck, frozen=True):
                 cases[f"{field}: {self.limit + 1} tokens"] = partial(probe.over_limit, self.limit)
         return cases
 
-    def judge(self, journal: Journal, base: Observation | None, head: Observation) -> Finding:
+    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
         finding = judge(journal.check, base, head)
         if not isinstance(head.sample, _Found) or base is None or not isinstance(base.sample, _Found):
             return finding

@@ -17,11 +17,11 @@ from backport_evidence.text import count
 from backport_validators.api.check import Check, Probe
 from backport_validators.checks.static.missing_imports import MissingImports
 from backport_validators.checks.static.removed_names import importers_of_removed_names
-from backport_validators.selection.module_graph import Modules
-from backport_validators.services.pool import Resources
+from backport_validators.selection.module_graph import ModuleGraph
+from backport_validators.services.pool import ServicePool
 from backport_validators.system.conflict_markers import find_markers, marker_sizes
 from backport_validators.system.git_trees import is_within
-from backport_validators.workspace.executor import Journal
+from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.interpreter import INJECTED
 from backport_validators.workspace.workspace import Workspace
@@ -34,14 +34,14 @@ class StaticCheck(Check, frozen=True):
 
     exclude: tuple[str, ...] = ()
 
-    def open(self, workspace: Workspace, journal: Journal, resources: Resources) -> AbstractContextManager[Probe]:
+    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
         return nullcontext(_Probe(self, workspace, journal))
 
 
 class _Probe:
     """Each file is one observation, named by its path on head."""
 
-    def __init__(self, check: StaticCheck, workspace: Workspace, journal: Journal) -> None:
+    def __init__(self, check: StaticCheck, workspace: Workspace, journal: Executor) -> None:
         self._check = check
         self._workspace = workspace
         self._journal = journal
@@ -75,7 +75,7 @@ class _Probe:
         """The changed files, and those that import a module or a name that is gone."""
         paths = {*self._change.written, *importers_of_removed_names(self._change)}
         if any(path.endswith(".py") for path in self._change.removed):
-            modules = Modules(self._workspace.project.layouts["head"], self._change.removed)
+            modules = ModuleGraph(self._workspace.project.layouts["head"], self._change.removed)
             importers = (importer for path in self._change.removed for importer in modules.importers(path))
             paths.update(each for each in importers if each.endswith(".py"))
             modules.save()

@@ -25,7 +25,7 @@ def _file_of(module: object) -> str:
         return ""
 
 
-class Choice:
+class ItemFilter:
     """A test is kept when each of the `filters` names it or something that it is in, unless its file is `done`.
 
     The `order` is "usual", "ranked" by the files of the last filter, or "exact": only that filter's tests.

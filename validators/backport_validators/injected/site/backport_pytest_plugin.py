@@ -18,7 +18,7 @@ from typing import Any
 
 import pytest
 from backport_pytest_failures import describe_cause, on_any_side, shortened  # type: ignore[import-not-found]
-from backport_pytest_filter import Choice  # type: ignore[import-not-found]
+from backport_pytest_filter import ItemFilter  # type: ignore[import-not-found]
 from backport_torch_state import TorchState  # type: ignore[import-not-found]
 
 _OUTPUT_LINES = 120
@@ -69,7 +69,7 @@ class Recorder:
         self, config: Any, root: str, events: str, partial: bool, judges_exit: bool, choice: dict[str, Any]
     ) -> None:
         self._judges_exit = judges_exit
-        self._choice = Choice(**choice)
+        self._choice = ItemFilter(**choice)
         self._usual_places: dict[str, int] = {}
         self._process = os.getpid()
         self._torch = TorchState()

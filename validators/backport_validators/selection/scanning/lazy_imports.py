@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from backport_validators.selection.scanning.lexer import Source
-from backport_validators.selection.scanning.statements import Kind, Shape
+from backport_validators.selection.scanning.lexer import LexedSource
+from backport_validators.selection.scanning.statements import StatementKind, StatementShape
 
 Entries = list[tuple[str, list[str]]]  # each name, with the dotted names that it may stand for
 
@@ -18,7 +18,7 @@ _MODULE = re.compile(r"\.*[A-Za-z_][\w.]*")
 _OTHER_PART = re.compile(r"\w\.(?:[{%]|$)|\}[\w.]*\w$|\w[{%]")
 
 
-def lazy_tables(source: Source, shapes: list[Shape]) -> dict[int, Entries]:
+def lazy_tables(source: LexedSource, shapes: list[StatementShape]) -> dict[int, Entries]:
     """By the index of their statement. There are none unless the module does just what is usual."""
     asked = _ASKED.search(source.code)
     loads = list(_LOAD.finditer(source.code))
@@ -32,7 +32,7 @@ def lazy_tables(source: Source, shapes: list[Shape]) -> dict[int, Entries]:
     same_name = re.search(rf"getattr\(.*, {asked[1]}\)", loader) is not None
     tables = {}
     for index, shape in enumerate(shapes):
-        if shape.kind is Kind.OBJECT and shape.names and shape.names[0] in loader and not shape.conditions:
+        if shape.kind is StatementKind.OBJECT and shape.names and shape.names[0] in loader and not shape.conditions:
             code = "".join(shape.code.split())
             entries = list(_entries(source, code, same_name)) if _TABLE.fullmatch(code) else []
             if entries and all(name.isidentifier() and _MODULE.fullmatch(home) for name, home in entries):
@@ -41,7 +41,7 @@ def lazy_tables(source: Source, shapes: list[Shape]) -> dict[int, Entries]:
     return tables if len(tables) == 1 else {}
 
 
-def _entries(source: Source, code: str, same_name: bool) -> Iterator[tuple[str, str]]:
+def _entries(source: LexedSource, code: str, same_name: bool) -> Iterator[tuple[str, str]]:
     """Of {name: module}, {name: (module, attribute)} or {module: [names]}."""
     for key, module, first, second, listed in re.findall(_ENTRY, code):
         key = source.strings[int(key)]

@@ -19,7 +19,7 @@ _TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 _CONTINUING = re.compile(r"[ \t]*(?:else|elif|except|finally)\b")
 
 
-class Source:
+class LexedSource:
     """`code` has no comments and no empty lines, and each string in it is its number in `strings`, in quotes."""
 
     def __init__(self, text: str) -> None:

@@ -11,9 +11,15 @@ from backport_validators.python.imports import bindings
 from backport_validators.selection.scanning import references
 from backport_validators.selection.scanning.annotations import PARAMETER, SIGNATURE, Annotations
 from backport_validators.selection.scanning.lazy_imports import lazy_tables
-from backport_validators.selection.scanning.lexer import Source, tokens
+from backport_validators.selection.scanning.lexer import LexedSource, tokens
 from backport_validators.selection.scanning.references import words_of
-from backport_validators.selection.scanning.statements import ALTERS, MODULE_GETATTR, Kind, Shape, shapes
+from backport_validators.selection.scanning.statements import (
+    ALTERS,
+    MODULE_GETATTR,
+    StatementKind,
+    StatementShape,
+    shapes,
+)
 
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
@@ -32,7 +38,7 @@ class Unit(Struct, array_like=True, gc=False):
     A name of the module itself has a colon before it, and a relative one keeps its dots.
     """
 
-    kind: Kind
+    kind: StatementKind
     names: list[str]
     digest: str
     uses: list[str]
@@ -46,15 +52,15 @@ class Unit(Struct, array_like=True, gc=False):
 
 
 def outline(text: str) -> list[Unit]:
-    source = Source(text)
+    source = LexedSource(text)
     if source.is_understood:
-        return list(_Reader(source, text).units())
+        return list(_UnitReader(source, text).units())
     used = [each.removesuffix(".*") for each in references.mentions_in_python(text).modules]
-    return [Unit(Kind.EFFECT, [], _digest([text]), used, used, references.spaced({*tokens(text), EVERY_NAME}))]
+    return [Unit(StatementKind.EFFECT, [], _digest([text]), used, used, references.spaced({*tokens(text), EVERY_NAME}))]
 
 
-class _Reader:
-    def __init__(self, source: Source, text: str) -> None:
+class _UnitReader:
+    def __init__(self, source: LexedSource, text: str) -> None:
         self._source = source
         self._text = text
         self._shapes = list(shapes(source))
@@ -84,7 +90,7 @@ class _Reader:
         if ">>>" in self._text:
             examples = "\n".join(each for each in self._source.strings if ">>>" in each)
             used = [*_imported_by_text(examples), *self._resolved(tokens(examples))]
-            yield Unit(Kind.DOCTESTS, [], "", used, used, f" {EVERY_NAME} ")
+            yield Unit(StatementKind.DOCTESTS, [], "", used, used, f" {EVERY_NAME} ")
 
     def _lazy_names(self, units: list[Unit]) -> Iterator[Unit]:
         """Each name that `__getattr__` takes from a table uses its own entry, and the code that serves it."""
@@ -92,19 +98,23 @@ class _Reader:
         serving = [
             unit
             for index, unit in enumerate(units)
-            if index not in tables and unit.kind not in (Kind.IMPORT, Kind.HINT) and unit.names != ["__all__"]
+            if index not in tables
+            and unit.kind not in (StatementKind.IMPORT, StatementKind.HINT)
+            and unit.names != ["__all__"]
         ]
-        foreign = {each for unit in serving if unit.kind < Kind.OBJECT for each in unit.uses if each[0] != ":"} - {"."}
+        foreign = {
+            each for unit in serving if unit.kind < StatementKind.OBJECT for each in unit.uses if each[0] != ":"
+        } - {"."}
         digest = _digest([each.digest for each in serving])
         for name, homes in (each for table in tables.values() for each in table):
-            yield Unit(Kind.VALUE, [name], _digest([digest, name, *homes]), [*homes, *foreign], homes)
+            yield Unit(StatementKind.VALUE, [name], _digest([digest, name, *homes]), [*homes, *foreign], homes)
 
-    def _import(self, shape: Shape, bound: str, loaded: str) -> Unit:
+    def _import(self, shape: StatementShape, bound: str, loaded: str) -> Unit:
         uses = [bound, *self._resolved(tokens(shape.conditions))] if shape.conditions else [bound]
         context = _digest([self._source.text(shape.context)]) if shape.context else ""
         return Unit(shape.kind, shape.names, f"{shape.names[0]} {loaded} {context}", uses, [loaded])
 
-    def _unit(self, shape: Shape) -> Unit:
+    def _unit(self, shape: StatementShape) -> Unit:
         code = f"{shape.conditions}\n{shape.code}"
         text = self._source.text(code)
         literals = set(self._source.literals(code))
@@ -157,17 +167,17 @@ class _Reader:
             words.update([EVERY_NAME] if _COMPUTED_FIXTURE.search(code) else ())
         return words
 
-    def _listed_subclasses(self, shape: Shape, chains: set[str]) -> Iterator[str]:
+    def _listed_subclasses(self, shape: StatementShape, chains: set[str]) -> Iterator[str]:
         """`Base.__subclasses__` for each class that is asked, or the bare word if the class cannot be told."""
         for chain in (each for each in chains if each.endswith(references.SUBCLASSES)):
-            if chain == f"cls.{references.SUBCLASSES}" and shape.kind is Kind.CLASS:
+            if chain == f"cls.{references.SUBCLASSES}" and shape.kind is StatementKind.CLASS:
                 chain = f"{shape.names[0]}.{references.SUBCLASSES}"
             known = [".".join(each.lstrip(":").split(".")[-2:]) for each in self._resolved([chain])]
             yield from known or [references.SUBCLASSES]
 
-    def _chains(self, shape: Shape, code: str, literals: set[str]) -> set[str]:
+    def _chains(self, shape: StatementShape, code: str, literals: set[str]) -> set[str]:
         """The dotted names in a statement."""
-        is_plain = shape.is_definition and not (shape.decorators and shape.kind < Kind.CLASS)
+        is_plain = shape.is_definition and not (shape.decorators and shape.kind < StatementKind.CLASS)
         code = self._annotations.removed(code, in_signatures=is_plain)
         if "attr(" in code or "object(" in code:
             code = _ATTRIBUTE_BY_NAME.sub(self._as_attribute, code)
@@ -198,7 +208,7 @@ class _Reader:
         return found
 
 
-def _reads_own_names(shape: Shape, code: str, chains: set[str]) -> bool:
+def _reads_own_names(shape: StatementShape, code: str, chains: set[str]) -> bool:
     if not shape.is_definition and ("locals()" in code or "vars()" in code):
         return True
     return (not _INTROSPECTION.isdisjoint(chains) or "modules[__name__" in code) and bool(_READS_OWN_NAMES.search(code))

@@ -37,7 +37,7 @@ _IN_FOLDER = re.compile(r"(?<![^\s/])(\w++)/(\w++\.[\w.]++)")
 _SENTENCE = 4  # spaces
 
 
-class Mentions(Struct, array_like=True, gc=False):
+class References(Struct, array_like=True, gc=False):
     """Enough to tell whether a file is worth a closer look. A relative name keeps its dots."""
 
     modules: list[str]
@@ -52,7 +52,7 @@ class Mentions(Struct, array_like=True, gc=False):
     parameters: str = ""  # every word of its signatures, if it may ask for fixtures
 
 
-def mentions_in_python(text: str) -> Mentions:
+def mentions_in_python(text: str) -> References:
     """Every file of a project passes through here, so it does not even tell strings from what lies between them."""
     text = plain(text).replace("\\\n", " ").replace("'", '"')
     code, long_strings = (text.split('"""')[start::2] for start in (0, 1))
@@ -63,7 +63,7 @@ def mentions_in_python(text: str) -> Mentions:
     processes = starts_processes(text)
     words = set(tokens(text if processes else " ".join(literals)))
     words.update([SUBCLASSES] if SUBCLASSES in text else ())
-    return Mentions(
+    return References(
         list(modules),
         list({loaded for _, _, loaded in bindings(at_top)}),
         spaced(words),
@@ -98,14 +98,16 @@ def _parameters(text: str) -> str:
     return spaced(set(tokens(" ".join(_SIGNATURES.findall(text))))) if "test" in text or "fixture" in text else ""
 
 
-def mentions_in_data(text: str) -> Mentions:
+def mentions_in_data(text: str) -> References:
     """For settings, templates, scripts and doctests."""
     text = _COMMENT_LINE.sub("", f"\n{text}")
     words = [each for each in set(tokens(text)) if "." in each and not each.replace(".", "").isdigit()]
     dotted = filter(_DOTTED.fullmatch, words)
     doctests = ">>> " in text
     modules = {each.removesuffix(".*") for each in imported_in(text)}.union(_RUN_AS_MODULE.findall(text), dotted)
-    return Mentions(list(modules), [], spaced(words), [each for each in words if each.endswith(INDEXED)], [], doctests)
+    return References(
+        list(modules), [], spaced(words), [each for each in words if each.endswith(INDEXED)], [], doctests
+    )
 
 
 def imported_in(text: str) -> set[str]:

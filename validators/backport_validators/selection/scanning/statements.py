@@ -7,7 +7,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from backport_validators.python.imports import bindings
-from backport_validators.selection.scanning.lexer import DEFINITION, Source, clauses, header_and_body, statements
+from backport_validators.selection.scanning.lexer import DEFINITION, LexedSource, clauses, header_and_body, statements
 
 _CHAIN = re.compile(r"(?<![\w.])[^\W\d][\w.]*+")
 _CALL = re.compile(r"(?<![\w.])([^\W\d][\w.]*+)\(")
@@ -39,7 +39,7 @@ _SETTINGS = ("pytest_", "collect_ignore", "setup_module", "teardown_module", "se
 MODULE_GETATTR = "__getattr__"
 
 
-class Kind(IntEnum):
+class StatementKind(IntEnum):
     FUNCTION = 0
     FIXTURE = 1
     CLASS = 2
@@ -53,8 +53,8 @@ class Kind(IntEnum):
     DOCTESTS = 10
 
 
-class Shape(Struct):
-    kind: Kind
+class StatementShape(Struct):
+    kind: StatementKind
     names: list[str]
     code: str
     conditions: str = ""  # the headers that it stands under
@@ -68,19 +68,19 @@ class Shape(Struct):
 
     @property
     def is_definition(self) -> bool:
-        return self.kind <= Kind.REGISTRY
+        return self.kind <= StatementKind.REGISTRY
 
 
-def shapes(source: Source) -> Iterator[Shape]:
+def shapes(source: LexedSource) -> Iterator[StatementShape]:
     return _block(source, source.code.lstrip("\n"))
 
 
-def _block(source: Source, block: str) -> Iterator[Shape]:
+def _block(source: LexedSource, block: str) -> Iterator[StatementShape]:
     for statement in statements(block):
         if statement[0] == "@" or DEFINITION.match(statement):
             yield _definition(source, statement)
         elif statement.startswith("match ") and header_and_body(statement)[1]:
-            yield Shape(Kind.EFFECT, [], statement)
+            yield StatementShape(StatementKind.EFFECT, [], statement)
         elif _COMPOUND.match(statement):
             yield from _compound(source, statement, block[: len(block) - len(block.lstrip())])
         else:
@@ -88,22 +88,22 @@ def _block(source: Source, block: str) -> Iterator[Shape]:
                 yield from _simple(each)
 
 
-def _compound(source: Source, statement: str, indentation: str) -> Iterator[Shape]:
+def _compound(source: LexedSource, statement: str, indentation: str) -> Iterator[StatementShape]:
     parts = [header_and_body(each) for each in clauses(indentation + statement)]
     script = _ONLY_AS_SCRIPT.match(statement)
     if script and source.strings[int(script[1])] == "__main__" and len(parts) == 1:
-        yield Shape(Kind.FUNCTION, ["__main__"], statement)
+        yield StatementShape(StatementKind.FUNCTION, ["__main__"], statement)
         return
     if not all(body for _, body in parts):
-        yield Shape(Kind.EFFECT, [], statement)
+        yield StatementShape(StatementKind.EFFECT, [], statement)
         return
     headers = "\n".join(header for header, _ in parts)
     bound = _CHAIN.findall(" ".join(" ".join(each) for each in _BOUND_IN_HEADER.findall(headers)))
-    inner = [Shape(Kind.VALUE, bound, "", calls=_CALL.findall(headers))] if bound else []
+    inner = [StatementShape(StatementKind.VALUE, bound, "", calls=_CALL.findall(headers))] if bound else []
     for header, body in parts:
         for shape in _block(source, body):
-            if shape.kind is Kind.IMPORT and _ONLY_FOR_TYPES.match(header):
-                shape.kind = Kind.HINT
+            if shape.kind is StatementKind.IMPORT and _ONLY_FOR_TYPES.match(header):
+                shape.kind = StatementKind.HINT
             inner.append(shape)
     for shape in inner:
         shape.conditions = f"{headers}\n{shape.conditions}"
@@ -112,31 +112,35 @@ def _compound(source: Source, statement: str, indentation: str) -> Iterator[Shap
         yield shape
 
 
-def _clause_of(shape: Shape, parts: list[tuple[str, str]]) -> str:
+def _clause_of(shape: StatementShape, parts: list[tuple[str, str]]) -> str:
     """Tells apart one statement under different clauses."""
     mark = shape.names[0] if shape.imported else shape.code
     return "".join(header + "+" * (mark in body) for header, body in parts)
 
 
-def _definition(source: Source, statement: str) -> Shape:
+def _definition(source: LexedSource, statement: str) -> StatementShape:
     match = DEFINITION.search(statement)
     if not match:
-        return Shape(Kind.EFFECT, [], statement)
+        return StatementShape(StatementKind.EFFECT, [], statement)
     above, names = statement[: match.start()], [match[2]]
-    shape = Shape(Kind.FUNCTION, names, statement, decorators=_DECORATOR.findall(above))
+    shape = StatementShape(StatementKind.FUNCTION, names, statement, decorators=_DECORATOR.findall(above))
     header, body = header_and_body(statement[match.end() :])
     shape.calls = _CALL.findall(header) if "=" in header else []
     if match[1] == "class":
         shape.inner_decorators = _DECORATOR.findall(body) if "@" in body else []
-        shape.kind = Kind.REGISTRY if _may_keep_subclasses(body or header) or _METACLASS.search(header) else Kind.CLASS
+        shape.kind = (
+            StatementKind.REGISTRY
+            if _may_keep_subclasses(body or header) or _METACLASS.search(header)
+            else StatementKind.CLASS
+        )
         shape.calls = _CHAIN.findall(header)
         indentation = body[: len(body) - len(body.lstrip())]
         shape.inner_calls = re.findall(rf"\n{indentation}(?:\w++(?::[^=\n]++| *+)= *+)?([\w.]++)\(", f"\n{body}")
         shape.stores = names if _STORES_IN_CLASS.search(body) else []
     elif names[0].startswith(_SETTINGS) or _AUTOUSE.search(above) or "hookimpl" in above:
-        shape.kind = Kind.EFFECT
+        shape.kind = StatementKind.EFFECT
     elif "fixture" in above:
-        shape.kind = Kind.FIXTURE
+        shape.kind = StatementKind.FIXTURE
         names += source.literals(" ".join(_FIXTURE_NAME.findall(above)))
     return shape
 
@@ -146,20 +150,20 @@ def _may_keep_subclasses(body: str) -> bool:
     return "__init_subclass__" in body and "__init_subclass__" in _ONLY_SETS_ATTRIBUTES.sub("", f"\n{body}")
 
 
-def _simple(code: str) -> Iterator[Shape]:
+def _simple(code: str) -> Iterator[StatementShape]:
     if _IMPORT.match(code):
         for name, bound, loaded in bindings(code):
-            kind = Kind.EFFECT if bound.startswith("__future__.") else Kind.IMPORT
-            yield Shape(kind, [name], "", imported=(bound, loaded))
+            kind = StatementKind.EFFECT if bound.startswith("__future__.") else StatementKind.IMPORT
+            yield StatementShape(kind, [name], "", imported=(bound, loaded))
     elif re.fullmatch(r'[rRuU]?"\d+"', code):
-        yield Shape(Kind.VALUE, ["__doc__"], code)
+        yield StatementShape(StatementKind.VALUE, ["__doc__"], code)
     elif match := _DECLARATION.match(code):
-        yield Shape(Kind.VALUE, _CHAIN.findall(match[1] or match[2] or ""), code)
+        yield StatementShape(StatementKind.VALUE, _CHAIN.findall(match[1] or match[2] or ""), code)
     else:
         yield _assignment_or_call(code)
 
 
-def _assignment_or_call(code: str) -> Shape:
+def _assignment_or_call(code: str) -> StatementShape:
     names, stores, position = [], [], 0
     while match := _NAMES.match(code, position) or _PLACE.match(code, position):
         if match.re is _NAMES:
@@ -173,7 +177,13 @@ def _assignment_or_call(code: str) -> Shape:
     if not position and (match := _CALL.match(code)) and "." in match[1]:
         stores.append(match[1])
     if not (position or stores) or any(each.endswith(_LOADS) for each in calls) or "".join(names).startswith(_SETTINGS):
-        return Shape(Kind.EFFECT, names, code)
+        return StatementShape(StatementKind.EFFECT, names, code)
     stores += [each for each in calls if ALTERS.search(each)]
-    kind = Kind.ALTERATION if not position else Kind.OBJECT if _OBJECT.match(code, position) else Kind.VALUE
-    return Shape(kind, names, code, calls=calls, stores=stores)
+    kind = (
+        StatementKind.ALTERATION
+        if not position
+        else StatementKind.OBJECT
+        if _OBJECT.match(code, position)
+        else StatementKind.VALUE
+    )
+    return StatementShape(kind, names, code, calls=calls, stores=stores)

@@ -6,13 +6,13 @@ from functools import cache
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.propagation import Link
 from backport_validators.selection.scanning.module_summary import Unit
-from backport_validators.selection.scanning.statements import Kind
+from backport_validators.selection.scanning.statements import StatementKind
 from backport_validators.selection.tracing.definitions import Body, Module
 from backport_validators.selection.tracing.traces import Lines, Trace
 from backport_validators.system.git_trees import Change, Tree
 
 
-class Suspicion:
+class ChangedFunctions:
     """`change` leads from the traced commit to head."""
 
     def __init__(self, trace: Trace, change: Change, layout: Layout) -> None:
@@ -27,7 +27,7 @@ class Suspicion:
 
         That is so if only the bodies of functions are affected, and they have served no test but those that ran them.
         """
-        if unit.kind > Kind.REGISTRY or self._layout.is_test(path):
+        if unit.kind > StatementKind.REGISTRY or self._layout.is_test(path):
             return False
         name, old = unit.names[0], self._module(self._change.base, path)
         new = self._module(self._change.head, path) if path in self._change.written else old

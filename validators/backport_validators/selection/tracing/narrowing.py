@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.selector import Selection, reached_tests
-from backport_validators.selection.tracing.changed_functions import Suspicion
-from backport_validators.selection.tracing.traces import History, Trace
-from backport_validators.system.disk_cache import Memo, digest
+from backport_validators.selection.tracing.changed_functions import ChangedFunctions
+from backport_validators.selection.tracing.traces import Trace, TraceHistory
+from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git_trees import Change
 
 
 class Traces:
     """`conditions` stands for all that a test's course depends on, apart from the commit and the check."""
 
-    def __init__(self, memo: Memo, conditions: str) -> None:
+    def __init__(self, memo: DiskCache, conditions: str) -> None:
         self._memo = memo
         self._conditions = conditions
         self._answers: dict[tuple[str, str], Selection] = {}
@@ -33,12 +33,12 @@ class Traces:
     def _key(self, check: object) -> str:
         return digest("traces", self._conditions, check)
 
-    def _history(self, check: object) -> History:
-        return self._memo.recall(self._key(check), History) or History()
+    def _history(self, check: object) -> TraceHistory:
+        return self._memo.recall(self._key(check), TraceHistory) or TraceHistory()
 
 
 def _narrowed(
-    found: Selection, history: History, layout: Layout, arguments: Sequence[str], needed: Collection[str]
+    found: Selection, history: TraceHistory, layout: Layout, arguments: Sequence[str], needed: Collection[str]
 ) -> Selection:
     reasons, only_imported, commits = dict(found.reasons), dict(found.only_imported), []
     candidates = set(found.tests).difference(needed, only_imported)
@@ -57,7 +57,7 @@ def spared(trace: Trace, files: set[str], layout: Layout, arguments: Sequence[st
     if not files or not git.commit_id(trace.commit):
         return
     change = Change(git, trace.commit, layout.tree.commit)
-    suspicion = Suspicion(trace, change, layout)
+    suspicion = ChangedFunctions(trace, change, layout)
     reached = reached_tests(change, layout, arguments, suspicion.absorbs)
     doubtful = suspicion.doubtful_imports()
     for file in sorted(files - reached):

@@ -20,18 +20,18 @@ class Trace(Struct):
     files: dict[str, Lines]
 
 
-class History(Struct):
+class TraceHistory(Struct):
     """The newest comes first. A test file is in one trace at most."""
 
     traces: list[Trace] = []
 
-    def after(self, newest: Trace, ran: set[str]) -> "History":
+    def after(self, newest: Trace, ran: set[str]) -> "TraceHistory":
         """`ran` holds the files whose tests have just run, however they ended."""
         older = (
             Trace(each.commit, each.shared, {file: lines for file, lines in each.files.items() if file not in ran})
             for each in self.traces
         )
-        return History([each for each in (newest, *older) if each.files][:_KEPT])
+        return TraceHistory([each for each in (newest, *older) if each.files][:_KEPT])
 
 
 class _Calls(Struct):
