@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from backport_evidence.model.backport import Conflict, Difference, PickWarning, Step
+from backport_evidence.model.backport import Conflict, Difference, Step
+from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
 
 SERIES_START = "Backport-Series: {"

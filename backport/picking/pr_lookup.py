@@ -12,7 +12,8 @@ from backport.git.pr_index import PrIndex
 from backport.git.pr_refs import Ref, is_pr_merge, pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.errors import GitError, GitHubError, RefusedError
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 if TYPE_CHECKING:
     from backport.forge.github.client import Client, Pull
@@ -130,7 +131,7 @@ class PrLookup:
         request = _linear(number, marked[-1].subject, marked[::-1])
         if other := self._history.possible_other_part(marked[-1], marked[0]):
             doubt = f"{other.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
-            return None if self._github else request._replace(warnings=(PickWarning("maybe-rebased", doubt),))
+            return None if self._github else request._replace(warnings=(PickWarning(WarningKind.MAYBE_REBASED, doubt),))
         return request
 
     def _landed(self, pull: "Pull", landed: str) -> SourceChange:
@@ -167,7 +168,7 @@ class PrLookup:
         reason = (
             "Its merges changed what its commits do, so it is picked as one commit, against the merge's first parent."
         )
-        return SourceChange(number, title, (merge.id,), warnings=(PickWarning("picked-as-one", reason),))
+        return SourceChange(number, title, (merge.id,), warnings=(PickWarning(WarningKind.PICKED_AS_ONE, reason),))
 
     def _proposed(self, number: int, pull: "Pull | None", warnings: tuple[PickWarning, ...]) -> SourceChange:
         ours = self._branches.fetch_ref(f"refs/pull/{number}/head", f"refs/backport/pull/{number}")
@@ -183,7 +184,9 @@ class PrLookup:
             raise RefusedError(f"#{number} has no commit that {upstream} lacks.", hint="Give its commits by id.")
         span = self._git.text("merge-base", start, ours), ours
         if not self._add_up(commits, span):
-            warnings += (PickWarning("merge-changes", "Its merge commits hold changes, which are not picked."),)
+            warnings += (
+                PickWarning(WarningKind.MERGE_CHANGES, "Its merge commits hold changes, which are not picked."),
+            )
         title = pull.title if pull else self._repository.commit(commits[0]).subject
         return SourceChange(number, title, commits, span, warnings)
 
@@ -200,7 +203,7 @@ class PrLookup:
     def _unmerged(self, reason: str) -> tuple[PickWarning, ...]:
         if not self._allow_unmerged:
             raise _NotMergedError(reason)
-        return (PickWarning("unmerged", f"It was not merged into {self.source.name} when it was picked."),)
+        return (PickWarning(WarningKind.UNMERGED, f"It was not merged into {self.source.name} when it was picked."),)
 
     def _require_parents(self, commits: Iterable[str]) -> None:
         # git would take such a commit for a root, and add every file of its tree without complaint.

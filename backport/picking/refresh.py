@@ -18,9 +18,10 @@ from backport.record.unmerged_prs import is_same_change
 from backport.record.warnings import is_in_force
 from backport_evidence.errors import GitError, GitHubError, RefusedError
 from backport_evidence.model.backport import Backport, Pick, Step
+from backport_evidence.model.warnings import WarningKind
 
 # The other warnings depend on the release, and are worked out again.
-_LASTING = ("unmerged", "picked-as-one", "merge-changes", "maybe-rebased")
+_LASTING = (WarningKind.UNMERGED, WarningKind.PICKED_AS_ONE, WarningKind.MERGE_CHANGES, WarningKind.MAYBE_REBASED)
 
 
 class RefreshPlan(NamedTuple):

@@ -57,7 +57,7 @@ class Commenter:
         evidence = replace(self._evidence(pull.head_commit), scope=stack_sentences(stack))
         if evidence.run and evidence.run.subject.head != pull.head_commit:
             reason = f"the PR's head is {pull.head_commit[:8]}, but {evidence.run.subject.head[:8]} was validated"
-            evidence = replace(evidence, stale=(reason,))
+            evidence = replace(evidence, stale=(reason,), release_moved=False)
         case = PrContext(evidence, pull.head_commit, pull.base, stack)
         if current and not _is_from(pull, current.backport):
             case = case._replace(evidence=replace(evidence, backport=None))

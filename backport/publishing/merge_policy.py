@@ -12,6 +12,7 @@ from backport.forge.settings import GitHubSettings, MergeMethod
 from backport.publishing.pr_body import Stack, is_made, own_picks
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Evidence
+from backport_evidence.model.warnings import WarningKind
 from backport_evidence.reports.summary import headline
 
 _STATES = {ExitCode.OK: "success", ExitCode.FAILED: "failure"}
@@ -156,8 +157,8 @@ def _doubt(case: PrContext) -> str | None:
         kinds = {each.kind for each in pick.warnings}
         if pick.unreviewed:
             return "no person has seen how a conflict was resolved"
-        if "reverted" in kinds and is_made(pick):
+        if WarningKind.REVERTED in kinds and is_made(pick):
             return f"{pick.label} has been reverted on the source branch"
-        if "discarded" in kinds:
+        if WarningKind.DISCARDED in kinds:
             return f"a merge driver discarded the change of {pick.label}"
     return None

@@ -236,5 +236,4 @@ def _is_current(evidence: Evidence) -> bool:
 
 
 def _commits_now(current: CurrentBackport) -> Validated:
-    release = current.branches.find(current.backport.onto)
-    return Validated(release.commit if release else current.backport.base, current.backport.head)
+    return Validated(current.release_tip(), current.backport.head)

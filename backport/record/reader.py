@@ -15,7 +15,8 @@ from backport.record.hunk_matching import match_hunks
 from backport.record.state import SeriesState, load_state
 from backport.record.warnings import is_in_force, without_mended, without_settled
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Backport, Conflict, Pick, PickWarning, ReleaseOnlyCommit, Step
+from backport_evidence.model.backport import Backport, Conflict, Pick, ReleaseOnlyCommit, Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_validators.system.git_trees import Tree
 
 # How many release-only commits may lie on top of the last pick in a clone that has no state.
@@ -27,6 +28,11 @@ class CurrentBackport(NamedTuple):
     backport: Backport
     state: SeriesState
     branches: Branches
+
+    def release_tip(self) -> str:
+        """Returns the commit that the release branch is at now, which may be past the backport's base."""
+        release = self.branches.find(self.backport.onto)
+        return release.commit if release else self.backport.base
 
 
 def find_current(repository: Repository, remote: str | None = None) -> CurrentBackport | None:
@@ -130,7 +136,8 @@ def _after_revert(step: Step, revert: str | None) -> Step:
     if revert is None:
         return step
     return replace(
-        step, warnings=(*step.warnings, PickWarning("undone", f"Commit {revert[:8]} on this branch reverts it."))
+        step,
+        warnings=(*step.warnings, PickWarning(WarningKind.UNDONE, f"Commit {revert[:8]} on this branch reverts it.")),
     )
 
 

@@ -9,7 +9,8 @@ from backport.git.diff_summary import edits_of_commits, net_lines
 from backport.git.pr_index import PrIndex
 from backport.git.pr_refs import is_pr_merge
 from backport.git.repository import Repository
-from backport_evidence.model.backport import Backport, Pick, PickWarning
+from backport_evidence.model.backport import Backport, Pick
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 
 def with_merges_flagged(repository: Repository, backport: Backport, remote: str | None) -> Backport:
@@ -28,9 +29,13 @@ def with_merges_flagged(repository: Repository, backport: Backport, remote: str 
             return pick
         merged = f"It has since been merged as {landed[0][:8]}"
         if is_same_change(repository, pick, landed):
-            notice = PickWarning("merged-since", f"{merged}, with the same change. `backport refresh` records that.")
+            notice = PickWarning(
+                WarningKind.MERGED_SINCE, f"{merged}, with the same change. `backport refresh` records that."
+            )
         else:
-            notice = PickWarning("merged-differently", f"{merged}, with other content. `backport refresh` picks that.")
+            notice = PickWarning(
+                WarningKind.MERGED_DIFFERENTLY, f"{merged}, with other content. `backport refresh` picks that."
+            )
         return Pick(tuple(step.with_warnings(notice) for step in pick.steps))
 
     return replace(backport, picks=tuple(map(flagged, backport.picks)))

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from backport.git.repository import Repository
 from backport_evidence.model.backport import Step
-
-_DANGLING = "dangling-import"
+from backport_evidence.model.warnings import WarningKind
 
 
 def without_settled(steps: Sequence[Step]) -> list[Step]:
@@ -21,15 +20,17 @@ def without_settled(steps: Sequence[Step]) -> list[Step]:
 
 def without_mended(repository: Repository, step: Step, head: str) -> Step:
     """An amend or a later commit may have removed what used a missing name, or have brought the name."""
-    git, stored = repository.git, [notice for notice in step.warnings if notice.kind == _DANGLING]
+    git = repository.git
+    stored = [notice for notice in step.warnings if notice.kind == WarningKind.DANGLING_IMPORT]
     if not (stored and step.commit and git.commit_id(f"{step.source}^")):
         return step
-    # The search is slow. Other picks that bring the name settle the warning, which starts with the path that uses it.
+    # The search is slow, so it is repeated only after a person's commit or a change to the file. Other picks that
+    # bring the name settle the warning by themselves. A warning from an older release names no path.
     since = repository.log("--no-merges", f"{step.commit}..{head}")
     changed = git.fields("diff-tree", "-r", "-z", "--name-only", step.commit, head)
-    paths = tuple(f"{path} " for path in (*changed, *(each.path for each in step.differences)))
+    paths = {None, *changed, *(difference.path for difference in step.differences)}
     by_hand = any("\nBackport-Pick: " not in commit.message for commit in since)
-    if not by_hand and not any(notice.message.startswith(paths) for notice in stored):
+    if not by_hand and not any(notice.path in paths for notice in stored):
         return step
     from backport.analysis.missing_names.finder import missing_name_warnings
 
@@ -38,4 +39,4 @@ def without_mended(repository: Repository, step: Step, head: str) -> Step:
 
 
 def is_in_force(step: Step) -> bool:
-    return step.outcome == "picked" and not any(notice.kind == "undone" for notice in step.warnings)
+    return step.outcome == "picked" and not any(notice.kind == WarningKind.UNDONE for notice in step.warnings)

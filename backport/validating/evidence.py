@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from backport.git.repository import Repository
 from backport.record.reader import CurrentBackport
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import ComparedCommits, Run
+from backport_evidence.model.run import ComparedCommits
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
 
@@ -23,8 +23,12 @@ def series_evidence(repository: Repository, current: CurrentBackport) -> Evidenc
     store = Store(repository.data)
     run = store.latest(lambda subject: (subject.base, subject.head) == (backport.base, backport.head))
     run = run or store.latest(lambda subject: subject.branch == backport.branch)
-    stale = tuple(_series_moves(run, current)) if run else ()
-    evidence = Evidence(backport, run, stale, store.notes(backport.branch), imported=store.imported(backport.head))
+    evidence = Evidence(backport, run, notes=store.notes(backport.branch), imported=store.imported(backport.head))
+    if run and run.subject.head != backport.head:
+        evidence = replace(evidence, stale=(f"head moved from {run.subject.head[:8]} to {backport.head[:8]}",))
+    if run and run.subject.base != (tip := current.release_tip()):
+        moved = f"the release moved from {run.subject.base[:8]} to {tip[:8]}"
+        evidence = replace(evidence, stale=(*evidence.stale, moved), release_moved=True)
     return redactor_for(repository).deep(evidence)
 
 
@@ -57,15 +61,6 @@ def checkout_evidence(repository: Repository, current: CurrentBackport | None) -
 
 def notes_owner(repository: Repository) -> str:
     return repository.branch() or "HEAD"
-
-
-def _series_moves(run: Run, current: CurrentBackport) -> Iterator[str]:
-    if run.subject.head != current.backport.head:
-        yield f"head moved from {run.subject.head[:8]} to {current.backport.head[:8]}"
-    release = current.branches.find(current.backport.onto)
-    tip = release.commit if release else current.backport.base
-    if tip != run.subject.base:
-        yield f"the release moved from {run.subject.base[:8]} to {tip[:8]}"
 
 
 def _named_moves(repository: Repository, subject: ComparedCommits) -> Iterator[str]:

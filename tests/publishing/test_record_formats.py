@@ -17,9 +17,10 @@ from backport.publishing.evidence_comment import PostedNotes, Validated, comment
 from backport.publishing.pr_body import BodyOptions, Description, PullRecord, Stack, describe, read_record
 from backport.record.state import Batch, SeriesState
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Backport, Conflict, ConflictCause, Difference, Pick, PickWarning, Step
+from backport_evidence.model.backport import Backport, Conflict, ConflictCause, Difference, Pick, Step
 from backport_evidence.model.evidence import Evidence, Note
 from backport_evidence.model.run import CheckResult, ComparedCommits, Environment, Finding, PlannedCheck, Run, Verdict
+from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
 from support.texts import any_text, damaged
 

@@ -3,7 +3,8 @@ from contextlib import suppress
 
 from backport.git import trailers
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Conflict, Difference, PickWarning, Step
+from backport_evidence.model.backport import Conflict, Difference, Step
+from backport_evidence.model.warnings import PickWarning
 
 PIECES = [
     *'\n\r\t\0 "\\#{}é日\u2028\x85\udcff',

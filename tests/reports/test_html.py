@@ -18,7 +18,6 @@ from backport_evidence.model.backport import (
     Hunk,
     HunkMatch,
     Pick,
-    PickWarning,
     ReleaseOnlyCommit,
     Step,
     Suggested,
@@ -41,6 +40,7 @@ from backport_evidence.model.run import (
     Verdict,
 )
 from backport_evidence.model.timing import Interval, Timing
+from backport_evidence.model.warnings import PickWarning
 from backport_evidence.reports.html.page import render_html
 from backport_evidence.storage.store import Store
 from support.browser import Browser

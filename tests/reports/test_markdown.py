@@ -15,7 +15,6 @@ from backport_evidence.model.backport import (
     Hunk,
     HunkMatch,
     Pick,
-    PickWarning,
     ReleaseOnlyCommit,
     Step,
 )
@@ -31,6 +30,7 @@ from backport_evidence.model.run import (
     Run,
     Verdict,
 )
+from backport_evidence.model.warnings import PickWarning
 from backport_evidence.reports.markdown.report import render_markdown
 from backport_evidence.reports.size_limit import GITHUB_LIMIT
 from backport_evidence.storage.redaction import Redactor

@@ -11,7 +11,8 @@ from backport.analysis.source_lines import essence, removed_lines
 from backport.git.diff import Patch, change_in
 from backport.git.merge_tree import Span, effect, span_of
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 MOST_COMMITS = 10_000  # of one branch since it parted from the other
 _MOST_UNMARKED = 100
@@ -37,19 +38,22 @@ class Detection(NamedTuple):
         """What to say of the PR, whether it is applied or picked all the same."""
         name = self.commit.id[:8]
         if self.applied:
-            changed = PickWarning("changed-since", f"It is there as {name}, adapted or changed since.")
+            changed = PickWarning(WarningKind.CHANGED_SINCE, f"It is there as {name}, adapted or changed since.")
             incomplete = PickWarning(
-                "incomplete", f"{name} lacks some or all of its change to {', '.join(self.missing)}."
+                WarningKind.INCOMPLETE, f"{name} lacks some or all of its change to {', '.join(self.missing)}."
             )
             return (changed,) * self.changed + (incomplete,) * bool(self.missing)
         named = (
-            PickWarning("mentioned", f"{name} on the branch names it already: {self.commit.subject}"),
+            PickWarning(WarningKind.MENTIONED, f"{name} on the branch names it already: {self.commit.subject}"),
         ) * self.marked
         if not self.doubt:
             return named
         if conflicted and self.likely:
-            return (*named, PickWarning("maybe-applied", f"{self.reservation} If the change is there, use --skip."))
-        return (*named, PickWarning("partly-applied", self.reservation))
+            return (
+                *named,
+                PickWarning(WarningKind.MAYBE_APPLIED, f"{self.reservation} If the change is there, use --skip."),
+            )
+        return (*named, PickWarning(WarningKind.PARTLY_APPLIED, self.reservation))
 
 
 @lru_cache(maxsize=8)

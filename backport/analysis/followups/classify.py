@@ -11,7 +11,7 @@ from backport.analysis.source_lines import added_lines, essence, is_code, is_doc
 from backport.git.diff import Patch
 from backport.git.merge_tree import span_of
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import PickWarning
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 _SWEEPING_FILES = 10
 # At least one in so many of the lines that a follow-up replaces are the change's.
@@ -43,9 +43,8 @@ class Followup(NamedTuple):
         landing, label = self.landing, self.landing.cause.label
         message = f"{label} {self.verb}: {landing.title.removesuffix(f' ({label})')}"
         # A merged PR is picked as its own commits.
-        return PickWarning(
-            self.kind, message, (landing.parts[0] if landing.parts and landing.pr else landing.commit).id
-        )
+        first = landing.parts[0] if landing.parts and landing.pr else landing.commit
+        return PickWarning(WarningKind(self.kind), message, settled_by=first.id)
 
 
 def classify(repository: Repository, change: OriginalChange, landing: MergedChange, patch: Patch) -> Followup | None:

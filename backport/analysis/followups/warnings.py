@@ -14,7 +14,8 @@ from backport.git.diff import Patch, change_in
 from backport.git.merge_tree import span_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.errors import GitError
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 
 def followup_warnings(
@@ -25,7 +26,7 @@ def followup_warnings(
         return _warnings(repository, steps, source, target)
     except GitError as error:  # A partial clone may lack the later commits' files, which a pick does not need.
         notice = PickWarning(
-            "unchecked", f"Later reverts and fixes could not be looked for: {str(error).splitlines()[-1]}"
+            WarningKind.UNCHECKED, f"Later reverts and fixes could not be looked for: {str(error).splitlines()[-1]}"
         )
         return {step.source: (notice,) for step in steps}
 

@@ -12,7 +12,8 @@ from backport.git.merge_tree import span_of
 from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import Cause, PickWarning
+from backport_evidence.model.backport import Cause
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_evidence.text import first_few
 
 _C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh", ".inc", ".def")
@@ -75,8 +76,8 @@ def _bringer(repository: Repository, history: MergeIndex, lack: MissingName) -> 
 def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str) -> PickWarning:
     said = f"{user} {first_few(needs, 4)}, which the release lacks."
     if bringer is None:
-        return PickWarning("dangling-import", said)
+        return PickWarning(WarningKind.DANGLING_IMPORT, said, path=user)
     if bringer.id == source:
-        return PickWarning("dangling-import", f"{said} That part of the pick was left out.")
+        return PickWarning(WarningKind.DANGLING_IMPORT, f"{said} That part of the pick was left out.", path=user)
     label = Cause(bringer.id, pr_number(bringer)).label
-    return PickWarning("dangling-import", f"{said} {label} brought it.", bringer.id)
+    return PickWarning(WarningKind.DANGLING_IMPORT, f"{said} {label} brought it.", bringer.id, path=user)

@@ -57,7 +57,7 @@ def intent_lines(intents: Sequence[CheckDecision]) -> Iterator[str]:
 def verdict_lines(evidence: Evidence) -> Iterator[str]:
     state, advice = summary.headline(evidence)
     yield f"{coloured(state)}: {advice}"
-    if any(reason.startswith("the release") for reason in evidence.stale):
+    if evidence.release_moved:
         yield "Run `backport refresh` if the branch is behind the release, then `backport validate`."
     elif evidence.stale:
         yield "Run `backport validate` again."

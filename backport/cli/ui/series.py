@@ -7,6 +7,7 @@ from backport.cli.ui.output import coloured
 from backport.cli.ui.suggestion import suggestion_lines
 from backport.git.conflicts import SUBMODULE
 from backport_evidence.model.backport import Backport, Conflict, Pick, Step
+from backport_evidence.model.warnings import WarningKind
 from backport_evidence.reports import summary
 from backport_evidence.reports.range_diff import divergence_summary
 from backport_evidence.text import count, printable
@@ -39,7 +40,7 @@ def next_steps(backport: Backport) -> Iterator[str]:
     yield from (f"  {line}" for line in _advice(stop, others or suggested))
     yield f'  backport cherry-pick --continue {"--accept " if suggested and others else ""}[--note "what you did"]'
     yield "To leave this commit out, use --skip; to undo the whole command, --abort."
-    if any(notice.kind in ("order", "prerequisites") and "backport " in notice.message for notice in stop.warnings):
+    if any(notice.offers_command for notice in stop.warnings):
         yield "Or --abort, and run the command in the warning above."
 
 
@@ -78,7 +79,7 @@ def _pick_details(pick: Pick) -> Iterator[str]:
         yield f"against its source: {divergence_summary(pick)}"
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
     for notice in pick.warnings:
-        yield f"{'' if notice.kind == 'assumed' else coloured('warning') + ': '}{printable(notice.message)}"
+        yield f"{'' if notice.kind == WarningKind.ASSUMED else coloured('warning') + ': '}{printable(notice.message)}"
 
 
 def _quoted(conflicts: list[Conflict]) -> str:

@@ -13,7 +13,8 @@ from backport.git.repository import Repository
 from backport.picking.sequencer.dry_run_applier import Rehearsal
 from backport.picking.sequencer.prefetch import look_for
 from backport.record.state import Batch, SeriesState
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_evidence.text import count
 
 
@@ -45,7 +46,8 @@ def alternative_orders(
             steps = merged
             result = f"leaves only {count(left, 'conflict')}" if left else "applies cleanly"
             command = _command(batch, [], steps)
-            notices.append(PickWarning("order", f"The PRs were merged in another order, which {result}: {command}"))
+            message = f"The PRs were merged in another order, which {result}: {command}"
+            notices.append(PickWarning(WarningKind.ORDER, message, offers_command=True))
             if not left:
                 return notices
     known = [cause for conflict in stopped.conflicts for cause in conflict.caused_by]
@@ -54,7 +56,8 @@ def alternative_orders(
         if first := prerequisites(causes, sources, known, batch.source_tip):
             needed = ", ".join(f"#{ref}" if ref.isdecimal() and len(ref) < 12 else ref for ref in first)
             command = _command(batch, first, steps)
-            notices.append(PickWarning("prerequisites", f"With {needed} first, the series applies cleanly: {command}"))
+            message = f"With {needed} first, the series applies cleanly: {command}"
+            notices.append(PickWarning(WarningKind.PREREQUISITES, message, offers_command=True))
     return notices
 
 

@@ -13,7 +13,8 @@ from backport.git.merge_tree import Merge, one_sided, span_of
 from backport.git.repository import Repository
 from backport.picking.sequencer.alternative_orders import alternative_orders
 from backport.record.state import Batch, SeriesState
-from backport_evidence.model.backport import Conflict, PickWarning, Step, Suggested
+from backport_evidence.model.backport import Conflict, Step, Suggested
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_evidence.storage.redaction import Redactor
 from backport_validators.system.git import Git
 
@@ -68,7 +69,8 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
 
     # These may reach a commit message, with whatever the resolver printed.
     remarks = (
-        PickWarning("resolver", each) for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks)
+        PickWarning(WarningKind.RESOLVER, each)
+        for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks)
     )
     return replace(step, conflicts=tuple(map(suggested, step.conflicts))).with_warnings(*remarks), found.tree
 

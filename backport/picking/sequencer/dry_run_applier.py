@@ -10,7 +10,8 @@ from backport.git.repository import Repository
 from backport.picking.sequencer.prefetch import sequels_of, with_sequels
 from backport.picking.sequencer.sequencer import Result, Walk
 from backport.record.state import Batch, SeriesState
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_evidence.text import first_few
 
 
@@ -85,4 +86,6 @@ def _assumption(step: Step) -> PickWarning:
     parts = ["the suggestions are taken"] if len(open_) < len(step.conflicts) else []
     parts += [f"its own lines win in {first_few(lines, 3)}"] if lines else []
     parts += [f"the release's side wins for {first_few(whole, 3)}"] if whole else []
-    return PickWarning("assumed", f"From here on, the plan assumes that {' and '.join(parts) or 'it is resolved'}.")
+    return PickWarning(
+        WarningKind.ASSUMED, f"From here on, the plan assumes that {' and '.join(parts) or 'it is resolved'}."
+    )

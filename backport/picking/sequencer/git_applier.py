@@ -13,7 +13,8 @@ from backport.picking.worktree.files import in_the_way, written_by
 from backport.picking.worktree.staged_resolution import CONTINUE, made_by_hand, refuse_markers, resolved, unresolved
 from backport.record.state import Batch, SeriesState, save_state
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_validators.system.git import to_bytes
 
 
@@ -162,7 +163,7 @@ class Picker(Walk):
             return
         self._git.run("cherry-pick", "--abort")
         if step.conflicts:
-            notice = PickWarning("emptied", "Its resolution left no change to commit.")
+            notice = PickWarning(WarningKind.EMPTIED, "Its resolution left no change to commit.")
             self._settle_as("skipped", replace(step, differences=()).with_warnings(notice), self._repository.head())
         else:  # Its commit failed and it was unstaged, which says nothing about the release.
             self._queue.hold(replace(step, outcome="pending", differences=()))

@@ -8,7 +8,8 @@ from backport.analysis.already_applied import detector
 from backport.git.background import Later
 from backport.git.repository import Repository
 from backport.record.state import Batch
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning
 
 Sequels = dict[str, tuple[PickWarning, ...]]  # by source commit
 

@@ -9,7 +9,8 @@ from backport.analysis.already_applied import detector
 from backport.git.merge_tree import span_of
 from backport.git.repository import Repository
 from backport.record.state import Batch, SeriesState
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 _MOST_PATHS = 1000  # for one command line
 
@@ -55,7 +56,7 @@ class Queue:
         """A PR that removes a line has nothing to do until the PR that adds the line is picked."""
         batch = self._batch
         notice = PickWarning(
-            "order", f"It was asked for before {picked.label}, which it builds on, so it is tried after it."
+            WarningKind.ORDER, f"It was asked for before {picked.label}, which it builds on, so it is tried after it."
         )
         waiting = {step.source for step in batch.queue}
         near = self._within_reach([step for step in batch.applied if step.source not in waiting], before)

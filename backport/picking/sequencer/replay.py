@@ -7,7 +7,8 @@ from backport.git.diff_summary import edits_between
 from backport.git.merge_tree import merge, span_of
 from backport.git.repository import Repository
 from backport.record.state import Refresh
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 
 def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, applied: bool) -> Step:
@@ -29,7 +30,7 @@ def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, a
         return step  # The release has the resolution, which may be only a part of the source.
     if applied:
         dropped = f"The release has it now, so the adapted commit {commit[:8]} is left out."
-        return step.with_warnings(PickWarning("resolution-dropped", dropped))
+        return step.with_warnings(PickWarning(WarningKind.RESOLUTION_DROPPED, dropped))
     # Its lines may come out otherwise here, which must not pass for a person's edit.
     edits = edits_between(git, head, replayed.tree)
     conflicts = (replace(each, digest=digest_of(each, edits)) if each.digest else each for each in earlier.conflicts)
@@ -45,9 +46,9 @@ def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, a
         kept = (
             "It no longer conflicts, but its earlier resolution is kept. To take it whole, --drop it and pick it again."
         )
-        return replace(step, replays=commit).with_warnings(PickWarning("resolution-kept", kept))
+        return replace(step, replays=commit).with_warnings(PickWarning(WarningKind.RESOLUTION_KEPT, kept))
     dropped = f"It no longer conflicts, so it is picked as it was merged, without the resolution in {commit[:8]}."
-    return step.with_warnings(PickWarning("resolution-dropped", dropped))
+    return step.with_warnings(PickWarning(WarningKind.RESOLUTION_DROPPED, dropped))
 
 
 def with_earlier_conflicts(step: Step, earlier: Step) -> Step:

@@ -15,7 +15,8 @@ from backport.picking.sequencer.prefetch import look_for
 from backport.picking.sequencer.queue import Queue
 from backport.picking.worktree.files import lfs_warning, written_by
 from backport.record.state import Batch, SeriesState
-from backport_evidence.model.backport import PickWarning, Step
+from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning, WarningKind
 
 if TYPE_CHECKING:
     from backport.picking.sequencer.conflict_advice import Advisor
@@ -109,7 +110,9 @@ class Walk(ABC):
         repository, head = self._repository, self._batch.head
         if not merge_drivers(repository) or effect(repository, span_of(repository, step.source), head) == "nothing":
             return replace(step, outcome="applied")
-        notice = PickWarning("discarded", "A merge driver, such as merge=ours, discarded its change. Port it by hand.")
+        notice = PickWarning(
+            WarningKind.DISCARDED, "A merge driver, such as merge=ours, discarded its change. Port it by hand."
+        )
         return replace(step, outcome="skipped").with_warnings(notice)
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
@@ -128,7 +131,7 @@ class Walk(ABC):
         if auto and (reason := _needs_person(step, tree == git.tree_id(head))):
             auto, step = (
                 False,
-                step.with_warnings(PickWarning("not-taken", f"--resolve auto leaves it to you: {reason}.")),
+                step.with_warnings(PickWarning(WarningKind.NOT_TAKEN, f"--resolve auto leaves it to you: {reason}.")),
             )
         if auto:
             self._take(step, merge, tree)
@@ -173,4 +176,8 @@ def _needs_person(step: Step, emptied: bool) -> str:
         return "nothing of the change would be left"
     if step.release_only:
         return "a release-only commit cannot be marked as unreviewed"
-    return "the release may have it already" if any(each.kind == "maybe-applied" for each in step.warnings) else ""
+    return (
+        "the release may have it already"
+        if any(each.kind == WarningKind.MAYBE_APPLIED for each in step.warnings)
+        else ""
+    )

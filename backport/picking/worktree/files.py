@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from backport.git.repository import Commit, Repository
-from backport_evidence.model.backport import PickWarning
+from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_validators.system.git import nul_joined
 from backport_validators.system.git_trees import SUBMODULE_MODE
 
@@ -61,7 +61,11 @@ def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) 
     stored = [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
     if not stored:
         return ()
-    return (PickWarning("lfs", f"git-lfs is not installed, so files such as {stored[0]} hold only a pointer here."),)
+    return (
+        PickWarning(
+            WarningKind.LFS, f"git-lfs is not installed, so files such as {stored[0]} hold only a pointer here."
+        ),
+    )
 
 
 def _may_use_lfs(repository: Repository, paths: Collection[str]) -> bool:

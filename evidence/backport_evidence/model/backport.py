@@ -5,13 +5,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport_evidence.model.warnings import ADVICE_KINDS, PickWarning, WarningKind
+
 ConflictKind = Literal["content", "modify/delete", "add/add", "rename", "other"]
 Kept = Literal["release", "source", "edited", "removed"]
 Confidence = Literal["high", "low"]
 DifferenceKind = Literal["adapted", "dropped", "added", "moved"]
 StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
 PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
-_UNTIL_DECIDED = ("maybe-applied", "changed-since", "incomplete", "dangling-import", "not-taken")
 HunkState = Literal["same", "adapted", "dropped", "added"]
 
 
@@ -98,14 +99,6 @@ class Difference(Struct, frozen=True, omit_defaults=True):
     kind: DifferenceKind
 
 
-class PickWarning(Struct, frozen=True, omit_defaults=True):
-    """A warning about a pick."""
-
-    kind: str
-    message: str
-    settled_by: str | None = None  # the source commit that, once picked, leaves nothing to warn of
-
-
 class Step(Struct, frozen=True, omit_defaults=True):
     """What became of one source commit. It is one of `parts` that make up its pull request."""
 
@@ -138,10 +131,10 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
     def without_advice(self) -> "Step":
         """Drops the suggestions and warnings that hold only until the step is resolved or tried again."""
-        dropped = set(_UNTIL_DECIDED)
+        dropped = set(ADVICE_KINDS)
         # If no person was there to read that the resolver failed, the record must say so.
         if not any(conflict.unreviewed for conflict in self.conflicts):
-            dropped.add("resolver")
+            dropped.add(WarningKind.RESOLVER)
         return replace(
             self,
             conflicts=tuple(replace(conflict, suggestion=None, why_none="") for conflict in self.conflicts),
@@ -188,11 +181,13 @@ class Pick(Struct, frozen=True):
     @property
     def warnings(self) -> list[PickWarning]:
         notices = list(dict.fromkeys(notice for step in self.steps for notice in step.warnings))
-        notices += [PickWarning("left-out", sentence) for conflict in self.conflicts for sentence in conflict.left_out]
+        notices += [
+            PickWarning(WarningKind.LEFT_OUT, sentence) for conflict in self.conflicts for sentence in conflict.left_out
+        ]
         parts = max(step.parts for step in self.steps)
         missing = parts - sum(step.outcome != "skipped" for step in self.steps)
         if 0 < missing < parts:
-            notices.append(PickWarning("partial", f"The branch lacks {missing} of its {parts} commits."))
+            notices.append(PickWarning(WarningKind.PARTIAL, f"The branch lacks {missing} of its {parts} commits."))
         return notices
 
     @property
@@ -203,7 +198,9 @@ class Pick(Struct, frozen=True):
     @property
     def unmerged(self) -> bool:
         """Whether the branch holds, or is about to hold, code that has not landed on the source branch."""
-        return self.state not in ("skipped", "applied") and any(each.kind == "unmerged" for each in self.warnings)
+        return self.state not in ("skipped", "applied") and any(
+            each.kind == WarningKind.UNMERGED for each in self.warnings
+        )
 
 
 class ReleaseOnlyCommit(Struct, frozen=True):

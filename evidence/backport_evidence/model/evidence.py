@@ -28,6 +28,7 @@ class Evidence(Struct, frozen=True):
     other_than: str = ""  # what a reader would take the run to be about, when it is not
     imported: tuple[ExternalResults, ...] = ()
     scope: tuple[str, ...] = ()  # sentences, in Markdown, on which commits of a split series the run covers
+    release_moved: bool = False  # whether that is among the reasons why it is `stale`
 
 
 def join(newest: Run, older: Iterable[Run]) -> Run:
