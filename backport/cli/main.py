@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from backport import __version__
+from backport.cli.options.verbose import VERBOSE
 from backport.cli.ui.output import complain
 from backport_evidence.errors import BackportError, ExitCode, did_you_mean
 
@@ -16,6 +17,7 @@ _COMMANDS = (
     *("plan", "cherry-pick", "refresh", "status", "validate", "merge", "report", "note", "attach"),
     *("publish", "comment", "checkout", "audit", "clean", "init", "demo"),
 )
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
 class _Commands(click.Group):
@@ -28,12 +30,14 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, _COMMANDS)}")
         command: click.Command = import_module(f"backport.cli.commands.{cmd_name.replace('-', '_')}").command
+        if VERBOSE not in command.params:
+            command.params.append(VERBOSE)
         if ctx.resilient_parsing:  # A shell asks for completions.
             import_module("backport.cli.completion").teach(command)
         return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=_Commands, params=[VERBOSE], context_settings=_SETTINGS)
 @click.version_option(__version__, message="backport %(version)s")
 def backport() -> None:
     """Cherry-pick pull requests onto a release branch, validate the result and keep the evidence on the PR.

@@ -1,6 +1,8 @@
 """The one way to run git."""
 
+import logging
 import os
+import shlex
 import subprocess
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -23,6 +25,7 @@ _PINNED_VARIABLES = {"LANGUAGE": "C", "LC_ALL": "C", "GIT_DIFF_OPTS": ""}
 _HISTORY_COMMANDS = ("diff-tree", "log", "show", "blame")
 _NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/backport/index"}
 _REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
+_log = logging.getLogger(__name__)
 
 
 class GitResult(NamedTuple):
@@ -104,6 +107,7 @@ class Git:
         command += ["git", "-C", str(self.folder)]
         for setting in (*_PINNED, *self._settings):
             command += ["-c", setting]
+        _log.debug("git %s", shlex.join(arguments))
         run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
         return run([*command, *arguments], to_bytes(stdin), env)
 
