@@ -38,7 +38,7 @@ def _carried_over(root: Path) -> Iterator[str]:
             yield f"# {tool.FILE} was not read, since {used} was."
             continue
         try:
-            yield "\n".join(tool.carry(saved_text((root / tool.FILE).read_bytes())).lines())
+            yield "\n".join(tool.migrate(saved_text((root / tool.FILE).read_bytes())).lines())
             used = tool.FILE
         except ValueError as error:
             reason = " ".join(printable(str(error)).split())

@@ -3,30 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.forge.github.check_runs import OUR_CONTEXT
 from backport.forge.github.pr_state_query import CommitStatus, PrState
 from backport.forge.settings import GitHubSettings, MergeMethod
-from backport.publishing.pr_body import Stack, is_made, own_picks
+from backport.publishing.pr_body import Handled, Stack, is_made, own_picks
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.warnings import WarningKind
 from backport_evidence.reports.summary import headline
 
 _STATES = {ExitCode.OK: "success", ExitCode.FAILED: "failure"}
-
-
-class Handled(Struct, frozen=True):
-    """How many of the PR's changes of draft state, and of auto-merge, are ours. One more, and a person has chosen.
-
-    Who made a change tells nothing, since we may use that person's token. A change is counted before it is made, so a
-    failure in between leaves it ours to make.
-    """
-
-    drafts: int = 0
-    merges: int = 0
 
 
 class PrChanges(NamedTuple):

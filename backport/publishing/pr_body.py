@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from backport.forge.html_comment_data import hide, reveal
 from backport.forge.settings import GitHubSettings, fill
-from backport.publishing.merge_policy import Handled
 from backport_evidence.model.backport import Backport, Pick
 from backport_evidence.reports.escaping import code
 from backport_evidence.reports.markdown.series import series_sections
@@ -29,6 +28,17 @@ class Stack(Struct, frozen=True):
 
     labels: tuple[str, ...] = ()
     branches: tuple[str, ...] = ()
+
+
+class Handled(Struct, frozen=True):
+    """How many of the PR's changes of draft state, and of auto-merge, are ours. One more, and a person has chosen.
+
+    Who made a change tells nothing, since we may use that person's token. A change is counted before it is made, so a
+    failure in between leaves it ours to make.
+    """
+
+    drafts: int = 0
+    merges: int = 0
 
 
 class PullRecord(Struct, omit_defaults=True):

@@ -13,7 +13,6 @@ from backport.forge.github.labels_and_reviewers import add_to_issue, missing_tri
 from backport.forge.github.pr_state_query import CommitStatus, PrState, RemoteState, read_remote_state
 from backport.forge.settings import GitHubSettings, MergeMethod
 from backport.publishing.merge_policy import (
-    Handled,
     PrChanges,
     PrContext,
     decide_changes,
@@ -23,7 +22,7 @@ from backport.publishing.merge_policy import (
     merge_obstacle,
     status_for,
 )
-from backport.publishing.pr_body import is_made, own_picks, read_handled, with_handled
+from backport.publishing.pr_body import Handled, is_made, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_for, tell_source
 from backport_evidence.model.external_results import ExternalResults
 

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from backport.publishing.merge_policy import Handled
-from backport.publishing.pr_body import Stack, read_handled, read_stack
+from backport.publishing.pr_body import Handled, Stack, read_handled, read_stack
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/github-1"
 

@@ -12,8 +12,7 @@ from msgspec import inspect
 from backport.cli.main import backport
 from backport.forge.settings import GitHubSettings
 from backport.publishing.evidence_comment import PostedNotes, Validated
-from backport.publishing.merge_policy import Handled
-from backport.publishing.pr_body import PullRecord
+from backport.publishing.pr_body import Handled, PullRecord
 from backport.record.state import SeriesState
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Note
