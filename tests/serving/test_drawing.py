@@ -21,10 +21,10 @@ def drawn(folder, base, head):
     for name, array in (("base", base), ("head", head)):
         numpy.save(folder / f"{name}.npy", array)
         sides.append([(Media("frames", "video", folder / f"{name}.npy"),)])
-    journal = Executor("c", folder, {}, 1, None)
-    outputs = Outputs(Bounds(ssim=0.5), journal, reported=True)
+    executor = Executor("c", folder, {}, 1, None)
+    outputs = Outputs(Bounds(ssim=0.5), executor, reported=True)
     pictures = outputs.head_against_base(*sides, Finding("c", "c", Verdict.PASSED)).pictures
-    assert {panel.path for each in pictures for panel in each.panels} <= {each.path for each in journal.artifacts}
+    assert {panel.path for each in pictures for panel in each.panels} <= {each.path for each in executor.artifacts}
     return {
         each.frame: {panel.caption: numpy.asarray(Image.open(folder / panel.path)) for panel in each.panels}
         for each in pictures

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.backport import Backport
 from backport_evidence.model.external_results import ExternalResults
-from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Run, Verdict
+from backport_evidence.model.run import CheckResult, PlannedCheck, Run
 
 
 class Note(Struct, frozen=True, omit_defaults=True):
@@ -59,5 +59,4 @@ def merge_notes(*collections: Iterable[Note]) -> tuple[Note, ...]:
 
 
 def _missing(check: PlannedCheck, run: Run) -> CheckResult:
-    finding = Finding(check.name, check.name, Verdict.NOT_RUN, "It has not been run on this head.")
-    return CheckResult(check, (finding,), check.platform or run.environment.platform)
+    return CheckResult.not_run(check, check.platform or run.environment.platform, "It has not been run on this head.")

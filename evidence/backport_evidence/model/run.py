@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.backport import Cause
@@ -76,7 +77,7 @@ class Observation(Struct, frozen=True):
 
 
 class Verdict(StrEnum):
-    """In the order that reports list them."""
+    """What a finding means for the release. The worst comes first, as in the reports."""
 
     REGRESSED = "regressed"
     FAILED = "failed"
@@ -129,6 +130,16 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     def blocks(self) -> bool:
         return self.verdict.blocks and not self.quarantined
 
+    @classmethod
+    def not_run(cls, check: str, reason: str, *, id: str = "", output: str = "") -> "Finding":
+        """Makes the finding of a check, or of its part `id`, that gave nothing to judge."""
+        return cls(check, id or check, Verdict.NOT_RUN, reason, output)
+
+    @classmethod
+    def skipped(cls, check: str, reason: str, *, id: str = "", warning: bool = True) -> "Finding":
+        """Makes a finding that does not block, for something that was left unchecked."""
+        return cls(check, id or check, Verdict.SKIPPED, reason, warning=warning)
+
 
 class Artifact(Struct, frozen=True):
     path: str  # relative to the run's folder
@@ -174,7 +185,7 @@ class SelectedTest(Struct, frozen=True):
 
 
 class CheckDecision(Struct, frozen=True):
-    """What will become of a check, and why."""
+    """Whether a check will run, and why."""
 
     name: str
     runs: bool
@@ -199,6 +210,15 @@ class CheckResult(Struct, frozen=True):
     inputs: dict[str, str] = {}  # digests of the files that it read from the checkout
     imported_tests: tuple[str, ...] = ()  # of the test files that the series adds
     disturbed: bool = False  # Something timed out, could not start or was killed, perhaps by the machine's fault.
+    is_suite: bool = False  # Its findings are tests, with ids as in `model.ids`.
+
+    def __post_init__(self) -> None:
+        if self.check.kind == "pytest":  # The first release stored no `is_suite`.
+            force_setattr(self, "is_suite", True)
+
+    @classmethod
+    def not_run(cls, check: PlannedCheck, platform: str, reason: str, pending_on: str = "") -> "CheckResult":
+        return cls(check, (Finding.not_run(check.name, reason),), platform, pending_on=pending_on)
 
 
 class ComparedCommits(Struct, frozen=True):
@@ -231,6 +251,13 @@ class Run(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     series: tuple[SeriesStep, ...] = ()
     other_environments: tuple[Environment, ...] = ()  # of a merged run's other platforms
+    # Those of `warnings` that another run's checks may lift, so that merging must work them out again.
+    coverage_warnings: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.coverage_warnings is None:  # The first release stored them among `warnings` alone.
+            stored = tuple(warning for warning in self.warnings if warning.startswith("No check ran"))
+            force_setattr(self, "coverage_warnings", stored)
 
     @property
     def platforms(self) -> list[str]:
@@ -251,19 +278,17 @@ def count_verdicts(findings: Iterable[Finding]) -> dict[Verdict, int]:
 
 
 def overall(findings: Iterable[Finding]) -> Verdict:
-    return next(iter(count_verdicts(each for each in findings if each.blocks)), Verdict.PASSED)
+    """Returns the worst verdict among the findings that block, or PASSED if none does."""
+    return min(
+        (finding.verdict for finding in findings if finding.blocks), key=RANK.__getitem__, default=Verdict.PASSED
+    )
 
 
 def worst_of_each(findings: Iterable[Finding]) -> list[Finding]:
-    """One for each id of each check."""
-    ranks = {verdict: rank for rank, verdict in enumerate(Verdict)}
+    """Keeps the worst finding for each id of each check."""
     worst: dict[tuple[str, str], Finding] = {}
-    for each in findings:
-        if ranks[each.verdict] < ranks[worst.setdefault((each.check, each.id), each).verdict]:
-            worst[each.check, each.id] = each
+    for finding in findings:
+        key = finding.check, finding.id
+        if key not in worst or RANK[finding.verdict] < RANK[worst[key].verdict]:
+            worst[key] = finding
     return list(worst.values())
-
-
-def names_test(entry: str, test_id: str) -> bool:
-    """Whether `entry` is the id, or that of a function, class, file or folder that the test is in."""
-    return test_id == entry or test_id.startswith((f"{entry}::", f"{entry}[", f"{entry}/"))

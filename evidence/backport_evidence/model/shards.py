@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Verdict, worst_of_each
+from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, worst_of_each
 
 IDLE = "(this shard)"  # the id of a finding which says that no test ran here, though some may have elsewhere
 MOST_SHARDS = 1000
@@ -34,9 +34,9 @@ def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult
     """Where two parts speak of one test, the worse verdict stands. Raises ValueError for a shard that is none."""
     parts = [part for part in parts if not part.pending_on] or parts  # Another machine had the hardware.
     findings = worst_of_each(each for part in parts for each in part.findings if each.id != IDLE)
-    gaps = [Finding(check.name, f"(shard {each})", Verdict.NOT_RUN, "No bundle has it.") for each in _missing(parts)]
+    gaps = [Finding.not_run(check.name, "No bundle has it.", id=f"(shard {shard})") for shard in _missing(parts)]
     if not gaps and (not findings or all(any(each.id == IDLE for each in part.findings) for part in parts)):
-        gaps = [Finding(check.name, check.name, Verdict.NOT_RUN, "No test ran in any shard.")]
+        gaps = [Finding.not_run(check.name, "No test ran in any shard.")]
     return replace(
         parts[0],
         check=check,

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from backport_evidence.model.run import Measure, Verdict
+from backport_evidence.model.run import Finding, Measure, Observation, Verdict
+from backport_evidence.verdicts.pass_fail import judge_comparison
 
 
 class Encoding(Struct, frozen=True):
@@ -22,10 +24,20 @@ class Encoding(Struct, frozen=True):
         return f"{self.real} tokens in {self.padded}, {self.seconds * 1000:.3g} ms"
 
 
+def judge_encodings(check: str, base: Observation | None, head: Observation, *, should_shrink: bool) -> Finding:
+    """Judges two observations whose samples are the calls of the encoder."""
+
+    def compare(before: Sequence[Encoding], after: Sequence[Encoding], finding: Finding) -> Finding:
+        verdict, detail, measures = judge_padding(before, after, should_shrink=should_shrink)
+        return replace(finding, verdict=verdict, detail=detail, measures=measures)
+
+    return judge_comparison(check, base, head, compare)
+
+
 def judge_padding(
     base: Sequence[Encoding], head: Sequence[Encoding], *, should_shrink: bool
 ) -> tuple[Verdict, str, tuple[Measure, ...]]:
-    """The lengths are exact, so they decide. The times only show what the padding costs."""
+    """Compares the padded lengths, which are exact. The times only show what the padding costs."""
     if len(base) != len(head):
         base, head = [_total(base)], [_total(head)]
     pairs = list(zip(base, head, strict=True))
@@ -47,11 +59,11 @@ def judge_padding(
 
 
 def _pads_further(short: Encoding, long: Encoding) -> bool:
-    """A longer input is padding, whatever its mask says, unless the shorter one was full and may have been cut."""
+    """Whether `long` is longer by padding, whatever its mask says. It is not if `short` was full, and so may be cut."""
     return long.padded > short.padded and (long.padding > short.padding or (short.padding > 0 and not long.padding))
 
 
 def _total(calls: Sequence[Encoding]) -> Encoding:
     return Encoding(
-        sum(each.real for each in calls), sum(each.padded for each in calls), sum(each.seconds for each in calls)
+        sum(call.real for call in calls), sum(call.padded for call in calls), sum(call.seconds for call in calls)
     )

@@ -1,4 +1,4 @@
-"""The one judge of every pass-or-fail kind."""
+"""Judges a test or a command by what it did on base and on head."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _LISTED_PROBLEMS = 3
 
 
 def judge(check: str, base: Observation | None, head: Observation) -> Finding:
-    """`base` is None when base has no such test, or was not asked because head passed."""
+    """Returns the verdict and its reason. `base` is None if base has no such test, or was not asked."""
     if head.outcome is Outcome.PASSED:
         return _judge_pass(check, base, head)
     if head.outcome is Outcome.SKIPPED:
@@ -26,7 +26,7 @@ def judge(check: str, base: Observation | None, head: Observation) -> Finding:
 def judge_comparison(
     check: str, base: Observation | None, head: Observation, compare: Callable[[Any, Any, Finding], Finding]
 ) -> Finding:
-    """For a kind whose verdict lies between two samples. `compare` gets both, and a finding to fill in."""
+    """Judges a kind that compares two samples. `compare` gets both, and a finding to fill in."""
     if head.sample is None:
         finding = judge(check, base, head)
         # A failure on both sides leaves the question open, however old it is.
@@ -35,6 +35,15 @@ def judge_comparison(
         reason = _describe(base) if base else "it did not run"
         return Finding(check, head.id, Verdict.NOT_RUN, f"Base gives nothing to compare with: {reason}", head.output)
     return compare(base.sample, head.sample, Finding(check, head.id, Verdict.PASSED, output=head.output))
+
+
+def is_same_failure(other: Observation | None, head: Observation) -> bool:
+    """Whether the test fails at another commit in every way that it does on head."""
+    return judge("", other, replace(head, claimed=False)).verdict is Verdict.PREEXISTING
+
+
+def is_blocking(base: Observation | None, head: Observation) -> bool:
+    return judge("", base, head).verdict.blocks
 
 
 def _judge_pass(check: str, base: Observation | None, head: Observation) -> Finding:

@@ -1,10 +1,11 @@
-"""Which tests and checks show that each pull request does something on this release."""
+"""Finds the tests and checks which show that each pull request does something on this release."""
 
 from collections import defaultdict
 from typing import NamedTuple
 
 from backport_evidence.model.backport import Cause
-from backport_evidence.model.run import Finding, Run, SeriesStep, Verdict, names_test, worst_of_each
+from backport_evidence.model.ids import file_of, names_test
+from backport_evidence.model.run import Finding, Run, SeriesStep, Verdict, worst_of_each
 
 
 class Proof(NamedTuple):
@@ -14,28 +15,26 @@ class Proof(NamedTuple):
 
 
 def proofs(run: Run) -> list[Proof]:
-    """One for each pull request, and for each plain commit that has tests or is part of a backport."""
+    """Returns one for each pull request, and for each plain commit that has tests or is part of a backport."""
     by_file: dict[str, list[Finding]] = defaultdict(list)
     by_check: dict[str, list[Finding]] = defaultdict(list)
-    test_checks = {result.check.name for result in run.results if result.check.kind == "pytest"}
+    suites = {result.check.name for result in run.results if result.is_suite}
     # A test that ran on several platforms counts once, by its worst verdict.
-    for finding in worst_of_each(each for each in run.findings if not each.warning):
+    for finding in worst_of_each(finding for finding in run.findings if not finding.warning):
         by_check[finding.check].append(finding)
-        if finding.check in test_checks:
-            by_file[finding.id.partition("::")[0]].append(finding)
-    parts: dict[str, list[SeriesStep]] = defaultdict(list)
-    for each in run.series:
-        if each.cause.pr or each.tests or run.subject.branch:
-            parts[each.cause.label].append(each)
+        if finding.check in suites:
+            by_file[file_of(finding.id)].append(finding)
+    steps_by_cause: dict[str, list[SeriesStep]] = defaultdict(list)
+    for step in run.series:
+        if step.cause.pr or step.tests or run.subject.branch:
+            steps_by_cause[step.cause.label].append(step)
     found = []
-    for own in parts.values():
-        entries = dict.fromkeys(entry for each in own for entry in each.tests)
-        findings = [
-            each for name in dict.fromkeys(name for each in own for name in each.checks) for each in by_check[name]
-        ]
-        findings += [
-            each for entry in entries for each in by_file[entry.partition("::")[0]] if names_test(entry, each.id)
-        ]
-        fixed = [each for each in findings if each.verdict is Verdict.FIXED]
-        found.append(Proof(own[-1].cause, fixed, [each for each in findings if each.verdict is not Verdict.FIXED]))
+    for steps in steps_by_cause.values():
+        checks = dict.fromkeys(name for step in steps for name in step.checks)
+        findings = [finding for name in checks for finding in by_check[name]]
+        for entry in dict.fromkeys(entry for step in steps for entry in step.tests):
+            findings += [finding for finding in by_file[file_of(entry)] if names_test(entry, finding.id)]
+        fixed = [finding for finding in findings if finding.verdict is Verdict.FIXED]
+        others = [finding for finding in findings if finding.verdict is not Verdict.FIXED]
+        found.append(Proof(steps[-1].cause, fixed, others))
     return found

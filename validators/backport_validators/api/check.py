@@ -1,74 +1,83 @@
-"""What a kind of check must provide."""
+"""The base class of every kind of check.
 
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+A new kind is a module in `checks/` with a subclass of `Check`, and one line in the entry-point group `backport.kinds`
+of pyproject.toml; install the project again after you add that line. The subclass's fields are the kind's settings:
+
+    class FileExistsCheck(Check, frozen=True):
+        #: The file that the project must have.
+        path: str
+
+        def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
+            found = (context.root / self.path).exists()
+            return [Observation(context.name, Outcome.PASSED if found else Outcome.FAILED, f"Looked for {self.path}.")]
+
+A check only says what happened on one side. The engine decides what to run on base, and `verdicts` what it means.
+Subclass `SuiteCheck` for a test runner, `ServiceCheck` to send requests, and `PairedCheck` to time the sides.
+"""
+
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated, ClassVar, NamedTuple, Protocol
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from backport_evidence.model.run import Finding, Observation, SelectedTest
+from backport_evidence.model.run import Finding, Observation
 from backport_evidence.verdicts.pass_fail import judge
+from backport_validators.api.context import CheckContext
 from backport_validators.services.huggingface import Model
-from backport_validators.services.pool import ServicePool
 from backport_validators.services.specs import GpuCount
 from backport_validators.system.durations import Duration, seconds
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Platform
-from backport_validators.workspace.executor import Executor
-from backport_validators.workspace.workspace import Project, Workspace
-from backport_validators.workspace.worktrees import Sides
-
-INTERRUPTED = "interrupted"  # in a check's folder: what it had written when an earlier run was cut short
-
-
-class Probe(Protocol):
-    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
-        """Runs everything, or only these ids and groups. It may be called again and again.
-
-        An observation about the run as a whole, if there is one, has no group and comes last.
-        """
-
-
-class Replayer(Probe, Protocol):
-    def replay(self, steps: Sequence[str]) -> list[Observation]:
-        """Runs just these tests, in this order and in one process. A group among them is only loaded."""
-
-
-class SeriesTests(NamedTuple):
-    """The tests that the series itself touches."""
-
-    written: frozenset[str] = frozenset()  # groups on head that it adds or changes
-    replaced: frozenset[str] = frozenset()  # groups on base that it changes or removes
-    files: frozenset[str] = frozenset()  # what must be laid over base to run `written` there
-    exposed: frozenset[str] = frozenset()  # groups on base that its settings may leave out
+from backport_validators.workspace.workspace import Project, Side
 
 
 class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
-    """A kind is a subclass, named in the entry-point group `backport.kinds`. Its fields are its settings."""
+    """Every kind has these settings, and must implement `observe`."""
 
-    runs_project_code: ClassVar[bool] = True
-    reruns: ClassVar[bool] = False  # Its tests may be flaky or depend on each other, and its probe is a Replayer.
-    divisible: ClassVar[bool] = False  # Each shard runs a share of it.
-    runs_alone: ClassVar[bool] = False  # It has `measure` in the place of a probe, and the machine to itself.
+    runs_project_code: ClassVar[bool] = True  # If not, the sides need no `build` for it.
 
+    #: Which kind of check this is.
     kind: str
+    #: With `false`, the check does not run and is not reported.
     enabled: bool = True
+    #: How long one process or one request may take, such as `"90s"` or `"10m"`.
     timeout: Duration = "1h"
+    #: Environment variables for this check's processes.
     env: dict[str, str] = {}
+    #: The platform that it needs, or a list of which any one will do. Elsewhere it is `not-run`.
     needs: Platform | tuple[Platform, ...] = ()
+    #: How many GPUs it needs and is given. By default it sees all that there are.
     gpus: GpuCount | None = None
+    #: How many CPUs `--ray` reserves for it.
     cpus: Annotated[int, Meta(ge=1)] = 1
+    #: Patterns of files, such as `"out/**/*.png"`, to keep with the run from each side.
     artifacts: tuple[str, ...] = ()
+    #: If given, the check runs only when the series changes a file that matches one of these patterns.
     paths: tuple[str, ...] = ()
+    #: Whether a failure is bisected to the pull request that caused it.
     blame: bool = True
 
     def __post_init__(self) -> None:
         seconds(self.timeout, "timeout")
         for pattern in (*self.artifacts, *self.paths):
-            parts = PurePosixPath(pattern).parts
-            if not parts or parts[0] == "/" or ".." in parts or any("**" in part != "**" for part in parts):
+            if not _is_project_pattern(pattern):
                 raise ValueError(f"'{pattern}' is not a pattern for files in the project, such as 'out/**/*.png'")
+
+    def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
+        """Runs everything on one side, or `only` these ids and groups. It may be called again and again.
+
+        An observation about the run as a whole, if there is one, has no group and comes last.
+        """
+        raise NotImplementedError
+
+    def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        """Returns the finding for one id. A kind that compares samples calls another judge from `verdicts`."""
+        return judge(context.name, base, head)
+
+    def is_affected_by(self, new_commits: Change, project: Project) -> bool:
+        """Whether commits on top of an earlier head may change its result there. If not, that is carried over."""
+        return bool(new_commits.paths)
 
     @property
     def timeout_seconds(self) -> float:
@@ -76,16 +85,17 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     @property
     def platforms(self) -> tuple[Platform, ...]:
-        """Any one of these will do. With none, so will any machine."""
+        """The platforms that can run it. With none, any machine can."""
         return (self.needs,) if isinstance(self.needs, str) else self.needs
 
     @property
-    def targets(self) -> tuple[str, ...]:
+    def services(self) -> tuple[str, ...]:
+        """The servers and pipelines that it uses, by names such as "server edit"."""
         return ()
 
     @property
     def reads_log(self) -> bool:
-        """What a target logs depends on what it was asked before."""
+        """Whether it reads a service's log, which depends on all that the service was asked before."""
         return False
 
     @property
@@ -93,39 +103,26 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         """The modules of the `ml` extra that it imports in our own process."""
         return ()
 
+    @property
+    def opaque_command(self) -> str:
+        """The user's command, if it has one that may run tests without telling us which."""
+        return ""
+
     def models(self, places: list[Path]) -> tuple[Model, ...]:
-        """What it needs from the Hub, apart from the models that the configuration names."""
+        """Returns what it needs from the Hub, apart from the models that the configuration names."""
         return ()
 
-    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
+
+class PairedCheck(Check, frozen=True):
+    """A kind that drives both sides itself, in the place of `observe`, and has the machine to itself meanwhile."""
+
+    def measure(self, contexts: Mapping[Side, CheckContext]) -> Finding:
+        """Compares the sides. No service is running when it is called, and none may be when it returns."""
         raise NotImplementedError
 
-    def measure(self, sides: Sides, journal: Executor, resources: ServicePool) -> list[Finding]:
-        """Drives both sides. No target is running when it is called, and none may be when it returns."""
-        raise NotImplementedError
 
-    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
-        return judge(journal.check, base, head)
-
-    def series_tests(self, project: Project) -> SeriesTests:
-        return SeriesTests()
-
-    def selection(self, project: Project) -> tuple[SelectedTest, ...]:
-        """The test files that the change makes it run."""
-        return ()
-
-    def first_groups(self, project: Project) -> list[str]:
-        """Of a long check, the few that run first. Such a check tells what it knows before it has ended."""
-        return []
-
-    def is_reached(self, follow_up: Change, project: Project) -> bool:
-        """Whether commits on top of an earlier head may change what it found there."""
-        return bool(follow_up.paths)
-
-    def excuses(self, test_id: str) -> bool:
-        """Whether a failure of this test is in quarantine."""
+def _is_project_pattern(pattern: str) -> bool:
+    parts = PurePosixPath(pattern).parts
+    if not parts or parts[0] == "/" or ".." in parts:
         return False
-
-    def reviewed(self, journal: Executor, findings: list[Finding], project: Project) -> list[Finding]:
-        """The last word on its findings, once they are all known."""
-        return findings
+    return all(part == "**" for part in parts if "**" in part)

@@ -4,19 +4,17 @@ import hashlib
 import re
 import shlex
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from posixpath import basename, normpath
 
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.storage.redaction import strip_colour
 from backport_evidence.text import count
-from backport_validators.api.check import Check, Probe
+from backport_validators.api.check import Check
+from backport_validators.api.context import CheckContext
 from backport_validators.python.project_layout import folders_of
-from backport_validators.services.pool import ServicePool
 from backport_validators.system.git_trees import Change
 from backport_validators.system.process import KILLED, Finished
-from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Project, Workspace
 
 _SHELL_CANNOT_RUN = (126, 127)
@@ -46,64 +44,59 @@ class CommandCheck(Check, frozen=True):
         if not self.run.strip():
             raise ValueError("run is empty, so the check could never fail")
 
-    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
-        return nullcontext(_Probe(self, workspace, journal))
+    @property
+    def opaque_command(self) -> str:
+        return self.run
 
-    def is_reached(self, follow_up: Change, project: Project) -> bool:
+    def is_affected_by(self, new_commits: Change, project: Project) -> bool:
         return True  # It may read the commits' messages.
 
-
-class _Probe:
-    def __init__(self, check: CommandCheck, workspace: Workspace, journal: Executor) -> None:
-        self._check = check
-        self._workspace = workspace
-        self._journal = journal
-
-    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
-        name, claimed = self._journal.check, self._check.proves is not None
-        finished = self._journal.run_shell(self._workspace, self._check.run)
+    def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
+        name, workspace, claimed = context.name, context.workspace, self.proves is not None
+        finished = context.run_shell(self.run)
         output, ending = finished.tail(), f"The command {finished.ending}"
         if finished.exit_code is None:
             return [Observation(name, Outcome.TIMED_OUT, f"{ending}.", output)]
         last_line = output.strip().rpartition("\n")[2]
-        to_prove = claimed and finished.exit_code and self._workspace.side == "base"
-        if to_prove and (absent := lacking(self._workspace, self._check.run, output)):
+        to_prove = claimed and finished.exit_code and workspace.side == "base"
+        if to_prove and (absent := lacking(workspace, self.run, output)):
             detail = (
                 f"It lacks {absent}, which the series adds. Name the check's own files as `files` in backport.toml."
             )
             return [Observation(name, Outcome.FAILED, detail, output, claimed=claimed, wrong_reason=True)]
         if finished.exit_code in _SHELL_CANNOT_RUN or (finished.exit_code and _PYTHON_CANNOT_RUN.match(last_line)):
             return [Observation(name, Outcome.UNAVAILABLE, f"The command cannot be run: {last_line}", output)]
-        patch = self._workspace.rewrites()
+        patch = workspace.rewrites()
         if not patch and finished.exit_code == 0:
             return [Observation(name, Outcome.PASSED, claimed=claimed)]
         rewritten = list(_rewrite_problems(patch))
         ended = Problem(ending, f"{ending}.", killed=finished.exit_code in KILLED)
-        problems = (*rewritten, ended, *_output_problems(finished, self._workspace.root))
+        problems = (*rewritten, ended, *_output_problems(finished, workspace.root))
         detail = f"{ending}: {last_line}" if last_line else f"{ending}."
         if patch:
             detail = f"The command rewrites {count(len(rewritten), 'file')}."
-            output = f"{self._keep_patch(patch, finished)}\n\n{output}"
+            output = f"{_keep_patch(patch, finished, workspace)}\n\n{output}"
         return [Observation(name, Outcome.FAILED, detail, output, problems, claimed=claimed)]
 
-    def _keep_patch(self, patch: bytes, finished: Finished) -> str:
-        file = finished.log.with_name("rewrite.patch")
-        file.write_bytes(patch)
-        common = self._workspace.git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
-        place = (
-            f'"$(git rev-parse --git-common-dir)"/{file.relative_to(common)}'
-            if file.is_relative_to(common)
-            else shlex.quote(str(file))
-        )
-        lines = patch.decode(errors="replace").splitlines()
-        more = [f"… {len(lines) - _SHOWN_DIFF_LINES} more lines"] if len(lines) > _SHOWN_DIFF_LINES else []
-        advice = [
-            "To apply this, from the top of the checkout:",
-            f"  git apply {place}",
-            "or run the command there.",
-            "",
-        ]
-        return "\n".join([*advice, *lines[:_SHOWN_DIFF_LINES], *more])
+
+def _keep_patch(patch: bytes, finished: Finished, workspace: Workspace) -> str:
+    file = finished.log.with_name("rewrite.patch")
+    file.write_bytes(patch)
+    common = workspace.git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
+    place = (
+        f'"$(git rev-parse --git-common-dir)"/{file.relative_to(common)}'
+        if file.is_relative_to(common)
+        else shlex.quote(str(file))
+    )
+    lines = patch.decode(errors="replace").splitlines()
+    more = [f"… {len(lines) - _SHOWN_DIFF_LINES} more lines"] if len(lines) > _SHOWN_DIFF_LINES else []
+    advice = [
+        "To apply this, from the top of the checkout:",
+        f"  git apply {place}",
+        "or run the command there.",
+        "",
+    ]
+    return "\n".join([*advice, *lines[:_SHOWN_DIFF_LINES], *more])
 
 
 def _rewrite_problems(patch: bytes) -> Iterator[Problem]:

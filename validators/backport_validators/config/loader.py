@@ -46,7 +46,7 @@ class LoadedConfig(NamedTuple):
             common.update(to_bytes(path) + hashlib.sha256(file.content).digest())
         planned = []
         for name, check in config.checks.items():
-            own = to_bytes(codec.encode([check, *(config.targets[each] for each in check.targets)]))
+            own = to_bytes(codec.encode([check, *(config.services[each] for each in check.services)]))
             fingerprint = hashlib.sha256(common.digest() + own).hexdigest()
             planned.append(PlannedCheck(name, check.kind, fingerprint, config.hardware.platform))
         return tuple(planned)

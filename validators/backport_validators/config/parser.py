@@ -30,19 +30,19 @@ class Config(NamedTuple):
     settings: Settings
     hardware: Hardware
     checks: dict[str, Check]
-    targets: dict[str, ServiceSpec]
+    services: dict[str, ServiceSpec]
     models: dict[str, Model]
     platforms: tuple[Platform, ...]  # that the evidence must cover
 
     def gpus_of(self, name: str) -> int:
         """The most that any one process of a check needs."""
         check = self.checks[name]
-        return max([check.gpus or 0, *(self.targets[each].gpus or 0 for each in check.targets)])
+        return max([check.gpus or 0, *(self.services[each].gpus or 0 for each in check.services)])
 
     def variables(self) -> Iterator[tuple[str, str]]:
         yield from self.settings.env.items()
         yield from (pair for check in self.checks.values() for pair in check.env.items())
-        yield from (pair for target in self.targets.values() for pair in target.env.items())
+        yield from (pair for target in self.services.values() for pair in target.env.items())
 
 
 class _Coverage(Struct):

@@ -15,8 +15,9 @@ from backport_evidence.model.shards import Shard, join_parts
 from backport_evidence.reports.markdown.report import render_markdown
 from backport_evidence.storage.bundle import Bundle, damaged
 from backport_evidence.storage.store import Store
+from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
-from backport_validators.engine.coverage_warnings import is_unrun_warning, unrun_warnings
+from backport_validators.engine.coverage_warnings import with_coverage_warnings
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.python.project_layout import Layout
 from backport_validators.system.git_trees import Change
@@ -53,6 +54,7 @@ def merge_bundles(
         raise
     runs = [bundle.record.run for bundle in bundles]
     first, *others = {run.environment.platform: run.environment for run in runs}.values() or [_NOWHERE]
+    warnings = (warning for run in runs for warning in run.warnings if warning not in (run.coverage_warnings or ()))
     run = Run(
         run_id,
         datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
@@ -61,7 +63,7 @@ def merge_bundles(
         first,
         planned,
         tuple(replace(join_parts(each, parts[each]), run=run_id) for each in planned if each in parts),
-        tuple(dict.fromkeys(each for run in runs for each in run.warnings if not is_unrun_warning(each))),
+        tuple(dict.fromkeys(warnings)),
         tuple(series),
         tuple(others),
     )
@@ -70,8 +72,7 @@ def merge_bundles(
         run, results=tuple(each for each in join(run, ()).results if each.check in tried or each.check in parts)
     )
     head = Layout(change.head, loaded.config.settings.source)
-    unrun = unrun_warnings(join(run, ()), loaded.config.checks.values(), change, head)
-    run = replace(run, warnings=(*run.warnings, *unrun))
+    run = with_coverage_warnings(run, join(run, ()), loaded.config.checks.values(), change, head)
     loaded.keep_copy(store.run_folder(run_id))
     store.save(run)
     return run
@@ -111,8 +112,9 @@ def _require_sound(bundle: Bundle, loaded: LoadedConfig) -> None:
     try:
         for result in run.results:
             Shard.parse(result.check.shard or "1/1")
-            excuses = loaded.config.checks[result.check.name].excuses
-            if any(each.quarantined and not excuses(each.id) for each in result.findings):
+            check = loaded.config.checks[result.check.name]
+            excused = (finding.id for finding in result.findings if finding.quarantined)
+            if not all(isinstance(check, SuiteCheck) and check.is_quarantined(id) for id in excused):
                 raise ValueError("it puts a test in quarantine that the configuration does not")
         render_markdown(Evidence(None, run))
     except (ValueError, ArithmeticError, LookupError, TypeError, AssertionError) as error:

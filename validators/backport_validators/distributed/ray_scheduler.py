@@ -9,9 +9,10 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any, NamedTuple
 
 from backport_evidence.errors import ExternalError, RefusedError
-from backport_evidence.model.run import CheckResult, Finding, PlannedCheck, Verdict
+from backport_evidence.model.run import CheckResult, PlannedCheck
 from backport_evidence.storage.bundle import Bundle
 from backport_evidence.text import count
+from backport_validators.api.check import PairedCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.distributed.ray_task import RayTask, run_task
 from backport_validators.engine.schedule import chosen_checks, groups_of
@@ -47,12 +48,12 @@ class RayResults(NamedTuple):
     lost: list[CheckResult]  # the checks that did not run
 
 
-def run_on_ray(address: str, parcel: RayTask, only: Collection[str], progress: Progress) -> RayResults:
+def run_on_ray(address: str, task: RayTask, only: Collection[str], progress: Progress) -> RayResults:
     outcome = RayResults([], [])
     # Ray prints its own news, such as a node's death, where our results go.
     with redirect_stdout(sys.stderr), _connected(address):
-        shipped = ray.put(parcel)
-        demands = _demands(parcel.loaded, only)
+        shipped = ray.put(task)
+        demands = _demands(task.loaded, only)
         # A check that runs alone waits for the others, which may share its machine though not its node.
         for batch in (
             [each for each in demands if not each.whole_node],
@@ -87,11 +88,11 @@ def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
             on_gpu if (has_gpus or set(group) - set(on_cpu.checks)) and set(group) <= set(on_gpu.checks) else on_cpu
         )
         own = [config.checks[name] for name in group]
-        served = sum(config.targets[name].gpus or 0 for name in {name for check in own for name in check.targets})
+        served = sum(config.services[name].gpus or 0 for name in {name for check in own for name in check.services})
         needs_one = any(check.platforms and "cpu" not in check.platforms for check in own)
         gpus = max(served, needs_one, *(check.gpus or 0 for check in own))
         planned = [each for each in loaded.on("cuda" if gpus else "cpu").plan() if each.name in group]
-        demands.append(_Demand(planned, max(check.cpus for check in own), gpus, own[0].runs_alone))
+        demands.append(_Demand(planned, max(check.cpus for check in own), gpus, isinstance(own[0], PairedCheck)))
     return [each for each in demands if each.planned]
 
 
@@ -100,9 +101,7 @@ def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, prog
 
     def lose(demand: _Demand, reason: str) -> None:
         progress.announce(f"{', '.join(demand.checks)} will not run. {reason}")
-        for check in demand.planned:
-            finding = Finding(check.name, check.name, Verdict.NOT_RUN, reason)
-            outcome.lost.append(CheckResult(check, (finding,), check.platform))
+        outcome.lost.extend(CheckResult.not_run(check, check.platform, reason) for check in demand.planned)
 
     for demand in batch:
         sizes = _fitting_sizes(demand)

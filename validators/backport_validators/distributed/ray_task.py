@@ -61,30 +61,30 @@ def make_task(
     return RayTask(pack, commits, object_format, upstream, subject, series, loaded, built, root, warnings)
 
 
-def run_task(parcel: RayTask, checks: Sequence[str], with_devices: bool) -> bytes:
+def run_task(task: RayTask, checks: Sequence[str], with_devices: bool) -> bytes:
     """Runs on a node. Returns a bundle."""
     if not with_devices:
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")  # They are other tasks'.
     with tempfile.TemporaryDirectory(prefix="backport-node-") as folder:
-        checkout = _unwrap(parcel, Path(folder).resolve())
-        change = Change(checkout, parcel.subject.base, parcel.subject.head, parcel.upstream)
-        loaded = parcel.loaded.on(None)._replace(places=(checkout.folder,))
-        options = RunOptions(checks, python_from=parcel.origin)
-        runner = Runner(checkout, change, parcel.series, loaded, Store(checkout.folder / ".git/backport"), options)
+        checkout = _unwrap(task, Path(folder).resolve())
+        change = Change(checkout, task.subject.base, task.subject.head, task.upstream)
+        loaded = task.loaded.on(None)._replace(places=(checkout.folder,))
+        options = RunOptions(checks, python_from=task.origin)
+        runner = Runner(checkout, change, task.series, loaded, Store(checkout.folder / ".git/backport"), options)
         bundle = io.BytesIO()
-        runner.export(runner.run(parcel.subject, parcel.warnings, _Silence()), bundle)
+        runner.export(runner.run(task.subject, task.warnings, _Silence()), bundle)
         return bundle.getvalue()
 
 
-def _unwrap(parcel: RayTask, folder: Path) -> Git:
+def _unwrap(task: RayTask, folder: Path) -> Git:
     checkout = Git(folder)
-    checkout.run("init", "--quiet", "--template=", f"--object-format={parcel.object_format}")
-    pack = folder / ".git/objects/pack/pack-parcel.pack"
-    pack.write_bytes(parcel.pack)
+    checkout.run("init", "--quiet", "--template=", f"--object-format={task.object_format}")
+    pack = folder / ".git/objects/pack/pack-task.pack"
+    pack.write_bytes(task.pack)
     checkout.run("index-pack", str(pack))
-    (folder / ".git/shallow").write_text("\n".join(parcel.commits) + "\n")
-    checkout.run("checkout", "--quiet", "--detach", parcel.subject.head)
-    for path, content in parcel.built.items():
+    (folder / ".git/shallow").write_text("\n".join(task.commits) + "\n")
+    checkout.run("checkout", "--quiet", "--detach", task.subject.head)
+    for path, content in task.built.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content)
     return checkout

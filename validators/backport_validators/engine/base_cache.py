@@ -1,4 +1,4 @@
-"""What base answered in earlier runs, by its tree, the check, the conditions and the question."""
+"""Keeps what base did in earlier runs, under its tree, the check, the conditions and what was asked of it."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -21,35 +21,35 @@ class _Answer(Struct):
 
 
 class CacheEntry(NamedTuple):
-    memo: DiskCache
+    cache: DiskCache
     key: str
     redactor: Redactor
 
     def load(self) -> list[Observation] | None:
-        answer = self.memo.recall(self.key, _Answer)
+        answer = self.cache.recall(self.key, _Answer)
         return answer.observations if answer else None
 
     def save(self, observations: list[Observation]) -> None:
-        """A time-out may be the machine's fault, and a sample points to files of its own run."""
-        if all(each.outcome in _SETTLED and each.sample is None for each in observations):
+        # A time-out may be the machine's fault, and a sample points to files of its own run.
+        if all(seen.outcome in _SETTLED and seen.sample is None for seen in observations):
             # A later run would not know this run's worktrees by their paths.
             clean = self.redactor.text
-            kept = [replace(each, detail=clean(each.detail), output=clean(each.output)) for each in observations]
-            self.memo.note(self.key, _Answer(kept))
+            kept = [replace(seen, detail=clean(seen.detail), output=clean(seen.output)) for seen in observations]
+            self.cache.note(self.key, _Answer(kept))
 
 
 class BaseCache(NamedTuple):
-    memo: DiskCache
+    cache: DiskCache
     check_key: str  # stands for base's tree, the check's settings and the conditions
     change: Change
-    resources: ServicePool
+    services: ServicePool
     redactor: Redactor
     proves: bool
 
-    def entry(self, question: object, head_files: Collection[str]) -> CacheEntry:
-        change, resources = self.change, self.resources
-        laid = {path: change.head.files[path] for path in sorted(head_files)}
+    def entry(self, asked: object, head_files: Collection[str]) -> CacheEntry:
+        change, services = self.change, self.services
+        overlay = {path: change.head.files[path] for path in sorted(head_files)}
         # Whether a failure on base is a proof depends on what the series adds.
-        added = sorted(path for path, old in change.written.items() if old != path) if laid or self.proves else []
-        inputs = describe_inputs(resources.located, resources.places)
-        return CacheEntry(self.memo, digest("base", self.check_key, question, laid, added, inputs), self.redactor)
+        added = sorted(path for path, old in change.written.items() if old != path) if overlay or self.proves else []
+        inputs = describe_inputs(services.located, services.places)
+        return CacheEntry(self.cache, digest("base", self.check_key, asked, overlay, added, inputs), self.redactor)

@@ -1,5 +1,6 @@
 """Finds the pull request, or the two, that a regression goes back to, by trying commits along the series."""
 
+import logging
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +12,12 @@ from msgspec.structs import replace
 
 from backport_evidence.model.backport import Cause
 from backport_evidence.model.run import Observation, Outcome, SeriesStep, Verdict
-from backport_evidence.verdicts.pass_fail import judge
-from backport_validators.engine.side_runner import Seen, SideRunner, counterpart
+from backport_evidence.verdicts.pass_fail import is_same_failure
+from backport_validators.engine.side_runner import Observations, SideRunner, counterpart
 from backport_validators.system.git import Git
 
 _MOST_STEPS_BACK = 16
+_log = logging.getLogger(__name__)
 
 
 class CommitState(Enum):
@@ -28,7 +30,7 @@ class CommitState(Enum):
 
 
 class SeriesPath(NamedTuple):
-    """The way from base to head. Each contribution's commit is the branch as it stands after it."""
+    """The way from base to head. Each step's commit is the branch as it stands after it."""
 
     stops: Sequence[SeriesStep]
     # Makes a commit that has the change between two commits on top of a third, or None if that conflicts.
@@ -40,7 +42,7 @@ class _CannotTellError(Exception):
 
 
 class Bisection:
-    """`examine` gets a commit and a label for it, and gives the state of every suspect there."""
+    """Searches one series. `examine` gets a commit and a label for it, and returns each failure's state there."""
 
     def __init__(
         self, git: Git, base: str, series: SeriesPath, examine: Callable[[str, str], Mapping[str, CommitState]]
@@ -51,7 +53,7 @@ class Bisection:
         self._transplant = cache(lambda span, onto: series.transplant(git, span, onto))
 
     def causes(self, suspect: str) -> tuple[Cause, ...]:
-        """Nothing if a commit on the way cannot be judged."""
+        """Returns the one or two steps that cause a failure, or none if a commit on the way cannot be judged."""
         try:
             culprit = self._culprit(suspect)
         except _CannotTellError:
@@ -76,7 +78,7 @@ class Bisection:
         raise _CannotTellError  # It fails in ever other ways, and each step costs a run.
 
     def _partner(self, suspect: str, culprit: int) -> int | None:
-        """The earlier one without which the culprit does no harm."""
+        """Returns the earlier step without which the culprit does no harm, if there is one."""
 
         def fails_with(earlier: int) -> bool | None:
             commit = self._transplant((self._commits[culprit], self._commits[culprit + 1]), self._commits[earlier])
@@ -90,55 +92,57 @@ class Bisection:
 
     def _state(self, suspect: str, commit: str, label: str) -> CommitState:
         state = self._examine(commit, label).get(suspect, CommitState.UNKNOWN)
+        _log.debug("%s at %s: %s", suspect, label, state.name.lower())
         if state is CommitState.UNKNOWN:
             raise _CannotTellError
         return state
 
 
 class Suspect(NamedTuple):
+    """A failure on head, and what it takes to see it at another commit."""
+
     head: Observation
     base: Observation | None
     after: tuple[str, ...] = ()  # what must run before it
-    laid_over: frozenset[str] = frozenset()  # the files of head that it needs
+    head_files: frozenset[str] = frozenset()  # the files of head that it needs
 
 
-def examine(suspects: Sequence[Suspect], trials: SideRunner) -> Mapping[str, CommitState]:
-    """`trials` has the other commit for its head."""
+def observed_states(suspects: Sequence[Suspect], runner: SideRunner) -> Mapping[str, CommitState]:
+    """Runs the suspects at the commit that `runner` has for its head."""
     batches: dict[tuple[tuple[str, ...], frozenset[str]], list[Suspect]] = defaultdict(list)
     for suspect in suspects:
-        batches[suspect.after, suspect.laid_over].append(suspect)
+        batches[suspect.after, suspect.head_files].append(suspect)
     states: dict[str, CommitState] = {}
-    for (after, laid_over), batch in batches.items():
-        groups = [each.head.group for each in batch]
-        if None in groups or trials.check.reads_log or any(each.head.reads_log for each in batch):
-            seen = trials.observe("head", None)
-        elif trials.check.reruns:
-            seen = trials.replay("head", list(dict.fromkeys([*after, *(each.head.id for each in batch)])), laid_over)
+    for (after, head_files), batch in batches.items():
+        tests = [suspect.head for suspect in batch]
+        if runner.check.reads_log or any(test.group is None or test.reads_log for test in tests):
+            seen = runner.observe("head", None)
+        elif runner.suite:
+            seen = runner.replay("head", list(dict.fromkeys([*after, *(test.id for test in tests)])), head_files)
         else:
-            seen = trials.observe("head", list(dict.fromkeys(filter(None, groups))))
-        states |= {each.head.id: _state(each, seen, trials) for each in batch}
-    return {} if trials.obstacles else states
+            seen = runner.observe("head", list(dict.fromkeys(test.group for test in tests if test.group)))
+        states |= {suspect.head.id: _observed_state(suspect, seen, runner) for suspect in batch}
+    return {} if runner.obstacles else states
 
 
-def examine_measured(trials: SideRunner) -> Mapping[str, CommitState]:
-    return {each.id: _of_verdict(each.verdict) for each in trials.measure()}
+def measured_states(runner: SideRunner) -> Mapping[str, CommitState]:
+    """Runs a paired check at the commit that `runner` has for its head."""
+    finding = runner.measure()
+    return {finding.id: _state_of(finding.verdict)}
 
 
-def _state(suspect: Suspect, seen: Seen, trials: SideRunner) -> CommitState:
-    there = counterpart(suspect.head, seen)
-    if there is None or (
-        there.outcome is Outcome.FAILED and there.wrong_reason and not suspect.head.wrong_reason and suspect.laid_over
-    ):
+def _observed_state(suspect: Suspect, seen: Observations, runner: SideRunner) -> CommitState:
+    head, there = suspect.head, counterpart(suspect.head, seen)
+    if there is None:
         return CommitState.SOUND
-    state = _of_verdict(trials.check.judge(trials.journal, suspect.base, replace(there, claimed=False)).verdict)
-    same = there.outcome is suspect.head.outcome and (
-        there.outcome is not Outcome.FAILED
-        or judge("", there, replace(suspect.head, claimed=False)).verdict is Verdict.PREEXISTING
-    )
-    return CommitState.FAILS_OTHERWISE if state is CommitState.FAILS and not same else state
+    if suspect.head_files and there.outcome is Outcome.FAILED and there.wrong_reason and not head.wrong_reason:
+        return CommitState.SOUND  # Head's test cannot even start on code this early.
+    state = _state_of(runner.judge(suspect.base, replace(there, claimed=False)).verdict)
+    is_same = is_same_failure(there, head) if head.outcome is Outcome.FAILED else there.outcome is head.outcome
+    return CommitState.FAILS_OTHERWISE if state is CommitState.FAILS and not is_same else state
 
 
-def _of_verdict(verdict: Verdict) -> CommitState:
+def _state_of(verdict: Verdict) -> CommitState:
     if verdict in (Verdict.REGRESSED, Verdict.FAILED):
         return CommitState.FAILS
     return CommitState.UNKNOWN if verdict.blocks else CommitState.SOUND

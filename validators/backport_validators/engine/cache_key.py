@@ -1,4 +1,7 @@
-"""What a result depends on apart from its commits and settings. An earlier result is used only if this is the same."""
+"""Describes what a result depends on, apart from its commits and settings.
+
+When in doubt, a thing counts: a result that is wrongly reused is a false pass, and one that is dropped only costs time.
+"""
 
 import os
 import platform
@@ -13,14 +16,14 @@ from backport_validators.workspace import built_files
 from backport_validators.workspace.workspace import Project
 
 # These differ from one terminal or shell to the next. Every other variable counts.
-_PASSING_VARIABLES = re.compile(
+_TERMINAL_VARIABLES = re.compile(
     r"_|(?:OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|GPG_TTY|STY|(?:SSH|TMUX|ITERM|TERM|VSCODE|XDG_SESSION|DBUS|KITTY|WT)(?:_.*)?"
 )
 
 
 def describe_conditions(checkout: Git, project: Project) -> str:
     interpreter = project.interpreter
-    variables = sorted(pair for pair in project.variables.items() if not _PASSING_VARIABLES.fullmatch(pair[0]))
+    variables = sorted(pair for pair in project.variables.items() if not _TERMINAL_VARIABLES.fullmatch(pair[0]))
     built = built_files.built_paths(built_files.ignored_paths(checkout), project.layouts["head"])
     return digest(
         [str(interpreter.executable), interpreter.version, interpreter.packages],
@@ -32,7 +35,7 @@ def describe_conditions(checkout: Git, project: Project) -> str:
 
 
 def describe_inputs(names: Iterable[str], places: Sequence[Path]) -> dict[str, str]:
-    """A digest for each file or folder that a check asked for by name, as the first of `places` has it."""
+    """Returns a digest for each file or folder that a check asked for by name, as the first of `places` has it."""
     described = {}
     for name in sorted(names):
         paths = (place / os.path.expanduser(os.path.expandvars(name)) for place in places)

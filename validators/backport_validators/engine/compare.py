@@ -1,194 +1,198 @@
-"""Runs one check on head, and on base as far as its verdicts need."""
+"""Runs one check on head, and on base as far as its verdicts need, and pairs up what the two sides did."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from backport_evidence.model.ids import without_parameters
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
-from backport_evidence.verdicts.pass_fail import judge
+from backport_evidence.verdicts.pass_fail import is_blocking, is_same_failure
+from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test
+from backport_validators.api.suite import SeriesTests, SuiteCheck
 from backport_validators.engine.bisection import Suspect
-from backport_validators.engine.reruns import Reruns
-from backport_validators.engine.side_runner import FAILING, Seen, SideRunner, counterpart, outcome_of
+from backport_validators.engine.reruns import RerunResult, Reruns
+from backport_validators.engine.side_runner import FAILING, Observations, SideRunner, counterpart, outcome_of
 
 _RED_FILES = 3  # With failures in so many of its own test files, a release was probably red before.
+_log = logging.getLogger(__name__)
 
 
 class Comparison:
     """Call `observe_head`, `observe_base` and `look_for_proofs`, in that order. `findings` may come before the last."""
 
-    def __init__(self, trials: SideRunner) -> None:
-        self._trials = trials
-        self._check = trials.check
-        self._journal = trials.journal
-        self._change = trials.sides.project.change
-        self._tests = trials.check.series_tests(trials.sides.project)
-        self._head: Seen = {}
-        self._base: Seen = {}
-        self._overlaid: Seen = {}
-        self._inquiry: Reruns | None = None
+    def __init__(self, runner: SideRunner) -> None:
+        self._runner = runner
+        self._change = runner.sides.project.change
+        self._series_tests = runner.suite.series_tests(runner.sides.project) if runner.suite else SeriesTests()
+        self._head: Observations = {}
+        self._base: Observations = {}
+        self._overlaid: Observations = {}  # base's code under head's tests
+        self._reruns = RerunResult({}, {}, {}, {}, {})
 
     def observe_head(self) -> None:
-        self._head = self._trials.observe("head", None, artifacts=True)
+        self._head = self._runner.observe("head", None, artifacts=True)
 
     @property
     def needs_same_history(self) -> bool:
-        """Whether base's target must first be asked all that head's was."""
-        return self._trials.reads_log and self._questions() != []
+        """Whether base's server or pipeline must first be asked all that head's was."""
+        return self._runner.reads_log and self._needed_on_base() != []
 
     def observe_base(self, *, everything: bool = False) -> None:
-        trials = self._trials
-        if trials.obstacles:
+        """Runs on base what head's results call for, and then reruns a suite's failures."""
+        runner = self._runner
+        if runner.obstacles:
             return
-        questions = None if everything else self._questions()
-        red = self._check.reruns and self._is_red()
-        # Base would have to run these too in the end, to show that the failures are old.
-        more = self._others(questions) & _groups_with_tests(self._head) if red and questions else set()
-        self._base = trials.observe("base", questions and sorted({*questions, *more}), artifacts=True)
-        for each in self._head.values():
-            if each.group in more and each.outcome is Outcome.PASSED:
-                self._base.pop(each.id, None)  # Base ran it in another order, so a failure there shows no fix.
-        if self._check.reruns and not trials.obstacles:
-            ran_less = not red and questions is not None and bool(self._others(questions))
-            self._inquiry = Reruns(trials, self._head, self._base)
-            self._inquiry.hold(base_ran_less=ran_less, spare_old=red)
+        needed = None if everything else self._needed_on_base()
+        was_red = runner.suite is not None and self._looks_red()
+        extra: set[str] = set()
+        if was_red and needed:
+            _log.debug("%s: the release looks red already, so base runs every file that head ran", runner.name)
+            # Base would have to run these too in the end, to show that the failures are old.
+            extra = self._other_groups(needed) & _groups_with_tests(self._head)
+            needed = sorted({*needed, *extra})
+        _log.debug("%s: base must run %s", runner.name, "everything" if needed is None else needed or "nothing")
+        self._base = runner.observe("base", needed, artifacts=True)
+        for test in self._head.values():
+            if test.group in extra and test.outcome is Outcome.PASSED:
+                self._base.pop(test.id, None)  # Base ran it in another order, so a failure there shows no fix.
+        if runner.suite and not runner.obstacles:
+            base_ran_less = not was_red and needed is not None and bool(self._other_groups(needed))
+            failures = self._worth_rerunning(runner.suite, was_red)
+            self._reruns = Reruns(runner, self._head, self._base).run(failures, base_ran_less=base_ran_less)
+            self._head, self._base = self._reruns.head, self._reruns.base
 
     def look_for_proofs(self) -> None:
-        trials = self._trials
-        if trials.obstacles:
+        """Runs the series' own tests on base. One that fails there and passes on head proves a fix."""
+        runner, files = self._runner, self._series_tests.files
+        if runner.obstacles:
             return
-        # Failures are judged against base's own tests: a test that the series rewrites may well fail on base.
-        written = sorted(self._tests.written & _groups_with_tests(self._head))
-        self._overlaid = trials.observe("base", written, self._tests.files)
-        if written and self._proofs_in_doubt(written):
-            self._overlaid = trials.observe("base", sorted({*written, *self._others(written)}), self._tests.files)
+        written = sorted(self._series_tests.written & _groups_with_tests(self._head))
+        self._overlaid = runner.observe("base", written, files)
+        if written and self._proofs_need_other_tests(written):
+            self._overlaid = runner.observe("base", sorted({*written, *self._other_groups(written)}), files)
 
     def findings(self) -> list[Finding]:
-        shown = (each for each in self._head.values() if not (each.container and each.outcome is Outcome.PASSED))
-        findings = [self._judge(each) for each in shown]
-        if self._inquiry:
-            findings = list(map(self._inquiry.annotated, findings))
-        return [*findings, *self._gone(), *self._trials.obstacles.values()]
+        shown = (head for head in self._head.values() if not (head.container and head.outcome is Outcome.PASSED))
+        return [*map(self._judge, shown), *self._gone_tests(), *self._runner.obstacles.values()]
 
     def suspect(self, finding: Finding) -> Suspect | None:
-        """What it takes to look for the cause of a failure, if the series has one."""
+        """Returns what it takes to bisect a failure, or None if no commit of the series can have caused it."""
         head = self._head.get(finding.id)
-        if head is None:
+        if head is None or finding.verdict not in (Verdict.REGRESSED, Verdict.FAILED):
             return None
-        base = self._witness(head)
-        if not (
-            finding.verdict is Verdict.REGRESSED or (finding.verdict is Verdict.FAILED and not _fails_like(base, head))
-        ):
-            return None
-        after = self._inquiry.contexts.get(head.id, ()) if self._inquiry else ()
-        laid = base is not None and base is self._overlaid.get(head.id)
-        return Suspect(head, base, after, self._tests.files if laid else frozenset())
+        base = self._base_of(head)
+        if finding.verdict is Verdict.FAILED and is_same_failure(base, head):
+            return None  # It is a fix that does nothing.
+        is_overlaid = base is not None and base is self._overlaid.get(head.id)
+        head_files = self._series_tests.files if is_overlaid else frozenset()
+        return Suspect(head, base, self._reruns.fails_after.get(head.id, ()), head_files)
 
-    def _is_red(self) -> bool:
-        """Files that cannot be collected are not enough, since one bad import of the series gives many."""
-        old = (each for each in self._head.values() if each.group and each.group not in self._tests.written)
-        failures = [each for each in old if each.outcome is Outcome.FAILED]
-        return len({each.group for each in failures}) >= _RED_FILES and not all(each.container for each in failures)
+    def _looks_red(self) -> bool:
+        """Whether many old test files fail. Errors of collection are not enough, since one bad import gives many."""
+        old = (test for test in self._head.values() if test.group and test.group not in self._series_tests.written)
+        failures = [test for test in old if test.outcome is Outcome.FAILED]
+        return len({test.group for test in failures}) >= _RED_FILES and not all(test.container for test in failures)
 
-    def _questions(self) -> list[str] | None:
-        """What to run on base. A failure is run with its whole group, whose earlier tests it may depend on."""
-        questions: set[str | None] = set()
-        if _ran(self._head):
-            questions.update(self._tests.replaced, self._tests.exposed - _groups_with_tests(self._head))
-        for each in self._head.values():
-            if each.outcome in FAILING or each.claimed or each.sample is not None:
-                questions.add(each.group)
-            elif each.outcome is Outcome.SKIPPED and each.group is not None:
-                questions.add(each.id)
-        return None if None in questions else sorted(filter(None, questions))
+    def _worth_rerunning(self, suite: SuiteCheck, was_red: bool) -> list[str]:
+        """Returns head's failures. On a red release, an old one is among them only if a leak may explain it."""
+        failures = [test for test in self._head.values() if test.outcome is Outcome.FAILED and test.group]
+        if was_red:
+            failures = [test for test in failures if test.leaks or is_blocking(counterpart(test, self._base), test)]
+        return [test.id for test in failures if not suite.is_quarantined(test.id)]
 
-    def _others(self, asked: list[str]) -> set[str]:
-        """The groups of base that head ran beside `asked`."""
-        groups = {each.group for each in self._head.values() if each.group}
+    def _needed_on_base(self) -> list[str] | None:
+        """Returns the ids and groups to run on base, or None for everything."""
+        needed: set[str | None] = set()
+        if _completed(self._head):
+            needed.update(self._series_tests.replaced, self._series_tests.exposed - _groups_with_tests(self._head))
+        for test in self._head.values():
+            if test.outcome in FAILING or test.claimed or test.sample is not None:
+                needed.add(test.group)  # The whole group, since it may depend on the earlier tests there.
+            elif test.outcome is Outcome.SKIPPED and test.group is not None:
+                needed.add(test.id)
+        return None if None in needed else sorted(filter(None, needed))
+
+    def _other_groups(self, asked: list[str]) -> set[str]:
+        """Returns the files that base has too, and that head ran beside `asked`."""
+        groups = {test.group for test in self._head.values() if test.group}
         return groups.intersection(self._change.base.files).difference(asked)
 
-    def _proofs_in_doubt(self, written: list[str]) -> bool:
+    def _proofs_need_other_tests(self, written: list[str]) -> bool:
         """Whether a test may fail on base only for want of the other tests that ran before it on head."""
-        others = self._others(written)
-        first_other = min(
-            (
-                each.turn[1] if each.turn else -1
-                for each in self._head.values()
-                if each.group in others and not each.container
-            ),
-            default=None,
-        )
-        if first_other is None:
+        groups = self._other_groups(written)
+        others = [test for test in self._head.values() if test.group in groups and not test.container]
+        if not others:
             return False
+        first_other = min(test.turn[1] if test.turn else -1 for test in others)
         failing = (
-            id for id, each in self._overlaid.items() if each.outcome is Outcome.FAILED and not each.wrong_reason
+            id for id, test in self._overlaid.items() if test.outcome is Outcome.FAILED and not test.wrong_reason
         )
         proofs = (self._head[id] for id in failing if outcome_of(id, self._head) is Outcome.PASSED)
-        late = [each.id for each in proofs if each.turn is None or each.turn[1] > first_other]
-        again = self._trials.observe("head", written) if late else {}
-        return any(outcome_of(id, again) is not Outcome.PASSED for id in late)
+        late = [test.id for test in proofs if test.turn is None or test.turn[1] > first_other]
+        alone = self._runner.observe("head", written) if late else {}
+        return any(outcome_of(id, alone) is not Outcome.PASSED for id in late)
 
-    def _witness(self, head: Observation) -> Observation | None:
-        """What base has to say about it: with its own tests, or with head's where those show more."""
+    def _base_of(self, head: Observation) -> Observation | None:
+        """Returns the observation on base to judge `head` against.
+
+        A proof is judged against base under head's tests. A failure is judged against base's own tests, because one
+        that the series rewrites may fail on both sides in the same way, which would hide a regression.
+        """
         if head.container and head.group is None and head.outcome is Outcome.SKIPPED:
             return None  # It only says that no test had to run.
-        if head.group in self._tests.written:
-            passes_there = outcome_of(head.id, self._overlaid) is Outcome.PASSED
-            if head.outcome is Outcome.PASSED or (
-                head.id not in self._base and passes_there and head.outcome in FAILING
-            ):
+        if head.group in self._series_tests.written:
+            is_new_failure = head.outcome in FAILING and head.id not in self._base
+            passes_on_base = outcome_of(head.id, self._overlaid) is Outcome.PASSED
+            if head.outcome is Outcome.PASSED or (is_new_failure and passes_on_base):
                 return counterpart(head, self._overlaid)
         return counterpart(head, self._base)
 
     def _judge(self, head: Observation) -> Finding:
-        witness = self._witness(head)
-        if head.group in self._tests.written:
-            if head.outcome is Outcome.SKIPPED and witness is None and self._former_id(head) not in self._base:
-                detail = f"The series adds it, but it is skipped: {head.detail}"
-                return Finding(self._journal.check, head.id, Verdict.SKIPPED, detail, warning=True)
+        base, suite = self._base_of(head), self._runner.suite
+        if not suite:
+            return self._runner.judge(base, head)
+        is_new = False
+        if head.group and head.group in self._series_tests.written:
+            former_id = head.id.replace(head.group, self._change.written.get(head.group) or head.group, 1)
+            is_new = base is None and former_id not in self._base
             # A file that cannot be collected hides the tests that the series put in it.
             head = replace(head, claimed=head.id not in self._base or head.container)
-        finding = self._check.judge(self._journal, witness, head)
-        if self._check.reruns and head.container and head.group and finding.verdict is Verdict.PREEXISTING:
-            return replace(finding, detail=f"None of its tests ran on either side. {finding.detail}", warning=True)
-        return finding
+        flaky_on, polluter = self._reruns.flaky.get(head.id, ""), self._reruns.polluters.get(head.id)
+        facts = SuiteFacts(is_new, flaky_on, polluter, suite.is_quarantined(head.id))
+        return judge_test(self._runner.name, base, head, facts)
 
-    def _former_id(self, head: Observation) -> str:
-        group = head.group or ""
-        return head.id.replace(group, self._change.written.get(group) or group, 1)
-
-    def _gone(self) -> Iterator[Finding]:
+    def _gone_tests(self) -> Iterator[Finding]:
+        """Yields a warning for each test that ran on base and that head no longer has."""
+        if not _completed(self._head):
+            return
+        suite = self._runner.suite
         renamed = {old: new for new, old in self._change.written.items() if old and old != new}
-        on_base, on_head = _cases(self._base), _cases(self._head)
-        for each in self._base.values() if _ran(self._head) else ():
-            if each.container or each.group is None or each.outcome not in (Outcome.PASSED, Outcome.FAILED):
+        cases_on_base, cases_on_head = _cases_by_function(self._base), _cases_by_function(self._head)
+        for test in self._base.values():
+            if test.container or test.group is None or test.outcome not in (Outcome.PASSED, Outcome.FAILED):
                 continue
-            group = renamed.get(each.group, each.group)
-            moved = replace(each, id=each.id.replace(each.group, group, 1), group=group)
+            group = renamed.get(test.group, test.group)
+            moved = replace(test, id=test.id.replace(test.group, group, 1), group=group)
             # A row that is put into a list of parameters changes the ids of the others.
-            fewer = on_head[_function(moved)] < on_base[_function(each)]
-            if fewer and counterpart(moved, self._head) is None:
-                gone = Observation(each.id, Outcome.SKIPPED, "it is gone or deselected.")
-                yield judge(self._journal.check, each, gone)
-
-
-def _fails_like(base: Observation | None, head: Observation) -> bool:
-    """A fix that does nothing has failed, but no commit of the series caused that."""
-    return judge("", base, replace(head, claimed=False)).verdict is Verdict.PREEXISTING
+            has_fewer_cases = cases_on_head[_function(moved)] < cases_on_base[_function(test)]
+            if has_fewer_cases and counterpart(moved, self._head) is None:
+                yield judge_gone(self._runner.name, test, quarantined=bool(suite and suite.is_quarantined(test.id)))
 
 
 def _function(test: Observation) -> str:
-    group = test.group or ""
-    return group + test.id.removeprefix(group).partition("[")[0]
+    return without_parameters(test.id, test.group or "")
 
 
-def _cases(seen: Seen) -> Counter[str]:
-    return Counter(_function(each) for each in seen.values() if each.outcome in (Outcome.PASSED, Outcome.FAILED))
+def _cases_by_function(tests: Observations) -> Counter[str]:
+    return Counter(_function(test) for test in tests.values() if test.outcome in (Outcome.PASSED, Outcome.FAILED))
 
 
-def _groups_with_tests(seen: Seen) -> set[str]:
-    return {each.group for each in seen.values() if each.group and not each.container}
+def _groups_with_tests(tests: Observations) -> set[str]:
+    return {test.group for test in tests.values() if test.group and not test.container}
 
 
-def _ran(seen: Seen) -> bool:
-    return not any(each.group is None and each.outcome in FAILING for each in seen.values())
+def _completed(tests: Observations) -> bool:
+    """Whether the run as a whole came to its end."""
+    return not any(test.group is None and test.outcome in FAILING for test in tests.values())

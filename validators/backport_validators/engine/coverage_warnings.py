@@ -1,35 +1,33 @@
-"""Finds the test files that the series adds and that no check ran."""
+"""Warns of the test files that the series adds and that no check ran."""
 
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from backport_evidence.model.ids import file_of
 from backport_evidence.model.run import Run, Verdict
 from backport_evidence.text import count
 from backport_validators.api.check import Check
-from backport_validators.checks.command import CommandCheck
 from backport_validators.python.project_layout import Layout
 from backport_validators.system.git_trees import Change
 
-_TEST = re.compile(rb"\bdef test")
-_LEAD = "No check ran"
+_TEST_FUNCTION = re.compile(rb"\bdef test")
 
 
-def is_unrun_warning(warning: str) -> bool:
-    """Such a warning holds only for the checks of one run."""
-    return warning.startswith(_LEAD)
-
-
-def unrun_warnings(run: Run, checks: Iterable[Check], change: Change, head: Layout) -> list[str]:
-    """`run` holds a result for every configured check."""
-    findings = run.findings
-    if all(each.kind != "pytest" for each in run.planned) or any(each.verdict is Verdict.NOT_RUN for each in findings):
-        return []
-    tested = (each for result in run.results if result.check.kind == "pytest" for each in result.findings)
-    seen = {each.id.partition("::")[0] for each in tested}
-    commands = " ".join(check.run for check in checks if isinstance(check, CommandCheck))
+def with_coverage_warnings(run: Run, whole: Run, checks: Iterable[Check], change: Change, head: Layout) -> Run:
+    """Adds the warning to `run`. `whole` holds a result for every configured check, also those that `run` lacks."""
+    suites = [result for result in whole.results if result.is_suite]
+    if not suites or any(finding.verdict is Verdict.NOT_RUN for finding in whole.findings):
+        return run
+    ran = {file_of(finding.id) for result in suites for finding in result.findings}
+    commands = " ".join(filter(None, (check.opaque_command for check in checks)))
     if commands:
-        seen.update(*(each.imported_tests for each in run.results))  # A command may be a test runner.
+        ran.update(path for result in whole.results for path in result.imported_tests)
     added = (path for path, old in change.written.items() if old is None and head.is_test(path))
-    contents = head.tree.read(path for path in added if path not in seen and path not in commands)
-    unrun = [path for path, content in contents.items() if _TEST.search(content)]
-    return [f"{_LEAD} {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."] if unrun else []
+    contents = head.tree.read(path for path in added if path not in ran and path not in commands)
+    unrun = [path for path, content in contents.items() if _TEST_FUNCTION.search(content)]
+    if not unrun:
+        return run
+    warning = f"No check ran {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."
+    return replace(run, warnings=(*run.warnings, warning), coverage_warnings=(warning,))

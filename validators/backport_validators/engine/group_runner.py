@@ -1,4 +1,4 @@
-"""A pair of worktrees on which checks run, one group after another."""
+"""Runs groups of checks, one after another, on one pair of worktrees."""
 
 import os
 import time
@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from backport_evidence.model.run import CheckResult, Finding, Verdict
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import count
-from backport_validators.api.check import Check
+from backport_validators.api.check import Check, PairedCheck
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.engine.bisection import Bisection, CommitState, examine, examine_measured
+from backport_validators.engine.bisection import Bisection, CommitState, measured_states, observed_states
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
-from backport_validators.engine.early_verdicts import tell_first_verdict, tell_verdict
+from backport_validators.engine.early_verdicts import announce_findings, announce_first_files
 from backport_validators.engine.preflight import Preflight
 from backport_validators.engine.run_spec import RunSpec
 from backport_validators.engine.side_runner import SideRunner
@@ -28,129 +28,134 @@ from backport_validators.workspace.worktrees import Sides, open_sides
 
 
 @contextmanager
-def open_group_runner(job: RunSpec, progress: Progress) -> Iterator["GroupRunner"]:
-    with open_sides(job.checkout, job.project, job.loaded.config.settings, job.loaded.shared) as sides:
-        yield GroupRunner(job, sides, progress)
+def open_group_runner(spec: RunSpec, progress: Progress) -> Iterator["GroupRunner"]:
+    with open_sides(spec.checkout, spec.project, spec.loaded.config.settings, spec.loaded.shared) as sides:
+        yield GroupRunner(spec, sides, progress)
 
 
 class GroupRunner:
-    def __init__(self, job: RunSpec, sides: Sides, progress: Progress) -> None:
-        self._job = job
-        self._config = job.loaded.config
+    def __init__(self, spec: RunSpec, sides: Sides, progress: Progress) -> None:
+        self._spec = spec
+        self._config = spec.loaded.config
         self._sides = sides
         self._progress = progress
-        self._places = [*job.loaded.places, sides.roots[1]]
-        self._redactor = Redactor([*os.environ.items(), *self._config.variables()], [job.checkout.folder, *sides.roots])
+        self._places = [*spec.loaded.places, sides.roots[1]]
+        variables = [*os.environ.items(), *self._config.variables()]
+        self._redactor = Redactor(variables, [spec.checkout.folder, *sides.roots])
         self._seconds: dict[str, float] = defaultdict(float)
 
-    def unready(self, name: str) -> CheckResult | None:
-        """The result of a check that lacks its hardware, a library or a model."""
-        readiness = self._preflight.readiness(name)
-        if not readiness.obstacle:
+    def result_if_unready(self, name: str) -> CheckResult | None:
+        """Returns the result of a check that lacks its hardware, a library or a model, or None if it can run."""
+        obstacle, pending_on, _ = self._preflight.readiness(name)
+        if not obstacle:
             return None
-        finding = Finding(name, name, Verdict.NOT_RUN, readiness.obstacle)
-        result = CheckResult(self._job.planned[name], (finding,), self._config.hardware.platform)
-        return self._redactor.deep(replace(result, pending_on=readiness.pending_on))
+        result = CheckResult.not_run(self._spec.planned[name], self._config.hardware.platform, obstacle, pending_on)
+        return self._redactor.deep(result)
 
     def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
-        """The checks may share servers. One that runs alone comes by itself."""
+        """Runs one group: checks that share servers or pipelines, or a single check."""
         models = {name: self._preflight.readiness(name).models for name in names}
-        resources = ServicePool(self._preflight.expand(self._config.targets), self._preflight.fetched, self._places)
-        checks = {name: self._preflight.expand(self._config.checks[name]) for name in names}
-        trials = {name: self._trials(name, check, resources) for name, check in checks.items()}
-        comparisons = {name: Comparison(each) for name, each in trials.items() if not each.check.runs_alone}
+        services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
+        runners = [self._side_runner(name, services) for name in names]
+        comparisons = {runner: Comparison(runner) for runner in runners if not isinstance(runner.check, PairedCheck)}
         # One side at a time: each server starts once, and two models need not fit side by side.
-        with resources.serving():
-            for name, comparison in comparisons.items():
-                with self._timed(name):
+        # The same tests on both sides at once would also meet on ports, devices and temporary files.
+        with services.serving():
+            for runner, comparison in comparisons.items():
+                with self._timed(runner):
                     comparison.observe_head()
-        if any(each.reads_log for each in trials.values()):
-            for each in trials.values():
-                each.cache = None  # Base's server must hear what head's did.
-        with resources.serving():
-            self._observe_base(comparisons, trials)
-        for name, each in trials.items():
-            with self._timed(name):
-                findings = comparisons[name].findings() if name in comparisons else each.measure()
-                findings = each.check.reviewed(each.journal, findings, self._job.project)
-                findings = self._blamed(findings, each, comparisons.get(name))
-            yield self._redactor.deep(replace(self._result(findings, each), models=models[name]))
+        if any(runner.reads_log for runner in runners):
+            for runner in runners:
+                runner.cache = None  # Base's server must hear what head's did.
+        with services.serving():
+            self._observe_base(comparisons)
+        for runner in runners:
+            with self._timed(runner):
+                findings = comparisons[runner].findings() if runner in comparisons else [runner.measure()]
+                if runner.suite:
+                    runner.suite.warn_of_settings(runner.head_context, findings)
+                findings = self._with_causes(findings, runner, comparisons.get(runner))
+            yield self._redactor.deep(self._result(findings, runner, models[runner.name]))
 
     @cached_property
     def _preflight(self) -> Preflight:
-        self._sides.workspace("head")
-        return Preflight(self._config, self._job.project.variables, self._places, self._progress)
+        self._sides.workspace("head")  # A model may be a folder there.
+        return Preflight(self._config, self._spec.project.variables, self._places, self._progress)
 
-    def _trials(self, name: str, check: Check, resources: ServicePool) -> SideRunner:
-        job, proves = self._job, getattr(check, "proves", None) is not None
-        cache = BaseCache(job.memo, job.keys[name], job.project.change, resources, self._redactor, proves)
-        trials = SideRunner(check, self._sides, resources, self._journal(name, check, job.run_folder), cache)
-        if check.first_groups(job.project):
-            trials.journal.on_first_results = partial(tell_first_verdict, trials, self._redactor)
-        return trials
+    def _side_runner(self, name: str, services: ServicePool) -> SideRunner:
+        spec, check = self._spec, self._preflight.expand(self._config.checks[name])
+        proves = getattr(check, "proves", None) is not None
+        cache = BaseCache(spec.cache, spec.keys[name], spec.project.change, services, self._redactor, proves)
+        runner = SideRunner(check, self._sides, services, self._executor(name, check, spec.run_folder), cache)
+        if runner.suite and runner.suite.first_files(spec.project):
+            runner.executor.on_first_results = partial(announce_first_files, runner, runner.suite, self._redactor)
+        return runner
 
-    def _journal(self, name: str, check: Check, folder: Path) -> Executor:
+    def _executor(self, name: str, check: Check, folder: Path) -> Executor:
         env = check.env | self._config.hardware.hand_out(check.gpus)
         return Executor(name, folder, env, check.timeout_seconds, self._progress)
 
-    def _observe_base(self, comparisons: Mapping[str, Comparison], trials: Mapping[str, SideRunner]) -> None:
-        waiting = list(comparisons.values())
-        for index, (name, comparison) in enumerate(comparisons.items()):
-            with self._timed(name):
-                comparison.observe_base(everything=any(each.needs_same_history for each in waiting[index:]))
-                if trials[name].journal.on_first_results:
-                    tell_verdict(trials[name], self._redactor, "before proofs and causes", comparison.findings())
+    def _observe_base(self, comparisons: Mapping[SideRunner, Comparison]) -> None:
+        in_order = list(comparisons.values())
+        for index, (runner, comparison) in enumerate(comparisons.items()):
+            with self._timed(runner):
+                comparison.observe_base(everything=any(later.needs_same_history for later in in_order[index:]))
+                if runner.executor.on_first_results:
+                    announce_findings(runner, self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
 
-    def _blamed(self, findings: list[Finding], trials: SideRunner, comparison: Comparison | None) -> list[Finding]:
-        job, check, name = self._job, trials.check, trials.journal.check
-        blocking = [each for each in findings if each.blocks and check.blame and job.series.stops]
-        suspects = list(filter(None, map(comparison.suspect, blocking))) if comparison else []
-        ids = (
-            [each.head.id for each in suspects]
-            if comparison
-            else [each.id for each in blocking if each.verdict is Verdict.REGRESSED]
-        )
+    def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
+        """Bisects the series for each failure, and notes the pull requests that it goes back to."""
+        spec, check = self._spec, runner.check
+        if not (check.blame and spec.series.stops):
+            return findings
+        blocking = [finding for finding in findings if finding.blocks]
+        if comparison:
+            suspects = list(filter(None, map(comparison.suspect, blocking)))
+            ids = [suspect.head.id for suspect in suspects]
+        else:
+            ids = [finding.id for finding in blocking if finding.verdict is Verdict.REGRESSED]
         tried = []
 
-        def examine_at(commit: str, label: str) -> Mapping[str, CommitState]:
+        def states_at(commit: str, label: str) -> Mapping[str, CommitState]:
             tried.append(commit)
-            journal = self._journal(name, check, job.run_folder / "blame" / commit[:12])
-            with self._sides.with_head(commit, label) as sides, trials.resources.serving():
-                there = SideRunner(check, sides, trials.resources, journal)
-                return examine(suspects, there) if comparison else examine_measured(there)
+            executor = self._executor(runner.name, check, spec.run_folder / "blame" / commit[:12])
+            with self._sides.with_head(commit, label) as sides, runner.services.serving():
+                there = SideRunner(check, sides, runner.services, executor)
+                return observed_states(suspects, there) if comparison else measured_states(there)
 
-        blame = Bisection(job.checkout, job.project.change.base.commit, job.series, examine_at)
-        causes = {id: blame.causes(id) for id in ids}
+        bisection = Bisection(spec.checkout, spec.project.change.base.commit, spec.series, states_at)
+        causes = {id: bisection.causes(id) for id in ids}
         if tried:
-            trials.journal.remarks.append(
-                f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
-            )
-        return [replace(each, caused_by=causes[each.id]) if each.id in causes else each for each in findings]
+            remark = f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
+            runner.executor.remarks.append(remark)
+        return [replace(finding, caused_by=causes.get(finding.id, ())) for finding in findings]
 
-    def _result(self, findings: list[Finding], trials: SideRunner) -> CheckResult:
-        journal, project = trials.journal, self._job.project
-        name, loaded = journal.check, self._sides.workspace("head").isolation.loaded
-        findings = findings or [Finding(name, name, Verdict.NOT_RUN, "It reported nothing.")]
-        findings += [Finding(name, id, Verdict.SKIPPED, text, warning=True) for id, text in journal.warnings.items()]
-        added = (path for path, old in project.change.written.items() if old is None and path in loaded)
+    def _result(self, findings: list[Finding], runner: SideRunner, models: tuple[str, ...]) -> CheckResult:
+        name, executor, project = runner.name, runner.executor, self._spec.project
+        findings = findings or [Finding.not_run(name, "It reported nothing.")]
+        warnings = [Finding.skipped(name, reason, id=about) for about, reason in executor.warnings.items()]
+        imported = self._sides.workspace("head").import_guard.loaded
+        added = (path for path, old in project.change.written.items() if old is None and path in imported)
         return CheckResult(
-            self._job.planned[name],
-            tuple(findings),
+            self._spec.planned[name],
+            (*findings, *warnings),
             project.hardware.platform,
             self._seconds[name],
-            tuple(journal.executions),
-            tuple(dict.fromkeys(journal.remarks)),
-            artifacts=tuple(dict.fromkeys(journal.artifacts)),
-            peak_memory=journal.peak_memory,
-            selection=trials.check.selection(project),
-            inputs=describe_inputs(trials.resources.located, self._job.loaded.places),
+            tuple(executor.executions),
+            tuple(dict.fromkeys(executor.remarks)),
+            models,
+            artifacts=tuple(dict.fromkeys(executor.artifacts)),
+            peak_memory=executor.peak_memory,
+            selection=runner.suite.selection(project) if runner.suite else (),
+            inputs=describe_inputs(runner.services.located, self._spec.loaded.places),
             imported_tests=tuple(filter(project.layouts["head"].is_test, added)),
-            disturbed=trials.disturbed,
+            disturbed=runner.disturbed,
+            is_suite=runner.suite is not None,
         )
 
     @contextmanager
-    def _timed(self, name: str) -> Iterator[None]:
+    def _timed(self, runner: SideRunner) -> Iterator[None]:
         started = time.monotonic()
         yield
-        self._seconds[name] += time.monotonic() - started
+        self._seconds[runner.name] += time.monotonic() - started

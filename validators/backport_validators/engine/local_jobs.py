@@ -1,13 +1,16 @@
-"""Runs groups of checks side by side, each process on a bench of its own."""
+"""Runs groups of checks side by side, each process with a pair of worktrees of its own."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from queue import SimpleQueue
 from typing import Any
 
 from backport_evidence.errors import ExternalError
@@ -17,30 +20,31 @@ from backport_validators.engine.run_spec import RunSpec
 from backport_validators.workspace.executor import Progress
 
 Group = Sequence[str]
+_PACKAGE_LOG = logging.getLogger("backport_validators")
 
 
 def run_side_by_side(
-    job: RunSpec, groups: Sequence[Group], most: int, progress: Progress, needs_devices: Callable[[Group], bool]
+    spec: RunSpec, groups: Sequence[Group], most: int, progress: Progress, needs_devices: Callable[[Group], bool]
 ) -> Iterator[CheckResult]:
-    """Only one group at a time has the machine's accelerators."""
+    """Yields the results of up to `most` groups at once. Only one at a time has the machine's accelerators."""
     context = multiprocessing.get_context("spawn")
     workers: dict[Connection, BaseProcess] = {}
     waiting, busy = list(groups), dict[Connection, Group]()
     try:
         for _ in range(min(most, len(groups))):
             ours, theirs = context.Pipe()
-            workers[ours] = context.Process(target=_work, args=(theirs,))
+            workers[ours] = context.Process(target=_work, args=(theirs, _PACKAGE_LOG.getEffectiveLevel()))
             workers[ours].start()
             theirs.close()
         for connection in workers:
-            connection.send(job)
+            connection.send(spec)
         while waiting or busy:
             for connection in workers.keys() - busy.keys():
                 if group := _next_group(waiting, busy.values(), needs_devices):
                     busy[connection] = group
                     connection.send(group)
             ready = wait(list(busy))
-            yield from _hear(next(each for each in busy if each in ready), busy, progress)
+            yield from _receive(next(connection for connection in busy if connection in ready), busy, progress)
     finally:
         for connection, worker in workers.items():
             if connection in busy:
@@ -53,14 +57,14 @@ def run_side_by_side(
 def _next_group(
     waiting: list[Group], running: Collection[Group], needs_devices: Callable[[Group], bool]
 ) -> Group | None:
-    taken = any(map(needs_devices, running))
-    group = next((each for each in waiting if not (taken and needs_devices(each))), None)
+    devices_busy = any(map(needs_devices, running))
+    group = next((group for group in waiting if not (devices_busy and needs_devices(group))), None)
     if group:
         waiting.remove(group)
     return group
 
 
-def _hear(connection: Connection, busy: dict[Connection, Group], progress: Progress) -> Iterator[CheckResult]:
+def _receive(connection: Connection, busy: dict[Connection, Group], progress: Progress) -> Iterator[CheckResult]:
     try:
         kind, *content = connection.recv()
     except (EOFError, ConnectionError):
@@ -68,6 +72,8 @@ def _hear(connection: Connection, busy: dict[Connection, Group], progress: Progr
         raise ExternalError(f"The process that ran {names} died.", hint="Run it again, with fewer --jobs.") from None
     if kind == "result":
         yield content[0]
+    elif kind == "log":
+        _PACKAGE_LOG.handle(content[0])
     elif kind == "idle":
         del busy[connection]
     elif kind == "error":
@@ -77,11 +83,16 @@ def _hear(connection: Connection, busy: dict[Connection, Group], progress: Progr
         getattr(progress, kind)(*content)
 
 
-class _Relay:
-    """Passes progress on. Counts of tests are left out, since those of several checks would be mixed."""
+class _Relay(QueueHandler):
+    """Sends a worker's progress and log to the parent. It leaves out counts of tests, which would get mixed."""
 
     def __init__(self, connection: Connection) -> None:
+        super().__init__(SimpleQueue())
+        self._sending = threading.RLock()
         self._connection = connection
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        self.send("log", record)
 
     def announce(self, text: str) -> None:
         self.send("announce", text)
@@ -96,19 +107,22 @@ class _Relay:
         self.send("result", result)
 
     def send(self, *message: Any) -> None:
-        self._connection.send(message)
+        with self._sending:  # Any thread may log.
+            self._connection.send(message)
 
 
-def _work(connection: Connection) -> None:
+def _work(connection: Connection, log_level: int) -> None:
     os.setsid()  # Ctrl-C comes once, through the parent. A second would cut the clean-up short.
     signal.signal(signal.SIGTERM, _stop)
-    threading.Thread(target=_outlive_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     relay = _Relay(connection)
+    _PACKAGE_LOG.addHandler(relay)
+    _PACKAGE_LOG.setLevel(log_level)
     with suppress(KeyboardInterrupt, EOFError, ConnectionError):
         try:
-            with open_group_runner(connection.recv(), relay) as bench:
+            with open_group_runner(connection.recv(), relay) as group_runner:
                 while True:
-                    for result in bench.run(connection.recv()):
+                    for result in group_runner.run(connection.recv()):
                         relay.finished(result)
                     relay.send("idle")
         except (EOFError, ConnectionError):
@@ -122,7 +136,7 @@ def _stop(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
-def _outlive_parent() -> None:
+def _end_with_parent() -> None:
     """Ends this worker's checks when the parent is killed."""
     parent = multiprocessing.parent_process()
     assert parent is not None

@@ -1,4 +1,4 @@
-"""Which checks the evidence needs from which platforms."""
+"""Works out which checks the evidence needs from which platforms."""
 
 from collections.abc import Collection
 
@@ -9,11 +9,11 @@ from backport_validators.config.parser import Config
 
 
 def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[PlannedCheck, ...]:
-    """Each check on every configured platform that it suits, and on every other that it was `tried` on."""
+    """Plans each check on every configured platform that it suits, and on every other that it was `tried` on."""
     declared = loaded.config.platforms
     suited: dict[str, list[PlannedCheck]] = {name: [] for name in loaded.config.checks}
     unsuited: dict[str, PlannedCheck] = {}
-    for platform in dict.fromkeys([*declared, *sorted(each.platform for each in tried if each.platform)]):
+    for platform in dict.fromkeys([*declared, *sorted(check.platform for check in tried if check.platform)]):
         there = loaded.on(platform)
         for check in there.plan():
             if (platform in declared or check in tried) and _suits(there.config, check.name):
@@ -21,16 +21,15 @@ def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[P
             elif check.name not in unsuited or check in tried:
                 unsuited[check.name] = check
     # A check that none of them ran, or can run, is still owed.
-    names = dict.fromkeys([*suited, *unsuited])
-    return tuple(
-        check for name in names for check in suited.get(name) or ([unsuited[name]] if name in unsuited else [])
-    )
+    for name, check in unsuited.items():
+        suited[name] = suited.get(name) or [check]
+    return tuple(check for checks in suited.values() for check in checks)
 
 
 def tried_before(store: Store, subject: ComparedCommits) -> list[PlannedCheck]:
-    """What other platforms found on these commits stays in the evidence."""
-    before = store.latest(lambda each: (each.base, each.head) == (subject.base, subject.head))
-    return [each.check for each in before.results if each.run] if before else []
+    """Returns the checks that have a result for these commits, so that other platforms' stay in the evidence."""
+    before = store.latest(lambda other: (other.base, other.head) == (subject.base, subject.head))
+    return [result.check for result in before.results if result.run] if before else []
 
 
 def _suits(config: Config, name: str) -> bool:

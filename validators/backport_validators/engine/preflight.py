@@ -42,14 +42,14 @@ class Preflight:
             return Readiness(f"It needs {pending_on}, which this machine lacks.", pending_on)
         models = self._models(check)
         libraries = [*check.libraries, *(["huggingface_hub"] if models else [])]
-        if lacking := [each for each in libraries if find_spec(each) is None]:
+        if lacking := [library for library in libraries if find_spec(library) is None]:
             return Readiness(f"It needs {', '.join(lacking)} beside backport. Install backport with its `ml` extra.")
         for model in models:
             if repr(model) not in (*self.fetched, *self._missing):
                 self._fetch(model)
         if reasons := [self._missing[repr(model)] for model in models if repr(model) in self._missing]:
             return Readiness(" ".join(reasons))
-        return Readiness(models=tuple(f"{each.label}@{self.fetched[repr(each)].commit}" for each in models))
+        return Readiness(models=tuple(f"{model.label}@{self.fetched[repr(model)].commit}" for model in models))
 
     def expand(self, value: T, *, quoted: bool = False) -> T:
         """Puts the path of each model that was fetched in the place of its `{model.NAME}`."""
@@ -57,7 +57,7 @@ class Preflight:
         if isinstance(value, str):
             copy = MODEL_PLACEHOLDER.sub(lambda match: self._path(match, quoted), value)
         elif isinstance(value, dict):
-            copy = {key: self.expand(each) for key, each in value.items()}
+            copy = {key: self.expand(item) for key, item in value.items()}
         elif isinstance(value, list | tuple):
             copy = type(value)(map(self.expand, value))
         elif isinstance(value, Struct):
@@ -67,19 +67,23 @@ class Preflight:
 
     def _path(self, match: re.Match[str], quoted: bool) -> str:
         fetched = self.fetched.get(repr(self._config.models[match[1]]))
-        return match[0] if fetched is None else shlex.quote(str(fetched.path)) if quoted else str(fetched.path)
+        if fetched is None:
+            return match[0]
+        return shlex.quote(str(fetched.path)) if quoted else str(fetched.path)
 
     def _lacking_hardware(self, check: Check, gpus: int) -> str:
         platforms = check.platforms
         if (not platforms or self._hardware.platform in platforms) and gpus <= len(self._hardware.ids):
             return ""
         kinds = " or ".join(platforms)
-        return f"{count(gpus, 'GPU')}{f' ({kinds})' if kinds else ''}" if gpus else kinds
+        if gpus and kinds:
+            return f"{count(gpus, 'GPU')} ({kinds})"
+        return count(gpus, "GPU") if gpus else kinds
 
     def _models(self, check: Check) -> list[Model]:
-        targets = [self._config.targets[name] for name in check.targets]
-        named = dict.fromkeys(MODEL_PLACEHOLDER.findall(repr([check, *targets])))
-        loaded = [each.model for each in targets if isinstance(each, PipelineSpec) and each.model]
+        specs = [self._config.services[name] for name in check.services]
+        named = dict.fromkeys(MODEL_PLACEHOLDER.findall(repr([check, *specs])))
+        loaded = [spec.model for spec in specs if isinstance(spec, PipelineSpec) and spec.model]
         return [*check.models(self._places), *loaded, *(self._config.models[name] for name in named)]
 
     def _fetch(self, model: Model) -> None:

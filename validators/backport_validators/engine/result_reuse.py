@@ -1,5 +1,6 @@
-"""What earlier runs did for a check: a result that still holds, or the work of a run that was cut short."""
+"""Reuses what earlier runs did for a check: a result that still holds, or the work of a run that was cut short."""
 
+import logging
 import os
 import shutil
 from contextlib import suppress
@@ -11,7 +12,7 @@ from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import CheckResult, Run, Verdict
 from backport_evidence.storage import codec
 from backport_evidence.storage.store import Store
-from backport_validators.api.check import INTERRUPTED
+from backport_validators.api.suite import INTERRUPTED
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.run_spec import RunSpec
 from backport_validators.engine.schedule import first_trigger
@@ -19,48 +20,54 @@ from backport_validators.system.disk_cache import digest
 from backport_validators.system.git_trees import Change
 
 _MARKS = "marks"
+_log = logging.getLogger(__name__)
 
 
 class ResultCache:
-    """A run's folder has a mark for each thing that can be taken from it. So marks go when the run does."""
+    """Finds earlier runs by marks: empty files in a run's folder, named by a digest, which go when the run does."""
 
-    def __init__(self, job: RunSpec, store: Store, *, fresh: bool) -> None:
+    def __init__(self, spec: RunSpec, store: Store, *, fresh: bool) -> None:
         self._fresh = fresh
-        self._job = job
+        self._spec = spec
         self._store = store
         self._runs: dict[str, Run | None] = {}
         self._follow_ups: dict[str, Change | None] = {}
 
     def result(self, name: str) -> CheckResult | None:
-        """The check's last result under the same conditions, if it was a verdict and no commit since can reach it."""
-        job = self._job
-        run = self._run(digest("result", job.keys[name]))
-        result = next((each for each in run.results if each.check.name == name), None) if run else None
+        """Returns the check's last result under the same conditions, if no commit since can change it."""
+        spec = self._spec
+        run = self._marked_run(digest("result", spec.keys[name]))
+        result = next((result for result in run.results if result.check.name == name), None) if run else None
         if run is None or result is None or not _is_settled(result):
             return None
-        commits = {stop.cause.commit for stop in job.series.stops}
-        holds = (
-            all(cause.commit in commits for each in result.findings for cause in each.caused_by)
-            and describe_inputs(result.inputs, job.loaded.places) == result.inputs
-            and not self._is_reached(name, result.carried_from or run.subject.head)
-        )
-        return replace(result, carried_from=result.carried_from or run.subject.head) if holds else None
+        commits = {stop.cause.commit for stop in spec.series.stops}
+        ran_on = result.carried_from or run.subject.head
+        if any(cause.commit not in commits for finding in result.findings for cause in finding.caused_by):
+            reason = "it blames a commit that is no longer in the series"
+        elif describe_inputs(result.inputs, spec.loaded.places) != result.inputs:
+            reason = "a file that it read has changed"
+        elif self._is_affected(name, ran_on):
+            reason = "the commits since may change it"
+        else:
+            return replace(result, carried_from=ran_on)
+        _log.debug("%s: its result at %s is not carried over, because %s", name, ran_on[:8], reason)
+        return None
 
     def bring_files(self, result: CheckResult, run: Run) -> None:
-        """A run's folder holds all that its report points to."""
+        """Links an earlier result's files into this run, whose folder must hold all that its report points to."""
         if result.run:
             _link_tree(self._folder(result.run, result.check.name), self._folder(run.id, result.check.name))
 
     def begin(self, name: str, run: Run) -> None:
         """Notes that the check has begun, and hands it what an interrupted run on the same head left."""
-        key = digest("begun", self._job.keys[name], run.subject.head)
-        before = self._run(key)
-        if before and all(each.check.name != name for each in before.results):
+        key = digest("begun", self._spec.keys[name], run.subject.head)
+        before = self._marked_run(key)
+        if before and all(result.check.name != name for result in before.results):
             _link_tree(self._folder(before.id, name), self._folder(run.id, name) / INTERRUPTED)
         self._mark(run, key)
 
     def finish(self, name: str, run: Run) -> None:
-        self._mark(run, digest("result", self._job.keys[name]))
+        self._mark(run, digest("result", self._spec.keys[name]))
 
     def _mark(self, run: Run, key: str) -> None:
         folder = self._store.run_folder(run.id) / _MARKS
@@ -70,8 +77,8 @@ class ResultCache:
     def _folder(self, run_id: str, name: str) -> Path:
         return self._store.run_folder(run_id) / "checks" / name
 
-    def _run(self, key: str) -> Run | None:
-        """The newest one with that mark."""
+    def _marked_run(self, key: str) -> Run | None:
+        """Returns the newest run with that mark."""
         names = (mark.parents[1].name for mark in self._store.run_folder("").glob(f"*/{_MARKS}/{key}"))
         run_id = None if self._fresh else max(filter(str.isdecimal, names), key=int, default=None)
         if run_id and run_id not in self._runs:
@@ -80,8 +87,8 @@ class ResultCache:
                 self._runs[run_id] = codec.load(self._store.run_folder(run_id) / "run.json", Run)
         return self._runs[run_id] if run_id else None
 
-    def _is_reached(self, name: str, earlier_head: str) -> bool:
-        git, project, check = self._job.checkout, self._job.project, self._job.loaded.config.checks[name]
+    def _is_affected(self, name: str, earlier_head: str) -> bool:
+        git, project, check = self._spec.checkout, self._spec.project, self._spec.loaded.config.checks[name]
         head = project.change.head.commit
         if earlier_head == head:
             return False
@@ -93,13 +100,14 @@ class ResultCache:
         if check.paths:
             return first_trigger(check.paths, follow_up.paths) is not None
         # Selection reads the commits, so it knows nothing of tests that the configuration lays over them.
-        unseen_tests = any(map(project.layouts["head"].supports_tests, self._job.loaded.shared))
-        return (unseen_tests and bool(follow_up.paths)) or check.is_reached(follow_up, project)
+        unseen_tests = any(map(project.layouts["head"].supports_tests, self._spec.loaded.shared))
+        return (unseen_tests and bool(follow_up.paths)) or check.is_affected_by(follow_up, project)
 
 
 def _is_settled(result: CheckResult) -> bool:
-    undecided = (each.blocks and each.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_RUN) for each in result.findings)
-    return not (result.disturbed or any(undecided))
+    """Whether the result is a real verdict. A time-out, a kill or a failed start may be the machine's fault."""
+    blocking = {finding.verdict for finding in result.findings if finding.blocks}
+    return not result.disturbed and blocking.isdisjoint((Verdict.INCONCLUSIVE, Verdict.NOT_RUN))
 
 
 def _link_tree(source: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
-"""Everything that it takes to run checks. It can be handed to another process."""
+"""Holds everything that it takes to run checks, in a value that can be sent to another process."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,6 @@ class RunSpec(NamedTuple):
     loaded: LoadedConfig
     series: SeriesPath
     run_folder: Path
-    memo: DiskCache
+    cache: DiskCache
     planned: dict[str, PlannedCheck]
     keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions

@@ -15,10 +15,12 @@ from backport_evidence.model.shards import Shard
 from backport_evidence.storage.bundle import BundleManifest, write_bundle
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
+from backport_validators.api.check import PairedCheck
+from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.cache_key import describe_conditions
-from backport_validators.engine.coverage_warnings import unrun_warnings
+from backport_validators.engine.coverage_warnings import with_coverage_warnings
 from backport_validators.engine.group_runner import open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import ResultCache
@@ -28,8 +30,8 @@ from backport_validators.engine.schedule import (
     first_trigger,
     groups_of,
     needs_devices,
+    result_if_untriggered,
     share_of,
-    untriggered,
 )
 from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.disk_cache import DiskCache, digest
@@ -54,7 +56,7 @@ class RunOptions(NamedTuple):
 
 
 class Runner:
-    """Making one changes nothing but caches."""
+    """Decides which checks must run, and runs them. Until `run` is called, it changes nothing but caches."""
 
     def __init__(
         self, checkout: Git, change: Change, series: SeriesPath, loaded: LoadedConfig, store: Store, options: RunOptions
@@ -66,8 +68,10 @@ class Runner:
         self._checks = share_of(self._chosen, options.shard)
         part = str(options.shard) if options.shard.total > 1 else ""
         self._planned = {
-            each.name: replace(each, shard=part) if config.checks[each.name].divisible else each
-            for each in loaded.plan()
+            planned.name: replace(planned, shard=part)
+            if isinstance(config.checks[planned.name], SuiteCheck)
+            else planned
+            for planned in loaded.plan()
         }
         python = settings.python
         if python and "/" in python and options.python_from:
@@ -76,58 +80,59 @@ class Runner:
         conditions = describe_conditions(checkout, project)
         common = checkout.tree_id(change.base.commit), conditions
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
-        memo = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
-        traces = Traces(memo, digest(conditions, settings, sorted(loaded.shared.items())))
+        cache = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
+        traces = Traces(cache, digest(conditions, settings, sorted(loaded.shared.items())))
         project = project._replace(shard=options.shard, traces=traces)
-        self._job = RunSpec(checkout, project, loaded, series, store.folder, memo, self._planned, keys)
-        self._earlier = ResultCache(self._job, store, fresh=options.fresh)
+        self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys)
+        self._result_cache = ResultCache(self._spec, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
         for name, check in self._checks.items():
-            if result := untriggered(self._planned[name], check, project) or self._earlier.result(name):
+            if result := result_if_untriggered(self._planned[name], check, project) or self._result_cache.result(name):
                 self._known[name] = result
 
     def intents(self) -> Iterator[CheckDecision]:
-        project = self._job.project
+        """Yields, for each check, whether it will run and why."""
+        project = self._spec.project
         for name, check in self._checks.items():
             known = self._known.get(name)
             if known is None:
                 trigger = first_trigger(check.paths, project.change.paths)
-                yield CheckDecision(
-                    name, True, f"{trigger} is among its `paths`." if trigger else "", check.selection(project)
-                )
+                selection = check.selection(project) if isinstance(check, SuiteCheck) else ()
+                yield CheckDecision(name, True, f"{trigger} is among its `paths`." if trigger else "", selection)
             elif known.carried_from:
-                yield CheckDecision(
-                    name, False, f"Its result is carried over from {known.carried_from[:8]}.", known.selection
-                )
+                reason = f"Its result is carried over from {known.carried_from[:8]}."
+                yield CheckDecision(name, False, reason, known.selection)
             else:
                 yield CheckDecision(name, False, known.findings[0].detail)
 
     def run(self, subject: ComparedCommits, warnings: Sequence[str], progress: Progress) -> Run:
-        """Returns a run that holds only the chosen checks."""
-        store, loaded, project = self._store, self._job.loaded, self._job.project
-        for folder in abandoned_folders(self._job.checkout):
-            remove_folder(self._job.checkout, folder)
+        """Runs the chosen checks, and saves the run after each. The run holds only their results."""
+        store, loaded, project = self._store, self._spec.loaded, self._spec.project
+        for folder in abandoned_folders(self._spec.checkout):
+            remove_folder(self._spec.checkout, folder)
         started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-        planned, stops = self._plan(subject), tuple(self._job.series.stops)
+        planned, stops = self._plan(subject), tuple(self._spec.series.stops)
         run = Run(
             store.new_run_id(), started, subject, loaded.origin, _environment(project), planned, (), (*warnings,), stops
         )
         run = self._redactor.deep(run)
-        job = self._job._replace(run_folder=store.run_folder(run.id))
-        loaded.keep_copy(job.run_folder)
+        spec = self._spec._replace(run_folder=store.run_folder(run.id))
+        loaded.keep_copy(spec.run_folder)
         store.save(run)
         order = list(self._planned)
-        for result in self._results(job, run, progress):
-            results = sorted([*run.results, replace(result, run=run.id)], key=lambda each: order.index(each.check.name))
+        for result in self._results(spec, run, progress):
+            results = sorted([*run.results, replace(result, run=run.id)], key=lambda done: order.index(done.check.name))
             run = replace(run, results=tuple(results))
             store.save(run)
             if result.check.name not in self._known or result.carried_from:
-                self._earlier.finish(result.check.name, run)
+                self._result_cache.finish(result.check.name, run)
             progress.finished(result)
-        joined = (store.latest(lambda each: each == subject) if len(run.results) < len(planned) else None) or run
-        if unrun := unrun_warnings(joined, loaded.config.checks.values(), project.change, project.layouts["head"]):
-            run = replace(run, warnings=(*run.warnings, *unrun))
+        whole = run
+        if len(run.results) < len(planned):
+            whole = store.latest(lambda other: other == subject) or run
+        run = with_coverage_warnings(run, whole, loaded.config.checks.values(), project.change, project.layouts["head"])
+        if run.coverage_warnings:
             store.save(run)
         return run
 
@@ -138,36 +143,36 @@ class Runner:
         write_bundle(file, BundleManifest(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
 
     def _plan(self, subject: ComparedCommits) -> tuple[PlannedCheck, ...]:
-        """A shard does not stand for its check."""
-        loaded = self._job.loaded
+        """Returns the checks that the evidence needs. A shard is listed beside its whole check, which is still owed."""
+        loaded = self._spec.loaded
         whole = whole_plan(loaded, {*loaded.plan(), *tried_before(self._store, subject)})
-        return (*whole, *(each for each in self._planned.values() if each.shard and each.name in self._checks))
+        return (*whole, *(check for check in self._planned.values() if check.shard and check.name in self._checks))
 
-    def _results(self, job: RunSpec, run: Run, progress: Progress) -> Iterator[CheckResult]:
+    def _results(self, spec: RunSpec, run: Run, progress: Progress) -> Iterator[CheckResult]:
         for result in self._known.values():
-            self._earlier.bring_files(result, run)
+            self._result_cache.bring_files(result, run)
             yield result
         waiting = {name: check for name, check in self._checks.items() if name not in self._known}
         if not waiting:
             return
-        with open_group_runner(job, progress) as bench:
+        with open_group_runner(spec, progress) as group_runner:
             for name in list(waiting):
-                if unready := bench.unready(name):
+                if unready := group_runner.result_if_unready(name):
                     progress.announce(f"{name} will not run. {unready.findings[0].detail}")
                     del waiting[name]
                     yield unready
                 else:
-                    self._earlier.begin(name, run)
+                    self._result_cache.begin(name, run)
             groups = groups_of(waiting)
-            together = [group for group in groups if not waiting[group[0]].runs_alone]
+            together = [group for group in groups if not isinstance(waiting[group[0]], PairedCheck)]
             if self._jobs > 1 and len(together) > 1:
                 from backport_validators.engine.local_jobs import run_side_by_side
 
-                in_turn = partial(needs_devices, job.loaded.config)
-                yield from run_side_by_side(job, together, self._jobs, progress, in_turn)
+                in_turn = partial(needs_devices, spec.loaded.config)
+                yield from run_side_by_side(spec, together, self._jobs, progress, in_turn)
                 groups = groups[len(together) :]
             for group in groups:
-                yield from bench.run(group)
+                yield from group_runner.run(group)
 
 
 def _environment(project: Project) -> Environment:

@@ -1,10 +1,13 @@
-"""Asks one check's probe on either side, and takes base's answers from the cache where it can."""
+"""Runs one check on either side, and takes base's results from the cache where it can."""
 
+import logging
+import random
 from collections.abc import Callable, Collection, Sequence
-from typing import cast
 
-from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
-from backport_validators.api.check import Check, Probe, Replayer
+from backport_evidence.model.run import Finding, Observation, Outcome
+from backport_validators.api.check import Check, PairedCheck
+from backport_validators.api.context import CheckContext
+from backport_validators.api.suite import SuiteCheck
 from backport_validators.engine.base_cache import BaseCache
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.process import KILLED
@@ -13,97 +16,126 @@ from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.workspace import Side
 from backport_validators.workspace.worktrees import Sides
 
-Seen = dict[str, Observation]
+Observations = dict[str, Observation]  # by id, in the order reported
 _CUT_SHORT = (Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
 FAILING = (Outcome.FAILED, *_CUT_SHORT)
+_log = logging.getLogger(__name__)
 
 
 class SideRunner:
+    """The engine's only way to call a check's code on a side."""
+
     def __init__(
-        self, check: Check, sides: Sides, resources: ServicePool, journal: Executor, cache: BaseCache | None = None
+        self, check: Check, sides: Sides, services: ServicePool, executor: Executor, cache: BaseCache | None = None
     ) -> None:
         self.check = check
+        self.suite = check if isinstance(check, SuiteCheck) else None
+        self.name = executor.check
         self.sides = sides
-        self.resources = resources
-        self.journal = journal
-        self.obstacles: dict[Side, Finding] = {}
+        self.services = services
+        self.executor = executor
         self.cache = cache
+        self.obstacles: dict[Side, Finding] = {}  # why a side cannot be run at all
         self.reads_log = check.reads_log
-        self.disturbed = False
+        self.disturbed = False  # Something timed out, could not start or was killed.
+
+    def context(self, side: Side) -> CheckContext:
+        """Raises CannotCompareError if the check runs the project's code and the side cannot be built."""
+        if self.check.runs_project_code:
+            return CheckContext(self.sides.runnable_workspace(side, self.executor), self.executor, self.services)
+        return CheckContext(self.sides.workspace(side), self.executor, self.services)
 
     def observe(
         self, side: Side, only: Collection[str] | None, head_files: Collection[str] = (), *, artifacts: bool = False
-    ) -> Seen:
-        """`head_files` are laid over the side first."""
+    ) -> Observations:
+        """Runs everything, or `only` these ids and groups, with `head_files` laid over the side."""
         if only is not None and not only:
             return {}
-        # What "everything" means to a check that selects tests depends on head.
-        lasting = (only is not None or not self.check.reruns) and not (artifacts and self.check.artifacts)
-        question = ["observe", only] if lasting else None
-        return self._ask(side, lambda probe: probe.observe(only), question, head_files, artifacts)
+        # What "everything" means to a suite depends on head, and the cache holds no artifacts.
+        cacheable = (only is not None or not self.suite) and not (artifacts and self.check.artifacts)
+        cache_key = ["observe", only] if cacheable else None
+        return self._run(side, lambda context: self.check.observe(context, only), cache_key, head_files, artifacts)
 
-    def replay(self, side: Side, steps: Sequence[str], head_files: Collection[str] = (), *, again: bool = True) -> Seen:
-        """With `again`, the point is to see it happen once more, so no cache will do."""
-        question = None if again else ["replay", steps]
-        return self._ask(side, lambda probe: cast(Replayer, probe).replay(steps), question, head_files) if steps else {}
+    def replay(
+        self, side: Side, steps: Sequence[str], head_files: Collection[str] = (), *, use_cache: bool = False
+    ) -> Observations:
+        """Runs a suite's tests in exactly this order."""
+        suite = self.suite
+        if not steps or not suite:
+            return {}
+        cache_key = ["replay", steps] if use_cache else None
+        return self._run(side, lambda context: suite.replay(context, steps), cache_key, head_files)
 
-    def measure(self) -> list[Finding]:
+    def measure(self) -> Finding:
+        """Lets a paired check drive both sides."""
+        assert isinstance(self.check, PairedCheck)
+        # Even the order in which the worktrees are made should favour neither side.
+        sides: list[Side] = random.sample(["base", "head"], 2)
         try:
-            return self.check.measure(self.sides, self.journal, self.resources)
+            return self.check.measure({side: self.context(side) for side in sides})
         except CannotCompareError as error:
-            return [self._obstacle(self.journal.check, "The sides", error)]
+            return self._cannot_compare(self.name, "The sides", error)
 
-    def _ask(
+    def judge(self, base: Observation | None, head: Observation) -> Finding:
+        return self.check.judge(self.head_context, base, head)
+
+    @property
+    def head_context(self) -> CheckContext:
+        """A context for judging, which never builds the side."""
+        return CheckContext(self.sides.workspace("head"), self.executor, self.services)
+
+    def _run(
         self,
         side: Side,
-        ask: Callable[[Probe], list[Observation]],
-        question: object,
+        observe: Callable[[CheckContext], list[Observation]],
+        cache_key: object,
         head_files: Collection[str],
         artifacts: bool = False,
-    ) -> Seen:
+    ) -> Observations:
         if side in self.obstacles:
             return {}
-        check, journal = self.check, self.journal
-        cache = self.cache if side == "base" and question and check.runs_project_code else None
-        entry = cache.entry(question, head_files) if cache else None
-        if entry and (kept := entry.load()) is not None:
-            journal.remarks.append("Results of base came from the cache.")
-            return {each.id: each for each in kept}
-        started = len(journal.executions)
+        entry = None
+        if self.cache and cache_key and side == "base" and self.check.runs_project_code:
+            entry = self.cache.entry(cache_key, head_files)
+        if entry and (cached := entry.load()) is not None:
+            _log.debug("%s: base ran %s before under the same conditions, so the cache answers", self.name, cache_key)
+            self.executor.remarks.append("Results of base came from the cache.")
+            return _by_id(cached)
+        first_execution = len(self.executor.executions)
         try:
-            runs_code = check.runs_project_code
-            workspace = self.sides.runnable_workspace(side, journal) if runs_code else self.sides.workspace(side)
-            with (
-                workspace.with_files_of(self.sides.final_head, head_files),
-                check.open(workspace, journal, self.resources) as probe,
-            ):
-                observations = ask(probe)
-                journal.collect(workspace, check.artifacts if artifacts else ())
+            context = self.context(side)
+            with context.workspace.with_files_of(self.sides.final_head, head_files):
+                observations = observe(context)
+                self.executor.collect(context.workspace, self.check.artifacts if artifacts else ())
         except CannotCompareError as error:
-            self.obstacles[side] = self._obstacle(f"({side})", side.capitalize(), error)
+            self.obstacles[side] = self._cannot_compare(f"({side})", side.capitalize(), error)
             return {}
-        killed = any(each.exit_code in KILLED for each in journal.executions[started:])
-        self.disturbed |= killed or any(each.outcome in _CUT_SHORT for each in observations)
-        self.reads_log |= any(each.reads_log for each in observations)
+        killed = any(execution.exit_code in KILLED for execution in self.executor.executions[first_execution:])
+        self.disturbed |= killed or any(observation.outcome in _CUT_SHORT for observation in observations)
+        self.reads_log |= any(observation.reads_log for observation in observations)
         if entry and not killed:
             entry.save(observations)
-        return {each.id: each for each in observations}
+        return _by_id(observations)
 
-    def _obstacle(self, name: str, what: str, error: CannotCompareError) -> Finding:
+    def _cannot_compare(self, id: str, subject: str, error: CannotCompareError) -> Finding:
         reason, _, output = str(error).partition("\n")
-        return Finding(self.journal.check, name, Verdict.NOT_RUN, f"{what} cannot be compared. {reason}", output)
+        return Finding.not_run(self.name, f"{subject} cannot be compared. {reason}", id=id, output=output)
 
 
-def counterpart(observation: Observation, other: Seen) -> Observation | None:
-    """The same test on the other side, or else what kept it from running there."""
+def _by_id(observations: list[Observation]) -> Observations:
+    return {observation.id: observation for observation in observations}
+
+
+def counterpart(observation: Observation, other: Observations) -> Observation | None:
+    """Returns the same test on the other side, or else the file or the whole run that kept it from running there."""
     if observation.id in other:
         return other[observation.id]
-    holder = other.get(observation.group or "")
-    if holder and holder.outcome is not Outcome.PASSED:
-        return holder
+    group = other.get(observation.group or "")
+    if group and group.outcome is not Outcome.PASSED:
+        return group
     whole = next(reversed(other.values()), None)
     return whole if whole and whole.group is None and whole.outcome in FAILING else None
 
 
-def outcome_of(test_id: str, seen: Seen) -> Outcome | None:
-    return seen[test_id].outcome if test_id in seen else None
+def outcome_of(test_id: str, observations: Observations) -> Outcome | None:
+    return observations[test_id].outcome if test_id in observations else None

@@ -21,9 +21,9 @@ class Drawing:
     """Of a video, it takes the frame that differs most, the first and the last."""
 
     def __init__(
-        self, reference: Media, other: Media, gap: OutputDistance, captions: tuple[str, str], journal: Executor
+        self, reference: Media, other: Media, gap: OutputDistance, captions: tuple[str, str], executor: Executor
     ) -> None:
-        self._other, self._gap, self._captions, self._journal = other, gap, captions, journal
+        self._other, self._gap, self._captions, self._executor = other, gap, captions, executor
         ours = _stills(reference, gap.worst_frame)
         theirs = _stills(other, gap.worst_frame)
         self._length = max(theirs) + 1
@@ -50,7 +50,7 @@ class Drawing:
             ImageDraw.Draw(sheet).text((left + 2, 3), label, fill="black")
         path = self._path("difference.png")
         sheet.save(path)
-        self._journal.keep(path)
+        self._executor.keep(path)
 
     def keep_panels(self) -> Iterator[Picture]:
         for index in self._pairs:
@@ -74,8 +74,8 @@ class Drawing:
         exact = max(image.size) <= _SMALL or image.mode == "RGBA"
         path = self._path(f"panel-{name}.{'png' if exact else 'jpg'}")
         image.save(path, quality=85, subsampling=0)
-        self._journal.keep(path)
-        return Panel(caption, self._journal.artifacts[-1].path)
+        self._executor.keep(path)
+        return Panel(caption, self._executor.artifacts[-1].path)
 
     def _path(self, ending: str) -> Path:
         return self._other.path.with_name(f"{self._other.path.stem}-{ending}")

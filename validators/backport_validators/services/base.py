@@ -21,7 +21,7 @@ class TimingOptions(NamedTuple):
 class Call(NamedTuple):
     """One request's surroundings."""
 
-    journal: Executor
+    executor: Executor
     stem: Path  # the files of its reply are named after this
     locate: Callable[[str], Path]  # finds a file that the request names
     timed: TimingOptions | None = None

@@ -26,7 +26,7 @@ class Pipeline(Service):
         name: str,
         spec: PipelineSpec,
         workspace: Workspace,
-        journal: Executor,
+        executor: Executor,
         env: Mapping[str, str],
         model: Path | None,
     ) -> None:
@@ -44,10 +44,10 @@ class Pipeline(Service):
         with self._channel.far_end() as descriptor:
             command = [str(python), str(worker), str(descriptor), json.dumps(source, default=str)]
             self.launch = Launch(
-                journal,
+                executor,
                 workspace,
                 command,
-                journal.new_folder(workspace),
+                executor.new_folder(workspace),
                 shown=f"load {spec.factory or spec.repo}",
                 env=env,
                 pass_fds=[descriptor],
@@ -67,13 +67,13 @@ class Pipeline(Service):
         }
         if call.timed:
             order |= {"watch": "time", "settings": {"components": call.timed.components}}
-        position, deadline = self.log_position, time.monotonic() + call.journal.timeout
+        position, deadline = self.log_position, time.monotonic() + call.executor.timeout
         self._channel.send(order)
         while (answer := self._channel.poll(self.launch.process)) is None:
             if not self.launch.process.running():
                 return self.broke_off(asked)
             if time.monotonic() > deadline:
-                raise self.timed_out(call.journal.timeout, asked)
+                raise self.timed_out(call.executor.timeout, asked)
         self._peak_memory = max(self._peak_memory, answer.get("memory", 0))
         if "unavailable" in answer:
             raise ServiceError(Outcome.UNAVAILABLE, answer["unavailable"])

@@ -51,7 +51,7 @@ class ServicePool:
             self._running.clear()
             self._failures.clear()
 
-    def target(self, name: str, workspace: Workspace, journal: Executor) -> Service:
+    def get(self, name: str, workspace: Workspace, executor: Executor) -> Service:
         """One that crashed or hung is started again, so that the next check is not blamed for it."""
         if name in self._failures:
             raise self._failures[name]
@@ -59,11 +59,11 @@ class ServicePool:
             return self._running[name]
         if dead := self._running.pop(name, None):
             dead.stop()
-        journal.progress.started(name, workspace.side)
+        executor.progress.started(name, workspace.side)
         if not self._running:
             workspace.start_clean()
         taken = sum(self.gpus_of(other) or 0 for other in self._running)
-        target = self._create(name, workspace, journal, taken, {})
+        target = self._create(name, workspace, executor, taken, {})
         self._stack.callback(target.stop)
         try:
             target.start(seconds(self._specs[name].ready_timeout))
@@ -74,11 +74,11 @@ class ServicePool:
         return target
 
     @contextmanager
-    def fresh_target(
-        self, name: str, workspace: Workspace, journal: Executor, taken: int, env: Mapping[str, str]
+    def start_fresh(
+        self, name: str, workspace: Workspace, executor: Executor, taken: int, env: Mapping[str, str]
     ) -> Iterator[Service]:
         """One that no other check shares, on the devices after the first `taken`."""
-        target = self._create(name, workspace, journal, taken, env)
+        target = self._create(name, workspace, executor, taken, env)
         try:
             target.start(seconds(self._specs[name].ready_timeout))
             yield target
@@ -89,7 +89,7 @@ class ServicePool:
         return self._specs[name].gpus
 
     def _create(
-        self, name: str, workspace: Workspace, journal: Executor, taken: int, env: Mapping[str, str]
+        self, name: str, workspace: Workspace, executor: Executor, taken: int, env: Mapping[str, str]
     ) -> Service:
         from backport_validators.services.pipeline import Pipeline
         from backport_validators.services.server import Server
@@ -98,6 +98,6 @@ class ServicePool:
         # A log line that waits in a buffer would be counted to the wrong request.
         env = {"PYTHONUNBUFFERED": "1", **env, **spec.env, **workspace.project.hardware.hand_out(spec.gpus, taken)}
         if isinstance(spec, ServerSpec):
-            return Server(name, spec, workspace, journal, env)
+            return Server(name, spec, workspace, executor, env)
         assert isinstance(spec, PipelineSpec)
-        return Pipeline(name, spec, workspace, journal, env, self.model_path(spec.model) if spec.model else None)
+        return Pipeline(name, spec, workspace, executor, env, self.model_path(spec.model) if spec.model else None)

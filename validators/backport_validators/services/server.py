@@ -24,7 +24,7 @@ _FORWARDERS = ("docker", "com.docker", "rootless", "slirp4netns", "pasta", "conm
 
 class Server(Service):
     def __init__(
-        self, name: str, spec: ServerSpec, workspace: Workspace, journal: Executor, env: Mapping[str, str]
+        self, name: str, spec: ServerSpec, workspace: Workspace, executor: Executor, env: Mapping[str, str]
     ) -> None:
         self.name = name
         self._ready = spec.ready
@@ -34,7 +34,7 @@ class Server(Service):
             self._port: int = probe.getsockname()[1]
         command = ["/bin/sh", "-c", spec.run.replace("{port}", str(self._port))]
         env = {**env, "PORT": str(self._port)}
-        self.launch = Launch(journal, workspace, command, journal.new_folder(workspace), shown=spec.run, env=env)
+        self.launch = Launch(executor, workspace, command, executor.new_folder(workspace), shown=spec.run, env=env)
 
     def start(self, timeout: float) -> None:
         self._memory.start()
@@ -44,11 +44,11 @@ class Server(Service):
 
     def send(self, request: Request, call: Call) -> Reply:
         position = self.log_position
-        exchange = Exchange(self._port, call.journal.timeout, self.launch.process.running)
+        exchange = Exchange(self._port, call.executor.timeout, self.launch.process.running)
         try:
             reply = exchange.run(request, call)
         except TimeoutError:
-            raise self.timed_out(call.journal.timeout, "\n".join(exchange.lines)) from None
+            raise self.timed_out(call.executor.timeout, "\n".join(exchange.lines)) from None
         except BrokenConnectionError:
             reply = self.broke_off("\n".join(exchange.lines))
         if call.timed is None or call.timed.reads_log:

@@ -114,12 +114,12 @@ class SideEnvironment:
         self._workspace = workspace
         self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
         inherited = {**workspace.project.variables, **env}
-        self.added = {**env, **workspace.isolation.variables(inherited, self._proofs), "PWD": str(workspace.root)}
+        self.added = {**env, **workspace.import_guard.variables(inherited, self._proofs), "PWD": str(workspace.root)}
 
-    def verify_imports(self, journal: Executor) -> None:
-        _require_room(self._proofs, journal.run_folder)
-        if own := self._workspace.isolation.verify(self._proofs):
-            journal.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
+    def verify_imports(self, executor: Executor) -> None:
+        _require_room(self._proofs, executor.run_folder)
+        if own := self._workspace.import_guard.verify(self._proofs):
+            executor.remarks.append(f"{self._workspace.side} imported {', '.join(sorted(own))} from its own tree.")
 
 
 class Launch:
@@ -127,7 +127,7 @@ class Launch:
 
     def __init__(
         self,
-        journal: Executor,
+        executor: Executor,
         workspace: Workspace,
         command: Sequence[str],
         folder: Path,
@@ -137,7 +137,7 @@ class Launch:
         pass_fds: Sequence[int] = (),
         label: str | None = None,
     ) -> None:
-        self._journal = journal
+        self._executor = executor
         self._label = label or workspace.label
         self._shown = shown
         self._finished: Finished | None = None
@@ -153,12 +153,12 @@ class Launch:
     def end(self) -> Finished:
         if self._finished is None:
             self._finished = code, seconds, log = self.process.end()
-            folder = log.parent.relative_to(self._journal.run_folder).as_posix()
-            self._journal.executions.append(Execution(self._label, self._shown, folder, code, seconds))
+            folder = log.parent.relative_to(self._executor.run_folder).as_posix()
+            self._executor.executions.append(Execution(self._label, self._shown, folder, code, seconds))
         return self._finished
 
-    def verify_imports(self, journal: Executor) -> None:
-        self._environment.verify_imports(journal)
+    def verify_imports(self, executor: Executor) -> None:
+        self._environment.verify_imports(executor)
 
 
 def _require_room(*folders: Path) -> None:

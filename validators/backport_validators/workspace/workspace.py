@@ -38,14 +38,14 @@ class Project(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, side: Side, git: Git, project: Project, isolation: ImportGuard) -> None:
+    def __init__(self, side: Side, git: Git, project: Project, import_guard: ImportGuard) -> None:
         self.side = side
         self.label: str = side
         self.git = git
         self.root = git.folder
         self.project = project
         self.layout = project.layouts[side]
-        self.isolation = isolation
+        self.import_guard = import_guard
         self._clean_state = self.layout.tree.commit
         self._kept: list[str] = []
         self._used = False
@@ -64,7 +64,7 @@ class Workspace:
 
     def add_borrowed(self, paths: Collection[str]) -> None:
         self._kept += paths
-        self.isolation.note_borrowed(paths)
+        self.import_guard.note_borrowed(paths)
 
     def accept_state(self) -> None:
         """Makes what is there now, such as a build's output, the state that checks start from."""

@@ -47,11 +47,11 @@ class Sides:
             self._workspaces[side] = self._create(side)
         return self._workspaces[side]
 
-    def runnable_workspace(self, side: Side, journal: Executor) -> Workspace:
+    def runnable_workspace(self, side: Side, executor: Executor) -> Workspace:
         """A workspace with its submodules, and built if the configuration says how."""
         workspace = self.workspace(side)
         if side not in self._preparation_faults:
-            self._preparation_faults[side] = self._prepare(workspace, journal)
+            self._preparation_faults[side] = self._prepare(workspace, executor)
         if fault := self._preparation_faults[side]:
             raise CannotCompareError(fault)
         return workspace
@@ -76,20 +76,20 @@ class Sides:
             creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
             checkouts = [path for path in worktrees(self._checkout) if not is_side(path)]
         from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
-        isolation = ImportGuard(root, layout, change, checkouts, [*change.paths, *from_checkout])
-        workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, isolation)
+        import_guard = ImportGuard(root, layout, change, checkouts, [*change.paths, *from_checkout])
+        workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, import_guard)
         workspace.add_shared(self._shared)
         if self._settings.build is None:
             workspace.add_borrowed(list(built_files.borrow(self._ignored, self._checkout.folder, root, layout)))
         return workspace
 
-    def _prepare(self, workspace: Workspace, journal: Executor) -> str | None:
+    def _prepare(self, workspace: Workspace, executor: Executor) -> str | None:
         if ".gitmodules" in workspace.layout.tree.files:
             result = workspace.git.attempt("submodule", "update", "--init", "--recursive")
             if result.code:
                 return f"Its submodules cannot be checked out: {result.reason}"
         if self._settings.build is not None:
-            finished = journal.run_shell(workspace, self._settings.build)
+            finished = executor.run_shell(workspace, self._settings.build)
             if finished.exit_code != 0:
                 return f"`build` {finished.ending}.\n{finished.tail()}"
             workspace.accept_state()

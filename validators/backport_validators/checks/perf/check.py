@@ -1,17 +1,20 @@
 """The `perf` kind: whether head is slower than base by more than a bound, and in which stage."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from msgspec import Meta, convert
 from msgspec.structs import replace
 
-from backport_evidence.model.run import Finding, Outcome, Verdict
+from backport_evidence.model.run import Finding, Observation
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
-from backport_evidence.verdicts.timing import is_settled, is_too_coarse, judge_timings, overall_verdict
+from backport_evidence.verdicts.benchmark import judge_benchmark, judge_failed_runs
+from backport_evidence.verdicts.timing import is_settled, judge_timings
+from backport_validators.api.check import PairedCheck
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.command_sampler import CommandSampler
 from backport_validators.checks.perf.metric_parsing import (
     Metric,
@@ -29,7 +32,6 @@ from backport_validators.checks.perf.rounds import (
     Sampler,
     SamplingPlan,
     SideError,
-    in_random_order,
     memory_timings,
     metric_timings,
     stage_timings,
@@ -40,15 +42,12 @@ from backport_validators.services.base import TimingOptions
 from backport_validators.services.messages import Request
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.durations import Duration, seconds
-from backport_validators.workspace.executor import Executor
-from backport_validators.workspace.worktrees import Sides
+from backport_validators.workspace.workspace import Side
 
 _WALL_TIME = "wall time"
 
 
-class PerfCheck(ServiceCheck, frozen=True):
-    runs_alone: ClassVar[bool] = True
-
+class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     run: str | None = None
     metric: str | dict[str, str | Metric] = {}
     stages: str | None = None
@@ -80,35 +79,39 @@ class PerfCheck(ServiceCheck, frozen=True):
         if self.max_stage_slowdown and not (self.stages or self.components):
             raise ValueError("max-stage-slowdown needs `stages` or `components`")
 
-    def check_targets(self) -> None:
-        if len(self.targets) + bool(self.run and self.run.strip()) != 1:
+    def validate_services(self) -> None:
+        if len(self.services) + bool(self.run and self.run.strip()) != 1:
             raise ValueError("it needs one of `run`, `server` and `pipeline`")
         if self.components and not self.pipeline:
             raise ValueError("only a `pipeline` has components; `stages` reads them from a log")
-        if self.targets:
-            super().check_targets()
+        if self.services:
+            super().validate_services()
         elif self.base_request != Request() or self.alternate is not None:
             raise ValueError("`request`, `endpoint` and `alternate` are for a server or a pipeline")
 
-    def measure(self, sides: Sides, journal: Executor, resources: ServicePool) -> list[Finding]:
-        workspaces = {side: sides.runnable_workspace(side, journal) for side in in_random_order()}
+    def measure(self, contexts: Mapping[Side, CheckContext]) -> Finding:
+        workspaces = {side: context.workspace for side, context in contexts.items()}
+        _, executor, services = contexts["head"]
         for workspace in workspaces.values():
             workspace.start_clean()
             # Earlier checks have compiled more of head than of base.
             workspace.git.run("clean", "-fdxq", "--", ":(glob)**/__pycache__/**")
-        budget = seconds(self.budget)
-        journal.progress.started(journal.check, f"base and head for up to {budget:g} s")
-        plan = SamplingPlan(workspaces, journal, self._read, self.warm_up, self.max_pairs, budget, time.monotonic())
+        name, budget = executor.check, seconds(self.budget)
+        executor.progress.started(name, f"base and head for up to {budget:g} s")
+        plan = SamplingPlan(workspaces, executor, self._read, self.warm_up, self.max_pairs, budget, time.monotonic())
         rounds: list[Round] = []
-        with closing(self._sampler(plan, resources)) as sampler:
+        with closing(self._sampler(plan, services)) as sampler:
             try:
-                finding = self._finding(journal.check, self._sample(sampler, rounds))
+                timings = self._sample(sampler, rounds)
+                finding = judge_benchmark(
+                    name, timings, summary(timings), should_improve=self.proves is not None, max_pairs=self.max_pairs
+                )
             except SideError as fault:
-                finding = _failure(journal.check, fault, sampler, sum(each.size for each in rounds))
-        journal.join_repeats()
+                finding = _judge_fault(name, fault, sampler, sum(round.size for round in rounds))
+        executor.join_repeats()
         for workspace in workspaces.values():
-            journal.collect(workspace, self.artifacts)
-        return [finding]
+            executor.collect(workspace, self.artifacts)
+        return finding
 
     def _metrics(self) -> dict[str, Metric]:
         if isinstance(self.metric, str):
@@ -117,13 +120,13 @@ class PerfCheck(ServiceCheck, frozen=True):
             return {"metric": convert(self.metric, Metric)}
         return {name: Metric(each) if isinstance(each, str) else each for name, each in self.metric.items()}
 
-    def _sampler(self, plan: SamplingPlan, resources: ServicePool) -> Sampler:
-        if not self.targets:
+    def _sampler(self, plan: SamplingPlan, services: ServicePool) -> Sampler:
+        if not self.services:
             return CommandSampler(plan, self.run or "")
         metrics = self._metrics().values()
         reads_log = bool(self.stages or self.after or any(each.pattern for each in metrics))
         timed = TimingOptions(self.components, reads_log)
-        return ServiceSampler(plan, resources, self.targets[0], self.base_request, timed, self.alternate)
+        return ServiceSampler(plan, services, self.services[0], self.base_request, timed, self.alternate)
 
     def _read(self, result: RawSample) -> Sample:
         text = text_after(self.after, result.text)
@@ -139,7 +142,7 @@ class PerfCheck(ServiceCheck, frozen=True):
             rounds.append(sampler.round(self.max_pairs - pairs))
             pairs += rounds[-1].size
             spent = plan.budget - plan.seconds_left
-            plan.journal.progress.advanced(round(spent), round(plan.budget))
+            plan.executor.progress.advanced(round(spent), round(plan.budget))
             last = pairs >= self.max_pairs or spent / len(rounds) > plan.seconds_left
             # Judging takes longer as the pairs grow, so it is done less often.
             if last or len(rounds) >= next_look:
@@ -163,34 +166,21 @@ class PerfCheck(ServiceCheck, frozen=True):
             timings.append(replace(each, role="stage", bound=bound, share_bound=fraction(self.max_slowdown)))
         return timings + [replace(each, bound=_ratio(self.max_memory_growth)) for each in memory_timings(rounds)]
 
-    def _finding(self, check: str, timings: tuple[Timing, ...]) -> Finding:
-        verdict, detail = overall_verdict(timings, should_improve=self.proves is not None), summary(timings)
-        if verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE) and self.proves is not None:
-            detail += " The series should make it faster, and that is not shown."
-        if verdict is Verdict.INCONCLUSIVE:
-            detail += f" It stopped at `{'max-pairs' if len(timings[0].pairs) >= self.max_pairs else 'budget'}`."
-        coarse = not verdict.blocks and any(map(is_too_coarse, timings))
-        return Finding(check, check, verdict, detail, warning=coarse, timings=timings)
-
 
 def _ratio(allowed: Percentage | None) -> float | None:
     return None if allowed is None else 1 + fraction(allowed)
 
 
-def _failure(check: str, fault: SideError, sampler: Sampler, pairs: int) -> Finding:
-    """A run that fails is never a sample, however fast it was."""
-
-    def finding(verdict: Verdict, detail: str) -> Finding:
-        return Finding(check, check, verdict, detail, fault.error.output)
-
-    if pairs:
-        return finding(Verdict.INCONCLUSIVE, f"On {fault.side}, after {pairs} good runs: {fault.error}")
-    try:
-        sampler.try_alone("base" if fault.side == "head" else "head")
-    except SideError as other:
-        if str(other.error) == str(fault.error):
-            return finding(Verdict.NOT_RUN, f"On both sides: {fault.error}")
-        both = sorted((fault, other), key=lambda each: each.side)
-        return finding(Verdict.NOT_RUN, " ".join(f"On {each.side}: {each.error}" for each in both))
-    broke = fault.side == "head" and fault.error.outcome is not Outcome.NOT_RUN
-    return finding(Verdict.REGRESSED if broke else Verdict.NOT_RUN, f"On {fault.side} only: {fault.error}")
+def _judge_fault(check: str, fault: SideError, sampler: Sampler, good_pairs: int) -> Finding:
+    """Judges a failed run, which is never a sample. If it was the first, the other side is tried as well."""
+    faults = [fault]
+    if not good_pairs:
+        try:
+            sampler.try_alone("base" if fault.side == "head" else "head")
+        except SideError as other:
+            faults.append(other)
+    errors = {fault.side: fault.error for fault in faults}
+    failures: dict[str, Observation] = {
+        side: Observation(check, error.outcome, str(error), error.output) for side, error in errors.items()
+    }
+    return judge_failed_runs(check, failures, good_pairs)

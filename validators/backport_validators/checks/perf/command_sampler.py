@@ -28,7 +28,7 @@ class CommandSampler(Sampler):
     def __init__(self, plan: SamplingPlan, script: str) -> None:
         super().__init__(plan)
         self._script = script
-        self._environments = {side: SideEnvironment(each, plan.journal.env) for side, each in plan.workspaces.items()}
+        self._environments = {side: SideEnvironment(each, plan.executor.env) for side, each in plan.workspaces.items()}
         self._warm = False
         self._start_timer()
 
@@ -50,13 +50,13 @@ class CommandSampler(Sampler):
             self._channel.close()
             self._start_timer()
         workspace = self.plan.workspaces[side]
-        watch = MemoryWatch(workspace.project.hardware, self.plan.journal.env)
+        watch = MemoryWatch(workspace.project.hardware, self.plan.executor.env)
         watch.start()
         try:
             self._run(side)
         finally:
             watch.stop()
-        self.plan.journal.note_memory(workspace, watch.peak)
+        self.plan.executor.note_memory(workspace, watch.peak)
 
     def close(self) -> None:
         self._channel.close()
@@ -65,22 +65,22 @@ class CommandSampler(Sampler):
         self._verify_imports()
 
     def _start_timer(self) -> None:
-        journal, head = self.plan.journal, self.plan.workspaces["head"]
+        executor, head = self.plan.executor, self.plan.workspaces["head"]
         self._channel = Channel()
-        self._folder = journal.new_folder(head)
+        self._folder = executor.new_folder(head)
         with self._channel.far_end() as descriptor:
             command = [sys.executable, "-I", "-S", str(INJECTED / "command_timer.py"), str(descriptor)]
             self._launch = Launch(
-                journal, head, command, self._folder, shown=self._script, env={}, pass_fds=[descriptor], label="both"
+                executor, head, command, self._folder, shown=self._script, env={}, pass_fds=[descriptor], label="both"
             )
 
     def _verify_imports(self) -> None:
         for environment in self._environments.values():
-            environment.verify_imports(self.plan.journal)
+            environment.verify_imports(self.plan.executor)
 
     def _run(self, side: Side) -> tuple[Sample, int]:
         """Each run of a side writes over the last one's log."""
-        log, timeout = self._folder / f"{side}.log", self.plan.journal.timeout
+        log, timeout = self._folder / f"{side}.log", self.plan.executor.timeout
         log.touch()
         env, root = self._environments[side].added | jitter(), self.plan.workspaces[side].root
         self._channel.send({"script": self._script, "folder": root, "env": env, "log": log})

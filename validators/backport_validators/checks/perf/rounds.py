@@ -48,7 +48,7 @@ class SideError(Exception):
 
 class SamplingPlan(NamedTuple):
     workspaces: Mapping[Side, Workspace]
-    journal: Executor
+    executor: Executor
     read: Callable[[RawSample], Sample]
     warm_up: int
     max_pairs: int

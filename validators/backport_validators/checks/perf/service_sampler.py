@@ -39,20 +39,20 @@ class ServiceSampler(Sampler):
     def __init__(
         self,
         plan: SamplingPlan,
-        resources: ServicePool,
+        services: ServicePool,
         name: str,
         request: Request,
         timed: TimingOptions,
         alternate: bool | None,
     ) -> None:
         super().__init__(plan)
-        self._resources, self._name, self._request = resources, name, request
-        hardware, gpus = plan.workspaces["head"].project.hardware, resources.gpus_of(name)
+        self._services, self._name, self._request = services, name, request
+        hardware, gpus = plan.workspaces["head"].project.hardware, services.gpus_of(name)
         self._gpus = gpus or 0
         self._share_devices = hardware.platform != "cpu" and (gpus is None or 2 * gpus > len(hardware.ids))
         self._alternate = self._share_devices if alternate is None else alternate
-        self._replies = plan.journal.new_folder(plan.workspaces["head"])
-        self._call = Call(plan.journal, self._replies / "reply", resources.locate, timed)
+        self._replies = plan.executor.new_folder(plan.workspaces["head"])
+        self._call = Call(plan.executor, self._replies / "reply", services.locate, timed)
         self._numbers = count()
 
     def round(self, most_pairs: int) -> Round:
@@ -61,12 +61,12 @@ class ServiceSampler(Sampler):
             try:
                 return self._block(in_random_order(), most_pairs)
             except _CrowdedError as error:
-                self.plan.journal.remarks.append(f"The sides did not run together: {error}")
+                self.plan.executor.remarks.append(f"The sides did not run together: {error}")
                 self._alternate = True
         first, second = in_random_order()
         leading = self._block([first], most_pairs)
         following = self._block([second], len(leading.samples[first]), exactly=True)
-        self.plan.journal.remarks.append("Base and head took turns: only one of them was running at a time.")
+        self.plan.executor.remarks.append("Base and head took turns: only one of them was running at a time.")
         return Round(leading.samples | following.samples, leading.memory | following.memory)
 
     def try_alone(self, side: Side) -> None:
@@ -102,7 +102,7 @@ class ServiceSampler(Sampler):
                 for side in sides:
                     workspace, taken = self.plan.workspaces[side], len(targets) * self._gpus
                     with blaming(side):
-                        fresh = self._resources.fresh_target(self._name, workspace, self.plan.journal, taken, jitter())
+                        fresh = self._services.start_fresh(self._name, workspace, self.plan.executor, taken, jitter())
                         targets[side] = stack.enter_context(fresh)
                 for side in (each for _ in range(self.plan.warm_up) for each in in_random_order() if each in targets):
                     with blaming(side):
@@ -126,9 +126,9 @@ class ServiceSampler(Sampler):
 
     def _finish(self, side: Side, target: Service, running: int) -> dict[str, int]:
         """Returns its peak memory."""
-        target.launch.verify_imports(self.plan.journal)
+        target.launch.verify_imports(self.plan.executor)
         # A server's figure is that of its devices, which would count its twin too.
         mixed = running > 1 and self._share_devices and self._name.startswith("server")
         on_device = None if mixed else target.peak_memory
-        self.plan.journal.note_memory(self.plan.workspaces[side], on_device)
+        self.plan.executor.note_memory(self.plan.workspaces[side], on_device)
         return {HOST_MEMORY: target.launch.process.peak_memory(), DEVICE_MEMORY: on_device or 0}

@@ -11,6 +11,7 @@ from posixpath import basename
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport_evidence.model.ids import file_of
 from backport_evidence.model.run import Leak, Observation, Outcome, Problem
 from backport_evidence.model.shards import IDLE
 from backport_evidence.storage import codec
@@ -98,7 +99,7 @@ class Events:
         """Of the tests in these files, once they have all ended."""
         if not self._ended:
             return []
-        tests = [each for each in self._collected if each.partition("::")[0] in files]
+        tests = [each for each in self._collected if file_of(each) in files]
         if not self._ended.issuperset(tests):
             return []
         unfit = [self._reported(each, container=True) for each in files if each in self._troubles]
@@ -110,7 +111,7 @@ class Events:
         ended = {each: self._reported(each) for each in self._collected if self._has_result(each)}
         unsound = (each for each in self._collected if each not in ended or ended[each].outcome is Outcome.FAILED)
         leaking = {leak.by for _, leaks in self._starts.values() for leak in leaks}
-        left = {each.partition("::")[0] for each in (*unsound, *leaking)}
+        left = {file_of(each) for each in (*unsound, *leaking)}
         return [] if self._damaged else [each for each in ended.values() if each.group not in left]
 
     def _placed(self, test: Observation) -> Observation:
@@ -148,7 +149,7 @@ class Events:
                 self._ended.add(event.id)
 
     def _test(self, test_id: str, finished: Finished) -> Observation:
-        group = test_id.partition("::")[0]
+        group = file_of(test_id)
         failed = any(event.outcome == "failed" for event in self._troubles.get(test_id, ()))
         if test_id in self._running and finished.exit_code is not None and not failed:
             text = f"The process ended in the middle of this test; pytest {finished.ending}."
@@ -164,7 +165,7 @@ class Events:
 
     def _reported(self, test_id: str, *, container: bool = False) -> Observation:
         """Of several results for one id, the worst wins."""
-        group = test_id.partition("::")[0]
+        group = file_of(test_id)
         troubles = self._troubles.get(test_id, [])
         failures = [event for event in troubles if event.outcome == "failed"]
         if not failures:

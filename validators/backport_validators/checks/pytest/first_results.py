@@ -14,8 +14,8 @@ _MOST_FAILURES = 5
 class FirstResults:
     """`files` are those that run first, out of `total`. pytest waits for as long as `marker` exists."""
 
-    def __init__(self, journal: Executor, files: Collection[str], total: int, marker: Path) -> None:
-        self._journal = journal
+    def __init__(self, executor: Executor, files: Collection[str], total: int, marker: Path) -> None:
+        self._executor = executor
         self._files = files
         self._total = total
         self._marker = marker
@@ -36,10 +36,10 @@ class FirstResults:
             said = ", ".join(f"{number[each]} {each.name.lower()}" for each in Outcome if number[each])
             self._announce(f"on head, the first {len(self._files)} of {self._total} test files: {said}.")
         if is_waiting:
-            if self._results and self._journal.on_first_results:
-                self._journal.on_first_results(self._results)
-                self._journal.progress.started(self._journal.check, "head")
+            if self._results and self._executor.on_first_results:
+                self._executor.on_first_results(self._results)
+                self._executor.progress.started(self._executor.check, "head")
             self._marker.unlink()
 
     def _announce(self, text: str) -> None:
-        self._journal.progress.announce(f"{self._journal.check}: {text}")
+        self._executor.progress.announce(f"{self._executor.check}: {text}")

@@ -4,13 +4,10 @@ import shlex
 from collections.abc import Collection
 from posixpath import normpath
 
+from backport_evidence.model.ids import file_of
 from backport_validators.system.git_trees import is_within
 
 _SHOWN = 8
-
-
-def file_of(test_id: str) -> str:
-    return test_id.partition("::")[0]
 
 
 def normal(entry: str) -> str:

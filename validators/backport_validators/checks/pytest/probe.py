@@ -1,28 +1,25 @@
 """Decides what pytest is asked to run on one side, and says what it left out."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from backport_evidence.model.run import Observation, Outcome, names_test
+from backport_evidence.model.ids import file_of, names_test
+from backport_evidence.model.run import Observation, Outcome
 from backport_evidence.text import count
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
-from backport_validators.checks.pytest.node_ids import file_of, overlaps, some
+from backport_validators.checks.pytest.node_ids import overlaps, some
 from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
+from backport_validators.checks.pytest.settings import PytestSettings
 from backport_validators.selection.selector import Selection
-from backport_validators.workspace.executor import Executor
-from backport_validators.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from backport_validators.checks.pytest.check import PytestCheck
 
 
 class PytestProbe:
-    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Executor) -> None:
+    def __init__(self, check: PytestSettings, context: CheckContext) -> None:
         self._check = check
-        self._workspace = workspace
-        self._journal = journal
+        self._context = context
+        self._workspace = context.workspace
         self._listed = check.listed
-        self._pytest = PytestProcess(check, workspace, journal)
+        self._pytest = PytestProcess(check, context)
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
         affected = self._check.selects
@@ -48,13 +45,13 @@ class PytestProbe:
         workspace, layout = self._workspace, self._workspace.layout
         changed = (path for path in workspace.project.change.written if path.endswith(".py"))
         unseen = {
-            path for path in changed if path not in workspace.isolation.loaded and not layout.supports_tests(path)
+            path for path in changed if path not in workspace.import_guard.loaded and not layout.supports_tests(path)
         }
         # In a project without tests, the verdict line says that none was run.
         if unseen and any(map(layout.is_test, layout.tree.files)):
             untested = sorted(unseen.intersection(self._selection.unreached))
             if untested:
-                self._journal.warnings["(untested)"] = f"No test imports {some(untested)}."
+                self._context.warn("(untested)", f"No test imports {some(untested)}.")
 
     def _observe_listed(
         self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
@@ -82,10 +79,10 @@ class PytestProbe:
 
     def _observe_affected(self, selection: Selection) -> list[Observation]:
         tests = selection.tests
-        self._journal.remarks.append(f"The change reaches {count(len(tests), 'test file')}.")
+        self._context.remark(f"The change reaches {count(len(tests), 'test file')}.")
         if spared := len(selection.only_imported):
             by_traces = f", going by their traces at {', '.join(selection.traced_at)}" if selection.traced_at else ""
-            self._journal.remarks.append(f"Only the import matters for {spared} of them{by_traces}.")
+            self._context.remark(f"Only the import matters for {spared} of them{by_traces}.")
         if not tests:
             return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
@@ -93,7 +90,7 @@ class PytestProbe:
         if observations[-1].outcome is Outcome.PASSED:
             collected = {each.group for each in observations}
             for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):
-                self._journal.warnings[path] = "The series changes it, but pytest's settings leave it out."
+                self._context.warn(path, "The series changes it, but pytest's settings leave it out.")
         return observations
 
     def _present(self, ids: Collection[str]) -> list[str]:

@@ -3,23 +3,20 @@
 import json
 import shlex
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from backport_evidence.model.run import Observation, Outcome
 from backport_evidence.text import count
-from backport_validators.api.check import INTERRUPTED
+from backport_validators.api.context import CheckContext
+from backport_validators.api.suite import INTERRUPTED
 from backport_validators.checks.pytest.events import Events
 from backport_validators.checks.pytest.first_results import FirstResults
 from backport_validators.checks.pytest.node_ids import some
+from backport_validators.checks.pytest.settings import PytestSettings
 from backport_validators.checks.pytest.sharding import Share
 from backport_validators.python.project_layout import folders_of
 from backport_validators.selection.tracing.traces import read_trace
 from backport_validators.system.git_trees import is_within
-from backport_validators.workspace.executor import Executor
-from backport_validators.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from backport_validators.checks.pytest.check import PytestCheck
 
 # One broken file, or -x in the project's settings, must not hide the other tests.
 _RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
@@ -38,11 +35,11 @@ class PytestRequest(NamedTuple):
 
 
 class PytestProcess:
-    def __init__(self, check: "PytestCheck", workspace: Workspace, journal: Executor) -> None:
+    def __init__(self, check: PytestSettings, context: CheckContext) -> None:
         self.elsewhere: list[str] = []  # the tests that other shards run
         self._check = check
-        self._workspace = workspace
-        self._journal = journal
+        self._context = context
+        self._workspace = context.workspace
 
     def run_whole(self, request: PytestRequest) -> list[Observation]:
         """Runs this shard's part of the check."""
@@ -55,21 +52,21 @@ class PytestProcess:
             return self.run(request, ())
         if done:
             went_on = f"It went on from an interrupted run, which had got through {count(len(done), 'test')}."
-            self._journal.remarks.append(went_on)
+            self._context.remark(went_on)
         return [*done.values(), *observations]
 
     def run(self, request: PytestRequest, done: Collection[Observation] | None = None) -> list[Observation]:
         """`done` is given for a whole run, and its files are left out."""
-        workspace, journal, whole = self._workspace, self._journal, done is not None
+        workspace, executor, whole = self._workspace, self._context.executor, done is not None
         project = workspace.project
-        folder = journal.new_folder(workspace)
+        folder = executor.new_folder(workspace)
         if whole:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", project)
         asked = request.filters[-1] if request.filters else request.targets
-        first = self._check.first_groups(project) if whole and not done and journal.on_first_results else []
+        first = self._check.first_files(project) if whole and not done and executor.on_first_results else []
         marker = folder / "paused"
-        first_results = FirstResults(journal, set(first), len(asked), marker)
+        first_results = FirstResults(executor, set(first), len(asked), marker)
         traces = project.traces if whole and self._check.select == "traced" else None
         plugins = {
             "recorder": self._recorder(request, events, done),
@@ -85,9 +82,9 @@ class PytestProcess:
             if first:
                 first_results.tell(events)
             events.read()
-            journal.progress.advanced(events.done, events.total)
+            executor.progress.advanced(events.done, events.total)
 
-        finished = journal.run(
+        finished = executor.run(
             workspace,
             [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
             folder,
@@ -125,11 +122,11 @@ class PytestProcess:
 
     def _interrupted(self) -> list[Events]:
         """A coverage threshold needs all tests in one process."""
-        project, journal = self._workspace.project, self._journal
+        project, executor = self._workspace.project, self._context.executor
         arguments = (*self._check.arguments(project), *self._workspace.layout.pytest_arguments)
         if any(each.startswith("--cov") for each in arguments):
             return []
-        marks = sorted((journal.run_folder / "checks" / journal.check / INTERRUPTED).rglob(_WHOLE_RUN))
+        marks = sorted((executor.run_folder / "checks" / executor.check / INTERRUPTED).rglob(_WHOLE_RUN))
         return [Events(mark.with_name("events.jsonl"), project) for mark in marks]
 
     def _is_partial(self, filters: list[list[str]]) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -11,12 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Observation, Outcome, Problem
-from backport_validators.api.check import Check, Probe
+from backport_validators.api.check import Check
+from backport_validators.api.context import CheckContext
 from backport_validators.services.base import Call, Service
 from backport_validators.services.messages import Reply, Request, ServiceError
-from backport_validators.services.pool import ServicePool
-from backport_validators.workspace.executor import Executor
-from backport_validators.workspace.workspace import Workspace
 
 # Each yields one observation, whose id and group the probe fills in.
 Cases = Mapping[str, Callable[[], Observation]]
@@ -32,20 +29,20 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_targets()
-        if self.targets and (self.env or self.gpus is not None):
+        self.validate_services()
+        if self.services and (self.env or self.gpus is not None):
             raise ValueError("checks share their server or pipeline, so `env` and `gpus` belong in its table")
         if self.base_request.endpoint and not self.server:
             raise ValueError("a pipeline has no endpoint; give its inputs as `request = { json = { ... } }`")
 
-    def check_targets(self) -> None:
-        if len(self.targets) != 1:
+    def validate_services(self) -> None:
+        if len(self.services) != 1:
             raise ValueError("it needs either `server` or `pipeline`")
         if self.server and not self.base_request.endpoint:
             raise ValueError("it needs an `endpoint`")
 
     @property
-    def targets(self) -> tuple[str, ...]:
+    def services(self) -> tuple[str, ...]:
         named = (("server", self.server), ("pipeline", self.pipeline))
         return tuple(f"{section} {name}" for section, name in named if name is not None)
 
@@ -53,8 +50,8 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
     def base_request(self) -> Request:
         return replace(self.request, endpoint=self.endpoint) if self.endpoint else self.request
 
-    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
-        return nullcontext(Session(self, workspace, journal, resources))
+    def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
+        return Session(self, context).observe(only)
 
     def cases(self, session: "Session") -> Cases:
         raise NotImplementedError
@@ -63,25 +60,23 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
 class Session:
     """One check on one side."""
 
-    def __init__(self, check: ServiceCheck, workspace: Workspace, journal: Executor, resources: ServicePool) -> None:
-        self.workspace = workspace
-        self.journal = journal
-        self.resources = resources
+    def __init__(self, check: ServiceCheck, context: CheckContext) -> None:
+        self.context = context
         self._check = check
         self._numbers = count(1)
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
-        whole = Observation(f"({' and '.join(self._check.targets)})", Outcome.PASSED, container=True)
+        whole = Observation(f"({' and '.join(self._check.services)})", Outcome.PASSED, container=True)
         try:
             cases = [(name, case) for name, case in self._check.cases(self).items() if only is None or name in only]
-            for name in self._check.targets:
-                self.target(name).launch.verify_imports(self.journal)
+            for name in self._check.services:
+                self.service(name).launch.verify_imports(self.context.executor)
         except ServiceError as error:
             return [replace(whole, outcome=error.outcome, detail=str(error), output=error.output)]
-        self.journal.progress.started(self.journal.check, self.workspace.label)
+        self.context.executor.progress.started(self.context.name, self.context.workspace.label)
         observations = []
         for done, (name, case) in enumerate(cases):
-            self.journal.progress.advanced(done, len(cases))
+            self.context.executor.progress.advanced(done, len(cases))
             try:
                 seen = case()
             except ServiceError as error:
@@ -90,18 +85,18 @@ class Session:
             observations.append(replace(seen, id=name, group=name, claimed=claimed))
         return [*observations, whole]
 
-    def target(self, name: str | None = None) -> Service:
-        return self.resources.target(name or self._check.targets[0], self.workspace, self.journal)
+    def service(self, name: str | None = None) -> Service:
+        return self.context.service(name or self._check.services[0])
 
     def send(self, request: Request, to: str | None = None, **probe: Any) -> Reply:
         """`probe` is for pipelines."""
-        target = self.target(to)
-        call = Call(self.journal, self.new_stem(), self.resources.locate)
+        target = self.service(to)
+        call = Call(self.context.executor, self.new_stem(), self.context.services.locate)
         reply = target.send(request, call, **probe)
-        target.launch.verify_imports(self.journal)
+        target.launch.verify_imports(self.context.executor)
         for part in reply.unseen:
-            self.journal.remarks.append(f"A part of a result was not looked at: {part}.")
-        self.journal.note_memory(self.workspace, target.peak_memory)
+            self.context.remark(f"A part of a result was not looked at: {part}.")
+        self.context.executor.note_memory(self.context.workspace, target.peak_memory)
         return reply
 
     def new_stem(self) -> Path:
@@ -109,7 +104,7 @@ class Session:
 
     @cached_property
     def _folder(self) -> Path:
-        return self.journal.new_folder(self.workspace)
+        return self.context.new_folder()
 
 
 def observed(reply: Reply, problems: Iterable[Problem], detail: str, **more: Any) -> Observation:

@@ -28,8 +28,8 @@ class DeviceCheck(ServiceCheck, frozen=True):
     log: str | None = None
     offload: bool = False
 
-    def check_targets(self) -> None:
-        if len(self.targets) != 1:
+    def validate_services(self) -> None:
+        if len(self.services) != 1:
             raise ValueError("it needs either `server` or `pipeline`")
         if self.log is not None:
             require_pattern(self.log, "log", groups=1)
@@ -45,7 +45,7 @@ class DeviceCheck(ServiceCheck, frozen=True):
         return self.log is not None
 
     def cases(self, session: Session) -> Cases:
-        return {self.component or session.journal.check: partial(self._by_log if self.log else self._by_hooks, session)}
+        return {self.component or session.context.name: partial(self._by_log if self.log else self._by_hooks, session)}
 
     def _by_hooks(self, session: Session) -> Observation:
         settings = {"component": self.component, "expected": self.device}
@@ -64,7 +64,7 @@ class DeviceCheck(ServiceCheck, frozen=True):
         )
 
     def _by_log(self, session: Session) -> Observation:
-        target = session.target()
+        target = session.service()
         reply = session.send(self.base_request) if self.pipeline or self.base_request.endpoint else None
         if reply and (problems := not_accepted(reply)):
             return observed(reply, problems, "", claimed=True)

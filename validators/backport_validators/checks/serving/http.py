@@ -15,11 +15,11 @@ class HttpCheck(ServiceCheck, frozen=True):
     expect: Expect = Expect()
     requests: str | None = None
 
-    def check_targets(self) -> None:
+    def validate_services(self) -> None:
         if self.pipeline or not self.server:
             raise ValueError("it needs a `server`")
         if not self.requests:
-            super().check_targets()
+            super().validate_services()
 
     @property
     def libraries(self) -> tuple[str, ...]:
@@ -31,8 +31,8 @@ class HttpCheck(ServiceCheck, frozen=True):
 
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
-            return {session.journal.check: partial(_observe, session, self.base_request, self.expect)}
-        replayed = read_requests(session.resources.locate(self.requests), self.base_request, for_server=True)
+            return {session.context.name: partial(_observe, session, self.base_request, self.expect)}
+        replayed = read_requests(session.context.services.locate(self.requests), self.base_request, for_server=True)
         return {
             name: partial(_observe, session, request, own or self.expect) for name, (request, own) in replayed.items()
         }
@@ -42,13 +42,13 @@ def _observe(session: Session, request: Request, expect: Expect) -> Observation:
     can_decode = all(map(find_spec, DECODERS))
     if expect.metadata and not can_decode:
         raise ServiceError(Outcome.NOT_RUN, "To decode media, install backport with its `ml` extra.")
-    target = session.target()
+    target = session.service()
     position = target.log_position
     reply = session.send(request)
     if expect.reads_log:
         target.require_searchable_log(position)
     if reply.media and not can_decode:
-        session.journal.remarks.append("Its media were not decoded: that needs backport's `ml` extra.")
+        session.context.remark("Its media were not decoded: that needs backport's `ml` extra.")
     media, problems = decoded(reply) if can_decode else ([], [])
     problems = expect.result_problems(reply) or problems or list(expect.content_problems(reply, media))
     problems += expect.log_problems(reply.log)

@@ -65,7 +65,7 @@ class ImageCountCheck(ServiceCheck, frozen=True):
         if request.json is None:
             request = replace(request, files=request.files | {self.field: (self.image_size,) * number})
         else:
-            images = (upload(self.image_size, index, session.resources.locate)[1] for index in range(number))
+            images = (upload(self.image_size, index, session.context.services.locate)[1] for index in range(number))
             urls = [f"data:image/png;base64,{base64.b64encode(image).decode()}" for image in images]
             request = request.with_fields({self.field: urls})
         return session.send(request.with_fields({"prompt": plain_prompt(4)}, keep_own=True))

@@ -1,20 +1,20 @@
 """The `output` kind: the same seed and input must give the same result."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.output import Bounds
+from backport_evidence.verdicts.output_parts import accept_change
 from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session, decoded, not_accepted, observed
 from backport_validators.checks.serving.request_file import read_requests
 from backport_validators.media.files import DECODERS, Parts
 from backport_validators.services.messages import Reply, Request, ServiceError
-from backport_validators.workspace.executor import Executor
 
 Tolerance = Annotated[float, Meta(ge=0)]
 
@@ -34,8 +34,8 @@ class OutputCheck(ServiceCheck, frozen=True):
     repeats: Annotated[int, Meta(ge=2)] = 5
     accept: Annotated[str, Meta(pattern=r"\S")] | None = None
 
-    def check_targets(self) -> None:
-        if not self.targets:
+    def validate_services(self) -> None:
+        if not self.services:
             raise ValueError("it needs a `server`, a `pipeline`, or both to compare served with offline")
         if self.server and not (self.base_request.endpoint or self.requests):
             raise ValueError("it needs an `endpoint`")
@@ -50,7 +50,7 @@ class OutputCheck(ServiceCheck, frozen=True):
 
     @property
     def _served_against_offline(self) -> bool:
-        return len(self.targets) == 2
+        return len(self.services) == 2
 
     @property
     def _bounds(self) -> Bounds:
@@ -58,43 +58,37 @@ class OutputCheck(ServiceCheck, frozen=True):
 
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
-            return {session.journal.check: partial(self._observe, session, self.base_request)}
-        path = session.resources.locate(self.requests)
+            return {session.context.name: partial(self._observe, session, self.base_request)}
+        path = session.context.services.locate(self.requests)
         replayed = read_requests(path, self.base_request, for_server=bool(self.server))
         return {name: partial(self._observe, session, request) for name, (request, _) in replayed.items()}
 
-    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
+    def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        return judge_comparison(context.name, base, head, partial(self._compare, context))
+
+    def _compare(
+        self, context: CheckContext, base: Sequence[Parts], head: Sequence[Parts], finding: Finding
+    ) -> Finding:
         from backport_validators.checks.serving.output_compare import Outputs
 
-        # The search for a cause judges other commits against the same base, in a folder of its own.
-        parts = (part for run in (base and base.sample) or () for part in run)
-        outputs = Outputs(
-            self._bounds, journal, reported=all(journal.run_folder in each.path.parents for each in parts)
-        )
-        compare: Callable[..., Finding]
+        # Bisection judges other commits against the same base, in a folder of its own, and keeps no pictures.
+        reported = all(context.executor.run_folder in part.path.parents for run in base for part in run)
+        outputs = Outputs(self._bounds, context.executor, reported=reported)
         if self._served_against_offline:
-            compare = partial(outputs.served_against_offline, should_mend=self.proves is not None)
+            finding = outputs.served_against_offline(base, head, finding, should_mend=self.proves is not None)
         else:
-            compare = outputs.head_against_base
-        return judge_comparison(journal.check, base, head, lambda *samples: self._excuse(compare(*samples), journal))
-
-    def _excuse(self, finding: Finding, journal: Executor) -> Finding:
-        """An accepted change stays a warning, since the reason would excuse any later change as well."""
-        if self.accept and finding.verdict is Verdict.REGRESSED:
-            return replace(
-                finding, verdict=Verdict.PASSED, warning=True, detail=f"Accepted: {self.accept} ({finding.detail})"
-            )
+            finding = outputs.head_against_base(base, head, finding)
         if self.accept and finding.verdict is Verdict.PASSED:
-            journal.remarks.append(f"{finding.id} did not change, so `accept` was not needed for it.")
-        return finding
+            context.remark(f"{finding.id} did not change, so `accept` was not needed for it.")
+        return accept_change(finding, self.accept) if self.accept else finding
 
     def _observe(self, session: Session, request: Request) -> Observation:
         runs: list[Parts] = []
         if self._served_against_offline:
-            plan = [(self.targets[1], Request()), (self.targets[0], request)]
+            plan = [(self.services[1], Request()), (self.services[0], request)]
         else:
-            calibrating = session.workspace.side == "base"
-            plan = [(self.targets[0], request)] * (self.repeats if calibrating else 1)
+            calibrating = session.context.side == "base"
+            plan = [(self.services[0], request)] * (self.repeats if calibrating else 1)
         summaries = []
         for target, each in plan:
             if target.startswith("server"):

@@ -2,15 +2,12 @@
 
 from functools import partial
 
-from msgspec.structs import replace
-
 from backport_evidence.model.run import Finding, Observation, Outcome
-from backport_evidence.verdicts.padding import Encoding, judge_padding
-from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_evidence.verdicts.padding import Encoding, judge_encodings
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session, not_accepted, observed
 from backport_validators.checks.serving.prompts import plain_prompt
 from backport_validators.services.messages import ServiceError
-from backport_validators.workspace.executor import Executor
 
 
 class PaddingCheck(ServiceCheck, frozen=True):
@@ -18,7 +15,7 @@ class PaddingCheck(ServiceCheck, frozen=True):
     field: str = "prompt"
     prompts: dict[str, str] = {}
 
-    def check_targets(self) -> None:
+    def validate_services(self) -> None:
         if self.server or not self.pipeline:
             raise ValueError("it hooks the text encoder, so it needs a `pipeline`")
 
@@ -26,12 +23,8 @@ class PaddingCheck(ServiceCheck, frozen=True):
         prompts = self.prompts or {"short prompt": plain_prompt(12), "long prompt": plain_prompt(160)}
         return {name: partial(self._observe, session, prompt) for name, prompt in prompts.items()}
 
-    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
-        def compare(before: tuple[Encoding, ...], after: tuple[Encoding, ...], finding: Finding) -> Finding:
-            verdict, detail, measures = judge_padding(before, after, should_shrink=self.proves is not None)
-            return replace(finding, verdict=verdict, detail=detail, measures=measures)
-
-        return judge_comparison(journal.check, base, head, compare)
+    def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        return judge_encodings(context.name, base, head, should_shrink=self.proves is not None)
 
     def _observe(self, session: Session, prompt: str) -> Observation:
         request = self.base_request.with_fields({self.field: prompt})

@@ -4,11 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 from msgspec.structs import replace
 
-from backport_evidence.model.run import Finding, Observation, Problem, Verdict
-from backport_evidence.verdicts.pass_fail import judge
+from backport_evidence.model.run import Finding, Observation, Problem
+from backport_evidence.verdicts.sequence_length import TokenLimit, judge_limit
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import (
     Cases,
     ServiceCheck,
@@ -21,7 +22,6 @@ from backport_validators.checks.serving.base import (
 from backport_validators.checks.serving.prompts import Prompts, plain_prompt
 from backport_validators.services.huggingface import TOKENIZER_FILES, Model
 from backport_validators.services.messages import Reply
-from backport_validators.workspace.executor import Executor
 
 Positive = Annotated[int, Meta(gt=0)]
 
@@ -64,9 +64,9 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         return (replace(model, include=model.include or TOKENIZER_FILES),)
 
     def cases(self, session: Session) -> Cases:
-        resources = session.resources
-        on_hub = self.models(resources.places)
-        folder = resources.model_path(on_hub[0]) if on_hub else resources.locate(str(self.tokenizer), folder=True)
+        services = session.context.services
+        on_hub = self.models(services.places)
+        folder = services.model_path(on_hub[0]) if on_hub else services.locate(str(self.tokenizer), folder=True)
         prompts = Prompts(folder, self.template, self.special_tokens)
         negative = "negative_prompt" if self.negative is True else self.negative or ""
         cases = {}
@@ -79,26 +79,8 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
                 cases[f"{field}: {self.limit + 1} tokens"] = partial(probe.over_limit, self.limit)
         return cases
 
-    def judge(self, journal: Executor, base: Observation | None, head: Observation) -> Finding:
-        finding = judge(journal.check, base, head)
-        if not isinstance(head.sample, _Found) or base is None or not isinstance(base.sample, _Found):
-            return finding
-        before, after = base.sample, head.sample
-        if before == after:
-            return replace(finding, detail=f"The limit is {after} on both sides. {finding.detail}".strip())
-        finding = replace(finding, detail=f"The limit moved from {before} to {after}. {finding.detail}".strip())
-        if after.tokens >= before.tokens or finding.verdict.blocks:
-            return finding
-        # A first limit mends silent truncation, but it also turns away prompts that used to be served.
-        return replace(finding, verdict=Verdict.REGRESSED) if before.exact else replace(finding, warning=True)
-
-
-class _Found(Struct, frozen=True):
-    tokens: int
-    exact: bool
-
-    def __str__(self) -> str:
-        return f"{self.tokens} tokens" if self.exact else f"none up to {self.tokens} tokens"
+    def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        return judge_limit(context.name, base, head)
 
 
 class _Field:
@@ -130,13 +112,13 @@ class _Field:
             problem = Problem(
                 "accepted", f"{high} tokens are accepted: they are cut off silently, or the limit is higher"
             )
-            return observed(refused, [problem], "", sample=_Found(high, exact=False))
+            return observed(refused, [problem], "", sample=TokenLimit(high, exact=False))
         while high - low > 1:
             reply = self._send(middle := (low + high) // 2)
             low, high, refused = (middle, high, refused) if reply.result == "accepted" else (low, middle, reply)
         problems = unclear_rejection(refused, self._check.reason, "")
         return observed(
-            refused, problems, f"One more is rejected with {refused.refusal}", sample=_Found(low, exact=True)
+            refused, problems, f"One more is rejected with {refused.refusal}", sample=TokenLimit(low, exact=True)
         )
 
     def _send(self, tokens: int) -> Reply:

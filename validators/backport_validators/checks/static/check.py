@@ -5,7 +5,6 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,17 +13,15 @@ import pyflakes
 
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.text import count
-from backport_validators.api.check import Check, Probe
+from backport_validators.api.check import Check
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.static.missing_imports import MissingImports
 from backport_validators.checks.static.removed_names import importers_of_removed_names
 from backport_validators.selection.module_graph import ModuleGraph
-from backport_validators.services.pool import ServicePool
 from backport_validators.system.conflict_markers import find_markers, marker_sizes
 from backport_validators.system.git_trees import is_within
-from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.interpreter import INJECTED
-from backport_validators.workspace.workspace import Workspace
 
 _WHITESPACE_FAULT = re.compile(r"^(?![+\s])(.+):(\d+): (.+?)\.?$", re.MULTILINE)
 
@@ -34,20 +31,20 @@ class StaticCheck(Check, frozen=True):
 
     exclude: tuple[str, ...] = ()
 
-    def open(self, workspace: Workspace, journal: Executor, resources: ServicePool) -> AbstractContextManager[Probe]:
-        return nullcontext(_Probe(self, workspace, journal))
+    def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
+        return _Probe(self, context).observe(only)
 
 
 class _Probe:
     """Each file is one observation, named by its path on head."""
 
-    def __init__(self, check: StaticCheck, workspace: Workspace, journal: Executor) -> None:
+    def __init__(self, check: StaticCheck, context: CheckContext) -> None:
         self._check = check
-        self._workspace = workspace
-        self._journal = journal
-        self._change = workspace.project.change
+        self._context = context
+        self._workspace = context.workspace
+        self._change = context.project.change
 
-    def observe(self, only: Collection[str] | None = None) -> list[Observation]:
+    def observe(self, only: Collection[str] | None) -> list[Observation]:
         on_head = self._workspace.side == "head"
         names = {
             path: name
@@ -86,7 +83,7 @@ class _Probe:
             if is_within(path, pattern) or fnmatch(path, pattern)
         }
         if excluded:
-            self._journal.remarks.append(f"`exclude` leaves out {count(len(excluded), 'file')}.")
+            self._context.remark(f"`exclude` leaves out {count(len(excluded), 'file')}.")
         return sorted(paths - excluded)
 
     def _markers(self, paths: Collection[str]) -> Iterator[tuple[str, Problem]]:
@@ -129,13 +126,13 @@ class _Probe:
                     yield path, Problem(sentence, f"line {line}: {sentence}")
 
     def _inspect(self, python: str, paths: list[str], *, with_names: bool) -> dict[str, Any]:
-        folder = self._journal.new_folder(self._workspace)
+        folder = self._context.new_folder()
         request, result = folder / "request.json", folder / "result.json"
         library = str(Path(pyflakes.__file__).parents[1]) if with_names else None
         request.write_text(json.dumps({"paths": paths, "pyflakes": library}))
         command = [python, "-I", "-S", str(INJECTED / "inspect_sources.py"), str(request), str(result)]
         shown = f"{'compile and pyflakes' if with_names else 'compile'}, {count(len(paths), 'file')}"
-        finished = self._journal.run(self._workspace, command, folder, shown=shown, read_only=True)
+        finished = self._context.executor.run(self._workspace, command, folder, shown=shown, read_only=True)
         if finished.exit_code != 0:
             raise CannotCompareError(f"The inspection of its Python files {finished.ending}.\n{finished.tail()}")
         return dict(json.loads(result.read_text()))

@@ -1,0 +1,55 @@
+"""The context in which a check runs on one side."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from backport_validators.services.base import Service
+from backport_validators.services.pool import ServicePool
+from backport_validators.system.process import Finished
+from backport_validators.workspace.executor import Executor
+from backport_validators.workspace.workspace import Project, Side, Workspace
+
+
+class CheckContext(NamedTuple):
+    """All that the engine hands to a check. Most kinds need only the properties and methods below."""
+
+    workspace: Workspace  # the side's worktree
+    executor: Executor  # starts processes, and keeps their logs and the check's artifacts
+    services: ServicePool  # the configured servers, pipelines and models
+
+    @property
+    def name(self) -> str:
+        """The NAME of its `[check.NAME]` table."""
+        return self.executor.check
+
+    @property
+    def side(self) -> Side:
+        return self.workspace.side
+
+    @property
+    def root(self) -> Path:
+        return self.workspace.root
+
+    @property
+    def project(self) -> Project:
+        return self.workspace.project
+
+    def run_shell(self, script: str) -> Finished:
+        """Runs a shell command in a clean worktree, under the check's `env` and `timeout`."""
+        return self.executor.run_shell(self.workspace, script)
+
+    def service(self, name: str) -> Service:
+        """Returns this side's server or pipeline, and starts it if it is not running."""
+        return self.services.get(name, self.workspace, self.executor)
+
+    def new_folder(self) -> Path:
+        """Makes an empty folder for one process's files, which is kept with the run."""
+        return self.executor.new_folder(self.workspace)
+
+    def remark(self, sentence: str) -> None:
+        """Adds a sentence to the check's part of the report."""
+        self.executor.remarks.append(sentence)
+
+    def warn(self, about: str, reason: str) -> None:
+        """Reports that something was left unchecked. It does not block."""
+        self.executor.warnings[about] = reason

@@ -1,0 +1,110 @@
+"""Works out from a `pytest` check's settings which tests it runs."""
+
+from posixpath import basename, dirname
+
+from backport_evidence.model.ids import file_of, names_test
+from backport_evidence.model.run import SelectedTest
+from backport_validators.api.suite import SeriesTests, SuiteCheck
+from backport_validators.checks.pytest.node_ids import normal, overlaps
+from backport_validators.checks.pytest.sharding import Share, deal
+from backport_validators.selection.selector import Selection, affected_tests
+from backport_validators.system.git_trees import Change, is_within
+from backport_validators.workspace.workspace import Project
+
+_PROSE = (".md", ".rst")
+_SELECTING = ("affected", "traced")
+_MANY_FILES, _LIKELIEST = 30, 5
+
+
+class PytestSettings(SuiteCheck, frozen=True):
+    """The settings of a `pytest` check, and the tests that they choose."""
+
+    select: str | tuple[str, ...] = "affected"
+    args: tuple[str, ...] = ()
+    quarantine: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.select or (isinstance(self.select, str) and self.select not in (*_SELECTING, "all")):
+            raise ValueError(f"select is {self.select!r}, but must be 'affected', 'traced', 'all' or a list of paths")
+
+    def series_tests(self, project: Project) -> SeriesTests:
+        change, base, head = project.change, project.layouts["base"], project.layouts["head"]
+        former = [*change.removed, *filter(None, change.written.values())]
+        # Head's tests may need head's settings, but the rest of a pyproject.toml is no reason to lay it over base.
+        settings = [head.pytest_file] if head.pytest_file and head.pytest_settings != base.pytest_settings else []
+        governed = [dirname(path) for path in change.paths if basename(path) == "conftest.py"]
+        governed += [""] * (head.pytest_settings != base.pytest_settings)
+        exposed = {path for path in change.base.files if any(is_within(path, folder) for folder in governed)}
+        if exposed and self.selects:  # A file that the selection leaves out is not gone.
+            found = self.affected(change, project)
+            exposed &= set(found.tests).difference(found.only_imported)
+        renamed = {old: new for new, old in change.written.items()}
+        share = self.share(project)
+        return SeriesTests(
+            written=frozenset(filter(head.is_test, change.written)),
+            replaced=frozenset(path for path in former if base.is_test(path) and share.has(renamed.get(path, path))),
+            files=frozenset([*filter(head.supports_tests, change.written), *settings]),
+            exposed=frozenset(path for path in exposed if base.is_test(path) and share.has(path)),
+        )
+
+    def selection(self, project: Project) -> tuple[SelectedTest, ...]:
+        if not self.selects:
+            return ()
+        found = self.chosen(project)
+        return tuple(SelectedTest(path, found.reasons[path]) for path in found.tests)
+
+    def first_files(self, project: Project) -> list[str]:
+        if not self.selects:
+            return []
+        found = self.chosen(project)
+        chosen = [path for path in found.tests if path not in found.only_imported]
+        first = [path for path in chosen if path in project.change.written] or chosen[:_LIKELIEST]
+        worthwhile = len(chosen) >= max(_MANY_FILES, 3 * len(first)) and project.shard.total == 1
+        return first if worthwhile else []
+
+    def is_affected_by(self, new_commits: Change, project: Project) -> bool:
+        head = project.layouts["head"]
+        # A list or "all" is also the way to run tests whose reach cannot be followed.
+        if not self.selects and new_commits.paths:
+            unusual = any(file in head.tree.files and not head.is_test(file) for file in map(file_of, self.listed))
+            followed = (path.endswith((".py", *_PROSE)) for path in new_commits.written)
+            removable = (path.endswith(_PROSE) or head.is_test(path) for path in new_commits.removed)
+            if unusual or not all([*followed, *removable]):
+                return True
+        found = self.affected(new_commits, project)
+        tests = [*found.tests, *filter(head.is_test, new_commits.removed)]
+        return bool(found.unreached) or any(not self.listed or overlaps(path, self.listed) for path in tests)
+
+    def is_quarantined(self, test_id: str) -> bool:
+        return any(names_test(normal(entry), test_id) for entry in self.quarantine)
+
+    def share(self, project: Project) -> Share:
+        if project.shard.total == 1:
+            return Share()
+        head = project.layouts["head"]
+        files = self.affected(project.change, project).tests if self.selects else filter(head.is_test, head.tree.files)
+        return deal(sorted(path for path in files if not self.listed or overlaps(path, self.listed)), project.shard)
+
+    def arguments(self, project: Project) -> list[str]:
+        """What pytest gets beside the arguments in its settings."""
+        return [*{**project.variables, **self.env}.get("PYTEST_ADDOPTS", "").split(), *self.args]
+
+    def affected(self, change: Change, project: Project) -> Selection:
+        return affected_tests(change, project.layouts["head"], self.arguments(project))
+
+    def chosen(self, project: Project) -> Selection:
+        found = self.affected(project.change, project)
+        if self.select != "traced" or not project.traces:
+            return found
+        own = self.series_tests(project)
+        needed = own.written | own.exposed
+        return project.traces.narrowed(self, found, project.layouts["head"], self.arguments(project), needed)
+
+    @property
+    def selects(self) -> bool:
+        return self.select in _SELECTING
+
+    @property
+    def listed(self) -> list[str]:
+        return [] if isinstance(self.select, str) else list(map(normal, self.select))
