@@ -1,9 +1,10 @@
-"""Sets up .venv, then runs the demo or every check of this project. It needs only Python and git.
+"""Sets up .venv, then runs the demo or the checks of this project, or writes its reference pages.
 
-Some tests need Chromium, its driver and actionlint. `test` installs those where it can, and otherwise names them.
-Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as it is in CI.
+It needs only Python and git. Some slow tests need Chromium, its driver and actionlint. `test` installs those where it
+can, and otherwise names them. Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as it is in CI.
+`test --quick` runs the linters, and the tests that are not marked `slow`.
 
-usage: python3 tools/dev.py demo [--ml] | test [PYTEST ARGUMENTS]
+usage: python3 tools/dev.py demo [--ml] | test [--quick] [PYTEST ARGUMENTS] | docs
 """
 
 from __future__ import annotations
@@ -81,6 +82,22 @@ def memory_folder() -> str | None:
     return MEMORY if runs_programs and shutil.disk_usage(MEMORY).free > 8 * 2**30 else None
 
 
+def run_checks(pytest_arguments: list[str], *, quick: bool) -> None:
+    with ThreadPoolExecutor() as pool:
+        programs = None if quick else pool.submit(install_programs)
+        install(".[dev]")
+        if programs:
+            programs.result()
+    tool("ruff", "check", ".")
+    tool("ruff", "format", "--check", ".")
+    tool("mypy")
+    tool("lint-imports")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C, which tests send.
+    chosen = ["-m", "not slow", *pytest_arguments] if quick else pytest_arguments
+    with tempfile.TemporaryDirectory(prefix="backport-tests-", dir=memory_folder()) as folder:
+        tool("pytest", "--numprocesses=auto", "--dist=worksteal", "-rfEs", f"--basetemp={folder}", *chosen)
+
+
 def main(arguments: list[str]) -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("backport needs Python 3.11 or later. Run this with a newer Python, such as python3.12.")
@@ -89,17 +106,10 @@ def main(arguments: list[str]) -> None:
         install(".[ml]" if "--ml" in arguments else ".")
         tool("backport", *arguments)
     elif arguments[:1] == ["test"]:
-        with ThreadPoolExecutor() as pool:
-            programs = pool.submit(install_programs)
-            install(".[dev]")
-            programs.result()
-        tool("ruff", "check", ".")
-        tool("ruff", "format", "--check", ".")
-        tool("mypy")
-        tool("lint-imports")
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C, which tests send.
-        with tempfile.TemporaryDirectory(prefix="backport-tests-", dir=memory_folder()) as folder:
-            tool("pytest", "--numprocesses=auto", "--dist=worksteal", "-rfEs", f"--basetemp={folder}", *arguments[1:])
+        run_checks([argument for argument in arguments[1:] if argument != "--quick"], quick="--quick" in arguments)
+    elif arguments == ["docs"]:
+        install(".[dev]")
+        tool("python", "tools/reference.py")
     else:
         sys.exit(__doc__)
 
