@@ -1,13 +1,14 @@
-"""Whether a change is on a branch already. To say so wrongly loses a fix, so a mark is never enough."""
+"""Decides whether a change is on a branch already. To say so wrongly loses a fix, so a marker is never enough."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import Marker, ids_in, numbers_in
 from backport.analysis.already_applied.branch_history import BranchHistory
-from backport.analysis.already_applied.prefilter import is_much_of, shared_lines, text_signals
-from backport.analysis.source_lines import essence, removed_lines
+from backport.analysis.already_applied.prefilter import is_much_of, looks_applied, shared_lines
+from backport.analysis.source_lines import core_files, removed_lines
 from backport.git.diff import Patch, change_in
 from backport.git.merge_tree import Span, effect, span_of
 from backport.git.repository import Commit, Repository
@@ -17,6 +18,7 @@ from backport_evidence.model.warnings import PickWarning, WarningKind
 MOST_COMMITS = 10_000  # of one branch since it parted from the other
 _MOST_UNMARKED = 100
 _MOST_MARKED = 4
+_log = logging.getLogger(__name__)
 
 
 class Detection(NamedTuple):
@@ -27,154 +29,153 @@ class Detection(NamedTuple):
     doubt: str = ""  # why the change may be missing all the same; empty if the commit only speaks of it
     likely: bool = True  # False where nothing but a part of its lines points to the commit
     marked: bool = False
-    changed: bool = False
+    changed: bool = False  # it was adapted, or its lines have changed since
     missing: tuple[str, ...] = ()  # the files whose change is not all there
 
     @property
-    def reservation(self) -> str:
+    def explanation(self) -> str:
         return f"{self.commit.id[:8]} looks like it, but {self.doubt}." if self.doubt else ""
 
     def notices(self, conflicted: bool = False) -> tuple[PickWarning, ...]:
-        """What to say of the PR, whether it is applied or picked all the same."""
-        name = self.commit.id[:8]
-        if self.applied:
-            changed = PickWarning(WarningKind.CHANGED_SINCE, f"It is there as {name}, adapted or changed since.")
-            incomplete = PickWarning(
-                WarningKind.INCOMPLETE, f"{name} lacks some or all of its change to {', '.join(self.missing)}."
-            )
-            return (changed,) * self.changed + (incomplete,) * bool(self.missing)
-        named = (
-            PickWarning(WarningKind.MENTIONED, f"{name} on the branch names it already: {self.commit.subject}"),
-        ) * self.marked
-        if not self.doubt:
-            return named
-        if conflicted and self.likely:
-            return (
-                *named,
-                PickWarning(WarningKind.MAYBE_APPLIED, f"{self.reservation} If the change is there, use --skip."),
-            )
-        return (*named, PickWarning(WarningKind.PARTLY_APPLIED, self.reservation))
+        """Returns the warnings for the PR, whether it counts as applied or is picked all the same."""
+        name, messages = self.commit.id[:8], {}
+        if self.applied and self.changed:
+            messages[WarningKind.CHANGED_SINCE] = f"It is there as {name}, adapted or changed since."
+        if self.applied and self.missing:
+            messages[WarningKind.INCOMPLETE] = f"{name} lacks some or all of its change to {', '.join(self.missing)}."
+        if self.marked and not self.applied:
+            messages[WarningKind.MENTIONED] = f"{name} on the branch names it already: {self.commit.subject}"
+        if self.doubt and conflicted and self.likely:
+            messages[WarningKind.MAYBE_APPLIED] = f"{self.explanation} If the change is there, use --skip."
+        elif self.doubt:
+            messages[WarningKind.PARTLY_APPLIED] = self.explanation
+        return tuple(PickWarning(kind, message) for kind, message in messages.items())
 
 
 @lru_cache(maxsize=8)
 def own_commits(repository: Repository, source: str, head: str) -> list[Commit]:
-    """Newest first. Both must be ids, since the answer is kept."""
+    """Returns the commits that `head` has and `source` lacks, newest first. It is cached, so both must be ids."""
     return repository.log("--topo-order", f"--max-count={MOST_COMMITS}", f"{source}..{head}")
 
 
 def detect(repository: Repository, steps: Sequence[Step], head: str, span: Span | None = None) -> Detection | None:
-    """For the commits of one PR together, whose whole change is `span`, or for one of them."""
+    """Looks on `head` for one commit's change, or for that of all the commits of one PR, which is `span`."""
     last = steps[-1].source
     own = own_commits(repository, last, head)
-    unsure = len(own) in (0, MOST_COMMITS)
-    search = _Search(BranchHistory(repository, head, own), steps, span)
-    if any(last in commit.parents for commit in own) or (unsure and repository.git.is_ancestor(last, head)):
-        return search.as_ancestor()
-    return search.as_copy() if own else None
+    detector = Detector(BranchHistory(repository, head, own), steps, span)
+    must_ask_git = len(own) in (0, MOST_COMMITS)  # Otherwise an ancestor is the parent of one of `own`.
+    if any(last in commit.parents for commit in own) or (must_ask_git and repository.git.is_ancestor(last, head)):
+        return detector.check_ancestor()
+    found = detector.find_copy() if own else None
+    if not found:
+        _log.debug("%.8s is not applied: no commit of the branch at %.8s looks like it", last, head)
+    return found
 
 
-def detect_on(branch: BranchHistory, steps: Sequence[Step]) -> Detection | None:
-    """For a change that is no ancestor of the branch."""
-    return _Search(branch, steps, None).as_copy()
+def is_applied(repository: Repository, commit: str, pr: int | None, head: str) -> bool:
+    found = detect(repository, [Step(commit, "pending", pr)], head)
+    return bool(found and found.applied)
 
 
-class _Search:
-    def __init__(self, branch: BranchHistory, steps: Sequence[Step], span: Span | None) -> None:
-        repository = branch.repository
-        self._branch, self._git, self._own = branch, repository.git, branch.own
-        self._sources = [repository.commit(step.source) for step in steps]
-        self._span = span or (span_of(repository, steps[0].source)[0], steps[-1].source)
+class Detector:
+    """Looks for one change on one branch. It imports the line-by-line comparisons late, as most picks need none."""
+
+    def __init__(self, branch: BranchHistory, steps: Sequence[Step], span: Span | None = None) -> None:
+        self._branch, self._git = branch, branch.repository.git
+        self._sources = [branch.repository.commit(step.source) for step in steps]
+        self._last = self._sources[-1].id
+        self._span = span or (span_of(branch.repository, steps[0].source)[0], steps[-1].source)
         # For a part of a PR the number tells nothing: its other commits, picked a moment ago, name it too.
         self._pr = steps[0].pr if len(steps) == steps[0].parts else None
         self._patches: dict[str, Patch] = {}
 
-    def as_ancestor(self) -> Detection:
+    def check_ancestor(self) -> Detection:
+        """Checks that a change which the branch has inherited is still in force."""
         from backport.analysis.already_applied.undo_detection import undo_status
 
-        last = self._sources[-1]
-        change = essence(change_in(self._branch.repository, self._span))
-        changed, doubt = undo_status(self._branch, change, self._sources, self._pr, last.id)
-        return Detection(last, not doubt, doubt, changed=changed)
+        change = core_files(change_in(self._branch.repository, self._span))
+        changed, doubt = undo_status(self._branch, change, self._sources, self._pr, self._last)
+        _log.debug("%.8s is an ancestor of the branch, and %s", self._last, doubt or "counts as applied")
+        return Detection(self._sources[-1], not doubt, doubt, changed=changed)
 
-    def as_copy(self) -> Detection | None:
+    def find_copy(self) -> Detection | None:
+        """Returns the commit that applied the change, or else the likeliest that resembles it or names it."""
         change = change_in(self._branch.repository, self._span)
-        by_source = [self._branch.marks.of(source, self._pr) for source in self._sources]
-        marked = [commit for commit in self._own if any(commit in each for each in by_source)]
-        traces = []
-        for carriers, mark in self._attempts(change, marked, by_source) if change else ():
-            if found := self._examine(change, carriers, mark):
+        by_source = [self._branch.markers.find(source, self._pr) for source in self._sources]
+        marked = [commit for commit in self._branch.own if any(commit in markers for markers in by_source)]
+        copies = [[commit for commit in marked if markers.get(commit) == Marker.COPY] for markers in by_source]
+        doubtful = []
+        for commits, marker in self._candidates(change, marked, copies) if change else ():
+            if found := self._compare(change, commits, marker):
                 if found.applied:
                     return found
-                traces.append(found._replace(marked=found.commit in marked))
-        traces += [Detection(commit, False, marked=True) for commit in marked if self._is_named_by(commit, by_source)]
-        return next(iter(traces), None)
+                doubtful.append(found._replace(marked=found.commit in marked))
+        for commit in marked:
+            # A number in the body, or a like title, is too common to warn about.
+            named = self._pr in numbers_in(commit.subject) or self._last.startswith(ids_in(commit.subject))
+            if named or any(commit in of_source for of_source in copies):
+                doubtful.append(Detection(commit, False, marked=True))
+        return doubtful[0] if doubtful else None
 
-    def _attempts(
-        self, change: Patch, marked: list[Commit], by_source: list[dict[Commit, Marker]]
+    def _candidates(
+        self, change: Patch, marked: list[Commit], copies: list[list[Commit]]
     ) -> Iterator[tuple[list[Commit], Marker]]:
-        """The sets of commits that may hold the change, the likeliest first."""
-        copies = [next((commit for commit in marked if each.get(commit) == Marker.COPY), None) for each in by_source]
-        if all(copies):
-            yield [commit for commit in marked if commit in copies], Marker.COPY
-        paths = {path for file in essence(change) for path in (file.path, file.old_path)}
-        if not marked and not any(text_signals(self._git, change, self._branch.head)):
+        """Yields the sets of commits that may hold the change, likeliest first. `copies` has a list for each source."""
+        newest_copies = {of_source[0] for of_source in copies} if all(copies) else set()
+        if newest_copies:
+            yield [commit for commit in marked if commit in newest_copies], Marker.COPY
+        if not marked and not looks_applied(self._git, change, self._branch.head, or_lacks_old=True):
             return
-        nearby = self._branch.edits(self._sources[-1].id, paths, _MOST_UNMARKED)
-        self._read(marked[:_MOST_MARKED])
+        paths = {path for file in core_files(change) for path in (file.path, file.old_path)}
+        nearby = self._branch.edits(self._last, paths, _MOST_UNMARKED)
+        self._read_patches(marked[:_MOST_MARKED])
         patches = nearby | self._patches
-        shares = {
-            commit: shared_lines(change, patches.get(commit.id, [])) for commit in self._own if commit.id in patches
-        }
-        sharing = [commit for commit, lines in shares.items() if lines]
+        read = [commit for commit in self._branch.own if commit.id in patches]
+        shared = {commit: shared_lines(change, patches[commit.id]) for commit in read}
+        sharing = [commit for commit in read if shared[commit]]
         touching = [commit for commit in marked[:_MOST_MARKED] if commit in sharing or commit.id in nearby]
-        for commit in touching:
-            if commit not in copies or not all(copies):
-                yield [commit], Marker.MENTION
-        unmarked = [commit for commit in sharing if commit not in touching]
-        mark = Marker.MENTION if marked else Marker.NONE
-        if is_much_of(change, set().union(*shares.values())):
-            if unmarked:
-                yield [max(unmarked, key=lambda commit: len(shares[commit]))], mark
+        yield from (([commit], Marker.MENTION) for commit in touching if commit not in newest_copies)
+        marker = Marker.MENTION if marked else Marker.NONE
+        if is_much_of(change, set().union(*shared.values())):
+            if unmarked := [commit for commit in sharing if commit not in touching]:
+                yield [max(unmarked, key=lambda commit: len(shared[commit]))], marker
             if len(sharing) > 1:
-                yield sharing, mark
+                yield sharing, marker
 
-    def _examine(self, change: Patch, carriers: list[Commit], mark: Marker) -> Detection | None:
+    def _compare(self, change: Patch, commits: list[Commit], marker: Marker) -> Detection | None:
+        """Checks that the commits, newest first, hold the whole change, and that nothing has undone it since."""
         from backport.analysis.already_applied.patch_coverage import patch_coverage
         from backport.analysis.already_applied.undo_detection import undo_status
 
-        self._read(carriers)
-        carried = [self._patches[commit.id] for commit in carriers]
-        files = [file for patch in carried for file in patch]
-        newest = carriers[0]
-        found = patch_coverage(self._git, change, self._span, newest.id, carried, mark)
-        if found.doubt:
-            shared = shared_lines(change, files)
-            likely = mark == Marker.COPY or shared == shared_lines(change, change) or (mark and found.begun)
-            return Detection(newest, False, found.doubt, likely=bool(likely)) if likely or found.begun else None
-        named = [*self._sources, *carriers]
-        changed, doubt = undo_status(self._branch, found.held, named, self._pr, newest.id)
+        newest, patches = commits[0], self._read_patches(commits)
+        files = [file for patch in patches for file in patch]
+        doubt, counts, missing, as_applied = patch_coverage(self._git, change, self._span, newest.id, patches, marker)
+        if doubt:
+            _log.debug("%.8s is not whole in %.8s (marker %s): %s", self._last, newest.id, marker.name, counts)
+            has_every_line = shared_lines(change, files) == shared_lines(change, change)
+            likely = marker == Marker.COPY or has_every_line or (marker == Marker.MENTION and counts.made > 0)
+            return Detection(newest, False, doubt, likely=likely) if likely or counts.made else None
+        changed, doubt = undo_status(self._branch, as_applied, [*self._sources, *commits], self._pr, newest.id)
         # A value may come round again: an older change to the same text, since replaced, is not this one.
-        if changed and mark != Marker.COPY and not set(removed_lines(essence(change))) <= set(removed_lines(files)):
+        replaces_same_lines = set(removed_lines(core_files(change))) <= set(removed_lines(files))
+        if changed and marker != Marker.COPY and not replaces_same_lines:
             doubt = doubt or "its lines have changed since"
-        return Detection(newest, not doubt, doubt, changed=changed or found.adapted, missing=found.missing)
+        outcome = f"but {doubt}" if doubt else "so it counts as applied"
+        _log.debug("%.8s is whole in %.8s (marker %s), %s", self._last, newest.id, marker.name, outcome)
+        return Detection(newest, not doubt, doubt, changed=changed or counts.adapted > 0, missing=missing)
 
-    def _read(self, commits: Sequence[Commit]) -> None:
+    def _read_patches(self, commits: Sequence[Commit]) -> list[Patch]:
         unread = [commit for commit in commits if commit.id not in self._patches]
-        patches = self._branch.patches(unread)
-        self._patches |= {commit.id: patches.get(commit.id, []) for commit in unread}
-
-    def _is_named_by(self, commit: Commit, by_source: list[dict[Commit, Marker]]) -> bool:
-        """A number in the body, or a like title, is too common to warn about."""
-        named = self._pr in numbers_in(commit.subject) or self._sources[-1].id.startswith(tuple(ids_in(commit.subject)))
-        return named or any(each.get(commit) == Marker.COPY for each in by_source)
+        self._patches |= {commit.id: [] for commit in unread} | self._branch.patches(unread)
+        return [self._patches[commit.id] for commit in commits]
 
 
 def is_disturbed(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:
-    """Whether a pick that comes earlier in the source's history gives an applied step something to do."""
+    """Returns whether an applied step has something to do again, after a pick that precedes it on the source branch."""
     if (applied.pr and applied.pr == picked.pr) or not repository.git.commit_id(applied.source):
         return False
     if repository.git.is_ancestor(applied.source, picked.source):
         return False
     span = span_of(repository, applied.source)
-    now = effect(repository, span, after)
-    return now != "nothing" and now != effect(repository, span, before)
+    effect_after = effect(repository, span, after)
+    return effect_after != "nothing" and effect_after != effect(repository, span, before)

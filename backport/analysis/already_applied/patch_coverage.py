@@ -1,4 +1,4 @@
-"""Whether a commit of the release holds the whole of a change. The stronger its mark, the more it may differ."""
+"""Decides whether commits of the release hold the whole of a change. The stronger their marker, the more may differ."""
 
 from collections.abc import Sequence
 from posixpath import basename
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import Marker
 from backport.analysis.already_applied.hunk_coverage import FileComparison, LineCounts
-from backport.analysis.source_lines import essence
+from backport.analysis.source_lines import core_files
 from backport.git.diff import Patch, patch_between
 from backport.git.merge_tree import Span
 from backport_validators.system.git import Git
@@ -16,51 +16,49 @@ _MOST_DIFFERING = 1 / 4
 
 
 class PatchCoverage(NamedTuple):
-    doubt: str  # empty if the change is whole
-    begun: bool
-    adapted: bool
-    missing: tuple[str, ...]
-    held: Patch  # its code, as the release has it
+    doubt: str  # what is lacking, in words; empty if the change is whole
+    counts: LineCounts  # in the files that must be there
+    missing: tuple[str, ...]  # the files whose change is not all there
+    as_applied: Patch  # the change's core files, with the release's paths and line numbers
 
 
 def patch_coverage(
-    git: Git, change: Patch, span: Span, at: str, carried: Sequence[Patch], mark: Marker
+    git: Git, change: Patch, span: Span, at: str, patches: Sequence[Patch], marker: Marker
 ) -> PatchCoverage:
-    """`carried` is what each of the commits that may have brought the change did; `at` is the newest of them."""
-    files = _comparisons(git, change, span, at, carried, mark)
-    counted = {path: each.tally() for path, each in files.items()}
-    missing = tuple(path for path, each in counted.items() if each.skipped or each.differing or each.foreign)
-    needed = {file.path: counted[file.path] for file in (essence(change) if mark else change)}
+    """Compares a change with the `patches` of the commits that may have brought it. `at` is the newest of those."""
+    drifts = _drifts(git, [*change, *(file for patch in patches for file in patch)], span[0], at)
+    changed_paths = {file.path for file in change}
+    comparisons = {}
+    for file in change:
+        matching = [drift for drift in drifts if drift.old_path == file.old_path]
+        matching += [drift for drift in drifts if drift.path == file.path]
+        drift = matching[0] if matching else file._replace(hunks=[], facts=frozenset())
+        own = [theirs for patch in patches for theirs in patch if theirs.path == drift.path]
+        # Only the newest commit's line numbers are those of `at`.
+        others = [other for other in patches[0] if other.path != drift.path and other.path not in changed_paths]
+        comparisons[file.path] = FileComparison(git, file, span[1], drift, at, own, others, marker)
+    by_path = {path: comparison.count_lines() for path, comparison in comparisons.items()}
+    missing = tuple(path for path, lines in by_path.items() if lines.skipped or lines.differing or lines.foreign)
+    needed = {file.path: by_path[file.path] for file in (core_files(change) if marker else change)}
     total = LineCounts(*map(sum, zip(*needed.values(), strict=True)))
-    if mark == Marker.COPY:
+    if marker == Marker.COPY:
         whole = not total.skipped and total.differing < (total.made + total.differing) * _MOST_DIFFERING
     else:
-        whole = not (total.skipped or total.differing) and total.foreign <= (total.made if mark else 0)
+        whole = not (total.skipped or total.differing) and total.foreign <= (total.made if marker else 0)
+    if whole and total.made:
+        as_applied = [part for file in core_files(change) for part in comparisons[file.path].as_applied()]
+        return PatchCoverage("", total, missing, as_applied)
     lacking = ", ".join([path for path in missing if path in needed][:5])
-    doubt = "" if whole and total.made else f"lacks a part of it{f', in {lacking}' if lacking else ''}"
-    held = [] if doubt else [each for file in essence(change) for each in files[file.path].held()]
-    return PatchCoverage(doubt, total.made > 0, total.adapted > 0, missing, held)
+    return PatchCoverage(f"lacks a part of it, in {lacking}" if lacking else "lacks a part of it", total, missing, [])
 
 
-def _comparisons(
-    git: Git, change: Patch, span: Span, at: str, patches: Sequence[Patch], mark: Marker
-) -> dict[str, FileComparison]:
-    carried = [file for patch in patches for file in patch]
-    paths = {path for file in (*change, *carried) for path in (file.path, file.old_path)}
-    drifts = patch_between(git, span[0], at, paths)
-    if any("deleted file" in each.facts for each in drifts):  # The release may have it under another name.
-        new = git.fields("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", span[0], at)
+def _drifts(git: Git, files: Patch, parent: str, at: str) -> Patch:
+    """Returns how the release at `at` differs from the change's `parent` in these files."""
+    paths = {path for file in files for path in (file.path, file.old_path)}
+    drifts = patch_between(git, parent, at, paths)
+    if any("deleted file" in drift.facts for drift in drifts):  # The release may have it under another name.
+        new = git.fields("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", parent, at)
         names = {basename(path) for path in paths}
         new = new if len(new) <= _MOST_NEW_FILES else [path for path in new if basename(path) in names]
-        drifts = patch_between(git, span[0], at, [*paths, *new]) if new else drifts
-    elsewhere = {file.path for file in change}
-    counted = {}
-    for file in change:
-        drift = next((each for each in drifts if each.old_path == file.old_path), None) or next(
-            (each for each in drifts if each.path == file.path), file._replace(hunks=[], facts=frozenset())
-        )
-        own = [each for each in carried if each.path == drift.path]
-        # Only the newest commit's places are those of `at`.
-        others = [each for each in patches[0] if each.path != drift.path and each.path not in elsewhere]
-        counted[file.path] = FileComparison(git, file, span[1], drift, at, own, others, mark)
-    return counted
+        drifts = patch_between(git, parent, at, [*paths, *new]) if new else drifts
+    return drifts

@@ -1,36 +1,30 @@
-"""The cheap signs that a branch may have a change which no message points to. They look at text, not at places."""
+"""Looks for cheap signs that a branch has a change which no message points to. They compare text, not places."""
 
-from typing import NamedTuple
-
-from backport.analysis.source_lines import added_lines, essence, removed_lines, signature, telling
+from backport.analysis.source_lines import added_lines, core_files, removed_lines, signature, substantive
 from backport.git.diff import Patch
 from backport_validators.system.git import Git, to_text
 
 
-class TextSignals(NamedTuple):
-    has_new: bool  # much of the code that the change brings
-    lacks_old: bool  # some of the code that it replaces
-
-
-def text_signals(git: Git, change: Patch, head: str) -> TextSignals:
-    code = essence(change)
+def looks_applied(git: Git, change: Patch, head: str, *, or_lacks_old: bool) -> bool:
+    """Returns whether `head` has much of the change's new code. Optionally, to lack any replaced line is enough."""
+    code = core_files(change)
     blobs = git.blobs(f"{head}:{file.path}" for file in code)
     found, lacks_old = set(), False
     for file in code:
         lines = set(map(str.strip, to_text(blobs.get(f"{head}:{file.path}", b"")).split("\n")))
-        gone = set(removed_lines([file])) - lines
+        gone = set(file.worded_removed) - lines
         found |= signature(file) & (lines | {f"-{line}" for line in gone})
         lacks_old |= bool(gone)
-    return TextSignals(is_much_of(change, found), lacks_old)
+    return is_much_of(change, found) or (or_lacks_old and lacks_old)
 
 
 def shared_lines(change: Patch, other: Patch) -> set[str]:
     lines = {*added_lines(other), *(f"-{line}" for line in removed_lines(other))}
-    return {line for file in essence(change) for line in signature(file) if line in lines}
+    return {line for file in core_files(change) for line in signature(file) & lines}
 
 
 def is_much_of(change: Patch, lines: set[str]) -> bool:
-    """Half of its lines, or all that it does to one file. Any two changes share a line now and then."""
-    signatures = [each for file in essence(change) if (each := signature(file))]
-    whole = set().union(*signatures)
-    return bool(lines) and (2 * len(lines) >= len(whole) or any(each <= lines and telling(each) for each in signatures))
+    """Returns whether `lines` are half of the change, or all of one file's part. A few may be shared by chance."""
+    signatures = [signature(file) for file in core_files(change)]
+    covers_a_file = any(of_file <= lines and substantive(of_file) for of_file in signatures)
+    return bool(lines) and (covers_a_file or 2 * len(lines) >= len(set().union(*signatures)))

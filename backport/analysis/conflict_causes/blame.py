@@ -1,48 +1,38 @@
-"""The lines of a file in which the release is not what a pick expects, and the commits that wrote them."""
+"""Finds the lines of a file in which the release is not what a pick expects, and the commits behind them."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from backport.git.diff import DiffHunk, logged_patches, patches_of
+from backport.git.diff import DiffHunk, logged_patches
 from backport_validators.system.git import Git
 
 _BLAMED = re.compile(r"^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?\n((?:[^\t].*\n)*)\t", re.MULTILINE)
 
 
 class LineMismatch(NamedTuple):
-    """Lines by their numbers: those that only the pick's parent has, and those that the release has instead."""
-
-    expected: dict[int, str]
-    found: dict[int, str]
+    expected: dict[int, str]  # the lines that only the pick's parent has, by number
+    found: dict[int, str]  # those that the release has instead
 
 
-def hunks_since(git: Git, parent: str, commits: Sequence[str], paths: Iterable[str]) -> list[dict[str, list[DiffHunk]]]:
-    """For each commit, by the path in `parent`. The hunks are cut as git's merge cuts them."""
-    patches = patches_of(git, ((parent, commit) for commit in commits), paths, "--histogram")
-    return [{file.old_path: file.hunks for file in patches.get(commit, ())} for commit in commits]
-
-
-def line_mismatches(release: Sequence[DiffHunk], pick: Sequence[DiffHunk]) -> list[LineMismatch]:
-    """git lets neither overlapping nor adjoining changes pass, unless they are the same."""
-    found = []
+def line_mismatches(release: Sequence[DiffHunk], pick: Sequence[DiffHunk]) -> Iterator[LineMismatch]:
+    """Yields the release's hunks that overlap or adjoin the pick's. git merges those only if they are the same."""
     for hunk in release:
-        others = (_extent(each) for each in pick if (_extent(each), each.added) != (_extent(hunk), hunk.added))
-        if near := [(start, end) for start, end in others if start <= _extent(hunk)[1] and hunk.old <= end]:
+        touching = (other for other in pick if other.old <= _end(hunk) and hunk.old <= _end(other))
+        edit = (hunk.old, _end(hunk), hunk.added)
+        if near := [other for other in touching if (other.old, _end(other), other.added) != edit]:
             lines = enumerate(hunk.removed, hunk.old + 1)
-            expected = {n: line for n, line in lines if any(start <= n <= end + 1 for start, end in near)}
-            found.append(LineMismatch(expected, dict(enumerate(hunk.added, hunk.new + 1))))
-    return found
+            expected = {n: line for n, line in lines if any(other.old <= n <= _end(other) + 1 for other in near)}
+            yield LineMismatch(expected, dict(enumerate(hunk.added, hunk.new + 1)))
 
 
-def writers(git: Git, scope: Sequence[str], path: str, numbers: Iterable[int]) -> dict[int, str]:
-    """The commit that last wrote each line. A line that is older than `scope` is left out."""
-    wanted = set(numbers)
-    starts = sorted(number for number in wanted if number - 1 not in wanted)
-    ends = sorted(number for number in wanted if number + 1 not in wanted)
-    if not wanted:
+def blame_lines(git: Git, scope: Sequence[str], path: str, numbers: set[int]) -> dict[int, str]:
+    """Returns the commit that last wrote each line. A line that is older than the revisions in `scope` is left out."""
+    if not numbers:
         return {}
+    starts = sorted(number for number in numbers if number - 1 not in numbers)
+    ends = sorted(number for number in numbers if number + 1 not in numbers)
     ranges = (f"-L{start},{end}" for start, end in zip(starts, ends, strict=True))
     # A commit that only reformats is a cause too, so the project's list of those to ignore is set aside.
     plain = ("--line-porcelain", "--no-textconv", "--no-ignore-revs-file")
@@ -50,8 +40,8 @@ def writers(git: Git, scope: Sequence[str], path: str, numbers: Iterable[int]) -
     return {int(number): commit for commit, number, facts in _BLAMED.findall(output) if "\nboundary\n" not in facts}
 
 
-def removers(git: Git, scope: Sequence[str], path: str, lines: Iterable[str]) -> Counter[str]:
-    """The commits that last took these lines out of a file, which blame cannot tell, each with how many."""
+def blame_removals(git: Git, scope: Sequence[str], path: str, lines: Iterable[str]) -> Counter[str]:
+    """Counts the lines by the commit that last removed them from a file, which `git blame` cannot tell."""
     wanted = set(lines)
     wanted = {line for line in wanted if re.search(r"\w", line)} or wanted
     counts: Counter[str] = Counter()
@@ -62,5 +52,5 @@ def removers(git: Git, scope: Sequence[str], path: str, lines: Iterable[str]) ->
     return counts
 
 
-def _extent(hunk: DiffHunk) -> tuple[int, int]:
-    return hunk.old, hunk.old + len(hunk.removed)
+def _end(hunk: DiffHunk) -> int:
+    return hunk.old + len(hunk.removed)

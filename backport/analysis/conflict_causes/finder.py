@@ -1,23 +1,26 @@
-"""The commits that make a pick conflict: those that the release lacks, and those that only it has."""
+"""Finds the commits that make a pick conflict: those that the release lacks, and those that only it has."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from posixpath import dirname
 from typing import NamedTuple
 
-from backport.analysis.already_applied import detector
-from backport.analysis.conflict_causes.blame import LineMismatch, hunks_since, line_mismatches, removers, writers
+from backport.analysis.already_applied.detector import is_applied
+from backport.analysis.conflict_causes.blame import LineMismatch, blame_lines, blame_removals, line_mismatches
 from backport.git.background import each_together
 from backport.git.conflicts import Stages
+from backport.git.diff import patches_of
 from backport.git.merge_tree import ANYONE
 from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number, title_of
-from backport.git.repository import Commit, Repository
+from backport.git.repository import Repository
 from backport_evidence.errors import GitError
 from backport_evidence.model.backport import ConflictCause, Step
 from backport_validators.system.git_trees import Tree
 
 _MOST_CAUSES = 5
+_log = logging.getLogger(__name__)
 
 
 class _DivergedSide(NamedTuple):
@@ -27,10 +30,10 @@ class _DivergedSide(NamedTuple):
     history: MergeIndex
     on_release: bool
 
-    def names(self, stages: Stages) -> dict[str, str]:
-        """A conflict goes by one path, although this side may have the file under another."""
+    def own_paths(self, stages: Stages) -> dict[str, str]:
+        """Maps each conflicted path to the one that the file has on this side, which differs after a rename."""
         stage = "2" if self.on_release else "1"
-        blobs = {path: each[stage].id for path, each in stages.items() if stage in each}
+        blobs = {path: entries[stage].id for path, entries in stages.items() if stage in entries}
         listing = ("--literal-pathspecs", "ls-tree", "-z", "--name-only", self.tree.commit, "--", *blobs)
         moved = blobs.keys() - self.tree.git.fields(*listing) if blobs else set()
         by_blob = {entry.id: name for name, entry in self.tree.files.items()} if moved else {}
@@ -41,110 +44,97 @@ _Weights = Counter[tuple[_DivergedSide, str]]  # how many lines each commit acco
 
 
 class CauseFinder:
-    """For one series, which starts on the commit `base`. Its own steps are never causes."""
+    """Explains the conflicts of one series, which starts on the commit `base`. Its own steps are never causes."""
 
     def __init__(self, repository: Repository, base: str, steps: Sequence[Step]) -> None:
-        self.repository = repository
-        self.base = base
-        self._git = repository.git
+        self.repository, self.base, self._git = repository, base, repository.git
         self._own = {step.source for step in steps} | {step.pr for step in steps if step.pr}
         self._backported: dict[ConflictCause, bool] = {}
 
     def of(self, source: str, onto: str, stages: Stages) -> dict[str, tuple[ConflictCause, ...]]:
-        """By conflicted path, most telling first. `onto` is the tree or commit that `source` is picked on."""
-        ranked = self.suspects(source, onto, stages)
-        there = self.backported(cause for each in ranked.values() for cause in each)
-        return {path: tuple(cause for cause in each if cause not in there) for path, each in ranked.items()}
+        """Returns each conflicted path's causes, best first. `onto` is the tree or commit that `source` goes on."""
+        suspects = self.suspects(source, onto, stages)
+        backported = self.backported(cause for causes in suspects.values() for cause in causes)
+        return {path: tuple(cause for cause in suspects[path] if cause not in backported) for path in suspects}
 
     def backported(self, causes: Iterable[ConflictCause]) -> set[ConflictCause]:
-        missing = {cause for cause in causes if not cause.on_release}
-        new = list(missing.difference(self._backported))
-        self._backported.update(zip(new, each_together(self._is_backported, new), strict=True))
-        return {cause for cause in missing if self._backported[cause]}
+        """Returns those causes from the source branch that the release has a backport of."""
+        on_main = {cause for cause in causes if not cause.on_release}
+        new = list(on_main.difference(self._backported))
+        answers = each_together(lambda cause: is_applied(self.repository, cause.commit, cause.pr, self.base), new)
+        self._backported.update(zip(new, answers, strict=True))
+        return {cause for cause in on_main if self._backported[cause]}
 
     def suspects(self, source: str, onto: str, stages: Stages) -> dict[str, list[ConflictCause]]:
-        """The causes, with those that are backported already."""
+        """Returns each conflicted path's causes, including those that are backported already."""
         parents = self.repository.commit(source).parents
         if not parents:
             return {path: [] for path in stages}
         # Blame puts what the earlier picks wrote on this commit, which is then left out.
         picks = ("commit-tree", "--no-gpg-sign", f"{onto}^{{tree}}", "-p", self.base, "-m", "picks")
-        tip = self._git.text(*picks, env=ANYONE)
+        parent, tip = parents[0], self._git.text(*picks, env=ANYONE)
         self._own.add(tip)
-        main = _DivergedSide(Tree(self._git, parents[0]), MergeIndex(self.repository, parents[0], self.base), False)
-        release = _DivergedSide(Tree(self._git, tip), MergeIndex(self.repository, tip, parents[0]), True)
-        on_main, on_release = each_together(lambda side: side.names(stages), (main, release))
-        ours, theirs = hunks_since(
-            self._git, parents[0], (tip, source), {*stages, *on_main.values(), *on_release.values()}
-        )
+        main = _DivergedSide(Tree(self._git, parent), MergeIndex(self.repository, parent, self.base), False)
+        release = _DivergedSide(Tree(self._git, tip), MergeIndex(self.repository, tip, parent), True)
+        on_main, on_release = each_together(lambda side: side.own_paths(stages), (main, release))
+        all_paths = {*stages, *on_main.values(), *on_release.values()}
+        # With --histogram the hunks are cut as git's merge cuts them.
+        patches = patches_of(self._git, [(parent, tip), (parent, source)], all_paths, "--histogram")
+        ours, theirs = ({file.old_path: file.hunks for file in patches.get(commit, ())} for commit in (tip, source))
 
         def weigh(path: str) -> _Weights:
-            names = {main: on_main[path], release: on_release[path]}
+            paths = {main: on_main[path], release: on_release[path]}
             if not stages[path].keys() >= {"1", "2"}:
-                return self._by_existence(names)
+                return self._weigh_by_existence(paths)
             has_lines = all(entry.is_file for entry in stages[path].values())
-            found = line_mismatches(ours.get(names[main], ()), theirs.get(names[main], ())) if has_lines else []
-            return self._by_lines(found, names) or self._by_files(names, "--max-count=2")
+            mismatches = line_mismatches(ours.get(paths[main], ()), theirs.get(paths[main], ())) if has_lines else ()
+            return self._weigh_by_lines(list(mismatches), paths) or self._weigh_by_log(paths, "--max-count=2")
 
         def explain(path: str) -> list[ConflictCause]:
             try:
-                return self._ranked(weigh(path))
-            except GitError:  # A partial clone may be unable to get old versions, which the pick itself does not need.
+                return self._rank(path, weigh(path))
+            except GitError as error:  # A partial clone may be unable to get old versions, which a pick does not need.
+                _log.debug("The causes of the conflict in %s cannot be traced: %s", path, error)
                 return []
 
         return dict(zip(stages, each_together(explain, stages), strict=True))
 
-    def _by_existence(self, names: Mapping[_DivergedSide, str]) -> _Weights:
+    def _weigh_by_existence(self, paths: Mapping[_DivergedSide, str]) -> _Weights:
         added_or_deleted = ("--max-count=1", "--diff-filter=AD")
         # git proposes a path that neither side ever had for a new file whose folder has another name on the release.
-        folders = {side: dirname(name) for side, name in names.items()}
-        return self._by_files(names, *added_or_deleted) or self._by_files(folders, *added_or_deleted)
+        folders = {side: dirname(path) for side, path in paths.items()}
+        return self._weigh_by_log(paths, *added_or_deleted) or self._weigh_by_log(folders, *added_or_deleted)
 
-    def _by_lines(self, found: Sequence[LineMismatch], names: Mapping[_DivergedSide, str]) -> _Weights:
-        main, release = names
-        lines = {main: [clash.expected for clash in found], release: [clash.found for clash in found]}
-        written = {
-            side: writers(self._git, side.history.scope, names[side], (n for each in lines[side] for n in each))
-            for side in names
-        }
-        weights = Counter((side, commit) for side in names for commit in written[side].values())
+    def _weigh_by_lines(self, mismatches: Sequence[LineMismatch], paths: Mapping[_DivergedSide, str]) -> _Weights:
+        main, release = paths
+        hunks = {main: [hunk.expected for hunk in mismatches], release: [hunk.found for hunk in mismatches]}
+        numbers = {side: {number for lines in hunks[side] for number in lines} for side in paths}
+        blamed = {side: blame_lines(self._git, side.history.scope, paths[side], numbers[side]) for side in paths}
+        weights = Counter((side, commit) for side in paths for commit in blamed[side].values())
         for keeper, remover in ((main, release), (release, main)):
             # An old line that one side still has, where the other wrote none in its place, was removed there.
-            gone = [
-                line
-                for kept, instead in zip(lines[keeper], lines[remover], strict=True)
-                if written[remover].keys().isdisjoint(instead)
-                for number, line in kept.items()
-                if number not in written[keeper]
-            ]
-            if gone:
-                counts = removers(self._git, remover.history.scope, names[remover], gone)
+            pairs = zip(hunks[keeper], hunks[remover], strict=True)
+            unreplaced = [kept for kept, instead in pairs if blamed[remover].keys().isdisjoint(instead)]
+            if gone := [line for kept in unreplaced for number, line in kept.items() if number not in blamed[keeper]]:
+                counts = blame_removals(self._git, remover.history.scope, paths[remover], gone)
                 weights.update({(remover, commit): count for commit, count in counts.items()})
         return weights
 
-    def _by_files(self, names: Mapping[_DivergedSide, str], *which: str) -> _Weights:
-        log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-renames", "--no-follow", *which)
-        return Counter(
-            (side, commit)
-            for side, name in names.items()
-            if name
-            for commit in self._git.text(*log, *side.history.scope, "--", name).split()
-        )
+    def _weigh_by_log(self, paths: Mapping[_DivergedSide, str], *filters: str) -> _Weights:
+        log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-renames", "--no-follow", *filters)
+        logs = {side: self._git.text(*log, *side.history.scope, "--", path) for side, path in paths.items() if path}
+        return Counter((side, commit) for side, commits in logs.items() for commit in commits.split())
 
-    def _ranked(self, weights: _Weights) -> list[ConflictCause]:
-        """What the release lacks comes first, since that can be picked."""
-        landed: Counter[ConflictCause] = Counter()
+    def _rank(self, path: str, weights: _Weights) -> list[ConflictCause]:
+        """Returns the heaviest causes. Those that the release lacks come first, since they can be picked."""
+        by_cause: Counter[ConflictCause] = Counter()
         for (side, commit_id), lines in weights.items():
             if commit_id not in self._own:
-                cause = _cause(side.history.of(commit_id), side.on_release)
+                commit = side.history.of(commit_id)
+                cause = ConflictCause(commit.id, pr_number(commit), side.on_release, title_of(commit))
                 if self._own.isdisjoint((cause.commit, cause.pr)):
-                    landed[cause] += lines
-        return sorted(landed, key=lambda cause: (cause.on_release, -landed[cause]))[:_MOST_CAUSES]
-
-    def _is_backported(self, cause: ConflictCause) -> bool:
-        found = detector.detect(self.repository, [Step(cause.commit, "pending", cause.pr, cause.title)], self.base)
-        return bool(found and found.applied)
-
-
-def _cause(commit: Commit, on_release: bool) -> ConflictCause:
-    return ConflictCause(commit.id, pr_number(commit), on_release, title_of(commit))
+                    by_cause[cause] += lines
+        for cause, weight in by_cause.items():
+            branch = "release" if cause.on_release else "source branch"
+            _log.debug("%s conflicts because of %s on the %s (weight %d)", path, cause.label, branch, weight)
+        return sorted(by_cause, key=lambda cause: (cause.on_release, -by_cause[cause]))[:_MOST_CAUSES]

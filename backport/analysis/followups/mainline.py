@@ -1,6 +1,6 @@
-"""A stretch of the source branch, as the PRs and commits that landed on it."""
+"""Reads a stretch of the source branch as the PRs and commits that were merged into it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import own_words
@@ -33,25 +33,23 @@ class MergedChange(NamedTuple):
 
 
 def merged_changes(repository: Repository, tip: str, without: Iterable[str] = ()) -> list[MergedChange]:
-    """Oldest first. What `without` can reach is left out."""
-    log = repository.log(f"--max-count={MOST_COMMITS}", tip, *(f"^{each}" for each in without))
+    """Returns the first-parent history of `tip`, oldest first, without the commits that `without` can reach."""
+    log = repository.log(f"--max-count={MOST_COMMITS}", tip, *(f"^{commit}" for commit in without))
     unclaimed = {commit.id: commit for commit in log}
-    line, next_id = [], tip
+    first_parents, next_id = [], tip
     while commit := unclaimed.pop(next_id, None):
-        line.append(commit)
+        first_parents.append(commit)
         next_id = commit.parents[0] if commit.parents else ""
-    return [_landing(commit, _claim(unclaimed, commit.parents[1:])) for commit in reversed(line)]
+    return [_with_parts(commit, unclaimed) for commit in reversed(first_parents)]
 
 
-def _landing(commit: Commit, parts: tuple[Commit, ...]) -> MergedChange:
-    # A release that is merged back brings copies of other landings, which would seem to name them.
-    return MergedChange(commit, () if is_release_merge(commit.subject) else parts, pr_number(commit), title_of(commit))
-
-
-def _claim(unclaimed: dict[str, Commit], tips: Sequence[str]) -> tuple[Commit, ...]:
-    parts, waiting = [], list(tips)
+def _with_parts(commit: Commit, unclaimed: dict[str, Commit]) -> MergedChange:
+    """Returns a commit with those that it merged, which it takes out of `unclaimed`."""
+    reached, waiting = [], list(commit.parents[1:])
     while waiting:
-        if commit := unclaimed.pop(waiting.pop(), None):
-            waiting += reversed(commit.parents)
-            parts += [commit] if len(commit.parents) == 1 else []
-    return tuple(parts)
+        if part := unclaimed.pop(waiting.pop(), None):
+            waiting += reversed(part.parents)
+            reached.append(part)
+    # A release that is merged back brings copies of other changes, which would seem to name them.
+    parts = () if is_release_merge(commit.subject) else tuple(part for part in reached if len(part.parents) == 1)
+    return MergedChange(commit, parts, pr_number(commit), title_of(commit))

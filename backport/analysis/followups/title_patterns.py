@@ -1,4 +1,4 @@
-"""What a PR's own words say that it is."""
+"""Tells from a PR's title whether it is a fix, a feature or a chore."""
 
 import re
 from functools import cache
@@ -9,27 +9,26 @@ _FIX = re.compile(
     r"(?<![a-z])((bug|hot)?fix(e[sd]|ing|up)?|bugs?|regress\w*|crash\w*|broken?|breaks?|correct(s|ly)?|repair|leaks?"
     r"|race|deadlock|cve|vulnerab\w*|follow[- ]?up|revert\w*|roll ?back|re-?land\w*|re-?appl\w*|restore)(?![a-z])"
 )
-# Upkeep is often called a fix, so these words win.
-_UPKEEP = re.compile(
+# A chore is often called a fix, so these words win.
+_CHORE = re.compile(
     r"(?<![a-z])((re)?format(ting|ted)|reformat\w*|style|lint\w*|ruff|flake8|pyflakes|pep8|black|isort|pre-commit"
     r"|whitespace|cosmetics?|typos?|spelling|grammar|renam\w+|refactor\w*|clean(s|ed)? ?-?ups?|tidy|reorgani[sz]e"
     r"|restructure|simplify|mypy|typing|type[- ](hints?|annotations?|ignores?)|bump|autoupdate)(?![a-z])"
     r"|^(\[[^]]*\] ?)*(move|release|prepare release|start version|docs?|document(s|ed)?)\b"
     r"|\b(doc(s|string|umentation)?|changelog) fix|\bfix(e[sd])? (the )?(doc(s|strings?|umentation)|dev version)\b"
 )
-_BUMP = re.compile(r"(\[[^]]*\] ?)*(\S+: )?(bump \S+ from \S+ to |pre-commit autoupdate)", re.IGNORECASE)
 _FEATURE = re.compile(r"^(\[[^]]*\] ?)*(add|support|implement|introduce|enable)\b|\[feat|^feat\b|\[(perf|model)")
 _BLAME = re.compile(r"\b(introduced|caused|missed|forgot\w*|left ?over|oversight|amends?)\b")
 
 
 @cache
 def is_fix(title: str) -> bool:
-    return bool(_FIX.search(title.lower())) and not is_upkeep(title)
+    return bool(_FIX.search(title.lower())) and not is_chore(title)
 
 
 @cache
-def is_upkeep(title: str) -> bool:
-    return (bool(_UPKEEP.search(title.lower())) and not REVERTING.search(title)) or is_release_merge(title)
+def is_chore(title: str) -> bool:
+    return is_release_merge(title) or bool(_CHORE.search(title.lower()) and not REVERTING.search(title))
 
 
 def is_release_merge(title: str) -> bool:
@@ -37,8 +36,8 @@ def is_release_merge(title: str) -> bool:
 
 
 def is_bump(title: str) -> bool:
-    """A bot's update of a dependency."""
-    return bool(_BUMP.match(title))
+    """Returns whether it is a bot's update of a dependency."""
+    return bool(re.match(r"(\[[^]]*\] ?)*(\S+: )?(bump \S+ from \S+ to |pre-commit autoupdate)", title, re.I))
 
 
 def is_feature(title: str) -> bool:
@@ -46,6 +45,6 @@ def is_feature(title: str) -> bool:
 
 
 def blames(line: str, title: str) -> bool:
-    """Whether a line that names a PR finds fault with it. Upkeep and features often say where some code came from."""
-    innocent = is_upkeep(title) or is_feature(title)
+    """Returns whether a line that names a PR faults it. Chores and features often only say where code came from."""
+    innocent = is_chore(title) or is_feature(title)
     return bool(_FIX.search(line.lower()) or (not innocent and _BLAME.search(line.lower())))

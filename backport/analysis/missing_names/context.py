@@ -1,9 +1,8 @@
-"""What lies between a source commit and the release with the whole series on it."""
+"""Compares a source commit with the result, which is the release with the whole series on it."""
 
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from itertools import filterfalse
 from posixpath import basename, splitext
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ class MissingName(NamedTuple):
     user: str
     need: str  # in words: "imports a.b"
     home: str
-    text: str = ""  # what came to `home` with it; nothing if that whole file is missing
+    text: str = ""  # what to search the history of `home` for; empty if that whole file is missing
     name: str = ""  # the name that is undefined, or whose attribute is missing
 
 
@@ -29,16 +28,16 @@ class PickedFile:
     """A file that the pick adds lines to. `added` are those of the source's new lines that the result has."""
 
     def __init__(self, path: str, on_source: str, in_result: str, new_lines: Iterable[str]) -> None:
-        self.path = path
-        self.on_source = on_source
-        self.in_result = in_result
+        self.path, self.on_source, self.in_result = path, on_source, in_result
         self.lines = in_result.split("\n")
-        there = set(self.lines)
-        self.added = [line for line in new_lines if line.strip() and line in there]
+        present = set(self.lines)
+        self.added = [line for line in new_lines if line.strip() and line in present]
+        self.added_words = set(WORD.findall("\n".join(self.added)))
 
     @cached_property
     def without_added(self) -> str:
-        return "\n".join(filterfalse(set(self.added).__contains__, self.lines))
+        added = set(self.added)
+        return "\n".join([line for line in self.lines if line not in added])
 
     @cached_property
     def imports(self) -> list[tuple[str, list[str]]]:
@@ -46,16 +45,12 @@ class PickedFile:
 
     @cached_property
     def modules(self) -> set[str]:
-        """What it imports, each name taken for a module too."""
+        """The modules that it imports. Each imported name is taken for a module too."""
         return {f"{module}.{name}".strip(".") for module, names in self.imports for name in ("", *names)}
-
-    @cached_property
-    def words(self) -> set[str]:
-        return set(WORD.findall("\n".join(self.added)))
 
 
 def mentions(text: str, word: str) -> bool:
-    """Without a pattern: compiling one for each word takes longer than all the rest."""
+    """Returns whether the text has the whole word. To compile a pattern for each word would take much longer."""
     start = text.find(word)
     while start >= 0:
         end = start + len(word)
@@ -67,17 +62,22 @@ def mentions(text: str, word: str) -> bool:
 
 class NameContext:
     def __init__(self, git: Git, source: str, result: str) -> None:
-        self.source = Tree(git, source)
-        self.result = Tree(git, result)
-        self._git = git
+        self._git, self.source, self.result = git, Tree(git, source), Tree(git, result)
         fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--name-status", result, source)
         # Each path that differs: A if only the source has it, D if only the result has.
         self.status = dict(zip(fields[1::2], fields[::2], strict=True))
         self._renamed: dict[str, str] = {}
+        self._gone: dict[str, list[str]] = {}  # the files that only the result has, by base name
+        self._modules: dict[str, list[str]] = {}  # the source's Python files that differ, by their module's last name
+        for path, status in self.status.items():
+            if status == "D":
+                self._gone.setdefault(basename(path), []).append(path)
+            elif path.endswith(".py"):
+                self._modules.setdefault(basename(path[:-3].removesuffix("/__init__")), []).append(path)
 
     def follow_renames(self, paths: Iterable[str]) -> None:
-        """For the pick's own files, whose change git makes under the release's name for them."""
-        lost = [path for path in paths if self.status.get(path) == "A" and self.place_of(path) == path]
+        """Asks git for the release's names of the pick's own files, since it makes their change under those names."""
+        lost = [path for path in paths if self.status.get(path) == "A" and self.path_in_result(path) == path]
         suffixes = tuple(splitext(path)[1] for path in lost)
         gone = [path for path, status in self.status.items() if status == "D" and path.endswith(suffixes)]
         if 0 < len(gone) <= _MOST_GONE:
@@ -86,57 +86,34 @@ class NameContext:
             self._renamed = dict(zip(fields[2::3], fields[1::3], strict=True))
 
     def read(self, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
-        """Each file on the source and in the result. One that is missing is empty."""
-        names = {
-            path: (
-                f"{self.source.commit}:{path}",
-                f"{self.result.commit}:{self.place_of(path)}"
-                if path in self.status
-                else f"{self.source.commit}:{path}",
-            )
-            for path in paths
-            if "\n" not in path
-        }
+        """Returns each file's text on the source and in the result. One that is missing is empty."""
+        names = {}
+        for path in (path for path in paths if "\n" not in path):
+            on_source, in_result = f"{self.source.commit}:{path}", f"{self.result.commit}:{self.path_in_result(path)}"
+            names[path] = on_source, in_result if path in self.status else on_source
         blobs = self._git.blobs(name for pair in names.values() for name in pair)
         return {path: (to_text(blobs.get(a, b"")), to_text(blobs.get(b, b""))) for path, (a, b) in names.items()}
 
     def files_of(self, module: str) -> list[str]:
-        """The source's files that differ and that an import may mean, whatever folder it starts from."""
+        """Returns the source's files that differ and that an import may mean, whatever folder it starts from."""
         stem = "/" + module.replace(".", "/")
         named = self._modules.get(module.rpartition(".")[2], ())
         return [path for path in named if f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py"))]
 
-    def place_of(self, path: str) -> str:
-        """A file that only the source has is taken to have moved, if exactly one of its name went away."""
+    def path_in_result(self, path: str) -> str:
+        """Returns where the result has a file. One that it lacks has moved, if it alone has one file of that name."""
         gone = self._gone.get(basename(path), []) if self.status.get(path) == "A" else []
         return gone[0] if len(gone) == 1 else self._renamed.get(path, path)
 
-    def lines_with(
-        self, words: Collection[str], tree: Tree, suffixes: Iterable[str]
-    ) -> dict[str, list[tuple[str, str]]]:
-        """For each word, the paths and lines that have it. This reads every file of those suffixes."""
-        found: dict[str, list[tuple[str, str]]] = {word: [] for word in words}
+    def grep(self, words: Collection[str], tree: Tree, suffixes: Iterable[str]) -> dict[str, list[tuple[str, str]]]:
+        """Returns, for each word, the paths and lines that have it. This reads every file of those suffixes."""
         if not words:
-            return found
+            return {}
+        found: dict[str, list[tuple[str, str]]] = {word: [] for word in words}
         plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
-        search = ("grep", "-zIwE", *plain, "-f", "-", tree.commit, "--", *(f"*{each}" for each in suffixes))
+        search = ("grep", "-zIwE", *plain, "-f", "-", tree.commit, "--", *(f"*{suffix}" for suffix in suffixes))
         for hit in self._git.run(*search, stdin="|".join(words), ok=(0, 1)).text.split("\n"):
             place, _, line = hit.partition("\0")
             for word in found.keys() & WORD.findall(line):
                 found[word].append((place.removeprefix(f"{tree.commit}:"), line))
         return found
-
-    @cached_property
-    def _gone(self) -> dict[str, list[str]]:
-        gone: dict[str, list[str]] = {}
-        for path in (path for path, status in self.status.items() if status == "D"):
-            gone.setdefault(basename(path), []).append(path)
-        return gone
-
-    @cached_property
-    def _modules(self) -> dict[str, list[str]]:
-        modules: dict[str, list[str]] = {}
-        for path, status in self.status.items():
-            if path.endswith(".py") and status != "D":
-                modules.setdefault(path[:-3].removesuffix("/__init__").rpartition("/")[2], []).append(path)
-        return modules

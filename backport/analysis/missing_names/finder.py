@@ -1,10 +1,11 @@
 """Warns of a pick that uses something which the source branch has and the release lacks."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 
 from backport.analysis.missing_names.context import MissingName, NameContext, PickedFile
-from backport.analysis.missing_names.python_modules import lacking_in_modules
+from backport.analysis.missing_names.python_modules import missing_in_modules
 from backport.analysis.missing_names.python_names import undefined_names
 from backport.git.background import each_together
 from backport.git.diff import Patch, change_in
@@ -17,67 +18,63 @@ from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_evidence.text import first_few
 
 _C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh", ".inc", ".def")
+_log = logging.getLogger(__name__)
 
 
 def missing_name_warnings(
     repository: Repository, base: str, result: str, sources: Sequence[str]
 ) -> dict[str, tuple[PickWarning, ...]]:
-    """By source commit. `result` is the tree or commit of the release `base` with the whole series on it."""
-    notices = each_together(lambda source: _notices(repository, base, result, source), sources)
-    return dict(zip(sources, notices, strict=True))
+    """Returns warnings by source commit. `result` is the tree or commit of the release `base` with the series on it."""
+
+    def check(source: str) -> tuple[PickWarning, ...]:
+        patch, context = change_in(repository, span_of(repository, source)), NameContext(repository.git, source, result)
+        names = {(missing.user, missing.need): missing for missing in _missing_names(context, patch)}.values()
+        history = MergeIndex(repository, source, base)
+        sought = {(missing.home, missing.text) for missing in names}
+        origins = dict(each_together(lambda key: (key, _find_origin(repository, history, *key)), sought))
+        needs: dict[tuple[str, Commit | None], list[str]] = {}
+        for missing in names:
+            _log.debug("In %.8s, %s %s, which only main's %s has", source, missing.user, missing.need, missing.home)
+            needs.setdefault((missing.user, origins[missing.home, missing.text]), []).append(missing.need)
+        return tuple(_warning(user, needs[user, origin], origin, source) for user, origin in needs)
+
+    return dict(zip(sources, each_together(check, sources), strict=True))
 
 
-def _notices(repository: Repository, base: str, result: str, source: str) -> tuple[PickWarning, ...]:
-    patch, gap = change_in(repository, span_of(repository, source)), NameContext(repository.git, source, result)
-    lacks = list({(lack.user, lack.need): lack for lack in _lacks(gap, _picked(gap, patch))}.values())
-    history = MergeIndex(repository, source, base)
-    wanted = list({(lack.home, lack.text): lack for lack in lacks}.values())
-    bringers = each_together(lambda lack: _bringer(repository, history, lack), wanted)
-    brought = {(lack.home, lack.text): commit for lack, commit in zip(wanted, bringers, strict=True)}
-    needs: dict[tuple[str, Commit | None], list[str]] = {}
-    for lack in lacks:
-        needs.setdefault((lack.user, brought[lack.home, lack.text]), []).append(lack.need)
-    return tuple(_notice(user, each, bringer, source) for (user, bringer), each in needs.items())
-
-
-def _picked(gap: NameContext, patch: Patch) -> list[PickedFile]:
+def _missing_names(context: NameContext, patch: Patch) -> Iterator[MissingName]:
     added = {file.path: [line for hunk in file.hunks for line in hunk.added] for file in patch}
-    paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if gap.status else []
-    gap.follow_renames(paths)
-    files = (PickedFile(path, *texts, added[path]) for path, texts in gap.read(paths).items())
-    return [file for file in files if file.added]
-
-
-def _lacks(gap: NameContext, files: Sequence[PickedFile]) -> Iterator[MissingName]:
-    if python := [file for file in files if file.path.endswith(".py")]:
-        undefined = [lack for file in python for lack in undefined_names(gap, file)]
-        said = {(lack.user, lack.name) for lack in undefined}
-        yield from (lack for lack in lacking_in_modules(gap, python) if (lack.user, lack.name) not in said)
+    paths = [path for path in added if added[path] and path.endswith((".py", *_C_SUFFIXES))] if context.status else []
+    context.follow_renames(paths)
+    files = [PickedFile(path, *texts, added[path]) for path, texts in context.read(paths).items()]
+    if python := [file for file in files if file.added and file.path.endswith(".py")]:
+        undefined = [missing for file in python for missing in undefined_names(context, file)]
+        known = {(missing.user, missing.name) for missing in undefined}
+        yield from (other for other in missing_in_modules(context, python) if (other.user, other.name) not in known)
         yield from undefined
-    if others := [file for file in files if not file.path.endswith(".py")]:
+    if c_files := [file for file in files if file.added and not file.path.endswith(".py")]:
         from backport.analysis.missing_names.c_names import undeclared_names
 
-        yield from undeclared_names(gap, others, _C_SUFFIXES)
+        yield from undeclared_names(context, c_files, _C_SUFFIXES)
 
 
-def _bringer(repository: Repository, history: MergeIndex, lack: MissingName) -> Commit | None:
-    """None if it is the release that removed it, or a partial clone cannot get the file's old versions."""
-    if not lack.text:
-        which = ["--no-follow", "--no-renames", "--diff-filter=A", "--max-count=1"]
-    elif re.fullmatch(r"\w+", lack.text):
-        which = ["--follow", "--pickaxe-regex", f"-S(^|[^[:alnum:]_]){lack.text}($|[^[:alnum:]_])"]
+def _find_origin(repository: Repository, history: MergeIndex, path: str, text: str) -> Commit | None:
+    """Finds the commit that added a text or a file. None if the release removed it, or a partial clone cannot tell."""
+    if not text:
+        filters = ["--no-follow", "--no-renames", "--diff-filter=A", "--max-count=1"]
+    elif re.fullmatch(r"\w+", text):
+        filters = ["--follow", "--pickaxe-regex", f"-S(^|[^[:alnum:]_]){text}($|[^[:alnum:]_])"]
     else:
-        which = ["--follow", f"-S{lack.text}"]
-    log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-textconv", *which, *history.scope)
-    found = repository.git.attempt(*log, "--", lack.home)
+        filters = ["--follow", f"-S{text}"]
+    log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-textconv", *filters, *history.scope)
+    found = repository.git.attempt(*log, "--", path)
     return history.of(found.text.split()[-1]) if found.text and not found.code else None
 
 
-def _notice(user: str, needs: Sequence[str], bringer: Commit | None, source: str) -> PickWarning:
-    said = f"{user} {first_few(needs, 4)}, which the release lacks."
-    if bringer is None:
-        return PickWarning(WarningKind.DANGLING_IMPORT, said, path=user)
-    if bringer.id == source:
-        return PickWarning(WarningKind.DANGLING_IMPORT, f"{said} That part of the pick was left out.", path=user)
-    label = Cause(bringer.id, pr_number(bringer)).label
-    return PickWarning(WarningKind.DANGLING_IMPORT, f"{said} {label} brought it.", bringer.id, path=user)
+def _warning(user: str, needs: Sequence[str], origin: Commit | None, source: str) -> PickWarning:
+    message = f"{user} {first_few(needs, 4)}, which the release lacks."
+    if origin is None:
+        return PickWarning(WarningKind.DANGLING_IMPORT, message, path=user)
+    if origin.id == source:
+        return PickWarning(WarningKind.DANGLING_IMPORT, f"{message} That part of the pick was left out.", path=user)
+    label = Cause(origin.id, pr_number(origin)).label
+    return PickWarning(WarningKind.DANGLING_IMPORT, f"{message} {label} brought it.", origin.id, path=user)
