@@ -1,4 +1,4 @@
-"""Asks an outside program, as git asks a merge driver."""
+"""Resolves a conflict with an outside program, which is called as git calls a merge driver."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from backport.resolving.base.context import ConflictContext
-from backport.resolving.base.proposal import File, NoRuleError, Proposal, shortfall
+from backport.resolving.base.proposal import File, NoRuleError, Proposal, describe_losses
 from backport_evidence.errors import RefusedError
 from backport_evidence.storage.redaction import hide_secrets
 from backport_validators.system.env_vars import environment_without_tokens
@@ -27,17 +27,19 @@ def check_resolver(command: str) -> None:
 
 
 class ExternalResolver:
-    def __init__(self, scene: ConflictContext, command: str) -> None:
-        check_resolver(command)
-        self._scene = scene
-        self._command = command
-        self._hangs = False
+    name = "the --resolver command"
 
-    def propose(self, path: str) -> Proposal:
-        """Raises NoRuleError."""
-        if self._hangs:
+    def __init__(self, context: ConflictContext, command: str) -> None:
+        check_resolver(command)
+        self._context, self._command = context, command
+        self._timed_out = False
+
+    def propose(self, path: str) -> Proposal | None:
+        if not self._context.sides(path) >= {"release", "source"}:
+            return None
+        if self._timed_out:
             raise NoRuleError("It timed out on another file.")
-        texts = self._scene.texts(path)
+        texts = self._context.require_versions(path)
         with tempfile.TemporaryDirectory() as folder:
             # Tools tell the language by the file's name.
             files = {key: Path(folder, side, Path(path).name) for key, side in _FOLDERS.items()}
@@ -48,19 +50,19 @@ class ExternalResolver:
             result = to_text(files["A"].read_bytes()) if files["A"].is_file() else ""
         if result == texts.release or not result:
             raise NoRuleError("It wrote no result to %A.")
-        return Proposal("resolver", False, {path: File(self._scene.mode(path), result)}, shortfall(path, texts, result))
+        resolved = File(self._context.mode(path), result)
+        return Proposal("resolver", False, {path: resolved}, describe_losses(path, texts, result))
 
     def _run(self, values: dict[str, object], log: Path) -> None:
         quoted = {"%": "%", **{key: shlex.quote(str(value)) for key, value in values.items()}}
         script = re.sub(r"%(.)", lambda found: quoted.get(found[1], found[0]), self._command)
-        process = Process(
-            ["/bin/sh", "-c", script], cwd=self._scene.git.folder, env=environment_without_tokens(), log=log
-        )
+        folder = self._context.git.folder
+        process = Process(["/bin/sh", "-c", script], cwd=folder, env=environment_without_tokens(), log=log)
         try:
             process.wait(TIMEOUT)
         finally:
             finished = process.end()
-        self._hangs = finished.exit_code is None
+        self._timed_out = finished.exit_code is None
         if finished.exit_code != 0:
-            said = hide_secrets(finished.tail().rpartition("\n")[2])[:200]
-            raise NoRuleError(f"It {finished.ending}{': ' + said.rstrip('.') if said else ''}.")
+            last_line = hide_secrets(finished.tail().rpartition("\n")[2])[:200]
+            raise NoRuleError(f"It {finished.ending}{': ' + last_line.rstrip('.') if last_line else ''}.")

@@ -1,126 +1,131 @@
-"""Refuses a result that has a fault which neither side had."""
+"""Refuses a proposal that has a fault which neither side had.
+
+Each `_check_` function returns the fault as words that complete "The result would", or "" if it finds none.
+"""
 
 import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 from backport.resolving.base import identifiers, python_lint
 from backport.resolving.base.context import ConflictContext
-from backport.resolving.base.proposal import File, NoRuleError
+from backport.resolving.base.proposal import NoRuleError, Proposal
 from backport.resolving.base.three_way import FileVersions
 from backport_validators.system.conflict_markers import find_markers
 from backport_validators.system.git import to_bytes
+from backport_validators.system.git_trees import Tree
 
 _PAIRS = (("(", ")"), ("[", "]"), ("{", "}"))
 _ATTRIBUTE = re.compile(r"\bself\.(\w+)[\w., ]*(?::[^=\n]+)?=(?!=)|\bdef (\w+)|^    (\w+) *[:=]", re.MULTILINE)
+_DEFINITION = re.compile(r"(?m)^\s*(?:from \S+ import (\([^)]*|.*)|import (.*)|(?:async )?(?:def|class) (\w+)|(\w+) =)")
 _OF_SELF = re.compile(r"self\.(?<!\wself\.)(\w+)")
 _PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".ipynb": json.loads, ".toml": tomllib.loads}
 _C_FILES = ("*.c", "*.h", "*.cc", "*.cpp", "*.cxx", "*.hpp", "*.cu", "*.cuh", "*.def", "*.inc", "*.in")
 
 
-def check(scene: ConflictContext, path: str, file: File) -> None:
-    """Raises NoRuleError."""
-    texts, result = scene.versions(path), file.text
-    if not file.mode.startswith("100"):
-        return
-    fault = _markers(path, texts, result)
-    if python_lint.is_python(path):
-        fault = fault or _python(path, texts, result) or _attributes(path, texts, result)
-    elif identifiers.is_code(path) or path.endswith((".tcl", ".css")):
-        fault = fault or _balance(path, texts, result) or _c_names(scene, path, texts, result)
-    elif parse := _PARSERS.get(path[path.rfind(".") :]):
-        fault = fault or _data(parse, texts, result)
-    if fault:
-        raise NoRuleError(f"The result would {fault}.")
+def check(context: ConflictContext, proposal: Proposal) -> None:
+    """Raises NoRuleError for the first fault in one of the proposal's regular files."""
+    for path, file in proposal.files.items():
+        if file is None or not file.mode.startswith("100"):
+            continue
+        texts, result = context.versions(path), file.text
+        fault = _check_markers(path, texts, result)
+        if python_lint.is_python(path):
+            fault = fault or _check_python(path, texts, result) or _check_attributes(path, texts, result)
+        elif identifiers.has_known_syntax(path) or path.endswith((".tcl", ".css")):
+            fault = fault or _check_balance(path, texts, result) or _check_c_names(context, path, texts, result)
+        elif parse := _PARSERS.get(path[path.rfind(".") :]):
+            fault = fault or _check_data(parse, texts, result)
+        if fault:
+            raise NoRuleError(f"The result would {fault}.")
 
 
-def _markers(path: str, texts: FileVersions, result: str) -> str:
+def _check_markers(path: str, texts: FileVersions, result: str) -> str:
     def markers(text: str) -> Counter[str]:
         return Counter(line for _, line in find_markers(path, to_bytes(text), 7, conflicted=True))
 
     return "hold conflict markers" if markers(result) - (markers(texts.release) | markers(texts.source)) else ""
 
 
-def _python(path: str, texts: FileVersions, result: str) -> str:
+def _check_python(path: str, texts: FileVersions, result: str) -> str:
     if python_lint.drops_python_2(texts.release, result):
         return "have a syntax error in Python 2, which the release's file is written for"
-    found = python_lint.report(result)
-    if found == python_lint.LintReport(unused=found.unused):
+    found = python_lint.lint(result)
+    if not (found.error_in_3 or found.error or found.undefined or found.redefined):
         return ""
-    sides = python_lint.report(texts.release), python_lint.report(texts.source)
+    release, source = python_lint.lint(texts.release), python_lint.lint(texts.source)
     # What only Python 2 reads must not get into a file that Python 3 could read.
-    if found.error_in_3 and not any(side.error_in_3 for side in sides):
+    if found.error_in_3 and not (release.error_in_3 or source.error_in_3):
         return f"have a syntax error: {found.error_in_3}"
-    if found.error:
-        if found.error not in (side.error for side in sides):
-            return f"have a syntax error: {found.error}"
-        # It is too old or too new for this Python.
-        return _balance(path, texts, result) or _undefined(
-            identifiers.foreign(path, texts, result) & _defined(texts.source)
-        )
-    if twice := found.redefined - sides[0].redefined - sides[1].redefined:
+    if found.error and found.error not in (release.error, source.error):
+        return f"have a syntax error: {found.error}"
+    if found.error:  # The file is too old or too new for this Python, so patterns must do.
+        defined = set(re.findall(r"\w+", " ".join(map(" ".join, _DEFINITION.findall(texts.source)))))
+        undefined = identifiers.foreign_names(path, texts, result) & defined
+        return _check_balance(path, texts, result) or _undefined(undefined)
+    if twice := found.redefined - release.redefined - source.redefined:
         return f"define {_listed(twice)} twice"
-    return _undefined(found.undefined - sides[0].undefined - sides[1].undefined)
+    return _undefined(found.undefined - release.undefined - source.undefined)
 
 
-def _attributes(path: str, texts: FileVersions, result: str) -> str:
-    """An attribute of `self` that main's file defines, and the result only reads."""
-
-    def defined(text: str) -> set[str]:
-        return {each for groups in _ATTRIBUTE.findall(text) for each in groups if each}
-
-    read = set(_OF_SELF.findall(result)) - identifiers.names_in(path, texts.release)
-    read = read and read & identifiers.foreign(path, texts, result)
-    return _undefined(read and read & defined(texts.source) - defined(result))
+def _check_attributes(path: str, texts: FileVersions, result: str) -> str:
+    """Looks for an attribute of `self` that main's file defines, and the result only reads."""
+    read = set(_OF_SELF.findall(result)) & identifiers.foreign_names(path, texts, result)
+    if not read:
+        return ""
+    on_main, in_result = (set(map("".join, _ATTRIBUTE.findall(text))) for text in (texts.source, result))
+    return _undefined((read & on_main) - in_result)
 
 
-def _defined(text: str) -> set[str]:
-    lines = re.findall(
-        r"^\s*(?:from \S+ import (\([^)]*|.*)|import (.*)|(?:async )?(?:def|class) (\w+)|(\w+) =)", text, re.M
-    )
-    return set(re.findall(r"\w+", " ".join(map(" ".join, lines))))
-
-
-def _c_names(scene: ConflictContext, path: str, texts: FileVersions, result: str) -> str:
-    """Without a compiler: a name that main had before the pick, and that no file of the release has."""
-    if not identifiers.is_c(path):
+def _check_c_names(context: ConflictContext, path: str, texts: FileVersions, result: str) -> str:
+    """Looks, without a compiler, for a name that main had before the pick, and that no file of the release has."""
+    if not path.endswith(identifiers.C_SUFFIXES):
         return ""
     new = identifiers.names_in(path, result) - identifiers.names_in(path, texts.release)
-    unknown = new - scene.words(scene.release, new, _C_FILES)
+    unknown = new - _grep_words(context.release, new, _C_FILES)
     before = identifiers.names_in(path, texts.base)
     headers = [pattern for pattern in _C_FILES if "h" in pattern]
-    return _undefined(unknown & before | scene.words(scene.base, unknown - before, headers))
+    return _undefined((unknown & before) | _grep_words(context.base, unknown - before, headers))
 
 
-def _balance(path: str, texts: FileVersions, result: str) -> str:
+def _grep_words(tree: Tree, words: frozenset[str], patterns: Sequence[str]) -> set[str]:
+    """Returns those of the words that are in the tree's files that match the patterns."""
+    if not words:
+        return set()
+    plain = ("-I", "-h", "--no-line-number", "--no-column", "--no-color", "--no-recurse-submodules")
+    command = ("grep", *plain, "--word-regexp", "--only-matching", "--extended-regexp", "-f", "-", tree.commit)
+    return set(tree.git.run(*command, "--", *patterns, stdin="|".join(sorted(words)), ok=(0, 1)).text.split())
+
+
+def _check_balance(path: str, texts: FileVersions, result: str) -> str:
     def balance(text: str) -> list[int]:
         code = identifiers.code_of(path, text)
         conditions = re.findall(r"^[ \t]*#[ \t]*(if|endif)", code, re.MULTILINE)
         counts = [code.count(opener) - code.count(closer) for opener, closer in _PAIRS]
         return [*counts, conditions.count("if") - conditions.count("endif"), code.count("/*"), code.count("*/")]
 
-    now, (base, release, source) = balance(result), map(balance, texts)
+    base, release, source = map(balance, texts)
     expected = [ours + theirs - old for old, ours, theirs in zip(base, release, source, strict=True)]
-    return "" if now in (release, expected) else "leave a bracket, a comment or an #if unmatched"
+    return "" if balance(result) in (release, expected) else "leave a bracket, a comment or an #if unmatched"
 
 
-def _data(parse: Callable[[str], object], texts: FileVersions, result: str) -> str:
-    def error(text: str) -> str:
+def _check_data(parse: Callable[[str], object], texts: FileVersions, result: str) -> str:
+    def error_in(text: str) -> str:
         try:
             parse(text.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
             return str(error)
         return ""
 
-    found = error(result)
-    return f"have a syntax error: {found}" if found and not (error(texts.release) and error(texts.source)) else ""
+    found = error_in(result)
+    return f"have a syntax error: {found}" if found and not (error_in(texts.release) and error_in(texts.source)) else ""
 
 
-def _undefined(found: set[str] | frozenset[str]) -> str:
-    return f"leave {_listed(found)} undefined" if found else ""
+def _undefined(names: Collection[str]) -> str:
+    return f"leave {_listed(names)} undefined" if names else ""
 
 
-def _listed(found: set[str] | frozenset[str]) -> str:
-    return ", ".join(f"`{name}`" for name in sorted(found)[:5])
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names)[:5])

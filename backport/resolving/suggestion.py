@@ -1,22 +1,23 @@
-"""Tries the rules on each conflicted file, and builds the tree that they lead to."""
+"""Asks the resolvers about each conflicted file, and builds the tree that their proposals lead to."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from backport.git.merge_tree import Merge, Span, tree_with
 from backport.git.repository import Repository
 from backport.resolving import sanity_checks
 from backport.resolving.base.context import ConflictContext
-from backport.resolving.base.proposal import NoRuleError, Proposal
+from backport.resolving.base.proposal import NoRuleError, Resolver
 from backport.resolving.earlier_picks import EarlierPick
 from backport.resolving.earlier_picks import earlier_picks as earlier_picks
-from backport.resolving.rules import dispatch
+from backport.resolving.external_command import ExternalResolver
+from backport.resolving.rules.dispatch import BuiltinRules
 from backport_evidence.model.backport import Confidence
 from backport_validators.system.git_trees import TreeEntry
 
-Proposer = Callable[[str], Proposal]
 _MOST_EARLIER = 3
+_log = logging.getLogger(__name__)
 
 
 class Resolution(NamedTuple):
@@ -30,7 +31,7 @@ class Suggestion(NamedTuple):
     tree: str  # an unresolved file is as git left it
     resolved: dict[str, Resolution]
     unresolved: dict[str, str]  # a sentence that says why
-    remarks: tuple[str, ...] = ()  # where the resolver failed
+    remarks: tuple[str, ...] = ()  # a sentence for each file that the external command failed on
 
     @property
     def complete(self) -> bool:
@@ -46,50 +47,46 @@ def suggest(
     resolver: str | None = None,
     earlier: Sequence[str] = (),
 ) -> Suggestion:
-    """Reads no HEAD, index or work tree, and writes only objects. `earlier` are other picks of the same commit."""
+    """Resolves each conflicted file of `merge` by the first proposal that passes the sanity checks.
+
+    It tries the `earlier` picks of the same commit, then the shell command `resolver`, then the built-in rules.
+    It reads no HEAD, index or work tree, and writes only objects.
+    """
     git = repository.git
-    scene = ConflictContext(git, span, onto, merge)
-    reusers = [EarlierPick(repository, scene, commit).propose for commit in earlier[:_MOST_EARLIER]]
-    asker = _asker(scene, resolver) if resolver else None
+    context = ConflictContext(git, span, onto, merge)
+    resolvers: list[Resolver] = [EarlierPick(repository, context, commit) for commit in earlier[:_MOST_EARLIER]]
+    if resolver:
+        resolvers.append(ExternalResolver(context, resolver))
+    resolvers.append(BuiltinRules(context))
     resolved, unresolved, remarks = {}, {}, []
     # A file that the release lacks comes last, since its code may be in one of the others.
     for path in sorted(merge.stages, key=lambda path: "2" not in merge.stages[path]):
-        proposal, why = _first_sound(scene, path, reusers)
-        if asker and not proposal and merge.stages[path].keys() >= {"2", "3"}:
-            proposal, why = _first_sound(scene, path, [asker])
-            remarks += [] if proposal else [f"The resolver did not resolve {path}. {why}"]
-        if not proposal:
-            proposal, why = _first_sound(scene, path, [partial(dispatch.propose, scene)])
-        if not proposal:
-            unresolved[path] = why
-            continue
-        scene.written |= proposal.files
-        elsewhere = tuple(other for other in proposal.files if other != path)
-        resolved[path] = Resolution(proposal.rule, "high" if proposal.sure else "low", proposal.left_out, elsewhere)
+        for candidate in resolvers:
+            try:
+                if resolution := _resolve(context, candidate, path):
+                    _log.debug("%s is resolved by %s: %s, with %s confidence", path, candidate.name, *resolution[:2])
+                    resolved[path] = resolution
+                    break
+            except NoRuleError as error:
+                _log.debug("%s is not resolved by %s: %s", path, candidate.name, error)
+                why = str(error)
+                if isinstance(candidate, ExternalResolver):
+                    remarks.append(f"The resolver did not resolve {path}. {why}")
+        else:
+            unresolved[path] = why  # The built-in rules come last, and always give a reason.
     entries = {
-        path: file and TreeEntry(file.mode, git.text("hash-object", "-w", "--stdin", stdin=file.text))
-        for path, file in scene.written.items()
+        path: TreeEntry(file.mode, git.text("hash-object", "-w", "--stdin", stdin=file.text)) if file else None
+        for path, file in context.written.items()
     }
     return Suggestion(tree_with(git, merge.tree, entries), resolved, unresolved, tuple(remarks))
 
 
-def _asker(scene: ConflictContext, command: str) -> Proposer:
-    from backport.resolving.external_command import ExternalResolver
-
-    return ExternalResolver(scene, command).propose
-
-
-def _first_sound(scene: ConflictContext, path: str, proposers: Sequence[Proposer]) -> tuple[Proposal | None, str]:
-    """The first proposal that the guards let through, or why the last one failed."""
-    why = ""
-    for propose in proposers:
-        try:
-            proposal = propose(path)
-            for each, file in proposal.files.items():
-                if file:
-                    sanity_checks.check(scene, each, file)
-        except NoRuleError as error:
-            why = str(error)
-        else:
-            return proposal, ""
-    return None, why
+def _resolve(context: ConflictContext, resolver: Resolver, path: str) -> Resolution | None:
+    """Takes a resolver's proposal into the context. Raises NoRuleError if it gives up or fails a sanity check."""
+    proposal = resolver.propose(path)
+    if proposal is None:
+        return None
+    sanity_checks.check(context, proposal)
+    context.written |= proposal.files
+    elsewhere = tuple(other for other in proposal.files if other != path)
+    return Resolution(proposal.rule, "high" if proposal.sure else "low", proposal.left_out, elsewhere)

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import count
 
 from backport.resolving.base.proposal import NoRuleError
-from backport.resolving.base.three_way import ConflictHunk, FileVersions, split_lines, split_merge, uniform
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, split_lines, split_merge, unify_endings
 from backport.resolving.rules import python_imports
 from backport.resolving.rules.line_merge import LineMerge
 from backport_validators.system.git import Git
@@ -28,7 +28,7 @@ def test_hunks_are_read_whatever_the_text_looks_like(tmp_path):
     for _ in range(80):
         base = dice.choices(AWKWARD, k=dice.randint(0, 8))
         sides = (edited(dice, base, lambda _: dice.choice(AWKWARD)) for _ in range(2))
-        texts, _ = uniform(FileVersions(*map("".join, (base, *sides))))
+        texts, _ = unify_endings(FileVersions(*map("".join, (base, *sides))))
         parts = split_merge(git, texts)
         conflicts += len(parts) > 1
         for side, text in texts._asdict().items():
@@ -68,7 +68,7 @@ def test_no_word_of_either_side_is_lost_or_doubled_in_silence():
         resolved += 1
         assert split_lines("".join(lines)) == lines, hunk
         made = Counter("".join(lines).split())
-        said = "".join([*replay.overruled, *replay.outdated, *(line for each in replay.strays for line in each.new)])
+        said = "".join([*replay.overruled, *replay.outdated, *(line for each in replay.displaced for line in each.new)])
         for word, times in Counter("".join(hunk.release + hunk.source).split()).items():
             if word.startswith(("ours", "theirs")):
                 assert 0 < made[word] <= times or word in said.split(), hunk
@@ -104,4 +104,4 @@ def test_an_import_is_added_or_removed_and_nothing_else():
         assert set(python_imports.imports_of(text)) == imported(text), text
         new, old = dice.choice(python_imports.imports_of(model)), dice.choice(python_imports.imports_of(text))
         assert imported(python_imports.with_import(text, new, model)) == imported(text) | {new}, (text, new)
-        assert imported(python_imports.without(text, old)) == imported(text) - {old}, (text, old)
+        assert imported(python_imports.without_import(text, old)) == imported(text) - {old}, (text, old)

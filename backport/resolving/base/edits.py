@@ -1,17 +1,16 @@
-"""The edits that turn one sequence into another, and where two sets of them overlap."""
+"""Finds the edits that turn one sequence into another, and where two sets of them overlap."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-_MOST_WORK = 20_000_000  # Past this, all between the first and the last difference counts as one edit.
+from backport.analysis.similarity import TOKEN, token_share
+
+_MOST_COST = 20_000_000  # Past this, all between the first and the last difference counts as one edit.
 _MOST_LINE_PAIRS = 10_000
 _ALIKE = 0.6
-VERSION = re.compile(r"v?\d+(?:\.\w+)+")
-TOKEN = re.compile(rf"{VERSION.pattern}|\w+|\S")
 
 
 class Edit(NamedTuple):
@@ -39,23 +38,27 @@ def edits(old: Sequence[str], new: Sequence[str]) -> list[Edit]:
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if _work(old, new) > _MOST_WORK:
+    if _diff_cost(old, new) > _MOST_COST:
         return [Edit(head, head + len(old), new)]
     steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [Edit(head + start, head + end, new[a:b]) for tag, start, end, a, b in steps if tag != "equal"]
+
+
+def only_inserts(old: Sequence[str], new: Sequence[str]) -> bool:
+    return all(edit.inserts for edit in edits(old, new))
 
 
 def line_by_line(old: Sequence[str], edit: Edit) -> list[Edit]:
     """Splits an edit at the lines that it only retouches."""
     if not 0 < (edit.end - edit.start) * len(edit.new) <= _MOST_LINE_PAIRS:
         return [edit] if edit.new or not edit.inserts else []
-    before, after = ([_tokens(line) for line in lines] for lines in (old[edit.start : edit.end], edit.new))
-    scores = sorted(
-        (-_share(one, other), abs(i - j), i, j) for i, one in enumerate(before) for j, other in enumerate(after)
-    )
+    before = [Counter(TOKEN.findall(line)) for line in old[edit.start : edit.end]]
+    after = [Counter(TOKEN.findall(line)) for line in edit.new]
+    shares = {(i, j): token_share(one, other) for i, one in enumerate(before) for j, other in enumerate(after)}
     pairs: list[tuple[int, int]] = []
-    for score, _, i, j in scores:
-        if -score >= _ALIKE and all((i - a) * (j - b) > 0 for a, b in pairs):
+    # The most alike lines pair up first, and of those the nearest. No pair may cross another.
+    for i, j in sorted(shares, key=lambda pair: (-shares[pair], abs(pair[0] - pair[1]))):
+        if shares[i, j] >= _ALIKE and all((i - a) * (j - b) > 0 for a, b in pairs):
             pairs.append((i, j))
     parts, a, b = [], 0, 0
     for i, j in sorted(pairs):
@@ -66,16 +69,11 @@ def line_by_line(old: Sequence[str], edit: Edit) -> list[Edit]:
     return [part for part in parts if list(part.new) != list(old[part.start : part.end])]
 
 
-def likeness(one: Sequence[str], other: Sequence[str]) -> float:
-    """The share of their tokens that two runs of lines have in common."""
-    return _share(_tokens("".join(one)), _tokens("".join(other)))
-
-
 def clusters(release: Sequence[Edit], source: Sequence[Edit]) -> Iterator[Cluster]:
-    """Edits that only touch do not overlap, unless both insert at one place."""
+    """Groups the two sides' edits by overlap. Edits that only touch do not overlap, unless both insert there."""
     current: Cluster | None = None
     marked = [(edit, "release") for edit in release] + [(edit, "source") for edit in source]
-    for edit, side in sorted(marked, key=lambda each: each[0][:2]):
+    for edit, side in sorted(marked, key=lambda pair: (pair[0].start, pair[0].end)):
         if current and (edit.start < current.end or edit.end == current.start):
             current = current._replace(end=max(current.end, edit.end))
         else:
@@ -87,8 +85,8 @@ def clusters(release: Sequence[Edit], source: Sequence[Edit]) -> Iterator[Cluste
         yield current
 
 
-def applied(old: Sequence[str], changes: Sequence[Edit], start: int, end: int) -> list[str]:
-    """What the edits make of the items from `start` to `end`."""
+def apply_edits(old: Sequence[str], changes: Sequence[Edit], start: int, end: int) -> list[str]:
+    """Returns what the edits make of the items from `start` to `end`."""
     items: list[str] = []
     for edit in changes:
         items += [*old[start : edit.start], *edit.new]
@@ -96,8 +94,8 @@ def applied(old: Sequence[str], changes: Sequence[Edit], start: int, end: int) -
     return [*items, *old[start:end]]
 
 
-def _work(old: Sequence[str], new: Sequence[str]) -> int:
-    """At worst, difflib goes through all pairs of equal items again for each difference."""
+def _diff_cost(old: Sequence[str], new: Sequence[str]) -> int:
+    """Estimates the cost of difflib. At worst, it goes through all pairs of equal items again for each difference."""
     counts = Counter(new)
     differences = (Counter(pairwise(old)) - Counter(pairwise(new))).total()
     return sum(counts[item] + 1 for item in old) * (differences + 10)
@@ -106,11 +104,3 @@ def _work(old: Sequence[str], new: Sequence[str]) -> int:
 def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
     unlike = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(unlike, min(len(one), len(other)))
-
-
-def _tokens(text: str) -> Counter[str]:
-    return Counter(TOKEN.findall(text))
-
-
-def _share(one: Counter[str], other: Counter[str]) -> float:
-    return 2 * (one & other).total() / (one.total() + other.total() or 1)

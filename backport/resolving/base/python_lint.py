@@ -1,4 +1,4 @@
-"""What the compiler and pyflakes say about Python source, of Python 2 too."""
+"""Runs the compiler and pyflakes on Python source, including that of Python 2."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from backport_validators.system.git import to_bytes
 
-# Enough to read most Python 2 files for their names. Lines keep their numbers.
+# These rewrite most Python 2 files well enough to read their names. Lines keep their numbers.
 _PYTHON_2 = (
     (r"^([ \t]*)(?:print|exec)[ \t]+(?![(=>])(?=\S)", r"\1print, "),
     (r"^([ \t]*except\b.*), *(\w+) *:", r"\1 as \2:"),
@@ -17,9 +17,7 @@ _PYTHON_2 = (
     (r"\bur(?=['\"])", "r"),
     (r"\b(async|await)\b(?![ \t]+(?!import\b|as\b)[\w(])", r"\1_"),
 )
-_FOR_PYTHON_2 = re.compile(
-    r"^(import six|from six|from __future__ import .*(absolute_import|print_function|unicode_literals))\b", re.MULTILINE
-)
+_FOR_PYTHON_2 = r"^(import six|from six|from __future__ import .*(absolute_import|print_function|unicode_literals))\b"
 _ONLY_IN_3 = (ast.JoinedStr, ast.AsyncFunctionDef, ast.NamedExpr, ast.Nonlocal, ast.YieldFrom, ast.Match)
 _FIELDS_ONLY_IN_3 = ("annotation", "returns", "kwonlyargs", "posonlyargs", "cause")
 _TOO_DEEP = "it is nested too deeply"
@@ -38,7 +36,7 @@ def is_python(path: str) -> bool:
 
 
 @lru_cache(maxsize=16)
-def report(text: str) -> LintReport:
+def lint(text: str) -> LintReport:
     from pyflakes import checker
 
     tree = _parse(text)
@@ -55,7 +53,7 @@ def report(text: str) -> LintReport:
         return LintReport(error_in_3, _TOO_DEEP)
 
     def names(*kinds: str) -> frozenset[str]:
-        return frozenset(str(each.message_args[0]) for each in messages if type(each).__name__ in kinds)
+        return frozenset(str(message.message_args[0]) for message in messages if type(message).__name__ in kinds)
 
     undefined = names("UndefinedName", "UndefinedLocal", "UndefinedExport", "ImportStarUsage")
     unused = frozenset(re.split(r"[. ]", name)[-1] for name in names("UnusedImport"))
@@ -63,8 +61,10 @@ def report(text: str) -> LintReport:
 
 
 def drops_python_2(before: str, after: str) -> bool:
-    """Whether a file that is written to run on Python 2 too gains syntax that only Python 3 reads."""
-    return bool(_FOR_PYTHON_2.search(before)) and _needs_python_3(after) and not _needs_python_3(before)
+    """Returns whether a file that is written to run on Python 2 too gains syntax that only Python 3 reads."""
+    return (
+        bool(re.search(_FOR_PYTHON_2, before, re.MULTILINE)) and _needs_python_3(after) and not _needs_python_3(before)
+    )
 
 
 def _needs_python_3(text: str) -> bool:
@@ -76,6 +76,7 @@ def _needs_python_3(text: str) -> bool:
 
 
 def _parse(text: str) -> ast.Module | str:
+    """Returns the syntax tree, or an error message without line numbers, so that the sides' errors compare."""
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(to_bytes(text), "<merged>", "exec", dont_inherit=True)  # It finds more than the parser.

@@ -28,14 +28,14 @@ class ConflictHunk(NamedTuple):
 
 
 def split_lines(text: str) -> Lines:
-    """As git does: `str.splitlines` would also split at a form feed or a lone carriage return."""
+    """Splits lines as git does. `str.splitlines` would also split at a form feed or a lone carriage return."""
     return io.StringIO(text, newline="\n").readlines()
 
 
 def split_merge(git: Git, texts: FileVersions) -> list[Lines | ConflictHunk]:
-    """Merged lines and conflicts in turn, with merged lines first and last. Each text must end its last line."""
+    """Returns merged lines and conflicts in turn, merged lines first and last. Each text must end its last line."""
     runs = (len(run) for text in texts for run in re.findall(r"^(?:<+|\|+|=+|>+)", text, re.MULTILINE))
-    size = max(runs, default=0) + 7
+    size = max(runs, default=0) + 7  # The markers are longer than any line that looks like one.
     with tempfile.TemporaryDirectory() as folder:
         for name, text in texts._asdict().items():
             Path(folder, name).write_bytes(to_bytes(text))
@@ -50,22 +50,28 @@ def split_merge(git: Git, texts: FileVersions) -> list[Lines | ConflictHunk]:
     return parts
 
 
-def uniform(texts: FileVersions) -> tuple[FileVersions, Callable[[str], str]]:
+def ending_of(line: str) -> str:
+    return "\r\n" if line.endswith("\r\n") else "\n"
+
+
+def unify_endings(texts: FileVersions) -> tuple[FileVersions, Callable[[str], str]]:
     """Gives the pick's two texts the release's line ends, and each text an end to its last line.
 
-    The function that comes with them takes that end off a result, if the sides say so.
+    It also returns a function that takes that last line end off a result, if the sides say so.
     """
-    base, release, source = (_line_end(text) for text in texts)
-    if base and release and base == source != release:
+    base, release, source = (_common_ending(text) for text in texts)
+    if base and release and base == source and base != release:
         texts = FileVersions(texts.base.replace(base, release), texts.release, texts.source.replace(base, release))
     end = release or "\n"
-    was_open, is_open, will_be_open = opened = [bool(text) and not text.endswith("\n") for text in texts]
-    ended = FileVersions(*(text + end * lacks for text, lacks in zip(texts, opened, strict=True)))
-    stays_open = is_open if will_be_open == was_open else will_be_open
+    ended = FileVersions(*(text if not text or text.endswith("\n") else text + end for text in texts))
+    base_open, release_open, source_open = (text != whole for text, whole in zip(texts, ended, strict=True))
+    stays_open = release_open if source_open == base_open else source_open
     return ended, lambda text: text.removesuffix(end) if stays_open else text
 
 
-def _line_end(text: str) -> str | None:
-    """None for a text that has both kinds, or neither."""
+def _common_ending(text: str) -> str | None:
+    """Returns the line end that a text uses throughout, or None if it has both kinds or neither."""
     lines, windows = text.count("\n"), text.count("\r\n")
-    return None if not lines or 0 < windows < lines else "\r\n" if windows else "\n"
+    if not lines or windows not in (0, lines):
+        return None
+    return "\r\n" if windows else "\n"

@@ -1,12 +1,12 @@
-"""Changelogs and lists of names, whose entries do not depend on their neighbours."""
+"""The rules for changelogs and lists of names, whose entries do not depend on their neighbours."""
 
 import heapq
 import re
 from itertools import pairwise
 
 from backport.resolving.base.edits import edits
-from backport.resolving.base.indentation import filled
-from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines
+from backport.resolving.base.indentation import non_blank
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, ending_of, split_lines
 
 _ENDING = r"(\.(md|rst|txt))?$"
 _NAME_LIST = re.compile(rf"(^|/)(AUTHORS|CONTRIBUTORS|CREDITS|THANKS|[^/]*wordlist){_ENDING}", re.IGNORECASE)
@@ -15,16 +15,16 @@ _HEADING = re.compile(r"^(?:#+ *)?\[?(?:(?:version |v)?\d+\.\d+|unreleased).*\n"
 _ENTRY = re.compile(r"^[-*] .*\n(?:[ \t]+\S.*\n)*(\r?\n(?=[-*] ))?", re.MULTILINE)
 
 
-def merged_names(path: str, hunk: ConflictHunk, texts: FileVersions) -> Lines | None:
-    """The release's names and the pick's new ones, in order. None unless the pick only adds to a sorted list."""
+def merge_names(path: str, hunk: ConflictHunk, texts: FileVersions) -> Lines | None:
+    """Returns the release's names and the pick's, in order. None unless the pick only adds to a sorted list."""
     added = _added(hunk) if _NAME_LIST.search(path) and _is_sorted(texts.release) else None
-    if not added or filled(added) != added or filled(hunk.release) != hunk.release:
+    if not added or non_blank(added) != added or non_blank(hunk.release) != hunk.release:
         return None
     return list(heapq.merge(hunk.release, [name for name in added if name not in hunk.release], key=str.casefold))
 
 
 def entries_without_section(path: str, hunk: ConflictHunk, texts: FileVersions) -> str | None:
-    """The pick's new changelog entries, if the release lacks the version that they are listed under."""
+    """Returns the pick's new changelog entries, if the release lacks the version that they are listed under."""
     added = _added(hunk) if _CHANGELOG.search(path) else None
     entries = "".join(added or ()).strip("\r\n")
     if not _ENTRY.match(f"{entries}\n") or _HEADING.search(f"{entries}\n") or not _ENTRY.search(texts.release):
@@ -34,20 +34,20 @@ def entries_without_section(path: str, hunk: ConflictHunk, texts: FileVersions) 
 
 
 def with_entries(text: str, entries: str) -> str:
-    """Puts them first under the newest version."""
+    """Puts the entries first under the newest version."""
     first = _ENTRY.search(text)
     if first is None or entries in text:
         return text
-    end = "\r\n" if first[0].endswith("\r\n") else "\n"
-    return text[: first.start()] + entries + end + (first[1] or "") + text[first.start() :]
+    return text[: first.start()] + entries + ending_of(first[0]) + (first[1] or "") + text[first.start() :]
 
 
 def _is_sorted(text: str) -> bool:
-    """Nearly: a list has a heading and a few slips. In one that goes by date, half of the neighbours are in order."""
-    rising = [a <= b for a, b in pairwise(filled(split_lines(text.casefold())))]
+    """Returns whether a list is sorted but for a heading and a few slips. One that goes by date scores about half."""
+    rising = [a <= b for a, b in pairwise(non_blank(split_lines(text.casefold())))]
     return sum(rising) >= 0.8 * len(rising)
 
 
 def _added(hunk: ConflictHunk) -> Lines | None:
+    """Returns the lines that the pick inserts, or None if it does anything else."""
     changes = edits(hunk.base, hunk.source)
     return [line for edit in changes for line in edit.new] if all(edit.inserts for edit in changes) else None

@@ -1,79 +1,86 @@
 """The rules for a file whose text both sides changed."""
 
+import logging
 import re
 
-from backport.resolving.base import identifiers, indentation, python_lint
+from backport.resolving.base import identifiers, python_lint
 from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
-from backport.resolving.base.proposal import File, NoRuleError, Proposal, RuleUse, some_lines
-from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines, split_merge, uniform
-from backport.resolving.rules import changelogs, moved_code, python_imports
-from backport.resolving.rules.confidence import is_sure
+from backport.resolving.base.indentation import non_blank
+from backport.resolving.base.proposal import File, NoRuleError, Proposal, RuleUse, describe_lines
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines, split_merge, unify_endings
+from backport.resolving.rules import changelogs, moved_code
+from backport.resolving.rules.confidence import find_doubt
 from backport.resolving.rules.line_merge import LineMerge
+from backport.resolving.rules.python_imports import import_lines, imports_of, with_import, without_import
 
-# A resolution is named after the boldest rule that it needed.
+# A resolution is named after the boldest rule that it needed, which is the last of these.
 _BOLDNESS = (
-    "own-lines",
-    "imports",
-    "name-list",
-    "changelog",
-    "own-tokens",
-    "both-added",
-    "version",
-    "renamed",
-    "moved-code",
-    "absent-code",
-    "pick-wins",
+    *("own-lines", "imports", "name-list", "changelog", "own-tokens", "both-added", "version", "renamed"),
+    *("moved-code", "absent-code", "pick-wins"),
 )
 _MOST_CONFLICTED_LINES = 2_000
 _MOST_CONFLICTED_CHARACTERS = 150_000
+_log = logging.getLogger(__name__)
+
+
+def both_changed(context: ConflictContext, path: str) -> Proposal | None:
+    """Merges a text file that both sides changed, hunk by hunk."""
+    if context.sides(path) != {"base", "release", "source"}:
+        return None
+    texts = context.require_versions(path)
+    if context.text(context.merged.files.get(path)) == texts.release:
+        raise NoRuleError("Its attributes keep git from merging it as text.")
+    return ContentMerge(context, path, texts).propose()
 
 
 class ContentMerge:
-    def __init__(self, scene: ConflictContext, path: str) -> None:
-        self._scene = scene
-        self._path = path
-        self._texts, self._restore_ending = uniform(scene.texts(path))
-        self._replay = LineMerge()
-        self._uses = self._replay.uses
-        self._replayed: list[tuple[ConflictHunk, Lines]] = []
+    def __init__(self, context: ConflictContext, path: str, texts: FileVersions) -> None:
+        self._context, self._path = context, path
+        self._texts, self._restore_ending = unify_endings(texts)
+        self._line_merge = LineMerge()
+        self._uses = self._line_merge.uses
+        self._merged_hunks: list[tuple[ConflictHunk, Lines]] = []  # those of the line merge, each with its result
         self._left_out: list[str] = []
         self._elsewhere: dict[str, File] = {}
 
     def propose(self) -> Proposal:
-        """Raises NoRuleError."""
+        path = self._path
         self._use_release_names()
-        text = self._with_strays(self._with_variants(self._merged()))
-        if python_lint.is_python(self._path):
+        text = self._with_displaced_edits(self._with_variants(self._merge_hunks()))
+        if python_lint.is_python(path):
             text = self._with_needed_imports(text)
-        path, replay = self._path, self._replay
-        if replay.overruled:
-            self._left_out.append(f"In {path} the pick overrides the release's form of {some_lines(replay.overruled)}.")
-        if replay.outdated:
-            self._left_out.append(f"{path} has a newer version than {some_lines(replay.outdated)}, which is left out.")
-        guesses = {use.rule for use in self._uses if not use.sure}
+        if overruled := self._line_merge.overruled:
+            self._left_out.append(f"In {path} the pick overrides the release's form of {describe_lines(overruled)}.")
+        if outdated := self._line_merge.outdated:
+            self._left_out.append(f"{path} has a newer version than {describe_lines(outdated)}, which is left out.")
+        rules, guesses = {use.rule for use in self._uses}, {use.rule for use in self._uses if not use.sure}
+        _log.debug("%s needs the rules %s, of which these are guesses: %s", path, sorted(rules), sorted(guesses))
         if len(guesses) > 1:
             raise NoRuleError("The two sides differ in too many ways.")
-        rule = max((use.rule for use in self._uses), key=_BOLDNESS.index, default="own-lines")
-        sure = bool(self._uses) and not guesses and not self._left_out and is_sure(path, self._texts, self._replayed)
-        files = {path: File(self._scene.mode(path), self._restore_ending(text)), **self._elsewhere}
-        return Proposal(rule, sure, files, tuple(self._left_out))
+        sure = bool(rules) and not guesses and not self._left_out
+        if sure and (doubt := find_doubt(path, self._texts, self._merged_hunks)):
+            _log.debug("%s gets low confidence because %s", path, doubt)
+            sure = False
+        files = {path: File(self._context.mode(path), self._restore_ending(text)), **self._elsewhere}
+        return Proposal(max(rules, key=_BOLDNESS.index, default="own-lines"), sure, files, tuple(self._left_out))
 
     def _use_release_names(self) -> None:
+        """Respells main's two versions, if the pick's new lines use a name that the release spells in another way."""
         path, (base, release, source) = self._path, self._texts
-        spellings = identifiers.renames(path, self._texts)
-        old, new = (
-            set(split_lines(identifiers.code_of(path, text))) if spellings else set() for text in (base, source)
-        )
+        if not (spellings := identifiers.find_renames(path, self._texts)):
+            return
+        old, new = (set(split_lines(identifiers.code_of(path, text))) for text in (base, source))
         if spellings.keys() & identifiers.names_in("", "".join(new - old)):
-            self._texts = FileVersions(
-                identifiers.renamed(path, base, spellings), release, identifiers.renamed(path, source, spellings)
-            )
+            base, source = (identifiers.rename(path, text, spellings) for text in (base, source))
+            self._texts = FileVersions(base, release, source)
             self._uses.append(RuleUse("renamed", False))
 
-    def _merged(self) -> str:
-        parts = split_merge(self._scene.git, self._texts)
-        conflicted = [line for part in parts if isinstance(part, ConflictHunk) for side in part for line in side]
+    def _merge_hunks(self) -> str:
+        """Returns the text with each conflicting hunk resolved by the first rule that takes it."""
+        parts = split_merge(self._context.git, self._texts)
+        hunks = [part for part in parts if isinstance(part, ConflictHunk)]
+        conflicted = [line for hunk in hunks for line in hunk.base + hunk.release + hunk.source]
         if len(conflicted) > _MOST_CONFLICTED_LINES or sum(map(len, conflicted)) > _MOST_CONFLICTED_CHARACTERS:
             raise NoRuleError("The conflict is too large.")
         lines: Lines = []
@@ -84,62 +91,64 @@ class ContentMerge:
             elif self._is_about_imports(part):
                 self._uses.append(RuleUse("imports", True))
                 lines += part.release
-            elif listed := changelogs.merged_names(self._path, part, self._texts):
+            elif names := changelogs.merge_names(self._path, part, self._texts):
                 self._uses.append(RuleUse("name-list", False))
-                lines += listed
+                lines += names
             elif new := changelogs.entries_without_section(self._path, part, self._texts):
                 self._uses.append(RuleUse("changelog", False))
                 entries.append(new)
                 lines += part.release
             else:
-                self._replayed.append((part, self._replay.resolve(part)))
-                lines += self._replayed[-1][1]
+                result = self._line_merge.resolve(part)
+                self._merged_hunks.append((part, result))
+                lines += result
         text = "".join(lines)
         for new in reversed(entries):
             text = changelogs.with_entries(text, new)
         return self._with_picked_imports(text) if RuleUse("imports", True) in self._uses else text
 
     def _is_about_imports(self, hunk: ConflictHunk) -> bool:
-        """Whether the pick changes nothing here but which names are imported."""
+        """Returns whether the pick changes nothing here but which names are imported."""
         if not python_lint.is_python(self._path):
             return False
         theirs = edits(hunk.base, hunk.source)
-        old = indentation.filled([line for edit in theirs for line in hunk.base[edit.start : edit.end]])
-        new = indentation.filled([line for edit in theirs for line in edit.new])
-        base, release, source = map(python_imports.import_lines, self._texts)
+        old = non_blank([line for edit in theirs for line in hunk.base[edit.start : edit.end]])
+        new = non_blank([line for edit in theirs for line in edit.new])
+        base, release, source = map(import_lines, self._texts)
         before, after = (set(re.findall(r"#.*|[\w.]+", "".join(lines))) for lines in (old, new))
-        changed = before ^ after
         commented = any(word.startswith("#") for word in after - before)
-        return bool(release and changed) and not commented and base.issuperset(old) and source.issuperset(new)
+        return bool(release) and before != after and not commented and base.issuperset(old) and source.issuperset(new)
 
     def _with_picked_imports(self, text: str) -> str:
-        before, after = python_imports.imports_of(self._texts.base), python_imports.imports_of(self._texts.source)
-        for each in after:
-            text = text if each in before else python_imports.with_import(text, each, self._texts.source)
-        for each in before:
-            text = text if each in after else python_imports.without(text, each)
+        before, after = imports_of(self._texts.base), imports_of(self._texts.source)
+        for added in (name for name in after if name not in before):
+            text = with_import(text, added, self._texts.source)
+        for removed in (name for name in before if name not in after):
+            text = without_import(text, removed)
         return text
 
     def _with_variants(self, text: str) -> str:
-        """Where the pick only moves or indents a line that the release has in another form, that form is kept."""
-        replay, lines = self._replay, split_lines(text)
+        """Keeps the release's own form of a line that the pick only moves or indents."""
+        merge, lines = self._line_merge, split_lines(text)
         on_release = {line.strip() for line in split_lines(self._texts.release)}
-        for number, line in enumerate(lines if replay.variants else ()):
-            if line.strip() not in on_release and (variant := replay.variants.get(line.strip())):
+        for number, line in enumerate(lines):
+            if line.strip() not in on_release and (variant := merge.variants.get(line.strip())):
                 lines[number] = line.replace(line.strip(), variant)
-                replay.overruled = [each for each in replay.overruled if each.strip() != variant]
+                merge.overruled = [overruled for overruled in merge.overruled if overruled.strip() != variant]
         return "".join(lines)
 
-    def _with_strays(self, text: str) -> str:
-        path, strays = self._path, self._replay.strays
-        if not strays:
+    def _with_displaced_edits(self, text: str) -> str:
+        """Makes the edits that the line merge set aside where their code is, in this file or else in another."""
+        path, displaced = self._path, self._line_merge.displaced
+        if not displaced:
             return text
         files = {path: File("", text)}
-        homeless = moved_code.rehome(self._scene, path, strays, [path], files)
-        homes = self._scene.homes(path, (line for each in homeless for line in each.above + each.old + each.below))
-        homeless = moved_code.rehome(self._scene, path, homeless, list(homes), files)
-        self._uses.append(RuleUse("absent-code" if homeless else "moved-code", False))
-        self._left_out += [moved_code.left_out(path, each) for each in homeless]
+        unplaced = moved_code.place_edits(self._context, path, displaced, [path], files)
+        sought = (line for edit in unplaced for line in edit.above + edit.old + edit.below)
+        homes = moved_code.find_homes(self._context, path, sought)
+        unplaced = moved_code.place_edits(self._context, path, unplaced, list(homes), files)
+        self._uses.append(RuleUse("absent-code" if unplaced else "moved-code", False))
+        self._left_out += [moved_code.describe_left_out(path, edit) for edit in unplaced]
         text = files.pop(path).text
         self._elsewhere = files
         return text
@@ -147,14 +156,14 @@ class ContentMerge:
     def _with_needed_imports(self, text: str) -> str:
         """Keeps an import that the release still uses, and drops one that only a part left out would use."""
         path, (base, release, source) = self._path, self._texts
-        found = python_lint.report(text)
-        for each in python_imports.imports_of(release) if found.undefined else ():
-            if each.bound in found.undefined and each not in python_imports.imports_of(text):
-                text = python_imports.with_import(text, each, release)
-                self._left_out.append(f"{path} keeps its import of `{each.bound}`, which the release still uses.")
-        for each in python_imports.imports_of(text) if found.unused and self._replay.strays else ():
-            new = each not in python_imports.imports_of(base) + python_imports.imports_of(release)
-            if new and each.bound in found.unused - python_lint.report(source).unused:
-                text = python_imports.without(text, each)
-                self._left_out.append(f"The import of `{each.bound}` is left out of {path}: nothing there uses it.")
+        report = python_lint.lint(text)
+        for name in imports_of(release) if report.undefined else ():
+            if name.bound in report.undefined and name not in imports_of(text):
+                text = with_import(text, name, release)
+                self._left_out.append(f"{path} keeps its import of `{name.bound}`, which the release still uses.")
+        for name in imports_of(text) if report.unused and self._line_merge.displaced else ():
+            is_new = name not in imports_of(base) + imports_of(release)
+            if is_new and name.bound in report.unused - python_lint.lint(source).unused:
+                text = without_import(text, name)
+                self._left_out.append(f"The import of `{name.bound}` is left out of {path}: nothing there uses it.")
         return text

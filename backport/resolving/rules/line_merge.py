@@ -4,14 +4,16 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from backport.analysis.similarity import VERSION, text_similarity
 from backport.resolving.base import indentation
-from backport.resolving.base.edits import VERSION, Cluster, Edit, applied, clusters, edits, likeness, line_by_line
+from backport.resolving.base.edits import Cluster, Edit, apply_edits, clusters, edits, line_by_line
+from backport.resolving.base.indentation import non_blank
 from backport.resolving.base.proposal import NoRuleError, RuleUse
 from backport.resolving.base.three_way import ConflictHunk, Lines
 from backport.resolving.rules.token_merge import merge_tokens
 
 CONTEXT = 3
-_SAME_CODE = 0.7  # the least likeness of two versions of one piece of code
+_SAME_CODE = 0.7  # the least similarity of two versions of one piece of code
 _COMMA = re.compile(r",(?=\s*$)")
 
 
@@ -30,49 +32,53 @@ def displaced_edit(lines: Lines, edit: Edit) -> DisplacedEdit:
 
 
 class LineMerge:
-    """Resolves the hunks of one file, and keeps what that took."""
+    """Resolves the hunks of one file and records how. `ours` are the release's edits, `theirs` the pick's."""
 
     def __init__(self) -> None:
         self.uses: list[RuleUse] = []
-        self.strays: list[DisplacedEdit] = []
+        self.displaced: list[DisplacedEdit] = []  # the pick's edits that were set aside
         self.overruled: Lines = []  # the release's lines that gave way to the pick's
         self.outdated: Lines = []  # the pick's lines that gave way to the release's
         self.variants: dict[str, str] = {}  # the release's form of overruled lines, by main's, both stripped
 
     def resolve(self, hunk: ConflictHunk, *, finely: bool = False) -> Lines:
-        """Edits are first taken as git sees them, and then line by line where those overlap."""
+        """Returns the merged lines. Edits are taken whole, and then `finely`, line by line, where they overlap."""
         base = hunk.base
         ours, theirs = edits(base, hunk.release), edits(base, hunk.source)
         if finely:
-            ours, theirs = ([part for edit in each for part in line_by_line(base, edit)] for each in (ours, theirs))
-        theirs = [edit for edit in _slid_clear(base, theirs, ours) if not _made_already(edit, ours)]
+            ours = [part for edit in ours for part in line_by_line(base, edit)]
+            theirs = [part for edit in theirs for part in line_by_line(base, edit)]
+        theirs = [edit for edit in _slide_insertions(base, theirs, ours) if not _is_made_already(edit, ours)]
         theirs = [edit for edit in theirs if not self._set_aside(base, edit, ours)]
-        ours, theirs = _with_commas(base, ours, theirs)
-        self.uses.append(RuleUse("own-lines", not any(_adrift(base, edit, ours) for edit in theirs)))
-        merged = [Edit(each.start, each.end, self._merge(base, each, finely)) for each in clusters(ours, theirs)]
-        return applied(base, merged, 0, len(base))
+        ours, theirs = _move_comma(base, ours, theirs)
+        self.uses.append(RuleUse("own-lines", not any(_is_beside_rewrite(base, edit, ours) for edit in theirs)))
+        merged = [Edit(group.start, group.end, self._merge(base, group, finely)) for group in clusters(ours, theirs)]
+        return apply_edits(base, merged, 0, len(base))
 
     def _set_aside(self, base: Lines, edit: Edit, ours: Sequence[Edit]) -> bool:
-        """Sets an edit aside if it belongs to code that the release lacks."""
-        absent = next((gap for gap in ours if not gap.new and gap.start <= edit.start <= edit.end <= gap.end), None)
-        if absent is None or not edit.new or not indentation.filled(base[absent.start : absent.end]):
+        """Sets an edit aside if it belongs to code that the release lacks, and returns whether it did."""
+        gaps = (gap for gap in ours if not gap.new and gap.start <= edit.start and edit.end <= gap.end)
+        absent = next(gaps, None)
+        if absent is None or not edit.new or not non_blank(base[absent.start : absent.end]):
             return False
-        decorates = edit.start < absent.end and all(indentation.leads_on([line]) for line in edit.new)
-        continues = indentation.continues(base[absent.start : edit.start], edit.new)
-        if belongs := decorates or continues or bool(indentation.filled(base[edit.start : edit.end])):
-            self.strays.append(displaced_edit(base, edit))
+        decorates = edit.start < absent.end and all(indentation.ends_with_lead_in([line]) for line in edit.new)
+        continues = indentation.continues_block(base[absent.start : edit.start], edit.new)
+        if belongs := decorates or continues or bool(non_blank(base[edit.start : edit.end])):
+            self.displaced.append(displaced_edit(base, edit))
         return belongs
 
     def _merge(self, base: Lines, cluster: Cluster, finely: bool) -> Lines:
+        """Merges one cluster of edits by the first rule that fits. Raises NoRuleError if none does."""
         start, end, ours, theirs = cluster
-        hunk = ConflictHunk(base[start:end], applied(base, ours, start, end), applied(base, theirs, start, end))
+        release, source = apply_edits(base, ours, start, end), apply_edits(base, theirs, start, end)
+        hunk = ConflictHunk(base[start:end], release, source)
         if not (ours and theirs) or hunk.release == hunk.source:
             return hunk.source if theirs else hunk.release
         if not hunk.base:
             self.uses.append(RuleUse("both-added", False))
-            return indentation.both_inserted(hunk.release, hunk.source)
+            return indentation.join_insertions(hunk.release, hunk.source)
         if not hunk.release:
-            if not all(indentation.stands_alone(edit.new) for edit in theirs):
+            if not all(indentation.is_balanced(edit.new) for edit in theirs):
                 raise NoRuleError("The pick reshapes code that the release does not have.")
             self.uses.append(RuleUse("own-lines", False))
             return [line for edit in theirs for line in edit.new]
@@ -82,7 +88,7 @@ class LineMerge:
             return self._newer(hunk)
         divisible = not finely and max(map(len, hunk)) > 1
         whole_lines = all(edit.inserts or not edit.new for edit in theirs)
-        close = min(likeness(hunk.base, hunk.release), likeness(hunk.base, hunk.source)) >= _SAME_CODE
+        close = all(text_similarity(hunk.base, side) >= _SAME_CODE for side in (hunk.release, hunk.source))
         tokens = merge_tokens(hunk) if close and not (divisible and whole_lines) else None
         if tokens and not tokens.overruled:
             self.uses.append(RuleUse("own-tokens", False))
@@ -94,7 +100,7 @@ class LineMerge:
         return self._overrule(hunk, tokens.lines)
 
     def _newer(self, hunk: ConflictHunk) -> Lines:
-        """Of two lines that differ only in a version."""
+        """Returns the newer of two lines that differ only in a version."""
         self.uses.append(RuleUse("version", False))
         ours, theirs = ([int(part[:18]) for part in re.findall(r"\d+", side[0])] for side in hunk[1:])
         if ours > theirs:
@@ -103,54 +109,57 @@ class LineMerge:
         return hunk.source
 
     def _overrule(self, hunk: ConflictHunk, lines: Lines) -> Lines:
-        """The pick removes or replaces what the release has in a slightly different form."""
-        if likeness(hunk.base, hunk.release) < _SAME_CODE:
+        """Lets the pick remove or replace what the release has in a slightly different form, and returns `lines`."""
+        if text_similarity(hunk.base, hunk.release) < _SAME_CODE:
             raise NoRuleError("The pick removes lines that are quite different on the release.")
         self.uses.append(RuleUse("pick-wins", False))
-        self.overruled += [
-            line for line in indentation.filled(hunk.release) if line not in hunk.base and line not in lines
-        ]
+        self.overruled += [line for line in non_blank(hunk.release) if line not in hunk.base and line not in lines]
         for edit in edits(hunk.base, hunk.release):
-            parts = [part for part in line_by_line(hunk.base, edit) if part.end - part.start == len(part.new) == 1]
-            self.variants |= {hunk.base[part.start].strip(): part.new[0].strip() for part in parts}
+            for part in line_by_line(hunk.base, edit):
+                if part.end - part.start == 1 and len(part.new) == 1:
+                    self.variants[hunk.base[part.start].strip()] = part.new[0].strip()
         return lines
 
 
-def _adrift(base: Lines, edit: Edit, ours: Sequence[Edit]) -> bool:
-    """Whether lines are inserted next to code that the release has replaced with something else."""
-    beside = (each for each in ours if each.new and not each.inserts and edit.start in (each.start, each.end))
-    return edit.inserts and any(likeness(base[each.start : each.end], each.new) < 0.5 for each in beside)
+def _is_beside_rewrite(base: Lines, edit: Edit, ours: Sequence[Edit]) -> bool:
+    """Returns whether lines are inserted next to code that the release has replaced with something else."""
+    beside = (other for other in ours if other.new and not other.inserts and edit.start in (other.start, other.end))
+    return edit.inserts and any(text_similarity(base[other.start : other.end], other.new) < 0.5 for other in beside)
 
 
-def _made_already(edit: Edit, ours: Sequence[Edit]) -> bool:
-    """Whether the release has the inserted lines too, a little way off."""
-    new = "".join(indentation.filled(edit.new))
-    telling = edit.inserts and any(map(indentation.is_telling, edit.new))
-    return telling and any(f"\n{new}" in "".join(["\n", *indentation.filled(each.new)]) for each in ours)
+def _is_made_already(edit: Edit, ours: Sequence[Edit]) -> bool:
+    """Returns whether the release has the inserted lines too, a little way off."""
+    new = "".join(non_blank(edit.new))
+    distinctive = edit.inserts and any(map(indentation.is_distinctive, edit.new))
+    return distinctive and any(f"\n{new}" in "\n" + "".join(non_blank(other.new)) for other in ours)
 
 
-def _with_commas(base: Lines, ours: list[Edit], theirs: list[Edit]) -> tuple[list[Edit], list[Edit]]:
-    """Where the release ends a list without a comma, and the pick adds to it there, the comma moves up."""
-    last = ours[-1] if ours else None
+def _move_comma(base: Lines, ours: list[Edit], theirs: list[Edit]) -> tuple[list[Edit], list[Edit]]:
+    """Moves the comma up where the release ends a list without one, and the pick adds to the list there."""
+    if not ours or not ours[-1].new:
+        return ours, theirs
+    last = ours[-1]
     for number, edit in enumerate(theirs):
-        if last and edit.inserts and last.new and edit.start == last.start + len(last.new) <= last.end:
+        if edit.inserts and edit.start == last.start + len(last.new) and edit.start <= last.end:
             item = base[edit.start - 1]
-            if last.new[-1] == _COMMA.sub("", item) != item and _COMMA.search(edit.new[-1]):
+            if _COMMA.search(item) and last.new[-1] == _COMMA.sub("", item) and _COMMA.search(edit.new[-1]):
                 items = Edit(last.start, last.end, [*last.new[:-1], item, *edit.new[:-1], _COMMA.sub("", edit.new[-1])])
                 return [*ours[:-1], items], theirs[:number] + theirs[number + 1 :]
     return ours, theirs
 
 
-def _slid_clear(base: Lines, theirs: list[Edit], ours: Sequence[Edit]) -> list[Edit]:
-    """An insertion can often be read as being a few lines up or down, outside the release's edit."""
+def _slide_insertions(base: Lines, theirs: list[Edit], ours: Sequence[Edit]) -> list[Edit]:
+    """Slides insertions out of the release's edits, where they read the same a few lines up or down."""
     moved = list(theirs)
     for number, edit in enumerate(theirs):
-        around = next((each for each in ours if edit.inserts and each.start < edit.start < each.end), None)
+        around = next((other for other in ours if edit.inserts and other.start < edit.start < other.end), None)
         if around is None:
             continue
         above, below, new = base[around.start : edit.start], base[edit.start : around.end], list(edit.new)
-        if (above + new)[len(new) :] == above and all(each.end < around.start for each in moved[:number]):
+        free_above = all(other.end < around.start for other in moved[:number])
+        free_below = all(other.start > around.end for other in moved[number + 1 :])
+        if free_above and (above + new)[len(new) :] == above:
             moved[number] = Edit(around.start, around.start, (above + new)[: len(new)])
-        elif (new + below)[: len(below)] == below and all(each.start > around.end for each in moved[number + 1 :]):
+        elif free_below and (new + below)[: len(below)] == below:
             moved[number] = Edit(around.end, around.end, (new + below)[len(below) :])
     return moved

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from backport.resolving.base.identifiers import PYTHON_PROSE
 from backport.resolving.base.proposal import NoRuleError
-from backport.resolving.base.three_way import split_lines
+from backport.resolving.base.three_way import ending_of, split_lines
 
 _NAME = r"[\w.]+(?: as \w+)?"
 _STATEMENT = re.compile(
@@ -27,6 +27,7 @@ class Import(NamedTuple):
 
     @property
     def bound(self) -> str:
+        """The name that it gives the importing module."""
         return self.name.split()[-1].partition(".")[0]
 
 
@@ -35,7 +36,7 @@ class Statement(NamedTuple):
     end: int
     module: str
     names: list[str]
-    places: list[int]  # where each name starts
+    places: list[int]  # where other name starts
 
     @property
     def origin(self) -> str:
@@ -47,24 +48,23 @@ class Statement(NamedTuple):
 
 
 def imports_of(text: str) -> list[Import]:
-    return [Import(each.module, name) for each in _statements(text) for name in each.names]
+    return [Import(statement.module, name) for statement in _statements(text) for name in statement.names]
 
 
 def import_lines(text: str) -> set[str]:
-    return {line for each in _statements(text) for line in split_lines(text[each.start : each.end])}
+    return {line for statement in _statements(text) for line in split_lines(text[statement.start : statement.end])}
 
 
-def without(text: str, unwanted: Import) -> str:
-    found = (each for each in _statements(text) if each.module == unwanted.module)
-    for each in found:
-        for name, start in zip(each.names, each.places, strict=True):
-            if _plain(name) != _plain(unwanted.name):
+def without_import(text: str, unwanted: Import) -> str:
+    for statement in _statements(text):
+        for name, start in zip(statement.names, statement.places, strict=True):
+            if statement.module != unwanted.module or _plain(name) != _plain(unwanted.name):
                 continue
-            if len(each.names) == 1:
-                return text[: each.start] + text[each.end :]
+            if len(statement.names) == 1:
+                return text[: statement.start] + text[statement.end :]
             before, after = text[:start], text[start + len(name) :]
             if re.search(r"\n[ \t]*\Z", before) and (rest := re.match(r",?[ \t]*(#.*)?\r?\n", after)):
-                return before.rstrip(" \t") + after[rest.end() :]
+                return before.rstrip(" \t") + after[rest.end() :]  # The name had a line of its own.
             return before + re.sub(r"\A, ?", "", after) if after[0] == "," else before.rstrip(", ") + after
     return text
 
@@ -74,26 +74,26 @@ def with_import(text: str, wanted: Import, model: str) -> str:
     present, models = _statements(text), _statements(model)
     if not present:
         raise NoRuleError(f"There is no telling where to import `{wanted.bound}`.")
-    if (wanted.module, _plain(wanted.name)) in {(each.module, _plain(each.name)) for each in imports_of(text)}:
+    if (wanted.module, _plain(wanted.name)) in {(module, _plain(name)) for module, name in imports_of(text)}:
         return text
-    own = next(each for each in models if each.module == wanted.module and wanted.name in each.names)
-    same = next((each for each in present if wanted.module and each.module == wanted.module), None)
+    own = next(other for other in models if other.module == wanted.module and wanted.name in other.names)
+    same = next((other for other in present if wanted.module and other.module == wanted.module), None)
     if not same and re.search(rf"^[ \t]+(from|import) {re.escape(own.origin.split()[0])}(?![\w.])", text, re.MULTILINE):
         raise NoRuleError(f"The release imports `{own.origin}` only in a block, so it may be optional there.")
-    origins = [each.origin for each in models]
-    one_a_line = len(set(origins)) < len(origins) and all(len(each.names) == 1 for each in models + present)
-    apart = len(own.names) == 1 and origins.count(own.origin) > 1
-    if same and not one_a_line and not apart:
-        return _with_name(text, same, wanted.name, _name_place(same, wanted.name, own, models + present))
+    origins = [other.origin for other in models]
+    one_a_line = len(set(origins)) < len(origins) and all(len(other.names) == 1 for other in models + present)
+    stands_apart = len(own.names) == 1 and origins.count(own.origin) > 1
+    if same and not one_a_line and not stands_apart:
+        return _with_name(text, same, wanted.name, _name_position(same, wanted.name, own, models + present))
     line = model[own.start : own.end]
     if len(own.names) > 1:
-        line = f"from {wanted.module} import {wanted.name}{_line_end(line)}"
+        line = f"from {wanted.module} import {wanted.name}{ending_of(line)}"
     return _with_statement(text, line, own._replace(names=[wanted.name]), model)
 
 
 @lru_cache(maxsize=8)
 def _statements(text: str) -> list[Statement]:
-    """One that has a star, a backslash or two modules is not among them."""
+    """Returns the top-level import statements, except those that have a star, a backslash or two modules."""
     matches = list(_STATEMENT.finditer(text))
     prose = takewhile(lambda found: matches and found.start() < matches[-1].start(), PYTHON_PROSE.finditer(text))
     quoted = [found.span() for found in prose if "\n" in found[0]]
@@ -108,24 +108,25 @@ def _statements(text: str) -> list[Statement]:
 
 
 def _plain(name: str) -> str:
-    """`A as A` only marks a name as exported."""
+    """Shortens `A as A`, which only marks a name as exported, to `A`."""
     return re.sub(r"^(\w+) as \1$", r"\1", name)
 
 
-def _name_place(statement: Statement, name: str, model: Statement, others: list[Statement]) -> int:
+def _name_position(statement: Statement, name: str, model: Statement, others: list[Statement]) -> int:
     if set(statement.names) <= set(model.names):
-        return sum(each in statement.names for each in model.names[: model.names.index(name)])
-    return _place(_best_order(_NAME_ORDERS, [each.names for each in others]), statement.names, name)
+        return sum(other in statement.names for other in model.names[: model.names.index(name)])
+    return _sorted_position(name, statement.names, _NAME_ORDERS, [other.names for other in others])
 
 
 def _with_name(text: str, statement: Statement, name: str, number: int) -> str:
+    """Inserts a name into a statement at position `number`, and wraps the statement if that makes it too long."""
     start, end, module, names, places = statement
-    if " " not in name and all(_plain(each) != each for each in names):
+    if " " not in name and all(_plain(other) != other for other in names):
         name = f"{name} as {name}"
     old = text[start:end]
-    line_end = _line_end(old)
+    line_end = ending_of(old)
     if "(" not in old and "#" not in old and len(old.rstrip()) <= _WIDTH < len(f"{old.rstrip()}, {name}"):
-        listed = "".join(f"    {each},{line_end}" for each in (*names[:number], name, *names[number:]))
+        listed = "".join(f"    {item},{line_end}" for item in (*names[:number], name, *names[number:]))
         return f"{text[:start]}from {module} import ({line_end}{listed}){line_end}{text[end:]}"
     indents = [re.search(r"\n([ \t]*)\Z", text[start:place]) for place in places]
     separator = f",{line_end}{indents[0][1]}" if indents[0] and all(indents) else ", "
@@ -136,59 +137,57 @@ def _with_name(text: str, statement: Statement, name: str, number: int) -> str:
 
 
 def _with_statement(text: str, line: str, new: Statement, model: str) -> str:
-    """It joins the section that shares most with its section in the model, or starts one."""
+    """Adds a statement to the section that shares most with its section in the model, or starts a section."""
     sections, models = _sections(text), _sections(model)
-    home = next(number for number, section in enumerate(models) if any(each.start == new.start for each in section))
-    packages = {each.package for each in models[home]}
-    section = max(sections, key=lambda section: len(packages & {each.package for each in section}))
-    if any(each.package in packages for each in section):
-        number = _place(_best_order(_STATEMENT_ORDERS, models + sections), section, new)
+    home = next(number for number, section in enumerate(models) if new.start in (other.start for other in section))
+    packages = {other.package for other in models[home]}
+    section = max(sections, key=lambda section: len(packages & {other.package for other in section}))
+    if any(other.package in packages for other in section):
+        number = _sorted_position(new, section, _STATEMENT_ORDERS, models + sections)
         place = section[number - 1].end if number else section[0].start
         return text[:place] + line + text[place:]
-    above = {"__future__", *(each.package for section in models[:home] for each in section)}
-    ends = [section[-1].end for section in sections if any(each.package in above for each in section)]
+    above = {"__future__", *(other.package for section in models[:home] for other in section)}
+    ends = [section[-1].end for section in sections if any(other.package in above for other in section)]
     place = max(ends, default=sections[0][0].start)
-    return text[:place] + (_line_end(line) + line if ends else line + _line_end(line)) + text[place:]
+    return text[:place] + (ending_of(line) + line if ends else line + ending_of(line)) + text[place:]
 
 
 def _sections(text: str) -> list[list[Statement]]:
+    """Returns the statements in the groups that blank lines divide them into."""
     sections: list[list[Statement]] = []
-    for each in _statements(text):
-        if not sections or re.search(r"^\r?\n", text[sections[-1][-1].end : each.start], re.MULTILINE):
+    for statement in _statements(text):
+        if not sections or re.search(r"^\r?\n", text[sections[-1][-1].end : statement.start], re.MULTILINE):
             sections.append([])
-        sections[-1].append(each)
+        sections[-1].append(statement)
     return sections
 
 
-def _line_end(line: str) -> str:
-    return "\r\n" if line.endswith("\r\n") else "\n"
-
-
 def _by_type(name: str) -> str:
-    """isort's order: constants, classes, the rest."""
+    """Returns the key for isort's order: constants, then classes, then the rest."""
     name = name.split()[0]
-    return f"{0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2}{name.lower()}"
+    if name.isupper() and len(name) > 1:
+        return f"0{name.lower()}"
+    return f"1{name.lower()}" if name[0].isupper() else f"2{name.lower()}"
 
 
 def _by_origin(statement: Statement) -> str:
-    return f"{'~' * statement.origin.startswith('.')}{statement.origin.lower()} "
+    """Returns the key that puts relative imports last."""
+    origin = statement.origin.lower()
+    return f"~{origin} " if origin.startswith(".") else f"{origin} "
 
 
 _NAME_ORDERS: tuple[Callable[[str], str], ...] = (_by_type, str.lower, str)
+# A plain `import` goes before every `from`, or else only before that of the same module.
 _STATEMENT_ORDERS: tuple[Callable[[Statement], str], ...] = (
-    lambda each: f"{bool(each.module):d}{_by_origin(each)}{each.names[0].lower()}",
-    lambda each: f"{bool(each.module):d}{_by_origin(each)}{_by_type(each.names[0])}",
-    lambda each: f"{_by_origin(each)}{bool(each.module):d}{each.names[0].lower()}",
-    lambda each: f"{_by_origin(each)}{bool(each.module):d}{_by_type(each.names[0])}",
+    lambda statement: f"{bool(statement.module):d}{_by_origin(statement)}{statement.names[0].lower()}",
+    lambda statement: f"{bool(statement.module):d}{_by_origin(statement)}{_by_type(statement.names[0])}",
+    lambda statement: f"{_by_origin(statement)}{bool(statement.module):d}{statement.names[0].lower()}",
+    lambda statement: f"{_by_origin(statement)}{bool(statement.module):d}{_by_type(statement.names[0])}",
 )
 
 
-def _best_order(orders: Iterable[Callable[[T], str]], lists: list[list[T]]) -> Callable[[T], str]:
-    """The one that the file itself follows most closely."""
-    return min(orders, key=lambda key: sum(key(a) > key(b) for items in lists for a, b in pairwise(items)))
-
-
-def _place(order: Callable[[T], str], items: list[T], new: T) -> int:
-    """Where it is out of order with the fewest."""
+def _sorted_position(new: T, items: list[T], orders: Iterable[Callable[[T], str]], examples: list[list[T]]) -> int:
+    """Returns where `new` is out of order with the fewest items, by the order that the `examples` follow best."""
+    order = min(orders, key=lambda key: sum(key(a) > key(b) for example in examples for a, b in pairwise(example)))
     later = [order(item) > order(new) for item in items]
     return min(range(len(items) + 1), key=lambda place: sum(later[:place]) + later[place:].count(False))

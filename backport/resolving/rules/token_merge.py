@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from backport.resolving.base.edits import TOKEN, Edit, applied, clusters, edits
+from backport.analysis.similarity import TOKEN
+from backport.resolving.base.edits import apply_edits, clusters, edits
 from backport.resolving.base.three_way import ConflictHunk, Lines, split_lines
 
 
@@ -23,26 +24,28 @@ class _TokenizedSide:
 
 
 def merge_tokens(hunk: ConflictHunk) -> TokenMerge | None:
-    """None where the two sides' edits touch: a word may depend on the one beside it."""
+    """Merges a hunk, or returns None if the two sides' edits touch: a word may depend on the one beside it."""
     base = _TokenizedSide(hunk.base)
     release, source = _TokenizedSide(hunk.release, base), _TokenizedSide(hunk.source, base)
     pieces: list[str] = []
     position, overruled, last = 0, False, len(base.tokens)
+    # An empty cluster at the end takes the rest of the base along.
     for number, (start, end, ours, theirs) in enumerate([*clusters(release.edits, source.edits), (last, last, [], [])]):
         if number and start == position:
             return None
         for place in range(position, start):
             spaces = (side.spaces[place + side.shift] for side in (base, release, source))
-            pieces.append(_space(*spaces) + base.tokens[place])
-        kept, wanted = (applied(base.tokens, each, start, end) for each in (ours, theirs))
+            pieces.append(_merge_space(*spaces) + base.tokens[place])
+        kept, wanted = apply_edits(base.tokens, ours, start, end), apply_edits(base.tokens, theirs, start, end)
         if ours and theirs and kept != wanted:
-            if not _covers(theirs, ours):
+            # The pick wins only if it replaces everything that the release has in another form.
+            if not all(any(a.start <= b.start and b.end <= a.end and not a.inserts for a in theirs) for b in ours):
                 return None
             overruled = True
         side, other, tokens = (source, release, wanted) if theirs else (release, source, kept)
         before = side.spaces[start + side.shift : start + side.shift + len(tokens)]
         if tokens and end > start and not (ours and theirs):
-            before[0] = _space(base.spaces[start], before[0], other.spaces[start + other.shift])
+            before[0] = _merge_space(base.spaces[start], before[0], other.spaces[start + other.shift])
         pieces += [space + token for space, token in zip(before, tokens, strict=True)]
         release.shift += len(kept) - (end - start)
         source.shift += len(wanted) - (end - start)
@@ -52,17 +55,13 @@ def merge_tokens(hunk: ConflictHunk) -> TokenMerge | None:
     return TokenMerge(split_lines(merged), overruled) if intact else None
 
 
-def _covers(theirs: list[Edit], ours: list[Edit]) -> bool:
-    """Whether the pick replaces everything that the release has in another form."""
-    return all(any(a.start <= b.start and b.end <= a.end and not a.inserts for a in theirs) for b in ours)
-
-
-def _space(base: str, release: str, source: str) -> str:
-    """Where both sides indent a line anew, their shifts add up."""
+def _merge_space(base: str, release: str, source: str) -> str:
+    """Merges the space before one token. Where both sides indent a line anew, their shifts add up."""
     if source in (base, release):
         return release
     if release == base or not all("\n" in space for space in (base, release, source)):
         return source
     breaks, _, indent = source.rpartition("\n")
     old, new = base.rpartition("\n")[2], release.rpartition("\n")[2]
-    return f"{breaks}\n{new + indent.removeprefix(old) if indent.startswith(old) else new[len(old) - len(indent) :]}"
+    indent = new + indent.removeprefix(old) if indent.startswith(old) else new[len(old) - len(indent) :]
+    return f"{breaks}\n{indent}"
