@@ -8,8 +8,7 @@ from backport.action.configuration import merged_configuration
 from backport.action.inputs import ActionInputs
 from backport.action.workflow_commands import Workflow
 from backport.forge.connection import Connection, Destination
-from backport.forge.github.client import Pull
-from backport.forge.github.pr_state_query import read_remote_state
+from backport.forge.model import Pull
 from backport.forge.settings import load_settings
 from backport.git.branches import Branches
 from backport.git.repository import Repository
@@ -109,9 +108,8 @@ class _Picking:
             operations.start(repository, [f"#{self._source.number}"], onto, self._picking, branch, None)
 
     def _has_passed(self, pull: Pull) -> bool:
-        client = self._connection.client
-        status = read_remote_state(client, None, pull.base, pull.head_commit, (), checks=False, teams=False).status
-        return status is not None and status.state == "success"
+        state = self._connection.client.read_state(None, pull.base, pull.head_commit, (), checks=False, teams=False)
+        return state.status is not None and state.status.state == "success"
 
     def _publish(self, backport: Backport, pull: Pull | None) -> dict[str, object]:
         if pull:

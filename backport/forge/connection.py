@@ -1,15 +1,18 @@
-"""Where a clone's PRs are: the repository on GitHub, and the remote that holds their branches."""
+"""Chooses the forge that holds a clone's PRs, and the remote that holds their branches."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from backport.forge.model import Pull
 from backport.forge.remote_url import find_address, remote_slug
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport_evidence.errors import GitHubError, RefusedError
 
 if TYPE_CHECKING:
-    from backport.forge.github.client import Client, Pull
+    from backport.forge.github.forge import GitHubForge
+
+Forge: TypeAlias = "GitHubForge"  # Quoted, because PyGithub is slow to import.
 
 
 class Destination(NamedTuple):
@@ -20,24 +23,23 @@ class Destination(NamedTuple):
 
 class Connection:
     def __init__(self, repository: Repository, branches: Branches, destination: Destination) -> None:
-        self._repository = repository
-        self._branches = branches
-        self._destination = destination
+        self._repository, self._branches, self._destination = repository, branches, destination
 
     @cached_property
-    def reader(self) -> "Client":
-        """It may have no token, which is enough to read a public repository's PRs."""
-        from backport.forge.github.client import Client
+    def reader(self) -> Forge:
+        """The forge, with or without a token. A public repository's PRs can be read without one."""
+        from backport.forge.github.forge import GitHubForge
 
         address = find_address(self._repository, self._branches.remote, self._destination.slug)
         if address is None:
             raise RefusedError(
                 "The remote's URL does not name a GitHub repository.", hint="Name it with --repo OWNER/NAME."
             )
-        return Client(address)
+        return GitHubForge(address)
 
     @property
-    def client(self) -> "Client":
+    def client(self) -> Forge:
+        """The forge, with a token."""
         self.reader.require_token()
         return self.reader
 
@@ -61,7 +63,7 @@ class Connection:
     def head_label(self, branch: str) -> str:
         return f"{self.pushed_slug.partition('/')[0]}:{branch}"
 
-    def require_pull(self, number: int, option: str) -> "Pull":
+    def require_pull(self, number: int, option: str) -> Pull:
         pull = self.reader.pull(number)
         if pull is None:
             slug = self.reader.address.slug

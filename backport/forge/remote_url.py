@@ -1,63 +1,36 @@
-"""Which GitHub a remote is on, and the token for it."""
+"""Reads the host and the repository's OWNER/NAME, its slug, from a remote's URL."""
 
-import os
 import re
-import subprocess
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
+from backport.forge.github.address import api_address, default_slug
+from backport.forge.model import RepoAddress
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError
 
-_PUBLIC = "github.com"
 _SLUG = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
 _REMOTE_URL = re.compile(
     r"(?:(?:https?|ssh|git)://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/@]+@)?([^/:]+):(?!//)/?)(.+?)(?:\.git)?/?"
 )
-_OTHER_FORGES = ("gitlab", "bitbucket", "codeberg", "gitee", "sr.ht")
-
-
-class RepoAddress(NamedTuple):
-    api: str
-    host: str
-    slug: str
-    # Whether the user's GITHUB_TOKEN is meant for this host, and not merely for some GitHub.
-    trusted: bool
-
-
-class _Location(NamedTuple):
-    host: str
-    slug: str
 
 
 def remote_slug(repository: Repository, remote: str | None, *, pushing: bool = False) -> str | None:
-    location = _locate(repository, remote, pushing=pushing)
-    return location.slug if location else None
+    return _host_and_slug(repository, remote, pushing)[1]
 
 
 def find_address(repository: Repository, remote: str | None, slug: str | None = None) -> RepoAddress | None:
-    location = _locate(repository, remote)
-    slug = slug or (location.slug if location else os.environ.get("GITHUB_REPOSITORY"))
+    """Returns where the remote's API is, or None if it is on no forge that we know. `slug` overrides the URL's."""
+    host, slug_in_url = _host_and_slug(repository, remote)
+    slug = slug or slug_in_url or default_slug()
     if not slug:
         return None
     if not _SLUG.fullmatch(slug):
         raise RefusedError(f"'{slug}' does not name a repository.", hint="Write it as OWNER/NAME.")
-    if api := os.environ.get("GITHUB_API_URL", "").strip().rstrip("/"):
-        parts = urlsplit(api)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise RefusedError("GITHUB_API_URL is not a URL.", hint="Write it as https://HOST/api/v3.")
-        return RepoAddress(api, parts.hostname.removeprefix("api."), slug, trusted=True)
-    host = location.host if location else _PUBLIC
-    if any(forge in host for forge in _OTHER_FORGES):
-        return None
-    hosted = host == _PUBLIC or host.endswith(".ghe.com")
-    api = f"https://api.{host}" if hosted else f"https://{host}/api/v3"
-    return RepoAddress(api, host, slug, trusted=host in (_PUBLIC, os.environ.get("GH_HOST")))
+    return api_address(host, slug)
 
 
 def require_same_repository(repository: Repository, branches: Branches, slug: str) -> None:
-    """The same number is another PR in another repository."""
+    """Refuses a PR of another repository than the source remote's, where its number would mean another PR."""
     address = find_address(repository, branches.remote)
     if address and address.slug.lower() != slug.lower():
         raise RefusedError(
@@ -66,32 +39,15 @@ def require_same_repository(repository: Repository, branches: Branches, slug: st
         )
 
 
-def find_token(address: RepoAddress) -> str | None:
-    for name in ("GITHUB_TOKEN", "GH_TOKEN") if address.trusted else ():
-        if token := os.environ.get(name, "").strip():
-            return token
-    # gh would hand its enterprise token to any host, so it is asked only for what it has stored.
-    env = {name: value for name, value in os.environ.items() if address.trusted or not name.endswith("_TOKEN")}
-    try:
-        command = ["gh", "auth", "token", "--hostname", address.host]
-        asked = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return asked.stdout.decode(errors="replace").strip() or None
-
-
-def _locate(repository: Repository, remote: str | None, *, pushing: bool = False) -> _Location | None:
-    """Tries the URL as it is written, then as `insteadOf` rewrites it."""
+def _host_and_slug(repository: Repository, remote: str | None, pushing: bool = False) -> tuple[str | None, str | None]:
+    """Parses the URL as it is written, or else as `insteadOf` rewrites it."""
     if remote is None:
-        return None
-    written = (pushing and repository.config.get(f"remote.{remote}.pushurl")) or repository.config[
-        f"remote.{remote}.url"
-    ]
-    for url in (written, repository.git.text("remote", "get-url", *["--push"] * pushing, "--", remote)):
-        match = _REMOTE_URL.fullmatch(url)
-        host = (match[1] or match[2]).lower() if match else ""
-        if match and "." in host and _SLUG.fullmatch(match[3]):
-            # ssh.github.com, and the ssh aliases that people make for a second account.
-            public = re.fullmatch(r"(?:ssh\.|www\.)?github\.com(?:-[\w-]+)?", host)
-            return _Location(_PUBLIC if public else host, match[3])
-    return None
+        return None, None
+    push_url = repository.config.get(f"remote.{remote}.pushurl") if pushing else None
+    written = push_url or repository.config[f"remote.{remote}.url"]
+    rewritten = repository.git.text("remote", "get-url", *(["--push"] if pushing else []), "--", remote)
+    for match in filter(None, map(_REMOTE_URL.fullmatch, (written, rewritten))):
+        host, slug = (match[1] or match[2]).lower(), match[3]
+        if "." in host and _SLUG.fullmatch(slug):
+            return host, slug
+    return None, None

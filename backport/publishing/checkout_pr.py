@@ -1,39 +1,34 @@
 """Checks a published backport out, so that someone else can go on with it."""
 
-import re
-from typing import TYPE_CHECKING
-
 from backport.forge.connection import Connection, Destination
+from backport.forge.model import Pull
 from backport.forge.remote_url import remote_slug
 from backport.git.branches import Branches
 from backport.git.pr_refs import parse_refs
 from backport.git.repository import Repository
-from backport.git.trailers import SERIES_START, Series, parse
+from backport.git.trailers import Series, parse
 from backport.publishing.evidence_comment import MARKER, notes_in
-from backport.publishing.push import note_as_found
-from backport.publishing.record_recovery import take_up_record
+from backport.publishing.push import has_record, record_foreign_commits
+from backport.publishing.record_recovery import recover_steps
 from backport.record.reader import CurrentBackport, require_current
 from backport.record.state import save_state
 from backport.validating.notes import keep_notes
 from backport_evidence.errors import RefusedError
 from backport_evidence.text import first_few
 
-if TYPE_CHECKING:
-    from backport.forge.github.client import Pull
 
-
-def check_out(repository: Repository, ref: str, destination: Destination) -> tuple["Pull", CurrentBackport]:
-    """Local commits are never moved or dropped: a branch that is here already can only go forward."""
+def check_out(repository: Repository, ref: str, destination: Destination) -> tuple[Pull, CurrentBackport]:
+    """Switches to the PR's branch, with its record and notes. A local branch of that name can only move forward."""
     if changed := repository.changed_files():
         raise RefusedError(f"There are uncommitted changes in {first_few(changed, 5)}.", hint="Commit or stash them.")
     if operation := repository.operation():
         raise RefusedError(f"A git {operation} is in progress.", hint="Finish it, or abort it.")
     branches = Branches(repository, destination.remote)
     connection = Connection(repository, branches, destination)
-    pull = connection.require_pull(_number(repository, ref, connection.reader.address.slug), "the number")
+    pull = connection.require_pull(_pr_number(repository, ref, connection.reader.address.slug), "the number")
     comments = connection.reader.comments(pull.number)
     head = _fetch(repository, branches, pull)
-    series = _series(repository, branches, pull, head)
+    series = _read_series(repository, branches, pull, head)
     push_remote = _push_remote(repository, branches, pull, connection.reader.address.slug)
     _switch(repository, pull.head_branch, head)
     if push_remote:
@@ -44,15 +39,16 @@ def check_out(repository: Repository, ref: str, destination: Destination) -> tup
     branches.fetch(series.source)
     current = require_current(repository, branches.remote)
     current.state.remote = branches.remote
-    note_as_found(repository, current, head)
+    record_foreign_commits(repository, current, head)
     current.state.pushed = head
     save_state(repository, current.state)
     # Anyone can post a comment that looks like ours.
-    keep_notes(repository, *notes_in(c for c in comments if c.author == pull.author and c.body.startswith(MARKER)))
-    return pull, take_up_record(repository, current, pull.body) or current
+    own = [comment for comment in comments if comment.author == pull.author and comment.body.startswith(MARKER)]
+    keep_notes(repository, *notes_in(own))
+    return pull, recover_steps(repository, current, pull.body) or current
 
 
-def _number(repository: Repository, ref: str, slug: str) -> int:
+def _pr_number(repository: Repository, ref: str, slug: str) -> int:
     parsed = parse_refs(repository, [ref])
     if len(parsed) != 1 or not parsed[0].pr:
         raise RefusedError(f"'{ref}' is not one PR.", hint="Give the backport's number or URL.")
@@ -63,7 +59,7 @@ def _number(repository: Repository, ref: str, slug: str) -> int:
     return parsed[0].pr
 
 
-def _fetch(repository: Repository, branches: Branches, pull: "Pull") -> str:
+def _fetch(repository: Repository, branches: Branches, pull: Pull) -> str:
     if pull.merge_commit:
         raise RefusedError(f"#{pull.number} has been merged.", hint="Name a backport that is still to be merged.")
     ours = f"refs/backport/pull/{pull.number}"
@@ -73,27 +69,23 @@ def _fetch(repository: Repository, branches: Branches, pull: "Pull") -> str:
     return repository.git.text("rev-parse", ours)
 
 
-def _series(repository: Repository, branches: Branches, pull: "Pull", head: str) -> Series:
-    """The PR's author chose these names."""
+def _read_series(repository: Repository, branches: Branches, pull: Pull, head: str) -> Series:
+    """Reads the series from the PR's commits, and checks its branch names, which the PR's author chose."""
     own = repository.log("--ignore-missing", head, f"^refs/remotes/{branches.remote}/{pull.base}")
     try:
-        records = filter(None, (parse(each.message) for each in own if SERIES_START in each.message))
+        records = filter(None, (parse(commit.message) for commit in own))
         series = next((record.series for record in records), None)
     except ValueError as error:
-        raise RefusedError(f"The record of #{pull.number} is damaged: {error}.", hint=_with_git(pull)) from error
+        raise RefusedError(f"The record of #{pull.number} is damaged: {error}.", hint=_git_hint(pull)) from error
     if series is None:
-        raise RefusedError(f"#{pull.number} is not a backport: none of its commits has a record.", hint=_with_git(pull))
+        raise RefusedError(f"#{pull.number} is not a backport: none of its commits has a record.", hint=_git_hint(pull))
     names = (pull.head_branch, series.onto, series.source)
-    if (
-        len(set(names)) < len(names)
-        or not all(map(branches.is_valid_name, names))
-        or not re.fullmatch("[0-9a-f]+", series.base)
-    ):
-        raise RefusedError(f"The branch names of #{pull.number} cannot be used here.", hint=_with_git(pull))
+    if len(set(names)) < len(names) or not all(map(branches.is_valid_name, names)):
+        raise RefusedError(f"The branch names of #{pull.number} cannot be used here.", hint=_git_hint(pull))
     if series.onto != pull.base:
         branches.fetch(series.onto)
     tip = repository.git.commit_id(f"refs/heads/{pull.head_branch}")
-    if tip and not any(SERIES_START in each.message for each in repository.log(tip, f"^{series.base}")):
+    if tip and not any(map(has_record, repository.log(tip, f"^{series.base}"))):
         raise RefusedError(
             f"This clone has a branch {pull.head_branch} that is not a backport.",
             hint="Rename it with `git branch -m`.",
@@ -101,8 +93,8 @@ def _series(repository: Repository, branches: Branches, pull: "Pull", head: str)
     return series
 
 
-def _push_remote(repository: Repository, branches: Branches, pull: "Pull", slug: str) -> tuple[str, str | None] | None:
-    """The remote that holds the PR's branch, with its URL if it has to be added. None if the fork is gone."""
+def _push_remote(repository: Repository, branches: Branches, pull: Pull, slug: str) -> tuple[str, str | None] | None:
+    """Returns the remote that holds the PR's branch, with its URL if it must be added. None if the fork is gone."""
     wanted, remote = pull.head_slug, branches.remote
     if wanted is None or remote is None:
         return None
@@ -111,7 +103,7 @@ def _push_remote(repository: Repository, branches: Branches, pull: "Pull", slug:
     if repository.git.commit_id(f"refs/remotes/{remote}/{pull.head_branch}"):
         raise RefusedError(
             f"The fork's branch {pull.head_branch} has the name of one of {remote}, and would hide it here.",
-            hint=_with_git(pull),
+            hint=_git_hint(pull),
         )
     for name in branches.remotes:
         if (remote_slug(repository, name) or "").lower() == wanted.lower():
@@ -139,9 +131,8 @@ def _switch(repository: Repository, branch: str, head: str) -> None:
             hint="Keep it under another name with `git branch -m`, then try again.",
         )
     # git would move a branch that another worktree has checked out.
-    if branch != repository.branch() and f"branch refs/heads/{branch}" in git.fields(
-        "worktree", "list", "--porcelain", "-z"
-    ):
+    worktrees = git.fields("worktree", "list", "--porcelain", "-z")
+    if branch != repository.branch() and f"branch refs/heads/{branch}" in worktrees:
         raise RefusedError(f"{branch} is checked out in another worktree.", hint="Run the command there.")
     switched = git.attempt("switch", "--no-overwrite-ignore", *arguments)
     # A post-checkout hook that fails does so after the switch.
@@ -149,5 +140,5 @@ def _switch(repository: Repository, branch: str, head: str) -> None:
         raise RefusedError(f"git cannot switch to {branch}:\n{switched.reason}", hint="Mend that, then try again.")
 
 
-def _with_git(pull: "Pull") -> str:
+def _git_hint(pull: Pull) -> str:
     return f"To look at it anyway: git switch --detach refs/backport/pull/{pull.number}"

@@ -1,4 +1,4 @@
-"""Who owns the files that conflicted, by CODEOWNERS."""
+"""Looks up in CODEOWNERS who owns the files that conflicted."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _HANDLE = re.compile(r"@([A-Za-z0-9][\w-]*(?:/[\w.-]+)?)", re.ASCII)
 
 
 def conflict_owners(repository: Repository, backport: Backport, source: str | None) -> dict[str, tuple[str, ...]]:
-    """Logins and ORG/TEAM by path. The file is the release's, else that of the commit `source`; never head's."""
+    """Returns logins and ORG/TEAM names by path. It reads the release's file, else that of `source`, never head's."""
     paths = dict.fromkeys(conflict.path for pick in backport.picks for conflict in pick.conflicts)
     files = [f"{commit}:{place}" for commit in (backport.base, source) if commit and paths for place in _PLACES]
     text = to_text(next(iter(repository.git.blobs(files).values()), b""))
@@ -22,7 +22,7 @@ def conflict_owners(repository: Repository, backport: Backport, source: str | No
 
 
 def owners_of(codeowners: str, path: str) -> tuple[str, ...]:
-    """The last line that matches decides, even if it names no one. Email addresses cannot be asked, so are left out."""
+    """Returns the owners on the last line that matches, if any, without email addresses, which cannot be asked."""
     for line in reversed(codeowners.splitlines()):
         words = _WORD.findall(re.sub(r"(?:^|\s)#.*", "", line))
         if words and _matches(re.sub(r"\\(.)", r"\1", words[0]), path):
@@ -31,21 +31,21 @@ def owners_of(codeowners: str, path: str) -> tuple[str, ...]:
 
 
 def _matches(pattern: str, path: str) -> bool:
-    """As in .gitignore, but without `!` and `[ ]`, and `docs/*` does not reach into the folders of docs."""
+    """Matches as .gitignore does, but without `!` and `[ ]`, and `docs/*` does not reach into the folders of docs."""
     parts = [part.replace("[", "[[]") for part in pattern.strip("/").split("/")]
     parts = parts if "/" in pattern.rstrip("/") else ["**", *parts]
     inside = [*parts, "*", "**"]
     names = path.split("/")
     if pattern.endswith("/"):
-        return _fits(inside, names)
-    return _fits(parts, names) or (parts[-1] != "*" and _fits(inside, names))
+        return _glob_matches(inside, names)
+    return _glob_matches(parts, names) or (parts[-1] != "*" and _glob_matches(inside, names))
 
 
-def _fits(parts: Sequence[str], names: Sequence[str]) -> bool:
+def _glob_matches(parts: Sequence[str], names: Sequence[str]) -> bool:
     reached = {0}  # how many of the names the parts so far can stand for
     for part in parts:
         if part == "**":
             reached = set(range(min(reached), len(names) + 1)) if reached else reached
         else:
-            reached = {each + 1 for each in reached if each < len(names) and fnmatchcase(names[each], part)}
+            reached = {index + 1 for index in reached if index < len(names) and fnmatchcase(names[index], part)}
     return len(names) in reached

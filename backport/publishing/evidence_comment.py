@@ -1,25 +1,24 @@
 """Keeps one evidence comment on a pull request."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport.forge.connection import Forge
 from backport.forge.html_comment_data import hidden_tail, hide, reveal
+from backport.forge.model import Comment
 from backport_evidence.model.evidence import Evidence, Note, merge_notes
 from backport_evidence.reports.markdown.report import render_markdown
 from backport_evidence.reports.size_limit import GITHUB_LIMIT
-
-if TYPE_CHECKING:
-    from backport.forge.github.client import Client, Comment
 
 MARKER = "<!-- backport:evidence -->"
 Action = Literal["created", "updated", "unchanged"]
 
 
 class PostedNotes(Struct):
-    """The notes travel with the comment, so that a run in another clone does not wipe them."""
+    """The notes as they are hidden in the comment, so that a run in another clone does not wipe them."""
 
     notes: tuple[Note, ...]
 
@@ -46,48 +45,48 @@ def comment_body(evidence: Evidence) -> str:
     return f"{MARKER}\n{render_markdown(evidence, GITHUB_LIMIT - len(MARKER) - len(hidden) - 1)}{hidden}".rstrip()
 
 
-def own_comments(client: "Client", number: int, marker: str = MARKER) -> list["Comment"]:
-    # Anyone can paste the marker.
-    return [each for each in client.comments(number) if each.body.startswith(marker) and each.author == client.login]
+def own_comments(forge: Forge, number: int, marker: str = MARKER) -> list[Comment]:
+    """Returns the comments that start with `marker` and that we wrote. Anyone can paste the marker."""
+    marked = (comment for comment in forge.comments(number) if comment.body.startswith(marker))
+    return [comment for comment in marked if comment.author == forge.login]
 
 
-def notes_in(comments: Iterable["Comment"]) -> tuple[Note, ...]:
-    posted = filter(None, (reveal("notes", hidden_tail(each.body), PostedNotes) for each in comments))
-    return merge_notes(*(each.notes for each in posted))
+def notes_in(comments: Iterable[Comment]) -> tuple[Note, ...]:
+    posted = filter(None, (reveal("notes", hidden_tail(comment.body), PostedNotes) for comment in comments))
+    return merge_notes(*(hidden.notes for hidden in posted))
 
 
-def is_about(comments: Sequence["Comment"], commits: Validated) -> bool:
+def is_about(comments: Sequence[Comment], commits: Validated) -> bool:
     return bool(comments) and reveal("validated", hidden_tail(comments[0].body), Validated) == commits
 
 
 def post_evidence(
-    client: "Client", number: int, evidence: Evidence, existing: Sequence["Comment"] | None, *, keep: bool = False
+    forge: Forge, number: int, evidence: Evidence, existing: Sequence[Comment] | None, *, keep: bool = False
 ) -> Posted:
-    """`existing` are our comments, or None on a PR that we have just opened. With `keep`, they stay as they are."""
+    """Creates or updates the comment, unless `keep` is set. `existing` is None on a PR that we have just opened."""
     evidence = replace(evidence, notes=merge_notes(evidence.notes, notes_in(existing or ())))
     if keep and existing:
         return Posted("unchanged", existing[0].url, evidence.notes, kept=True)
     body = comment_body(evidence)
-    return Posted(
-        *keep_one(client, number, MARKER, body, existing or (), look_again=existing is not None), evidence.notes
-    )
+    action, url = upsert_comment(forge, number, MARKER, body, existing or (), look_again=existing is not None)
+    return Posted(action, url, evidence.notes)
 
 
-def keep_one(
-    client: "Client", number: int, marker: str, body: str, existing: Sequence["Comment"], *, look_again: bool
+def upsert_comment(
+    forge: Forge, number: int, marker: str, body: str, existing: Sequence[Comment], *, look_again: bool
 ) -> tuple[Action, str]:
-    """Leaves one comment of ours with that marker, and returns its URL.
+    """Leaves exactly one comment of ours with that marker and body. Returns what was done, and its URL.
 
     `look_again` finds one that another run posted meanwhile. Otherwise the next run does.
     """
     action: Action = "unchanged"
     if not existing:
-        created = client.create_comment(number, body, lambda: next(iter(own_comments(client, number, marker)), None))
-        existing, action = (own_comments(client, number, marker) if look_again else []) or [created], "created"
+        created = forge.create_comment(number, body, lambda: next(iter(own_comments(forge, number, marker)), None))
+        existing, action = (own_comments(forge, number, marker) if look_again else []) or [created], "created"
     kept, *surplus = existing
     if kept.body.replace("\r\n", "\n").strip() != body:
-        client.edit_comment(number, kept.id, body)
+        forge.edit_comment(number, kept.id, body)
         action = "created" if action == "created" else "updated"
-    for each in surplus:
-        client.delete_comment(number, each.id)
+    for comment in surplus:
+        forge.delete_comment(number, comment.id)
     return action, kept.url

@@ -1,20 +1,39 @@
-"""What the evidence means for a PR: its commit status, whether it is a draft, and whether it may merge itself."""
+"""Decides from the evidence a PR's commit status, whether it is a draft, and whether it may merge itself."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport.forge.github.check_runs import OUR_CONTEXT
-from backport.forge.github.pr_state_query import CommitStatus, PrState
+from backport.forge.model import STATUS_NAME, CommitStatus, PrState
 from backport.forge.settings import GitHubSettings, MergeMethod
-from backport.publishing.pr_body import Handled, Stack, is_made, own_picks
+from backport.publishing.pr_body import Handled, Stack, made_a_commit, own_picks
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.warnings import WarningKind
 from backport_evidence.reports.summary import headline
 
 _STATES = {ExitCode.OK: "success", ExitCode.FAILED: "failure"}
+
+
+class PrContext(NamedTuple):
+    """A PR as it will be after the push, and what the user wants for it."""
+
+    settings: GitHubSettings
+    auto_merge: MergeMethod | None  # from --auto-merge
+    evidence: Evidence
+    head: str
+    base: str  # the branch whose tip the evidence must be against
+    stack: Stack
+    fetched_tip: str | None = None  # of that branch, for when the forge does not tell it
+    owners: Sequence[str] = ()  # to ask for a review
+    validated_elsewhere: bool = False  # our comment holds a current run that this clone lacks
+
+    def settings_in_force(self) -> GitHubSettings:
+        """Returns the settings that apply. `comment` posts to any PR, and most of them are only for a backport's."""
+        if self.evidence.backport:
+            return self.settings
+        return GitHubSettings(status=bool(self.settings.status), import_checks=self.settings.import_checks)
 
 
 class PrChanges(NamedTuple):
@@ -26,7 +45,7 @@ class PrChanges(NamedTuple):
 
 
 def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitStatus:
-    """`head` and `base_tip` are the PR's. Only a run of exactly those two commits has a say."""
+    """Returns the status of a PR with this head and base. Only a run of exactly those two commits gives a verdict."""
     run = evidence.run
     if run is None or (evidence.backport and evidence.backport.unfinished):
         return CommitStatus("pending", headline(evidence)[0])
@@ -35,20 +54,19 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitSta
     if base_tip is None:
         return CommitStatus("pending", "The base branch could not be read")
     if evidence.stale or run.subject.base != base_tip:
-        return CommitStatus(
-            "pending", f"Stale: validated against {run.subject.base[:8]}, not the tip of the base branch"
-        )
+        validated = run.subject.base[:8]
+        return CommitStatus("pending", f"Stale: validated against {validated}, not the tip of the base branch")
     state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence)[0]
     picks = evidence.backport.picks if evidence.backport else ()
     if state == "success" and any(pick.unmerged for pick in picks):
         state = "pending"
     elif state == "success" and any(pick.unreviewed for pick in picks):
         words += ", but a resolution needs a review"
-    return CommitStatus(state, words + _against(base_tip))
+    return CommitStatus(state, words, base_tip[:12])
 
 
-def against_tip(evidence: Evidence, base_tip: str | None) -> Evidence:
-    """This clone's copy of the release may be behind, or be a fork's."""
+def stale_if_base_moved(evidence: Evidence, base_tip: str | None) -> Evidence:
+    """Marks a run against another base as stale. This clone's copy of the release may be behind, or be a fork's."""
     run = evidence.run
     if evidence.backport and run and not evidence.stale and base_tip not in (None, run.subject.base):
         return replace(evidence, stale=(f"the PR's base is {base_tip:.8}, but {run.subject.base[:8]} was validated",))
@@ -57,95 +75,76 @@ def against_tip(evidence: Evidence, base_tip: str | None) -> Evidence:
 
 def is_verdict(status: CommitStatus | None, base_tip: str | None) -> bool:
     """Whether a status comes from a run against that base."""
-    return bool(status and base_tip and status.description.endswith(_against(base_tip)))
+    return bool(status and base_tip and status.base == base_tip[:12])
 
 
 def decide_changes(
-    history: PrState, handled: Handled, *, draft: bool | None, may_merge: bool, merge: bool, insist: bool
+    state: PrState, handled: Handled, *, draft: bool | None, may_merge: bool, merge: bool, insist: bool
 ) -> PrChanges:
-    """`draft` is the wanted state, if one is. `merge` asks for auto-merge, and `insist` does so despite a person."""
+    """Returns the changes to the draft state and auto-merge. Either is left alone once a person has changed it.
+
+    `draft` is the wanted state, if there is one. `merge` asks for auto-merge, and `insist` does so despite a person.
+    """
     drafts, merges = handled.drafts, handled.merges
-    merge_is_ours = history.merge_changes <= merges and (merges > 0 or not history.auto_merge)
+    merge_is_ours = state.merge_changes <= merges and (merges > 0 or not state.auto_merge)
     new_draft = new_merge = None
     # Making it a draft would switch a person's auto-merge off.
-    if draft is not None and history.draft_changes <= drafts and (merge_is_ours or not history.auto_merge):
-        new_draft = draft if draft != history.draft else None
-        drafts = history.draft_changes + (new_draft is not None)
-    if history.auto_merge:
+    if draft is not None and state.draft_changes <= drafts and (merge_is_ours or not state.auto_merge):
+        new_draft = draft if draft != state.draft else None
+        drafts = state.draft_changes + (new_draft is not None)
+    if state.auto_merge:
         new_merge = False if merge_is_ours and not may_merge else None
-    elif merge and may_merge and (merge_is_ours or insist) and (not history.draft or new_draft is False):
+    elif merge and may_merge and (merge_is_ours or insist) and (not state.draft or new_draft is False):
         new_merge = True
     if merge_is_ours or new_merge:
-        merges = history.merge_changes + (new_merge is not None)
+        merges = state.merge_changes + (new_merge is not None)
     return PrChanges(Handled(drafts, merges), new_draft, new_merge)
 
 
-def _against(base: str) -> str:
-    return f" (against base {base[:12]})"
-
-
-class PrContext(NamedTuple):
-    """A PR as it will be after the push."""
-
-    evidence: Evidence
-    head: str
-    base: str  # the branch whose tip the evidence must be against
-    stack: Stack
-    fetched_tip: str | None = None  # of that branch, for when GitHub does not tell it
-    owners: Sequence[str] = ()  # to ask for a review
-    validated_elsewhere: bool = False  # our comment holds a current run that this clone lacks
-
-
-def dry_run_lines(settings: GitHubSettings, asked: MergeMethod | None, case: PrContext) -> Iterator[str]:
-    """What a dry run can say without asking GitHub."""
-    settings, backport = in_force(settings, case), case.evidence.backport
-    status = status_for(case.evidence, case.head, case.fetched_tip)
+def dry_run_lines(context: PrContext) -> Iterator[str]:
+    """Says what would be set on the PR, as far as that is known without asking the forge."""
+    settings, backport = context.settings_in_force(), context.evidence.backport
+    status = status_for(context.evidence, context.head, context.fetched_tip)
     if settings.status is not False:
-        yield f"Would set the status {OUR_CONTEXT} to {status.state}: {status.description}"
+        yield f"Would set the status {STATUS_NAME} to {status.state}: {status.description}"
     if settings.draft:
-        yield f"Would keep the PR {'a draft' if is_draft(case, status) else 'ready for review'}."
-    if backport and (method := asked or settings.auto_merge):
-        obstacle = merge_obstacle(case, status)
+        yield f"Would keep the PR {'a draft' if should_be_draft(context, status) else 'ready for review'}."
+    if backport and (method := context.auto_merge or settings.auto_merge):
+        obstacle = merge_obstacle(context, status)
         yield f"Would leave auto-merge off: {obstacle}." if obstacle else f"Would switch auto-merge on ({method})."
-    sources = [pick.label for pick in own_picks(backport, case.stack) if pick.pr] if backport else []
+    sources = [pick.label for pick in own_picks(backport, context.stack) if pick.pr] if backport else []
     for what, names in (
         ("add the labels", settings.labels),
         ("copy from the source PRs:", settings.copy),
-        ("ask for a review by", case.owners),
+        ("ask for a review by", context.owners),
         ("link the backport on", sources if settings.source_comment else ()),
-        ("list the checks of", [case.head[:8]] if settings.import_checks else ()),
+        ("list the checks of", [context.head[:8]] if settings.import_checks else ()),
     ):
         if names:
             yield f"Would {what} {', '.join(dict.fromkeys(names))}."
 
 
-def in_force(settings: GitHubSettings, case: PrContext) -> GitHubSettings:
-    """`comment` posts to any PR, and most extras are only for a backport's."""
-    if case.evidence.backport:
-        return settings
-    return GitHubSettings(status=bool(settings.status), import_checks=settings.import_checks)
+def should_be_draft(context: PrContext, status: CommitStatus) -> bool:
+    """Whether the PR should be a draft. A doubt keeps it one, so that whoever marks it ready can look at the picks."""
+    return status.state != "success" or _doubt(context) is not None
 
 
-def is_draft(case: PrContext, status: CommitStatus) -> bool:
-    """Whoever marks it ready has had the chance to look at the picks."""
-    return status.state != "success" or _doubt(case) is not None
-
-
-def merge_obstacle(case: PrContext, status: CommitStatus) -> str | None:
+def merge_obstacle(context: PrContext, status: CommitStatus) -> str | None:
+    """Returns why auto-merge must be off, or None."""
     if status.state != "success":
         return f"the evidence does not pass ({status.description})"
-    if case.stack.branches:
-        return f"it builds on the backport of {', '.join(case.stack.labels)}"
-    return _doubt(case)
+    if context.stack.branches:
+        return f"it builds on the backport of {', '.join(context.stack.labels)}"
+    return _doubt(context)
 
 
-def _doubt(case: PrContext) -> str | None:
-    """What no check can settle."""
-    for pick in case.evidence.backport.picks if case.evidence.backport else ():
-        kinds = {each.kind for each in pick.warnings}
+def _doubt(context: PrContext) -> str | None:
+    """Returns a reason for a person to look at the picks, which no check can settle, or None."""
+    for pick in context.evidence.backport.picks if context.evidence.backport else ():
+        kinds = {warning.kind for warning in pick.warnings}
         if pick.unreviewed:
             return "no person has seen how a conflict was resolved"
-        if WarningKind.REVERTED in kinds and is_made(pick):
+        if WarningKind.REVERTED in kinds and made_a_commit(pick):
             return f"{pick.label} has been reverted on the source branch"
         if WarningKind.DISCARDED in kinds:
             return f"a merge driver discarded the change of {pick.label}"

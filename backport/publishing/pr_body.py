@@ -1,4 +1,4 @@
-"""The title and the body of a backport's pull request."""
+"""Writes the title and the body of a backport's pull request, and reads back what is hidden in the body."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,10 +31,10 @@ class Stack(Struct, frozen=True):
 
 
 class Handled(Struct, frozen=True):
-    """How many of the PR's changes of draft state, and of auto-merge, are ours. One more, and a person has chosen.
+    """Counts our own changes of the PR's draft state and of auto-merge. Any change beyond these is a person's.
 
-    Who made a change tells nothing, since we may use that person's token. A change is counted before it is made, so a
-    failure in between leaves it ours to make.
+    The author of a change tells nothing, since we may use that person's token. A change is counted before it is made,
+    so after a failure in between we can still make it.
     """
 
     drafts: int = 0
@@ -60,20 +60,23 @@ class BodyOptions(NamedTuple):
     owners: Mapping[str, Sequence[str]] = {}  # of the files that conflicted
 
 
-_PLAIN = BodyOptions()
+_DEFAULTS = BodyOptions()
 
 
-def describe(backport: Backport, existing: Description | None = None, wording: BodyOptions = _PLAIN) -> Description:
-    """A title that a person changed stays, and so does their text around our part of the body."""
-    title = _title(backport, wording)
+def describe(backport: Backport, existing: Description | None = None, options: BodyOptions = _DEFAULTS) -> Description:
+    """Returns the title and the body. A title that a person changed stays, and so does their text around ours."""
+    title = _title(backport, options)
     old_body = existing.body if existing else ""
     ours = _OURS.search(old_body)
-    before, after = (old_body[: ours.start()], old_body[ours.end() :]) if ours else (old_body and f"{old_body}\n\n", "")
+    if ours:
+        before, after = old_body[: ours.start()], old_body[ours.end() :]
+    else:
+        before, after = f"{old_body}\n\n" if old_body else "", ""
     room = GITHUB_LIMIT - len(_HANDLED.sub("", before + after)) - _ROOM_FOR_HANDLED
-    summary = replace(backport, picks=tuple(map(_summary, backport.picks)))
-    copy = hide("record", PullRecord(title, summary, wording.stack if wording.stack.labels else None))
+    summary = replace(backport, picks=tuple(map(_without_hunks, backport.picks)))
+    copy = hide("record", PullRecord(title, summary, options.stack if options.stack.labels else None))
     copy = copy if len(copy) < room * 0.9 else "The record is too large to copy here; it is in the commits' trailers."
-    section = fit(lambda detail: "\n\n".join([_START, *_sections(backport, wording, detail), copy, _END]), room)
+    section = fit(lambda detail: "\n\n".join([_START, *_sections(backport, options, detail), copy, _END]), room)
     if existing:
         record = read_record(old_body)
         title = title if record and record.title == existing.title else existing.title
@@ -81,14 +84,14 @@ def describe(backport: Backport, existing: Description | None = None, wording: B
 
 
 def read_record(body: str) -> PullRecord | None:
-    """From our part of the body, since a person may paste another PR's below it."""
+    """Reads the record from our part of the body alone, since a person may paste another PR's below it."""
     ours = _OURS.search(body)
     return reveal("record", ours[0] if ours else body, PullRecord)
 
 
 def read_stack(body: str) -> Stack:
     record = read_record(body)
-    return (record and record.stack) or Stack()
+    return record.stack if record and record.stack else Stack()
 
 
 def read_handled(body: str) -> Handled:
@@ -96,17 +99,18 @@ def read_handled(body: str) -> Handled:
 
 
 def with_handled(body: str, handled: Handled) -> str:
-    """It stands outside our part of the body, so that `comment` can change it alone."""
+    """Returns the body with these counts. They stand outside our part, so that `comment` can change them alone."""
     if handled == read_handled(body):
         return body
     return f"{_HANDLED.sub('', body)}\n\n{hide('handled', handled)}"
 
 
-def is_made(pick: Pick) -> bool:
+def made_a_commit(pick: Pick) -> bool:
     return pick.state in ("clean", "resolved")
 
 
 def own_picks(backport: Backport, stack: Stack) -> list[Pick]:
+    """Returns the picks that do not belong to the parts below this one."""
     return [pick for pick in backport.picks if pick.label not in stack.labels]
 
 
@@ -114,30 +118,30 @@ def stack_sentences(stack: Stack) -> tuple[str, ...]:
     if not stack.labels:
         return ()
     # The labels come back from the PR's body, which anyone who may edit it can forge.
-    below = first_few([each if re.fullmatch(r"#?\w+", each) else code(each) for each in stack.labels], _NAMED_IN_TITLE)
+    labels = [label if re.fullmatch(r"#?\w+", label) else code(label) for label in stack.labels]
     return (
-        f"This builds on the backport of {below}, to be merged first. "
+        f"This builds on the backport of {first_few(labels, _NAMED_IN_TITLE)}, to be merged first. "
         "The picks and the evidence cover all commits from the release to this head, not this PR's alone.",
     )
 
 
-def _named(backport: Backport, stack: Stack) -> tuple[list[Pick], str]:
-    """The picks that the PR is about, and their labels."""
+def _subject_picks(backport: Backport, stack: Stack) -> tuple[list[Pick], str]:
+    """Returns the picks that the PR is about, and their labels or their number as text."""
     own = own_picks(backport, stack)
-    picks = list(filter(is_made, own)) or own
+    picks = list(filter(made_a_commit, own)) or own
     few = len(picks) <= _NAMED_IN_TITLE
     return picks, ", ".join(pick.label for pick in picks) if few else count(len(picks), "change")
 
 
-def _words(picks: Sequence[Pick]) -> str:
+def _joined_titles(picks: Sequence[Pick]) -> str:
     return "; ".join(pick.title.removesuffix(f"({pick.label})").strip() for pick in picks)
 
 
-def _title(backport: Backport, wording: BodyOptions) -> str:
-    """A title becomes a commit message, where a mention or "fixes #1" would be live."""
-    picks, labels = _named(backport, wording.stack)
-    words = _words(picks)
-    if template := wording.settings.title:
+def _title(backport: Backport, options: BodyOptions) -> str:
+    """Returns a title with no mention or "fixes #1" in it: it becomes a commit message, where those would act."""
+    picks, labels = _subject_picks(backport, options.stack)
+    words = _joined_titles(picks)
+    if template := options.settings.title:
         words = re.sub(r"#+(?=\d)|(?<=GH)-(?=\d)|(?<=:)/{2,}", " ", words.replace("@", ""), flags=re.I)
         values = {"onto": backport.onto, "from": backport.source, "prs": labels, "title": clip(words, 180)}
         return _one_line(fill(template, values))
@@ -149,20 +153,25 @@ def _one_line(title: str) -> str:
     return clip(" ".join(printable(title).split()), 250)
 
 
-def _sections(backport: Backport, wording: BodyOptions, detail: DetailLevel) -> Iterator[str]:
+def _sections(backport: Backport, options: BodyOptions, detail: DetailLevel) -> Iterator[str]:
     if unmerged := ", ".join(pick.label for pick in backport.picks if pick.unmerged):
         yield f"⚠️ **Unmerged code**: {clip(unmerged, 500)} had not been merged when picked."
-    picks, labels = _named(backport, wording.stack)
-    values = {"onto": code(backport.onto), "from": code(backport.source), "prs": labels, "title": code(_words(picks))}
-    yield fill(wording.settings.body, values).strip()
-    yield from stack_sentences(wording.stack)
+    picks, labels = _subject_picks(backport, options.stack)
+    values = {
+        "onto": code(backport.onto),
+        "from": code(backport.source),
+        "prs": labels,
+        "title": code(_joined_titles(picks)),
+    }
+    yield fill(options.settings.body, values).strip()
+    yield from stack_sentences(options.stack)
     yield from series_sections(backport, replace(detail, outputs=0))
-    if wording.owners:
+    if options.owners:
         # In code spans, which notify no one.
-        rows = [(code(path), ", ".join(code(f"@{name}") for name in names)) for path, names in wording.owners.items()]
+        rows = [(code(path), ", ".join(code(f"@{name}") for name in names)) for path, names in options.owners.items()]
         yield "### Suggested reviewers"
         yield capped_table(("File that conflicted", "Code owners"), rows, detail.rows)
 
 
-def _summary(pick: Pick) -> Pick:
+def _without_hunks(pick: Pick) -> Pick:
     return Pick(tuple(replace(step, hunks=()) for step in pick.steps))

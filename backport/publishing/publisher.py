@@ -3,50 +3,30 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport.forge.connection import Connection, Destination
-from backport.forge.github.errors import ApiError
+from backport.forge.connection import Connection, Destination, Forge
+from backport.forge.errors import NoDraftsError
+from backport.forge.model import Pull
 from backport.forge.settings import MergeMethod, load_settings
 from backport.git.repository import Repository
+from backport.publishing import pr_body
 from backport.publishing.codeowners import conflict_owners
-from backport.publishing.evidence_comment import (
-    Action,
-    Posted,
-    Validated,
-    comment_body,
-    is_about,
-    own_comments,
-    post_evidence,
-)
-from backport.publishing.external_results import with_checks
+from backport.publishing.evidence_comment import Validated, comment_body, is_about, own_comments
 from backport.publishing.find_pr import first_open, pulls_of_branch
-from backport.publishing.merge_policy import PrContext, against_tip, dry_run_lines
-from backport.publishing.pr_body import (
-    BodyOptions,
-    Description,
-    Stack,
-    describe,
-    is_made,
-    own_picks,
-    read_stack,
-    stack_sentences,
-    with_handled,
-)
+from backport.publishing.merge_policy import PrContext, dry_run_lines
+from backport.publishing.posting import PrUpdate, Published, post
+from backport.publishing.pr_body import BodyOptions, Description, Stack
 from backport.publishing.pr_sync import Listener, PrSync
 from backport.publishing.push import push
-from backport.publishing.record_recovery import take_up_record
+from backport.publishing.record_recovery import recover_steps
 from backport.record.reader import CurrentBackport, require_current
 from backport.validating.evidence import series_evidence
-from backport.validating.notes import keep_notes
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.model.backport import Backport
 from backport_evidence.model.evidence import Evidence
-
-if TYPE_CHECKING:
-    from backport.forge.github.client import Client, Pull
 
 
 class PublishOptions(NamedTuple):
@@ -56,10 +36,10 @@ class PublishOptions(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Of a part of a split series."""
+    """Where a PR goes: onto the release, or onto the parts of a split series that are below it."""
 
     base: str
-    stack: Stack
+    stack: Stack = Stack()
     series_run: str = ""  # a sentence for a part that has no run of its own
 
 
@@ -71,22 +51,15 @@ class Preview(NamedTuple):
     extras: Sequence[str]
 
 
-class Published(NamedTuple):
-    action: Action
-    pull: "Pull"
-    comment: Posted
-    evidence: Evidence
-
-
 class MergedError(RefusedError):
     pass
 
 
 class Publisher:
-    """For the backport that is checked out, or for its parts."""
+    """Publishes the backport that is checked out, or its parts."""
 
     def __init__(self, repository: Repository, options: PublishOptions, listener: Listener) -> None:
-        self.repository, self.listener, self._options = repository, listener, options
+        self.repository, self.listener, self._auto_merge = repository, listener, options.auto_merge
         self.current = backport, _, branches = require_current(repository, options.destination.remote)
         if repository.branch() is None:
             raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
@@ -99,9 +72,9 @@ class Publisher:
         self._settings = load_settings(repository, backport.head, self._source, options.config)
 
     @cached_property
-    def client(self) -> "Client":
-        """Once the remote is known to have what the backport starts from."""
-        client, (backport, _, branches) = self.connection.client, self.current
+    def forge(self) -> Forge:
+        """The forge. The first use fetches the release, and refuses a backport whose base the remote lacks."""
+        forge, (backport, _, branches) = self.connection.client, self.current
         onto = backport.onto
         if not branches.fetch(onto):
             raise RefusedError(f"{branches.remote} has no branch {onto}.", hint="Push the release branch first.")
@@ -111,83 +84,72 @@ class Publisher:
                 "so the PR would hold commits that the record does not list.",
                 hint=f"Push {onto} first, or rebase onto {branches.remote}/{onto}.",
             )
-        return client
+        return forge
 
     def preview(self, current: CurrentBackport, placement: Placement | None = None) -> Preview:
-        """Touches neither the remote nor GitHub."""
-        placement = placement or Placement(current.backport.onto, Stack())
-        evidence = self._evidence(current, placement)
-        wording = self._wording(current, placement.stack)
-        case = self._case(current, evidence, wording)
+        """Returns what `publish` would write, without touching the remote or the forge."""
+        placement = placement or Placement(current.backport.onto)
+        context, body_options = self._prepare(current, placement)
+        description = pr_body.describe(context.evidence.backport or current.backport, None, body_options)
+        pushed = f"{current.backport.branch} to {self._push_remote}"
         return Preview(
-            f"{current.backport.branch} to {self._push_remote}",
-            placement.base,
-            describe(evidence.backport or current.backport, None, wording),
-            comment_body(evidence),
-            list(dry_run_lines(self._settings, self._options.auto_merge, case)),
+            pushed, placement.base, description, comment_body(context.evidence), list(dry_run_lines(context))
         )
 
-    def publish(self, current: CurrentBackport, placement: Placement | None = None) -> Published:
-        client, backport = self.client, current.backport
-        pull = self._find_pull(current)
-        placement = _placement(placement, pull, backport)
-        evidence = self._evidence(current, placement)
-        comments = own_comments(client, pull.number) if pull else []
-        keep = not _is_current(evidence) and is_about(comments, _commits_now(current))
-        wording = self._wording(current, placement.stack)
-        case = self._case(current, evidence, wording)._replace(validated_elsewhere=keep)
-        upkeep = PrSync(client, self._settings, self._options.auto_merge, self.listener, case)
-        checks = upkeep.look(pull)
-        keep = keep and upkeep.base_tip == case.fetched_tip
-        pull = self._push(current, pull and upkeep.withdraw_auto_merge(pull))
-        if pull and (fuller := take_up_record(self.repository, current, pull.body)):
-            evidence = self._evidence(fuller, placement)
-        evidence = with_checks(self.repository, against_tip(evidence, upkeep.base_tip), backport.head, checks)
-        title, body = describe(evidence.backport or backport, pull and Description(pull.title, pull.body), wording)
-        wanted = Description(title, with_handled(body, upkeep.steering.handled))
-        action: Action
-        if pull is None:
-            action = "created"
-            pull, new = self._open(backport.branch, placement.base, wanted, draft=bool(upkeep.steering.draft))
-            self._require_head(pull, backport.head)
-            existing = None if new else own_comments(client, pull.number)
-        else:
-            before, pull, existing = pull, client.edit_pull(pull, base=placement.base, **wanted._asdict()), comments
-            action = "unchanged" if pull is before else "updated"
-        self.listener.did(f"PR #{pull.number} {action}: {pull.url}")
-        upkeep.triage(pull)
-        posted = post_evidence(client, pull.number, evidence, existing, keep=keep)
-        self.listener.did(f"Evidence comment {posted.action}: {posted.url}")
-        if posted.notes != evidence.notes:
-            keep_notes(self.repository, *posted.notes, branch=backport.branch)
-        upkeep.finish(pull, posted.url, opened=action == "created")
-        return Published(action, pull, posted, evidence)
+    def publish(self, current: CurrentBackport, asked: Placement | None = None) -> Published:
+        forge, backport = self.forge, current.backport
+        found = self._find_pull(backport)
+        placement = _placement(asked, found, backport)
+        context, body_options = self._prepare(current, placement)
+        comments = own_comments(forge, found.number) if found else []
+        if not _is_current(context.evidence) and is_about(comments, Validated(current.release_tip(), backport.head)):
+            context = context._replace(validated_elsewhere=True)
+        sync = PrSync(forge, self.listener, context)
 
-    def _push(self, current: CurrentBackport, pull: "Pull | None") -> "Pull | None":
-        """Returns the PR as it is afterwards. A hook may take minutes, in which a person may edit the body."""
+        def push_and_describe(pull: Pull | None) -> PrUpdate:
+            pull, evidence = self._push(current, pull), context.evidence
+            if pull and (recovered := recover_steps(self.repository, current, pull.body)):
+                evidence = self._evidence(recovered, placement)
+            existing = Description(pull.title, pull.body) if pull else None
+            title, body = pr_body.describe(evidence.backport or backport, existing, body_options)
+            body = pr_body.with_handled(body, sync.changes.handled)
+            if pull is None:
+                pull, is_new = self._open(backport.branch, placement.base, title, body, draft=bool(sync.changes.draft))
+                self._require_head(pull, backport.head)
+                update = PrUpdate("created", pull, evidence, None if is_new else own_comments(forge, pull.number))
+            else:
+                edited = forge.edit_pull(pull, base=placement.base, title=title, body=body)
+                update = PrUpdate("unchanged" if edited is pull else "updated", edited, evidence, comments)
+            self.listener.did(f"PR #{pull.number} {update.action}: {pull.url}")
+            sync.add_labels_and_people(update.pull)
+            return update
+
+        return post(self.repository, sync, found, push_and_describe, backport.branch)
+
+    def _push(self, current: CurrentBackport, pull: Pull | None) -> Pull | None:
+        """Pushes, and reads the PR again: a hook may take minutes, in which a person may edit the body."""
         backport = current.backport
         before, forced = push(self.repository, current, self._push_remote)
         how = f" by force, replacing {before:.8}" if forced else ""
         self.listener.did(f"Pushed {backport.branch} to {self._push_remote}{how}.")
         if pull and pull.head_commit != backport.head:
-            pull = self.client.pull(pull.number) or pull
+            pull = self.forge.pull(pull.number) or pull
             self._require_head(pull, backport.head, before)  # GitHub takes a moment to move a PR.
         return pull
 
-    def _require_head(self, pull: "Pull", *commits: str | None) -> None:
+    def _require_head(self, pull: Pull, *commits: str | None) -> None:
         if pull.head_commit not in commits:
             raise GitHubError(
                 f"#{pull.number} is at {pull.head_commit[:8]}, not at what was pushed to {self._push_remote}.",
                 hint="If someone has just pushed to it, pull their commits. Otherwise check --push-remote and --repo.",
             )
 
-    def _find_pull(self, current: CurrentBackport) -> "Pull | None":
-        """A branch that starts after a merge is new work under an old name."""
-        backport = current.backport
+    def _find_pull(self, backport: Backport) -> Pull | None:
+        """Returns the open PR, if any. A merged one is refused, unless the branch is new work that starts after it."""
         pulls = pulls_of_branch(self.connection, backport.branch, backport.onto)
         if pull := first_open(pulls):
             return pull
-        merged = next((each for each in pulls if each.merge_commit), None)
+        merged = next((pull for pull in pulls if pull.merge_commit), None)
         if merged and not self.repository.git.is_ancestor(merged.merge_commit or "", backport.base):
             raise MergedError(
                 f"This backport has been merged as #{merged.number}: {merged.url}",
@@ -195,45 +157,38 @@ class Publisher:
             )
         return None
 
-    def _open(self, branch: str, base: str, wanted: Description, *, draft: bool) -> tuple["Pull", bool]:
+    def _open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> tuple[Pull, bool]:
         try:
-            return self.client.create_pull(self.connection.head_label(branch), base, *wanted, draft=draft)
-        except ApiError as error:
-            if not (draft and error.status == 422 and "draft" in str(error).lower()):
-                raise
-        self.listener.warn("This repository has no draft PRs, so it is opened as an ordinary one.")
-        return self._open(branch, base, wanted, draft=False)
+            return self.forge.create_pull(self.connection.head_label(branch), base, title, body, draft=draft)
+        except NoDraftsError:
+            self.listener.warn("This repository has no draft PRs, so it is opened as an ordinary one.")
+            return self._open(branch, base, title, body, draft=False)
 
     def _evidence(self, current: CurrentBackport, placement: Placement) -> Evidence:
         evidence = series_evidence(self.repository, current)
         series_run = (placement.series_run,) if placement.series_run and not _is_current(evidence) else ()
-        return replace(evidence, scope=stack_sentences(placement.stack) + series_run)
+        return replace(evidence, scope=pr_body.stack_sentences(placement.stack) + series_run)
 
-    def _wording(self, current: CurrentBackport, stack: Stack) -> BodyOptions:
-        own = replace(current.backport, picks=tuple(own_picks(current.backport, stack)))
-        return BodyOptions(self._settings, stack, conflict_owners(self.repository, own, self._source))
+    def _prepare(self, current: CurrentBackport, placement: Placement) -> tuple[PrContext, BodyOptions]:
+        backport, settings, stack = current.backport, self._settings, placement.stack
+        evidence = self._evidence(current, placement)
+        own = replace(backport, picks=tuple(pr_body.own_picks(backport, stack)))
+        owners = conflict_owners(self.repository, own, self._source)
+        reviewers = [name for names in owners.values() for name in names] if settings.request_owners else []
+        tip = current.release_tip()
+        context = PrContext(settings, self._auto_merge, evidence, backport.head, backport.onto, stack, tip, reviewers)
+        return context, BodyOptions(settings, stack, owners)
 
-    def _case(self, current: CurrentBackport, evidence: Evidence, wording: BodyOptions) -> PrContext:
-        owners = [name for names in wording.owners.values() for name in names] if self._settings.request_owners else []
-        now = _commits_now(current)
-        return PrContext(evidence, now.head, current.backport.onto, wording.stack, now.base, owners)
 
-
-def _placement(asked: Placement | None, pull: "Pull | None", backport: Backport) -> Placement:
-    """A part that is published by itself stays where it is while it holds picks of the parts below it.
-
-    One that was moved onto the release stays there.
-    """
-    stack, onto = read_stack(pull.body) if pull else Stack(), backport.onto
+def _placement(asked: Placement | None, pull: Pull | None, backport: Backport) -> Placement:
+    stack, onto = pr_body.read_stack(pull.body) if pull else Stack(), backport.onto
     if asked is None:
-        stacked = any(is_made(pick) and pick.label in stack.labels for pick in backport.picks)
-        return Placement(pull.base, stack) if pull and stacked else Placement(onto, Stack())
+        # A part that is published by itself stays where it is while it holds picks of the parts below it.
+        stacked = any(pr_body.made_a_commit(pick) and pick.label in stack.labels for pick in backport.picks)
+        return Placement(pull.base, stack) if pull and stacked else Placement(onto)
+    # A part that was moved onto the release stays there.
     return asked._replace(base=onto) if pull and pull.base == onto and stack == asked.stack else asked
 
 
 def _is_current(evidence: Evidence) -> bool:
     return evidence.run is not None and not evidence.stale
-
-
-def _commits_now(current: CurrentBackport) -> Validated:
-    return Validated(current.release_tip(), current.backport.head)

@@ -17,22 +17,21 @@ class Pushed(NamedTuple):
 
 
 def push(repository: Repository, current: CurrentBackport, remote: str) -> Pushed:
-    """It forces only ever over our own last push."""
+    """Pushes the branch. It forces only over our own last push, and only if no one else's commit would be lost."""
     git, backport, state = repository.git, current.backport, current.state
     ref = f"refs/heads/{state.branch}"
     tip = _remote_tip(repository, remote, ref)
     forward = tip is None or git.is_ancestor(tip, backport.head)
     force = []
     if tip and forward and tip != state.pushed:
-        found = repository.log(tip, f"^{backport.base}")
-        if not any(map(_is_pick, found)):
+        if not any(map(has_record, repository.log(tip, f"^{backport.base}"))):
             raise RefusedError(
                 f"{remote} has a branch {state.branch} that is not this backport.",
                 hint="Rename this one with `git branch -m NAME`. If that branch is yours, push to it once with git.",
             )
-        note_as_found(repository, current, tip)
+        record_foreign_commits(repository, current, tip)
     elif tip and not forward and tip == state.pushed:
-        if lost := _would_lose(repository, current, tip):
+        if lost := _first_lost_commit(repository, current, tip):
             raise RefusedError(
                 f"The push would drop {lost.id[:8]} from {remote}, which may not be yours: {lost.subject}",
                 hint=f"Cherry-pick it back, or drop it yourself: git push --force-with-lease {remote} HEAD",
@@ -46,11 +45,11 @@ def push(repository: Repository, current: CurrentBackport, remote: str) -> Pushe
     return Pushed(tip, bool(force))
 
 
-def note_as_found(repository: Repository, current: CurrentBackport, tip: str) -> None:
-    """Commits that reached the remote without us may be rebased, but never dropped."""
+def record_foreign_commits(repository: Repository, current: CurrentBackport, tip: str) -> None:
+    """Records the commits that reached the remote without us. They may be rebased, but never dropped."""
     base, state = current.backport.base, current.state
     new = repository.log(tip, f"^{base}", "--ignore-missing", f"^{state.pushed or base}")
-    state.found = [*state.found, *map(_key, new)]
+    state.found = [*state.found, *map(_identity, new)]
 
 
 def _remote_tip(repository: Repository, remote: str, ref: str) -> str | None:
@@ -59,10 +58,10 @@ def _remote_tip(repository: Repository, remote: str, ref: str) -> str | None:
     return next((commit for commit, name in listed if name == ref), None)
 
 
-def _would_lose(repository: Repository, current: CurrentBackport, tip: str) -> Commit | None:
-    """A replaced commit that is neither ours nor still on the branch in another form."""
+def _first_lost_commit(repository: Repository, current: CurrentBackport, tip: str) -> Commit | None:
+    """Returns a commit that a forced push would drop, and that is neither ours nor on the branch in another form."""
     backport = current.backport
-    kept = {_key(commit) for commit in repository.log(f"{tip}..{backport.head}")}
+    kept = {_identity(commit) for commit in repository.log(f"{tip}..{backport.head}")}
     release = current.branches.find(backport.onto)
     replaced = ("--cherry-pick", "--left-only", f"{tip}...{backport.head}")
     author, committer = (
@@ -70,21 +69,23 @@ def _would_lose(repository: Repository, current: CurrentBackport, tip: str) -> C
     )
     for commit in repository.log(*replaced, f"^{release.commit if release else backport.base}"):
         # A merge that git made by itself, as GitHub's "Update branch" does, holds no one's work.
-        if (
-            len(commit.parents) > 1
-            and not repository.git.text("diff-tree", "--cc", "--no-commit-id", commit.id).strip()
-        ):
+        is_merge = len(commit.parents) > 1
+        if is_merge and not repository.git.text("diff-tree", "--cc", "--no-commit-id", commit.id).strip():
             continue
-        made_here = commit.committed.rpartition(" ")[0] == committer and _key(commit) not in current.state.found
-        if _key(commit) not in kept and not (made_here and (commit.author == author or _is_pick(commit))):
+        made_here = commit.committed.rpartition(" ")[0] == committer and _identity(commit) not in current.state.found
+        if _identity(commit) not in kept and not (made_here and (commit.author == author or has_record(commit))):
             return commit
     return None
 
 
-def _is_pick(commit: Commit) -> bool:
-    return trailers.SERIES_START in commit.message
+def has_record(commit: Commit) -> bool:
+    """Whether the commit has our trailers, even damaged ones or those of a later format."""
+    try:
+        return trailers.parse(commit.message) is not None
+    except (ValueError, RefusedError):
+        return True
 
 
-def _key(commit: Commit) -> str:
-    """What a rebase or an amend leaves of a commit."""
+def _identity(commit: Commit) -> str:
+    """Identifies a commit by what a rebase or an amend leaves unchanged."""
     return f"{commit.author} {commit.authored} {commit.subject}"

@@ -1,4 +1,4 @@
-"""Takes up what only the copy of the record in a PR's body knows."""
+"""Recovers the steps that only the copy of the record in a PR's body knows."""
 
 import re
 
@@ -12,8 +12,8 @@ from backport.record.state import save_state
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-def take_up_record(repository: Repository, current: CurrentBackport, body: str) -> CurrentBackport | None:
-    """The last picks that made no commit. None if there were none."""
+def recover_steps(repository: Repository, current: CurrentBackport, body: str) -> CurrentBackport | None:
+    """Adds the last picks, if they made no commit and so left no trailer. Returns None if no step was missing."""
     backport, state, _ = current
     record = read_record(body)
     # The PR's author can write anything there, and these ids are given to git.

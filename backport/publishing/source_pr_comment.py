@@ -2,18 +2,16 @@
 
 import shlex
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
+from backport.forge.connection import Forge
 from backport.forge.html_comment_data import SOURCE_MARKER, hide, reveal
-from backport.publishing.evidence_comment import Action, keep_one, own_comments
+from backport.publishing.evidence_comment import Action, own_comments, upsert_comment
 from backport_evidence.model.backport import Backport, Pick
 from backport_evidence.reports.escaping import code, fence
 from backport_evidence.text import first_few
-
-if TYPE_CHECKING:
-    from backport.forge.github.client import Client
 
 _FILES_NAMED = 10
 
@@ -30,26 +28,23 @@ class _TargetLines(Struct):
     lines: tuple[TargetLine, ...]
 
 
-def lines_for(backport: Backport, picks: Iterable[Pick], pull: int | None) -> dict[int, TargetLine]:
-    """By source PR."""
+def lines_by_source(backport: Backport, picks: Iterable[Pick], pull: int | None) -> dict[int, TargetLine]:
     return {pick.pr: _line(backport, pick, pull) for pick in picks if pick.pr}
 
 
-def source_body(lines: Iterable[TargetLine]) -> str:
-    ordered = tuple(sorted(lines, key=lambda line: line.onto))
-    return "\n\n".join([SOURCE_MARKER, *map(render_line, ordered), hide("targets", _TargetLines(ordered))])
-
-
-def tell_source(client: "Client", number: int, line: TargetLine, *, uncommented: bool = False) -> Action:
-    """A line that links a PR gives way only to another that does, so a job that runs again cannot take a link away."""
-    existing = [] if uncommented else own_comments(client, number, SOURCE_MARKER)
+def tell_source(forge: Forge, number: int, line: TargetLine, *, uncommented: bool = False) -> Action:
+    """Adds `line` to our comment on a source PR, in the place of any earlier line for that release."""
+    existing = [] if uncommented else own_comments(forge, number, SOURCE_MARKER)
     # Jobs for two releases may each have posted one.
-    earlier = [old for each in existing if (found := reveal("targets", each.body, _TargetLines)) for old in found.lines]
+    posted = filter(None, (reveal("targets", comment.body, _TargetLines) for comment in existing))
     lines: dict[str, TargetLine] = {}
-    for each in (*earlier, line):
-        if each.pull or not (each.onto in lines and lines[each.onto].pull):
-            lines[each.onto] = each
-    return keep_one(client, number, SOURCE_MARKER, source_body(lines.values()), existing, look_again=False)[0]
+    for newer in [*(old for hidden in posted for old in hidden.lines), line]:
+        # A link gives way only to another link, so a job that runs again cannot take one away.
+        if newer.pull or not (newer.onto in lines and lines[newer.onto].pull):
+            lines[newer.onto] = newer
+    ordered = tuple(lines[onto] for onto in sorted(lines))
+    body = "\n\n".join([SOURCE_MARKER, *map(render_line, ordered), hide("targets", _TargetLines(ordered))])
+    return upsert_comment(forge, number, SOURCE_MARKER, body, existing, look_again=False)[0]
 
 
 def render_line(line: TargetLine) -> str:
@@ -70,11 +65,11 @@ def _line(backport: Backport, pick: Pick, pull: int | None) -> TargetLine:
         return TargetLine(backport.onto, "applied" if pick.state == "applied" else "skipped", pull)
     if not backport.unfinished:
         return TargetLine(backport.onto, "picked", pull)
-    files = [each.path for step in pick.steps if step.outcome == "conflict" for each in step.conflicts]
+    files = [conflict.path for step in pick.steps if step.outcome == "conflict" for conflict in step.conflicts]
     return TargetLine(backport.onto, "stopped", None, tuple(files[: _FILES_NAMED + 1]), _command(backport))
 
 
 def _command(backport: Backport) -> str:
     refs = [str(pick.pr or pick.steps[0].source) for pick in backport.picks if pick.state != "skipped"]
     words = ["backport", "cherry-pick", *refs, f"--onto={backport.onto}", f"--from={backport.source}"]
-    return shlex.join(words + ["--allow-unmerged"] * any(pick.unmerged for pick in backport.picks))
+    return shlex.join([*words, "--allow-unmerged"] if any(pick.unmerged for pick in backport.picks) else words)

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from backport.forge.github.client import Comment
 from backport.forge.html_comment_data import hide
+from backport.forge.model import Comment
 from backport.forge.settings import GitHubSettings
 from backport.git import trailers
 from backport.publishing.evidence_comment import PostedNotes, Validated, comment_body, is_about, notes_in

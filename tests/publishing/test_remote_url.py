@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-from backport.forge.remote_url import RepoAddress, find_address, find_token
+from backport.forge.github.address import find_token
+from backport.forge.model import RepoAddress
+from backport.forge.remote_url import find_address
 from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError
 

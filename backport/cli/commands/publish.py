@@ -12,7 +12,8 @@ from backport.cli.ui.output import say
 from backport.forge.connection import Destination
 from backport.forge.settings import MergeMethod
 from backport.git.repository import Repository
-from backport.publishing.publisher import Preview, Published, Publisher, PublishOptions
+from backport.publishing.posting import Published
+from backport.publishing.publisher import Preview, Publisher, PublishOptions
 from backport.publishing.split.publisher import preview_parts, publish_parts
 
 _WORKFLOW_TOKEN = (

@@ -9,7 +9,7 @@ import click
 from backport.cli.ui.output import coloured, json_option, say, say_json
 from backport.cli.ui.run import verdict_lines
 from backport.forge.settings import MergeMethod
-from backport.publishing.publisher import Published
+from backport.publishing.posting import Published
 from backport_evidence.reports.json import SCHEMA, Document
 from backport_evidence.text import printable
 

@@ -1,1 +1,1 @@
-"""The only code that knows GitHub's REST and GraphQL APIs. Start at `client`."""
+"""The only code that knows GitHub's URLs, its REST and GraphQL APIs and its errors. Start at `forge`."""

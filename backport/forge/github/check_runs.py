@@ -1,15 +1,14 @@
-"""The check runs and statuses that other CI has put on a commit."""
+"""Reads the check runs and statuses that other CI has put on a commit."""
 
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import Any
 
+from backport.forge.github.client import Client
 from backport.forge.github.errors import forbidden
-from backport.forge.github.graphql import GraphQLReply
+from backport.forge.github.graphql import GraphQLReply, nodes
+from backport.forge.model import STATUS_NAME
 from backport_evidence.model.external_results import ExternalResult, ExternalResults, ImportedOutcome
 
-if TYPE_CHECKING:
-    from backport.forge.github.client import Client
-
-OUR_CONTEXT = "backport/evidence"
 FRAGMENT = """
 fragment Checks on Commit {
   statusCheckRollup { contexts(first: 100, after: $after) {
@@ -20,12 +19,9 @@ fragment Checks on Commit {
     }
   } }
 }"""
-_QUERY = (
-    """query Checks($owner: String!, $name: String!, $head: GitObjectID!, $after: String) {
+_QUERY = """query Checks($owner: String!, $name: String!, $head: GitObjectID!, $after: String) {
   repository(owner: $owner, name: $name) { object(oid: $head) { ...Checks } }
 }"""
-    + FRAGMENT
-)
 # Any other conclusion is a failure, as it is for branch protection.
 _OUTCOMES: dict[str | None, ImportedOutcome] = {
     "SUCCESS": "passed",
@@ -37,16 +33,11 @@ _OUTCOMES: dict[str | None, ImportedOutcome] = {
 }
 
 
-def nodes(connection: dict[str, Any] | None) -> list[dict[str, Any]]:
-    """Of a GraphQL list, without those that the token cannot see."""
-    return [node for node in (connection or {}).get("nodes") or () if node]
-
-
-def read_checks(client: "Client", commit: str, first_page: GraphQLReply | None = None) -> ExternalResults | None:
-    """None if GitHub does not have the commit."""
+def read_checks(client: Client, commit: str, first_page: GraphQLReply | None = None) -> ExternalResults | None:
+    """Returns the commit's checks apart from our own status, or None if GitHub does not have the commit."""
 
     def ask(after: str | None) -> GraphQLReply:
-        return client.query(f"list the checks of {commit[:8]}", _QUERY, {"head": commit, "after": after})
+        return client.query(f"list the checks of {commit[:8]}", _QUERY + FRAGMENT, {"head": commit, "after": after})
 
     results: list[ExternalResult] = []
     reply = first_page or ask(None)
@@ -57,9 +48,9 @@ def read_checks(client: "Client", commit: str, first_page: GraphQLReply | None =
         if reply.data["object"] is None:
             return None
         page = (reply.data["object"]["statusCheckRollup"] or {}).get("contexts")
-        results += [_result(node) for node in nodes(page) if node.get("context", "").lower() != OUR_CONTEXT]
+        results += [_result(node) for node in nodes(page) if node.get("context", "").lower() != STATUS_NAME]
         if not (page and page["pageInfo"]["hasNextPage"]):
-            return ExternalResults("GitHub checks", "github", commit, tuple(sorted(results, key=lambda each: each.id)))
+            return ExternalResults("GitHub checks", "github", commit, tuple(sorted(results, key=attrgetter("id"))))
         reply = ask(page["pageInfo"]["endCursor"])
 
 

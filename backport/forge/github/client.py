@@ -1,50 +1,30 @@
-"""The one client for GitHub's API. It returns plain values, and errors that say what to do."""
+"""Sends every request to GitHub's API, and reads and writes PRs and comments."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import requests
 from github import Auth, Github, GithubException
 from github.PullRequest import PullRequest
 
-from backport.forge.github.errors import SAFE_TO_RERUN, ApiError, explain, reason_of
+from backport.forge.errors import ApiError, NoDraftsError
+from backport.forge.github.address import find_token
+from backport.forge.github.errors import SAFE_TO_RERUN, api_error, reason_of
 from backport.forge.github.graphql import GraphQLReply, failure_status
-from backport.forge.github.retries import created_once, retried
-from backport.forge.remote_url import RepoAddress, find_token
+from backport.forge.github.retries import create_once, retry
+from backport.forge.model import Comment, Pull, RepoAddress
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
+
+__all__ = ["Client", "Pull"]
 
 # Later versions leave `merge_commit_sha` out.
 API_VERSION = "2022-11-28"
 PAUSES = (0.5, 2.0)  # before each further try
-PACING = {"seconds_between_requests": 0.25, "seconds_between_writes": 1.0}
-_USUAL = "pull_requests=write"
+PACING: dict[str, Any] = {"seconds_between_requests": 0.25, "seconds_between_writes": 1.0}
+_PR_WRITE = "pull_requests=write"
 T = TypeVar("T")
-
-
-class Pull(NamedTuple):
-    number: int
-    title: str
-    body: str
-    url: str
-    open: bool
-    base: str
-    head_commit: str
-    merge_commit: str | None = None  # only once it is merged
-    commits: int = 0
-    node: str = ""  # its id in GraphQL
-    author: str = ""
-    head_branch: str = ""
-    head_slug: str | None = None  # None once the fork is deleted
-    labels: tuple[str, ...] = ()
-
-
-class Comment(NamedTuple):
-    id: int
-    author: str | None
-    body: str
-    url: str
 
 
 class Client:
@@ -61,8 +41,7 @@ class Client:
             lazy=True,
             # PyGithub's own retries resend a POST, and sleep for as long as GitHub asks.
             retry=None,
-            seconds_between_requests=PACING["seconds_between_requests"],
-            seconds_between_writes=PACING["seconds_between_writes"],
+            **PACING,
         )
         self._repository = self._github.get_repo(address.slug)
 
@@ -79,10 +58,10 @@ class Client:
             pull = self._repository.get_pull(number)
             if pull.merged and not pull.merge_commit_sha:
                 raise GitHubError(f"GitHub does not say which commit merged #{number}.", hint="Give its commits by id.")
-            return _pull(pull)._replace(commits=pull.commits)
+            return _to_pull(pull)._replace(commits=pull.commits)
 
         try:
-            return self._retried(f"read #{number}", read)
+            return self._retry(f"read #{number}", read)
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -90,28 +69,35 @@ class Client:
 
     def pulls_of(self, commit: str) -> list[int]:
         pulls = self._repository.get_commit(commit).get_pulls
-        return self._retried(f"look up commit {commit[:8]}", lambda: [pull.number for pull in pulls()])
+        return self._retry(f"look up commit {commit[:8]}", lambda: [pull.number for pull in pulls()])
 
     def pulls_from(self, head: str) -> list[Pull]:
-        """Open and closed ones, newest first. `head` is OWNER:BRANCH."""
+        """Returns the open and closed PRs from `head`, which is OWNER:BRANCH, newest first."""
 
         def find() -> list[Pull]:
             listed = self._repository.get_pulls(state="all", head=head)
-            # A filter that was not applied must not cost another PR its body.
-            return [_pull(pull) for pull in listed if pull.head.ref == head.partition(":")[2]]
+            # If GitHub ignored the filter, we would overwrite another PR's body.
+            return [_to_pull(pull) for pull in listed if pull.head.ref == head.partition(":")[2]]
 
-        return sorted(self._retried("list pull requests", find), key=lambda pull: -pull.number)
+        return sorted(self._retry("list pull requests", find), key=lambda pull: -pull.number)
 
     def create_pull(self, head: str, base: str, title: str, body: str, *, draft: bool) -> tuple[Pull, bool]:
-        """Also says whether it is certain to be new. If not, another run may have commented on it."""
+        """Opens a PR. Returns it, and whether it is certain to be new; if not, another run may have commented on it."""
 
         def create() -> tuple[Pull, bool]:
-            return _pull(self._repository.create_pull(base=base, head=head, title=title, body=body, draft=draft)), True
+            return _to_pull(
+                self._repository.create_pull(base=base, head=head, title=title, body=body, draft=draft)
+            ), True
 
         def find() -> tuple[Pull, bool] | None:
             return next(((pull, False) for pull in self.pulls_from(head) if pull.open and pull.base == base), None)
 
-        return created_once(lambda: self._once("open the pull request", create), find, PAUSES)
+        try:
+            return create_once(lambda: self._once("open the pull request", create), find, PAUSES)
+        except ApiError as error:
+            if draft and error.status == 422 and "draft" in error.reason.lower():
+                raise NoDraftsError(str(error)) from error
+            raise
 
     def edit_pull(self, pull: Pull, **wanted: str) -> Pull:
         """Sends those of `title`, `body` and `base` that differ. If none does, it returns `pull` itself."""
@@ -125,47 +111,47 @@ class Client:
         self.send(f"update #{pull.number}", "PATCH", f"pulls/{pull.number}", changes)
         return pull._replace(**changes)
 
-    def send(self, purpose: str, verb: str, path: str, data: Mapping[str, object], permission: str = _USUAL) -> Any:
-        """A write to this repository that does no harm when it is made twice."""
+    def send(self, purpose: str, verb: str, path: str, data: Mapping[str, object], permission: str = _PR_WRITE) -> Any:
+        """Sends a REST write to this repository. It may be sent again, so it must do no harm when made twice."""
         request = self._github.requester.requestJsonAndCheck
         url = f"/repos/{self.address.slug}/{path}"
-        return self._retried(purpose, lambda: request(verb, url, input=data)[1], permission)
+        return self._retry(purpose, lambda: request(verb, url, input=data)[1], permission)
 
     def query(self, purpose: str, text: str, variables: Mapping[str, object]) -> GraphQLReply:
-        """`text` asks for `repository`, and is given $owner and $name."""
+        """Sends a GraphQL query. `text` asks for `repository`, and is given $owner and $name."""
         owner, _, name = self.address.slug.partition("/")
         reply = self._graphql(purpose, text, {"owner": owner, "name": name, **variables}, "contents=read", whole=False)
         refused = {str(error.get("path")): str(error.get("message")) for error in reply.get("errors") or ()}
         return GraphQLReply(reply["data"]["repository"], refused)
 
-    def mutate(self, purpose: str, name: str, fields: Mapping[str, object]) -> None:
+    def mutate(self, purpose: str, name: str, pull: Pull, **fields: str) -> None:
         shape = f"{name[0].upper()}{name[1:]}Input"
         text = f"mutation {name}($input: {shape}!) {{ {name}(input: $input) {{ clientMutationId }} }}"
-        self._graphql(purpose, text, {"input": fields}, f"contents=write, {_USUAL}", whole=True)
+        variables = {"input": {"pullRequestId": pull.node, **fields}}
+        self._graphql(purpose, text, variables, f"contents=write, {_PR_WRITE}", whole=True)
 
     def comments(self, number: int) -> list[Comment]:
         def read() -> list[Comment]:
-            listed = self._repository.get_issue(number).get_comments()
             return [
-                Comment(each.id, each.user.login if each.user else None, each.body or "", each.html_url)
-                for each in listed
+                Comment(comment.id, comment.user.login if comment.user else None, comment.body or "", comment.html_url)
+                for comment in self._repository.get_issue(number).get_comments()
             ]
 
-        return self._retried(f"list the comments of #{number}", read)
+        return self._retry(f"list the comments of #{number}", read)
 
     def create_comment(self, number: int, body: str, find: Callable[[], Comment | None]) -> Comment:
         def create() -> Comment:
             comment = self._repository.get_issue(number).create_comment(body)
             return Comment(comment.id, None, body, comment.html_url)
 
-        return created_once(lambda: self._once(f"comment on #{number}", create), find, PAUSES)
+        return create_once(lambda: self._once(f"comment on #{number}", create), find, PAUSES)
 
     def edit_comment(self, number: int, comment: int, body: str) -> None:
-        self._retried("update the comment", lambda: self._repository.get_issue(number).get_comment(comment).edit(body))
+        self._retry("update the comment", lambda: self._repository.get_issue(number).get_comment(comment).edit(body))
 
     def delete_comment(self, number: int, comment: int) -> None:
         try:
-            self._retried("delete a comment", lambda: self._repository.get_issue(number).get_comment(comment).delete())
+            self._retry("delete a comment", lambda: self._repository.get_issue(number).get_comment(comment).delete())
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -173,13 +159,13 @@ class Client:
     @cached_property
     def login(self) -> str:
         try:
-            return self._retried("identify the token", lambda: self._github.get_user().login)
+            return self._retry("identify the token", lambda: self._github.get_user().login)
         except ApiError as error:
-            if error.status != 403 or "integration" not in str(error):
+            if error.status != 403 or "integration" not in error.reason:
                 raise
         # A workflow's or an App's token may not ask that way. REST names such an author NAME[bot].
         query = self._github.requester.graphql_query
-        _, reply = self._retried("identify the token", lambda: query("query { viewer { login } }", {}))
+        _, reply = self._retry("identify the token", lambda: query("query { viewer { login } }", {}))
         return f"{reply['data']['viewer']['login'].removesuffix('[bot]')}[bot]"
 
     def _graphql(self, purpose: str, text: str, variables: Mapping[str, object], permission: str, whole: bool) -> Any:
@@ -193,27 +179,27 @@ class Client:
                 raise GithubException(status, reply, headers)
             return reply
 
-        return self._retried(purpose, ask, permission)
+        return self._retry(purpose, ask, permission)
 
-    def _retried(self, purpose: str, call: Callable[[], T], permission: str = _USUAL) -> T:
-        return retried(lambda: self._once(purpose, call, permission), PAUSES)
+    def _retry(self, purpose: str, call: Callable[[], T], permission: str = _PR_WRITE) -> T:
+        return retry(lambda: self._once(purpose, call, permission), PAUSES)
 
-    def _once(self, purpose: str, call: Callable[[], T], permission: str = _USUAL) -> T:
+    def _once(self, purpose: str, call: Callable[[], T], permission: str = _PR_WRITE) -> T:
         try:
             return call()
         except GithubException as error:
-            message = f"Cannot {purpose}: GitHub answered {error.status}. {reason_of(error.data)}"
-            message = hide_secrets(message, filter(None, [self._token]))
-            raise explain(message, error.status, error.headers or {}, self.address.slug, permission) from error
+            reason = hide_secrets(reason_of(error.data), filter(None, [self._token]))
+            failure = api_error(purpose, error.status, reason, error.headers or {}, self.address.slug, permission)
+            failure.reason = reason
+            raise failure from error
         except (requests.RequestException, ValueError) as error:  # A proxy may answer with a page instead of JSON.
-            message = f"Cannot {purpose}: {self.address.api} gave no usable answer ({type(error).__name__})."
-            raise ApiError(
-                hide_secrets(message), hint=f"Check the network. {SAFE_TO_RERUN}", status=None, wait=0
-            ) from error
+            api = hide_secrets(self.address.api)
+            message = f"Cannot {purpose}: {api} gave no usable answer ({type(error).__name__})."
+            raise ApiError(message, hint=f"Check the network. {SAFE_TO_RERUN}", status=None, wait=0) from error
 
 
-def _pull(pull: PullRequest) -> Pull:
-    """Only fields that a list of PRs has too: any other would cost a request."""
+def _to_pull(pull: PullRequest) -> Pull:
+    """Converts a PR. It reads only fields that a list of PRs has too, because any other would cost a request."""
     return Pull(
         pull.number,
         pull.title,

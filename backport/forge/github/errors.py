@@ -4,25 +4,10 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from backport_evidence.errors import GitHubError
+from backport.forge.errors import ApiError
 
 SAFE_TO_RERUN = "Nothing is lost; run the same command again."
 _LONGEST_WAIT = 10
-
-
-class ApiError(GitHubError):
-    def __init__(
-        self, message: str, *, hint: str, status: int | None, wait: float | None = None, permission: str = ""
-    ) -> None:
-        super().__init__(message, hint=hint)
-        self.status = status
-        self.wait = wait  # set when another try may work: the least time to wait for it
-        self.permission = permission  # the one that is missing
-
-    @property
-    def is_refusal(self) -> bool:
-        """Whether a permission or a feature is missing, which time alone does not mend."""
-        return self.wait is None and self.status not in (401, 429)
 
 
 def forbidden(message: str, permission: str) -> ApiError:
@@ -31,21 +16,24 @@ def forbidden(message: str, permission: str) -> ApiError:
 
 
 def reason_of(data: object) -> str:
+    """Returns GitHub's own words from the body of a failed reply."""
     document = data if isinstance(data, dict) else {}
-    details = [each.get("message") if isinstance(each, dict) else each for each in document.get("errors") or ()]
-    return "; ".join(dict.fromkeys(str(each) for each in (document.get("message"), *details) if each))[:500]
+    details = [error.get("message") if isinstance(error, dict) else error for error in document.get("errors") or ()]
+    return "; ".join(dict.fromkeys(str(text) for text in (document.get("message"), *details) if text))[:500]
 
 
-def explain(message: str, status: int, headers: Mapping[str, str], slug: str, permission: str) -> ApiError:
-    """`permission` is named when GitHub does not say which one is missing."""
+def api_error(
+    purpose: str, status: int, reason: str, headers: Mapping[str, str], slug: str, permission: str
+) -> ApiError:
+    """Returns the error for a failed reply. `permission` is named when GitHub does not say which one is missing."""
+    message = f"Cannot {purpose}: GitHub answered {status}. {reason}"
     headers = {name.lower(): value for name, value in headers.items()}
     if status >= 500:
         return ApiError(message, hint=SAFE_TO_RERUN, status=status, wait=0.0)
-    if status == 429 or "rate limit" in message.lower() or headers.get("x-ratelimit-remaining") == "0":
+    if status == 429 or "rate limit" in reason.lower() or headers.get("x-ratelimit-remaining") == "0":
         seconds = _seconds_to_wait(headers)
-        hint = (
-            f"The rate limit resets at {datetime.fromtimestamp(time.time() + seconds, UTC):%H:%M} UTC. {SAFE_TO_RERUN}"
-        )
+        reset = datetime.fromtimestamp(time.time() + seconds, UTC)
+        hint = f"The rate limit resets at {reset:%H:%M} UTC. {SAFE_TO_RERUN}"
         return ApiError(message, hint=hint, status=429, wait=seconds if seconds <= _LONGEST_WAIT else None)
     if status == 403:
         return forbidden(message, headers.get("x-accepted-github-permissions", permission))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from backport.forge.github.check_runs import nodes
+from backport.forge.github.graphql import nodes
 from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError, did_you_mean
 
@@ -45,7 +45,7 @@ class MergedPull(NamedTuple):
 def merged_pulls(
     client: "Client", repository: Repository, base: str, *, labels: Sequence[str] = (), milestone: str | None = None
 ) -> list[MergedPull]:
-    """Those merged into `base` that have all of the labels and the milestone, in the order of their merges."""
+    """Returns the PRs merged into `base` that have all of the labels and the milestone, in merge order."""
     variables: dict[str, object] = {"base": base, "labels": list(labels[:1]) or None}
     text, path = _ALL, ["pullRequests"]
     if milestone is not None:
@@ -55,13 +55,14 @@ def merged_pulls(
     listed = map(_merged, _all_nodes(client, text.replace("ORDER", "CREATED_AT"), variables, *path))
     wanted = {label.casefold() for label in labels}
     found = [pull for pull in listed if wanted <= {label.casefold() for label in pull.labels}]
-    for label in () if found else labels:
-        _require_label(client, label)
+    if not found:
+        for label in labels:
+            _require_label(client, label)
     return _in_merge_order(repository, found)
 
 
 def recent_pulls(client: "Client", repository: Repository, base: str, most: int) -> list[MergedPull]:
-    """The last `most` that were merged into `base`, in the order of their merges."""
+    """Returns the last `most` PRs that were merged into `base`, in merge order."""
     found: dict[int, MergedPull] = {}
     for node in _all_nodes(client, _ALL.replace("ORDER", "UPDATED_AT"), {"base": base}, "pullRequests"):
         # GitHub cannot sort by merge, but no PR was merged after its last update.
@@ -73,12 +74,9 @@ def recent_pulls(client: "Client", repository: Repository, base: str, most: int)
 
 
 def _all_nodes(client: "Client", text: str, variables: dict[str, object], *path: str) -> Iterator[dict[str, Any]]:
-    after = None
+    after, purpose = None, f"list the {'merged PRs' if path[-1] == 'pullRequests' else path[-1]}"
     while True:
-        reply = client.query(
-            f"list the {path[-1].replace('pullRequests', 'merged PRs')}", text, variables | {"after": after}
-        )
-        page = reply.whole("issues=read, contents=read")
+        page = client.query(purpose, text, variables | {"after": after}).require_whole("issues=read, contents=read")
         for key in path:
             page = page[key]
         yield from nodes(page)
@@ -94,7 +92,7 @@ def _merged(node: dict[str, Any]) -> MergedPull:
 
 
 def _in_merge_order(repository: Repository, pulls: Sequence[MergedPull]) -> list[MergedPull]:
-    """A merge queue lands several in one second. The history tells those apart, if this clone has it."""
+    """Sorts by time of merge. A merge queue lands several in a second; this clone's history then decides."""
     moments = Counter(pull.merged_at for pull in pulls)
 
     def depth(pull: MergedPull) -> int:
@@ -106,20 +104,18 @@ def _in_merge_order(repository: Repository, pulls: Sequence[MergedPull]) -> list
 
 
 def _milestone_number(client: "Client", title: str) -> int:
-    known: dict[str, int] = {
-        each["title"]: each["number"] for each in _all_nodes(client, _MILESTONES, {}, "milestones")
-    }
+    known = {node["title"]: node["number"] for node in _all_nodes(client, _MILESTONES, {}, "milestones")}
     if title not in known:
         raise RefusedError(
             f"{client.address.slug} has no milestone '{title}'.", hint=f"{did_you_mean(title, known)}Give its title."
         )
-    return known[title]
+    return int(known[title])
 
 
 def _require_label(client: "Client", label: str) -> None:
-    data = client.query("look the label up", _LABEL, {"label": label}).whole("issues=read")
+    data = client.query("look the label up", _LABEL, {"label": label}).require_whole("issues=read")
     if data["label"] is None:
-        known = [each["name"] for each in nodes(data["labels"])]
+        known = [node["name"] for node in nodes(data["labels"])]
         raise RefusedError(
             f"{client.address.slug} has no label '{label}'.", hint=f"{did_you_mean(label, known)}Check its spelling."
         )

@@ -1,15 +1,15 @@
-"""One GraphQL query for all that `publish` needs to know besides the PR's text and comments."""
+"""Reads the `RemoteState` of a PR with one GraphQL query."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any
 
-from backport.forge.github.check_runs import FRAGMENT, OUR_CONTEXT, nodes
+from backport.forge.github.check_runs import FRAGMENT, read_checks
+from backport.forge.github.client import Client
 from backport.forge.github.errors import forbidden
-from backport.forge.github.graphql import GraphQLReply
+from backport.forge.github.graphql import nodes
 from backport.forge.html_comment_data import SOURCE_MARKER
-
-if TYPE_CHECKING:
-    from backport.forge.github.client import Client
+from backport.forge.model import STATUS_NAME, CommitStatus, PrState, RemoteState, SourcePrState, Triage
 
 _QUERY = """query Overview($owner: String!, $name: String!, $base: String!, $head: GitObjectID!, $context: String!,
     $number: Int!, $opened: Boolean!, $checks: Boolean!, $after: String) {
@@ -56,52 +56,14 @@ fragment Source on PullRequest {
 }"""
 
 
-class Triage(NamedTuple):
-    labels: tuple[str, ...] = ()
-    assignees: tuple[str, ...] = ()
-    milestone: int | None = None
-    reviewers: tuple[str, ...] = ()  # logins, and teams as ORG/SLUG
-
-
-class SourcePrState(NamedTuple):
-    triage: Triage
-    uncommented: bool  # whether it is certain to have no comment of ours
-
-
-class PrState(NamedTuple):
-    """Of the backport's PR. The defaults are those of one that is not open yet."""
-
-    draft: bool = False
-    draft_changes: int = 0  # opening it as a draft is one
-    auto_merge: bool = False
-    merge_changes: int = 0
-    triage: Triage = Triage()  # its reviewers are all who were ever asked
-    removed: Triage = Triage()
-    milestone_removed: bool = False
-    complete: bool = True  # whether all that was removed is known
-
-
-class CommitStatus(NamedTuple):
-    state: str
-    description: str
-    url: str | None = None
-
-
-class RemoteState(NamedTuple):
-    base_tip: str | None
-    status: CommitStatus | None
-    history: PrState
-    sources: dict[int, SourcePrState]  # without those that GitHub does not know
-    reply: GraphQLReply
-
-
 def read_remote_state(
-    client: "Client", number: int | None, base: str, head: str, sources: Collection[int], *, checks: bool, teams: bool
+    client: Client, number: int | None, base: str, head: str, sources: Collection[int], *, checks: bool, teams: bool
 ) -> RemoteState:
+    """Reads PR `number`, if there is one yet. `checks` and `teams` ask for the head's checks and reviewing teams."""
     # Merely naming a team's field takes the read:org scope.
     text = _QUERY.replace("TEAMS", "... on Team { combinedSlug }" if teams else "")
     text = text.replace("SOURCES", " ".join(f"pr{n:d}: pullRequest(number: {n:d}) {{ ...Source }}" for n in sources))
-    variables = {"base": f"refs/heads/{base}", "head": head, "context": OUR_CONTEXT, "checks": checks}
+    variables = {"base": f"refs/heads/{base}", "head": head, "context": STATUS_NAME, "checks": checks}
     variables |= {"number": number or 0, "opened": number is not None}
     purpose = "read the PR's state"
     reply = client.query(purpose, text + FRAGMENT + (_SOURCE if sources else ""), variables)
@@ -110,15 +72,15 @@ def read_remote_state(
         raise forbidden(f"Cannot {purpose}: {'; '.join(reply.refused.values())}", "pull_requests=read")
     status = ((data["object"] or {}).get("status") or {}).get("context")
     return RemoteState(
-        data["ref"] and data["ref"]["target"]["oid"],
-        status and CommitStatus(status["state"].lower(), status["description"] or "", status["targetUrl"]),
-        _history(data["pullRequest"]) if number else PrState(),
-        {each: _source(data[f"pr{each}"]) for each in sources if data[f"pr{each}"]},
-        reply,
+        data["ref"]["target"]["oid"] if data["ref"] else None,
+        CommitStatus.parse(status["state"].lower(), status["description"], status["targetUrl"]) if status else None,
+        _pr_state(data["pullRequest"]) if number else PrState(),
+        {source: _source(data[f"pr{source}"]) for source in sources if data[f"pr{source}"]},
+        partial(read_checks, client, head, reply),
     )
 
 
-def _history(pull: dict[str, Any]) -> PrState:
+def _pr_state(pull: dict[str, Any]) -> PrState:
     flips = len(nodes(pull["drafts"]))
     opened_as_draft = pull["isDraft"] != bool(flips % 2)
     choices = nodes(pull["choices"])
@@ -129,7 +91,7 @@ def _history(pull: dict[str, Any]) -> PrState:
         len(nodes(pull["merges"])),
         _triage(pull, _names(choices, "requestedReviewer")),
         Triage(_names(choices, "label"), _names(choices, "assignee")),
-        any(each["__typename"] == "DemilestonedEvent" for each in choices),
+        any(event["__typename"] == "DemilestonedEvent" for event in choices),
         not pull["choices"]["pageInfo"]["hasNextPage"],
     )
 
@@ -137,16 +99,16 @@ def _history(pull: dict[str, Any]) -> PrState:
 def _source(pull: dict[str, Any]) -> SourcePrState:
     asked = _names(nodes(pull["reviewRequests"]), "requestedReviewer")
     reviewed = _names(nodes(pull["latestOpinionatedReviews"]), "author")
-    ours = any(each["viewerDidAuthor"] and each["body"].startswith(SOURCE_MARKER) for each in nodes(pull["comments"]))
+    ours = any(node["viewerDidAuthor"] and node["body"].startswith(SOURCE_MARKER) for node in nodes(pull["comments"]))
     return SourcePrState(_triage(pull, reviewed + asked), not ours and not pull["comments"]["pageInfo"]["hasNextPage"])
 
 
 def _triage(pull: dict[str, Any], reviewers: tuple[str, ...]) -> Triage:
-    labels = tuple(each["name"] for each in nodes(pull["labels"]))
-    assignees = tuple(each["login"] for each in nodes(pull["assignees"]))
-    return Triage(labels, assignees, pull["milestone"] and pull["milestone"]["number"], reviewers)
+    labels = tuple(label["name"] for label in nodes(pull["labels"]))
+    assignees = tuple(user["login"] for user in nodes(pull["assignees"]))
+    return Triage(labels, assignees, pull["milestone"]["number"] if pull["milestone"] else None, reviewers)
 
 
 def _names(listed: list[dict[str, Any]], key: str) -> tuple[str, ...]:
-    """Each is asked for one field. A bot or a deleted account has none."""
+    """Returns the one field that was asked for under `key` in each node. A bot or a deleted account has none."""
     return tuple(name for node in listed for name in (node.get(key) or {}).values())

@@ -1,16 +1,16 @@
-"""When a failed request is sent again. There is one pause for each further try."""
+"""Sends a failed request again. `pauses` holds the seconds to wait before each further try."""
 
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from backport.forge.github.errors import ApiError
+from backport.forge.errors import ApiError
 
 T = TypeVar("T")
 
 
-def retried(call: Callable[[], T], pauses: Sequence[float]) -> T:
-    """For calls that do no harm when they are made twice."""
+def retry(call: Callable[[], T], pauses: Sequence[float]) -> T:
+    """Repeats `call` while another try may work. It must do no harm when it is made twice."""
     for pause in pauses:
         try:
             return call()
@@ -21,8 +21,8 @@ def retried(call: Callable[[], T], pauses: Sequence[float]) -> T:
     return call()
 
 
-def created_once(create: Callable[[], T], find: Callable[[], T | None], pauses: Sequence[float]) -> T:
-    """GitHub may have stored what it failed to confirm, so look before each further try."""
+def create_once(create: Callable[[], T], find: Callable[[], T | None], pauses: Sequence[float]) -> T:
+    """Repeats `create` unless `find` shows that it worked, since GitHub may have stored what it failed to confirm."""
     left = list(pauses)
     while True:
         try:

@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 def make_parts(repository: Repository, series: CurrentBackport, *, stack_all: bool) -> list[Part]:
-    """Each comes after those that it builds on. Commits are written, but no ref."""
+    """Returns the parts, each after those that it builds on. It writes commits, but no ref."""
     backport = series.backport
     if repository.git.commit_id(_WRITTEN + backport.branch):
         raise RefusedError(
@@ -52,12 +52,12 @@ def make_parts(repository: Repository, series: CurrentBackport, *, stack_all: bo
             below = Stack(tuple(pick.label for pick in part.backport.picks), (*below.branches, branch))
         differing = repository.git.fields("diff-tree", "-r", "-z", "--name-only", head, backport.head)
         if any(group.paths.intersection(differing) for group in stacked):
-            raise _interleaved(stacked[-1])
+            raise _interleaved_error(stacked[-1])
     return parts
 
 
 def write_branches(repository: Repository, series_head: str, parts: Sequence[Part]) -> None:
-    """All of them, or none."""
+    """Creates or moves the parts' branches: all of them, or none."""
     git = repository.git
     checked_out = git.fields("worktree", "list", "--porcelain", "-z")
     updates = []
@@ -79,7 +79,7 @@ def write_branches(repository: Repository, series_head: str, parts: Sequence[Par
 
 
 def _replay(repository: Repository, group: Group, head: str, branch: str, base: str) -> dict[str, str]:
-    """The id of each commit on top of `head`. A commit whose parent stays is kept, and with it any run."""
+    """Copies the commits onto `head`, and maps old ids to new. One that is there already keeps its id and its run."""
     earlier = repository.log("--ignore-missing", _WRITTEN + branch, f"^{base}")
     copies = {}
     for commit in group.commits:
@@ -92,7 +92,7 @@ def _replay(repository: Repository, group: Group, head: str, branch: str, base: 
 
 
 def _moved_tree(repository: Repository, group: Group, commit: Commit, parent: str) -> str:
-    """No other stack touches its files, so whole files are enough."""
+    """Returns the commit's tree on a new parent. No other stack touches its files, so whole files are taken."""
     index = repository.git_dir / "BACKPORT_SPLIT_INDEX"
     env = {"GIT_INDEX_FILE": str(index)}
     index.unlink(missing_ok=True)
@@ -102,24 +102,24 @@ def _moved_tree(repository: Repository, group: Group, commit: Commit, parent: st
     finally:
         index.unlink(missing_ok=True)
     if written.code:
-        raise _interleaved(group)
+        raise _interleaved_error(group)
     return written.text
 
 
 def _copy(repository: Repository, commit: Commit, parent: str, tree: str, earlier: Sequence[Commit]) -> str:
-    """With the original's names and dates, so that every clone makes the same commit. A signed one is reused."""
+    """Commits `tree` with the original's names and dates, so that every clone makes the same commit."""
     git = repository.git
-    for each in earlier:
-        same = each._replace(id=commit.id, parents=commit.parents) == commit and each.parents == (parent,)
-        if same and git.text("rev-parse", f"{each.id}^{{tree}}") == tree:
-            return each.id
+    for copy in earlier:  # An earlier copy is reused, since signing again would give another id.
+        same = copy._replace(id=commit.id, parents=commit.parents) == commit and copy.parents == (parent,)
+        if same and git.text("rev-parse", f"{copy.id}^{{tree}}") == tree:
+            return copy.id
     values = git.text("log", "-1", "--date=raw", f"--format={'%x00'.join(_IDENTITY.values())}", commit.id, "--")
-    signed = git.attempt("config", "--type=bool", "commit.gpgSign").text == "true"
+    signing = ["--gpg-sign"] if git.attempt("config", "--type=bool", "commit.gpgSign").text == "true" else []
     env = dict(zip(_IDENTITY, values.split("\0"), strict=True))
-    return git.text("commit-tree", *(["--gpg-sign"] * signed), "-p", parent, tree, stdin=commit.message, env=env)
+    return git.text("commit-tree", *signing, "-p", parent, tree, stdin=commit.message, env=env)
 
 
-def _interleaved(group: Group) -> RefusedError:
+def _interleaved_error(group: Group) -> RefusedError:
     return RefusedError(
         f"The commits of {group.label} are mixed with another PR's in the same files, so they cannot be split.",
         hint="Bring each PR's commits together with `git rebase -i`, or publish without --split.",

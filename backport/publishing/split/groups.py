@@ -1,5 +1,6 @@
 """Groups a backport's commits by source PR, and finds which groups depend on each other."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Step
 from backport_validators.system.git import to_text
 
+_log = logging.getLogger(__name__)
 # A line of a patch that defines a name at the top level, in the usual languages.
 _DEFINITION = re.compile(
     r"^([-+])(?:(?:(?:export|pub|async) )*(?:def|class|function|func|fn|struct|type|const|#define) (\w+)"
@@ -29,22 +31,26 @@ class Group:
     used: set[str] = field(default_factory=set)  # every word of the lines that it adds
 
     def touches(self, paths: set[str]) -> bool:
-        """A file also stands in the way of a folder of its name."""
+        """Whether the group changes one of these paths. A file also clashes with a folder of its name."""
         return bool(self.paths & (paths | _folders(paths)) or paths & _folders(self.paths))
 
     def needs(self, earlier: "Group") -> bool:
-        return earlier.touches(self.paths) or bool(earlier.introduced & (self.used - self.introduced))
+        names = earlier.introduced & (self.used - self.introduced)
+        if needed := bool(names) or earlier.touches(self.paths):
+            why = f"uses {min(names)}" if names else "changes the same file"
+            _log.debug("%s is stacked on %s: it %s", self.label, earlier.label, why)
+        return needed
 
 
 def group_commits(repository: Repository, backport: Backport, unnoted: Sequence[Step]) -> list[Group]:
-    """A release-only commit joins the last group that touches one of its files, or else the last group."""
+    """Groups the commits by pick. Any other joins the last group that touches one of its files, else the last."""
     commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
     labels = {step.commit: pick.label for pick in backport.picks for step in pick.steps if step.commit}
-    if merge := next((each for each in commits if len(each.parents) != 1), None):
+    if merge := next((commit for commit in commits if len(commit.parents) != 1), None):
         raise RefusedError(
             f"The branch has a merge, {merge.id[:8]}, so it cannot be split.", hint="Run `backport refresh` first."
         )
-    first = next((labels[each.id] for each in commits if each.id in labels), None)
+    first = next((labels[commit.id] for commit in commits if commit.id in labels), None)
     if first is None:
         raise RefusedError("No pick made a commit, so there is nothing to split.", hint="Publish it without --split.")
     groups = {first: Group(first)}
@@ -54,7 +60,7 @@ def group_commits(repository: Repository, backport: Backport, unnoted: Sequence[
             group = groups.setdefault(label, Group(label))
         else:
             newest_first = list(reversed(groups.values()))
-            group = next((each for each in newest_first if each.touches(set(changes))), newest_first[0])
+            group = next((earlier for earlier in newest_first if earlier.touches(set(changes))), newest_first[0])
         _add(repository, group, commit, changes)
         record = trailers.parse(commit.message)
         _add_applied(repository, group, record.steps if record else ())
@@ -66,17 +72,17 @@ def group_commits(repository: Repository, backport: Backport, unnoted: Sequence[
 
 
 def stacks(groups: Sequence[Group]) -> list[list[Group]]:
-    """A PR has one base, so a group that needs two others puts all three in one stack."""
+    """Sorts the groups into stacks. A PR has one base, so a group that needs two others joins all three."""
     found: list[list[Group]] = []
     for group in groups:
         needed = [stack for stack in found if any(map(group.needs, stack))]
-        joined = sorted((each for stack in needed for each in stack), key=groups.index)
+        joined = sorted((member for stack in needed for member in stack), key=groups.index)
         found = [*(stack for stack in found if stack not in needed), [*joined, group]]
     return sorted(found, key=lambda stack: groups.index(stack[0]))
 
 
 def _changes(repository: Repository, commit: str) -> dict[str, str]:
-    """Paths, with git's letter for what happened to each."""
+    """Returns the paths that the commit changes, with git's letter for what happened to each."""
     options = ("-r", "-z", "--no-commit-id", "--name-status", "--no-renames", "--diff-merges=first-parent")
     fields = repository.git.fields("diff-tree", *options, commit)
     return dict(zip(fields[1::2], fields[::2], strict=True))
@@ -96,7 +102,7 @@ def _add(repository: Repository, group: Group, commit: Commit, changes: dict[str
 
 
 def _add_applied(repository: Repository, group: Group, steps: Sequence[Step]) -> None:
-    """A pick may be `applied` thanks to an earlier one. The part that says so must hold that one too."""
+    """Adds the paths of `applied` picks. One may be applied thanks to an earlier pick, which its part then needs."""
     for step in steps:
         if step.outcome == "applied" and repository.git.commit_id(step.source):
             group.paths.update(_changes(repository, step.source))

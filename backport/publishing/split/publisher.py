@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from backport.publishing.publisher import MergedError, Placement, Preview, Published, Publisher
+from backport.publishing.posting import Published
+from backport.publishing.publisher import MergedError, Placement, Preview, Publisher
 from backport.publishing.split.branches import Part, make_parts, write_branches
 from backport.validating.evidence import series_evidence
 from backport_evidence.text import first_few
@@ -16,7 +17,7 @@ def preview_parts(publisher: Publisher, stack_all: bool) -> list[Preview]:
 
 def publish_parts(publisher: Publisher, stack_all: bool) -> Iterator[Published]:
     # A PR's base must be a branch of the repository itself. From a fork, a part holds the commits below it too.
-    forked = publisher.client.address.slug.lower() != publisher.connection.pushed_slug.lower()
+    forked = publisher.forge.address.slug.lower() != publisher.connection.pushed_slug.lower()
     parts = make_parts(publisher.repository, publisher.current, stack_all=stack_all)
     write_branches(publisher.repository, publisher.current.backport.head, parts)
     series_run = _series_run(publisher)
@@ -35,7 +36,7 @@ def _place(part: Part, no_base: Collection[str], series_run: str) -> Placement:
 
 
 def _series_run(publisher: Publisher) -> str:
-    """Parts that pass together may fail alone, so the series' run is told of and never counted."""
+    """Describes the whole series' run. It never counts for a part, since parts that pass together may fail alone."""
     evidence = series_evidence(publisher.repository, publisher.current)
     if evidence.run is None or evidence.stale:
         return ""

@@ -1,0 +1,94 @@
+"""The values that a forge takes and returns."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from backport_evidence.model.external_results import ExternalResults
+
+STATUS_NAME = "backport/evidence"
+
+
+class RepoAddress(NamedTuple):
+    api: str
+    host: str
+    slug: str  # OWNER/NAME
+    trusted: bool  # whether a token in the environment is meant for this host
+
+
+class Pull(NamedTuple):
+    number: int
+    title: str
+    body: str
+    url: str
+    open: bool
+    base: str
+    head_commit: str
+    merge_commit: str | None = None  # only once it is merged
+    commits: int = 0
+    node: str = ""  # the forge's internal id
+    author: str = ""
+    head_branch: str = ""
+    head_slug: str | None = None  # None once the fork is deleted
+    labels: tuple[str, ...] = ()
+
+
+class Comment(NamedTuple):
+    id: int
+    author: str | None
+    body: str
+    url: str
+
+
+class CommitStatus(NamedTuple):
+    """Our status on a commit. The forge has no field for `base`, so it is stored at the end of the description."""
+
+    state: str
+    summary: str
+    base: str | None = None  # the first 12 digits of the base, if the state is the verdict of a current run
+    url: str | None = None
+
+    @classmethod
+    def parse(cls, state: str, description: str | None, url: str | None) -> "CommitStatus":
+        description = description or ""
+        match = re.fullmatch(r"(.*) \(against base ([0-9a-f]{12})\)", description, re.DOTALL)
+        return cls(state, match[1], match[2], url) if match else cls(state, description, None, url)
+
+    @property
+    def description(self) -> str:
+        return f"{self.summary} (against base {self.base})" if self.base else self.summary
+
+
+class Triage(NamedTuple):
+    labels: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
+    milestone: int | None = None
+    reviewers: tuple[str, ...] = ()  # logins, and teams as ORG/SLUG
+
+
+class SourcePrState(NamedTuple):
+    triage: Triage
+    uncommented: bool  # whether it is certain to have no comment of ours
+
+
+class PrState(NamedTuple):
+    """The state of the backport's PR, and how it got there. The defaults describe a PR that is not open yet."""
+
+    draft: bool = False
+    draft_changes: int = 0  # opening it as a draft is one
+    auto_merge: bool = False
+    merge_changes: int = 0
+    triage: Triage = Triage()  # its reviewers are all who were ever asked
+    removed: Triage = Triage()
+    milestone_removed: bool = False
+    complete: bool = True  # whether all that was removed is known
+
+
+class RemoteState(NamedTuple):
+    """Everything that publishing needs to know besides the PR's text and comments."""
+
+    base_tip: str | None
+    status: CommitStatus | None
+    pull: PrState
+    sources: dict[int, SourcePrState]  # without those that the forge does not know
+    read_checks: Callable[[], ExternalResults | None]  # may take more requests, and may be refused by itself

@@ -1,0 +1,60 @@
+"""The one sequence by which `publish` and `comment` bring a PR up to date with the evidence."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from backport.forge.model import Comment, Pull
+from backport.git.repository import Repository
+from backport.publishing.evidence_comment import Action, Posted, post_evidence
+from backport.publishing.external_results import attach, attached_to
+from backport.publishing.merge_policy import stale_if_base_moved
+from backport.publishing.pr_sync import PrSync
+from backport.validating.notes import keep_notes
+from backport_evidence.model.evidence import Evidence
+
+_Pull = TypeVar("_Pull", Pull, Pull | None)  # `publish` may have no PR yet, and `comment` always has one.
+
+
+class PrUpdate(NamedTuple):
+    action: Action
+    pull: Pull
+    evidence: Evidence
+    comments: Sequence[Comment] | None  # our evidence comments; None on a PR that we have just opened
+
+
+class Published(NamedTuple):
+    action: Action
+    pull: Pull
+    comment: Posted
+    evidence: Evidence
+
+
+def post(
+    repository: Repository,
+    sync: PrSync,
+    pull: _Pull,
+    update_pull: Callable[[_Pull], PrUpdate],
+    branch: str | None = None,
+) -> Published:
+    """Posts the evidence. `update_pull` makes the command's own changes, and `branch` keeps the comment's notes.
+
+    The order is what prevents a false green. Auto-merge goes off before `update_pull` can push new commits, and
+    nothing that lets the PR merge is set until the comment that backs it has been posted.
+    """
+    checks = sync.read_state(pull)
+    if checks and checks.results:
+        attach(repository, [checks])
+    if pull:
+        pull = sync.withdraw_auto_merge(pull)
+    action, updated, evidence, comments = update_pull(pull)
+    evidence = replace(
+        stale_if_base_moved(evidence, sync.base_tip), imported=attached_to(repository, sync.context.head)
+    )
+    posted = post_evidence(sync.forge, updated.number, evidence, comments, keep=sync.validated_elsewhere)
+    sync.listener.did(f"Evidence comment {posted.action}: {posted.url}")
+    if posted.notes != evidence.notes:
+        keep_notes(repository, *posted.notes, branch=branch)
+    sync.finish(updated, posted.url, opened=action == "created")
+    return Published(action, updated, posted, evidence)
