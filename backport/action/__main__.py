@@ -1,4 +1,4 @@
-"""Started as `python -I -m backport.action`: without -I, a file of the project could stand in for a module of ours."""
+"""Runs the Action, as `python -I -m backport.action`. Without -I, a project's file could stand in for one of ours."""
 
 from backport.__main__ import main
 

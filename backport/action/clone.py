@@ -1,4 +1,4 @@
-"""The clone in which a step that holds a write token works. The workspace, with its hooks and settings, is not used."""
+"""Makes a clone for a step that holds a write token, so that the workspace's hooks and settings are not used."""
 
 import os
 from base64 import b64encode
@@ -21,14 +21,10 @@ def own_clone() -> Iterator[Repository]:
         raise RefusedError("The input `token` is empty.", hint="Check the secret's name, or leave the input out.")
     server = os.environ["GITHUB_SERVER_URL"]
     credentials = b64encode(f"x-access-token:{token}".encode()).decode()
-    _configure_git(
-        {
-            f"http.{server}/.extraHeader": f"Authorization: Basic {credentials}",
-            # A runner's own settings may name programs by a path in the project.
-            "core.hooksPath": os.devnull,
-            "core.fsmonitor": "false",
-        }
-    )
+    _configure_git(f"http.{server}/.extraHeader", f"Authorization: Basic {credentials}")
+    # A runner's own settings may name programs by a path in the project.
+    _configure_git("core.hooksPath", os.devnull)
+    _configure_git("core.fsmonitor", "false")
     for role in ("AUTHOR", "COMMITTER"):
         for key, value in _BOT.items():
             os.environ.setdefault(f"GIT_{role}_{key}", value)
@@ -38,9 +34,8 @@ def own_clone() -> Iterator[Repository]:
         yield Repository(Path(folder))
 
 
-def _configure_git(settings: dict[str, str]) -> None:
-    """In the environment, so that the token is in no file and on no command line."""
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    for place, (key, value) in enumerate(settings.items(), first):
-        os.environ.update({f"GIT_CONFIG_KEY_{place}": key, f"GIT_CONFIG_VALUE_{place}": value})
-    os.environ["GIT_CONFIG_COUNT"] = str(first + len(settings))
+def _configure_git(key: str, value: str) -> None:
+    """Adds a git setting to the environment, so that the token is in no file and on no command line."""
+    index = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    os.environ.update({f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value})
+    os.environ["GIT_CONFIG_COUNT"] = str(index + 1)

@@ -1,4 +1,4 @@
-"""The configuration as it was merged. A PR must not choose the checks that judge it, nor switch auto-merge on."""
+"""Reads the configuration as it was merged. A PR must not choose the checks that judge it, nor switch auto-merge on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,12 +15,12 @@ from backport_validators.system.git_trees import Tree, is_within
 
 @contextmanager
 def merged_configuration(repository: Repository, *names: str) -> Iterator[Path]:
-    """A copy of the file of the first of these branches that has one, with its `files` beside it."""
+    """Yields a copy of the configuration of the first of these branches that has one, with its `files` beside it."""
     with TemporaryDirectory(prefix="backport-") as temporary:
         folder = Path(temporary)
         for tree, file in _candidates(repository, names):
             if (table := file.table()) is not None:
-                entries = [normpath(each) for each in parse_config(table, file.origin, "cpu").settings.files]
+                entries = [normpath(entry) for entry in parse_config(table, file.origin, "cpu").settings.files]
                 shared = (path for path in tree.files if any(is_within(path, entry) for entry in entries))
                 for path, content in tree.read([file.name, *shared]).items():
                     (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -36,5 +36,5 @@ def _candidates(repository: Repository, names: tuple[str, ...]) -> Iterator[tupl
     branches = Branches(repository)
     for name in names:
         tree = Tree(repository.git, branches.published(branches.require(name, "the branches")).commit)
-        for path, content in tree.read(each for each in FILE_NAMES if each in tree.files).items():
+        for path, content in tree.read(path for path in FILE_NAMES if path in tree.files).items():
             yield tree, ConfigFile(path, f"{path} of {name}", content)

@@ -1,4 +1,4 @@
-"""The Action's inputs, and what it needs of the event. Titles and labels are read from the API, as they are now."""
+"""Reads the Action's inputs and its event. Titles and labels come from the API, since the event's may be outdated."""
 
 import os
 from pathlib import Path
@@ -44,9 +44,10 @@ class ActionInputs(Struct):
 
     @property
     def number(self) -> int:
-        pull = self.event.pull_request
-        if number := self.pr or (pull and pull.number):
-            return number
+        if self.pr:
+            return self.pr
+        if self.event.pull_request:
+            return self.event.pull_request.number
         raise RefusedError("This event is not about a PR.", hint="Name one with the input `pr`.")
 
 

@@ -24,16 +24,16 @@ from backport_evidence.model.backport import Backport
 from backport_evidence.text import first_few
 
 
-def pick(job: ActionInputs, workflow: Workflow) -> int:
-    """A target that fails does not stop the others."""
+def pick(inputs: ActionInputs, workflow: Workflow) -> int:
+    """Backports to each target, and outputs the PRs that wait for evidence. One that fails does not stop the rest."""
     waiting: list[dict[str, object]] = []
     code = ExitCode.OK
     try:
-        with own_clone() as repository, merged_configuration(repository, job.default_branch) as config:
-            picking = _Picking(job, workflow, repository, config)
-            for onto in picking.targets():
+        with own_clone() as repository, merged_configuration(repository, inputs.default_branch) as config:
+            backporter = _Backporter(inputs, workflow, repository, config)
+            for onto in backporter.targets():
                 try:
-                    waiting += picking.backport(onto)
+                    waiting += backporter.backport(onto)
                 except BackportError as error:
                     workflow.fail(f"{onto}: {error}", error.hint)
                     code = max(code, error.exit_code)
@@ -42,31 +42,31 @@ def pick(job: ActionInputs, workflow: Workflow) -> int:
     return code
 
 
-class _Picking:
-    def __init__(self, job: ActionInputs, workflow: Workflow, repository: Repository, config: Path) -> None:
-        self._job, self._workflow, self._repository = job, workflow, repository
+class _Backporter:
+    def __init__(self, inputs: ActionInputs, workflow: Workflow, repository: Repository, config: Path) -> None:
+        self._inputs, self._workflow, self._repository = inputs, workflow, repository
         self._branches = Branches(repository)
         self._connection = Connection(repository, self._branches, Destination())
-        self._source = self._connection.require_pull(job.number, "the input `pr`")
+        self._source = self._connection.require_pull(inputs.number, "the input `pr`")
         self._settings = load_settings(repository, repository.head(), None, config)
-        self._publishing = PublishOptions(config=config)
-        self._picking = request.PickOptions(self._source.base, resolve=job.resolve)
+        self._publish_options = PublishOptions(config=config)
+        self._pick_options = request.PickOptions(self._source.base, resolve=inputs.resolve)
 
     def targets(self) -> list[str]:
-        """All of them, whichever label set the event off: GitHub drops a run that waits when a newer one comes."""
+        """Returns every target, whichever label set the event off, since GitHub drops a waiting run for a newer one."""
         source = self._source
         if not source.merge_commit:
             self._workflow.tell(f"#{source.number} is not merged, so there is nothing to backport.")
             return []
-        asked = dict.fromkeys([*self._settings.targets(source.labels), *self._job.onto.split()])
-        targets = [each for each in asked if each != source.base]
+        asked = dict.fromkeys([*self._settings.targets(source.labels), *self._inputs.onto.split()])
+        targets = [name for name in asked if name != source.base]
         if not targets:
             form = self._settings.target_label
             self._workflow.tell(f"#{source.number} has no label of the form '{form}' that names another branch.")
         return targets
 
     def backport(self, onto: str) -> list[dict[str, object]]:
-        """Returns the PR, if there is one that waits for evidence."""
+        """Backports to one release. Returns its PR in a list, if it has one that waits for evidence."""
         repository, number = self._repository, self._source.number
         onto = self._branches.require(onto, "the label, or the input `onto`").name
         branch = self._settings.branch_name(onto, self._source.base, [str(number)])
@@ -76,10 +76,10 @@ class _Picking:
             fate = "merged" if pulls[0].merge_commit else "closed. Reopen it to go on"
             self._workflow.tell(f"The backport to {onto} has been {fate}:", pulls[0].url)
             return []
-        self._enter(onto, branch, pull)
+        self._switch_to_backport(onto, branch, pull)
         current = require_current(repository)
         backport = current.backport
-        if backport.onto != onto or number not in (each.pr for each in backport.picks):
+        if backport.onto != onto or number not in (picked.pr for picked in backport.picks):
             raise RefusedError(f"{branch} is not a backport of #{number} to {onto}.", hint="Rename or delete it.")
         waiting: list[dict[str, object]] = []
         if pull and self._has_passed(pull):
@@ -92,20 +92,21 @@ class _Picking:
             waiting.append(self._publish(backport, pull))
         self._tell_source()
         if backport.unfinished:
-            files = first_few([each.path for each in backport.picks[0].conflicts], 10)
-            command = shlex.join(["backport", "cherry-pick", str(number), *self._picking.arguments([onto])])
+            files = first_few([conflict.path for conflict in backport.picks[0].conflicts], 10)
+            command = shlex.join(["backport", "cherry-pick", str(number), *self._pick_options.arguments([onto])])
             raise UnresolvedError(f"#{number} conflicts in {files}.", hint=f"To take it up in a clone: {command}")
         return waiting
 
-    def _enter(self, onto: str, branch: str, pull: Pull | None) -> None:
-        repository = self._repository
+    def _switch_to_backport(self, onto: str, branch: str, pull: Pull | None) -> None:
+        repository, pushed = self._repository, f"refs/remotes/origin/{branch}"
         repository.git.run("checkout", "--quiet", "--force", "--detach")  # The last target may have left a conflict.
         if pull:
             check_out(repository, f"#{pull.number}", Destination())
-        elif self._branches.whereabouts(branch) == "on origin":  # An earlier run was cut short after its push.
-            repository.git.run("switch", "--quiet", "--no-track", f"--create={branch}", f"refs/remotes/origin/{branch}")
+        elif repository.git.commit_id(pushed) and not repository.git.commit_id(f"refs/heads/{branch}"):
+            # An earlier run was cut short after its push.
+            repository.git.run("switch", "--quiet", "--no-track", f"--create={branch}", pushed)
         else:
-            operations.start(repository, [f"#{self._source.number}"], onto, self._picking, branch, None)
+            operations.start(repository, [f"#{self._source.number}"], onto, self._pick_options, branch, None)
 
     def _has_passed(self, pull: Pull) -> bool:
         state = self._connection.client.read_state(None, pull.base, pull.head_commit, (), checks=False, teams=False)
@@ -114,19 +115,19 @@ class _Picking:
     def _publish(self, backport: Backport, pull: Pull | None) -> dict[str, object]:
         if pull:
             self._catch_up(backport)
-        publisher = Publisher(self._repository, self._publishing, self._workflow)
+        publisher = Publisher(self._repository, self._publish_options, self._workflow)
         published = publisher.publish(publisher.current)
         self._workflow.tell(f"The backport to {backport.onto} waits for evidence:", published.pull.url)
         return {"pr": published.pull.number, "head": publisher.current.backport.head}
 
     def _catch_up(self, backport: Backport) -> None:
-        """Evidence against a release that has moved would be stale. A person's commits are left as they are."""
+        """Refreshes the backport if its release has moved. It refuses to if the branch has a person's commits."""
         repository = self._repository
         if backport.base == self._branches.require(backport.onto, "the label").commit:
             return
-        committers = {each.committed.rpartition(" ")[0] for each in repository.log(f"{backport.base}..HEAD")}
+        committers = {commit.committed.rpartition(" ")[0] for commit in repository.log(f"{backport.base}..HEAD")}
         if committers == {repository.signature().partition(" <")[0]}:
-            refreshed = operations.refresh(repository, (), self._picking).backport
+            refreshed = operations.refresh(repository, (), self._pick_options).backport
             if not refreshed.unfinished and refreshed.base != refreshed.head:
                 return
         raise RefusedError(
@@ -135,8 +136,8 @@ class _Picking:
         )
 
     def _tell_source(self) -> None:
-        """The PR is worth validating without it."""
+        """Comments on the source PR. A failure is only a warning, since the backport is worth validating anyway."""
         try:
-            Commenter(self._repository, self._publishing, self._workflow).tell_sources(None)
+            Commenter(self._repository, self._publish_options, self._workflow).tell_sources(None)
         except GitHubError as error:
             self._workflow.warn(f"{error} Run this job again to comment on #{self._source.number}.")

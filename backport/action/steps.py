@@ -5,7 +5,7 @@ from backport.action.pick import pick
 from backport.action.post import post
 from backport.action.validate import validate
 from backport.action.workflow_commands import Workflow
-from backport.cli.main import guarded
+from backport.cli.main import handle_errors
 
 _STEPS = {"pick": pick, "validate": validate, "post": post}
 
@@ -14,7 +14,7 @@ def run() -> int:
     with Workflow() as workflow:
 
         def step() -> int:
-            job = read_inputs()
-            return _STEPS[job.step](job, workflow)
+            inputs = read_inputs()
+            return _STEPS[inputs.step](inputs, workflow)
 
-        return guarded(step, workflow.fail)
+        return handle_errors(step, workflow.fail)

@@ -21,25 +21,25 @@ from backport_validators.system.git_trees import Tree
 _CREDENTIALS = re.compile(r"http\.(.*\.)?extraheader=\s*authorization|(remote|url)\..*://[^/]*:[^/]*@", re.IGNORECASE)
 
 
-def validate(job: ActionInputs, workflow: Workflow) -> int:
+def validate(inputs: ActionInputs, workflow: Workflow) -> int:
     repository = Repository(Path.cwd())
     _require_no_credentials(repository)
-    _require_whole_head(repository, job)
+    _require_whole_head(repository, inputs)
     current = require_current(repository, hint="Give actions/checkout the backport's head as `ref`.")
-    file = job.folder / "bundle.zip"
-    with merged_configuration(repository, current.backport.onto, job.default_branch) as config:
+    file = inputs.folder / "bundle.zip"
+    with merged_configuration(repository, current.backport.onto, inputs.default_branch) as config:
         # A runner that is used again holds results that other PRs' code could write to.
-        code = invoke(["validate", "--fresh", f"--config={config}", f"--shard={job.shard}", f"--export={file}"])
+        code = invoke(["validate", "--fresh", f"--config={config}", f"--shard={inputs.shard}", f"--export={file}"])
     run = Bundle(file.name, file).record.run
     evidence = replace(series_evidence(repository, current), run=run)
     workflow.show(evidence, Tree(repository.git, current.backport.head).files)
     # Whether another job had that hardware is for `post` to say.
-    own = (each for result in run.results if not result.pending_on for each in result.findings)
-    return code if any(each.blocks for each in own) else ExitCode.OK
+    own = (finding for result in run.results if not result.pending_on for finding in result.findings)
+    return code if any(finding.blocks for finding in own) else ExitCode.OK
 
 
 def _require_no_credentials(repository: Repository) -> None:
-    """Leaving a token out of the checks' variables is not enough: they could read it from this process."""
+    """Refuses a job that has a token at all, since the checks could read it from this process."""
     if any(_CREDENTIALS.match(f"{key}={value}") for key, value in repository.config.items()):
         raise RefusedError(
             "git's credentials are kept in this job, where the PR's code could read them.",
@@ -52,11 +52,11 @@ def _require_no_credentials(repository: Repository) -> None:
         )
 
 
-def _require_whole_head(repository: Repository, job: ActionInputs) -> None:
+def _require_whole_head(repository: Repository, inputs: ActionInputs) -> None:
     if repository.shallow_commits():
         raise RefusedError("The checkout lacks the history.", hint="Give actions/checkout `fetch-depth: 0`.")
-    pull = job.event.pull_request
-    if pull and pull.number == job.number and pull.head.sha != repository.head():
+    pull = inputs.event.pull_request
+    if pull and pull.number == inputs.number and pull.head.sha != repository.head():
         raise RefusedError(
             f"The checkout is not the head of #{pull.number}.",
             hint="Give actions/checkout that commit as `ref`, or name the backport with the input `pr`.",

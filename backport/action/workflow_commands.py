@@ -1,4 +1,4 @@
-"""What a step tells GitHub Actions: its log, annotations, summary and outputs."""
+"""Writes a step's log, annotations, summary and outputs for GitHub Actions."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Literal, Self
 
-from backport.cli.ui.output import complain, say, say_to_runner
+from backport.cli.ui.output import print_error, say, say_to_runner
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import prose
@@ -28,13 +28,13 @@ _PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 class Workflow:
-    """While it is open, the runner takes nothing in the log for a command."""
+    """Collects what a step has to say. While it is open, the runner takes nothing in the log for a command."""
 
     def __init__(self) -> None:
         self._files = {name: os.environ.pop(name, os.devnull) for name in _COMMAND_FILES}
         self._resume = secrets.token_hex(16)
         self._stderr = sys.stderr
-        self._annotations: list[str] = []
+        self._annotations: list[tuple[Level, str]] = []
         self._notes: list[str] = []
         self._shown: list[Evidence] = []
 
@@ -44,10 +44,10 @@ class Workflow:
         return self
 
     def __exit__(self, *_: object) -> None:
-        say_to_runner("\n".join(["", f"::{self._resume}::", *self._annotations]))
+        say_to_runner("\n".join(["", f"::{self._resume}::", *(line for _, line in self._annotations)]))
         sys.stderr = self._stderr
         share = _SUMMARY_BYTES // (len(self._shown) + 1) // 4 - 2  # A character takes up to four bytes.
-        parts = ["\n\n".join(self._notes), *(render_markdown(each, share) for each in self._shown)]
+        parts = ["\n\n".join(self._notes), *(render_markdown(evidence, share) for evidence in self._shown)]
         self._append("GITHUB_STEP_SUMMARY", "".join(f"{part[:share]}\n\n" for part in parts if part))
 
     def did(self, text: str) -> None:
@@ -58,42 +58,44 @@ class Workflow:
         self._note(text, "warning")
 
     def tell(self, text: str, url: str = "") -> None:
-        """`url` is one that GitHub gave."""
+        """Adds a notice. `url` is not escaped, so it must be one that GitHub gave."""
         self.did(f"{text} {url}".strip())
         self._note(text, "notice", url)
 
     def fail(self, message: str, hint: str) -> None:
-        complain(message, hint)
+        print_error(message, hint)
         self._note(hide_secrets(f"{message} {hint}".strip()), "error")
 
     def show(self, evidence: Evidence, files: Container[str] = ()) -> None:
-        """A finding is pinned to its file, if that is among `files`."""
+        """Adds the report to the summary, and annotates each finding, on its file if that is among `files`."""
         self._shown.append(evidence)
-        for warning in evidence.run.warnings if evidence.run else ():
+        if evidence.run is None:
+            return
+        for warning in evidence.run.warnings:
             self._annotate("warning", warning)
-        for each in summary.placed_findings(evidence.run) if evidence.run else ():
-            if each.blocks or each.warning:
-                path = each.id.partition("::")[0]
-                cause = f"\nCaused by {summary.cause_of(each)}." if each.caused_by else ""
+        for finding in summary.placed_findings(evidence.run):
+            if finding.blocks or finding.warning:
+                path = finding.id.partition("::")[0]
+                cause = f"\nCaused by {summary.cause_of(finding)}." if finding.caused_by else ""
                 self._annotate(
-                    "error" if each.blocks and each.verdict in ("regressed", "failed") else "warning",
-                    f"{each.id}\n{each.detail}{cause}",
-                    title=f"{summary.verdict_of(each)} in {each.check}",
+                    "error" if finding.blocks and finding.verdict in ("regressed", "failed") else "warning",
+                    f"{finding.id}\n{finding.detail}{cause}",
+                    title=f"{summary.verdict_of(finding)} in {finding.check}",
                     file=path if path in files else "",
                 )
 
     def output(self, name: str, value: object) -> None:
-        """As JSON, which is one line whatever it holds."""
+        """Sets an output as JSON, which is one line whatever it holds."""
         self._append("GITHUB_OUTPUT", f"{name}={json.dumps(value)}\n")
 
     def _note(self, text: str, level: Level, url: str = "") -> None:
         self._annotate(level, f"{text} {url}".strip())
-        self._notes.append(_ICONS[level] + prose(text) + f" <{url}>" * bool(url))
+        self._notes.append(_ICONS[level] + prose(text) + (f" <{url}>" if url else ""))
 
     def _annotate(self, level: Level, message: str, **properties: str) -> None:
-        if sum(each.startswith(f"::{level}") for each in self._annotations) < _ANNOTATIONS:
+        if sum(earlier == level for earlier, _ in self._annotations) < _ANNOTATIONS:
             listed = ",".join(f"{key}={_escaped(value, _PROPERTY)}" for key, value in properties.items() if value)
-            self._annotations.append(f"::{level} {listed}::{_escaped(message, _DATA)}")
+            self._annotations.append((level, f"::{level} {listed}::{_escaped(message, _DATA)}"))
 
     def _append(self, name: str, text: str) -> None:
         with Path(self._files[name]).open("a", encoding="utf-8") as file:

@@ -1,4 +1,4 @@
-"""What a shell may complete beyond commands and options. Only a shell's request imports this."""
+"""Completes the names of branches, remotes and checks in a shell. Only a shell's request imports this."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -15,9 +15,9 @@ from backport_validators.config.files import config_files
 Names = Callable[[Repository, click.Context], Iterable[str]]
 
 
-def teach(command: click.Command) -> None:
+def add_completions(command: click.Command) -> None:
     known: dict[str, Names] = {
-        **dict.fromkeys(("--onto", "--from", "--base", "--head"), _branches),
+        **dict.fromkeys(("--onto", "--from", "--base", "--head"), lambda repository, _: Branches(repository).names),
         **dict.fromkeys(("--remote", "--push-remote"), lambda repository, _: Branches(repository).remotes),
         "--only": _checks,
     }
@@ -38,12 +38,8 @@ class _Name(click.types.StringParamType):
 
 
 def _is_plain(name: str) -> bool:
-    """click's script for bash puts a name on the command line unquoted, and anyone can name a branch `a;b`."""
+    """Whether the name needs no quotes. click's script for bash adds none, and anyone can name a branch `a;b`."""
     return all(character.isalnum() or character in "/._-+@" for character in name)
-
-
-def _branches(repository: Repository, _: click.Context) -> Iterable[str]:
-    return Branches(repository).names
 
 
 def _checks(repository: Repository, context: click.Context) -> Iterable[str]:
@@ -51,5 +47,5 @@ def _checks(repository: Repository, context: click.Context) -> Iterable[str]:
 
     source = Branches(repository).default_source()
     commits = {"the source branch": source.commit} if source else {}
-    tables = (each.table() for each in config_files(context.params.get("config"), repository.git, commits))
-    return parse_config(next((each for each in tables if each is not None), {}), "", "cpu").checks
+    tables = (file.table() for file in config_files(context.params.get("config"), repository.git, commits))
+    return parse_config(next((table for table in tables if table is not None), {}), "", "cpu").checks

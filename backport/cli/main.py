@@ -9,7 +9,7 @@ import click
 
 from backport import __version__
 from backport.cli.options.verbose import VERBOSE
-from backport.cli.ui.output import complain
+from backport.cli.ui.output import print_error
 from backport_evidence.errors import BackportError, ExitCode, did_you_mean
 
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
@@ -33,7 +33,7 @@ class _Commands(click.Group):
         if VERBOSE not in command.params:
             command.params.append(VERBOSE)
         if ctx.resilient_parsing:  # A shell asks for completions.
-            import_module("backport.cli.completion").teach(command)
+            import_module("backport.cli.completion").add_completions(command)
         return command
 
 
@@ -50,30 +50,31 @@ def backport() -> None:
 
 
 def run(arguments: list[str] | None = None) -> int:
-    return guarded(lambda: invoke(arguments), complain)
+    return handle_errors(lambda: invoke(arguments), print_error)
 
 
 def invoke(arguments: list[str] | None) -> int:
     return int(backport.main(arguments, "backport", standalone_mode=False) or ExitCode.OK)
 
 
-def guarded(work: Callable[[], int], complain: Callable[[str, str], None]) -> int:
+def handle_errors(work: Callable[[], int], print_error: Callable[[str, str], None]) -> int:
+    """Runs `work` and returns its exit code. An error is printed with its hint, and gives a code of its own."""
     try:
         return work()
     except click.ClickException as error:
         error.show()
         return ExitCode.REFUSED
     except BackportError as error:
-        complain(str(error), error.hint)
+        print_error(str(error), error.hint)
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        complain("Interrupted.", "Run the command again; `cherry-pick` goes on with --continue.")
+        print_error("Interrupted.", "Run the command again; `cherry-pick` goes on with --continue.")
         return ExitCode.INTERRUPTED
     except OSError as error:
-        complain(str(error), "Check the path, its permissions and the free disk space, then try again.")
+        print_error(str(error), "Check the path, its permissions and the free disk space, then try again.")
         return ExitCode.EXTERNAL
     except Exception as error:
-        complain(f"This is a bug in backport: {error!r}", f"Please report it, with {_save_traceback()}.")
+        print_error(f"This is a bug in backport: {error!r}", f"Please report it, with {_save_traceback()}.")
         return ExitCode.BUG
 
 

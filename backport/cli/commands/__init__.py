@@ -1,1 +1,1 @@
-"""One click command in each module. `cli.main` imports a module only when its command is used."""
+"""One click command in each module, described by its help. `cli.main` imports a module only when it is used."""

@@ -1,5 +1,3 @@
-"""backport attach"""
-
 from pathlib import Path
 
 import click
@@ -15,7 +13,7 @@ from backport_evidence.text import printable
 
 @click.command("attach", short_help="Add other CI's results to the evidence.")
 @click.argument("files", metavar="[JUNIT_FILE]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--name", metavar="TEXT", help="List the files together under this name. Default: each by its path.")
+@click.option("--name", metavar="TEXT", help="List the files together under this name. Default: results by its path.")
 @click.option("--checks", is_flag=True, help="Add the commit's check runs and statuses on GitHub.")
 @click.option("--commit", metavar="REF", default="HEAD", help="The commit that they tested. Default: HEAD.")
 @remote_option
@@ -35,6 +33,6 @@ def command(
     if checks:
         imported.append(fetch_checks(repository, Destination(remote, slug=repo), commit))
     attach(repository, imported)
-    for each in imported:
-        say(printable(f"Attached {each.source} to {commit[:8]}: {imported_counts(each)}."))
+    for results in imported:
+        say(printable(f"Attached {results.source} to {commit[:8]}: {imported_counts(results)}."))
     say("`backport publish` or `backport comment` posts them.")

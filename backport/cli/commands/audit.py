@@ -1,5 +1,3 @@
-"""backport audit"""
-
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,36 +41,36 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
 
 
 def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
-    """The long lists come first, so that what matters most stays on the screen."""
-    listed = [each.landing for each in found.affected] + [each.landing for each in found.missing]
-    width = max((len(each.cause.label) for each in listed), default=0)
+    """Yields the report. The long lists come first, so that what matters most stays on the screen."""
+    labels = [pick.landing.cause.label for pick in found.affected] + [fix.landing.cause.label for fix in found.missing]
+    width = max(map(len, labels), default=0)
     indent = " " * (width + 18)
+
+    def rows(landing: MergedChange, doubt: str) -> Iterator[str]:
+        label = landing.cause.label
+        landed = datetime.fromtimestamp(int(landing.commit.committed.rpartition(" ")[2]), UTC)
+        yield printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
+        if doubt:
+            yield printable(indent + doubt)
+
     for doubted, verb in ((True, "may lack"), (False, "lacks")):
-        if fixes := [each for each in found.missing if not each.of and bool(each.doubt) == doubted]:
+        if fixes := [fix for fix in found.missing if not fix.of and bool(fix.doubt) == doubted]:
             yield printable(f"Fixes on {main.shown} that {target.shown} {verb}:")
             for fix in fixes:
-                yield _row(fix.landing, width)
-                yield from [printable(indent + fix.doubt)] if doubted else []
+                yield from rows(fix.landing, fix.doubt)
             yield ""
     if found.affected:
         yield printable(f"On {target.shown}, and reverted or followed up on {main.shown}:")
-        for each in found.affected:
-            yield _row(each.landing, width)
-            yield from [printable(indent + each.doubt)] if each.doubt else []
-            for sequel in each.sequels:
+        for pick in found.affected:
+            yield from rows(pick.landing, pick.doubt)
+            for sequel in pick.sequels:
                 yield f"{indent}{coloured(sequel.kind, sequel.kind.ljust(9))}  {printable(sequel.notice.message)}"
         yield ""
     yield from _summary(found, main, target)
 
 
-def _row(landing: MergedChange, width: int) -> str:
-    label = landing.cause.label
-    landed = datetime.fromtimestamp(int(landing.commit.committed.rpartition(" ")[2]), UTC)
-    return printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
-
-
 def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
-    kinds = [each.kind for each in found.missing]
+    kinds = [fix.kind for fix in found.missing]
     fixes = kinds.count("fix")
     yield printable(
         f"Of {main.shown}, {target.shown} at {target.commit[:8]} lacks"
@@ -89,21 +87,12 @@ def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
     def entry(landing: MergedChange, doubt: str) -> dict[str, object]:
         return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title, "doubt": doubt or None}
 
-    picks = [
-        {
-            **entry(each.landing, each.doubt),
-            "as": each.carrier,
-            "warnings": [{"kind": sequel.kind, "message": sequel.notice.message} for sequel in each.sequels],
-        }
-        for each in found.affected
-    ]
-    missing = [
-        {
-            **entry(each.landing, each.doubt),
-            "kind": each.kind,
-            "of": [{"commit": one.commit.id, "pr": one.pr} for one in each.of],
-        }
-        for each in found.missing
-    ]
+    picks, missing = [], []
+    for pick in found.affected:
+        warnings = [{"kind": sequel.kind, "message": sequel.notice.message} for sequel in pick.sequels]
+        picks.append({**entry(pick.landing, pick.doubt), "as": pick.carrier, "warnings": warnings})
+    for fix in found.missing:
+        mended = [{"commit": change.commit.id, "pr": change.pr} for change in fix.of]
+        missing.append({**entry(fix.landing, fix.doubt), "kind": fix.kind, "of": mended})
     heading = {"schema": SCHEMA, "onto": target.name, "base": target.commit, "from": main.name}
     return {**heading, "complete": found.complete, "picks": picks, "missing": missing}

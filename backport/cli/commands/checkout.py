@@ -1,5 +1,3 @@
-"""backport checkout"""
-
 from pathlib import Path
 
 import click
@@ -24,10 +22,8 @@ def command(pr: str, remote: str | None, repo: str | None, as_json: bool) -> Non
     repository = Repository(Path.cwd())
     with repository.locked():
         pull, (backport, *_) = check_out(repository, pr, Destination(remote, slug=repo))
-    heading = printable(
-        f"#{pull.number} is checked out as {backport.branch}, on {backport.onto} at {backport.base[:8]}"
-    )
+    heading = f"#{pull.number} is checked out as {backport.branch}, on {backport.onto} at {backport.base[:8]}"
     advice = "Runs stay in the clone that made them. Next: backport validate, then backport publish"
-    say("\n".join([heading, *series_lines(backport), "", advice]), err=as_json)
+    say("\n".join([printable(heading), *series_lines(backport), "", advice]), err=as_json)
     if as_json:
         say_json(series_document(backport))

@@ -1,5 +1,3 @@
-"""backport clean"""
-
 import os
 from pathlib import Path
 
@@ -18,30 +16,23 @@ from backport_evidence.text import printable
 def command(dry_run: bool, as_json: bool) -> None:
     """Remove what killed runs left, idle worktrees of picks, runs that no evidence needs, and caches.
 
-    Branches, unfinished series, notes, attached results and each branch's evidence stay.
+    Branches, unfinished series, notes, attached results and item branch's evidence stay.
     """
     repository = Repository(Path.cwd())
     with repository.locked():
         found = find_leftovers(repository)
-        for each in found:
-            if each.remove and not dry_run:
-                each.remove()
+        for item in found:
+            if item.remove and not dry_run:
+                item.remove()
             if not as_json:
-                say(printable(_line(each, dry_run)))
-    removed = [each for each in found if each.remove]
+                say(printable(_line(item, dry_run)))
+    removed = [item for item in found if item.remove]
     if as_json:
-        say_json(
-            {
-                "schema": SCHEMA,
-                "dry_run": dry_run,
-                "removed": [{"kind": each.kind, "name": each.name, "bytes": each.size} for each in removed],
-                "kept": [
-                    {"kind": each.kind, "name": each.name, "reason": each.reason} for each in found if each.reason
-                ],
-            }
-        )
+        gone = [{"kind": item.kind, "name": item.name, "bytes": item.size} for item in removed]
+        kept = [{"kind": item.kind, "name": item.name, "reason": item.reason} for item in found if item.reason]
+        say_json({"schema": SCHEMA, "dry_run": dry_run, "removed": gone, "kept": kept})
     elif removed:
-        say(f"That {'would free' if dry_run else 'freed'} {sum(each.size for each in removed) / 1e6:,.1f} MB.")
+        say(f"That {'would free' if dry_run else 'freed'} {sum(item.size for item in removed) / 1e6:,.1f} MB.")
     else:
         say("There is nothing to remove.")
 
@@ -50,6 +41,6 @@ def _line(leftover: Leftover, dry_run: bool) -> str:
     if leftover.kind == "process":
         return f"{'Would end' if dry_run else 'Ending'} process {leftover.name}"
     what = f"{leftover.kind} {min(leftover.name, os.path.relpath(leftover.name), key=len)}"
-    return (
-        f"Kept {what}: {leftover.reason}." if leftover.reason else f"{'Would remove' if dry_run else 'Removed'} {what}"
-    )
+    if leftover.reason:
+        return f"Kept {what}: {leftover.reason}."
+    return f"{'Would remove' if dry_run else 'Removed'} {what}"

@@ -1,5 +1,3 @@
-"""backport demo"""
-
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,12 +20,12 @@ def command(keep: Path | None, models: bool) -> None:
     with ExitStack() as stack:
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="backport-demo-")))
         folder.mkdir(parents=True, exist_ok=True)
-        stage = SampleRepo(
+        sample = SampleRepo(
             folder.absolute(),
             narrate=lambda text: say(click.style(f"\n{text}", fg="magenta", bold=True)),
             show_command=lambda text: say(click.style(f"$ {text}", bold=True)),
             show_text=say,
         )
-        (ml if models else basic).play(stage)
+        (ml if models else basic).play(sample)
     ending = f"The sample is in {keep}." if keep else "Pass --keep DIR to look around in the sample."
     say(f"\nThe demo went as scripted. {ending}")

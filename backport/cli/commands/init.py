@@ -1,5 +1,3 @@
-"""backport init"""
-
 import os
 from pathlib import Path
 

@@ -1,5 +1,3 @@
-"""backport merge"""
-
 from pathlib import Path
 
 import click
@@ -30,5 +28,5 @@ def command(
         usual_base = bundles[0].record.run.subject.base
         validation = describe_validation(repository, base=base, head=head, config=config, usual_base=usual_base)
         run = validation.merge(bundles)
-        whole = Store(repository.data).latest(lambda each: each == run.subject) or run
+        whole = Store(repository.data).latest(lambda subject: subject == run.subject) or run
         return show_run(repository, whole, validation.current, as_json)

@@ -1,5 +1,3 @@
-"""backport note"""
-
 import re
 import sys
 from pathlib import Path

@@ -1,90 +1,59 @@
-"""backport plan"""
-
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import click
 
-from backport.cli.options.pick import (
-    PickArguments,
-    choosing_options,
-    require_usable_resolver,
-    resolve_options,
-    source_options,
-    wanted,
-)
+from backport.cli.options.pick import find_targets, pick_options, require_usable_arguments, require_usable_resolver
+from backport.cli.options.pick_arguments import PickArguments
 from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.series import series_lines
 from backport.git.repository import Repository
 from backport.picking import plan
 from backport.picking.request import PickOptions
-from backport.record.state import Resolve
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.json import plan_document, several_document
 from backport_evidence.text import count, printable
 
 
 @click.command("plan", short_help="Forecast a series, changing nothing.")
-@click.argument("refs", metavar="[REF]...", nargs=-1)
 @click.option("--onto", metavar="BRANCH", multiple=True, help="The release; may repeat. Without it, this backport.")
-@choosing_options
-@source_options
-@resolve_options
+@pick_options
 @json_option
-def command(
-    refs: tuple[str, ...],
-    onto: tuple[str, ...],
-    labels: tuple[str, ...],
-    milestone: str | None,
-    source: str | None,
-    remote: str | None,
-    allow_unmerged: bool,
-    resolve: Resolve | None,
-    resolver: str | None,
-    as_json: bool,
-) -> ExitCode:
+def command(asked: PickArguments, options: PickOptions, as_json: bool) -> ExitCode:
     """Forecast what `backport cherry-pick` would do, past any conflict, without changing a file, the index or a ref.
 
     Exits with 3 if a conflict would need a person.
     """
-    options = PickOptions(source, remote, allow_unmerged, resolve=resolve, resolver=resolver)
-    asked = PickArguments(refs, onto, labels, milestone)
-    asked.require_usable("plan")
+    require_usable_arguments(asked, "plan")
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
-    by_target, here = wanted(repository, asked, options)
-    plans = [plan.plan(repository, chosen, target, options) for target, chosen in by_target.items()]
+    by_target, here = find_targets(repository, asked, options)
+    plans = [plan.plan(repository, refs, target, options) for target, refs in by_target.items()]
     plans = plans or [plan.plan_addition(repository, here, options)]
-    lines = [line for plan in plans for line in _plan_lines(plan)]
-    resolving = (["--resolve", resolve] if resolve else []) + (["--resolver", resolver] if resolver else [])
-    # It names the PRs, since a label may be on others by the time that it is run.
-    commands = [
-        shlex.join(["backport", "cherry-pick", *chosen, *options.arguments(targets), *resolving])
-        for chosen, targets in (_targets_by_refs(by_target) or {tuple(here): []}).items()
-    ]
-    say("\n".join([*lines, *_ending(plans, commands)]), err=as_json)
+    for forecast in plans:
+        heading = printable(f"Plan for {forecast.onto} at {forecast.backport.base[:8]}")
+        say("\n".join([heading, *series_lines(forecast.backport), ""]), err=as_json)
+    say("\n".join(_ending(plans, _commands(by_target, here, options))), err=as_json)
     if as_json:
-        documents = [plan_document(plan.backport, plan.tree) for plan in plans]
+        documents = [plan_document(forecast.backport, forecast.tree) for forecast in plans]
         say_json(several_document(documents) if len(plans) > 1 else documents[0])
-    return ExitCode.CONFLICT if any(plan.backport.unfinished for plan in plans) else ExitCode.OK
+    return ExitCode.CONFLICT if any(forecast.backport.unfinished for forecast in plans) else ExitCode.OK
 
 
-def _targets_by_refs(by_target: Mapping[str, Sequence[str]]) -> dict[tuple[str, ...], list[str]]:
-    grouped: dict[tuple[str, ...], list[str]] = {}
+def _commands(by_target: Mapping[str, Sequence[str]], here: Sequence[str], options: PickOptions) -> Iterator[str]:
+    """Yields the commands that carry the plan out. They name the PRs, since a label may move to others meanwhile."""
+    targets_by_refs: dict[tuple[str, ...], list[str]] = {} if by_target else {tuple(here): []}
     for target, refs in by_target.items():
-        grouped.setdefault(tuple(refs), []).append(target)
-    return grouped
+        targets_by_refs.setdefault(tuple(refs), []).append(target)
+    resolving = ["--resolve", options.resolve] if options.resolve else []
+    resolving += ["--resolver", options.resolver] if options.resolver else []
+    for refs, targets in targets_by_refs.items():
+        yield shlex.join(["backport", "cherry-pick", *refs, *options.arguments(targets), *resolving])
 
 
-def _plan_lines(plan: plan.Plan) -> Iterator[str]:
-    yield printable(f"Plan for {plan.onto} at {plan.backport.base[:8]}")
-    yield from series_lines(plan.backport)
-    yield ""
-
-
-def _ending(plans: list[plan.Plan], commands: list[str]) -> Iterator[str]:
-    picks = [pick for plan in plans for pick in plan.backport.picks]
+def _ending(plans: list[plan.Plan], commands: Iterator[str]) -> Iterator[str]:
+    picks = [pick for forecast in plans for pick in forecast.backport.picks]
     if all(pick.state == "applied" for pick in picks):
         yield "All of it is there already."
         return
@@ -93,4 +62,4 @@ def _ending(plans: list[plan.Plan], commands: list[str]) -> Iterator[str]:
         suggested = sum(bool(conflict.suggestion) for conflict in conflicts)
         offer = f", with a suggestion for {suggested}" if suggested else ""
         yield f"It would stop {count(len(stops), 'time')}, at {count(len(conflicts), 'file')}{offer}."
-    yield from (printable(f"Next: {each}") for each in commands)
+    yield from (printable(f"Next: {line}") for line in commands)

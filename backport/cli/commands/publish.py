@@ -1,5 +1,3 @@
-"""backport publish"""
-
 import os
 import shlex
 from collections.abc import Sequence
@@ -7,10 +5,8 @@ from pathlib import Path
 
 import click
 
-from backport.cli.options.publish import PublishPrinter, github_options, links
+from backport.cli.options.publish import PublishPrinter, links, publish_options
 from backport.cli.ui.output import say
-from backport.forge.connection import Destination
-from backport.forge.settings import MergeMethod
 from backport.git.repository import Repository
 from backport.publishing.posting import Published
 from backport.publishing.publisher import Preview, Publisher, PublishOptions
@@ -23,65 +19,53 @@ _WORKFLOW_TOKEN = (
 
 
 @click.command("publish", short_help="Push, open or update the PR, and post the evidence.")
-@click.option("--split", is_flag=True, help="Open one PR for each source PR, stacked where they depend on each other.")
-@click.option("--stack", is_flag=True, help="Like --split, but stack each PR on the one before.")
-@github_options
-def command(
-    split: bool,
-    stack: bool,
-    repo: str | None,
-    remote: str | None,
-    push_remote: str | None,
-    auto_merge: MergeMethod | None,
-    config: Path | None,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
+@click.option(
+    "--split", is_flag=True, help="Open one PR for result source PR, stacked where they depend on result other."
+)
+@click.option("--stack", is_flag=True, help="Like --split, but stack result PR on the one before.")
+@publish_options
+def command(options: PublishOptions, split: bool, stack: bool, dry_run: bool, as_json: bool) -> None:
     """Push the branch, open or update its PR, and post the evidence. It is safe to run again.
 
     It exits 0 once that is done, whatever the verdict.
     """
-    repository, terminal = Repository(Path.cwd()), PublishPrinter(as_json)
+    repository, printer = Repository(Path.cwd()), PublishPrinter(as_json)
     published: list[Published] = []
     split = split or stack
     with repository.locked():
-        publisher = Publisher(
-            repository, PublishOptions(Destination(remote, push_remote, repo), config, auto_merge), terminal
-        )
+        publisher = Publisher(repository, options, printer)
         current = publisher.current
         if current.backport.base == current.backport.head:
-            terminal.did("Every pick was skipped or is on the release already, so there is no PR to open.")
+            printer.did("Every pick was skipped or is on the release already, so there is no PR to open.")
         elif dry_run:
             previews = preview_parts(publisher, stack) if split else [publisher.preview(current)]
-            terminal.did("\n\n".join(map(_preview_text, previews)))
+            printer.did("\n\n".join(map(_preview_text, previews)))
         else:
-            for each in publish_parts(publisher, stack) if split else [publisher.publish(current)]:
-                terminal.verdict(each)
-                published.append(each)
-    if os.environ.get("GITHUB_ACTIONS") and any(each.action == "created" for each in published):
+            for result in publish_parts(publisher, stack) if split else [publisher.publish(current)]:
+                printer.verdict(result)
+                published.append(result)
+    if os.environ.get("GITHUB_ACTIONS") and any(result.action == "created" for result in published):
         say(_WORKFLOW_TOKEN, err=True)
     if split:
-        _advise_validation(terminal, published)
-        parts = [links(each) | {"branch": each.pull.head_branch, "base": each.pull.base} for each in published]
-        terminal.end(parts=parts)
+        _advise_validation(printer, published)
+        parts = [links(part) | {"branch": part.pull.head_branch, "base": part.pull.base} for part in published]
+        printer.end(parts=parts)
     else:
-        terminal.end(*published)
+        printer.end(*published)
 
 
 def _preview_text(preview: Preview) -> str:
     title, body = preview.description
     opening = f"Would open or update, against {preview.base}: {title}"
-    return "\n\n".join(
-        [f"Would push {preview.push}.", opening, body, "Would comment:", preview.comment, *preview.extras]
-    )
+    parts = [f"Would push {preview.push}.", opening, body, "Would comment:", preview.comment, *preview.extras]
+    return "\n\n".join(parts)
 
 
-def _advise_validation(terminal: PublishPrinter, published: Sequence[Published]) -> None:
-    replaced = [each.evidence for each in published if not each.comment.kept]
-    commands = [
-        shlex.join(["backport", "validate", f"--base={part.base[:12]}", f"--head={part.branch}"])
-        for evidence in replaced
-        if (part := evidence.backport) and not (evidence.run and evidence.run.subject.head == part.head)
-    ]
+def _advise_validation(printer: PublishPrinter, published: Sequence[Published]) -> None:
+    commands = []
+    for result in published:
+        part, run = result.evidence.backport, result.evidence.run
+        if part and not result.comment.kept and not (run and run.subject.head == part.head):
+            commands.append(shlex.join(["backport", "validate", f"--base={part.base[:12]}", f"--head={part.branch}"]))
     if commands:
-        terminal.did("\n  ".join(["\nEach part needs a run of its own. Run these, then publish again:", *commands]))
+        printer.did("\n  ".join(["\nEach part needs a run of its own. Run these, then publish again:", *commands]))

@@ -1,12 +1,10 @@
-"""backport refresh"""
-
 from pathlib import Path
 
 import click
 
 from backport.cli.options.pick import require_usable_resolver, resolve_options
 from backport.cli.ui.output import json_option
-from backport.cli.ui.pick_result import show_outcomes
+from backport.cli.ui.pick_result import show_results
 from backport.git.repository import Repository
 from backport.picking import operations
 from backport.picking.request import PickOptions
@@ -28,5 +26,5 @@ def command(drop: tuple[str, ...], resolve: Resolve | None, resolver: str | None
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
     with repository.locked():
-        outcome = operations.refresh(repository, drop, options)
-    return show_outcomes([outcome], repository.root, as_json)
+        result = operations.refresh(repository, drop, options)
+    return show_results([result], repository.root, as_json)

@@ -1,12 +1,10 @@
-"""backport report"""
-
 import json
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from backport.cli.ui.output import defused, defused_json, json_option
+from backport.cli.ui.output import escape_for_runner, escape_json_for_runner, json_option
 from backport.git.repository import Repository
 from backport.record.reader import find_current
 from backport.validating.evidence import checkout_evidence
@@ -34,14 +32,16 @@ def command(form: str, output: Path | None, as_json: bool) -> None:
     evidence = checkout_evidence(repository, find_current(repository))
     if evidence.run is None and evidence.backport is None:
         raise RefusedError("There is no evidence here yet.", hint="Run `backport validate` first.")
-    if form == "html" and not as_json:
+    form = "json" if as_json else form
+    if form == "html":
         from backport_evidence.reports.html.page import render_html
 
         text = render_html(evidence, Store(repository.data))
     else:
-        text = _RENDERERS["json" if as_json else form](evidence)
+        text = _RENDERERS[form](evidence)
     if output is None or str(output) == "-":
-        click.echo((defused_json if as_json or form == "json" else defused)(text).encode(), nl=False)
+        text = escape_json_for_runner(text) if form == "json" else escape_for_runner(text)
+        click.echo(text.encode(), nl=False)
         return
     try:
         output.write_text(text, encoding="utf-8")

@@ -1,5 +1,3 @@
-"""backport status"""
-
 from pathlib import Path
 
 import click

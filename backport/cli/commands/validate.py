@@ -1,17 +1,14 @@
-"""backport validate"""
-
 import gc
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import click
 from msgspec.structs import replace
 
+from backport.cli.options import Command, add_options
 from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.progress import show_progress
-from backport.cli.ui.run import intent_lines, run_lines, verdict_lines
+from backport.cli.ui.run import decision_lines, run_lines, verdict_lines
 from backport.git.repository import Repository
 from backport.record.reader import CurrentBackport, find_current
 from backport.validating.evidence import latest_evidence
@@ -24,17 +21,14 @@ from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
 from backport_validators.engine.runner import RunOptions
 
-F = TypeVar("F", bound=Callable[..., ExitCode])
 
-
-def commit_options(command: F) -> F:
-    for option in (
-        click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
-        click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
+def commit_options(command: Command) -> Command:
+    return add_options(
+        command,
         click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
-    ):
-        command = option(command)
-    return command
+        click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
+        click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
+    )
 
 
 @click.command("validate", short_help="Run the checks on head, and compare with base.")
@@ -43,7 +37,7 @@ def commit_options(command: F) -> F:
 @click.option("--jobs", "-j", metavar="N", type=click.IntRange(min=1), default=1, help="Run up to N checks at once.")
 @click.option("--fresh", is_flag=True, help="Use no earlier result.")
 @click.option("--explain", is_flag=True, help="First say why each check and test file is chosen.")
-@click.option("--dry-run", is_flag=True, help="Say that, and run nothing.")
+@click.option("--dry-run", is_flag=True, help="Say why each check and test file is chosen, and run nothing.")
 @click.option("--shard", metavar="I/N", type=Shard.parse, default="1/1", help="Run this share of the checks and tests.")
 @click.option("--export", metavar="FILE", type=click.Path(path_type=Path), help="Write a bundle for `backport merge`.")
 @click.option("--ray", metavar="ADDRESS", help="Run the checks on this Ray cluster.")
@@ -82,10 +76,10 @@ def command(
             return show_run(repository, run, find_current(repository), as_json)
         runner = validation.runner(RunOptions(only, jobs, fresh, shard))
         if explain or dry_run:
-            intents = list(runner.intents())
-            say("\n".join(intent_lines(intents)), err=as_json)
+            decisions = list(runner.intents())
+            say("\n".join(decision_lines(decisions)), err=as_json)
             if dry_run and as_json:
-                say_json(agenda_document(validation.subject, intents))
+                say_json(agenda_document(validation.subject, decisions))
             if dry_run:
                 return ExitCode.OK
         if export:
@@ -95,7 +89,7 @@ def command(
         if export:
             with export.open("wb") as file:
                 runner.export(run, file)
-        ran = any(not each.carried_from for each in run.results)  # The branch may have moved meanwhile.
+        ran = any(not result.carried_from for result in run.results)  # The branch may have moved meanwhile.
         code = show_run(repository, run, find_current(repository) if ran else validation.current, as_json)
         if shard.total > 1:
             say(f"Shard {shard} by itself: {run.verdict}. The evidence needs the other shards too.", err=as_json)
@@ -110,11 +104,7 @@ def show_run(repository: Repository, run: Run, current: CurrentBackport | None, 
         say_json(run_document(replace(evidence, run=run)))
     else:
         logs = printable(os.path.relpath(Store(repository.data).run_folder(run.id)))
-        lines = [
-            "",
-            *run_lines(run),
-            *verdict_lines(evidence),
-            f"Logs are in {logs}; `backport report` prints the evidence.",
-        ]
+        ending = f"Logs are in {logs}; `backport report` prints the evidence."
+        lines = ["", *run_lines(run), *verdict_lines(evidence), ending]
         say("\n".join(lines).replace("\n\n\n", "\n\n"))
     return run.verdict.exit_code

@@ -1,82 +1,61 @@
 """The options that plan, cherry-pick and refresh share."""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar, get_args
+from functools import wraps
+from typing import Any, get_args
 
 import click
 
+from backport.cli.options import Command, add_options
+from backport.cli.options.pick_arguments import PickArguments, PickTargets
 from backport.git.repository import Repository
 from backport.picking.request import PickOptions
 from backport.record.state import Resolve, load_state
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
 
+def pick_options(command: Command) -> Command:
+    """Adds the options of `plan` and `cherry-pick`.
 
-class PickArguments(NamedTuple):
-    refs: Sequence[str]
-    onto: Sequence[str]
-    labels: Sequence[str]
-    milestone: str | None
+    The command gets these, and any of its own that are fields of the two, as a PickArguments and a PickOptions.
+    """
 
-    def require_usable(self, command: str) -> None:
-        filtered = self.labels or self.milestone is not None
-        if "" in (*self.labels, self.milestone):
-            raise click.UsageError("--label and --milestone cannot be empty.")
-        if self.refs and filtered:
-            raise click.UsageError("Name the PRs, or give --label or --milestone, but not both.")
-        if not (self.refs or filtered or (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())):
-            raise click.UsageError(f"Name the PRs to pick: backport {command} 12 15 --onto release/1.0")
+    @wraps(command)
+    def bundled(**given: Any) -> Any:
+        asked = PickArguments(**{name: given.pop(name) for name in PickArguments._fields})
+        options = PickOptions(**{name: given.pop(name) for name in PickOptions._fields if name in given})
+        return command(asked, options, **given)
 
-
-class PickTargets(NamedTuple):
-    by_target: dict[str, Sequence[str]]  # the REFs for each new backport
-    here: Sequence[str] = ()  # or those to append to the current one
-
-
-def wanted(repository: Repository, asked: PickArguments, options: PickOptions) -> PickTargets:
-    if asked.refs and asked.onto:
-        return PickTargets(dict.fromkeys(asked.onto, asked.refs))
-    if asked.refs and (branch := repository.branch()) and load_state(repository, branch):
-        return PickTargets({}, asked.refs)
-    from backport.cli.options.pr_prompt import choose
-
-    return choose(repository, asked, options)
-
-
-def choosing_options(command: _Command) -> _Command:
-    for option in (
+    every_label = "Take the merged PRs that have every such label."
+    landed_on = "Where the PRs landed. Default: the remote's default branch."
+    return add_options(
+        bundled,
+        click.argument("refs", metavar="[REF]...", nargs=-1),
+        click.option("--label", "labels", metavar="NAME", multiple=True, help=every_label),
         click.option("--milestone", metavar="TITLE", help="Take the merged PRs of this milestone, in merge order."),
-        click.option(
-            "--label", "labels", metavar="NAME", multiple=True, help="Take the merged PRs that have every such label."
-        ),
-    ):
-        command = option(command)
-    return command
-
-
-def source_options(command: _Command) -> _Command:
-    for option in (
+        click.option("--from", "source", metavar="BRANCH", help=landed_on),
+        click.option("--remote", metavar="NAME", help="The remote they landed on. Default: upstream, else origin."),
         click.option("--allow-unmerged", is_flag=True, help="Pick what is not merged yet; the report says so."),
-        click.option(
-            "--remote", metavar="NAME", help="The remote that they landed on. Default: upstream, else origin."
-        ),
-        click.option(
-            "--from", "source", metavar="BRANCH", help="Where the PRs landed. Default: the remote's default branch."
-        ),
-    ):
-        command = option(command)
-    return command
+        resolve_options,
+    )
 
 
-def resolve_options(command: _Command) -> _Command:
+def resolve_options(command: Command) -> Command:
     modes = "At a conflict: suggest a resolution (the default), commit it unreviewed, or offer none."
-    for option in (
-        click.option("--resolver", metavar="COMMAND", help="A merge tool to ask first: 'PROGRAM %O %A %B'."),
+    return add_options(
+        command,
         click.option("--resolve", type=click.Choice(get_args(Resolve)), help=modes),
-    ):
-        command = option(command)
-    return command
+        click.option("--resolver", metavar="COMMAND", help="A merge tool to ask first: 'PROGRAM %O %A %B'."),
+    )
+
+
+def require_usable_arguments(asked: PickArguments, command: str) -> None:
+    filtered = asked.labels or asked.milestone is not None
+    if "" in (*asked.labels, asked.milestone):
+        raise click.UsageError("--label and --milestone cannot be empty.")
+    if asked.refs and filtered:
+        raise click.UsageError("Name the PRs, or give --label or --milestone, but not both.")
+    if not (asked.refs or filtered or (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())):
+        raise click.UsageError(f"Name the PRs to pick: backport {command} 12 15 --onto release/1.0")
 
 
 def require_usable_resolver(options: PickOptions) -> None:
@@ -87,3 +66,14 @@ def require_usable_resolver(options: PickOptions) -> None:
     from backport.resolving.external_command import check_resolver
 
     check_resolver(options.resolver)
+
+
+def find_targets(repository: Repository, asked: PickArguments, options: PickOptions) -> PickTargets:
+    """Decides which REFs go where. The slow search for PRs is imported only if the command line leaves that open."""
+    if asked.refs and asked.onto:
+        return PickTargets(dict.fromkeys(asked.onto, asked.refs))
+    if asked.refs and (branch := repository.branch()) and load_state(repository, branch):
+        return PickTargets({}, asked.refs)
+    from backport.cli.options.pr_prompt import choose
+
+    return choose(repository, asked, options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from backport.cli.options.pick import PickArguments, PickTargets
+from backport.cli.options.pick_arguments import PickArguments, PickTargets
 from backport.cli.ui.output import coloured, say
 from backport.git.repository import Repository
 from backport.picking.pr_search import Candidate, PrSearch
@@ -14,62 +14,62 @@ _NAME_ONE = "Name the release with --onto BRANCH"
 
 
 def choose(repository: Repository, asked: PickArguments, options: PickOptions) -> PickTargets:
-    chooser = PrSearch(repository, options, asked.onto)
+    search = PrSearch(repository, options, asked.onto)
     if asked.refs:
-        return (
-            PickTargets({}, asked.refs) if chooser.backport or not chooser.has_token else _by_own_labels(chooser, asked)
-        )
+        if search.backport or not search.has_token:
+            return PickTargets({}, asked.refs)
+        return _by_own_labels(search, asked)
     filtered = bool(asked.labels or asked.milestone)
-    found = chooser.matching(asked.labels, asked.milestone) if filtered else _ask(chooser, asked.onto)
-    refs = [each.argument for each in found]
-    onto = asked.onto or chooser.targets(asked.labels)
-    if chooser.backport and set(onto) <= {chooser.backport.onto}:
+    found = search.matching(asked.labels, asked.milestone) if filtered else _ask(search, asked.onto)
+    refs = [pr.argument for pr in found]
+    onto = asked.onto or search.targets(asked.labels)
+    if search.backport and set(onto) <= {search.backport.onto}:
         return PickTargets({}, refs)
-    return PickTargets(dict.fromkeys(onto, refs)) if onto else _by_labels(chooser, found, leave_out=filtered)
+    return PickTargets(dict.fromkeys(onto, refs)) if onto else _by_labels(search, found, leave_out=filtered)
 
 
-def _by_own_labels(chooser: PrSearch, asked: PickArguments) -> PickTargets:
+def _by_own_labels(search: PrSearch, asked: PickArguments) -> PickTargets:
     try:
-        return _by_labels(chooser, chooser.named(asked.refs), leave_out=False)
+        return _by_labels(search, search.named(asked.refs), leave_out=False)
     except GitHubError as error:
         raise RefusedError(
             f"This is not a backport branch, and the labels cannot be read: {error}", hint=f"{_NAME_ONE}."
         ) from error
 
 
-def _by_labels(chooser: PrSearch, candidates: Sequence[Candidate], *, leave_out: bool) -> PickTargets:
+def _by_labels(search: PrSearch, candidates: Sequence[Candidate], *, leave_out: bool) -> PickTargets:
     by_target: dict[str, list[Candidate]] = {}
     for candidate in candidates:
-        for target in chooser.targets(candidate.labels):
+        for target in search.targets(candidate.labels):
             by_target.setdefault(target, []).append(candidate)
-    if unlabelled := [each.name for each in candidates if not chooser.targets(each.labels)]:
-        problem = f"No label of the form '{chooser.settings.target_label}' is on {first_few(unlabelled, 20)}"
+    if unlabelled := [pr.name for pr in candidates if not search.targets(pr.labels)]:
+        problem = f"No label of the form '{search.settings.target_label}' is on {first_few(unlabelled, 20)}"
         if not (leave_out and by_target):
-            refs = "" if leave_out else f". The PRs: {' '.join(each.argument for each in candidates)}"
+            refs = "" if leave_out else f". The PRs: {' '.join(pr.argument for pr in candidates)}"
             raise RefusedError(f"{problem}, and this is not a backport branch.", hint=f"{_NAME_ONE}{refs}.")
         say(f"{coloured('warning')}: Left out. {printable(problem)}.", err=True)
     for target, listed in by_target.items():
-        say(printable(f"Labelled for {target}: {', '.join(each.name for each in listed)}"), err=True)
-    return PickTargets({target: [each.argument for each in listed] for target, listed in by_target.items()})
+        say(printable(f"Labelled for {target}: {', '.join(pr.name for pr in listed)}"), err=True)
+    return PickTargets({target: [pr.argument for pr in listed] for target, listed in by_target.items()})
 
 
-def _ask(chooser: PrSearch, onto: Sequence[str]) -> list[Candidate]:
+def _ask(search: PrSearch, onto: Sequence[str]) -> list[Candidate]:
     from backport.cli.ui.pr_list import PullRequestList
     from backport.picking.pr_search import AppliedLookup
 
-    heads = {name: chooser.branches.require(name, "--onto").commit for name in onto}
-    if chooser.backport:
-        heads = {chooser.backport.branch: chooser.backport.head}
-    if not (heads or chooser.has_token):
+    heads = {name: search.branches.require(name, "--onto").commit for name in onto}
+    if search.backport:
+        heads = {search.backport.branch: search.backport.head}
+    if not (heads or search.has_token):
         raise RefusedError("This is not a backport branch, and labels need a GitHub token.", hint=f"{_NAME_ONE}.")
     candidates = []
     try:
-        candidates = chooser.recent_on_github() if chooser.has_token else []
+        candidates = search.recent_on_github() if search.has_token else []
     except GitHubError as error:
         say(f"{coloured('warning')}: {printable(str(error))} The list is from this clone's history.", err=True)
-    candidates = candidates or chooser.recent_in_history()
-    heading = f"Pick from {chooser.source.shown} onto {', '.join(heads) or 'what the labels name'}"
-    chosen = PullRequestList(heading, candidates, AppliedLookup(chooser, heads).of, named=len(heads) != 1).ask()
+    candidates = candidates or search.recent_in_history()
+    heading = f"Pick from {search.source.shown} onto {', '.join(heads) or 'what the labels name'}"
+    chosen = PullRequestList(heading, candidates, AppliedLookup(search, heads).of, named=len(heads) != 1).ask()
     if not chosen:
         raise RefusedError("Nothing was chosen.", hint="You can also name PRs, or use --label or --milestone.")
     return chosen

@@ -1,42 +1,44 @@
-"""What the commands that talk to GitHub share."""
+"""The options and the printer of the commands that talk to the forge."""
 
-from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import Any, get_args
 
 import click
 
+from backport.cli.options import Command, add_options
 from backport.cli.ui.output import coloured, json_option, say, say_json
 from backport.cli.ui.run import verdict_lines
+from backport.forge.connection import Destination
 from backport.forge.settings import MergeMethod
 from backport.publishing.posting import Published
+from backport.publishing.publisher import PublishOptions
 from backport_evidence.reports.json import SCHEMA, Document
 from backport_evidence.text import printable
 
-F = TypeVar("F", bound=Callable[..., object])
-
-remote_option = click.option(
-    "--remote", metavar="NAME", help="The remote of the release. Default: upstream, else origin."
-)
+remote_option = click.option("--remote", metavar="NAME", help="The release's remote. Default: upstream, else origin.")
 repo_option = click.option("--repo", metavar="OWNER/NAME", help="The GitHub repository. Default: that of the remote.")
 
 
-def github_options(command: F) -> F:
-    for option in (
-        json_option,
-        click.option("--dry-run", is_flag=True, help="Print what would be written, and write nothing."),
-        click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Read [github] from this file."),
-        click.option(
-            "--auto-merge",
-            type=click.Choice(get_args(MergeMethod)),
-            help="Switch auto-merge on, if the evidence passes.",
-        ),
-        click.option("--push-remote", metavar="NAME", help="The remote for the branch. Default: origin."),
-        remote_option,
+def publish_options(command: Command) -> Command:
+    """Adds the options of `publish` and `comment`. The command gets a PublishOptions, `dry_run` and `as_json`."""
+
+    @wraps(command)
+    def bundled(repo: str | None, remote: str | None, push_remote: str | None, **given: Any) -> Any:
+        destination = Destination(remote, push_remote, repo)
+        return command(PublishOptions(destination, given.pop("config"), given.pop("auto_merge")), **given)
+
+    methods = click.Choice(get_args(MergeMethod))
+    return add_options(
+        bundled,
         repo_option,
-    ):
-        command = option(command)
-    return command
+        remote_option,
+        click.option("--push-remote", metavar="NAME", help="The remote for the branch. Default: origin."),
+        click.option("--auto-merge", type=methods, help="Switch auto-merge on, if the evidence passes."),
+        click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Read [github] from this file."),
+        click.option("--dry-run", is_flag=True, help="Print what would be written, and write nothing."),
+        json_option,
+    )
 
 
 class PublishPrinter:

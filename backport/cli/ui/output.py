@@ -1,4 +1,4 @@
-"""Printing. Results go to standard output; progress and errors go to standard error."""
+"""Prints. Results go to standard output; progress and errors go to standard error."""
 
 import json
 import os
@@ -21,22 +21,22 @@ _COLOURS = {
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    """`text` may be coloured, so other people's words in it must have been through `printable`."""
-    click.echo(defused(text), err=err)
+    """Prints `text` with its colours, so other people's words in it must have been through `printable`."""
+    click.echo(escape_for_runner(text), err=err)
 
 
 def say_to_runner(commands: str) -> None:
     click.echo(commands)
 
 
-def defused(text: str) -> str:
-    """GitHub's runner obeys a line that starts with `::` or has `##[`, as a title or a test's output may."""
+def escape_for_runner(text: str) -> str:
+    """Breaks up a leading `::` and any `##[`, which GitHub's runner would obey even in a title or a test's output."""
     if not os.environ.get("GITHUB_ACTIONS"):
         return text
     return re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
 
 
-def defused_json(text: str) -> str:
+def escape_json_for_runner(text: str) -> str:
     return text.replace("##[", "#\\u0023[")
 
 
@@ -47,7 +47,7 @@ def coloured(state: str, text: str | None = None) -> str:
 def say_json(document: object) -> None:
     pieces = json.JSONEncoder(indent=2).iterencode(document)
     while text := "".join(islice(pieces, 100_000)):  # All at once, they take ten times the room of the text.
-        click.echo(defused_json(text), nl=False)
+        click.echo(escape_json_for_runner(text), nl=False)
     click.echo()
 
 
@@ -58,7 +58,7 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"  {line}" for line in lines)
 
 
-def complain(message: str, hint: str) -> None:
+def print_error(message: str, hint: str) -> None:
     say(f"{click.style('error:', fg='red', bold=True)} {printable(hide_secrets(message))}", err=True)
     if hint:
         say(f"{click.style('hint:', fg='cyan', bold=True)} {printable(hint)}", err=True)

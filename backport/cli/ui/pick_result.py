@@ -1,4 +1,4 @@
-"""How a command that picks has ended."""
+"""Prints how a command that picks has ended."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -12,52 +12,51 @@ from backport_evidence.reports.json import SCHEMA, series_document, several_docu
 from backport_evidence.text import printable
 
 
-def show_outcomes(outcomes: Sequence[PickResult], checkout: Path, as_json: bool, *, several: bool = False) -> ExitCode:
-    say("\n\n".join("\n".join(_lines(outcome, checkout, several)) for outcome in outcomes), err=as_json)
+def show_results(results: Sequence[PickResult], checkout: Path, as_json: bool, *, several: bool = False) -> ExitCode:
+    say("\n\n".join("\n".join(_lines(result, checkout, several)) for result in results), err=as_json)
     if as_json:
-        documents = [series_document(outcome.backport) for outcome in outcomes]
+        documents = [series_document(result.backport) for result in results]
         say_json(several_document(documents) if several else documents[0])
-    return ExitCode.CONFLICT if any(outcome.backport.unfinished for outcome in outcomes) else ExitCode.OK
+    return ExitCode.CONFLICT if any(result.backport.unfinished for result in results) else ExitCode.OK
 
 
 def show_abort(aborted: Aborted, as_json: bool) -> ExitCode:
-    if aborted.home:
-        lines = ["Aborted.", _gone(aborted.home), *_recovery(aborted.dropped)]
-    else:
-        lines = [printable(f"Aborted. Now on {aborted.now_on}."), *_recovery(aborted.dropped)]
+    lines = ["Aborted.", _gone(aborted.home)] if aborted.home else [printable(f"Aborted. Now on {aborted.now_on}.")]
+    lines += _recovery(aborted.dropped)
     if aborted.worktree:
-        lines.append(f"To remove this worktree, go back to your checkout and run: {_removal(aborted.worktree)}")
+        removal = f"git worktree remove {_quoted(aborted.worktree)}"
+        lines.append(f"To remove this worktree, go back to your checkout and run: {removal}")
     say("\n".join(lines), err=as_json)
     if as_json:
         say_json({"schema": SCHEMA, "aborted": True, "dropped": aborted.dropped})
     return ExitCode.OK
 
 
-def _lines(outcome: PickResult, checkout: Path, several: bool) -> Iterator[str]:
-    backport = outcome.backport
-    onto = outcome.started_on.shown if outcome.started_on else backport.onto
+def _lines(result: PickResult, checkout: Path, several: bool) -> Iterator[str]:
+    backport = result.backport
+    onto = result.started_on.shown if result.started_on else backport.onto
     yield printable(f"{backport.branch}, on {onto} at {backport.base[:8]}")
     yield from series_lines(backport)
     if not several:
         yield ""
-    yield from map(printable, outcome.remarks)
-    yield from _recovery(outcome.dropped)
-    for folder in outcome.offered_in:
+    yield from map(printable, result.remarks)
+    yield from _recovery(result.dropped)
+    for folder in result.offered_in:
         yield f"Another target waits at the same conflict, and is offered your resolution: cd {_quoted(folder)}"
     if several and backport.unfinished:
-        yield f"Next: cd {_quoted(outcome.folder)} && backport status"
+        yield f"Next: cd {_quoted(result.folder)} && backport status"
         return
-    if outcome.home and not several:
-        yield _gone(outcome.home)
-    elif outcome.folder != checkout and not outcome.home:
-        yield f"It is in its own worktree: cd {_quoted(outcome.folder)}"
+    if result.home and not several:
+        yield _gone(result.home)
+    elif result.folder != checkout and not result.home:
+        yield f"It is in its own worktree: cd {_quoted(result.folder)}"
     if backport.unfinished:
         yield from next_steps(backport)
     elif backport.head == backport.base:
         yield "No commit was made, so there is nothing to validate or publish."
-    elif outcome.home:
+    elif result.home:
         yield printable(f"Next: git switch {shlex.quote(backport.branch)} && backport validate")
-    elif not outcome.unchanged:
+    elif not result.unchanged:
         yield "Next: backport validate"
 
 
@@ -67,10 +66,6 @@ def _recovery(ref: str | None) -> list[str]:
 
 def _gone(home: Path) -> str:
     return f"This worktree has been removed. Go back with: cd {_quoted(home)}"
-
-
-def _removal(folder: Path) -> str:
-    return f"git worktree remove {_quoted(folder)}"
 
 
 def _quoted(folder: Path) -> str:

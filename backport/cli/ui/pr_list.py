@@ -1,4 +1,4 @@
-"""A list in the terminal, to search and to choose from."""
+"""Shows a list of PRs in the terminal, to search and to choose from."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ _KEYS = "Tab marks · Enter picks · Esc cancels"
 
 
 class PullRequestList:
-    """`candidates` and the answer are oldest first. `locate` is slow, so a thread asks it for the rows in view."""
+    """Asks for some of `candidates`, oldest first. `locate` says which releases have one; a thread calls it."""
 
     def __init__(
         self,
@@ -70,10 +70,11 @@ class PullRequestList:
         return self._matches[self._top : self._top + self._height]
 
     def _locate_in_view(self) -> None:
+        """Locates only the rows in view, because it is slow."""
         while not self._closed:
             self._drawn.wait()
             self._drawn.clear()
-            while not self._closed and (waiting := [each for each in self._in_view if each not in self._located]):
+            while not self._closed and (waiting := [pr for pr in self._in_view if pr not in self._located]):
                 self._located[waiting[0]] = self._locate(waiting[0])
                 self._app.invalidate()
 
@@ -90,8 +91,8 @@ class PullRequestList:
 
     def _filter(self, search: Buffer) -> None:
         words = search.text.casefold().split()
-        texts = ((each, " ".join((each.ref, each.title, each.author, *each.labels))) for each in self._candidates)
-        self._matches = [each for each, text in texts if all(word in text.casefold() for word in words)][::-1]
+        texts = ((pr, " ".join((pr.ref, pr.title, pr.author, *pr.labels))) for pr in self._candidates)
+        self._matches = [pr for pr, text in texts if all(word in text.casefold() for word in words)][::-1]
         self._cursor = self._top = 0
 
     def _move(self, rows: int) -> None:
@@ -104,16 +105,17 @@ class PullRequestList:
 
     def _accept(self) -> None:
         if chosen := self._marked or self._matches[self._cursor : self._cursor + 1]:
-            self._app.exit(result=[each for each in self._candidates if each in chosen])
+            self._app.exit(result=[pr for pr in self._candidates if pr in chosen])
 
     def _rows(self) -> StyleAndTextTuples:
         shown = self._in_view
-        width = max((len(each.name) for each in shown), default=0)
-        places = max((sum(len(text) for _, text in self._places(each)) for each in shown), default=0)
+        width = max((len(pr.name) for pr in shown), default=0)
+        places = max((sum(len(text) for _, text in self._places(pr)) for pr in shown), default=0)
         parts: StyleAndTextTuples = []
-        for place, each in enumerate(shown, self._top):
-            parts += [("", "\n")] * bool(parts)
-            parts += self._row(each, place == self._cursor, width, max(places, len("missing ")))
+        for place, pr in enumerate(shown, self._top):
+            if parts:
+                parts.append(("", "\n"))
+            parts += self._row(pr, place == self._cursor, width, max(places, len("missing ")))
         return parts or [(_QUIET, "  Nothing matches.")]
 
     def _row(self, candidate: Candidate, current: bool, width: int, places_width: int) -> StyleAndTextTuples:
@@ -122,7 +124,7 @@ class PullRequestList:
         room = self._app.output.get_size().columns - len(start) - places_width - 2
         end = f"  {clip(_one_line(candidate.author), 14):14}  {candidate.date}" if room >= 80 else ""
         room -= len(end)
-        style = "bold " * current + "ansigreen" * marked
+        style = ("bold " if current else "") + ("ansigreen" if marked else "")
         return [
             (style, start),
             *places,

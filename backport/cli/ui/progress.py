@@ -1,4 +1,4 @@
-"""Progress of a run, on standard error: live in a terminal, plain lines elsewhere."""
+"""Shows the progress of a run on standard error: live in a terminal, plain lines elsewhere."""
 
 import os
 import sys
@@ -35,7 +35,7 @@ def show_progress() -> Iterator[Progress]:
         progress.TimeElapsedColumn(),
     )
     with progress.Progress(*parts, console=Console(stderr=True), transient=True) as display:
-        yield _Live(display)
+        yield _LiveProgress(display)
 
 
 def _summary(result: CheckResult) -> str:
@@ -66,7 +66,7 @@ class _PlainProgress:
         say(line, err=True)
 
 
-class _Live:
+class _LiveProgress:
     def __init__(self, display: "rich.progress.Progress") -> None:
         self._display = display
         self._task = display.add_task("preparing", total=None, count="")

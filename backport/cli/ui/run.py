@@ -1,13 +1,12 @@
-"""A run, as the terminal shows it."""
+"""Renders a run for the terminal."""
 
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from backport.cli.ui.output import coloured, columns
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import CheckDecision, Finding, Run, Verdict
+from backport_evidence.model.run import CheckDecision, CheckResult, Finding, Run, Verdict
 from backport_evidence.reports import summary
-from backport_evidence.reports.summary import proof_summary
 from backport_evidence.text import clip, count, excerpt, printable
 from backport_evidence.verdicts.proofs import proofs
 
@@ -18,39 +17,31 @@ _OUTPUT_LINES = 30
 
 def run_lines(run: Run) -> Iterator[str]:
     findings = summary.placed_findings(run)
-    with_output = [each for each in findings if each.blocks and each.output][:_OUTPUTS]
+    with_output = [finding for finding in findings if finding.blocks and finding.output][:_OUTPUTS]
     for verdict in Verdict:
         notable = verdict not in (Verdict.PASSED, Verdict.SKIPPED)
-        listed = [each for each in findings if each.verdict is verdict and (notable or each.warning or each.measures)]
+        alike = (finding for finding in findings if finding.verdict is verdict)
+        listed = [finding for finding in alike if notable or finding.warning or finding.measures]
         for finding in listed[:_LISTED]:
             yield from _finding_lines(finding, with_output=finding in with_output)
         if len(listed) > _LISTED:
             yield f"… and {len(listed) - _LISTED} more {'warnings' if verdict is Verdict.SKIPPED else verdict}"
     yield from (f"{coloured('warning')}: {printable(warning)}" for warning in run.warnings)
     yield ""
-    yield columns(
-        [
-            (
-                summary.placed_name(each, run),
-                coloured(summary.check_verdict(each.findings)),
-                summary.counts(each.findings),
-                summary.carried_over(each),
-            )
-            for each in run.results
-        ]
-    )
-    if any(each.carried_from for each in run.results):
+    yield columns([_check_row(result, run) for result in run.results])
+    if any(result.carried_from for result in run.results):
         yield "  To run those again, use --fresh."
     yield ""
-    if run.subject.branch and (rows := [(each.cause.label, proof_summary(each)) for each in proofs(run)]):
+    if run.subject.branch and (rows := [(proof.cause.label, summary.proof_summary(proof)) for proof in proofs(run)]):
         yield from ("Proof:", columns(rows), "")
 
 
-def intent_lines(intents: Sequence[CheckDecision]) -> Iterator[str]:
-    for intent in intents:
-        tests = f" {count(len(intent.selection), 'test file')}" if intent.selection else ""
-        yield printable(f"{intent.name} {f'runs{tests}' if intent.runs else 'does not run'}. {intent.reason}".strip())
-        for chosen in intent.selection:
+def decision_lines(decisions: Sequence[CheckDecision]) -> Iterator[str]:
+    for decision in decisions:
+        tests = f" {count(len(decision.selection), 'test file')}" if decision.selection else ""
+        action = f"runs{tests}" if decision.runs else "does not run"
+        yield printable(f"{decision.name} {action}. {decision.reason}".strip())
+        for chosen in decision.selection:
             yield printable(f"  {chosen.path}\n      {chosen.reason}")
 
 
@@ -63,12 +54,17 @@ def verdict_lines(evidence: Evidence) -> Iterator[str]:
         yield "Run `backport validate` again."
 
 
+def _check_row(result: CheckResult, run: Run) -> tuple[str, ...]:
+    verdict = coloured(summary.check_verdict(result.findings))
+    return summary.placed_name(result, run), verdict, summary.counts(result.findings), summary.carried_over(result)
+
+
 def _finding_lines(finding: Finding, *, with_output: bool) -> Iterator[str]:
     label = "warning" if finding.warning else finding.verdict
     name = finding.check if finding.id == finding.check.partition(" ")[0] else f"{finding.check}: {finding.id}"
     shown = label if finding.warning else summary.verdict_of(finding)
     cause = f", caused by {summary.cause_of(finding)}" if finding.caused_by else ""
-    yield f"{coloured(label if not finding.quarantined else '', shown)} {printable(name)}{cause}"
+    yield f"{coloured('' if finding.quarantined else label, shown)} {printable(name)}{cause}"
     yield indent(printable(clip(finding.detail, 400)), "    ")
     if with_output:
         yield indent(printable(excerpt(finding.output, _OUTPUT_LINES, 200)), "    | ", lambda _: True)

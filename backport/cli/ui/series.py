@@ -1,4 +1,4 @@
-"""A series, as the terminal shows it."""
+"""Renders a series for the terminal."""
 
 import shlex
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def series_lines(backport: Backport) -> Iterator[str]:
 
 
 def next_steps(backport: Backport) -> Iterator[str]:
-    """What to type while a series is unfinished."""
+    """Says what to type while a series is unfinished."""
     stop = next((step for pick in backport.picks for step in pick.steps if step.outcome == "conflict"), None)
     if stop is None:
         yield "The series has picks left. Run `backport cherry-pick --continue`, or give up with --abort."
@@ -32,7 +32,8 @@ def next_steps(backport: Backport) -> Iterator[str]:
     suggested = [conflict for conflict in stop.conflicts if conflict.suggestion and not conflict.resolution]
     others = [conflict for conflict in stop.conflicts if not conflict.suggestion]
     for conflict in stop.conflicts:
-        yield from suggestion_lines(conflict) if not conflict.resolution else ()
+        if not conflict.resolution:
+            yield from suggestion_lines(conflict)
     yield f"{stop.label} ({stop.source[:8]}) conflicts in {count(len(stop.conflicts), 'file')}. To go on:"
     if suggested and not others:
         yield "  backport cherry-pick --continue --accept"
@@ -40,12 +41,12 @@ def next_steps(backport: Backport) -> Iterator[str]:
     yield from (f"  {line}" for line in _advice(stop, others or suggested))
     yield f'  backport cherry-pick --continue {"--accept " if suggested and others else ""}[--note "what you did"]'
     yield "To leave this commit out, use --skip; to undo the whole command, --abort."
-    if any(notice.offers_command for notice in stop.warnings):
+    if any(warning.offers_command for warning in stop.warnings):
         yield "Or --abort, and run the command in the warning above."
 
 
 def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
-    if edited := [each for each in conflicts if each.kind in ("content", "add/add") and not each.detail]:
+    if edited := [file for file in conflicts if file.kind in ("content", "add/add") and not file.detail]:
         yield f"edit the conflicts away, then: git add {_quoted(edited)}"
     for conflict in conflicts:
         path = _quoted([conflict])
@@ -55,10 +56,10 @@ def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
             yield f"take the pick's submodule commit (HEAD has the release's): git reset {stop.applies[:12]} -- {path}"
         elif conflict.kind == "modify/delete":
             yield f"leave it out (or keep it with `git add`): git rm {path}"
-    if renamed := [each for each in conflicts if each.kind == "rename"]:
-        yield f"keep each renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
-    if unlike := [each for each in conflicts if each.kind == "other" and each.detail != SUBMODULE]:
-        yield "two things want one name, so git set one aside as NAME~…; move each that you need to its place,"
+    if renamed := [file for file in conflicts if file.kind == "rename"]:
+        yield f"keep file renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
+    if unlike := [file for file in conflicts if file.kind == "other" and file.detail != SUBMODULE]:
+        yield "two things want one name, so git set one aside as NAME~…; move file that you need to its place,"
         yield f"  and `git add` that place. Then: git add {_quoted(unlike)}"
 
 
@@ -72,15 +73,16 @@ def _pick_details(pick: Pick) -> Iterator[str]:
             outcome = f"; suggested: {conflict.suggestion.rule}, {conflict.suggestion.confidence} confidence"
         yield printable(f"{conflict.path}  {summary.conflict_kind(conflict)}{cause}{outcome}")
     if pick.state == "conflict":
-        for each in dict.fromkeys(each for conflict in pick.conflicts for each in conflict.caused_by):
-            where = "only on the release" if each.on_release else "not on the release"
-            yield printable(f"{each.label} is {where}: {each.title.removesuffix(f' ({each.label})')}")
+        for origin in dict.fromkeys(origin for conflict in pick.conflicts for origin in conflict.caused_by):
+            where = "only on the release" if origin.on_release else "not on the release"
+            yield printable(f"{origin.label} is {where}: {origin.title.removesuffix(f' ({origin.label})')}")
     if pick.differences:
         yield f"against its source: {divergence_summary(pick)}"
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
-    for notice in pick.warnings:
-        yield f"{'' if notice.kind == WarningKind.ASSUMED else coloured('warning') + ': '}{printable(notice.message)}"
+    for warning in pick.warnings:
+        prefix = "" if warning.kind == WarningKind.ASSUMED else f"{coloured('warning')}: "
+        yield prefix + printable(warning.message)
 
 
 def _quoted(conflicts: list[Conflict]) -> str:
-    return printable(shlex.join(f"./{each.path}" if each.path.startswith("-") else each.path for each in conflicts))
+    return printable(shlex.join(f"./{file.path}" if file.path.startswith("-") else file.path for file in conflicts))

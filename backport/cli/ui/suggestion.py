@@ -1,4 +1,4 @@
-"""A suggested resolution, as the terminal shows it."""
+"""Renders a suggested resolution for the terminal."""
 
 import re
 import shlex
@@ -34,9 +34,12 @@ def suggestion_lines(conflict: Conflict) -> Iterator[str]:
 
 
 def _diff_lines(diff: str, *, named: bool) -> Iterator[str]:
-    """Without git's headings, unless they say something."""
+    """Yields the diff without git's routine headings. With `named`, each file's part starts with its path."""
     for part in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]:
         heading, mark, hunks = part.partition("\n@@")
         facts = [line for line in heading.split("\n")[1:] if not line.startswith(("index ", "--- ", "+++ "))]
-        yield from [heading.partition("\n")[0].rpartition(" b/")[2], *facts] if named else facts
-        yield from (mark + hunks).strip("\n").split("\n") if hunks else ()
+        if named:
+            yield heading.partition("\n")[0].rpartition(" b/")[2]
+        yield from facts
+        if hunks:
+            yield from (mark + hunks).strip("\n").split("\n")
