@@ -1,4 +1,4 @@
-"""The tour: a conflict, two proven fixes, an old failure and the report."""
+"""The basic demo: a conflict, two proven fixes, an old failure and the report."""
 
 from backport.demo.sample_repo import RELEASE, SampleRepo
 from backport_evidence.errors import ExitCode
@@ -48,17 +48,17 @@ def _with_prompt_limit(limits: str) -> str:
     return limits.replace("    return", f"{guard}    return").replace("words[:8]", "words")
 
 
-def play(stage: SampleRepo) -> None:
-    _build_history(stage)
-    stage.narrate(f"1. PRs 12 and 13 fixed main, and {RELEASE} needs them. 12 builds on a PR that the release lacks.")
-    stage.backport("cherry-pick", "12", "13", "--onto", RELEASE, expect=ExitCode.CONFLICT)
-    stage.narrate("2. Resolve the conflict as a person would: keep the release's signature, and add only the limit.")
-    stage.show_command("$EDITOR service/limits.py && git add service/limits.py")
-    stage.add({"service/limits.py": _with_prompt_limit(_LIMITS)})
-    stage.backport("cherry-pick", "--continue", "--note", "The release has no seed argument.")
-    stage.narrate("3. Validate. The new tests fail on base, which proves the fixes. One test was red before we began.")
-    stage.backport("validate")
-    stage.require_verdicts(
+def play(sample: SampleRepo) -> None:
+    _build_history(sample)
+    sample.narrate(f"1. PRs 12 and 13 fixed main, and {RELEASE} needs them. 12 builds on a PR that the release lacks.")
+    sample.backport("cherry-pick", "12", "13", "--onto", RELEASE, expect=ExitCode.CONFLICT)
+    sample.narrate("2. Resolve the conflict as a person would: keep the release's signature, and add only the limit.")
+    sample.show_command("$EDITOR service/limits.py && git add service/limits.py")
+    sample.add({"service/limits.py": _with_prompt_limit(_LIMITS)})
+    sample.backport("cherry-pick", "--continue", "--note", "The release has no seed argument.")
+    sample.narrate("3. Validate. The new tests fail on base, which proves the fixes. One test was red before we began.")
+    sample.backport("validate")
+    sample.require_verdicts(
         {
             "tests/test_limits.py::test_long_prompt_is_rejected": "fixed",
             "tests/test_sizes.py::test_capital_x": "fixed",
@@ -66,22 +66,22 @@ def play(stage: SampleRepo) -> None:
             "tests/test_limits.py::test_short_prompt_is_kept": "passed",
         }
     )
-    stage.narrate("4. This is the report that `backport publish` would keep on the pull request.")
-    stage.backport("report")
+    sample.narrate("4. This is the report that `backport publish` would keep on the pull request.")
+    sample.backport("report")
 
 
-def _build_history(stage: SampleRepo) -> None:
+def _build_history(sample: SampleRepo) -> None:
     service = {"service/__init__.py": "", "service/limits.py": _LIMITS, "service/sizes.py": _SIZES}
-    stage.start_history(service | {"tests/test_limits.py": _TEST_LIMITS})
-    stage.commit("Add a seed to requests (#11)", {"service/limits.py": _LIMITS_WITH_SEED})
-    stage.commit(
+    sample.start_history(service | {"tests/test_limits.py": _TEST_LIMITS})
+    sample.commit("Add a seed to requests (#11)", {"service/limits.py": _LIMITS_WITH_SEED})
+    sample.commit(
         "Reject long prompts instead of cutting them (#12)",
         {
             "service/limits.py": _with_prompt_limit(_LIMITS_WITH_SEED),
             "tests/test_limits.py": _TEST_LIMITS + _TEST_LONG_PROMPT,
         },
     )
-    stage.commit(
+    sample.commit(
         "Accept a capital X in sizes (#13)",
         {"service/sizes.py": _SIZES.replace("text.split", "text.lower().split"), "tests/test_sizes.py": _TEST_SIZES},
     )

@@ -1,4 +1,4 @@
-"""The tour of the model checks: five PRs to an image and video service, three of which break something."""
+"""The demo of the model checks: five PRs to an image and video service, three of which break something."""
 
 import json
 import os
@@ -39,50 +39,50 @@ _HISTORY = {
 }
 
 
-def play(stage: SampleRepo) -> None:
+def play(sample: SampleRepo) -> None:
     if lacking := [name for name in ("torch", "diffusers", "transformers", "av") if find_spec(name) is None]:
         raise RefusedError(
             f"This demo needs {', '.join(lacking)}.", hint="Install backport with its extra: pip install '.[ml]'"
         )
-    build_history(stage)
+    build_history(sample)
     device = "fixed" if detect_hardware(os.environ).platform in ("cuda", "rocm") else "not-run"
-    stage.narrate("1. Three fixes for a small image and video service apply cleanly. These are its checks:")
-    stage.backport("cherry-pick", "21", "22", "23", "--onto", RELEASE)
-    stage.show_command("cat backport.toml")
-    stage.show_text((_SOURCE / "backport.toml").read_text(encoding="utf-8"))
-    stage.narrate("2. The image cap works. But a long prompt now gets a 500, and a documented example is rejected.")
-    stage.backport("validate", expect=ExitCode.FAILED)
-    stage.require_verdicts(
+    sample.narrate("1. Three fixes for a small image and video service apply cleanly. These are its checks:")
+    sample.backport("cherry-pick", "21", "22", "23", "--onto", RELEASE)
+    sample.show_command("cat backport.toml")
+    sample.show_text((_SOURCE / "backport.toml").read_text(encoding="utf-8"))
+    sample.narrate("2. The image cap works. But a long prompt now gets a 500, and a documented example is rejected.")
+    sample.backport("validate", expect=ExitCode.FAILED)
+    sample.require_verdicts(
         {"smoke": "passed", "5 images": "fixed", "prompt: 65 tokens": "failed", "a long story": "regressed"}
         | {"interpolator": device, "short": "passed", "same-video": "passed"}
     )
-    stage.narrate("3. PR 24 mends both by raising the limit. Every prompt is now padded to that limit.")
-    stage.backport("cherry-pick", "24")
-    stage.backport("validate", "--only", "padding", expect=ExitCode.FAILED)
-    stage.require_verdicts({"short": "regressed"})
-    stage.narrate(
+    sample.narrate("3. PR 24 mends both by raising the limit. Every prompt is now padded to that limit.")
+    sample.backport("cherry-pick", "24")
+    sample.backport("validate", "--only", "padding", expect=ExitCode.FAILED)
+    sample.require_verdicts({"short": "regressed"})
+    sample.narrate(
         "4. PR 25 mends the padding, and all seems well. Only the comparison shows that the video has changed."
     )
-    stage.backport("cherry-pick", "25")
-    stage.backport("validate", expect=ExitCode.FAILED)
-    stage.require_verdicts(
+    sample.backport("cherry-pick", "25")
+    sample.backport("validate", expect=ExitCode.FAILED)
+    sample.require_verdicts(
         {"prompt: 65 tokens": "fixed", "a long story": "passed", "short": "passed", "same-video": "regressed"}
     )
-    stage.narrate('If that is intended, `accept = "the reason"` in that check lets it pass, and the report shows why.')
+    sample.narrate('If that is intended, `accept = "the reason"` in that check lets it pass, and the report shows why.')
 
 
-def build_history(stage: SampleRepo) -> None:
+def build_history(sample: SampleRepo) -> None:
     files = {f"studio/{path.name}": path.read_text(encoding="utf-8") for path in _SOURCE.glob("*.py")}
     examples = (
         {"name": "a picture", "endpoint": "/v1/images/generations", "json": {"prompt": plain_prompt(8)}},
         {"name": "a long story", "endpoint": "/v1/videos", "form": {"prompt": plain_prompt(90)}},
     )
-    data = {"examples.jsonl": "".join(json.dumps(each) + "\n" for each in examples), **_tokenizer_files()}
-    stage.start_history(files | data, (_SOURCE / "backport.toml").read_text(encoding="utf-8"))
+    data = {"examples.jsonl": "".join(json.dumps(line) + "\n" for line in examples), **_tokenizer_files()}
+    sample.start_history(files | data, (_SOURCE / "backport.toml").read_text(encoding="utf-8"))
     for subject, edits in _HISTORY.items():
         for path, old, new in edits:
             files[path] = files[path].replace(old, new)
-        stage.commit(subject, files)
+        sample.commit(subject, files)
 
 
 def _tokenizer_files() -> dict[str, str]:

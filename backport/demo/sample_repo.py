@@ -1,4 +1,4 @@
-"""Where a demo plays: a sample repository, and the real commands run in it."""
+"""Builds a demo's sample repository, and runs the real commands in it."""
 
 import json
 import os
@@ -31,7 +31,7 @@ class SampleRepo(NamedTuple):
     show_text: Callable[[str], None]
 
     def start_history(self, files: Mapping[str, str], configuration: str = "") -> None:
-        """The release is cut at the first commit. The configuration stays untracked, since it names this Python."""
+        """Makes the first commit and cuts the release. The configuration names this Python, so it is untracked."""
         self._git("init", "--initial-branch=main")
         self.commit("Start the service", {**files, ".gitignore": "__pycache__/\nbackport.toml\n"})
         self._git("branch", RELEASE)
@@ -49,16 +49,18 @@ class SampleRepo(NamedTuple):
         self._git("commit", "--message", subject)
 
     def backport(self, *arguments: str, expect: ExitCode = ExitCode.OK) -> None:
-        """The command prints straight to the terminal."""
+        """Shows and runs a command, which prints straight to the terminal, and checks its exit code."""
         self.show_command(shlex.join(["backport", *arguments]))
         code = self._run(*arguments, stdout=None).returncode
-        _require(code == expect, f"`backport {arguments[0]}` exited with {code}, not {expect:d}")
+        if code != expect:
+            raise _off_script(f"`backport {arguments[0]}` exited with {code}, not {expect:d}")
 
     def require_verdicts(self, expected: Mapping[str, str]) -> None:
         findings = json.loads(self._run("report", "--json", stdout=subprocess.PIPE).stdout)["findings"]
         verdicts = {finding["id"]: finding["verdict"] for finding in findings}
         for name, verdict in expected.items():
-            _require(verdicts.get(name) == verdict, f"{name} is {verdicts.get(name)}, not {verdict}")
+            if verdicts.get(name) != verdict:
+                raise _off_script(f"{name} is {verdicts.get(name)}, not {verdict}")
 
     def _run(self, *arguments: str, stdout: int | None) -> subprocess.CompletedProcess[bytes]:
         env = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES} | _VARIABLES
@@ -69,8 +71,5 @@ class SampleRepo(NamedTuple):
         Git(self.folder).run(*arguments, env=_VARIABLES)
 
 
-def _require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise BackportError(
-            f"The demo did not go as scripted: {otherwise}.", hint="Please report it, with the output above."
-        )
+def _off_script(what: str) -> BackportError:
+    return BackportError(f"The demo did not go as scripted: {what}.", hint="Please report it, with the output above.")

@@ -1,4 +1,4 @@
-"""cherry-picker's .cherry_picker.toml."""
+"""Converts cherry-picker's .cherry_picker.toml."""
 
 import tomllib
 
@@ -16,10 +16,10 @@ _INSTEAD = {
 
 def migrate(text: str) -> Migration:
     # That tool always gives a PR such a title.
-    carried = Migration(FILE, {"title": "[{onto}] {title}"})
+    result = Migration(FILE, {"title": "[{onto}] {title}"})
     for key, value in tomllib.loads(text).items():
         if key != "draft_pr":
-            carried.left[key] = _INSTEAD.get(key, NO_COUNTERPART)
+            result.dropped[key] = _INSTEAD.get(key, NO_COUNTERPART)
         elif value is True:
-            carried.github["draft"], carried.changed[key] = True, DRAFT
-    return carried
+            result.github["draft"], result.changed[key] = True, DRAFT
+    return result

@@ -1,4 +1,4 @@
-"""The npm backport's .backportrc.json."""
+"""Converts the npm backport's .backportrc.json."""
 
 import json
 import re
@@ -49,39 +49,40 @@ def migrate(text: str) -> Migration:
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
     config = {_FORMER_NAMES.get(key) or key: value for key, value in document.items() if value is not None}
-    carried = Migration(FILE)
+    result = Migration(FILE)
     for key in _TEMPLATES:
         if isinstance(config.get(key), str):
-            _template(key, config.pop(key), carried)
+            _convert_template(key, config.pop(key), result)
     if isinstance(config.get("branchLabelMapping"), dict):
-        _mapping(config.pop("branchLabelMapping"), carried)
+        _convert_label_mapping(config.pop("branchLabelMapping"), result)
     if isinstance(config.get("targetPRLabels"), list):
-        _labels(config.pop("targetPRLabels"), carried)
-    _switches(config, carried)
-    carried.left |= {key: _INSTEAD.get(key, NO_COUNTERPART) for key in config}
-    return carried
+        _convert_labels(config.pop("targetPRLabels"), result)
+    _convert_switches(config, result)
+    result.dropped |= {key: _INSTEAD.get(key, NO_COUNTERPART) for key in config}
+    return result
 
 
-def _switches(config: dict[str, Any], carried: Migration) -> None:
+def _convert_switches(config: dict[str, Any], result: Migration) -> None:
     def is_on(key: str, default: bool = False) -> bool:
-        return config.pop(key, default) is True if isinstance(config.get(key, default), bool) else False
+        """Takes a switch out of `config`. A value that is not a boolean stays there, to be listed as dropped."""
+        return isinstance(config.get(key, default), bool) and config.pop(key, default) is True
 
     if copied := [ours for theirs, ours in _COPIED.items() if is_on(theirs)]:
-        carried.github["copy"] = copied
+        result.github["copy"] = copied
     if "copySourcePRLabels" in config:
-        carried.left["copySourcePRLabels"] = 'there are no patterns; copy = ["labels"] copies all'
+        result.dropped["copySourcePRLabels"] = 'there are no patterns; copy = ["labels"] copies all'
         del config["copySourcePRLabels"]
     if is_on("draft"):
-        carried.github["draft"], carried.changed["draft"] = True, DRAFT
+        result.github["draft"], result.changed["draft"] = True, DRAFT
     if config.get("autoMergeMethod", "merge") in get_args(MergeMethod):
         method = config.pop("autoMergeMethod", "merge")
         if is_on("autoMerge"):
-            carried.github["auto-merge"], carried.changed["autoMerge"] = method, "only once the evidence passes"
+            result.github["auto-merge"], result.changed["autoMerge"] = method, "only once the evidence passes"
     if is_on("publishStatusCommentOnSuccess", default=True):
-        carried.github["source-comment"] = True
+        result.github["source-comment"] = True
 
 
-def _template(key: str, template: str, carried: Migration) -> None:
+def _convert_template(key: str, template: str, result: Migration) -> None:
     ours, known = _TEMPLATES[key]
 
     def translated(match: re.Match[str]) -> str:
@@ -89,24 +90,26 @@ def _template(key: str, template: str, carried: Migration) -> None:
         return known.get(sign + name) or sign + known[name]
 
     try:
-        carried.github[ours] = _VARIABLE.sub(translated, template)
+        result.github[ours] = _VARIABLE.sub(translated, template)
     except KeyError as error:
-        carried.left[key] = f"`{ours}` has nothing for its {error}"
+        result.dropped[key] = f"`{ours}` has nothing for its {error}"
 
 
-def _mapping(rules: dict[str, object], carried: Migration) -> None:
+def _convert_label_mapping(rules: dict[str, object], result: Migration) -> None:
     for pattern, branch in rules.items():
         match = _ANY_NAME.fullmatch(pattern)
         fits = isinstance(branch, str) and re.fullmatch(r"[^${}]*\$1(?!\d)[^${}]*", branch)
-        if match and (match[1] or match[2]) and fits and "target-label" not in carried.github:
-            carried.github["target-label"] = re.sub(r"\\(.)", r"\1", f"{match[1]}{{name}}{match[2]}")
-            carried.github["target-branch"] = str(branch).replace("$1", "{name}")
+        if match and (match[1] or match[2]) and fits and "target-label" not in result.github:
+            result.github["target-label"] = re.sub(r"\\(.)", r"\1", f"{match[1]}{{name}}{match[2]}")
+            result.github["target-branch"] = str(branch).replace("$1", "{name}")
         else:
-            carried.left[f"branchLabelMapping {pattern}"] = "`target-label` is one form with a {name}, and no regex"
+            result.dropped[f"branchLabelMapping {pattern}"] = "`target-label` is one form with a {name}, and no regex"
 
 
-def _labels(labels: list[object], carried: Migration) -> None:
-    fixed = [each for each in labels if isinstance(each, str) and not re.search(r"\$\d|\{\{", each)]
+def _convert_labels(labels: list[object], result: Migration) -> None:
+    fixed = [label for label in labels if isinstance(label, str) and not re.search(r"\$\d|\{\{", label)]
     if fixed:
-        carried.github["labels"] = fixed
-    carried.left |= {f"targetPRLabels {each}": "a label takes no placeholder" for each in labels if each not in fixed}
+        result.github["labels"] = fixed
+    for label in labels:
+        if label not in fixed:
+            result.dropped[f"targetPRLabels {label}"] = "a label takes no placeholder"

@@ -8,7 +8,7 @@ from pathlib import Path
 from backport.git.repository import Repository
 from backport.init import from_cherry_picker, from_npm_backport
 from backport_evidence.errors import RefusedError
-from backport_evidence.text import printable
+from backport_evidence.text import count, printable
 from backport_validators.config.convert import saved_text
 from backport_validators.config.files import FILE_NAMES, ConfigFile
 from backport_validators.python.project_layout import Layout
@@ -31,14 +31,14 @@ def write_template(repository: Repository) -> Path:
 
 
 def _carried_over(root: Path) -> Iterator[str]:
-    """There is one [github] table, so the first file that can be read gives it."""
+    """Yields the [github] table, from the first file of another tool that can be read, and notes on the others."""
     used = None
-    for tool in (each for each in (from_npm_backport, from_cherry_picker) if (root / each.FILE).is_file()):
+    for tool in (module for module in (from_npm_backport, from_cherry_picker) if (root / module.FILE).is_file()):
         if used:
             yield f"# {tool.FILE} was not read, since {used} was."
             continue
         try:
-            yield "\n".join(tool.migrate(saved_text((root / tool.FILE).read_bytes())).lines())
+            yield "\n".join(tool.migrate(saved_text((root / tool.FILE).read_bytes())).toml_lines())
             used = tool.FILE
         except ValueError as error:
             reason = " ".join(printable(str(error)).split())
@@ -49,7 +49,7 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
     files = layout.tree.files
     yield "# `backport validate` runs these checks on head, and on base where a verdict needs it."
     python = next((f"{name}/bin/python" for name in _ENVIRONMENTS if (root / name / "bin/python").exists()), None)
-    yield "# The project's interpreter. Without this, the active environment's is used.\n" + _switched(
+    yield "# The project's interpreter. Without this, the active environment's is used.\n" + _commented_unless(
         f"python = {json.dumps(python or '.venv/bin/python')}", python is not None
     )
     yield '# Variables for every check.\n# env = { HF_HUB_OFFLINE = "1" }'
@@ -61,34 +61,30 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
         )
     yield "# Changed files compile, and gain no undefined name or missing import.\n[check.static]\nenabled = true"
     tests = sum(map(layout.is_test, files))
-    yield f"# Found {tests} test file{'' if tests == 1 else 's'}.\n" + _switched(
+    yield f"# Found {count(tests, 'test file')}.\n" + _commented_unless(
         '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "traced", "all", or a list of paths\n'
         '# args = ["-m", "not slow"]\n# timeout = "1h"',
         tests > 0,
     )
-    if any(
-        b"torch" in text or b"vllm" in text for text in layout.tree.read(filter(_lists_dependencies, files)).values()
-    ):
+    dependencies = layout.tree.read(filter(_lists_dependencies, files)).values()
+    if any(b"torch" in text or b"vllm" in text for text in dependencies):
         yield (
             "# This looks like an ML project. Checks can start its server, and ask both sides the same.\n"
-            + _switched(
-                '[server.api]\nrun = "python -m app.server --port {port}"\nready = "/health"\n'
-                '[check.examples]\nkind = "http"\nserver = "api"\nrequests = "examples.jsonl"',
-                False,
-            )
+            '# [server.api]\n# run = "python -m app.server --port {port}"\n# ready = "/health"\n'
+            '# [check.examples]\n# kind = "http"\n# server = "api"\n# requests = "examples.jsonl"'
         )
     found = ".pre-commit-config.yaml" in files
     installed = shutil.which("pre-commit") or (python and (root / python).with_name("pre-commit").exists())
-    reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
-    yield (
-        f"# {reason if found else 'Any shell command. It fails if it exits with an error or rewrites files.'}\n"
-        + _switched('[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"', bool(found and installed))
-    )
+    reason = "Any shell command. It fails if it exits with an error or rewrites files."
+    if found:
+        reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
+    lint = '[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"'
+    yield f"# {reason}\n" + _commented_unless(lint, bool(found and installed))
 
 
 def _lists_dependencies(path: str) -> bool:
     return path in ("pyproject.toml", "setup.py") or (path.startswith("requirements") and path.endswith(".txt"))
 
 
-def _switched(text: str, on: bool) -> str:
+def _commented_unless(text: str, on: bool) -> str:
     return text if on else "\n".join(line if line.startswith("#") else f"# {line}" for line in text.split("\n"))

@@ -16,8 +16,8 @@ def checkout_warnings(repository: Repository, change: Change, loaded: LoadedConf
     if change.head.commit == repository.git.commit_id("HEAD"):
         changed = [path for path in repository.changed_files() if path != FILE_NAMES[0]]
         # A folder that holds any of the configuration's `files` is the configuration's.
-        untracked = [path for path in _forgotten(repository) if basename(path) != loaded.file_name]
-        unseen = [path for path in (*changed, *untracked) if not any(is_within(each, path) for each in loaded.shared)]
+        untracked = [path for path in _untracked_sources(repository) if basename(path) != loaded.file_name]
+        unseen = [path for path in (*changed, *untracked) if not any(is_within(file, path) for file in loaded.shared)]
         if unseen:
             yield f"The run did not see uncommitted changes to {count(len(unseen), 'file')}, such as {unseen[0]}."
     if loaded.file_name and not loaded.content.strip():
@@ -26,8 +26,8 @@ def checkout_warnings(repository: Repository, change: Change, loaded: LoadedConf
         yield "git-lfs is not set up, so the checks saw only pointers for the files that it stores."
 
 
-def _forgotten(repository: Repository) -> Iterator[str]:
-    """Untracked files and folders that look like a part of the project. Reports and bundles at the top do not."""
+def _untracked_sources(repository: Repository) -> Iterator[str]:
+    """Yields untracked paths that look like a part of the project. Reports and bundles at the top do not."""
     listing = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
     for path in repository.git.fields(*listing):
         name = basename(path.rstrip("/"))

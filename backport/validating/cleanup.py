@@ -28,15 +28,15 @@ class Leftover(NamedTuple):
 
 
 def find_leftovers(repository: Repository) -> list[Leftover]:
-    """The caller holds the repository's lock."""
+    """Returns what can be removed, and what stays with its reason. The caller holds the repository's lock."""
     cache = repository.data / "cache"
     caches = [Leftover("cache", str(cache), partial(shutil.rmtree, cache), _size(cache))] if cache.is_dir() else []
-    return [*_of_killed_runs(repository), *_pick_worktrees(repository), *_old_runs(repository), *caches]
+    return [*_left_by_killed_runs(repository), *_pick_worktrees(repository), *_old_runs(repository), *caches]
 
 
-def _of_killed_runs(repository: Repository) -> Iterator[Leftover]:
+def _left_by_killed_runs(repository: Repository) -> Iterator[Leftover]:
     for folder in abandoned_folders(repository.git):
-        for process in sorted(find_orphans(folder), key=lambda each: each.pid):
+        for process in sorted(find_orphans(folder), key=lambda orphan: orphan.pid):
             with suppress(psutil.Error):
                 # They end together, with their folder: one that lost its parent might not be found again.
                 yield Leftover("process", f"{process.pid} ({process.name()})", lambda: None)
@@ -44,15 +44,15 @@ def _of_killed_runs(repository: Repository) -> Iterator[Leftover]:
 
 
 def _pick_worktrees(repository: Repository) -> Iterator[Leftover]:
-    """A folder that `--worktree` named is the user's."""
+    """Yields the worktrees that we placed ourselves. A folder that `--worktree` named is the user's."""
     for folder in worktrees(repository.git):
         if folder.parent == repository.data / "worktrees":
-            reason = _use_of(repository, folder)
+            reason = _reason_to_keep(repository, folder)
             remove = partial(repository.git.run, "worktree", "remove", "--", str(folder))
             yield Leftover("worktree", str(folder), None if reason else remove, _size(folder), reason)
 
 
-def _use_of(repository: Repository, folder: Path) -> str:
+def _reason_to_keep(repository: Repository, folder: Path) -> str:
     if not (folder / ".git").exists():
         return "its files are gone; `git worktree prune` forgets it"
     there = repository.at(folder)
@@ -70,9 +70,9 @@ def _use_of(repository: Repository, folder: Path) -> str:
 
 
 def _old_runs(repository: Repository) -> Iterator[Leftover]:
-    folders = [each for each in (repository.data / "runs").glob("*") if each.name.isdecimal() and each.is_dir()]
-    in_use = _InUse(repository)
-    for folder in sorted(folders, key=lambda each: int(each.name), reverse=True):
+    folders = [path for path in (repository.data / "runs").glob("*") if path.name.isdecimal() and path.is_dir()]
+    in_use = _RunsInUse(repository)
+    for folder in sorted(folders, key=lambda path: int(path.name), reverse=True):
         try:
             run = codec.load(folder / "run.json", Run)
         except RefusedError:
@@ -82,35 +82,32 @@ def _old_runs(repository: Repository) -> Iterator[Leftover]:
             yield Leftover("run", str(folder), partial(_remove_run, folder), _size(folder))
 
 
-class _InUse:
-    """Is asked about runs newest first, as a report reads them."""
+class _RunsInUse:
+    """Tells which runs some report still needs. It must be asked newest first, as a report reads them."""
 
     def __init__(self, repository: Repository) -> None:
         git = repository.git
-        refs = dict(
-            line.split(" ")
-            for line in git.text("for-each-ref", "--format=%(refname) %(objectname)").split("\n")
-            if line
-        )
+        lines = git.text("for-each-ref", "--format=%(refname) %(objectname)").split("\n")
+        refs = dict(line.split(" ") for line in lines if line)
         listing = git.fields("worktree", "list", "--porcelain", "-z")
-        self._tips = {*refs.values(), *(each.removeprefix("HEAD ") for each in listing if each.startswith("HEAD "))}
+        self._tips = {*refs.values(), *(line.removeprefix("HEAD ") for line in listing if line.startswith("HEAD "))}
         self._branches = {ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")}
         self._shown: set[ComparedCommits] = set()
-        self._owed: dict[tuple[str, str], set[PlannedCheck]] = defaultdict(set)
+        self._lacking_checks: dict[tuple[str, str], set[PlannedCheck]] = defaultdict(set)
 
     def needs(self, run: Run) -> bool:
         subject = run.subject
         # The last run of a branch that has moved on is still its evidence, though stale.
-        owners = {each.branch for each in self._shown}
+        owners = {newer.branch for newer in self._shown}
         is_last = subject.branch not in owners and (not owners or subject.branch in (None, *self._branches))
         shown = subject not in self._shown and (is_last or subject.head in self._tips)
-        owed = self._owed[subject.base, subject.head]
+        lacking = self._lacking_checks[subject.base, subject.head]
         if shown:
             self._shown.add(subject)
-            owed.update(run.planned)
-        brought = owed.intersection(each.check for each in run.results)
-        owed -= brought
-        return shown or bool(brought)
+            lacking.update(run.planned)
+        supplied = lacking.intersection(result.check for result in run.results)
+        lacking -= supplied
+        return shown or bool(supplied)
 
 
 def _remove_run(folder: Path) -> None:
@@ -119,7 +116,7 @@ def _remove_run(folder: Path) -> None:
 
 
 def _size(folder: Path) -> int:
-    """A file that a later run carried over has another link, so no room is gained."""
+    """Returns the bytes that removing the folder frees. A file that a later run links to does not count."""
     total = 0
     for file in folder.rglob("*"):
         with suppress(OSError):

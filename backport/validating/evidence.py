@@ -18,7 +18,7 @@ def redactor_for(repository: Repository) -> Redactor:
 
 
 def series_evidence(repository: Repository, current: CurrentBackport) -> Evidence:
-    """The evidence of the backport itself, whatever other commits have been compared since."""
+    """Returns the evidence of the backport itself, whatever other commits have been compared since."""
     backport = current.backport
     store = Store(repository.data)
     run = store.latest(lambda subject: (subject.base, subject.head) == (backport.base, backport.head))
@@ -33,7 +33,7 @@ def series_evidence(repository: Repository, current: CurrentBackport) -> Evidenc
 
 
 def latest_evidence(repository: Repository, current: CurrentBackport | None, head: str | None = None) -> Evidence:
-    """The evidence of the last `validate` that concerns this checkout, or of the last one on `head`."""
+    """Returns the evidence of the last `validate` that concerns this checkout, or of the last one on `head`."""
     store = Store(repository.data)
 
     def concerns_us(subject: ComparedCommits) -> bool:
@@ -42,14 +42,14 @@ def latest_evidence(repository: Repository, current: CurrentBackport | None, hea
     run = (store.latest(lambda subject: subject.head == head) if head else None) or store.latest(concerns_us)
     if current and (run is None or run.subject.branch):
         return series_evidence(repository, current)
-    stale = tuple(_named_moves(repository, run.subject)) if run else ()
+    stale = tuple(_moved_refs(repository, run.subject)) if run else ()
     imported = store.imported(run.subject.head) if run else ()
     evidence = Evidence(None, run, stale, store.notes(notes_owner(repository)), imported=imported)
     return redactor_for(repository).deep(evidence)
 
 
 def checkout_evidence(repository: Repository, current: CurrentBackport | None) -> Evidence:
-    """The latest evidence, marked if it is about other commits than the ones at hand."""
+    """Returns the latest evidence, marked if it is about other commits than the ones at hand."""
     evidence = latest_evidence(repository, current)
     if evidence.run is None or evidence.backport:
         return evidence
@@ -63,7 +63,7 @@ def notes_owner(repository: Repository) -> str:
     return repository.branch() or "HEAD"
 
 
-def _named_moves(repository: Repository, subject: ComparedCommits) -> Iterator[str]:
+def _moved_refs(repository: Repository, subject: ComparedCommits) -> Iterator[str]:
     for side, name, commit in (("head", subject.head_name, subject.head), ("base", subject.base_name, subject.base)):
         now = repository.git.commit_id(name)
         if now and now != commit:

@@ -1,9 +1,9 @@
-"""The series as validation sees it: where each pull request ends, and which tests and checks are its own."""
+"""Finds where each PR of a series ends, and which tests and checks are its own."""
 
 import ast
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 
 from backport.git.merge_tree import ANYONE, merged_tree
 from backport.git.pr_refs import pr_number
@@ -21,9 +21,8 @@ _MOST_WITH_TESTS = 500  # A longer stretch of history is no series whose proofs 
 
 
 def describe_series(repository: Repository, change: Change, backport: Backport | None, config: Config) -> SeriesPath:
-    base = change.base.commit
     causes = _causes(repository, change, backport)
-    spans = list(zip([base, *(cause.commit for cause in causes)], (cause.commit for cause in causes), strict=False))
+    spans = list(pairwise([change.base.commit, *(cause.commit for cause in causes)]))
     layout = Layout(change.head, config.settings.source)
     tests = [path for path in change.written if layout.is_test(path)] if len(causes) <= _MOST_WITH_TESTS else []
     own = _own_tests(repository.git, spans, tests) if tests else [[] for _ in causes]
@@ -36,51 +35,50 @@ def describe_series(repository: Repository, change: Change, backport: Backport |
 
 
 def transplant(git: Git, span: tuple[str, str], onto: str) -> str | None:
+    """Commits the change between the two commits of `span` on top of `onto`. Returns None at a conflict."""
     tree = merged_tree(Repository(git.folder), span, onto)
-    return tree and git.text("commit-tree", "--no-gpg-sign", tree, "-p", onto, "-m", "blame", env=ANYONE)
+    return git.text("commit-tree", "--no-gpg-sign", tree, "-p", onto, "-m", "blame", env=ANYONE) if tree else None
 
 
 def _causes(repository: Repository, change: Change, backport: Backport | None) -> list[Cause]:
-    """The last commit of each run of commits that belong together. None unless head builds on base."""
+    """Returns the last commit of each PR, and every commit that has none. It is empty unless head builds on base."""
     commits = repository.log("--reverse", "--first-parent", f"{change.base.commit}..{change.head.commit}")
     if not commits or not repository.git.is_ancestor(change.base.commit, commits[0].id):
         return []
     picked = {step.commit: step.pr for pick in backport.picks for step in pick.steps} if backport else {}
-    each = (Cause(commit.id, picked[commit.id] if commit.id in picked else pr_number(commit)) for commit in commits)
-    return [list(group)[-1] for _, group in groupby(each, lambda cause: cause.pr or cause.commit)]
+    causes = (Cause(commit.id, picked[commit.id] if commit.id in picked else pr_number(commit)) for commit in commits)
+    return [list(group)[-1] for _, group in groupby(causes, lambda cause: cause.pr or cause.commit)]
 
 
 def _own_tests(git: Git, spans: Sequence[tuple[str, str]], tests: Sequence[str]) -> list[list[str]]:
-    """For each span: the test files that it alone changes, and the functions that it changes in the others."""
+    """Returns for each span the test files that it alone changes, and the functions that it changes in the others."""
     edits: dict[str, dict[str, tuple[str, str]]] = {after: {} for _, after in spans}
     pairs = "".join(f"{after} {before}\n" for before, after in spans)
-    fields, commit, wanted = (
-        iter(git.fields("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=pairs)),
-        "",
-        set(tests),
-    )
+    fields = iter(git.fields("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=pairs))
+    commit, wanted = "", set(tests)
     for field in fields:
         if not field.startswith(":"):
             commit = field
         elif (path := next(fields)) in wanted:
             before, after = field.split()[2:4]
             edits[commit][path] = before, after
-    touched = Counter(path for each in edits.values() for path in each)
-    shared = (blobs for each in edits.values() for path, blobs in each.items() if touched[path] > 1)
+    touched = Counter(path for changed in edits.values() for path in changed)
+    shared = (blobs for changed in edits.values() for path, blobs in changed.items() if touched[path] > 1)
     functions = {blob: _functions(text) for blob, text in git.blobs(blob for pair in shared for blob in pair).items()}
 
-    def own(changed: Mapping[str, tuple[str, str]]) -> Iterator[str]:
+    def own(changed: dict[str, tuple[str, str]]) -> Iterator[str]:
         for path, (before, after) in changed.items():
             old, new = functions.get(before, {}), functions.get(after, {})
-            yield from (
-                [path] if touched[path] == 1 else (f"{path}::{name}" for name in new if new[name] != old.get(name))
-            )
+            if touched[path] == 1:
+                yield path
+            else:
+                yield from (f"{path}::{name}" for name in new if new[name] != old.get(name))
 
-    return [list(own(each)) for each in edits.values()]
+    return [list(own(changed)) for changed in edits.values()]
 
 
 def _functions(source: bytes) -> dict[str, str]:
-    """By their names in a test's id, without their layout."""
+    """Returns each function's syntax tree as text, by the name that it has in a test's id."""
 
     def within(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, str]]:
         for node in body:

@@ -36,8 +36,8 @@ class Validation(NamedTuple):
         from backport_validators.distributed.ray_scheduler import run_on_ray
         from backport_validators.distributed.ray_task import make_task
 
-        parcel = make_task(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
-        return self.merge(*run_on_ray(address, parcel, only, progress))
+        task = make_task(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
+        return self.merge(*run_on_ray(address, task, only, progress))
 
     def merge(self, bundles: Sequence[Bundle], lost: Sequence[CheckResult] = ()) -> Run:
         from backport_validators.distributed.merge_bundles import merge_bundles
@@ -49,12 +49,13 @@ class Validation(NamedTuple):
 def describe_validation(
     repository: Repository, *, base: str | None, head: str | None, config: Path | None, usual_base: str | None = None
 ) -> Validation:
-    """`usual_base` serves where neither `base` nor a backport names one."""
+    """Finds the two commits and the configuration. `usual_base` serves if neither `base` nor a backport names one."""
     if base is None and head is not None:
         raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
     if base or usual_base:
         current = find_current(repository)
-        base = base or (None if current else usual_base)
+        if not (base or current):
+            base = usual_base
     else:
         current = require_current(repository, hint="Switch to one, or name a base with --base REF.")
     branches = current.branches if current else Branches(repository)
@@ -70,9 +71,8 @@ def describe_validation(
     change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
     loaded = load_config(config, repository.git, change)
     warnings = list(checkout_warnings(repository, change, loaded))
-    series = describe_series(
-        repository, change, current.backport if current and subject.branch else None, loaded.config
-    )
+    backport = current.backport if current and subject.branch else None
+    series = describe_series(repository, change, backport, loaded.config)
     return Validation(repository, current, subject, change, series, loaded, warnings)
 
 
@@ -88,7 +88,7 @@ def _subject(
 
 
 def _resolve(repository: Repository, branches: Branches, revision: str, option: str) -> tuple[str, str]:
-    """The commit, and a name that will tell if it moves."""
+    """Returns the commit, and a name by which to tell later whether it has moved."""
     commit = repository.git.commit_id(revision)
     if commit is None:
         revision = branches.require(revision, option).shown
