@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from backport_evidence.model.external_results import ExternalResults
 
+SLUG = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
 STATUS_NAME = "backport/evidence"
 
 

@@ -2,13 +2,12 @@
 
 import re
 
-from backport.forge.github.address import api_address, default_slug
-from backport.forge.model import RepoAddress
+from backport.forge.github.address import api_address
+from backport.forge.model import SLUG, RepoAddress
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError
 
-_SLUG = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
 _REMOTE_URL = re.compile(
     r"(?:(?:https?|ssh|git)://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/@]+@)?([^/:]+):(?!//)/?)(.+?)(?:\.git)?/?"
 )
@@ -21,12 +20,7 @@ def remote_slug(repository: Repository, remote: str | None, *, pushing: bool = F
 def find_address(repository: Repository, remote: str | None, slug: str | None = None) -> RepoAddress | None:
     """Returns where the remote's API is, or None if it is on no forge that we know. `slug` overrides the URL's."""
     host, slug_in_url = _host_and_slug(repository, remote)
-    slug = slug or slug_in_url or default_slug()
-    if not slug:
-        return None
-    if not _SLUG.fullmatch(slug):
-        raise RefusedError(f"'{slug}' does not name a repository.", hint="Write it as OWNER/NAME.")
-    return api_address(host, slug)
+    return api_address(host, slug or slug_in_url)
 
 
 def require_same_repository(repository: Repository, branches: Branches, slug: str) -> None:
@@ -48,6 +42,6 @@ def _host_and_slug(repository: Repository, remote: str | None, pushing: bool = F
     rewritten = repository.git.text("remote", "get-url", *(["--push"] if pushing else []), "--", remote)
     for match in filter(None, map(_REMOTE_URL.fullmatch, (written, rewritten))):
         host, slug = (match[1] or match[2]).lower(), match[3]
-        if "." in host and _SLUG.fullmatch(slug):
+        if "." in host and SLUG.fullmatch(slug):
             return host, slug
     return None, None

@@ -1,6 +1,7 @@
 """Writes a first backport.toml from what the checkout holds."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from backport_validators.system.git_trees import Tree
 
 _ENVIRONMENTS = (".venv", "venv", "env")
 _BUILD_SIGNS = (".pyx", ".cu", ".cpp", ".c", ".rs")
+_DEPENDENCY_FILE = re.compile(r"pyproject\.toml|setup\.py|requirements.*\.txt")
 
 
 def write_template(repository: Repository) -> Path:
@@ -49,9 +51,8 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
     files = layout.tree.files
     yield "# `backport validate` runs these checks on head, and on base where a verdict needs it."
     python = next((f"{name}/bin/python" for name in _ENVIRONMENTS if (root / name / "bin/python").exists()), None)
-    yield "# The project's interpreter. Without this, the active environment's is used.\n" + _commented_unless(
-        f"python = {json.dumps(python or '.venv/bin/python')}", python is not None
-    )
+    setting = _commented_unless(f"python = {json.dumps(python or '.venv/bin/python')}", python is not None)
+    yield f"# The project's interpreter. Without this, the active environment's is used.\n{setting}"
     yield '# Variables for every check.\n# env = { HF_HUB_OFFLINE = "1" }'
     yield '# Files to lay over both sides, for scripts that an old release lacks.\n# files = ["checks/"]'
     if any(path.endswith(_BUILD_SIGNS) for path in files):
@@ -66,7 +67,7 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
         '# args = ["-m", "not slow"]\n# timeout = "1h"',
         tests > 0,
     )
-    dependencies = layout.tree.read(filter(_lists_dependencies, files)).values()
+    dependencies = layout.tree.read(filter(_DEPENDENCY_FILE.fullmatch, files)).values()
     if any(b"torch" in text or b"vllm" in text for text in dependencies):
         yield (
             "# This looks like an ML project. Checks can start its server, and ask both sides the same.\n"
@@ -80,10 +81,6 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
         reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
     lint = '[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"'
     yield f"# {reason}\n" + _commented_unless(lint, bool(found and installed))
-
-
-def _lists_dependencies(path: str) -> bool:
-    return path in ("pyproject.toml", "setup.py") or (path.startswith("requirements") and path.endswith(".txt"))
 
 
 def _commented_unless(text: str, on: bool) -> str:

@@ -15,13 +15,6 @@ from backport_evidence.storage.store import Store
 _LARGEST_FILE = 64 * 2**20
 
 
-def require_commit(repository: Repository, revision: str) -> str:
-    commit = repository.git.commit_id(revision)
-    if commit is None:
-        raise RefusedError(f"'{revision}' is not a commit of this clone.", hint="Fetch it, or correct --commit.")
-    return commit
-
-
 def read_files(files: Sequence[Path], commit: str, name: str | None) -> list[ExternalResults]:
     """Reads JUnit files. With a `name` they make one source together; otherwise each goes by its path."""
     read = {str(file): _read(file, commit) for file in files}

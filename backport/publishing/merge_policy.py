@@ -79,7 +79,7 @@ def is_verdict(status: CommitStatus | None, base_tip: str | None) -> bool:
 
 
 def decide_changes(
-    state: PrState, handled: Handled, *, draft: bool | None, may_merge: bool, merge: bool, insist: bool
+    state: PrState, handled: Handled, draft: bool | None, *, may_merge: bool, merge: bool, insist: bool
 ) -> PrChanges:
     """Returns the changes to the draft state and auto-merge. Either is left alone once a person has changed it.
 

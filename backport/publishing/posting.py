@@ -49,9 +49,8 @@ def post(
     if pull:
         pull = sync.withdraw_auto_merge(pull)
     action, updated, evidence, comments = update_pull(pull)
-    evidence = replace(
-        stale_if_base_moved(evidence, sync.base_tip), imported=attached_to(repository, sync.context.head)
-    )
+    evidence = replace(evidence, imported=attached_to(repository, sync.context.head))
+    evidence = stale_if_base_moved(evidence, sync.base_tip)
     posted = post_evidence(sync.forge, updated.number, evidence, comments, keep=sync.validated_elsewhere)
     sync.listener.did(f"Evidence comment {posted.action}: {posted.url}")
     if posted.notes != evidence.notes:

@@ -73,7 +73,8 @@ def describe(backport: Backport, existing: Description | None = None, options: B
     else:
         before, after = f"{old_body}\n\n" if old_body else "", ""
     room = GITHUB_LIMIT - len(_HANDLED.sub("", before + after)) - _ROOM_FOR_HANDLED
-    summary = replace(backport, picks=tuple(map(_without_hunks, backport.picks)))
+    without_hunks = (Pick(tuple(replace(step, hunks=()) for step in pick.steps)) for pick in backport.picks)
+    summary = replace(backport, picks=tuple(without_hunks))
     copy = hide("record", PullRecord(title, summary, options.stack if options.stack.labels else None))
     copy = copy if len(copy) < room * 0.9 else "The record is too large to copy here; it is in the commits' trailers."
     section = fit(lambda detail: "\n\n".join([_START, *_sections(backport, options, detail), copy, _END]), room)
@@ -171,7 +172,3 @@ def _sections(backport: Backport, options: BodyOptions, detail: DetailLevel) -> 
         rows = [(code(path), ", ".join(code(f"@{name}") for name in names)) for path, names in options.owners.items()]
         yield "### Suggested reviewers"
         yield capped_table(("File that conflicted", "Code owners"), rows, detail.rows)
-
-
-def _without_hunks(pick: Pick) -> Pick:
-    return Pick(tuple(replace(step, hunks=()) for step in pick.steps))

@@ -80,10 +80,8 @@ class PrSync:
         sources = [known[pick.pr].triage for pick in self._picks if pick.pr in known and made_a_commit(pick)]
         missing = missing_triage(self._settings, sources, self.context.owners, state, pull.author)
         with self._extra():
-            if dropped := not_added(missing, self.forge.add_triage(pull, state.triage, missing)):
-                self.listener.warn(
-                    f"GitHub did not add {', '.join(dropped)} to #{pull.number}. That takes push access."
-                )
+            if dropped := ", ".join(not_added(missing, self.forge.add_triage(pull, state.triage, missing))):
+                self.listener.warn(f"GitHub did not add {dropped} to #{pull.number}. That takes push access.")
         with self._extra():
             if missing.reviewers and (refused := self.forge.request_reviews(pull, missing.reviewers)):
                 self.listener.warn(f"GitHub would not ask {', '.join(refused)} to review #{pull.number}.")
@@ -131,14 +129,8 @@ class PrSync:
         obstacle = merge_policy.merge_obstacle(context, status)
         _log.debug("Auto-merge is %s", f"withheld: {obstacle}" if obstacle else "allowed by the evidence")
         draft = merge_policy.should_be_draft(context, status) if self._settings.draft else None
-        changes = merge_policy.decide_changes(
-            state,
-            handled,
-            draft=draft,
-            may_merge=not obstacle,
-            merge=bool(self._method),
-            insist=bool(context.auto_merge),
-        )
+        merge, insist = bool(self._method), bool(context.auto_merge)
+        changes = merge_policy.decide_changes(state, handled, draft, may_merge=not obstacle, merge=merge, insist=insist)
         if state.auto_merge and obstacle and changes.auto_merge is None:
             self.listener.warn(f"A person switched auto-merge on, and it stays on although {obstacle}.")
         elif self._method and not state.auto_merge and not changes.auto_merge:

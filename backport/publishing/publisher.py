@@ -1,6 +1,5 @@
 """Pushes a backport, opens or updates its pull request, and posts its evidence."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -43,14 +42,6 @@ class Placement(NamedTuple):
     series_run: str = ""  # a sentence for a part that has no run of its own
 
 
-class Preview(NamedTuple):
-    push: str
-    base: str
-    description: Description
-    comment: str
-    extras: Sequence[str]
-
-
 class MergedError(RefusedError):
     pass
 
@@ -86,15 +77,15 @@ class Publisher:
             )
         return forge
 
-    def preview(self, current: CurrentBackport, placement: Placement | None = None) -> Preview:
-        """Returns what `publish` would write, without touching the remote or the forge."""
+    def preview(self, current: CurrentBackport, placement: Placement | None = None) -> str:
+        """Returns as text what `publish` would write, without touching the remote or the forge."""
         placement = placement or Placement(current.backport.onto)
         context, body_options = self._prepare(current, placement)
-        description = pr_body.describe(context.evidence.backport or current.backport, None, body_options)
-        pushed = f"{current.backport.branch} to {self._push_remote}"
-        return Preview(
-            pushed, placement.base, description, comment_body(context.evidence), list(dry_run_lines(context))
-        )
+        title, body = pr_body.describe(context.evidence.backport or current.backport, None, body_options)
+        pushing = f"Would push {current.backport.branch} to {self._push_remote}."
+        opening = f"Would open or update, against {placement.base}: {title}"
+        comment = comment_body(context.evidence)
+        return "\n\n".join([pushing, opening, body, "Would comment:", comment, *dry_run_lines(context)])
 
     def publish(self, current: CurrentBackport, asked: Placement | None = None) -> Published:
         forge, backport = self.forge, current.backport

@@ -1,7 +1,5 @@
 """Pushes a backport's branch without harm to what others have put there."""
 
-from typing import NamedTuple
-
 from backport.git import trailers
 from backport.git.repository import Commit, Repository
 from backport.record.reader import CurrentBackport
@@ -11,13 +9,8 @@ from backport_evidence.errors import GitError, RefusedError
 _KEPT = "The branch is kept. If someone else has pushed to it, merge their commits; then publish again."
 
 
-class Pushed(NamedTuple):
-    before: str | None  # the remote branch's tip
-    forced: bool
-
-
-def push(repository: Repository, current: CurrentBackport, remote: str) -> Pushed:
-    """Pushes the branch. It forces only over our own last push, and only if no one else's commit would be lost."""
+def push(repository: Repository, current: CurrentBackport, remote: str) -> tuple[str | None, bool]:
+    """Returns the remote's earlier tip, and whether the push was forced. It forces only over our own last push."""
     git, backport, state = repository.git, current.backport, current.state
     ref = f"refs/heads/{state.branch}"
     tip = _remote_tip(repository, remote, ref)
@@ -42,7 +35,7 @@ def push(repository: Repository, current: CurrentBackport, remote: str) -> Pushe
         raise GitError(f"The push to {remote} failed:\n{result.reason}", hint=_KEPT)
     state.pushed = backport.head
     save_state(repository, state)
-    return Pushed(tip, bool(force))
+    return tip, bool(force)
 
 
 def record_foreign_commits(repository: Repository, current: CurrentBackport, tip: str) -> None:
@@ -64,9 +57,8 @@ def _first_lost_commit(repository: Repository, current: CurrentBackport, tip: st
     kept = {_identity(commit) for commit in repository.log(f"{tip}..{backport.head}")}
     release = current.branches.find(backport.onto)
     replaced = ("--cherry-pick", "--left-only", f"{tip}...{backport.head}")
-    author, committer = (
-        repository.git.text("var", f"GIT_{role}_IDENT").partition(" <")[0] for role in ("AUTHOR", "COMMITTER")
-    )
+    author = repository.git.text("var", "GIT_AUTHOR_IDENT").partition(" <")[0]
+    committer = repository.git.text("var", "GIT_COMMITTER_IDENT").partition(" <")[0]
     for commit in repository.log(*replaced, f"^{release.commit if release else backport.base}"):
         # A merge that git made by itself, as GitHub's "Update branch" does, holds no one's work.
         is_merge = len(commit.parents) > 1

@@ -52,12 +52,10 @@ def describe_validation(
     """Finds the two commits and the configuration. `usual_base` serves if neither `base` nor a backport names one."""
     if base is None and head is not None:
         raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
-    if base or usual_base:
-        current = find_current(repository)
-        if not (base or current):
-            base = usual_base
-    else:
-        current = require_current(repository, hint="Switch to one, or name a base with --base REF.")
+    hint = "Switch to one, or name a base with --base REF."
+    current = find_current(repository) if base or usual_base else require_current(repository, hint=hint)
+    if not (base or current):
+        base = usual_base
     branches = current.branches if current else Branches(repository)
     subject = _subject(repository, branches, current, base, head or "HEAD")
     if current and subject.branch and current.backport.unfinished:

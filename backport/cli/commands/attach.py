@@ -6,20 +6,21 @@ from backport.cli.options.publish import remote_option, repo_option
 from backport.cli.ui.output import say
 from backport.forge.connection import Destination
 from backport.git.repository import Repository
-from backport.publishing.external_results import attach, fetch_checks, read_files, require_commit
+from backport.publishing.external_results import attach, fetch_checks, read_files
+from backport_evidence.errors import RefusedError
 from backport_evidence.reports.markdown.external_results import imported_counts
 from backport_evidence.text import printable
 
 
 @click.command("attach", short_help="Add other CI's results to the evidence.")
 @click.argument("files", metavar="[JUNIT_FILE]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--name", metavar="TEXT", help="List the files together under this name. Default: results by its path.")
+@click.option("--name", metavar="TEXT", help="List the files together under this name. Default: each by its path.")
 @click.option("--checks", is_flag=True, help="Add the commit's check runs and statuses on GitHub.")
-@click.option("--commit", metavar="REF", default="HEAD", help="The commit that they tested. Default: HEAD.")
+@click.option("--commit", "ref", metavar="REF", default="HEAD", help="The commit that they tested. Default: HEAD.")
 @remote_option
 @repo_option
 def command(
-    files: tuple[Path, ...], name: str | None, checks: bool, commit: str, remote: str | None, repo: str | None
+    files: tuple[Path, ...], name: str | None, checks: bool, ref: str, remote: str | None, repo: str | None
 ) -> None:
     """List other CI's results in the evidence of one commit, marked as imported. They never change the verdict.
 
@@ -28,7 +29,9 @@ def command(
     if not files and not checks:
         raise click.UsageError("Name a JUnit file, or give --checks.")
     repository = Repository(Path.cwd())
-    commit = require_commit(repository, commit)
+    commit = repository.git.commit_id(ref)
+    if commit is None:
+        raise RefusedError(f"'{ref}' is not a commit of this clone.", hint="Fetch it, or correct --commit.")
     imported = read_files(files, commit, name)
     if checks:
         imported.append(fetch_checks(repository, Destination(remote, slug=repo), commit))

@@ -73,7 +73,12 @@ def command(
             results = start_each(repository, by_target, options, worktree)
             return show_results(results, repository.root, as_json, several=True)
         if resume:
-            result = _resume(repository, note, accept, options, as_json)
+            try:
+                result = operations.resume(repository, note, accept, options)
+            except UnresolvedError:
+                if as_json:
+                    say_json(series_document(require_current(repository).backport))
+                raise
         elif skip:
             result = operations.skip(repository, note, options)
         elif by_target:
@@ -82,14 +87,3 @@ def command(
         else:
             result = operations.append(repository, here, options)
     return show_results([result], repository.root, as_json)
-
-
-def _resume(
-    repository: Repository, note: str, accept: bool, options: PickOptions, as_json: bool
-) -> operations.PickResult:
-    try:
-        return operations.resume(repository, note, accept, options)
-    except UnresolvedError:
-        if as_json:
-            say_json(series_document(require_current(repository).backport))
-        raise

@@ -16,7 +16,7 @@ from backport_evidence.text import printable
 def command(dry_run: bool, as_json: bool) -> None:
     """Remove what killed runs left, idle worktrees of picks, runs that no evidence needs, and caches.
 
-    Branches, unfinished series, notes, attached results and item branch's evidence stay.
+    Branches, unfinished series, notes, attached results and each branch's evidence stay.
     """
     repository = Repository(Path.cwd())
     with repository.locked():

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -13,7 +14,7 @@ from backport_evidence.text import printable
 
 @click.command("comment", short_help="Post the evidence, or update its comment.")
 @click.option("--pr", metavar="N", type=click.IntRange(min=1), help="The PR. Default: the open one of this branch.")
-@click.option("--sources", is_flag=True, help="Tell the source PRs instead: the link, or how to take up a conflict.")
+@click.option("--sources", is_flag=True, help="Post on the source PRs instead: a link, or how to take up a conflict.")
 @publish_options
 def command(options: PublishOptions, pr: int | None, sources: bool, dry_run: bool, as_json: bool) -> None:
     """Post the evidence on a PR, or update the comment that holds it. Nothing is pushed."""
@@ -21,20 +22,19 @@ def command(options: PublishOptions, pr: int | None, sources: bool, dry_run: boo
         raise click.UsageError("--auto-merge does not go with --sources.")
     repository, printer = Repository(Path.cwd()), PublishPrinter(as_json)
     published = None
-    if dry_run and sources:
-        for number, line in Commenter(repository, options, printer).source_lines().items():
-            printer.did(f"Would comment on #{number}:\n\n{render_line(line)}\n")
-    elif dry_run:
-        body, extras = Commenter(repository, options, printer).preview()
-        printer.did(body)
-        for extra in extras:
-            say(printable(extra), err=True)
-    else:
-        with repository.locked():
-            commenter = Commenter(repository, options, printer)
-            if sources:
-                commenter.tell_sources(pr)
-            else:
-                published = commenter.post(pr)
-                printer.verdict(published)
+    with nullcontext() if dry_run else repository.locked():
+        commenter = Commenter(repository, options, printer)
+        if dry_run and sources:
+            for number, line in commenter.source_lines().items():
+                printer.did(f"Would comment on #{number}:\n\n{render_line(line)}\n")
+        elif dry_run:
+            body, extras = commenter.preview()
+            printer.did(body)
+            for extra in extras:
+                say(printable(extra), err=True)
+        elif sources:
+            commenter.tell_sources(pr)
+        else:
+            published = commenter.post(pr)
+            printer.verdict(published)
     printer.end(published)

@@ -1,5 +1,5 @@
 import tempfile
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -17,11 +17,10 @@ def command(keep: Path | None, models: bool) -> None:
     """Walk through a conflict, a proven fix, an old failure and a report, offline, on a sample repository."""
     if keep and keep.exists() and not (keep.is_dir() and not any(keep.iterdir())):
         raise RefusedError(f"{keep} is not an empty folder.", hint="Name a new one.")
-    with ExitStack() as stack:
-        folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="backport-demo-")))
-        folder.mkdir(parents=True, exist_ok=True)
+    with nullcontext(keep) if keep else tempfile.TemporaryDirectory(prefix="backport-demo-") as folder:
+        Path(folder).mkdir(parents=True, exist_ok=True)
         sample = SampleRepo(
-            folder.absolute(),
+            Path(folder).absolute(),
             narrate=lambda text: say(click.style(f"\n{text}", fg="magenta", bold=True)),
             show_command=lambda text: say(click.style(f"$ {text}", bold=True)),
             show_text=say,

@@ -9,7 +9,7 @@ from backport.cli.options.publish import PublishPrinter, links, publish_options
 from backport.cli.ui.output import say
 from backport.git.repository import Repository
 from backport.publishing.posting import Published
-from backport.publishing.publisher import Preview, Publisher, PublishOptions
+from backport.publishing.publisher import Publisher, PublishOptions
 from backport.publishing.split.publisher import preview_parts, publish_parts
 
 _WORKFLOW_TOKEN = (
@@ -19,10 +19,8 @@ _WORKFLOW_TOKEN = (
 
 
 @click.command("publish", short_help="Push, open or update the PR, and post the evidence.")
-@click.option(
-    "--split", is_flag=True, help="Open one PR for result source PR, stacked where they depend on result other."
-)
-@click.option("--stack", is_flag=True, help="Like --split, but stack result PR on the one before.")
+@click.option("--split", is_flag=True, help="Open one PR for each source PR, stacked where they depend on each other.")
+@click.option("--stack", is_flag=True, help="Like --split, but stack each PR on the one before.")
 @publish_options
 def command(options: PublishOptions, split: bool, stack: bool, dry_run: bool, as_json: bool) -> None:
     """Push the branch, open or update its PR, and post the evidence. It is safe to run again.
@@ -39,7 +37,7 @@ def command(options: PublishOptions, split: bool, stack: bool, dry_run: bool, as
             printer.did("Every pick was skipped or is on the release already, so there is no PR to open.")
         elif dry_run:
             previews = preview_parts(publisher, stack) if split else [publisher.preview(current)]
-            printer.did("\n\n".join(map(_preview_text, previews)))
+            printer.did("\n\n".join(previews))
         else:
             for result in publish_parts(publisher, stack) if split else [publisher.publish(current)]:
                 printer.verdict(result)
@@ -52,13 +50,6 @@ def command(options: PublishOptions, split: bool, stack: bool, dry_run: bool, as
         printer.end(parts=parts)
     else:
         printer.end(*published)
-
-
-def _preview_text(preview: Preview) -> str:
-    title, body = preview.description
-    opening = f"Would open or update, against {preview.base}: {title}"
-    parts = [f"Would push {preview.push}.", opening, body, "Would comment:", preview.comment, *preview.extras]
-    return "\n\n".join(parts)
 
 
 def _advise_validation(printer: PublishPrinter, published: Sequence[Published]) -> None:

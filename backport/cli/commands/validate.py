@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from backport.cli.options import Command, add_options
+from backport.cli.options import option_group
 from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.progress import show_progress
 from backport.cli.ui.run import decision_lines, run_lines, verdict_lines
@@ -21,14 +21,11 @@ from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
 from backport_validators.engine.runner import RunOptions
 
-
-def commit_options(command: Command) -> Command:
-    return add_options(
-        command,
-        click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
-        click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
-        click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
-    )
+commit_options = option_group(
+    click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
+    click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
+    click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
+)
 
 
 @click.command("validate", short_help="Run the checks on head, and compare with base.")

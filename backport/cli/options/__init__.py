@@ -6,8 +6,12 @@ from typing import Any
 Command = Callable[..., Any]
 
 
-def add_options(command: Command, *options: Callable[[Command], Command]) -> Command:
-    """Decorates a command's function with these options, which the help then lists in this order."""
-    for option in reversed(options):
-        command = option(command)
-    return command
+def option_group(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Returns one decorator for several options, which the help lists in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate

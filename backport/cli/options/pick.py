@@ -6,11 +6,25 @@ from typing import Any, get_args
 
 import click
 
-from backport.cli.options import Command, add_options
+from backport.cli.options import Command, option_group
 from backport.cli.options.pick_arguments import PickArguments, PickTargets
 from backport.git.repository import Repository
 from backport.picking.request import PickOptions
 from backport.record.state import Resolve, load_state
+
+_AT_A_CONFLICT = "At a conflict: suggest a resolution (the default), commit it unreviewed, or offer none."
+resolve_options = option_group(
+    click.option("--resolve", type=click.Choice(get_args(Resolve)), help=_AT_A_CONFLICT),
+    click.option("--resolver", metavar="COMMAND", help="A merge tool to ask first: 'PROGRAM %O %A %B'."),
+)
+_source_options = option_group(
+    click.argument("refs", metavar="[REF]...", nargs=-1),
+    click.option("--label", "labels", metavar="NAME", multiple=True, help="Take the merged PRs with every such label."),
+    click.option("--milestone", metavar="TITLE", help="Take the merged PRs of this milestone, in merge order."),
+    click.option("--from", "source", metavar="BRANCH", help="Where PRs landed. Default: the remote's default branch."),
+    click.option("--remote", metavar="NAME", help="The remote that they landed on. Default: upstream, else origin."),
+    click.option("--allow-unmerged", is_flag=True, help="Pick what is not merged yet; the report says so."),
+)
 
 
 def pick_options(command: Command) -> Command:
@@ -25,27 +39,7 @@ def pick_options(command: Command) -> Command:
         options = PickOptions(**{name: given.pop(name) for name in PickOptions._fields if name in given})
         return command(asked, options, **given)
 
-    every_label = "Take the merged PRs that have every such label."
-    landed_on = "Where the PRs landed. Default: the remote's default branch."
-    return add_options(
-        bundled,
-        click.argument("refs", metavar="[REF]...", nargs=-1),
-        click.option("--label", "labels", metavar="NAME", multiple=True, help=every_label),
-        click.option("--milestone", metavar="TITLE", help="Take the merged PRs of this milestone, in merge order."),
-        click.option("--from", "source", metavar="BRANCH", help=landed_on),
-        click.option("--remote", metavar="NAME", help="The remote they landed on. Default: upstream, else origin."),
-        click.option("--allow-unmerged", is_flag=True, help="Pick what is not merged yet; the report says so."),
-        resolve_options,
-    )
-
-
-def resolve_options(command: Command) -> Command:
-    modes = "At a conflict: suggest a resolution (the default), commit it unreviewed, or offer none."
-    return add_options(
-        command,
-        click.option("--resolve", type=click.Choice(get_args(Resolve)), help=modes),
-        click.option("--resolver", metavar="COMMAND", help="A merge tool to ask first: 'PROGRAM %O %A %B'."),
-    )
+    return _source_options(resolve_options(bundled))
 
 
 def require_usable_arguments(asked: PickArguments, command: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from backport.cli.options.pick_arguments import PickArguments, PickTargets
 from backport.cli.ui.output import coloured, say
 from backport.git.repository import Repository
-from backport.picking.pr_search import Candidate, PrSearch
+from backport.picking.pr_search import AppliedLookup, Candidate, PrSearch
 from backport.picking.request import PickOptions
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.text import first_few, printable
@@ -18,7 +18,11 @@ def choose(repository: Repository, asked: PickArguments, options: PickOptions) -
     if asked.refs:
         if search.backport or not search.has_token:
             return PickTargets({}, asked.refs)
-        return _by_own_labels(search, asked)
+        try:
+            return _by_labels(search, search.named(asked.refs), leave_out=False)
+        except GitHubError as error:
+            problem = f"This is not a backport branch, and the labels cannot be read: {error}"
+            raise RefusedError(problem, hint=f"{_NAME_ONE}.") from error
     filtered = bool(asked.labels or asked.milestone)
     found = search.matching(asked.labels, asked.milestone) if filtered else _ask(search, asked.onto)
     refs = [pr.argument for pr in found]
@@ -26,15 +30,6 @@ def choose(repository: Repository, asked: PickArguments, options: PickOptions) -
     if search.backport and set(onto) <= {search.backport.onto}:
         return PickTargets({}, refs)
     return PickTargets(dict.fromkeys(onto, refs)) if onto else _by_labels(search, found, leave_out=filtered)
-
-
-def _by_own_labels(search: PrSearch, asked: PickArguments) -> PickTargets:
-    try:
-        return _by_labels(search, search.named(asked.refs), leave_out=False)
-    except GitHubError as error:
-        raise RefusedError(
-            f"This is not a backport branch, and the labels cannot be read: {error}", hint=f"{_NAME_ONE}."
-        ) from error
 
 
 def _by_labels(search: PrSearch, candidates: Sequence[Candidate], *, leave_out: bool) -> PickTargets:
@@ -55,7 +50,6 @@ def _by_labels(search: PrSearch, candidates: Sequence[Candidate], *, leave_out: 
 
 def _ask(search: PrSearch, onto: Sequence[str]) -> list[Candidate]:
     from backport.cli.ui.pr_list import PullRequestList
-    from backport.picking.pr_search import AppliedLookup
 
     heads = {name: search.branches.require(name, "--onto").commit for name in onto}
     if search.backport:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from backport.cli.options import Command, add_options
+from backport.cli.options import Command, option_group
 from backport.cli.ui.output import coloured, json_option, say, say_json
 from backport.cli.ui.run import verdict_lines
 from backport.forge.connection import Destination
@@ -29,8 +29,7 @@ def publish_options(command: Command) -> Command:
         return command(PublishOptions(destination, given.pop("config"), given.pop("auto_merge")), **given)
 
     methods = click.Choice(get_args(MergeMethod))
-    return add_options(
-        bundled,
+    return option_group(
         repo_option,
         remote_option,
         click.option("--push-remote", metavar="NAME", help="The remote for the branch. Default: origin."),
@@ -38,7 +37,7 @@ def publish_options(command: Command) -> Command:
         click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Read [github] from this file."),
         click.option("--dry-run", is_flag=True, help="Print what would be written, and write nothing."),
         json_option,
-    )
+    )(bundled)
 
 
 class PublishPrinter:

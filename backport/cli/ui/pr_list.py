@@ -24,12 +24,7 @@ class PullRequestList:
     """Asks for some of `candidates`, oldest first. `locate` says which releases have one; a thread calls it."""
 
     def __init__(
-        self,
-        heading: str,
-        candidates: Sequence[Candidate],
-        locate: Callable[[Candidate], dict[str, str]],
-        *,
-        named: bool,
+        self, heading: str, candidates: Sequence[Candidate], locate: Callable[[Candidate], dict[str, str]], named: bool
     ) -> None:
         self._candidates, self._locate, self._named = candidates, locate, named
         self._matches = list(reversed(candidates))

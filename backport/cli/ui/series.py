@@ -57,9 +57,9 @@ def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
         elif conflict.kind == "modify/delete":
             yield f"leave it out (or keep it with `git add`): git rm {path}"
     if renamed := [file for file in conflicts if file.kind == "rename"]:
-        yield f"keep file renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
+        yield f"keep each renamed file under one name and delete its other copies, then: git add {_quoted(renamed)}"
     if unlike := [file for file in conflicts if file.kind == "other" and file.detail != SUBMODULE]:
-        yield "two things want one name, so git set one aside as NAME~…; move file that you need to its place,"
+        yield "two things want one name, so git set one aside as NAME~…; move each that you need to its place,"
         yield f"  and `git add` that place. Then: git add {_quoted(unlike)}"
 
 

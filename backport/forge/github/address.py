@@ -5,7 +5,7 @@ import re
 import subprocess
 from urllib.parse import urlsplit
 
-from backport.forge.model import RepoAddress
+from backport.forge.model import SLUG, RepoAddress
 from backport_evidence.errors import RefusedError
 
 _PUBLIC = "github.com"
@@ -14,12 +14,13 @@ _PUBLIC_ALIAS = re.compile(r"(?:ssh\.|www\.)?github\.com(?:-[\w-]+)?")
 _OTHER_FORGES = ("gitlab", "bitbucket", "codeberg", "gitee", "sr.ht")
 
 
-def default_slug() -> str | None:
-    return os.environ.get("GITHUB_REPOSITORY")
-
-
-def api_address(host: str | None, slug: str) -> RepoAddress | None:
+def api_address(host: str | None, slug: str | None) -> RepoAddress | None:
     """Returns the API's address, or None on another forge. An unknown host is taken to be GitHub Enterprise."""
+    slug = slug or os.environ.get("GITHUB_REPOSITORY")
+    if not slug:
+        return None
+    if not SLUG.fullmatch(slug):
+        raise RefusedError(f"'{slug}' does not name a repository.", hint="Write it as OWNER/NAME.")
     if api := os.environ.get("GITHUB_API_URL", "").strip().rstrip("/"):
         parts = urlsplit(api)
         if parts.scheme not in ("http", "https") or not parts.hostname:

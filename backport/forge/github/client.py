@@ -1,5 +1,6 @@
 """Sends every request to GitHub's API, and reads and writes PRs and comments."""
 
+import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,14 +11,12 @@ from github.PullRequest import PullRequest
 
 from backport.forge.errors import ApiError, NoDraftsError
 from backport.forge.github.address import find_token
-from backport.forge.github.errors import SAFE_TO_RERUN, api_error, reason_of
+from backport.forge.github.errors import SAFE_TO_RERUN, explain, reason_of
 from backport.forge.github.graphql import GraphQLReply, failure_status
-from backport.forge.github.retries import create_once, retry
-from backport.forge.model import Comment, Pull, RepoAddress
+from backport.forge.model import Comment, RepoAddress
+from backport.forge.model import Pull as Pull
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
-
-__all__ = ["Client", "Pull"]
 
 # Later versions leave `merge_commit_sha` out.
 API_VERSION = "2022-11-28"
@@ -49,9 +48,8 @@ class Client:
         if self._token is None:
             host = self.address.host
             also = "" if self.address.trusted else f" together with GH_HOST={host}"
-            raise RefusedError(
-                f"There is no token for {host}.", hint=f"Set GITHUB_TOKEN{also}, or run `gh auth login`."
-            )
+            hint = f"Set GITHUB_TOKEN{also}, or run `gh auth login`."
+            raise RefusedError(f"There is no token for {host}.", hint=hint)
 
     def pull(self, number: int) -> Pull | None:
         def read() -> Pull:
@@ -85,15 +83,14 @@ class Client:
         """Opens a PR. Returns it, and whether it is certain to be new; if not, another run may have commented on it."""
 
         def create() -> tuple[Pull, bool]:
-            return _to_pull(
-                self._repository.create_pull(base=base, head=head, title=title, body=body, draft=draft)
-            ), True
+            pull = self._repository.create_pull(base=base, head=head, title=title, body=body, draft=draft)
+            return _to_pull(pull), True
 
         def find() -> tuple[Pull, bool] | None:
             return next(((pull, False) for pull in self.pulls_from(head) if pull.open and pull.base == base), None)
 
         try:
-            return create_once(lambda: self._once("open the pull request", create), find, PAUSES)
+            return self._create_once("open the pull request", create, find)
         except ApiError as error:
             if draft and error.status == 422 and "draft" in error.reason.lower():
                 raise NoDraftsError(str(error)) from error
@@ -144,7 +141,7 @@ class Client:
             comment = self._repository.get_issue(number).create_comment(body)
             return Comment(comment.id, None, body, comment.html_url)
 
-        return create_once(lambda: self._once(f"comment on #{number}", create), find, PAUSES)
+        return self._create_once(f"comment on #{number}", create, find)
 
     def edit_comment(self, number: int, comment: int, body: str) -> None:
         self._retry("update the comment", lambda: self._repository.get_issue(number).get_comment(comment).edit(body))
@@ -182,14 +179,37 @@ class Client:
         return self._retry(purpose, ask, permission)
 
     def _retry(self, purpose: str, call: Callable[[], T], permission: str = _PR_WRITE) -> T:
-        return retry(lambda: self._once(purpose, call, permission), PAUSES)
+        """Repeats `call` while another try may work. It must do no harm when it is made twice."""
+        for pause in PAUSES:
+            try:
+                return self._once(purpose, call, permission)
+            except ApiError as error:
+                if error.wait is None:
+                    raise
+                time.sleep(max(pause, error.wait))
+        return self._once(purpose, call, permission)
+
+    def _create_once(self, purpose: str, create: Callable[[], T], find: Callable[[], T | None]) -> T:
+        """Repeats `create` unless `find` shows that it worked: GitHub may have stored what it failed to confirm."""
+        pauses = list(PAUSES)
+        while True:
+            try:
+                return self._once(purpose, create)
+            except ApiError as error:
+                again = error.wait is not None and bool(pauses)
+                if again:
+                    time.sleep(max(pauses.pop(0), error.wait or 0))
+                if (error.wait is not None or error.status == 422) and (found := find()):
+                    return found
+                if not again:
+                    raise
 
     def _once(self, purpose: str, call: Callable[[], T], permission: str = _PR_WRITE) -> T:
         try:
             return call()
         except GithubException as error:
             reason = hide_secrets(reason_of(error.data), filter(None, [self._token]))
-            failure = api_error(purpose, error.status, reason, error.headers or {}, self.address.slug, permission)
+            failure = explain(purpose, error.status, reason, error.headers or {}, self.address.slug, permission)
             failure.reason = reason
             raise failure from error
         except (requests.RequestException, ValueError) as error:  # A proxy may answer with a page instead of JSON.

@@ -22,9 +22,7 @@ def reason_of(data: object) -> str:
     return "; ".join(dict.fromkeys(str(text) for text in (document.get("message"), *details) if text))[:500]
 
 
-def api_error(
-    purpose: str, status: int, reason: str, headers: Mapping[str, str], slug: str, permission: str
-) -> ApiError:
+def explain(purpose: str, status: int, reason: str, headers: Mapping[str, str], slug: str, permission: str) -> ApiError:
     """Returns the error for a failed reply. `permission` is named when GitHub does not say which one is missing."""
     message = f"Cannot {purpose}: GitHub answered {status}. {reason}"
     headers = {name.lower(): value for name, value in headers.items()}

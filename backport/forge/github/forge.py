@@ -36,9 +36,8 @@ class GitHubForge(Client):
         changes |= {"assignees": present.assignees + missing.assignees} if missing.assignees else {}
         if not changes:
             return present
-        issue = self.send(
-            f"set the {' and '.join(changes)} of #{pull.number}", "PATCH", f"issues/{pull.number}", changes
-        )
+        purpose = f"set the {' and '.join(changes)} of #{pull.number}"
+        issue = self.send(purpose, "PATCH", f"issues/{pull.number}", changes)
         labels = tuple(label["name"] for label in issue["labels"])
         assignees = tuple(user["login"] for user in issue.get("assignees") or ())
         return Triage(labels, assignees, issue["milestone"]["number"] if issue["milestone"] else None)

@@ -106,16 +106,13 @@ def _in_merge_order(repository: Repository, pulls: Sequence[MergedPull]) -> list
 def _milestone_number(client: "Client", title: str) -> int:
     known = {node["title"]: node["number"] for node in _all_nodes(client, _MILESTONES, {}, "milestones")}
     if title not in known:
-        raise RefusedError(
-            f"{client.address.slug} has no milestone '{title}'.", hint=f"{did_you_mean(title, known)}Give its title."
-        )
+        hint = f"{did_you_mean(title, known)}Give its title."
+        raise RefusedError(f"{client.address.slug} has no milestone '{title}'.", hint=hint)
     return int(known[title])
 
 
 def _require_label(client: "Client", label: str) -> None:
     data = client.query("look the label up", _LABEL, {"label": label}).require_whole("issues=read")
     if data["label"] is None:
-        known = [node["name"] for node in nodes(data["labels"])]
-        raise RefusedError(
-            f"{client.address.slug} has no label '{label}'.", hint=f"{did_you_mean(label, known)}Check its spelling."
-        )
+        nearest = did_you_mean(label, (node["name"] for node in nodes(data["labels"])))
+        raise RefusedError(f"{client.address.slug} has no label '{label}'.", hint=f"{nearest}Check its spelling.")

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 
 from backport.publishing.posting import Published
-from backport.publishing.publisher import MergedError, Placement, Preview, Publisher
+from backport.publishing.publisher import MergedError, Placement, Publisher
 from backport.publishing.split.branches import Part, make_parts, write_branches
 from backport.validating.evidence import series_evidence
 from backport_evidence.text import first_few
 
 
-def preview_parts(publisher: Publisher, stack_all: bool) -> list[Preview]:
+def preview_parts(publisher: Publisher, stack_all: bool) -> list[str]:
     parts = make_parts(publisher.repository, publisher.current, stack_all=stack_all)
     series_run = _series_run(publisher)
     return [publisher.preview(part.current, _place(part, (), series_run)) for part in parts]
