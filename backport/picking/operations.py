@@ -224,7 +224,7 @@ def _offer_elsewhere(repository: Repository, source: str) -> list[Path]:
             continue
         step = batch.queue[0]
         if step.source == source and step.outcome == "conflict" and not any(each.resolution for each in step.conflicts):
-            from backport.picking.sequencer.conflict_advice import with_suggestions
+            from backport.picking.sequencer.conflict_handler import with_suggestions
 
             there = Repository(path)
             merged = merge(there, span_of(there, step.applies), batch.head, drivers=True)._replace(tree=batch.as_left)

@@ -44,7 +44,7 @@ class Rehearsal(Walk):
         return commit
 
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
-        from backport.picking.sequencer.conflict_advice import taken
+        from backport.picking.sequencer.conflict_handler import taken
 
         step = taken(self._repository.git, step, self._batch.head, step.conflicts, unreviewed=True)
         self._assume(self._checked(step.without_advice(), tree), tree)

@@ -102,7 +102,7 @@ class Picker(Walk):
         return self._amend(self._message(step))
 
     def _take(self, step: Step, merge: Merge, tree: str) -> None:
-        from backport.picking.sequencer.conflict_advice import taken
+        from backport.picking.sequencer.conflict_handler import taken
         from backport.picking.worktree.suggested_files import write_suggestions
 
         others = {path: "" for each in step.conflicts if each.suggestion for path in each.suggestion.elsewhere}
@@ -124,7 +124,7 @@ class Picker(Walk):
         (self._repository.git_dir / "MERGE_MSG").write_bytes(to_bytes(message))
 
     def _accept(self, step: Step) -> Step:
-        from backport.picking.sequencer.conflict_advice import taken
+        from backport.picking.sequencer.conflict_handler import taken
         from backport.picking.worktree.suggested_files import untouched, write_suggestions
 
         free = untouched(self._repository, step.conflicts, self._batch.as_left) if self._batch.as_left else []

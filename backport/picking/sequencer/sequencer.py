@@ -19,7 +19,7 @@ from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
 if TYPE_CHECKING:
-    from backport.picking.sequencer.conflict_advice import Advisor
+    from backport.picking.sequencer.conflict_handler import Advisor
 
 # The new commit, or what git left at a conflict, or that there is nothing to commit.
 Result = str | Merge | None
@@ -117,7 +117,7 @@ class Walk(ABC):
 
     def _meet_conflict(self, step: Step, merge: Merge) -> None:
         from backport.git.merge_tree import one_sided
-        from backport.picking.sequencer.conflict_advice import Advisor
+        from backport.picking.sequencer.conflict_handler import Advisor
 
         git, head = self._repository.git, self._batch.head
         step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, head))
