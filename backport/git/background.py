@@ -1,46 +1,43 @@
-"""Runs independent git calls side by side. concurrent.futures takes as long to import as several calls to run."""
+"""Runs independent git calls side by side, in daemon threads.
+
+Python waits at exit for the threads of a ThreadPoolExecutor, so a long search would hold up Ctrl-C or a refusal.
+"""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from threading import Thread
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 _MOST_THREADS = 8
 
 
-class Later(Generic[T]):
-    """Starts a task at once. Calling it waits for the task's result, or raises its error."""
+def in_background(task: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
 
-    def __init__(self, task: Callable[[], T]) -> None:
-        self._error: BaseException | None = None
-        self._thread = Thread(target=self._run, args=(task,), daemon=True)
-        self._thread.start()
-
-    def __call__(self) -> T:
-        self._thread.join()
-        if self._error:
-            raise self._error
-        return self._result
-
-    def _run(self, task: Callable[[], T]) -> None:
+    def run() -> None:
         try:
-            self._result = task()
+            future.set_result(task())
         except BaseException as error:
-            self._error = error
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
 
 
 def each_together(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Calls `work` on every item, in this thread and a few others, and returns the results in the items' order."""
     listed = list(items)
-    waiting = enumerate(listed)
+    waiting = enumerate(listed)  # All threads draw from this one iterator.
 
     def drain() -> dict[int, R]:
         return {position: work(item) for position, item in waiting}
 
-    others = [Later(drain) for _ in listed[1:_MOST_THREADS]]
+    others = [in_background(drain) for _ in listed[1:_MOST_THREADS]]
     results = drain()
     for other in others:
-        results |= other()
+        results |= other.result()
     return [results[position] for position in range(len(listed))]
 
 

@@ -14,7 +14,7 @@ class Tip(NamedTuple):
 
 
 class Branches:
-    """`remote` is the one that the pull requests were merged on. Without `keep_fetched`, a fetch moves no ref."""
+    """A clone's branches. `remote` is where the PRs were merged. Without `keep_fetched`, a fetch moves no ref."""
 
     def __init__(self, repository: Repository, remote: str | None = None, *, keep_fetched: bool = True) -> None:
         self.keep_fetched = keep_fetched
@@ -34,47 +34,46 @@ class Branches:
 
     @property
     def names(self) -> set[str]:
-        """Without their remotes."""
+        """The names of all branches, without their remotes."""
         return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in self._refs}
 
     def whereabouts(self, name: str) -> str | None:
-        """Where a branch of that name is, as far as this clone knows."""
+        """Returns "here" or "on REMOTE" if this clone knows a branch of that name."""
         if f"refs/heads/{name}" in self._refs:
             return "here"
-        return next((f"on {each}" for each in self.remotes if f"refs/remotes/{each}/{name}" in self._refs), None)
+        return next((f"on {remote}" for remote in self.remotes if f"refs/remotes/{remote}/{name}" in self._refs), None)
 
     def find(self, name: str) -> Tip | None:
-        """The remote's copy wins, unless the local branch is strictly ahead of it."""
+        """Returns a branch's tip: that of the remote's copy, unless the local branch is at it or ahead of it."""
         local = self._refs.get(f"refs/heads/{name}")
         remote = self._refs.get(f"refs/remotes/{self.remote}/{name}")
         if remote and not (local and (local == remote or self._git.is_ancestor(remote, local))):
             return Tip(name, f"{self.remote}/{name}", remote)
         if local:
             return Tip(name, name, local)
-        for each in self.remotes:
-            bare = name.removeprefix(f"{each}/")
-            if commit := self._refs.get(f"refs/remotes/{each}/{bare}"):
-                return Tip(bare, f"{each}/{bare}", commit)
+        for other in self.remotes:
+            bare = name.removeprefix(f"{other}/")
+            if commit := self._refs.get(f"refs/remotes/{other}/{bare}"):
+                return Tip(bare, f"{other}/{bare}", commit)
         return None
 
     def published(self, tip: Tip) -> Tip:
-        """The remote's copy, even if the local branch is ahead: what is not pushed is not merged."""
+        """Returns the remote's copy, even if the local branch is ahead: what is not pushed is not merged."""
         remote = self._refs.get(f"refs/remotes/{self.remote}/{tip.name}")
         if remote and remote != tip.commit and tip.shown == tip.name:
             return Tip(tip.name, f"{self.remote}/{tip.name}", remote)
         return tip
 
     def require(self, name: str, option: str) -> Tip:
-        """Fetches the branch if this clone has not seen it yet."""
+        """Returns a branch's tip, after a fetch if this clone has not seen it. `option` is what named it."""
         tip = self.find(name)
         bare = name.removeprefix(f"{self.remote}/")
         if tip is None and self.is_valid_name(bare) and self.fetch(bare):
             tip = self.find(name)
         if tip is None:
             where = f"here or on {self.remote}" if self.remote else "here"
-            raise RefusedError(
-                f"There is no branch '{name}' {where}.", hint=f"{did_you_mean(name, self.names)}Check {option}."
-            )
+            hint = f"{did_you_mean(name, self.names)}Check {option}."
+            raise RefusedError(f"There is no branch '{name}' {where}.", hint=hint)
         return tip
 
     def default_source(self) -> Tip | None:
@@ -84,11 +83,11 @@ class Branches:
         return None
 
     def fetch(self, name: str) -> bool:
-        """Whether the remote has that branch."""
+        """Fetches a branch, and returns whether the remote has it."""
         return self.fetch_ref(f"refs/heads/{name}", f"refs/remotes/{self.remote}/{name}") is not None
 
     def fetch_ref(self, theirs: str, ours: str) -> str | None:
-        """The commit, if the remote has that ref or commit."""
+        """Fetches the remote's ref or commit `theirs` as `ours`. Returns the commit, or None if the remote lacks it."""
         if self.remote is None:
             return None
         git, fetch = self._git, ("fetch", "--quiet", "--no-tags")
@@ -102,10 +101,8 @@ class Branches:
             fetched = git.attempt(*fetch, *quietly, "--", self.remote, theirs)
             commit = None if fetched.code else git.commit_id(listed[0] if listed else theirs)
         if fetched.code and git.attempt("ls-remote", "--exit-code", "--", self.remote, theirs).code != 2:
-            raise GitError(
-                f"{theirs} cannot be fetched from {self.remote}:\n{fetched.reason}",
-                hint="Check the name, the network and git's credentials.",
-            )
+            hint = "Check the name, the network and git's credentials."
+            raise GitError(f"{theirs} cannot be fetched from {self.remote}:\n{fetched.reason}", hint=hint)
         if commit and ours.startswith("refs/remotes/"):
             self._fetched[ours] = commit
         return commit
@@ -116,9 +113,8 @@ class Branches:
 
     @cached_property
     def _listing(self) -> list[list[str]]:
-        listed = self._git.text(
-            "for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/remotes"
-        )
+        columns = "--format=%(refname) %(objectname) %(symref)"
+        listed = self._git.text("for-each-ref", columns, "refs/heads", "refs/remotes")
         return [line.split(" ") for line in listed.split("\n") if line]
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -31,14 +32,14 @@ def read_stages(lines: Sequence[str]) -> Stages:
 
 
 def read_conflicts(git: Git, stages: Stages, source: str, onto: str) -> tuple[Conflict, ...]:
-    blobs = git.blobs(each[SOURCE].id for each in stages.values() if SOURCE in each)
+    blobs = git.blobs(sides[SOURCE].id for sides in stages.values() if SOURCE in sides)
     binary = {blob for blob, content in blobs.items() if is_binary(content)}
-    trees = [_files(git, commit, stages) for commit in (f"{source}^", onto, source)]
-    return tuple(Conflict(path, *_classify(path, each, binary, trees)) for path, each in stages.items())
+    trees = [_list_files(git, commit, stages) for commit in (f"{source}^", onto, source)]
+    return tuple(Conflict(path, *_classify(path, sides, binary, trees)) for path, sides in stages.items())
 
 
-def _files(git: Git, commit: str, paths: Collection[str]) -> dict[str, TreeEntry]:
-    """Only of those paths, since a whole listing is slow. The parent of a root commit has none."""
+def _list_files(git: Git, commit: str, paths: Collection[str]) -> dict[str, TreeEntry]:
+    """Lists only those paths of the commit, since a whole listing is slow. The parent of a root commit has none."""
     listing = git.attempt("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths).text
     lines = (line.split("\t", 1) for line in listing.split("\0") if line)
     return {path: TreeEntry(*facts.split()[::2]) for facts, path in lines}
@@ -47,6 +48,7 @@ def _files(git: Git, commit: str, paths: Collection[str]) -> dict[str, TreeEntry
 def describe_resolutions(
     conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree
 ) -> Iterator[Conflict]:
+    """Yields each conflict with `kept`, which says whose version of the file `result` has."""
     for conflict in conflicts:
         entry = result.files.get(conflict.path)
         kept: Kept = "edited"
@@ -59,24 +61,22 @@ def describe_resolutions(
         yield replace(conflict, kept=kept)
 
 
-def attributed(conflict: Conflict, edits: Edits) -> Conflict:
-    """A resolution is a rule's only while `edits`, those of its commit, are the ones that the rule made."""
+def with_attribution(conflict: Conflict, edits: Edits) -> Conflict:
+    """Marks the resolution as manual, unless `edits`, those of its commit, are still the ones that a rule made."""
     if conflict.digest and conflict.digest == digest_of(conflict, edits):
         return conflict
     return Conflict(conflict.path, conflict.kind, conflict.detail, "manual", conflict.kept, conflict.caused_by)
 
 
 def digest_of(conflict: Conflict, edits: Edits) -> str:
-    """Of lines, not of files, so that a rebase leaves it as it is."""
-    from hashlib import sha256
-
+    """Hashes the resolution's changed lines. A hash of its files would not survive a rebase."""
     paths = sorted({conflict.path, *conflict.elsewhere} & edits.keys())
     lines = sorted((path, line, number) for path in paths for line, number in edits[path].items() if number)
     return sha256(ascii(lines).encode()).hexdigest()[:12]
 
 
 def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree) -> dict[str, int]:
-    """The first line in each file with a marker that neither side had."""
+    """Returns, by path, the first line with a conflict marker that neither side had."""
     paths = [path for path, entry in result.files.items() if entry != release.files.get(path)]
     sizes = marker_sizes(result.git, paths)
     conflicted = {conflict.path for conflict in conflicts}

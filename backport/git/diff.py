@@ -1,4 +1,4 @@
-"""Diffs as files and hunks, with their places."""
+"""Reads git's diffs as files and hunks."""
 
 import codecs
 import re
@@ -25,7 +25,7 @@ _RENAME = re.compile(r"\nrename from (.*)\nrename to (.*)")
 
 
 class DiffHunk(NamedTuple):
-    """`removed` starts at line `old` of the file before, and `added` at line `new` after. Both count from 0."""
+    """Changed lines. `removed` starts at line `old` of the file before, and `added` at `new` after, both from 0."""
 
     old: int
     new: int
@@ -55,7 +55,7 @@ Patch = list[FilePatch]
 
 
 def worded(lines: Iterable[str]) -> list[str]:
-    """Without their indentation. Blank lines and lone brackets come and go with any edit, so they are left out."""
+    """Returns the lines that hold a word, stripped. Blank lines and lone brackets come and go with any edit."""
     return list(map(str.strip, filter(WORD.search, lines)))
 
 
@@ -64,22 +64,22 @@ def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) 
 
 
 def change_in(repository: Repository, span: tuple[str, str]) -> Patch:
-    """Between two ids. Several checks want the same one, so it is read once."""
-    return repository.once(("patch", span), lambda: patch_between(repository.git, *span))()
+    """Returns the patch between two commit ids. Several analyses want the same one, so it is read once."""
+    return repository.start_once(("patch", span), lambda: patch_between(repository.git, *span)).result()
 
 
 def patches_of(
     git: Git, spans: Iterable[tuple[str, str]], paths: Iterable[str] = (), *options: str
 ) -> dict[str, Patch]:
-    """For pairs of a parent and a commit, by the commit. One that changes none of `paths` is left out."""
-    pairs = _pairs(spans)
-    return _by_commit(git.text(*_DIFF, *options, "--stdin", "--", *paths, stdin=pairs)) if pairs else {}
+    """Returns the patch of each (parent, commit) pair by its commit, unless it changes none of `paths`."""
+    pairs = _stdin_for(spans)
+    return _parse_by_commit(git.text(*_DIFF, *options, "--stdin", "--", *paths, stdin=pairs)) if pairs else {}
 
 
 def paths_of(git: Git, spans: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """What `patches_of` would name, without reading any file. A renamed file goes by both of its names."""
+    """Returns the paths that `patches_of` would name, without reading a file. A renamed file has both names."""
     paths: dict[str, list[str]] = {}
-    fields = iter(git.fields("diff-tree", *_FILES, "-z", "--no-renames", "--stdin", stdin=_pairs(spans)))
+    fields = iter(git.fields("diff-tree", *_FILES, "-z", "--no-renames", "--stdin", stdin=_stdin_for(spans)))
     for field in fields:
         if field.startswith(":"):
             paths[next(reversed(paths))].append(next(fields))
@@ -89,54 +89,52 @@ def paths_of(git: Git, spans: Iterable[tuple[str, str]]) -> dict[str, list[str]]
 
 
 def first_parent_spans(commits: Iterable[Commit]) -> Iterator[tuple[str, str]]:
-    """A root is left out: in a shallow clone it would seem to add every file."""
+    """Pairs each commit with its first parent. A root is left out: in a shallow clone it seems to add every file."""
     return ((commit.parents[0], commit.id) for commit in commits if commit.parents)
 
 
 def logged_patches(git: Git, walk: Sequence[str], paths: Iterable[str]) -> dict[str, Patch]:
-    return _by_commit(git.text(*_LOG, *walk, "--", *paths))
+    return _parse_by_commit(git.text(*_LOG, *walk, "--", *paths))
 
 
-def _pairs(spans: Iterable[tuple[str, str]]) -> str:
+def _stdin_for(spans: Iterable[tuple[str, str]]) -> str:
     return "".join(f"{commit} {parent}".rstrip() + "\n" for parent, commit in spans)
 
 
-def _by_commit(output: str) -> dict[str, Patch]:
+def _parse_by_commit(output: str) -> dict[str, Patch]:
     """Reads patches that each follow a line with their commit's id."""
     parts = _COMMIT.split(f"\n{output}\n")
     return {commit: _parse(patch) for commit, patch in zip(parts[1::2], parts[2::2], strict=True)}
 
 
 def _parse(patch: str) -> Patch:
-    return [_file(part) for part in f"\n{patch}".split("\ndiff --git ")[1:]]
+    return [_parse_file(part) for part in f"\n{patch}".split("\ndiff --git ")[1:]]
 
 
-def _file(part: str) -> FilePatch:
+def _parse_file(part: str) -> FilePatch:
     heading, *hunks = part.split("\n@@")
     facts = set(_FACT.findall(heading))
     if "\0" in part:
         facts.add(f"binary content {re.findall(r'index [0-9a-f]+[.][.]([0-9a-f]{12})', heading)[0]}")
         hunks = []
     if renamed := _RENAME.search(heading):
-        old_path, path = _unquoted(renamed[1]), _unquoted(renamed[2])
+        old_path, path = _unquote(renamed[1]), _unquote(renamed[2])
     else:
         names = heading.partition("\n")[0]
-        old_path = path = _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")
-    return FilePatch(path, old_path, [_hunk(each) for each in hunks], frozenset(facts))
+        old_path = path = _unquote(names[len(names) // 2 + 1 :]).removeprefix("b/")
+    return FilePatch(path, old_path, [_parse_hunk(hunk) for hunk in hunks], frozenset(facts))
 
 
-def _hunk(text: str) -> DiffHunk:
+def _parse_hunk(text: str) -> DiffHunk:
     heading, *lines = text.split("\n")
     old, none_removed, new, none_added = _PLACES.findall(heading)[0]
-    # An empty side is given by the line before it.
-    return DiffHunk(
-        int(old) - (not none_removed),
-        int(new) - (not none_added),
-        [line[1:] for line in lines if line[:1] == "-"],
-        [line[1:] for line in lines if line[:1] == "+"],
-        heading.partition("@@")[2].strip(),
-    )
+    # git counts from 1, but gives an empty side by the line before it.
+    old_start = int(old) if none_removed else int(old) - 1
+    new_start = int(new) if none_added else int(new) - 1
+    removed = [line[1:] for line in lines if line[:1] == "-"]
+    added = [line[1:] for line in lines if line[:1] == "+"]
+    return DiffHunk(old_start, new_start, removed, added, heading.partition("@@")[2].strip())
 
 
-def _unquoted(name: str) -> str:
+def _unquote(name: str) -> str:
     return to_text(codecs.escape_decode(to_bytes(name[1:-1]))[0]) if name.startswith('"') else name

@@ -1,4 +1,4 @@
-"""How one change differs from another, whatever the lines around them."""
+"""Compares two changes by the lines that they add and remove, whatever the lines around those."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ Edits = dict[str, Counter[str]]
 
 
 def patches_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Patch]:
-    """Each commit against its first parent. A commit that this clone lacks is left out."""
+    """Returns each commit's patch against its first parent. A commit that this clone lacks is left out."""
     wanted = "".join(f"{commit}\n" for commit in commits)
     listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=wanted)
     spans = (("".join(parents[:1]), commit) for commit, *parents in map(str.split, listing.splitlines()))
@@ -40,7 +40,7 @@ def edits_of(patch: Patch) -> Edits:
 
 
 def net_lines(changes: Iterable[Edits]) -> dict[str, int]:
-    """What the changes add up to. Paths are left out, since files may be renamed on the way."""
+    """Returns the lines that the changes add up to. Paths are left out, since files may be renamed on the way."""
     total: Counter[str] = Counter()
     for edits in changes:
         for lines in edits.values():
@@ -48,12 +48,19 @@ def net_lines(changes: Iterable[Edits]) -> dict[str, int]:
     return {line: number for line, number in total.items() if number and not line.startswith("\0")}
 
 
+def file_facts(changes: Iterable[Edits]) -> set[tuple[str, str]]:
+    """Returns what the changes do besides editing lines, such as "(rename from a.py)", each with its path."""
+    files = (file for edits in changes for file in edits.items())
+    return {(path, line[1:]) for path, lines in files for line in lines if line.startswith("\0")}
+
+
 def compare(source: Edits, pick: Edits) -> tuple[Difference, ...]:
     differences = []
     extra = {path: lines for path, lines in pick.items() if path not in source}
     for path, lines in source.items():
         if path in pick:
-            differences += [Difference(path, "adapted")] if lines != pick[path] else []
+            if lines != pick[path]:
+                differences.append(Difference(path, "adapted"))
         elif twin := next((other for other in extra if extra[other] == lines), None):
             differences.append(Difference(twin, "moved"))
             del extra[twin]

@@ -1,8 +1,8 @@
-"""What a change would do to a commit, without touching the checkout."""
+"""Merges changes in memory, without touching the checkout."""
 
-import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from backport_validators.system.git_trees import TreeEntry
 NOBODY = "backport"
 ANYONE = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 Effect = Literal["nothing", "change", "conflict"]
-Span = tuple[str, str]
+Span = tuple[str, str]  # the two commits between which a change lies
 
 
 class Merge(NamedTuple):
@@ -30,7 +30,7 @@ def span_of(repository: Repository, commit: str) -> Span:
 
 
 def commit_like(git: Git, source: Commit, tree: str, parents: Sequence[str], message: str) -> str:
-    """A commit by the source's author, which no ref points to."""
+    """Makes a commit by the source's author, which no ref points to."""
     header = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {source.authorship}"]
     text = "\n".join([*header, f"committer {NOBODY} <{NOBODY}> {int(time.time())} +0000", "", message])
     return git.text("hash-object", "-w", "-t", "commit", "--literally", "--stdin", stdin=text)
@@ -41,7 +41,7 @@ def merge_drivers(repository: Repository) -> list[str]:
 
 
 def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = False) -> Merge:
-    """Merge drivers are set aside unless they are asked for, since one may discard the change."""
+    """Applies the span's change to `onto`. Merge drivers run only if asked for, since one may discard the change."""
     plain = [] if drivers else merge_drivers(repository)
     git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in plain))
 
@@ -60,8 +60,13 @@ def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = Fals
     return Merge(tree, read_stages(entries), merged.code == 0)
 
 
+def merge_commit(repository: Repository, commit: str, onto: str) -> Merge:
+    """Returns what `git cherry-pick` would make of the commit, merge drivers included."""
+    return merge(repository, span_of(repository, commit), onto, drivers=True)
+
+
 def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
-    """None for a conflict."""
+    """Returns the tree of `onto` with the span's change, or None at a conflict."""
     merged = merge(repository, span, onto)
     return merged.tree if merged.clean else None
 
@@ -73,24 +78,32 @@ def effect(repository: Repository, span: Span, onto: str) -> Effect:
     return "nothing" if tree == repository.git.tree_id(onto) else "change"
 
 
+@contextmanager
+def scratch_index() -> Iterator[dict[str, str]]:
+    """Yields the environment in which git uses a temporary index."""
+    import tempfile  # Its import is slow, and a clean pick does without it.
+
+    with tempfile.TemporaryDirectory() as folder:
+        yield {"GIT_INDEX_FILE": f"{folder}/index"}
+
+
 def tree_with(git: Git, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
-    """A path whose entry is None is removed."""
+    """Returns the tree with those entries. A path whose entry is None is removed."""
     if not entries:
         return tree
-    import tempfile
-
     gone = TreeEntry("0", "0" * len(tree))
     listing = nul_joined(f"{' '.join(entry or gone)}\t{path}" for path, entry in entries.items())
     git = git.configured("core.splitIndex=false", "core.sparseCheckout=false", "core.hooksPath=/dev/null")
-    with tempfile.TemporaryDirectory() as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+    with scratch_index() as env:
         git.run("read-tree", tree, env=env)
         git.run("update-index", "-z", "--index-info", stdin=listing, env=env)
         return git.text("write-tree", env=env)
 
 
 def one_sided(git: Git, tree: str, stages: Stages, side: Literal["ours", "theirs"]) -> str:
-    """Hunks that git can merge are merged. Where there are no lines to merge, the release's file stands."""
+    """Resolves each conflicting hunk in favour of `side`. A conflict that is not in lines takes the release's file."""
+    import tempfile
+
     blobs = git.blobs(entry.id for sides in stages.values() for entry in sides.values() if entry.is_file)
     entries: dict[str, TreeEntry | None] = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -102,7 +115,6 @@ def one_sided(git: Git, tree: str, stages: Stages, side: Literal["ours", "theirs
                 for stage, file in files.items():
                     file.write_bytes(blobs[sides[stage].id] if stage in sides else b"")
                 merged = git.run("merge-file", "--stdout", f"--{side}", *map(str, files.values())).stdout
-                entries[path] = TreeEntry(
-                    sides[RELEASE].mode, git.text("hash-object", "-w", "--stdin", stdin=to_text(merged))
-                )
+                blob = git.text("hash-object", "-w", "--stdin", stdin=to_text(merged))
+                entries[path] = TreeEntry(sides[RELEASE].mode, blob)
     return tree_with(git, tree, entries)

@@ -1,4 +1,4 @@
-"""What the source branch's own commits say about a PR."""
+"""Finds a PR's commits, and a commit's PR, in the source branch's own history."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"#([0-9]{1,18})")
 
 
 class _Outline:
-    """Of a stretch of history, only what it takes to find a commit: all messages may not fit in memory."""
+    """An index of a stretch of history. It keeps no messages, since all of them may not fit in memory."""
 
     def __init__(self, repository: Repository, *scope: str) -> None:
         self.parents: dict[str, str] = {}  # as git lists them
@@ -33,19 +33,22 @@ class PrIndex:
         self._base = base
 
     def read_ahead(self, numbers: Iterable[int]) -> None:
-        """Spares a call to git for each PR and each of its neighbours."""
+        """Reads the PRs' commits and their neighbours with one call to git, which spares a call for each."""
         recent = self._recent
         named = [commit for number in numbers for commit in recent.naming.get(number, ())]
-        near = (other for each in named for other in (*recent.parents[each].split(), *recent.children.get(each, ())))
-        if unread := {*named, *near} - self._repository.seen.keys():
+        wanted = set(named)
+        for commit in named:
+            wanted.update(recent.parents[commit].split(), recent.children.get(commit, ()))
+        if unread := wanted - self._repository.seen.keys():
             self._repository.log("--no-walk", *unread)
 
     def marked(self, number: int) -> list[Commit]:
-        """The commits whose subjects name the PR, newest first. The short and likely stretch is read first."""
+        """Returns the commits whose subjects name the PR, newest first. The short and likely stretch is read first."""
         return self._marked_in(self._recent, number) or self._marked_in(self._whole, number)
 
     def possible_other_part(self, first: Commit, last: Commit) -> Commit | None:
-        """A rebase merge commits all of a PR at once, after it was written, and leaves no other sign."""
+        """Returns a neighbour of the commits from `first` to `last` that names no PR and may belong to theirs."""
+        # A rebase merge commits all of a PR at once, after it was written, and leaves no other sign.
         outline = self._recent if last.id in self._recent.parents else self._whole
         for neighbours, own in ((first.parents[:1], first), (outline.children.get(last.id, ()), last)):
             for commit in map(self._repository.commit, neighbours):
@@ -68,7 +71,7 @@ class PrIndex:
 
 
 class MergeIndex:
-    """For the commits that `tip` has and `other` lacks."""
+    """Finds the commit that names the PR of each commit that `tip` has and `other` lacks."""
 
     def __init__(self, repository: Repository, tip: str, other: str) -> None:
         self.tip = tip
@@ -88,7 +91,7 @@ class MergeIndex:
 
 
 def _pr_merges(newest_first: list[Commit]) -> dict[str, Commit | None]:
-    """The innermost PR merge that brought each commit. What a first parent has, the merge did not bring."""
+    """Returns the innermost PR merge that brought each commit. A merge did not bring what its first parent has."""
     unseen = {commit.id: commit for commit in newest_first}
     merges: dict[str, Commit | None] = {}
     waiting: list[tuple[str, Commit | None]] = [(commit.id, None) for commit in newest_first[:1]]

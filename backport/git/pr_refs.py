@@ -21,11 +21,11 @@ class Ref(NamedTuple):
 
 
 def parse_refs(repository: Repository, words: Iterable[str]) -> list[Ref]:
-    return [_parse(repository, word) for word in dict.fromkeys(words_of(words))]
+    return [_parse(repository, word) for word in dict.fromkeys(split_refs(words))]
 
 
-def words_of(lists: Iterable[str]) -> list[str]:
-    return [word for each in lists for word in re.split(r"[,\s]+", each) if word]
+def split_refs(lists: Iterable[str]) -> list[str]:
+    return [word for text in lists for word in re.split(r"[,\s]+", text) if word]
 
 
 def pr_number(commit: Commit) -> int | None:
@@ -38,7 +38,7 @@ def is_pr_merge(commit: Commit) -> bool:
 
 
 def title_of(commit: Commit) -> str:
-    """GitHub puts the title of a merged PR below the subject."""
+    """Returns the PR's title, which GitHub puts below the subject of a merge commit, or else the subject."""
     body = commit.message.strip().partition("\n")[2].strip()
     return body.partition("\n")[0] if body and is_pr_merge(commit) else commit.subject
 
@@ -54,7 +54,5 @@ def _parse(repository: Repository, word: str) -> Ref:
             return Ref(commit=commit)
     if number and int(number[1]):
         return Ref(pr=int(number[1]))
-    raise RefusedError(
-        f"'{word}' is not a PR number, a PR's URL or a commit of this clone.",
-        hint="Give each PR or commit by itself. Run `git fetch` if the commit is new.",
-    )
+    hint = "Give each PR or commit by itself. Run `git fetch` if the commit is new."
+    raise RefusedError(f"'{word}' is not a PR number, a PR's URL or a commit of this clone.", hint=hint)

@@ -1,13 +1,14 @@
-"""The user's checkout."""
+"""Reads the user's checkout and its commits, and locks it for one command."""
 
 import fcntl
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from backport.git.background import Later
+from backport.git.background import in_background
 from backport_evidence.errors import RefusedError
 from backport_validators.system.git import Git
 
@@ -42,20 +43,29 @@ class Repository:
         self.root, self.git_dir, self.common_dir = map(Path, lines)
         self.git = Git(self.root)
         self.data = self.common_dir / "backport"
-        self.seen: dict[str, Commit] = {}
-        self._started: dict[Hashable, Later[Any]] = {}
+        self.seen: dict[str, Commit] = {}  # every commit that `log` has read, by id
+        self._started: dict[Hashable, Future[Any]] = {}
 
-    def once(self, key: Hashable, task: Callable[[], T]) -> Later[T]:
-        """Starts a task whose result depends on `key` alone, unless it has been started."""
+    def start_once(self, key: Hashable, task: Callable[[], T]) -> Future[T]:
+        """Starts a task in the background, or returns the one started with that key, which must fix its result."""
         if key not in self._started:
-            self._started[key] = Later(task)
+            self._started[key] = in_background(task)
         return self._started[key]
 
     def at(self, worktree: Path) -> "Repository":
-        """Another checkout of it, which shares what is known of the commits."""
+        """Returns another checkout of this repository, which shares the commits read and the tasks started."""
         other = Repository(worktree)
         other.seen, other._started = self.seen, self._started
         return other
+
+    def checkouts(self) -> dict[Path, str]:
+        """Returns entry worktree that is on a branch, with that branch."""
+        listing = self.git.fields("worktree", "list", "--porcelain", "-z")
+        return {
+            Path(folder.removeprefix("worktree ")): branch.removeprefix("branch refs/heads/")
+            for folder, branch in zip(listing, listing[2:], strict=False)
+            if folder.startswith("worktree ") and branch.startswith("branch refs/heads/")
+        }
 
     def branch(self) -> str | None:
         return self.git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or None
@@ -78,16 +88,19 @@ class Repository:
         return self.seen.get(revision) or self.log("--no-walk", revision)[0]
 
     def signature(self) -> str:
-        """The user's name and address."""
+        """Returns the user's name and address."""
         return self.git.text("var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0]
 
+    def changed_between(self, before: str, after: str) -> list[str]:
+        return self.git.fields("diff-tree", "-r", "-z", "--name-only", before, after)
+
     def changed_files(self) -> list[str]:
-        """Tracked files with uncommitted changes. A submodule that a pick left behind is not one."""
+        """Returns the tracked files with uncommitted changes. A submodule that a pick left behind is not one."""
         status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all")
         return [entry[3:] for entry in self.git.fields(*status)]
 
     def operation(self) -> str | None:
-        """The git command that is waiting to be continued here."""
+        """Returns the name of the git command that is waiting to be continued here."""
         signs = {
             "rebase-merge": "rebase",
             "rebase-apply": "rebase",
@@ -99,27 +112,26 @@ class Repository:
 
     @cached_property
     def config(self) -> dict[str, str]:
-        return {key: value for key, _, value in (each.partition("\n") for each in self.git.fields("config", "-lz"))}
+        return {key: value for key, _, value in (entry.partition("\n") for entry in self.git.fields("config", "-lz"))}
 
     def shallow_commits(self) -> set[str]:
-        """The commits whose parents this clone lacks."""
+        """Returns the commits whose parents this clone lacks."""
         file = self.common_dir / "shallow"
         return set(file.read_text().split()) if file.exists() else set()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process dies, however it dies."""
+        """Keeps other backport commands out. The system frees the lock when its process dies, however it dies."""
         self.data.mkdir(exist_ok=True)
         with (self.data / "lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise RefusedError(
-                    "Another backport command is running in this repository.", hint="Wait for it to end."
-                ) from None
+                problem = "Another backport command is running in this repository."
+                raise RefusedError(problem, hint="Wait for it to end.") from None
             running = self.data / "running"
-            if running.exists():
-                self._clear_up(running.stat().st_mtime)
+            if running.exists():  # The last command was killed or interrupted.
+                self._remove_stale_locks(running.stat().st_mtime)
             with suppress(OSError):  # A full disk must not keep anyone from making room.
                 running.touch()
             try:
@@ -129,8 +141,7 @@ class Repository:
                 raise
             running.unlink(missing_ok=True)
 
-    def _clear_up(self, since: float) -> None:
-        """After a command that was killed or interrupted."""
+    def _remove_stale_locks(self, since: float) -> None:
         from backport.git.stale_locks import remove_stale_locks
 
         if not remove_stale_locks(self.git, self.common_dir, since):

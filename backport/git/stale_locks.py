@@ -14,22 +14,22 @@ _CLOCK_SLACK = 2.0
 
 
 def remove_stale_locks(git: Git, common_dir: Path, since: float) -> bool:
-    """`since` is when that command began. Returns False if a git that may own a lock is still at work."""
+    """Removes the locks made `since` that command began. Returns False if a git that may own one is still at work."""
     listing = git.attempt("worktree", "list", "--porcelain", "-z").text.split("\0")
-    folders = [common_dir, *(Path(each.removeprefix("worktree ")) for each in listing if each.startswith("worktree "))]
-    found = _locks(common_dir, since)
+    folders = [common_dir, *(Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree "))]
+    found = _find_locks(common_dir, since)
     deadline = time.monotonic() + _PATIENCE
     while _is_git_at_work(folders, since):
         if time.monotonic() > deadline:
-            return not _locks(common_dir, since)
+            return not _find_locks(common_dir, since)
         time.sleep(0.05)
-    for file, _ in found & _locks(common_dir, since):
+    for file, _ in found & _find_locks(common_dir, since):
         file.unlink(missing_ok=True)
     return True
 
 
-def _locks(common_dir: Path, since: float) -> set[tuple[Path, int]]:
-    """With their times, which tell each from a newer one of its name."""
+def _find_locks(common_dir: Path, since: float) -> set[tuple[Path, int]]:
+    """Returns the lock files with their times, which tell each from a newer one of its name."""
     locks = set()
     for pattern in ("*.lock", "packed-refs.new", "worktrees/*/*.lock", "refs/**/*.lock"):
         for file in common_dir.glob(pattern):
@@ -40,12 +40,12 @@ def _locks(common_dir: Path, since: float) -> set[tuple[Path, int]]:
 
 
 def _is_git_at_work(folders: Sequence[Path], since: float) -> bool:
-    """git works from the top of its checkout. One that runs us as an alias is waiting, not working."""
-    above = psutil.Process().parents()
+    """Returns whether a git that began `since` runs in one of the folders. git works from the top of its checkout."""
+    above = psutil.Process().parents()  # A git that runs us as an alias is waiting, not working.
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.name() == "git" and process.create_time() >= since - _CLOCK_SLACK and process not in above:
                 folder = Path(process.cwd())
-                if any(folder.is_relative_to(each) for each in folders):
+                if any(map(folder.is_relative_to, folders)):
                     return True
     return False

@@ -1,4 +1,4 @@
-"""The record, as trailers in the messages of a backport's commits."""
+"""Writes and reads the record, as trailers in the messages of a backport's commits."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
 
 SERIES_START = "Backport-Series: {"
+PICKED_START = "(cherry picked from commit "
+_PICK_START = "\nBackport-Pick: "
 # People and other tools use these keys too, but not with JSON.
 _OUR_LINE = re.compile(r'^Backport-(Series|Pick|Conflict|Differs|Warning|Note(?=: ")): ([{"].*)$\n?', re.MULTILINE)
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -41,15 +43,29 @@ class TrailerRecord(NamedTuple):
 
 
 def picked_line(source: str) -> str:
-    return f"(cherry picked from commit {source})"
+    return f"{PICKED_START}{source})"
+
+
+def has_pick(message: str) -> bool:
+    """Returns whether the message records a pick. Unlike `parse`, this accepts a damaged record."""
+    return _PICK_START in message
+
+
+def is_clean_pick(message: str) -> bool:
+    return has_pick(message) and "\nBackport-Conflict: " not in message
+
+
+def is_signed_off(message: str, signature: str) -> bool:
+    """Returns whether --signoff signed the message. It signs after the record, where the source's author cannot."""
+    return f"\nSigned-off-by: {signature}\n" in message.partition(_PICK_START)[2]
 
 
 def pick_message(original: str, series: Series, steps: Sequence[Step], signature: str | None) -> str:
-    """The message for the last of `steps`; the others made no commit and are noted here.
+    """Returns the message for the last of `steps`. The others made no commit, and are noted in it.
 
     Trailers of ours in the original are dropped, since they describe another backport.
     """
-    lines = [picked_line(steps[-1].source), *_lines(series, steps)]
+    lines = [picked_line(steps[-1].source), *_record_lines(series, steps)]
     own_words = _without_record(original).replace(f"\n{lines[0]}\n", "\n")
     signed = [f"Signed-off-by: {signature}"] if signature else []
     # In a refresh, the signature that followed the old record moves behind the new one.
@@ -59,12 +75,12 @@ def pick_message(original: str, series: Series, steps: Sequence[Step], signature
 
 
 def keeps_record(message: str, intended: str) -> bool:
-    """A hook may have rewritten the message that git was given."""
+    """Returns whether the message still has the intended record, which a hook may have rewritten."""
     return _OUR_LINE.findall(message) == _OUR_LINE.findall(intended)
 
 
 def without_notes(message: str) -> str:
-    """Without the record, if that is only about picks that made no commit."""
+    """Removes the record from the message, if it is only about picks that made no commit."""
     record = parse(message)
     holds_pick = record and any(step.outcome == "picked" and not step.commit for step in record.steps)
     return message if holds_pick else _without_record(message)
@@ -73,11 +89,13 @@ def without_notes(message: str) -> str:
 def noted_message(message: str, series: Series, steps: Sequence[Step]) -> str:
     """Adds steps that made no commit to the message of one that is on the branch already."""
     record = parse(message)
-    return _append(message, _lines(series, steps)[1 if record and record.series == series else 0 :])
+    lines = _record_lines(series, steps)
+    has_series_line = record is not None and record.series == series
+    return _append(message, lines[1:] if has_series_line else lines)
 
 
 def parse(message: str) -> TrailerRecord | None:
-    """Raises ValueError for a line of ours that cannot be read."""
+    """Returns the message's record, if it has one. Raises ValueError for a line of ours that cannot be read."""
     series: Series | None = None
     steps: list[Step] = []
     for key, value in _OUR_LINE.findall(message):
@@ -113,20 +131,20 @@ def _with_detail(step: Step, key: str, value: str) -> Step:
     return replace(step, note=codec.decode(value, str))
 
 
-def _lines(series: Series, steps: Sequence[Step]) -> list[str]:
+def _record_lines(series: Series, steps: Sequence[Step]) -> list[str]:
     lines = [f"Backport-Series: {codec.encode_versioned(series)}"]
     for step in steps:
         details: list[tuple[str, object]] = [("Pick", convert(step, _Pick, from_attributes=True))]
         details += [("Conflict", conflict) for conflict in step.conflicts]
-        details += [("Differs", Difference(each.path, each.kind)) for each in step.differences]
-        details += [("Warning", notice) for notice in step.warnings]
+        details += [("Differs", Difference(difference.path, difference.kind)) for difference in step.differences]
+        details += [("Warning", warning) for warning in step.warnings]
         details += [("Note", step.note)] if step.note else []
         lines += [f"Backport-{key}: {codec.encode(value)}" for key, value in details]
     return lines
 
 
 def _append(message: str, lines: Sequence[str]) -> str:
-    """Joins the message's own trailers, because git and GitHub read only the last paragraph."""
+    """Adds the lines to the message's own trailers, because git and GitHub read only the last paragraph."""
     message = message.strip()
     before, _, last = message.rpartition("\n\n")
     has_trailers = before and all(_TRAILER_LINE.match(line) for line in last.split("\n"))

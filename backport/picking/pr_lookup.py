@@ -50,104 +50,102 @@ class PrLookup:
         self.source = branches.published(source)
         self._base = base
         self._allow_unmerged = allow_unmerged
-        self._history = PrIndex(repository, self.source.commit, base)
+        self._index = PrIndex(repository, self.source.commit, base)
         self._fetched = False
 
-    def requests(self, refs: Sequence[Ref]) -> list[SourceChange]:
-        """Refuses once, naming everything that is not merged."""
-        requests, unmerged = [], []
+    def find_changes(self, refs: Sequence[Ref]) -> list[SourceChange]:
+        """Returns the change that each REF stands for. If some are not merged, one refusal names them all."""
+        changes, unmerged = [], []
         if numbers := [ref.pr for ref in refs if ref.pr]:
-            self._history.read_ahead(numbers)
+            self._index.read_ahead(numbers)
         for ref in dict.fromkeys(refs):
             try:
-                request = self._commit(ref.commit) if ref.commit else self._pull_request(ref)
-                requests.append(request._replace(ref=ref.commit[:12] if ref.commit else str(ref.pr)))
+                change = self._find_commit(ref.commit) if ref.commit else self._find_pr(ref)
+                changes.append(change._replace(ref=ref.commit[:12] if ref.commit else str(ref.pr)))
             except _NotMergedError as error:
                 unmerged.append(f"  {error}")
         if unmerged:
             fetch = _UNSHALLOW if self._repository.shallow_commits() else "Run `git fetch` if it has been merged since."
-            raise RefusedError(
-                "\n".join([f"Not merged into {self.source.shown}:", *unmerged]),
-                hint=f"{fetch} Otherwise wait for the merge, name its branch with --from, or pass --allow-unmerged.",
-            )
-        self._require_parents(commit for request in requests for commit in request.commits)
-        return requests
+            hint = f"{fetch} Otherwise wait for the merge, name its branch with --from, or pass --allow-unmerged."
+            raise RefusedError("\n".join([f"Not merged into {self.source.shown}:", *unmerged]), hint=hint)
+        self._require_parents(commit for change in changes for commit in change.commits)
+        return changes
 
-    def _commit(self, commit_id: str) -> SourceChange:
+    def _find_commit(self, commit_id: str) -> SourceChange:
         commit = self._repository.commit(commit_id)
-        request = SourceChange(pr_number(commit), title_of(commit), (commit.id,))
+        change = SourceChange(pr_number(commit), title_of(commit), (commit.id,))
         if self._is_merged(commit.id):
-            return request
-        return request._replace(warnings=self._unmerged(f"{commit.id[:8]} is not on that branch"))
+            return change
+        return change._replace(warnings=self._admit_unmerged(f"{commit.id[:8]} is not on that branch"))
 
-    def _pull_request(self, ref: Ref) -> SourceChange:
+    def _find_pr(self, ref: Ref) -> SourceChange:
         number = ref.pr or 0
         if ref.slug:
             from backport.forge.remote_url import require_same_repository
 
             require_same_repository(self._repository, self._branches, ref.slug)
-        marked = self._history.marked(number)
-        if request := self._from_history(number, marked):
-            return request
+        marked = self._index.marked(number)
+        if change := self._from_history(number, marked):
+            return change
         pull = self._github.pull(number) if self._github else None
         if pull and pull.merge_commit:
-            return self._landed(pull, pull.merge_commit)
+            return self._from_merged_pr(pull, pull.merge_commit)
         if marked:
             listed = "\n".join(f"  {commit.id[:8]} {commit.subject}" for commit in marked)
-            raise RefusedError(
-                f"Several commits claim to be #{number}:\n{listed}", hint="Give the ones you mean by id."
-            )
+            hint = "Give the ones you mean by id."
+            raise RefusedError(f"Several commits claim to be #{number}:\n{listed}", hint=hint)
         if not (pull and pull.open) and self._fetch_source():
-            return self._pull_request(ref)
+            return self._find_pr(ref)
         if pull is None and self._github:
-            warnings = self._unmerged(f"#{number} does not exist, or the token cannot see it")
+            reason = "does not exist, or the token cannot see it"
         elif pull is None:
-            warnings = self._unmerged(f"#{number} is not in its history, and there is no GitHub remote to ask")
+            reason = "is not in its history, and there is no GitHub remote to ask"
         else:
-            warnings = self._unmerged(f"#{number} is {'open' if pull.open else 'closed, and was not merged'}")
-        return self._proposed(number, pull, warnings)
+            reason = "is open" if pull.open else "is closed, and was not merged"
+        return self._from_unmerged_pr(number, pull, self._admit_unmerged(f"#{number} {reason}"))
 
     def _is_merged(self, commit: str) -> bool:
         return self._git.is_ancestor(commit, self.source.commit) or (self._fetch_source() and self._is_merged(commit))
 
     def _fetch_source(self) -> bool:
-        """Whether that brought news. It is tried once, and without a network the clone's copy stands."""
+        """Fetches the source branch once, and returns whether it moved. Without a network, the clone's copy stands."""
         known = self.source
         if not self._fetched:
             self._fetched = True
             with suppress(GitError):
                 if self._branches.fetch(known.name):
                     self.source = self._branches.published(self._branches.find(known.shown) or known)
-                    self._history = PrIndex(self._repository, self.source.commit, self._base)
+                    self._index = PrIndex(self._repository, self.source.commit, self._base)
         return self.source.commit != known.commit
 
     def _from_history(self, number: int, marked: list[Commit]) -> SourceChange | None:
+        """Returns the PR's change if the commits that name it leave no doubt that GitHub could clear up."""
         merges = [commit for commit in marked if is_pr_merge(commit)] or marked
         if len(merges) == 1 and len(merges[0].parents) > 1:
-            return self._merge_commit(number, title_of(merges[0]), merges[0])
+            return self._from_merge_commit(number, title_of(merges[0]), merges[0])
         in_a_row = all(newer.parents == (older.id,) for newer, older in pairwise(marked))
         if not marked or not in_a_row:
             return None
-        request = _linear(number, marked[-1].subject, marked[::-1])
-        if other := self._history.possible_other_part(marked[-1], marked[0]):
+        change = _linear_change(number, marked[-1].subject, marked[::-1])
+        if other := self._index.possible_other_part(marked[-1], marked[0]):
             doubt = f"{other.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
-            return None if self._github else request._replace(warnings=(PickWarning(WarningKind.MAYBE_REBASED, doubt),))
-        return request
+            return None if self._github else change._replace(warnings=(PickWarning(WarningKind.MAYBE_REBASED, doubt),))
+        return change
 
-    def _landed(self, pull: "Pull", landed: str) -> SourceChange:
+    def _from_merged_pr(self, pull: "Pull", landed: str) -> SourceChange:
         warnings: tuple[PickWarning, ...] = ()
         if not self._is_merged(landed):
-            warnings = self._unmerged(f"#{pull.number} was merged into {pull.base}")
+            warnings = self._admit_unmerged(f"#{pull.number} was merged into {pull.base}")
             if not self._git.commit_id(landed) and not self._branches.fetch_ref(landed, "refs/backport/fetched"):
                 raise GitHubError(f"The commit of #{pull.number} cannot be fetched.", hint=f"Fetch {pull.base}.")
         last = self._repository.commit(landed)
         if len(last.parents) > 1:
-            request = self._merge_commit(pull.number, pull.title, last)
-            return request._replace(warnings=warnings + request.warnings)
-        return _linear(pull.number, pull.title, self._rebased(pull, last))._replace(warnings=warnings)
+            change = self._from_merge_commit(pull.number, pull.title, last)
+            return change._replace(warnings=warnings + change.warnings)
+        return _linear_change(pull.number, pull.title, self._landed_commits(pull, last))._replace(warnings=warnings)
 
-    def _rebased(self, pull: "Pull", last: Commit) -> list[Commit]:
-        """Squashed, or the last commit of a rebase: only GitHub knows whether its parents are part of the PR."""
+    def _landed_commits(self, pull: "Pull", last: Commit) -> list[Commit]:
+        """Returns the commits of a squashed or rebased PR. Only GitHub knows whether the parents of `last` belong."""
 
         def belongs(commit: Commit) -> bool:
             return self._github is not None and pull.number in self._github.pulls_of(commit.id)
@@ -160,22 +158,20 @@ class PrLookup:
             line = [*line[:2], *takewhile(belongs, line[2:-1])]
         return line[::-1]
 
-    def _merge_commit(self, number: int, title: str, merge: Commit) -> SourceChange:
+    def _from_merge_commit(self, number: int, title: str, merge: Commit) -> SourceChange:
         span = merge.parents[0], merge.id
         commits = self._own_commits(merge.parents[1], merge.parents[0])
-        if commits and self._add_up(commits, span):
+        if commits and self._add_up_to(commits, span):
             return SourceChange(number, title, commits, span)
-        reason = (
-            "Its merges changed what its commits do, so it is picked as one commit, against the merge's first parent."
-        )
+        reason = "Its merges changed what its commits do, "
+        reason += "so it is picked as one commit, against the merge's first parent."
         return SourceChange(number, title, (merge.id,), warnings=(PickWarning(WarningKind.PICKED_AS_ONE, reason),))
 
-    def _proposed(self, number: int, pull: "Pull | None", warnings: tuple[PickWarning, ...]) -> SourceChange:
+    def _from_unmerged_pr(self, number: int, pull: "Pull | None", warnings: tuple[PickWarning, ...]) -> SourceChange:
         ours = self._branches.fetch_ref(f"refs/pull/{number}/head", f"refs/backport/pull/{number}")
         if ours is None:
-            raise RefusedError(
-                f"#{number} cannot be found on the remote.", hint="Check the number, or give its commits by id."
-            )
+            hint = "Check the number, or give its commits by id."
+            raise RefusedError(f"#{number} cannot be found on the remote.", hint=hint)
         upstream = pull.base if pull else self.source.name
         self._branches.fetch(upstream)
         start = self._branches.published(self._branches.find(upstream) or self.source).commit
@@ -183,32 +179,30 @@ class PrLookup:
         if not commits:
             raise RefusedError(f"#{number} has no commit that {upstream} lacks.", hint="Give its commits by id.")
         span = self._git.text("merge-base", start, ours), ours
-        if not self._add_up(commits, span):
-            warnings += (
-                PickWarning(WarningKind.MERGE_CHANGES, "Its merge commits hold changes, which are not picked."),
-            )
+        if not self._add_up_to(commits, span):
+            message = "Its merge commits hold changes, which are not picked."
+            warnings += (PickWarning(WarningKind.MERGE_CHANGES, message),)
         title = pull.title if pull else self._repository.commit(commits[0]).subject
         return SourceChange(number, title, commits, span, warnings)
 
     def _own_commits(self, tip: str, upstream: str) -> tuple[str, ...]:
-        """Without its merges, which would bring the default branch's changes along."""
-        return tuple(
-            self._git.text("rev-list", "--reverse", "--topo-order", "--no-merges", f"{upstream}..{tip}").split()
-        )
+        """Returns a PR's commits without its merges, which would bring the default branch's changes along."""
+        listing = self._git.text("rev-list", "--reverse", "--topo-order", "--no-merges", f"{upstream}..{tip}")
+        return tuple(listing.split())
 
-    def _add_up(self, commits: Sequence[str], span: tuple[str, str]) -> bool:
+    def _add_up_to(self, commits: Sequence[str], span: tuple[str, str]) -> bool:
         self._require_parents(commits)
         return net_lines(edits_of_commits(self._git, commits).values()) == net_lines([edits_between(self._git, *span)])
 
-    def _unmerged(self, reason: str) -> tuple[PickWarning, ...]:
+    def _admit_unmerged(self, reason: str) -> tuple[PickWarning, ...]:
         if not self._allow_unmerged:
             raise _NotMergedError(reason)
         return (PickWarning(WarningKind.UNMERGED, f"It was not merged into {self.source.name} when it was picked."),)
 
     def _require_parents(self, commits: Iterable[str]) -> None:
         # git would take such a commit for a root, and add every file of its tree without complaint.
-        for commit in self._repository.shallow_commits().intersection(commits):
-            raise RefusedError(f"This clone is shallow and lacks the parent of {commit[:8]}.", hint=_UNSHALLOW)
+        if cut_off := self._repository.shallow_commits().intersection(commits):
+            raise RefusedError(f"This clone is shallow and lacks the parent of {cut_off.pop()[:8]}.", hint=_UNSHALLOW)
 
     @cached_property
     def _github(self) -> "Client | None":
@@ -222,6 +216,6 @@ class PrLookup:
         return Client(address)
 
 
-def _linear(number: int, title: str, commits: Sequence[Commit]) -> SourceChange:
+def _linear_change(number: int, title: str, commits: Sequence[Commit]) -> SourceChange:
     span = (commits[0].parents[0], commits[-1].id) if commits[0].parents else None
     return SourceChange(number, title, tuple(commit.id for commit in commits), span)

@@ -18,7 +18,7 @@ from backport.picking.request import PickOptions, source_tip
 from backport.record.reader import find_current
 from backport_evidence.errors import BackportError, GitError, RefusedError
 
-_RECENT_PULLS = 200  # A hundred take a request.
+_RECENT_PULLS = 200  # One request gives a hundred.
 _RECENT_COMMITS = 2000
 
 
@@ -35,7 +35,7 @@ class Candidate(NamedTuple):
 
     @property
     def argument(self) -> str:
-        """As it would be typed: a shell takes `#12` for a comment."""
+        """The REF as it would be typed: a shell takes `#12` for a comment."""
         return self.ref.removeprefix("#")
 
 
@@ -68,24 +68,22 @@ class PrSearch:
             return False
 
     def matching(self, labels: Sequence[str], milestone: str | None) -> list[Candidate]:
-        """In the order of their merges."""
+        """Returns the merged PRs with those labels and that milestone, in the order of their merges."""
         if not self.has_token:
-            raise RefusedError(
-                "--label and --milestone need a remote on GitHub, and a token for it.",
-                hint="Set GITHUB_TOKEN, or run `gh auth login`. Or name the PRs.",
-            )
+            hint = "Set GITHUB_TOKEN, or run `gh auth login`. Or name the PRs."
+            raise RefusedError("--label and --milestone need a remote on GitHub, and a token for it.", hint=hint)
         client, base = self._connection.client, self.source.name
         found = merged_pulls(client, self.repository, base, labels=labels, milestone=milestone)
         if not found:
-            wanted = [*(f"the label '{each}'" for each in labels), *[f"the milestone '{milestone}'"] * bool(milestone)]
-            raise RefusedError(
-                f"No PR that was merged into {base} has {' and '.join(wanted)}.",
-                hint="If they landed on another branch, name it with --from.",
-            )
+            wanted = [f"the label '{label}'" for label in labels]
+            if milestone:
+                wanted.append(f"the milestone '{milestone}'")
+            hint = "If they landed on another branch, name it with --from."
+            raise RefusedError(f"No PR that was merged into {base} has {' and '.join(wanted)}.", hint=hint)
         return list(map(_candidate, found))
 
     def named(self, refs: Sequence[str]) -> list[Candidate]:
-        """With their labels. A commit has none."""
+        """Returns a candidate for name REF, with the PR's labels. A commit has none."""
         return [
             Candidate(f"#{ref.pr}", labels=self._connection.require_pull(ref.pr, "the number").labels)
             if ref.pr
@@ -98,7 +96,7 @@ class PrSearch:
         return list(map(_candidate, found))
 
     def recent_in_history(self) -> list[Candidate]:
-        """Oldest first. A commit that names no PR stands for itself."""
+        """Returns the source branch's latest PRs, oldest first. A commit that names no PR stands for itself."""
         found: dict[str, Candidate] = {}
         for commit in self.repository.log("--first-parent", f"--max-count={_RECENT_COMMITS}", self.source.commit):
             ref = f"#{number}" if (number := pr_number(commit)) else commit.id[:12]
@@ -107,7 +105,7 @@ class PrSearch:
         return list(found.values())[::-1]
 
     def targets(self, labels: Iterable[str]) -> list[str]:
-        return [each for each in self.settings.targets(labels) if each != self.source.name]
+        return [name for name in self.settings.targets(labels) if name != self.source.name]
 
 
 def _candidate(pull: MergedPull) -> Candidate:
@@ -115,25 +113,23 @@ def _candidate(pull: MergedPull) -> Candidate:
 
 
 class AppliedLookup:
-    def __init__(self, chooser: PrSearch, heads: Mapping[str, str]) -> None:
+    def __init__(self, search: PrSearch, heads: Mapping[str, str]) -> None:
         """`heads` are the targets' commits, by name. With none, a candidate's labels name its targets."""
-        self._chooser, self._heads = chooser, heads
-        source = chooser.source
-        self._lookup = PrLookup(
-            chooser.repository, chooser.branches, source, next(iter(heads.values()), source.commit), False
-        )
+        self._search, self._heads = search, heads
+        base = next(iter(heads.values()), search.source.commit)
+        self._lookup = PrLookup(search.repository, search.branches, search.source, base, allow_unmerged=False)
 
     def of(self, candidate: Candidate) -> dict[str, str]:
-        """For each target: applied, partly, missing or unknown."""
-        names = self._heads or self._chooser.targets(candidate.labels)
-        return {name: self._on(name, candidate) for name in names}
+        """Returns, for name target, whether the candidate is "applied", "partly" applied, "missing" or "unknown"."""
+        names = self._heads or self._search.targets(candidate.labels)
+        return {name: self._status_on(name, candidate) for name in names}
 
-    def _on(self, name: str, candidate: Candidate) -> str:
-        repository = self._chooser.repository
+    def _status_on(self, name: str, candidate: Candidate) -> str:
+        repository = self._search.repository
         try:
-            head = self._heads.get(name) or self._chooser.branches.require(name, "the label").commit
-            (request,) = self._lookup.requests(parse_refs(repository, [candidate.ref]))
-            found = detector.detect(repository, request.steps(), head, request.span)
+            head = self._heads.get(name) or self._search.branches.require(name, "the label").commit
+            (change,) = self._lookup.find_changes(parse_refs(repository, [candidate.ref]))
+            found = detector.detect(repository, change.steps(), head, change.span)
         except BackportError:
             return "unknown"
         if found and found.applied:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from backport.git import trailers
 from backport.git.branches import Tip
 from backport.git.pr_refs import Ref, parse_refs
 from backport.git.repository import Commit, Repository
 from backport.picking.pr_lookup import PrLookup, SourceChange
 from backport.picking.request import PickOptions, new_batch
-from backport.record.reader import CurrentBackport, require_current, reverted
+from backport.record.reader import CurrentBackport, all_steps, find_reverts, require_current
 from backport.record.state import Batch, Refresh
 from backport.record.unmerged_prs import is_same_change
 from backport.record.warnings import is_in_force
@@ -20,8 +21,9 @@ from backport_evidence.errors import GitError, GitHubError, RefusedError
 from backport_evidence.model.backport import Backport, Pick, Step
 from backport_evidence.model.warnings import WarningKind
 
-# The other warnings depend on the release, and are worked out again.
+# A refresh keeps these warnings. The others depend on the release, and are worked out again.
 _LASTING = (WarningKind.UNMERGED, WarningKind.PICKED_AS_ONE, WarningKind.MERGE_CHANGES, WarningKind.MAYBE_REBASED)
+_ChangesByLabel = dict[str, SourceChange]
 
 
 class RefreshPlan(NamedTuple):
@@ -41,53 +43,52 @@ def plan_refresh(
         remarks.append(f"{current.branches.remote} could not be reached, so this clone's branches were used.")
     backport, state, branches = require_current(repository)  # What was fetched may move its base.
     commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
-    dropped = _dropped(repository, backport, commits, refs)
+    dropped = _commits_to_drop(repository, backport, commits, refs)
     target = branches.require(backport.onto, "the remote")
     if repository.git.is_ancestor(target.commit, backport.base):
         target = target._replace(commit=backport.base)
     source = branches.find(backport.source) or target
     lookup = PrLookup(repository, branches, source, target.commit, allow_unmerged=False)
-    whole = _kept_whole(backport)
+    carried = _carried_commits(backport)
     merged = {}
     for pick in backport.picks:
-        request = _as_merged(lookup, pick, dropped)
-        if request and whole.isdisjoint(step.commit for step in pick.steps):
-            merged[pick.label] = request
-        elif request:
-            remarks.append(
-                f"{pick.label} has been merged, but was squashed or reverted here. --drop it, and pick it again."
-            )
+        change = _merged_since(lookup, pick, dropped)
+        if change and carried.isdisjoint(step.commit for step in pick.steps):
+            merged[pick.label] = change
+        elif change:
+            advice = "--drop it, and pick it again."
+            remarks.append(f"{pick.label} has been merged, but was squashed or reverted here. {advice}")
     if target.commit == backport.base and not dropped and not merged:
         return RefreshPlan(None, target, remarks)
 
-    earlier = {step.source: step for pick in backport.picks for step in pick.steps}
+    earlier = {step.source: step for step in all_steps(backport)}
     for pick in backport.picks:
-        if request := merged.get(pick.label):
-            same = is_same_change(repository, pick, request.commits)
-            remarks.append(
-                f"{pick.label} has been merged{'' if same else ' with other content'}, and is picked as it landed."
-            )
-            if same and len(pick.steps) == len(request.commits) == 1:
-                earlier[request.commits[0]] = pick.steps[0]
-    remarks += [f"The merge commit {each.id[:8]} is not repeated." for each in commits if len(each.parents) > 1]
-    steps = list({step.source: step for step in _queue(repository, backport, commits, dropped, merged)}.values())
+        if change := merged.get(pick.label):
+            same = is_same_change(repository, pick, change.commits)
+            how = "" if same else " with other content"
+            remarks.append(f"{pick.label} has been merged{how}, and is picked as it landed.")
+            if same and len(pick.steps) == len(change.commits) == 1:
+                earlier[change.commits[0]] = pick.steps[0]
+    remarks += [f"The merge commit {commit.id[:8]} is not repeated." for commit in commits if len(commit.parents) > 1]
+    steps = list({step.source: step for step in _queue_steps(repository, backport, commits, dropped, merged)}.values())
     batch = new_batch(repository, steps, list(merged.values()), target.commit, lookup.source, options)
-    batch.spans = dict(_spans(repository, backport, dropped, merged)) | batch.spans
-    batch.head_before, batch.unnoted_before, batch.advised = backport.head, list(state.unnoted), True
-    signed = f"\nSigned-off-by: {repository.signature()}\n"  # --signoff writes it after the record.
-    batch.signoff = any(signed in commit.message.partition("\nBackport-Pick: ")[2] for commit in commits)
+    batch.spans = dict(_pr_spans(repository, backport, dropped, merged)) | batch.spans
+    batch.head_before, batch.unnoted_before = backport.head, list(state.unnoted)
+    batch.claim_advice()  # A refresh keeps the branch's order, so no other order is offered.
+    signature = repository.signature()
+    batch.signoff = any(trailers.is_signed_off(commit.message, signature) for commit in commits)
     batch.refresh = Refresh(state.series, {source: replace(step, hunks=()) for source, step in earlier.items()})
     return RefreshPlan(batch, target, remarks)
 
 
-def _dropped(repository: Repository, backport: Backport, commits: Sequence[Commit], refs: Sequence[Ref]) -> set[str]:
-    """Source commits and commits of the branch. A pick that the branch reverts takes its revert along."""
-    steps = [step for pick in backport.picks for step in pick.steps]
+def _commits_to_drop(repository: Repository, backport: Backport, commits: list[Commit], refs: list[Ref]) -> set[str]:
+    """Returns the source commits and branch commits that `refs` name. A reverted pick takes its revert along."""
+    steps = all_steps(backport)
     dropped: set[str] = set()
     for ref in refs:
         named = [step for step in steps if (step.pr == ref.pr if ref.pr else ref.commit in (step.source, step.commit))]
         found = {commit for step in named for commit in (step.source, step.commit) if commit}
-        found |= {each.commit for each in backport.release_only if each.commit == ref.commit}
+        found |= {own.commit for own in backport.release_only if own.commit == ref.commit}
         if not found:
             name = ref.commit[:8] if ref.commit else f"#{ref.pr}"
             listed = ", ".join(pick.label for pick in backport.picks) or "no picks"
@@ -95,74 +96,68 @@ def _dropped(repository: Repository, backport: Backport, commits: Sequence[Commi
         dropped |= found
     for step in steps:
         if step.commit in dropped and step.source not in dropped:
-            raise RefusedError(
-                f"Commit {str(step.commit)[:8]} holds {step.label} too.",
-                hint=f"Drop {step.label} as well, then pick it again.",
-            )
-    reverts = reverted(repository, commits, {step.commit for step in steps})
+            hint = f"Drop {step.label} as well, then pick it again."
+            raise RefusedError(f"Commit {str(step.commit)[:8]} holds {step.label} too.", hint=hint)
+    reverts = find_reverts(repository, commits, {step.commit for step in steps})
     for commit in commits:
         if commit.id in dropped and commit.id in reverts:
             dropped.add(reverts[commit.id])
     return dropped
 
 
-def _kept_whole(backport: Backport) -> set[str]:
-    """Picks that were squashed into one commit, or reverted. Their commits are carried over, record and all."""
-    steps = [step for pick in backport.picks for step in pick.steps]
+def _carried_commits(backport: Backport) -> set[str]:
+    """Returns the commits that hold several picks or a reverted one. They are carried over, record and all."""
+    steps = all_steps(backport)
     held = Counter(step.commit for step in steps)
     return {step.commit for step in steps if step.commit and (held[step.commit] > 1 or not is_in_force(step))}
 
 
-def _as_merged(lookup: PrLookup, pick: Pick, dropped: set[str]) -> SourceChange | None:
-    """A PR that is still open stays as it was picked, whatever has been pushed to it since."""
+def _merged_since(lookup: PrLookup, pick: Pick, dropped: set[str]) -> SourceChange | None:
+    """Returns the landed change of a PR that was picked unmerged. One that is still open stays as it was picked."""
     if pick.unmerged and dropped.isdisjoint(step.source for step in pick.steps):
         with suppress(RefusedError, GitHubError, GitError):
-            return lookup.requests([Ref(pick.pr) if pick.pr else Ref(commit=pick.steps[0].source)])[0]
+            return lookup.find_changes([Ref(pick.pr) if pick.pr else Ref(commit=pick.steps[0].source)])[0]
     return None
 
 
-def _queue(
-    repository: Repository,
-    backport: Backport,
-    commits: Sequence[Commit],
-    dropped: set[str],
-    merged: dict[str, SourceChange],
+def _queue_steps(
+    repository: Repository, backport: Backport, commits: list[Commit], dropped: set[str], merged: _ChangesByLabel
 ) -> Iterator[Step]:
-    """In the branch's order."""
-    steps = [step for pick in backport.picks for step in pick.steps if step.source not in dropped]
+    """Yields the steps to pick again, in the branch's order."""
+    steps = [step for step in all_steps(backport) if step.source not in dropped]
     noted = [step for step in steps if not step.commit]
-    whole = _kept_whole(backport)
+    carried = _carried_commits(backport)
 
-    def again(step: Step) -> list[Step]:
-        if request := merged.get(step.label):
-            return [replace(each, note=step.note) for each in request.steps()]
+    def requeue(step: Step) -> list[Step]:
+        if change := merged.get(step.label):
+            return [replace(landed, note=step.note) for landed in change.steps()]
         if step.outcome == "skipped" or not repository.git.commit_id(step.source):
             return [step]
-        warnings = tuple(notice for notice in step.warnings if notice.kind in _LASTING)
+        warnings = tuple(warning for warning in step.warnings if warning.kind in _LASTING)
         return [Step(step.source, "pending", step.pr, step.title, step.parts, note=step.note, warnings=warnings)]
 
     for commit in commits:
         held = [step for step in steps if step.commit == commit.id]
         while held and noted and steps.index(noted[0]) < steps.index(held[0]):
-            yield from again(noted.pop(0))
+            yield from requeue(noted.pop(0))
         if commit.id in dropped or len(commit.parents) > 1:
             continue
-        if held and commit.id not in whole and (held[0].label in merged or repository.git.commit_id(held[0].source)):
-            yield from again(held[0])
+        if held and commit.id not in carried and (held[0].label in merged or repository.git.commit_id(held[0].source)):
+            yield from requeue(held[0])
         else:  # Also a pick whose source this clone lacks.
             yield Step(commit.id, "pending", title=commit.subject, release_only=True)
     for step in noted:
-        yield from again(step)
+        yield from requeue(step)
 
 
-def _spans(
-    repository: Repository, backport: Backport, dropped: set[str], merged: dict[str, SourceChange]
+def _pr_spans(
+    repository: Repository, backport: Backport, dropped: set[str], merged: _ChangesByLabel
 ) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Of the PRs that are whole and in a row, so that a release that has squashed one is seen to have it."""
+    """Yields the spans of whole PRs of several commits, so that a release that has squashed one is seen to have it."""
     for pick in backport.picks:
         sources = [step.source for step in pick.steps]
-        whole = len(sources) == pick.steps[0].parts > 1 and all(step.outcome != "skipped" for step in pick.steps)
-        if whole and pick.label not in merged and dropped.isdisjoint(sources):
+        whole = len(sources) == pick.steps[0].parts and all(step.outcome != "skipped" for step in pick.steps)
+        if whole and len(sources) > 1 and pick.label not in merged and dropped.isdisjoint(sources):
             listing = repository.git.attempt("rev-list", "--reverse", f"{sources[0]}^..{sources[-1]}")
             if listing.text.split() == sources:
                 yield sources[0], (repository.commit(sources[0]).parents[0], sources[-1])

@@ -15,28 +15,28 @@ _LEAST_LIKENESS = 0.5
 
 
 class _Content(NamedTuple):
-    """Each line and token has its sign."""
+    """What a hunk holds. Each line and token starts with its sign, + or -."""
 
     lines: frozenset[str]
     tokens: Counter[str]
 
 
 def match_hunks(source: Patch, pick: Patch) -> tuple[HunkMatch, ...]:
-    """By file and line. Files that only one of them has are matched with each other, since they may be renamed."""
-    ours, theirs = _hunks(source), _hunks(pick)
+    """Matches the hunks file by file. Files that only one patch has are matched together: they may be renamed."""
+    ours, theirs = _hunks_by_path(source), _hunks_by_path(pick)
     matches = [match for path in ours if path in theirs for match in _match(ours[path], theirs[path])]
     matches += _match(_outside(ours, theirs), _outside(theirs, ours))
     return tuple(sorted(matches, key=lambda match: (match.path, (match.source or match.pick)[0].new_start)))
 
 
-def _hunks(patch: Patch) -> dict[str, list[Hunk]]:
+def _hunks_by_path(patch: Patch) -> dict[str, list[Hunk]]:
     hunks: dict[str, list[Hunk]] = defaultdict(list)
     for file in patch:
         facts = file.facts - {"new file"} if file.hunks or len(file.facts) > 1 else file.facts
         hunks[file.path] += [Hunk(file.path, heading=fact) for fact in sorted(facts)]
         hunks[file.path] += [
-            Hunk(file.path, each.old + 1, each.new + 1, tuple(each.removed), tuple(each.added), each.heading)
-            for each in file.hunks
+            Hunk(file.path, hunk.old + 1, hunk.new + 1, tuple(hunk.removed), tuple(hunk.added), hunk.heading)
+            for hunk in file.hunks
         ]
     return hunks
 
@@ -55,7 +55,7 @@ def _match(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[HunkMatch]:
         waiting, left = left, []
         for hunk in waiting:
             same = twins[tuple(hunk.lines)]
-            if twin := next((each for each in same if each.heading == hunk.heading or not by_heading), None):
+            if twin := next((other for other in same if other.heading == hunk.heading or not by_heading), None):
                 same.remove(twin)
                 yield HunkMatch("same", (hunk,), (twin,))
             else:
@@ -64,7 +64,7 @@ def _match(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[HunkMatch]:
 
 
 def _match_changed(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[HunkMatch]:
-    """The likest pairs come first. git may cut one change differently, so a piece joins the match that holds it."""
+    """Pairs hunks that differ, the most alike first. git may cut a change differently, so a piece may join a pair."""
     contents = {hunk: _content(hunk) for hunk in (*source, *pick)}
     pairs = [(_likeness(contents[ours], contents[theirs]), ours, theirs) for ours in source for theirs in pick]
     groups: list[tuple[list[Hunk], list[Hunk]]] = []
@@ -80,7 +80,7 @@ def _match_changed(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[Hun
         elif theirs not in of_pick and _is_piece(contents[theirs], contents[ours], groups[of_source[ours]][1]):
             of_pick[theirs] = of_source[ours]
             groups[of_source[ours]][1].append(theirs)
-    yield from (_judged(*map(_in_order, group)) for group in groups)
+    yield from (_classify(*map(_in_order, group)) for group in groups)
     yield from (HunkMatch("dropped", source=(hunk,)) for hunk in source if hunk not in of_source)
     yield from (HunkMatch("added", pick=(hunk,)) for hunk in pick if hunk not in of_pick)
 
@@ -91,7 +91,7 @@ def _content(hunk: Hunk) -> _Content:
 
 
 def _likeness(one: _Content, other: _Content) -> float:
-    """The share of tokens in common. It is enough that one has half of the other's lines."""
+    """Returns the share of tokens in common, raised to the threshold if one has half of the other's lines."""
     common = 2 * (one.tokens & other.tokens).total() / max(one.tokens.total() + other.tokens.total(), 1)
     shared = 2 * len(one.lines & other.lines) >= max(min(len(one.lines), len(other.lines)), 1)
     return max(common, _LEAST_LIKENESS if shared else 0)
@@ -105,11 +105,11 @@ def _in_order(hunks: Iterable[Hunk]) -> tuple[Hunk, ...]:
     return tuple(sorted(hunks, key=lambda hunk: (hunk.path, hunk.old_start)))
 
 
-def _judged(source: tuple[Hunk, ...], pick: tuple[Hunk, ...]) -> HunkMatch:
-    return HunkMatch("same" if _change(source) == _change(pick) else "adapted", source, pick)
+def _classify(source: tuple[Hunk, ...], pick: tuple[Hunk, ...]) -> HunkMatch:
+    return HunkMatch("same" if _changed_lines(source) == _changed_lines(pick) else "adapted", source, pick)
 
 
-def _change(hunks: Sequence[Hunk]) -> tuple[list[str], int]:
-    """git may put a blank line before a new block or after it, so those are only counted."""
+def _changed_lines(hunks: Sequence[Hunk]) -> tuple[list[str], int]:
+    """Returns the lines, and the net number of blank ones, which git may put before a new block or after it."""
     lines = sorted((line for hunk in hunks for line in hunk.lines), key=lambda line: line[0])
     return [line for line in lines if line[1:]], lines.count("+") - lines.count("-")

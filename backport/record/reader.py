@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from backport.git import trailers
 from backport.git.branches import Branches
-from backport.git.conflicts import attributed, describe_resolutions
+from backport.git.conflicts import describe_resolutions, with_attribution
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.repository import Commit, Repository
 from backport.record.hunk_matching import match_hunks
 from backport.record.state import SeriesState, load_state
 from backport.record.warnings import is_in_force, without_mended, without_settled
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Backport, Conflict, Pick, ReleaseOnlyCommit, Step
+from backport_evidence.model.backport import Backport, Pick, ReleaseOnlyCommit, Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_validators.system.git_trees import Tree
 
@@ -36,12 +36,12 @@ class CurrentBackport(NamedTuple):
 
 
 def find_current(repository: Repository, remote: str | None = None) -> CurrentBackport | None:
-    """The backport that is checked out, if one is."""
+    """Returns the backport that is checked out, if one is."""
     branch = repository.branch()
     head = repository.git.commit_id("HEAD")
     if head is None:
         return None
-    stored = load_state(repository, branch) if branch else None
+    stored = load_state(repository, branch)
     series = stored.series if stored else _newest_series(repository)
     if series is None or branch in (series.onto, series.source):
         return None
@@ -49,7 +49,7 @@ def find_current(repository: Repository, remote: str | None = None) -> CurrentBa
     branches = Branches(repository, remote)
     if remote is None and state.remote in branches.remotes:
         branches.remote = state.remote
-    base = _base(repository, branches, series, head, known=stored is not None)
+    base = _find_base(repository, branches, series, head, known=stored is not None)
     backport = read_backport(repository, state, base, head)
     # Trailers that the release holds too belong to a backport that was merged.
     return CurrentBackport(backport, state, branches) if stored or backport.picks else None
@@ -58,10 +58,8 @@ def find_current(repository: Repository, remote: str | None = None) -> CurrentBa
 def require_current(repository: Repository, remote: str | None = None, *, hint: str = "") -> CurrentBackport:
     current = find_current(repository, remote)
     if current is None:
-        raise RefusedError(
-            f"{repository.branch() or 'HEAD'} is not a backport branch.",
-            hint=hint or "Switch to one, or start one with `backport cherry-pick REF... --onto BRANCH`.",
-        )
+        hint = hint or "Switch to one, or start one with `backport cherry-pick REF... --onto BRANCH`."
+        raise RefusedError(f"{repository.branch() or 'HEAD'} is not a backport branch.", hint=hint)
     return current
 
 
@@ -69,15 +67,15 @@ def read_backport(repository: Repository, state: SeriesState, base: str, head: s
     commits = repository.log("--reverse", "--topo-order", f"{base}..{head}")
     steps: list[Step] = []
     for commit in commits:
-        record = _record(commit)
-        own = record.steps if record and record.series.onto == state.series.onto else []
-        steps += [replace(step, commit=step.commit or commit.id) if step.outcome == "picked" else step for step in own]
+        record = _parse_record(commit)
+        ours = record.steps if record and record.series.onto == state.series.onto else []
+        steps += [replace(step, commit=step.commit or commit.id) if step.outcome == "picked" else step for step in ours]
     on_branch = {None, *(commit.id for commit in commits)}
     steps = [step for step in (*steps, *state.unnoted) if step.commit in on_branch]
     picked = {step.commit for step in steps}
-    release_only = [ReleaseOnlyCommit(each.id, each.author, each.subject) for each in commits if each.id not in picked]
-    undone = reverted(repository, commits, picked)
-    steps = _one_each(_after_revert(step, undone.get(step.commit or "")) for step in steps)
+    release_only = [ReleaseOnlyCommit(own.id, own.author, own.subject) for own in commits if own.id not in picked]
+    undone = find_reverts(repository, commits, picked)
+    steps = _one_per_source(_with_revert(step, undone.get(step.commit or "")) for step in steps)
     picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []), head)
     backport = Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
     if not any(pick.unmerged for pick in picks):
@@ -87,9 +85,13 @@ def read_backport(repository: Repository, state: SeriesState, base: str, head: s
     return with_merges_flagged(repository, backport, state.remote)
 
 
+def all_steps(backport: Backport) -> list[Step]:
+    return [step for pick in backport.picks for step in pick.steps]
+
+
 def picks_of(repository: Repository, steps: Sequence[Step], head: str) -> tuple[Pick, ...]:
-    """Groups the steps by PR."""
-    compared = _compared_anew(repository, _one_each(steps))
+    """Groups the steps by PR, with their differences and warnings brought up to date."""
+    compared = _with_differences(repository, _one_per_source(steps))
     groups: dict[int | str, list[Step]] = {}
     for step in without_settled([without_mended(repository, step, head) for step in compared]):
         groups.setdefault(step.pr or step.source, []).append(step)
@@ -98,23 +100,21 @@ def picks_of(repository: Repository, steps: Sequence[Step], head: str) -> tuple[
 
 def _newest_series(repository: Repository) -> trailers.Series | None:
     for commit in repository.log("--first-parent", f"--max-count={_SEARCH_DEPTH}", "HEAD"):
-        if record := _record(commit):
+        if record := _parse_record(commit):
             return record.series
     return None
 
 
-def _record(commit: Commit) -> trailers.TrailerRecord | None:
+def _parse_record(commit: Commit) -> trailers.TrailerRecord | None:
     try:
         return trailers.parse(commit.message)
     except ValueError as error:
-        raise RefusedError(
-            f"A Backport- trailer of commit {commit.id[:8]} is damaged: {error}.",
-            hint="Restore or remove that line with `git commit --amend` or `git rebase -i`.",
-        ) from error
+        hint = "Restore or remove that line with `git commit --amend` or `git rebase -i`."
+        raise RefusedError(f"A Backport- trailer of commit {commit.id[:8]} is damaged: {error}.", hint=hint) from error
 
 
-def _base(repository: Repository, branches: Branches, series: trailers.Series, head: str, *, known: bool) -> str:
-    """Where the branch leaves the release, which a rebase or a merge moves."""
+def _find_base(repository: Repository, branches: Branches, series: trailers.Series, head: str, *, known: bool) -> str:
+    """Returns the commit at which the branch leaves the release, which a rebase or a merge moves."""
     git = repository.git
     release = branches.find(series.onto)
     fork = git.attempt("merge-base", release.commit, head).text if release else ""
@@ -125,32 +125,28 @@ def _base(repository: Repository, branches: Branches, series: trailers.Series, h
     if (behind or (known and fork == head)) and git.is_ancestor(series.base, head):
         return series.base
     if not fork:
-        raise RefusedError(
-            f"This clone lacks the history between {series.onto} and this branch.",
-            hint=f"Fetch {series.onto}. In a shallow clone, run `git fetch --unshallow`.",
-        )
+        hint = f"Fetch {series.onto}. In a shallow clone, run `git fetch --unshallow`."
+        raise RefusedError(f"This clone lacks the history between {series.onto} and this branch.", hint=hint)
     return fork
 
 
-def _after_revert(step: Step, revert: str | None) -> Step:
+def _with_revert(step: Step, revert: str | None) -> Step:
     if revert is None:
         return step
-    return replace(
-        step,
-        warnings=(*step.warnings, PickWarning(WarningKind.UNDONE, f"Commit {revert[:8]} on this branch reverts it.")),
-    )
+    warning = PickWarning(WarningKind.UNDONE, f"Commit {revert[:8]} on this branch reverts it.")
+    return replace(step, warnings=(*step.warnings, warning))
 
 
 def _with_queue(steps: Sequence[Step], queue: Sequence[Step]) -> list[Step]:
-    """A commit made with plain git is pending until --continue has checked it."""
+    """Adds the queued steps. One that was committed with plain git is pending until --continue has checked it."""
     queued = {step.source for step in queue}
     made = {step.source for step in steps if is_in_force(step)}
     waiting = (replace(step, outcome="pending") if step.source in made else step for step in queue)
     return [*(step for step in steps if step.source not in queued), *waiting]
 
 
-def _one_each(steps: Iterable[Step]) -> list[Step]:
-    """A source commit that was asked for again takes its later outcome, unless it is on the branch."""
+def _one_per_source(steps: Iterable[Step]) -> list[Step]:
+    """Keeps the latest step of each source commit, unless an earlier one is on the branch and in force."""
     latest: dict[str, Step] = {}
     for step in steps:
         if step.source not in latest or not is_in_force(latest[step.source]):
@@ -159,39 +155,35 @@ def _one_each(steps: Iterable[Step]) -> list[Step]:
     return list(latest.values())
 
 
-def _compared_anew(repository: Repository, steps: Sequence[Step]) -> list[Step]:
-    """Compares anew, since a commit may have been amended. Without its source, the trailers' summary stands."""
+def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Step]:
+    """Compares each commit, which may be amended, with its source. Without that, the trailers' summary stands."""
     pairs = [(step.source, step.commit) for step in steps if step.commit]
     patches = patches_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
     edits = {commit: edits_of(patch) for commit, patch in patches.items()}
     shallow = repository.shallow_commits()
 
     def compared(step: Step, commit: str) -> Step:
-        step = replace(step, conflicts=tuple(attributed(each, edits[commit]) for each in step.conflicts))
+        step = replace(step, conflicts=tuple(with_attribution(file, edits[commit]) for file in step.conflicts))
         if step.source not in edits or step.source in shallow:
             return step
         differences = compare(edits[step.source], edits[commit])
         hunks = match_hunks(patches[step.source], patches[commit])
-        return replace(step, conflicts=_resolutions(repository, step), differences=differences, hunks=hunks)
+        trees = (Tree(repository.git, revision) for revision in (f"{commit}^", step.source, commit))
+        conflicts = tuple(describe_resolutions(step.conflicts, *trees))
+        return replace(step, conflicts=conflicts, differences=differences, hunks=hunks)
 
     return [compared(step, step.commit) if step.commit else step for step in steps]
 
 
-def _resolutions(repository: Repository, step: Step) -> tuple[Conflict, ...]:
-    release, source, result = (
-        Tree(repository.git, each) for each in (f"{step.commit}^", step.source, f"{step.commit}")
-    )
-    return tuple(describe_resolutions(step.conflicts, release, source, result))
-
-
-def reverted(repository: Repository, commits: Sequence[Commit], picks: Collection[str | None]) -> dict[str, str]:
-    """Each reverted commit, with its revert. `commits` are oldest first."""
+def find_reverts(repository: Repository, commits: Sequence[Commit], picks: Collection[str | None]) -> dict[str, str]:
+    """Maps each reverted commit to its revert. `commits` are oldest first."""
     undone: dict[str, str] = {}
     for position, commit in reversed(list(enumerate(commits))):
-        # A revert that is itself reverted does nothing.
-        for name in _REVERTS.findall(commit.message) if commit.id not in undone else ():
+        if commit.id in undone:  # A revert that is itself reverted does nothing.
+            continue
+        for name in _REVERTS.findall(commit.message):
             earlier = commits[:position][::-1]
-            target = next((each for each in earlier if each.id.startswith(name)), None)
+            target = next((other for other in earlier if other.id.startswith(name)), None)
             if target is None and commit.id not in picks:
                 target = _rewritten_target(repository, commit, earlier)
             if target:
@@ -200,7 +192,7 @@ def reverted(repository: Repository, commits: Sequence[Commit], picks: Collectio
 
 
 def _rewritten_target(repository: Repository, revert: Commit, earlier: Sequence[Commit]) -> Commit | None:
-    """A rebase changes the id that a revert names, but neither its lines nor its subject."""
+    """Finds what a revert undoes by its lines or its subject, since a rebase has changed the id that it names."""
     edits = edits_of_commits(repository.git, (commit.id for commit in (revert, *earlier)))
     opposite = {line: -number for line, number in net_lines([edits[revert.id]]).items()}
     by_lines = (commit for commit in earlier if opposite and net_lines([edits[commit.id]]) == opposite)

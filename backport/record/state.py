@@ -1,23 +1,50 @@
-"""What a backport branch's commits cannot hold: the queue, and what is not noted on a commit yet."""
+"""Stores what a backport branch's commits cannot hold: the queue, and the steps that no commit notes yet."""
 
 import re
+from enum import Enum, auto
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.git.repository import Repository
 from backport.git.trailers import Series
 from backport_evidence.model.backport import Step
+from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
 from backport_evidence.storage.store import file_name
 from backport_validators.system.git import to_text
 
 Resolve = Literal["suggest", "auto", "none"]
+WarningsBySource = dict[str, tuple[PickWarning, ...]]
+
+
+class BatchPhase(Enum):
+    """Where a batch stands. A kill may leave it in any phase, which is worked out from its stored fields.
+
+    (a new refresh)    -> MOVING_BRANCH   Any other batch starts in PICKING.
+    MOVING_BRANCH      -> PICKING         `branch_moved`
+    PICKING            -> ADVISING        `meet_conflict`
+    ADVISING, SKIPPING -> WAITING         `stop_at_conflict`; AUTO_RESOLVING instead if the suggestions are taken
+    (a step is next)   -> PICKING         The Queue settles the step, or holds it as pending again.
+    (a step is next)   -> SKIPPING        `begin_skip`; `end_skip` leads back to PICKING or ADVISING
+    (the last step)    -> FINISHING       The Queue settles it. The batch is then deleted.
+    (any phase)        -> ABORTING        `begin_abort`. The batch is then deleted.
+    """
+
+    MOVING_BRANCH = auto()  # A refresh has saved its queue, and the branch is not at the release yet.
+    PICKING = auto()
+    ADVISING = auto()  # git has stopped at a conflict, whose causes and suggestions are being looked for.
+    AUTO_RESOLVING = auto()  # --resolve auto is writing and committing the suggestions.
+    WAITING = auto()  # The conflict has been handed to a person.
+    SKIPPING = auto()  # Picking goes on after a --skip. If that is cut short, a second --skip must not skip again.
+    FINISHING = auto()
+    ABORTING = auto()
 
 
 class Refresh(Struct):
-    """The backport as it was."""
+    """The backport as it was before a refresh."""
 
     series: Series
     steps: dict[str, Step]  # by source commit
@@ -25,10 +52,10 @@ class Refresh(Struct):
 
 
 class Batch(Struct):
-    """One `cherry-pick` or `refresh` command that has not ended."""
+    """One `cherry-pick` or `refresh` command that has not ended. Its fields are a stored format."""
 
     queue: list[Step]
-    # The first commit of a PR that has several -> the two commits between which its whole change lies.
+    # For a PR of several commits, by its first one: the two commits between which its whole change lies.
     spans: dict[str, tuple[str, str]]
     head: str  # what the front of the queue is picked onto
     head_before: str
@@ -48,14 +75,60 @@ class Batch(Struct):
     as_left: str | None = None  # the tree that git wrote at the conflict that waits
     home: str | None = None  # the user's checkout, if this worktree is to go when the batch ends
     refresh: Refresh | None = None
-    skipping: bool = False  # from a --skip until the next stop, so that one that is cut short and repeated skips once
+    skipping: bool = False
     aborting: bool = False
 
     @property
+    def phase(self) -> BatchPhase:
+        if self.aborting:
+            return BatchPhase.ABORTING
+        if self.refresh and not self.refresh.begun:
+            return BatchPhase.MOVING_BRANCH
+        if not self.queue:
+            return BatchPhase.FINISHING
+        if self.skipping:
+            return BatchPhase.SKIPPING
+        if self.queue[0].outcome != "conflict":
+            return BatchPhase.PICKING
+        if not self.as_left:
+            return BatchPhase.ADVISING
+        return BatchPhase.WAITING if self.waits else BatchPhase.AUTO_RESOLVING
+
+    @property
     def waits(self) -> bool:
-        """Whether a conflict has been handed to a person."""
-        stops = (step for step in self.queue[:1] if step.outcome == "conflict" and self.as_left)
-        return any(not any(each.unreviewed for each in step.conflicts) for step in stops)
+        """Whether a conflict has been handed to a person, even if an --abort has begun since."""
+        if not (self.queue and self.queue[0].outcome == "conflict" and self.as_left):
+            return False
+        return not any(conflict.unreviewed for conflict in self.queue[0].conflicts)
+
+    # None of the transitions saves the batch. The caller does, before the git command that relies on it.
+    def branch_moved(self) -> None:
+        if self.refresh:
+            self.refresh.begun = True
+
+    def meet_conflict(self) -> None:
+        self.as_left = None
+
+    def stop_at_conflict(self, tree: str) -> None:
+        self.as_left, self.skipping = tree, False
+
+    def begin_skip(self) -> None:
+        self.skipping = True
+
+    def end_skip(self) -> None:
+        self.skipping = False
+
+    def begin_abort(self) -> None:
+        self.aborting = True
+
+    def add_followups(self, followups: WarningsBySource) -> None:
+        self.queue[:] = [with_followups(step, followups) for step in self.queue]
+        self.warned = True
+
+    def claim_advice(self) -> bool:
+        """Returns True only the first time, since ways round a batch's conflicts are looked for once."""
+        is_first, self.advised = not self.advised, True
+        return is_first
 
 
 class SeriesState(Struct):
@@ -69,10 +142,17 @@ class SeriesState(Struct):
     born: str | None = None  # the reflog's entry for the branch's creation, which tells it from others of its name
 
 
-def load_state(repository: Repository, branch: str) -> SeriesState | None:
-    """Follows `git branch -m`, and ignores what a deleted branch of the same name left behind."""
+def with_followups(step: Step, followups: WarningsBySource) -> Step:
+    """Puts the step's warnings of later reverts and fixes before its other ones."""
+    return replace(step, warnings=followups.get(step.source, ())).with_warnings(*step.warnings)
+
+
+def load_state(repository: Repository, branch: str | None) -> SeriesState | None:
+    """Returns a branch's state. It follows `git branch -m`, and ignores what a deleted namesake left behind."""
+    if branch is None:
+        return None
     reflog = _reflog(repository, branch)
-    born = _birth(reflog)
+    born = _creation_entry(reflog)
     former = re.findall(r"\tBranch: renamed refs/heads/(\S+) to ", reflog)
     for name in (branch, *reversed(former)):
         state = codec.load(_path(repository, name), SeriesState)
@@ -85,7 +165,7 @@ def load_state(repository: Repository, branch: str) -> SeriesState | None:
 
 
 def save_state(repository: Repository, state: SeriesState) -> None:
-    state.born = state.born or _birth(_reflog(repository, state.branch))
+    state.born = state.born or _creation_entry(_reflog(repository, state.branch))
     codec.save(_path(repository, state.branch), state)
 
 
@@ -98,14 +178,14 @@ def _path(repository: Repository, branch: str) -> Path:
 
 
 def _reflog(repository: Repository, branch: str) -> str:
-    """Read as a file, since a call to git would slow every pick. git moves and deletes it with its branch."""
+    """Reads the reflog as a file, since a call to git would slow every pick. git moves it with its branch."""
     try:
         return to_text((repository.common_dir / "logs/refs/heads" / branch).read_bytes())
     except OSError:
         return ""
 
 
-def _birth(reflog: str) -> str | None:
-    """None once that entry has expired."""
+def _creation_entry(reflog: str) -> str | None:
+    """Returns the reflog's entry for the branch's creation, or None once that has expired."""
     match = re.match(r"0+ .*", reflog)
     return match[0] if match else None

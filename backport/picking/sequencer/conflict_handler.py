@@ -1,101 +1,83 @@
-"""What there is to say at a conflict: its causes, a way round it, and a resolution."""
+"""The sequencer's usual `on_conflict`: finds a conflict's causes and a resolution, then takes that or stops."""
 
-import os
-from collections.abc import Collection
+import logging
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from backport.analysis.conflict_causes.finder import CauseFinder
-from backport.git.background import Later
-from backport.git.conflicts import digest_of
-from backport.git.diff_summary import edits_between
-from backport.git.merge_tree import Merge, one_sided, span_of
-from backport.git.repository import Repository
-from backport.picking.sequencer.alternative_orders import alternative_orders
-from backport.record.state import Batch, SeriesState
-from backport_evidence.model.backport import Conflict, Step, Suggested
+from backport.git.background import in_background
+from backport.git.conflicts import read_conflicts
+from backport.git.merge_tree import Merge, one_sided
+from backport.picking.sequencer.applier import Applier
+from backport.picking.sequencer.queue import Queue
+from backport.picking.worktree.suggestions import with_suggestions
+from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
-from backport_evidence.storage.redaction import Redactor
-from backport_validators.system.git import Git
+
+if TYPE_CHECKING:
+    from backport.analysis.conflict_causes.finder import CauseFinder
+
+_log = logging.getLogger(__name__)
 
 
-class Advisor:
-    def __init__(self, repository: Repository, state: SeriesState, batch: Batch) -> None:
-        self._repository = repository
-        self._state = state
-        self._batch = batch
-        start = state.series.base if batch.refresh else batch.head_before
-        self._causes = CauseFinder(repository, start, batch.asked or batch.queue)
+class ConflictHandler:
+    def __init__(self, queue: Queue, applier: Applier) -> None:
+        self._queue = queue
+        self._applier = applier
 
-    def advise(self, step: Step, merge: Merge) -> tuple[Step, str]:
-        """The step with all that, and the merged tree with whatever could be resolved."""
-        explained = Later(lambda: self._explained(step, merge))
-        suggested, tree = with_suggestions(self._repository, self._batch, step, merge)
-        pairs = zip(suggested.conflicts, explained().conflicts, strict=True)
-        conflicts = tuple(replace(one, caused_by=other.caused_by) for one, other in pairs)
-        return replace(suggested, conflicts=conflicts).with_warnings(*explained().warnings), tree
+    def handle(self, step: Step, merge: Merge) -> None:
+        git, batch = self._queue.repository.git, self._queue.batch
+        step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, batch.head))
+        batch.meet_conflict()
+        self._queue.hold(step)  # Advice takes a while, and may be interrupted.
+        step, tree = self._with_advice(step, merge)
+        unresolved = {file.path: merge.stages[file.path] for file in step.conflicts if not file.suggestion}
+        if batch.resolve == "auto" and step.conflicts and not unresolved:
+            reason = _why_person_is_needed(step, emptied=tree == git.tree_id(batch.head))
+            if reason is None:
+                _log.debug("%s is resolved unreviewed: every conflicted file has a suggestion", step.label)
+                self._applier.take_suggestions(step, merge, tree)
+                return
+            step = step.with_warnings(PickWarning(WarningKind.NOT_TAKEN, f"--resolve auto leaves it to you: {reason}."))
+        tree = one_sided(git, tree, unresolved, "theirs")
+        self._applier.stop(self._queue.with_missing_names(step, tree), merge, tree)
 
-    def _explained(self, step: Step, merge: Merge) -> Step:
-        batch = self._batch
-        causes = self._causes.of(step.applies, batch.head, merge.stages)
-        step = replace(step, conflicts=tuple(replace(each, caused_by=causes[each.path]) for each in step.conflicts))
-        if batch.advised:
+    def _with_advice(self, step: Step, merge: Merge) -> tuple[Step, str]:
+        """Returns the step with its causes and suggestions, and the merged tree with whatever could be resolved."""
+        finder = self._cause_finder
+        explaining = in_background(lambda: self._with_causes(finder, step, merge))
+        suggested, tree = with_suggestions(self._queue.repository, self._queue.batch, step, merge)
+        explained = explaining.result()
+        pairs = zip(suggested.conflicts, explained.conflicts, strict=True)
+        conflicts = tuple(replace(conflict, caused_by=other.caused_by) for conflict, other in pairs)
+        return replace(suggested, conflicts=conflicts).with_warnings(*explained.warnings), tree
+
+    def _with_causes(self, finder: "CauseFinder", step: Step, merge: Merge) -> Step:
+        """Adds the causes of each conflict and, at the batch's first conflict, the ways round them."""
+        from backport.picking.sequencer.alternative_orders import alternative_orders
+
+        causes = finder.of(step.applies, self._queue.batch.head, merge.stages)
+        step = replace(step, conflicts=tuple(replace(file, caused_by=causes[file.path]) for file in step.conflicts))
+        if not self._queue.batch.claim_advice():
             return step
-        batch.advised = True
-        return step.with_warnings(*alternative_orders(self._repository, self._state, batch, self._causes, step))
+        return step.with_warnings(*alternative_orders(self._queue, finder, step))
+
+    @cached_property
+    def _cause_finder(self) -> "CauseFinder":
+        from backport.analysis.conflict_causes.finder import CauseFinder
+
+        batch = self._queue.batch
+        start = self._queue.state.series.base if batch.refresh else batch.head_before
+        return CauseFinder(self._queue.repository, start, batch.asked or batch.queue)
 
 
-def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Merge) -> tuple[Step, str]:
-    if batch.resolve == "none":
-        return step, merge.tree
-    from backport.resolving.suggestion import earlier_picks, suggest
-
-    git = repository.git
-    earlier = [] if step.replays or step.release_only else earlier_picks(repository, step.source)
-    earlier = [commit for commit in earlier if not _was_clean(repository.commit(commit).message)]
-    span = span_of(repository, step.applies)
-    found = suggest(repository, span, batch.head, merge, resolver=batch.resolver, earlier=earlier)
-    unchanged = one_sided(git, merge.tree, {path: merge.stages[path] for path in found.resolved}, "ours")
-
-    def suggested(conflict: Conflict) -> Conflict:
-        resolution = found.resolved.get(conflict.path)
-        if resolution is None:
-            return replace(conflict, suggestion=None, why_none=found.unresolved.get(conflict.path, ""))
-        elsewhere = resolution.elsewhere
-        options = ("-p", "--abbrev=7", "--no-renames", "--no-ext-diff", "--no-textconv", unchanged, found.tree)
-        diff = git.text("--literal-pathspecs", "diff-tree", *options, "--", conflict.path, *elsewhere)
-        suggestion = Suggested(resolution.rule, resolution.confidence, found.tree, diff, resolution.left_out, elsewhere)
-        return replace(conflict, suggestion=suggestion, why_none="")
-
-    # These may reach a commit message, with whatever the resolver printed.
-    remarks = (
-        PickWarning(WarningKind.RESOLVER, each)
-        for each in Redactor(os.environ.items(), [repository.root]).deep(found.remarks)
-    )
-    return replace(step, conflicts=tuple(map(suggested, step.conflicts))).with_warnings(*remarks), found.tree
-
-
-def _was_clean(message: str) -> bool:
-    """Such a pick holds no resolution, and would only stand in the way of a surer rule."""
-    return "\nBackport-Pick: " in message and "\nBackport-Conflict: " not in message
-
-
-def taken(git: Git, step: Step, head: str, conflicts: Collection[Conflict], *, unreviewed: bool) -> Step:
-    """The step, with the suggestions for `conflicts` as their resolutions."""
-    trees = {conflict.suggestion.tree for conflict in conflicts if conflict.suggestion}
-    edits = {tree: edits_between(git, head, tree) for tree in trees}
-
-    def take(conflict: Conflict) -> Conflict:
-        if not (suggestion := conflict.suggestion) or conflict not in conflicts:
-            return conflict
-        conflict = replace(
-            conflict,
-            resolution=suggestion.rule,
-            confidence=suggestion.confidence,
-            unreviewed=unreviewed,
-            left_out=suggestion.left_out,
-            elsewhere=suggestion.elsewhere,
-        )
-        return replace(conflict, digest=digest_of(conflict, edits[suggestion.tree]))
-
-    return replace(step, conflicts=tuple(map(take, step.conflicts)))
+def _why_person_is_needed(step: Step, *, emptied: bool) -> str | None:
+    """Returns the reason, if there is one, why not even a complete suggestion may be committed unreviewed."""
+    if emptied:
+        return "nothing of the change would be left"
+    if step.release_only:
+        return "a release-only commit cannot be marked as unreviewed"
+    if any(warning.kind == WarningKind.MAYBE_APPLIED for warning in step.warnings):
+        return "the release may have it already"
+    return None

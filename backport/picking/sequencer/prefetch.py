@@ -1,51 +1,41 @@
-"""Look-ups that depend on commits alone. Each starts when it is first asked for, so that git can work meanwhile."""
+"""Slow look-ups that depend on commits alone, and so can run in the background while git changes the checkout.
 
+Each is called twice: early, to start its thread, and later with the same commits, to get the same Future's result.
+"""
+
+from concurrent.futures import Future
 from importlib import import_module
 
-from msgspec.structs import replace
-
 from backport.analysis.already_applied import detector
-from backport.git.background import Later
+from backport.git.background import in_background
 from backport.git.repository import Repository
-from backport.record.state import Batch
+from backport.record.state import Batch, WarningsBySource
 from backport_evidence.model.backport import Step
-from backport_evidence.model.warnings import PickWarning
-
-Sequels = dict[str, tuple[PickWarning, ...]]  # by source commit
 
 
 def load_modules() -> None:
-    """Every pick needs these, but not before its REFs have been looked up."""
-    Later(
-        lambda: [
-            import_module(name)
-            for name in ("backport.analysis.followups.warnings", "backport.analysis.missing_names.finder")
-        ]
-    )
+    """Starts to import the slow modules that every pick needs, though not before its REFs have been looked up."""
+    names = ("backport.analysis.followups.warnings", "backport.analysis.missing_names.finder")
+    in_background(lambda: [import_module(name) for name in names])
 
 
-def look_for(repository: Repository, step: Step, head: str) -> Later[detector.Detection | None]:
-    """Whether `head` has the step's change."""
-    return repository.once(
-        ("presence", step.source, head), lambda: detector.detect(repository, [step], head) if _is_open(step) else None
-    )
+def detect_applied(repository: Repository, step: Step, head: str) -> Future[detector.Detection | None]:
+    """Looks for the step's change on `head`."""
+    key = ("applied", step.source, head)
+    return repository.start_once(key, lambda: detector.detect(repository, [step], head) if _is_new(step) else None)
 
 
-def sequels_of(repository: Repository, batch: Batch) -> Later[Sequels]:
-    """For a batch that has not begun."""
-    steps, head, tip = tuple(filter(_is_open, batch.queue)), batch.head, batch.source_tip
+def find_followups(repository: Repository, batch: Batch) -> Future[WarningsBySource]:
+    """Searches the source branch for later reverts and fixes of the steps of a batch that has not begun."""
+    steps, head, tip = tuple(filter(_is_new, batch.queue)), batch.head, batch.source_tip
 
-    def search() -> Sequels:
+    def search() -> WarningsBySource:
         from backport.analysis.followups.warnings import followup_warnings
 
         return followup_warnings(repository, steps, tip, head) if tip else {}
 
-    return repository.once(("sequels", steps, head, tip), search)
+    return repository.start_once(("followups", steps, head, tip), search)
 
 
-def with_sequels(step: Step, sequels: Sequels) -> Step:
-    return replace(step, warnings=tuple(dict.fromkeys((*sequels.get(step.source, ()), *step.warnings))))
-
-
-def _is_open(step: Step) -> bool:
+def _is_new(step: Step) -> bool:
     return step.outcome == "pending" and not step.release_only

@@ -4,28 +4,26 @@ from msgspec.structs import replace
 
 from backport.git.conflicts import digest_of
 from backport.git.diff_summary import edits_between
-from backport.git.merge_tree import merge, span_of
+from backport.git.merge_tree import merge_commit, span_of
 from backport.git.repository import Repository
 from backport.record.state import Refresh
 from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
 
-def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, applied: bool) -> Step:
-    """The earlier commit holds resolutions and amendments, so it is picked unless they have lost their use."""
+def choose_commit(repository: Repository, refresh: Refresh, step: Step, head: str, *, applied: bool) -> Step:
+    """Sets `replays` to the earlier commit, which holds resolutions and amendments, unless those are of no more use."""
     earlier = refresh.steps.get(step.source)
     if earlier is None or earlier.commit is None:
         return step
     commit = earlier.commit
     git = repository.git
     step = replace(step, replays=None)
-    own = span_of(repository, commit)
-    source = span_of(repository, step.source)
-    by_git = merge(repository, source, own[0], drivers=True)
-    changed = set(git.fields("diff-tree", "-r", "-z", "--name-only", by_git.tree, commit))
+    by_git = merge_commit(repository, step.source, span_of(repository, commit)[0])
+    changed = set(repository.changed_between(by_git.tree, commit))
     if by_git.clean and not changed:
         return step
-    replayed = merge(repository, own, head, drivers=True)
+    replayed = merge_commit(repository, commit, head)
     if replayed.clean and replayed.tree == git.tree_id(head):
         return step  # The release has the resolution, which may be only a part of the source.
     if applied:
@@ -33,34 +31,31 @@ def chosen(repository: Repository, refresh: Refresh, step: Step, head: str, *, a
         return step.with_warnings(PickWarning(WarningKind.RESOLUTION_DROPPED, dropped))
     # Its lines may come out otherwise here, which must not pass for a person's edit.
     edits = edits_between(git, head, replayed.tree)
-    conflicts = (replace(each, digest=digest_of(each, edits)) if each.digest else each for each in earlier.conflicts)
+    conflicts = (replace(old, digest=digest_of(old, edits)) if old.digest else old for old in earlier.conflicts)
     refresh.steps[step.source] = replace(earlier, conflicts=tuple(conflicts))
-    anew = merge(repository, source, head, drivers=True)
+    anew = merge_commit(repository, step.source, head)
     if not anew.clean or not earlier.conflicts:
         return replace(step, replays=commit)
     if anew.tree == replayed.tree:
         return step
-    amended = changed - {path for each in earlier.conflicts for path in (each.path, *each.elsewhere)}
-    by_hand = any(each.resolution == "manual" for each in earlier.conflicts)
+    amended = changed - {path for conflict in earlier.conflicts for path in (conflict.path, *conflict.elsewhere)}
+    by_hand = any(conflict.resolution == "manual" for conflict in earlier.conflicts)
     if amended or (by_hand and replayed.clean):
-        kept = (
-            "It no longer conflicts, but its earlier resolution is kept. To take it whole, --drop it and pick it again."
-        )
+        kept = "It no longer conflicts, but its earlier resolution is kept."
+        kept += " To take it whole, --drop it and pick it again."
         return replace(step, replays=commit).with_warnings(PickWarning(WarningKind.RESOLUTION_KEPT, kept))
     dropped = f"It no longer conflicts, so it is picked as it was merged, without the resolution in {commit[:8]}."
     return step.with_warnings(PickWarning(WarningKind.RESOLUTION_DROPPED, dropped))
 
 
 def with_earlier_conflicts(step: Step, earlier: Step) -> Step:
-    """A commit that is picked again still holds its resolutions. A second one of a file is no surer than the first."""
+    """Adds the resolutions that a replayed commit holds. A file's second one is no surer than its first."""
     new = {conflict.path: conflict for conflict in step.conflicts}
     for old in earlier.conflicts:
         now = new.setdefault(old.path, old)
         if now.digest and now is not old:
-            new[old.path] = replace(
-                now,
-                confidence="low" if old.confidence == "low" else now.confidence,
-                unreviewed=now.unreviewed or old.unreviewed,
-                left_out=tuple(dict.fromkeys(old.left_out + now.left_out)),
-            )
+            confidence = "low" if old.confidence == "low" else now.confidence
+            unreviewed = now.unreviewed or old.unreviewed
+            left_out = tuple(dict.fromkeys(old.left_out + now.left_out))
+            new[old.path] = replace(now, confidence=confidence, unreviewed=unreviewed, left_out=left_out)
     return replace(step, conflicts=tuple(new.values()), differences=step.differences or earlier.differences)

@@ -14,16 +14,16 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
     import tempfile
 
     git = repository.git.configured("submodule.recurse=false", "core.safecrlf=false")
-    _settle_submodules(repository)
+    _reset_conflicted_submodules(repository)
     with tempfile.TemporaryDirectory(dir=repository.data) as folder:
         index = {"GIT_INDEX_FILE": shutil.copy2(repository.git_dir / "index", f"{folder}/index")}
         staged = git.attempt("write-tree", env=index)  # It fails while a conflict is open.
         git.run("add", "--update", "--sparse", env=index)
-        untracked = nul_joined(_overwritten(repository, back_to))
+        untracked = nul_joined(_untracked_in_the_way(repository, back_to))
         git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=untracked, env=index)
         working = git.text("write-tree", env=index)
     saved = repository.head()
-    last_tree = git.text("rev-parse", "HEAD^{tree}")
+    last_tree = git.tree_id("HEAD")
     # What git itself left at the conflict is nobody's work: picking again brings it back.
     conflicted = git.attempt("rev-parse", "--verify", "AUTO_MERGE").text if repository.operation() else None
     for tree, what in ((last_tree if staged.code else staged.text, "index"), (working, "working tree")):
@@ -38,20 +38,21 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
 
 
 def keep(repository: Repository, commit: str) -> str:
+    """Points a backup ref at the commit, and returns the ref's name."""
     ref = f"refs/backport/dropped/{commit[:12]}"
     repository.git.run("update-ref", ref, commit)
     return ref
 
 
-def _overwritten(repository: Repository, back_to: str) -> list[str]:
-    """The untracked files that stand where the reset brings one back."""
+def _untracked_in_the_way(repository: Repository, back_to: str) -> list[str]:
+    """Returns the untracked files that stand where the reset brings a file back."""
     fields = repository.git.fields("diff-index", "--cached", "-z", "--diff-filter=D", back_to)
     modes = {path: facts.split()[0].lstrip(":") for facts, path in zip(fields[::2], fields[1::2], strict=True)}
     return in_the_way(repository, modes)
 
 
-def _settle_submodules(repository: Repository) -> None:
-    """git can neither stage nor reset a conflict in a submodule that is not checked out."""
+def _reset_conflicted_submodules(repository: Repository) -> None:
+    """Takes HEAD's side first, as git cannot stage or reset a conflict in a submodule that is not checked out."""
     stages = unmerged_stages(repository.git)
-    if paths := [path for path, each in stages.items() if any(one.mode == SUBMODULE_MODE for one in each.values())]:
+    if paths := [path for path, sides in stages.items() if any(side.mode == SUBMODULE_MODE for side in sides.values())]:
         repository.git.run("--literal-pathspecs", "reset", "--quiet", *FROM_INPUT, "HEAD", stdin=nul_joined(paths))

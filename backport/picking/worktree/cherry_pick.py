@@ -1,11 +1,11 @@
-"""One real `git cherry-pick`."""
+"""Runs one real `git cherry-pick`."""
 
 import os
 
 from backport.git.conflicts import unmerged_stages
-from backport.git.merge_tree import NOBODY, Merge, commit_like, merge, span_of
+from backport.git.merge_tree import NOBODY, Merge, commit_like, merge_commit
 from backport.git.repository import Repository
-from backport.picking.worktree.files import in_the_way, restore
+from backport.picking.worktree.files import FileModes, in_the_way, restore
 from backport.picking.worktree.staged_resolution import CONTINUE
 from backport_evidence.errors import GitError
 from backport_evidence.model.backport import Step
@@ -15,40 +15,39 @@ from backport_validators.system.git_trees import Tree
 _PICK = ("cherry-pick", "--strategy=ort")  # pull.twohead would choose another
 
 
-def apply(repository: Repository, git: Git, step: Step, message: str, written: dict[str, str]) -> str | Merge | None:
-    """The new commit; or what git left at a conflict; or None, if there is nothing to commit."""
+def cherry_pick(repository: Repository, git: Git, step: Step, message: str, written: FileModes) -> str | Merge | None:
+    """Returns the new commit, or what git left at a conflict, or None if there is nothing to commit."""
     if untracked := in_the_way(repository, written):
-        raise GitError(
-            f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.",
-            hint=f"Move that away, then run {CONTINUE}. To give up, use --abort.",
-        )
-    # git is given a twin that has the record, so the one commit that it makes is complete.
+        hint = f"Move that away, then run {CONTINUE}. To give up, use --abort."
+        raise GitError(f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.", hint=hint)
+    # git picks a twin of the source whose message has the record, so that the one commit that it makes is complete.
     source = repository.commit(step.applies)
     twin = commit_like(git, source, source.tree, source.parents[:1], message)
-    result = git.attempt(*_PICK, *["--allow-empty"] * step.release_only, twin)
+    options = ["--allow-empty"] if step.release_only else []
+    result = git.attempt(*_PICK, *options, twin)
     if result.code == 0:
         return repository.commit("HEAD").id
     if git.commit_id("CHERRY_PICK_HEAD") != twin:
-        raise failure(f"git cannot pick {step.label}", result)
+        raise git_failure(f"git cannot pick {step.label}", result)
     if unmerged_stages(git):
-        return _conflict(repository, git, step)
+        return _redo_conflict(repository, git, step)
     if staged_files(git):
         git.run("update-ref", "CHERRY_PICK_HEAD", source.id)
-        raise failure(f"git cannot commit {step.label}", result)
+        raise git_failure(f"git cannot commit {step.label}", result)
     git.run("cherry-pick", "--abort")
     # To call a missing change applied is the worst mistake, so git's silence is not proof enough.
-    if merge(repository, span_of(repository, step.applies), "HEAD", drivers=True).tree != git.tree_id("HEAD"):
-        raise failure(f"git left nothing to commit for {step.label}, although the branch lacks its change", result)
+    if merge_commit(repository, step.applies, "HEAD").tree != git.tree_id("HEAD"):
+        raise git_failure(f"git left nothing to commit for {step.label}, although the branch lacks its change", result)
     return None
 
 
-def _conflict(repository: Repository, git: Git, step: Step) -> Merge:
-    """Picks the commit itself, so that the markers name one that a person knows. The editor forbids a commit."""
+def _redo_conflict(repository: Repository, git: Git, step: Step) -> Merge:
+    """Picks the source instead of its twin, so that the markers name a known commit. The editor forbids a commit."""
     git.run("cherry-pick", "--abort")
     result = git.attempt(*_PICK, "--edit", "--mainline=1", step.applies, env={"GIT_EDITOR": "false"})
     stages = unmerged_stages(git)
     if not stages:
-        raise failure(f"git cannot pick {step.label}", result)
+        raise git_failure(f"git cannot pick {step.label}", result)
     tree = git.text("rev-parse", "--verify", "AUTO_MERGE")
     # A sparse checkout may hide the very files that need a person.
     hidden = {path for path in stages if not os.path.lexists(repository.root / path)}
@@ -57,18 +56,8 @@ def _conflict(repository: Repository, git: Git, step: Step) -> Merge:
     return Merge(tree, stages, clean=False)
 
 
-def undo_half_pick(repository: Repository, step: Step) -> bool:
-    """Takes back a pick that was cut short, unless a person has been at its files."""
-    from backport.picking.worktree.crash_recovery import undo_writing
-
-    merged = merge(repository, span_of(repository, step.applies), "HEAD", drivers=True)
-    if undone := undo_writing(repository, merged.tree, unmerged_stages(repository.git)):
-        repository.git.run("cherry-pick", "--quit")
-    return undone
-
-
 def is_waiting_at(repository: Repository, step: Step) -> bool:
-    """A kill may have left git waiting at the twin."""
+    """Returns whether git waits at the step. If a kill left it waiting at the twin, points it at the source."""
     waiting = repository.git.commit_id("CHERRY_PICK_HEAD")
     if waiting is None or waiting == step.applies:
         return waiting is not None
@@ -84,5 +73,5 @@ def staged_files(git: Git) -> list[str]:
     return git.fields("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", "HEAD")
 
 
-def failure(what: str, result: GitResult) -> GitError:
+def git_failure(what: str, result: GitResult) -> GitError:
     return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")

@@ -1,26 +1,28 @@
-"""What a pick would do to the files in the checkout that git says nothing about."""
+"""Finds what a pick would do to the checkout's files without a word from git."""
 
 import os
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+from backport.git.merge_tree import scratch_index
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_validators.system.git import nul_joined
 from backport_validators.system.git_trees import SUBMODULE_MODE
 
 FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
+FileModes = dict[str, str]  # git's mode, by path
 
 
-def written_by(repository: Repository, commit: Commit) -> dict[str, str]:
-    """The paths that a commit adds or changes, with their modes."""
+def written_by(repository: Repository, commit: Commit) -> FileModes:
+    """Returns the paths that a commit adds or changes, with their modes."""
     listing = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--diff-filter=d")
     fields = repository.git.fields(*listing, *commit.parents[:1], commit.id)
     return {path: facts.split()[1] for facts, path in zip(fields[::2], fields[1::2], strict=True)}
 
 
-def in_the_way(repository: Repository, written: dict[str, str]) -> list[str]:
-    """Files that git does not track, and would destroy without a word if they are ignored."""
+def in_the_way(repository: Repository, written: FileModes) -> list[str]:
+    """Returns the untracked files that writing these would destroy. git does not warn of ignored ones."""
     files, folders = set(), []
     for path, mode in written.items():
         if file := _first_file(repository.root, path):
@@ -44,44 +46,38 @@ def restore(repository: Repository, tree: str, paths: Collection[str], *options:
         git.run("--literal-pathspecs", *command, *FROM_INPUT, stdin=nul_joined(paths))
 
 
-def lfs_warning(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[PickWarning, ...]:
-    """Without git-lfs the pick works, and leaves pointer text for the checks to read."""
+def lfs_warnings(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[PickWarning, ...]:
+    """Warns if git-lfs is missing. The pick then works, but leaves pointer text for the checks to read."""
     if not _may_use_lfs(repository, paths):
         return ()
     import shutil
-    import tempfile
 
     if shutil.which("git-lfs"):
         return ()
-    with tempfile.TemporaryDirectory() as folder:
-        git, env = repository.git.configured("core.splitIndex=false"), {"GIT_INDEX_FILE": f"{folder}/index"}
+    git = repository.git.configured("core.splitIndex=false")
+    with scratch_index() as env:
         git.run("read-tree", commit.id, env=env)
         asked = git.text("check-attr", "--cached", "-z", "--stdin", "filter", stdin=nul_joined(paths), env=env)
     fields = asked.split("\0")
     stored = [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
     if not stored:
         return ()
-    return (
-        PickWarning(
-            WarningKind.LFS, f"git-lfs is not installed, so files such as {stored[0]} hold only a pointer here."
-        ),
-    )
+    message = f"git-lfs is not installed, so files such as {stored[0]} hold only a pointer here."
+    return (PickWarning(WarningKind.LFS, message),)
 
 
 def _may_use_lfs(repository: Repository, paths: Collection[str]) -> bool:
-    """Spares most picks a call to git."""
+    """Returns False if no attributes file names LFS for the paths, which spares most picks a call to git."""
     if any(path.endswith(".gitattributes") for path in paths):
         return True
     folders = {folder for path in paths for folder in PurePosixPath(path).parents}
-    files = [
-        repository.common_dir / "info/attributes",
-        *(repository.root / each / ".gitattributes" for each in folders),
-    ]
+    files = [repository.root / folder / ".gitattributes" for folder in folders]
+    files.append(repository.common_dir / "info/attributes")
     return any(os.path.isfile(file) and b"filter=lfs" in file.read_bytes() for file in files)
 
 
 def _first_file(root: Path, path: str) -> str | None:
-    """The file or link that is at `path`, or where one of its folders would be."""
+    """Returns the file or link that is at `path`, or where one of its folders would be."""
     for part in (*reversed(PurePosixPath(path).parents[:-1]), PurePosixPath(path)):
         if os.path.islink(root / part) or os.path.isfile(root / part):
             return str(part)

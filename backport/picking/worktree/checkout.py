@@ -6,16 +6,17 @@ from msgspec import Struct
 
 from backport.git.branches import Branches
 from backport.git.repository import Repository
-from backport.picking.worktree.linked import checkouts
+from backport.picking.worktree.crash_recovery import remove_half_made_worktree, undo_writing
 from backport.record.reader import require_current
-from backport.record.state import SeriesState, forget_state, load_state, save_state
+from backport.record.state import BatchPhase, SeriesState, forget_state, load_state, save_state
 from backport_evidence.errors import RefusedError
 from backport_evidence.storage import codec
 from backport_evidence.text import first_few
+from backport_validators.system.git import Git
 
 
-class _Unused(Struct):
-    """A branch that is being entered or left. It has no pick, so it goes if that is cut short."""
+class _UnusedBranch(Struct):
+    """A branch that is being entered or left. It holds no pick, so it is deleted if that is cut short."""
 
     branch: str
     base: str
@@ -23,10 +24,11 @@ class _Unused(Struct):
 
 
 def enter_new_branch(repository: Repository, state: SeriesState, worktree: Path | None) -> Repository:
-    """`checkout -b` would change the files first, and only then find that the branch cannot be made."""
+    """Makes the branch and checks it out, here or in a new worktree. Returns the checkout that is on it."""
     git, branch, base = repository.git, state.branch, state.series.base
-    codec.save(_note(repository), _Unused(branch, base, str(worktree) if worktree else None))
+    codec.save(_marker_file(repository), _UnusedBranch(branch, base, str(worktree) if worktree else None))
     save_state(repository, state)
+    # `checkout -b` would change the files first, and only then find that the branch cannot be made.
     result = git.attempt("branch", "--no-track", "--create-reflog", branch, base)
     if result.code == 0:
         if worktree:
@@ -35,7 +37,7 @@ def enter_new_branch(repository: Repository, state: SeriesState, worktree: Path 
             result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
         # A post-checkout hook that fails does so after the switch.
         if result.code == 0 or _checkout_of(repository, branch):
-            _note(repository).unlink()
+            _marker_file(repository).unlink()
             return repository.at(worktree) if worktree else repository
     clear_unused_branch(repository)
     raise RefusedError(f"git cannot start {branch}:\n{result.reason}", hint="Mend that, or use --branch or --worktree.")
@@ -43,31 +45,29 @@ def enter_new_branch(repository: Repository, state: SeriesState, worktree: Path 
 
 def leave_branch(repository: Repository, branch: str, base: str, back_to: str) -> str:
     """Deletes the branch, which is at `base`. Returns what is checked out instead."""
-    codec.save(_note(repository), _Unused(branch, base))
+    codec.save(_marker_file(repository), _UnusedBranch(branch, base))
     if repository.git.attempt("checkout", "--quiet", "--no-overwrite-ignore", back_to, "--").code:
         back_to = base
         repository.git.run("checkout", "--quiet", "--detach")
-    _delete(repository, branch, base)
-    _note(repository).unlink()
+    _delete_branch(repository, branch, base)
+    _marker_file(repository).unlink()
     return back_to
 
 
 def clear_unused_branch(repository: Repository) -> None:
-    """Takes back a start that got no further than the switch, and ends an --abort that got as far."""
-    unused = codec.load(_note(repository), _Unused)
+    """Deletes the branch that a start or an --abort left behind when it was cut short during the switch."""
+    unused = codec.load(_marker_file(repository), _UnusedBranch)
     if unused is None:
         return
-    from backport.picking.worktree.crash_recovery import remove_half_made_worktree, undo_writing
-
     if unused.worktree:
         remove_half_made_worktree(repository, Path(unused.worktree))
     state = load_state(repository, unused.branch)
     tip = repository.git.commit_id(f"refs/heads/{unused.branch}")
     if state and state.batch and tip in (None, unused.base) and not _checkout_of(repository, unused.branch):
-        if tip and not (unused.worktree or state.batch.aborting or repository.operation()):
-            undo_writing(repository, unused.base, since=_note(repository).stat().st_mtime)
-        _delete(repository, unused.branch, tip)
-    _note(repository).unlink()
+        if tip and not (unused.worktree or state.batch.phase is BatchPhase.ABORTING or repository.operation()):
+            undo_writing(repository, unused.base, since=_marker_file(repository).stat().st_mtime)
+        _delete_branch(repository, unused.branch, tip)
+    _marker_file(repository).unlink()
 
 
 def move_branch(repository: Repository, branch: str, commit: str) -> None:
@@ -76,50 +76,54 @@ def move_branch(repository: Repository, branch: str, commit: str) -> None:
         raise RefusedError(f"git cannot move {branch}:\n{result.reason}", hint="Mend that, then try again.")
 
 
+def remove_worktree_if_unused(repository: Repository) -> bool:
+    """Removes this worktree unless it holds files of its own, even ignored ones, and returns whether it did."""
+    if repository.git.text("status", "--porcelain", "--ignored", "--untracked-files=normal"):
+        return False
+    return Git(repository.common_dir).attempt("worktree", "remove", "--", str(repository.root)).code == 0
+
+
 def require_free(repository: Repository, branches: Branches, branch: str) -> None:
+    """Refuses a branch name that is in use, here or on a remote."""
     if where := branches.whereabouts(branch):
         folder, state = _checkout_of(repository, branch), load_state(repository, branch)
         way = f"in {folder}" if folder else f"there with `git switch {branch}`"
-        way = "here, where `backport status` shows it" if folder == repository.root else way
-        unfinished = ", where `backport cherry-pick --continue` takes up its series" if state and state.batch else ""
-        raise RefusedError(
-            f"The branch {branch} exists already, {where}.",
-            hint=f"Go on {way}{unfinished}, or choose another name with --branch.",
-        )
+        if folder == repository.root:
+            way = "here, where `backport status` shows it"
+        if state and state.batch:
+            way += ", where `backport cherry-pick --continue` takes up its series"
+        hint = f"Go on {way}, or choose another name with --branch."
+        raise RefusedError(f"The branch {branch} exists already, {where}.", hint=hint)
 
 
 def require_ready(repository: Repository, *, clean: bool) -> None:
+    """Refuses if git cannot commit or, with `clean`, if the checkout has changes or an operation in progress."""
     if clean:
         branch = repository.branch()
-        state = load_state(repository, branch) if branch else None
+        state = load_state(repository, branch)
         if state and state.batch and require_current(repository).backport.unfinished:
-            raise RefusedError(
-                f"{branch} is in the middle of a series.",
-                hint="Run `backport cherry-pick` with --continue, --skip or --abort.",
-            )
+            hint = "Run `backport cherry-pick` with --continue, --skip or --abort."
+            raise RefusedError(f"{branch} is in the middle of a series.", hint=hint)
         if operation := repository.operation():
             raise RefusedError(
                 f"A git {operation} is in progress.", hint=f"Run `git {operation} --continue` or `--abort`."
             )
         if changed := repository.changed_files():
-            listed = first_few(changed, 5)
-            raise RefusedError(
-                f"There are uncommitted changes in {listed}.",
-                hint="Commit or stash them. A new backport can go to --worktree DIR instead.",
-            )
+            hint = "Commit or stash them. A new backport can go to --worktree DIR instead."
+            raise RefusedError(f"There are uncommitted changes in {first_few(changed, 5)}.", hint=hint)
     if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
         raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
 
 
-def _note(repository: Repository) -> Path:
+def _marker_file(repository: Repository) -> Path:
     return repository.git_dir / "backport-unused-branch"
 
 
-def _delete(repository: Repository, branch: str, tip: str | None) -> None:
+def _delete_branch(repository: Repository, branch: str, tip: str | None) -> None:
     if tip:
         repository.git.run("update-ref", "-d", f"refs/heads/{branch}", tip)
     forget_state(repository, branch)
 
 
 def _checkout_of(repository: Repository, branch: str) -> Path | None:
-    return next((folder for folder, name in checkouts(repository).items() if name == branch), None)
+    return next((folder for folder, name in repository.checkouts().items() if name == branch), None)
