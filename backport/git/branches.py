@@ -77,7 +77,9 @@ class Branches:
         return tip
 
     def default_source(self) -> Tip | None:
-        for name in filter(None, (self._remote_default, "main", "master")):
+        prefix = f"refs/remotes/{self.remote}/"
+        defaults = [target.removeprefix(prefix) for ref, _, target in self._listing if ref == f"{prefix}HEAD"]
+        for name in filter(None, (*defaults, "main", "master")):
             if tip := self.find(name):
                 return tip
         return None
@@ -120,8 +122,3 @@ class Branches:
     @property
     def _refs(self) -> dict[str, str]:
         return {name: commit for name, commit, target in self._listing if not target} | self._fetched
-
-    @property
-    def _remote_default(self) -> str | None:
-        prefix = f"refs/remotes/{self.remote}/"
-        return next((target.removeprefix(prefix) for name, _, target in self._listing if name == f"{prefix}HEAD"), None)

@@ -15,7 +15,8 @@ from backport_validators.system.git_trees import SUBMODULE_MODE, Tree, TreeEntry
 BASE, RELEASE, SOURCE = "1", "2", "3"
 SUBMODULE = "a submodule"
 UNLIKE_TYPES = "a file on one side, a folder or link on the other"
-Stages = dict[str, dict[str, TreeEntry]]  # by conflicted path, then by git's number for the side
+_Entries = dict[str, TreeEntry]
+Stages = dict[str, _Entries]  # by conflicted path, then by git's number for the side
 
 
 def unmerged_stages(git: Git) -> Stages:
@@ -38,16 +39,14 @@ def read_conflicts(git: Git, stages: Stages, source: str, onto: str) -> tuple[Co
     return tuple(Conflict(path, *_classify(path, sides, binary, trees)) for path, sides in stages.items())
 
 
-def _list_files(git: Git, commit: str, paths: Collection[str]) -> dict[str, TreeEntry]:
+def _list_files(git: Git, commit: str, paths: Collection[str]) -> _Entries:
     """Lists only those paths of the commit, since a whole listing is slow. The parent of a root commit has none."""
     listing = git.attempt("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths).text
     lines = (line.split("\t", 1) for line in listing.split("\0") if line)
     return {path: TreeEntry(*facts.split()[::2]) for facts, path in lines}
 
 
-def describe_resolutions(
-    conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree
-) -> Iterator[Conflict]:
+def with_kept_sides(conflicts: Sequence[Conflict], release: Tree, source: Tree, result: Tree) -> Iterator[Conflict]:
     """Yields each conflict with `kept`, which says whose version of the file `result` has."""
     for conflict in conflicts:
         entry = result.files.get(conflict.path)
@@ -94,9 +93,7 @@ def new_markers(conflicts: Sequence[Conflict], release: Tree, source: Tree, resu
     return found
 
 
-def _classify(
-    path: str, stages: dict[str, TreeEntry], binary: set[str], trees: Sequence[dict[str, TreeEntry]]
-) -> tuple[ConflictKind, str]:
+def _classify(path: str, stages: _Entries, binary: set[str], trees: Sequence[_Entries]) -> tuple[ConflictKind, str]:
     parent, release, source = trees
     if any(entry.mode == SUBMODULE_MODE for entry in stages.values()):
         return "other", SUBMODULE

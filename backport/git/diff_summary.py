@@ -11,20 +11,18 @@ from backport_validators.system.git import Git
 Edits = dict[str, Counter[str]]
 
 
-def patches_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Patch]:
-    """Returns each commit's patch against its first parent. A commit that this clone lacks is left out."""
-    wanted = "".join(f"{commit}\n" for commit in commits)
-    listing = git.text("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=wanted)
-    spans = (("".join(parents[:1]), commit) for commit, *parents in map(str.split, listing.splitlines()))
-    return patches_of(git, spans, paths, "--root", "--always")
+def patches_of_commits(git: Git, commits: Iterable[str]) -> dict[str, Patch]:
+    """Returns the patch of each commit, given by its full id, against its first parent. Missing ones are left out."""
+    spans = (("", commit) for commit in commits)  # Where no parent is given, git takes the commit's own.
+    return patches_of(git, spans, (), "--root", "--always", "--diff-merges=first-parent")
 
 
-def edits_of_commits(git: Git, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, Edits]:
-    return {commit: edits_of(patch) for commit, patch in patches_of_commits(git, commits, paths).items()}
+def edits_of_commits(git: Git, commits: Iterable[str]) -> dict[str, Edits]:
+    return {commit: edits_of(patch) for commit, patch in patches_of_commits(git, commits).items()}
 
 
-def edits_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) -> Edits:
-    return edits_of(patch_between(git, before, after, paths))
+def edits_between(git: Git, before: str, after: str) -> Edits:
+    return edits_of(patch_between(git, before, after))
 
 
 def edits_of(patch: Patch) -> Edits:

@@ -14,7 +14,6 @@ from backport_validators.system.git_trees import TreeEntry
 # The identity for commits that never reach a branch.
 NOBODY = "backport"
 ANYONE = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
-Effect = Literal["nothing", "change", "conflict"]
 Span = tuple[str, str]  # the two commits between which a change lies
 
 
@@ -71,7 +70,7 @@ def merged_tree(repository: Repository, span: Span, onto: str) -> str | None:
     return merged.tree if merged.clean else None
 
 
-def effect(repository: Repository, span: Span, onto: str) -> Effect:
+def effect(repository: Repository, span: Span, onto: str) -> Literal["nothing", "change", "conflict"]:
     tree = merged_tree(repository, span, onto)
     if tree is None:
         return "conflict"

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from threading import Lock
 
 from backport.git.pr_refs import is_pr_merge, pr_number
 from backport.git.repository import Commit, Repository
@@ -77,21 +76,18 @@ class MergeIndex:
         self.tip = tip
         self.scope = (tip, f"^{other}")
         self._repository = repository
-        self._merges: dict[str, Commit | None] | None = None
-        self._reading = Lock()
 
     def of(self, commit_id: str) -> Commit:
         commit = self._repository.commit(commit_id)
         if pr_number(commit):
             return commit
-        with self._reading:
-            if self._merges is None:
-                self._merges = _pr_merges(self._repository.log("--topo-order", *self.scope))
-        return self._merges.get(commit.id) or commit
+        merges = self._repository.start_once(("merges", self.scope), lambda: _pr_merges(self._repository, self.scope))
+        return merges.result().get(commit.id) or commit
 
 
-def _pr_merges(newest_first: list[Commit]) -> dict[str, Commit | None]:
+def _pr_merges(repository: Repository, scope: tuple[str, str]) -> dict[str, Commit | None]:
     """Returns the innermost PR merge that brought each commit. A merge did not bring what its first parent has."""
+    newest_first = repository.log("--topo-order", *scope)
     unseen = {commit.id: commit for commit in newest_first}
     merges: dict[str, Commit | None] = {}
     waiting: list[tuple[str, Commit | None]] = [(commit.id, None) for commit in newest_first[:1]]

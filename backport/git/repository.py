@@ -47,7 +47,7 @@ class Repository:
         self._started: dict[Hashable, Future[Any]] = {}
 
     def start_once(self, key: Hashable, task: Callable[[], T]) -> Future[T]:
-        """Starts a task in the background, or returns the one started with that key, which must fix its result."""
+        """Starts a background task, or returns the one that has that key. Its result must depend on the key alone."""
         if key not in self._started:
             self._started[key] = in_background(task)
         return self._started[key]
@@ -59,7 +59,7 @@ class Repository:
         return other
 
     def checkouts(self) -> dict[Path, str]:
-        """Returns entry worktree that is on a branch, with that branch."""
+        """Returns each worktree that is on a branch, with that branch."""
         listing = self.git.fields("worktree", "list", "--porcelain", "-z")
         return {
             Path(folder.removeprefix("worktree ")): branch.removeprefix("branch refs/heads/")
@@ -131,7 +131,9 @@ class Repository:
                 raise RefusedError(problem, hint="Wait for it to end.") from None
             running = self.data / "running"
             if running.exists():  # The last command was killed or interrupted.
-                self._remove_stale_locks(running.stat().st_mtime)
+                from backport.git.stale_locks import remove_stale_locks
+
+                remove_stale_locks(self.git, self.common_dir, since=running.stat().st_mtime)
             with suppress(OSError):  # A full disk must not keep anyone from making room.
                 running.touch()
             try:
@@ -140,9 +142,3 @@ class Repository:
                 running.unlink(missing_ok=True)
                 raise
             running.unlink(missing_ok=True)
-
-    def _remove_stale_locks(self, since: float) -> None:
-        from backport.git.stale_locks import remove_stale_locks
-
-        if not remove_stale_locks(self.git, self.common_dir, since):
-            raise RefusedError("A git command is still at work in this repository.", hint="Wait for it to end.")

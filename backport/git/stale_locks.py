@@ -7,25 +7,27 @@ from pathlib import Path
 
 import psutil
 
+from backport_evidence.errors import RefusedError
 from backport_validators.system.git import Git
 
 _PATIENCE = 5.0  # for a git that has outlived the command
 _CLOCK_SLACK = 2.0
 
 
-def remove_stale_locks(git: Git, common_dir: Path, since: float) -> bool:
-    """Removes the locks made `since` that command began. Returns False if a git that may own one is still at work."""
+def remove_stale_locks(git: Git, common_dir: Path, since: float) -> None:
+    """Removes the locks made `since` that command began. Refuses if a git that may own one is still at work."""
     listing = git.attempt("worktree", "list", "--porcelain", "-z").text.split("\0")
     folders = [common_dir, *(Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree "))]
     found = _find_locks(common_dir, since)
     deadline = time.monotonic() + _PATIENCE
     while _is_git_at_work(folders, since):
         if time.monotonic() > deadline:
-            return not _find_locks(common_dir, since)
+            if _find_locks(common_dir, since):
+                raise RefusedError("A git command is still at work in this repository.", hint="Wait for it to end.")
+            return
         time.sleep(0.05)
     for file, _ in found & _find_locks(common_dir, since):
         file.unlink(missing_ok=True)
-    return True
 
 
 def _find_locks(common_dir: Path, since: float) -> set[tuple[Path, int]]:

@@ -61,11 +61,9 @@ def is_signed_off(message: str, signature: str) -> bool:
 
 
 def pick_message(original: str, series: Series, steps: Sequence[Step], signature: str | None) -> str:
-    """Returns the message for the last of `steps`. The others made no commit, and are noted in it.
-
-    Trailers of ours in the original are dropped, since they describe another backport.
-    """
+    """Returns the message for the last of `steps`. The others made no commit, and are noted in it."""
     lines = [picked_line(steps[-1].source), *_record_lines(series, steps)]
+    # Trailers of ours in the original are dropped, since they describe another backport.
     own_words = _without_record(original).replace(f"\n{lines[0]}\n", "\n")
     signed = [f"Signed-off-by: {signature}"] if signature else []
     # In a refresh, the signature that followed the old record moves behind the new one.

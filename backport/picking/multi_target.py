@@ -26,7 +26,7 @@ def start_each(
     series = (prepare_series(repository, branches, refs, onto, options, None) for onto, refs in refs_by_target.items())
     wanted = {prepared.target.name: prepared for prepared in series}
     begun = {onto: _earlier_result(repository, prepared) for onto, prepared in wanted.items()}
-    folders: dict[str, Path] = {}
+    folders = {}
     for onto, prepared in wanted.items():
         if begun[onto] is None:
             require_free(repository, branches, prepared.state.branch)

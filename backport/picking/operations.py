@@ -9,22 +9,20 @@ from msgspec.structs import replace
 from backport.git.background import in_background
 from backport.git.branches import Branches, Tip
 from backport.git.conflicts import with_attribution
-from backport.git.merge_tree import merge_commit
+from backport.git.merge_tree import Merge, merge_commit
 from backport.git.repository import Repository
 from backport.picking.request import PickOptions, PreparedSeries, batch_to_add, prepare_series
-from backport.picking.sequencer.conflict_handler import ConflictHandler
 from backport.picking.sequencer.git_applier import GitApplier
 from backport.picking.sequencer.prefetch import find_followups
 from backport.picking.sequencer.queue import Queue
-from backport.picking.sequencer.resume import resume_first_step
 from backport.picking.sequencer.sequencer import Sequencer
 from backport.picking.worktree import backup_refs, checkout, crash_recovery
-from backport.picking.worktree.staged_resolution import CONTINUE, find_manual_commit
+from backport.picking.worktree.cherry_pick import CONTINUE, find_manual_commit
 from backport.picking.worktree.suggestions import with_suggestions
 from backport.record.reader import CurrentBackport, read_backport, require_current
 from backport.record.state import Batch, BatchPhase, SeriesState, load_state, save_state
 from backport_evidence.errors import RefusedError
-from backport_evidence.model.backport import Backport
+from backport_evidence.model.backport import Backport, Step
 
 
 class PickResult(NamedTuple):
@@ -109,7 +107,7 @@ def resume(repository: Repository, note: str, accept: bool, options: PickOptions
     first = batch.queue[0] if batch.queue else None
     applier = _open_batch(repository, state, batch)
     if first:
-        resume_first_step(applier, note, accept)
+        applier.resume(note, accept)
     offered = _offer_elsewhere(repository, first.source) if first and first.outcome == "conflict" else []
     return _go_on(applier, resumed=True)._replace(offered_in=offered)
 
@@ -165,9 +163,15 @@ def _open_batch(repository: Repository, state: SeriesState, batch: Batch) -> Git
 def _run(applier: GitApplier) -> None:
     """Picks until a conflict needs a person or the batch ends."""
     queue, batch = applier.queue, applier.queue.batch
+
+    def on_conflict(step: Step, merge: Merge) -> None:
+        from backport.picking.sequencer.conflict_handler import handle_conflict  # It is slow to import.
+
+        handle_conflict(queue, applier, step, merge)
+
     if not batch.warned:
         batch.add_followups(find_followups(queue.repository, batch).result())
-    Sequencer(queue, applier, ConflictHandler(queue, applier).handle).run()
+    Sequencer(queue, applier, on_conflict).run()
     if batch.phase is BatchPhase.FINISHING:
         applier.finish()
 
@@ -208,7 +212,7 @@ def _require_idle_backport(repository: Repository, options: PickOptions, hint: s
 def _require_batch(repository: Repository, options: PickOptions, aborting: bool = False) -> tuple[SeriesState, Batch]:
     """Returns the batch that is in progress here, with any new --resolve and --resolver."""
     checkout.clear_unused_branch(repository)
-    state = load_state(repository, repository.branch())
+    state = load_state(repository, branch) if (branch := repository.branch()) else None
     if state is None or state.batch is None:
         hint = "Go to the branch or worktree where it stopped. If it was cut short before that, run the command again."
         raise RefusedError("No series is in progress here.", hint=hint)

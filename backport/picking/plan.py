@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport.picking.request import PickOptions, batch_to_add, prepare_series
-from backport.picking.sequencer.conflict_handler import ConflictHandler
+from backport.picking.sequencer.conflict_handler import handle_conflict
 from backport.picking.sequencer.dry_run_applier import DryRunApplier
 from backport.picking.sequencer.prefetch import find_followups
 from backport.picking.sequencer.queue import Queue
@@ -46,7 +46,7 @@ def _dry_run(repository: Repository, state: SeriesState, batch: Batch, start: Ba
     followups = find_followups(repository, batch)
     queue = Queue(repository, state, batch, dry_run=True)
     applier = DryRunApplier(queue)
-    Sequencer(queue, applier, ConflictHandler(queue, applier).handle).run()
+    Sequencer(queue, applier, lambda step, merge: handle_conflict(queue, applier, step, merge)).run()
     steps = all_steps(start)
     real = {step.commit for step in steps}  # The dry run's own commits are not shown.
     steps += [with_followups(applier.forecast_for(step), followups.result()) for step in queue.done]

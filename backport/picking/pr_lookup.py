@@ -119,7 +119,7 @@ class PrLookup:
         return self.source.commit != known.commit
 
     def _from_history(self, number: int, marked: list[Commit]) -> SourceChange | None:
-        """Returns the PR's change if the commits that name it leave no doubt that GitHub could clear up."""
+        """Returns the PR's change from the commits that name it, or None if GitHub must be asked."""
         merges = [commit for commit in marked if is_pr_merge(commit)] or marked
         if len(merges) == 1 and len(merges[0].parents) > 1:
             return self._from_merge_commit(number, title_of(merges[0]), merges[0])

@@ -83,7 +83,7 @@ class PrSearch:
         return list(map(_candidate, found))
 
     def named(self, refs: Sequence[str]) -> list[Candidate]:
-        """Returns a candidate for name REF, with the PR's labels. A commit has none."""
+        """Returns a candidate for each REF, with the PR's labels. A commit has none."""
         return [
             Candidate(f"#{ref.pr}", labels=self._connection.require_pull(ref.pr, "the number").labels)
             if ref.pr
@@ -120,7 +120,7 @@ class AppliedLookup:
         self._lookup = PrLookup(search.repository, search.branches, search.source, base, allow_unmerged=False)
 
     def of(self, candidate: Candidate) -> dict[str, str]:
-        """Returns, for name target, whether the candidate is "applied", "partly" applied, "missing" or "unknown"."""
+        """Returns, for each target, whether the candidate is "applied", "partly" applied, "missing" or "unknown"."""
         names = self._heads or self._search.targets(candidate.labels)
         return {name: self._status_on(name, candidate) for name in names}
 

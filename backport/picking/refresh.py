@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,8 +14,7 @@ from backport.picking.pr_lookup import PrLookup, SourceChange
 from backport.picking.request import PickOptions, new_batch
 from backport.record.reader import CurrentBackport, all_steps, find_reverts, require_current
 from backport.record.state import Batch, Refresh
-from backport.record.unmerged_prs import is_same_change
-from backport.record.warnings import is_in_force
+from backport.record.warnings import is_in_force, is_same_change
 from backport_evidence.errors import GitError, GitHubError, RefusedError
 from backport_evidence.model.backport import Backport, Pick, Step
 from backport_evidence.model.warnings import WarningKind
@@ -26,15 +24,10 @@ _LASTING = (WarningKind.UNMERGED, WarningKind.PICKED_AS_ONE, WarningKind.MERGE_C
 _ChangesByLabel = dict[str, SourceChange]
 
 
-class RefreshPlan(NamedTuple):
-    batch: Batch | None  # None if nothing would change
-    target: Tip
-    remarks: list[str]
-
-
 def plan_refresh(
     repository: Repository, current: CurrentBackport, drop: Sequence[str], options: PickOptions
-) -> RefreshPlan:
+) -> tuple[Batch | None, Tip, list[str]]:
+    """Returns the batch, or None if nothing would change, with the release's tip and remarks for the user."""
     refs, remarks = parse_refs(repository, drop), []
     try:
         for name in (current.backport.onto, current.backport.source):
@@ -59,7 +52,7 @@ def plan_refresh(
             advice = "--drop it, and pick it again."
             remarks.append(f"{pick.label} has been merged, but was squashed or reverted here. {advice}")
     if target.commit == backport.base and not dropped and not merged:
-        return RefreshPlan(None, target, remarks)
+        return None, target, remarks
 
     earlier = {step.source: step for step in all_steps(backport)}
     for pick in backport.picks:
@@ -78,7 +71,7 @@ def plan_refresh(
     signature = repository.signature()
     batch.signoff = any(trailers.is_signed_off(commit.message, signature) for commit in commits)
     batch.refresh = Refresh(state.series, {source: replace(step, hunks=()) for source, step in earlier.items()})
-    return RefreshPlan(batch, target, remarks)
+    return batch, target, remarks
 
 
 def _commits_to_drop(repository: Repository, backport: Backport, commits: list[Commit], refs: list[Ref]) -> set[str]:
@@ -99,7 +92,7 @@ def _commits_to_drop(repository: Repository, backport: Backport, commits: list[C
             hint = f"Drop {step.label} as well, then pick it again."
             raise RefusedError(f"Commit {str(step.commit)[:8]} holds {step.label} too.", hint=hint)
     reverts = find_reverts(repository, commits, {step.commit for step in steps})
-    for commit in commits:
+    for commit in commits:  # Oldest first, so that the revert of a revert goes too.
         if commit.id in dropped and commit.id in reverts:
             dropped.add(reverts[commit.id])
     return dropped

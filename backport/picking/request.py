@@ -1,6 +1,7 @@
 """Turns a command's REFs and options into a batch. Nothing is changed yet."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 from backport.forge.settings import load_settings
@@ -10,7 +11,7 @@ from backport.git.pr_refs import parse_refs, split_refs
 from backport.git.repository import Repository
 from backport.git.trailers import Series
 from backport.picking.pr_lookup import PrLookup, SourceChange
-from backport.picking.sequencer.prefetch import detect_applied, find_followups, load_modules
+from backport.picking.sequencer.prefetch import detect_applied, find_followups
 from backport.record.reader import CurrentBackport, all_steps
 from backport.record.state import Batch, Resolve, SeriesState
 from backport.record.warnings import is_in_force
@@ -19,6 +20,7 @@ from backport_evidence.model.backport import Step
 
 MOST_REFS = 1_000
 MOST_COMMITS = 5_000
+_SLOW_MODULES = ("backport.analysis.followups.warnings", "backport.analysis.missing_names.finder")
 
 
 class PickOptions(NamedTuple):
@@ -54,13 +56,13 @@ def prepare_series(
     lookup = PrLookup(repository, branches, source, target.commit, options.allow_unmerged)
     settings = in_background(lambda: load_settings(repository, target.commit, source.commit))
     changes = _look_up(repository, lookup, refs)
+    batch = new_batch(repository, _unique_steps(changes), changes, target.commit, lookup.source, options)
+    batch.arguments = options.arguments([onto])
     hint = "Choose another with --branch." if branch else "Check `branch` in [github], or use --branch."
     names = (str(change.pr or change.commits[0][:8]) for change in changes)
     branch = branch or settings.result().branch_name(target.name, source.name, names)
     if branch in (target.name, source.name) or not branches.is_valid_name(branch):
         raise RefusedError(f"'{branch}' cannot name the backport branch.", hint=hint)
-    batch = new_batch(repository, _unique_steps(changes), changes, target.commit, lookup.source, options)
-    batch.arguments = options.arguments([onto])
     state = SeriesState(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
     return PreparedSeries(state, batch, target)
 
@@ -114,7 +116,8 @@ def _look_up(repository: Repository, lookup: PrLookup, refs: Sequence[str]) -> l
     parsed = parse_refs(repository, refs)
     if not parsed:
         raise RefusedError("There is nothing to pick.", hint="Name PRs or commits, in the order to pick them.")
-    load_modules()
+    # Every pick needs these later, so they are imported while git looks the REFs up.
+    in_background(lambda: [import_module(name) for name in _SLOW_MODULES])
     changes = lookup.find_changes(parsed)
     _require_at_most(MOST_COMMITS, sum(len(change.commits) for change in changes), "commits")
     return changes

@@ -80,7 +80,7 @@ def _match_changed(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[Hun
         elif theirs not in of_pick and _is_piece(contents[theirs], contents[ours], groups[of_source[ours]][1]):
             of_pick[theirs] = of_source[ours]
             groups[of_source[ours]][1].append(theirs)
-    yield from (_classify(*map(_in_order, group)) for group in groups)
+    yield from (_classify(*group) for group in groups)
     yield from (HunkMatch("dropped", source=(hunk,)) for hunk in source if hunk not in of_source)
     yield from (HunkMatch("added", pick=(hunk,)) for hunk in pick if hunk not in of_pick)
 
@@ -101,11 +101,8 @@ def _is_piece(piece: _Content, whole: _Content, other_pieces: Iterable[Hunk]) ->
     return not (piece.lines & whole.lines) <= {line for hunk in other_pieces for line in hunk.lines}
 
 
-def _in_order(hunks: Iterable[Hunk]) -> tuple[Hunk, ...]:
-    return tuple(sorted(hunks, key=lambda hunk: (hunk.path, hunk.old_start)))
-
-
-def _classify(source: tuple[Hunk, ...], pick: tuple[Hunk, ...]) -> HunkMatch:
+def _classify(ours: list[Hunk], theirs: list[Hunk]) -> HunkMatch:
+    source, pick = (tuple(sorted(side, key=lambda hunk: (hunk.path, hunk.old_start))) for side in (ours, theirs))
     return HunkMatch("same" if _changed_lines(source) == _changed_lines(pick) else "adapted", source, pick)
 
 

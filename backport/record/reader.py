@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from backport.git import trailers
 from backport.git.branches import Branches
-from backport.git.conflicts import describe_resolutions, with_attribution
+from backport.git.conflicts import with_attribution, with_kept_sides
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.repository import Commit, Repository
 from backport.record.hunk_matching import match_hunks
 from backport.record.state import SeriesState, load_state
-from backport.record.warnings import is_in_force, without_mended, without_settled
+from backport.record.warnings import is_in_force, with_merges_flagged, without_mended, without_settled
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Pick, ReleaseOnlyCommit, Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
@@ -41,7 +41,7 @@ def find_current(repository: Repository, remote: str | None = None) -> CurrentBa
     head = repository.git.commit_id("HEAD")
     if head is None:
         return None
-    stored = load_state(repository, branch)
+    stored = load_state(repository, branch) if branch else None
     series = stored.series if stored else _newest_series(repository)
     if series is None or branch in (series.onto, series.source):
         return None
@@ -75,14 +75,14 @@ def read_backport(repository: Repository, state: SeriesState, base: str, head: s
     picked = {step.commit for step in steps}
     release_only = [ReleaseOnlyCommit(own.id, own.author, own.subject) for own in commits if own.id not in picked]
     undone = find_reverts(repository, commits, picked)
-    steps = _one_per_source(_with_revert(step, undone.get(step.commit or "")) for step in steps)
-    picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []), head)
+    for position, step in enumerate(steps):
+        if step.commit in undone:
+            warning = PickWarning(WarningKind.UNDONE, f"Commit {undone[step.commit][:8]} on this branch reverts it.")
+            steps[position] = replace(step, warnings=(*step.warnings, warning))
+    picks = picks_of(repository, _with_queue(_one_per_source(steps), state.batch.queue if state.batch else []), head)
     backport = Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
-    if not any(pick.unmerged for pick in picks):
-        return backport
-    from backport.record.unmerged_prs import with_merges_flagged
-
-    return with_merges_flagged(repository, backport, state.remote)
+    has_unmerged = any(pick.unmerged for pick in picks)
+    return with_merges_flagged(repository, backport, state.remote) if has_unmerged else backport
 
 
 def all_steps(backport: Backport) -> list[Step]:
@@ -130,13 +130,6 @@ def _find_base(repository: Repository, branches: Branches, series: trailers.Seri
     return fork
 
 
-def _with_revert(step: Step, revert: str | None) -> Step:
-    if revert is None:
-        return step
-    warning = PickWarning(WarningKind.UNDONE, f"Commit {revert[:8]} on this branch reverts it.")
-    return replace(step, warnings=(*step.warnings, warning))
-
-
 def _with_queue(steps: Sequence[Step], queue: Sequence[Step]) -> list[Step]:
     """Adds the queued steps. One that was committed with plain git is pending until --continue has checked it."""
     queued = {step.source for step in queue}
@@ -157,8 +150,8 @@ def _one_per_source(steps: Iterable[Step]) -> list[Step]:
 
 def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Step]:
     """Compares each commit, which may be amended, with its source. Without that, the trailers' summary stands."""
-    pairs = [(step.source, step.commit) for step in steps if step.commit]
-    patches = patches_of_commits(repository.git, (commit for pair in pairs for commit in pair)) if pairs else {}
+    commits = (commit for step in steps if step.commit for commit in (step.source, step.commit))
+    patches = patches_of_commits(repository.git, commits)
     edits = {commit: edits_of(patch) for commit, patch in patches.items()}
     shallow = repository.shallow_commits()
 
@@ -169,7 +162,7 @@ def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Ste
         differences = compare(edits[step.source], edits[commit])
         hunks = match_hunks(patches[step.source], patches[commit])
         trees = (Tree(repository.git, revision) for revision in (f"{commit}^", step.source, commit))
-        conflicts = tuple(describe_resolutions(step.conflicts, *trees))
+        conflicts = tuple(with_kept_sides(step.conflicts, *trees))
         return replace(step, conflicts=conflicts, differences=differences, hunks=hunks)
 
     return [compared(step, step.commit) if step.commit else step for step in steps]

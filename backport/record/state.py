@@ -147,10 +147,8 @@ def with_followups(step: Step, followups: WarningsBySource) -> Step:
     return replace(step, warnings=followups.get(step.source, ())).with_warnings(*step.warnings)
 
 
-def load_state(repository: Repository, branch: str | None) -> SeriesState | None:
+def load_state(repository: Repository, branch: str) -> SeriesState | None:
     """Returns a branch's state. It follows `git branch -m`, and ignores what a deleted namesake left behind."""
-    if branch is None:
-        return None
     reflog = _reflog(repository, branch)
     born = _creation_entry(reflog)
     former = re.findall(r"\tBranch: renamed refs/heads/(\S+) to ", reflog)

@@ -27,7 +27,7 @@ def alternative_orders(queue: Queue, finder: CauseFinder, stopped: Step) -> list
         return []
     warnings, steps = [], batch.asked
     merged = _in_merge_order(repository, batch, batch.source_tip)
-    if _order_could_matter(repository, steps, merged):
+    if merged != steps and _order_could_matter(repository, steps, merged):
         left = _count_conflicts(queue, merged)
         if not left or left < _count_conflicts(queue, steps):
             steps = merged
@@ -59,8 +59,6 @@ def _in_merge_order(repository: Repository, batch: Batch, source_tip: str) -> li
 
 def _order_could_matter(repository: Repository, asked: Sequence[Step], merged: Sequence[Step]) -> bool:
     """Returns whether the two orders may differ for some file. This spares most series two dry runs."""
-    if asked == merged:
-        return False
     edits = edits_of_commits(repository.git, (step.source for step in asked))
     if any(fact.startswith("(rename") for _, fact in file_facts(edits.values())):
         return True

@@ -1,75 +1,65 @@
 """The sequencer's usual `on_conflict`: finds a conflict's causes and a resolution, then takes that or stops."""
 
 import logging
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from backport.analysis.conflict_causes.finder import CauseFinder
 from backport.git.background import in_background
 from backport.git.conflicts import read_conflicts
 from backport.git.merge_tree import Merge, one_sided
-from backport.picking.sequencer.applier import Applier
+from backport.picking.sequencer.alternative_orders import alternative_orders
 from backport.picking.sequencer.queue import Queue
+from backport.picking.sequencer.sequencer import Applier
 from backport.picking.worktree.suggestions import with_suggestions
 from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
-if TYPE_CHECKING:
-    from backport.analysis.conflict_causes.finder import CauseFinder
-
 _log = logging.getLogger(__name__)
 
 
-class ConflictHandler:
-    def __init__(self, queue: Queue, applier: Applier) -> None:
-        self._queue = queue
-        self._applier = applier
+def handle_conflict(queue: Queue, applier: Applier, step: Step, merge: Merge) -> None:
+    git, batch = queue.repository.git, queue.batch
+    step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, batch.head))
+    batch.meet_conflict()
+    queue.hold(step)  # Advice takes a while, and may be interrupted.
+    step, tree = _with_advice(queue, step, merge)
+    unresolved = {conflict.path: merge.stages[conflict.path] for conflict in step.conflicts if not conflict.suggestion}
+    if batch.resolve == "auto" and step.conflicts and not unresolved:
+        reason = _why_person_is_needed(step, emptied=tree == git.tree_id(batch.head))
+        if reason is None:
+            _log.debug("%s is resolved unreviewed: every conflicted file has a suggestion", step.label)
+            applier.take_suggestions(step, merge, tree)
+            return
+        step = step.with_warnings(PickWarning(WarningKind.NOT_TAKEN, f"--resolve auto leaves it to you: {reason}."))
+    tree = one_sided(git, tree, unresolved, "theirs")
+    applier.stop(queue.with_missing_names(step, tree), merge, tree)
 
-    def handle(self, step: Step, merge: Merge) -> None:
-        git, batch = self._queue.repository.git, self._queue.batch
-        step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, batch.head))
-        batch.meet_conflict()
-        self._queue.hold(step)  # Advice takes a while, and may be interrupted.
-        step, tree = self._with_advice(step, merge)
-        unresolved = {file.path: merge.stages[file.path] for file in step.conflicts if not file.suggestion}
-        if batch.resolve == "auto" and step.conflicts and not unresolved:
-            reason = _why_person_is_needed(step, emptied=tree == git.tree_id(batch.head))
-            if reason is None:
-                _log.debug("%s is resolved unreviewed: every conflicted file has a suggestion", step.label)
-                self._applier.take_suggestions(step, merge, tree)
-                return
-            step = step.with_warnings(PickWarning(WarningKind.NOT_TAKEN, f"--resolve auto leaves it to you: {reason}."))
-        tree = one_sided(git, tree, unresolved, "theirs")
-        self._applier.stop(self._queue.with_missing_names(step, tree), merge, tree)
 
-    def _with_advice(self, step: Step, merge: Merge) -> tuple[Step, str]:
-        """Returns the step with its causes and suggestions, and the merged tree with whatever could be resolved."""
-        finder = self._cause_finder
-        explaining = in_background(lambda: self._with_causes(finder, step, merge))
-        suggested, tree = with_suggestions(self._queue.repository, self._queue.batch, step, merge)
-        explained = explaining.result()
-        pairs = zip(suggested.conflicts, explained.conflicts, strict=True)
-        conflicts = tuple(replace(conflict, caused_by=other.caused_by) for conflict, other in pairs)
-        return replace(suggested, conflicts=conflicts).with_warnings(*explained.warnings), tree
+def _with_advice(queue: Queue, step: Step, merge: Merge) -> tuple[Step, str]:
+    """Returns the step with its causes and suggestions, and the merged tree with whatever could be resolved."""
+    explaining = in_background(lambda: _with_causes(queue, step, merge))
+    suggested, tree = with_suggestions(queue.repository, queue.batch, step, merge)
+    explained = explaining.result()
+    pairs = zip(suggested.conflicts, explained.conflicts, strict=True)
+    conflicts = tuple(replace(conflict, caused_by=other.caused_by) for conflict, other in pairs)
+    return replace(suggested, conflicts=conflicts).with_warnings(*explained.warnings), tree
 
-    def _with_causes(self, finder: "CauseFinder", step: Step, merge: Merge) -> Step:
-        """Adds the causes of each conflict and, at the batch's first conflict, the ways round them."""
-        from backport.picking.sequencer.alternative_orders import alternative_orders
 
-        causes = finder.of(step.applies, self._queue.batch.head, merge.stages)
-        step = replace(step, conflicts=tuple(replace(file, caused_by=causes[file.path]) for file in step.conflicts))
-        if not self._queue.batch.claim_advice():
-            return step
-        return step.with_warnings(*alternative_orders(self._queue, finder, step))
+def _with_causes(queue: Queue, step: Step, merge: Merge) -> Step:
+    """Adds the causes of each conflict and, at the batch's first conflict, the ways round them."""
+    causes = _cause_finder(queue).of(step.applies, queue.batch.head, merge.stages)
+    step = replace(step, conflicts=tuple(replace(file, caused_by=causes[file.path]) for file in step.conflicts))
+    if not queue.batch.claim_advice():
+        return step
+    return step.with_warnings(*alternative_orders(queue, _cause_finder(queue), step))
 
-    @cached_property
-    def _cause_finder(self) -> "CauseFinder":
-        from backport.analysis.conflict_causes.finder import CauseFinder
 
-        batch = self._queue.batch
-        start = self._queue.state.series.base if batch.refresh else batch.head_before
-        return CauseFinder(self._queue.repository, start, batch.asked or batch.queue)
+@lru_cache(maxsize=1)  # A queue's conflicts share one finder, which keeps what it has found out.
+def _cause_finder(queue: Queue) -> CauseFinder:
+    start = queue.state.series.base if queue.batch.refresh else queue.batch.head_before
+    return CauseFinder(queue.repository, start, queue.batch.asked or queue.batch.queue)
 
 
 def _why_person_is_needed(step: Step, *, emptied: bool) -> str | None:

@@ -1,22 +1,15 @@
 """Slow look-ups that depend on commits alone, and so can run in the background while git changes the checkout.
 
-Each is called twice: early, to start its thread, and later with the same commits, to get the same Future's result.
+Each is called twice with the same commits: early, by `new_batch` or the sequencer, to start its thread, and later for
+the result. `Repository.start_once` returns the same Future both times. An early call affects only the speed.
 """
 
 from concurrent.futures import Future
-from importlib import import_module
 
 from backport.analysis.already_applied import detector
-from backport.git.background import in_background
 from backport.git.repository import Repository
 from backport.record.state import Batch, WarningsBySource
 from backport_evidence.model.backport import Step
-
-
-def load_modules() -> None:
-    """Starts to import the slow modules that every pick needs, though not before its REFs have been looked up."""
-    names = ("backport.analysis.followups.warnings", "backport.analysis.missing_names.finder")
-    in_background(lambda: [import_module(name) for name in names])
 
 
 def detect_applied(repository: Repository, step: Step, head: str) -> Future[detector.Detection | None]:

@@ -17,20 +17,19 @@ def choose_commit(repository: Repository, refresh: Refresh, step: Step, head: st
     if earlier is None or earlier.commit is None:
         return step
     commit = earlier.commit
-    git = repository.git
     step = replace(step, replays=None)
     by_git = merge_commit(repository, step.source, span_of(repository, commit)[0])
     changed = set(repository.changed_between(by_git.tree, commit))
     if by_git.clean and not changed:
         return step
     replayed = merge_commit(repository, commit, head)
-    if replayed.clean and replayed.tree == git.tree_id(head):
+    if replayed.clean and replayed.tree == repository.git.tree_id(head):
         return step  # The release has the resolution, which may be only a part of the source.
     if applied:
         dropped = f"The release has it now, so the adapted commit {commit[:8]} is left out."
         return step.with_warnings(PickWarning(WarningKind.RESOLUTION_DROPPED, dropped))
     # Its lines may come out otherwise here, which must not pass for a person's edit.
-    edits = edits_between(git, head, replayed.tree)
+    edits = edits_between(repository.git, head, replayed.tree)
     conflicts = (replace(old, digest=digest_of(old, edits)) if old.digest else old for old in earlier.conflicts)
     refresh.steps[step.source] = replace(earlier, conflicts=tuple(conflicts))
     anew = merge_commit(repository, step.source, head)

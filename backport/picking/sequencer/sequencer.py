@@ -3,24 +3,41 @@
 import logging
 from collections.abc import Callable
 from itertools import takewhile
+from typing import Protocol
 
 from backport.analysis.already_applied import detector
 from backport.git.merge_tree import Merge, effect, merge_drivers, span_of
-from backport.picking.sequencer.applier import Applier
 from backport.picking.sequencer.prefetch import detect_applied
 from backport.picking.sequencer.queue import Queue
 from backport.picking.sequencer.replay import choose_commit
-from backport.picking.worktree.files import lfs_warnings, written_by
+from backport.picking.worktree.files import FileModes, lfs_warnings, written_by
 from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
 _log = logging.getLogger(__name__)
 
 
+class Applier(Protocol):
+    """Makes the commits, which is all that differs between `cherry-pick` and `plan`."""
+
+    def apply(self, step: Step, written: FileModes) -> str | Merge | None:
+        """Picks the step onto the batch's head. Returns the new commit, the conflict, or None if nothing changed."""
+
+    def reword(self, step: Step, commit: str) -> str:
+        """Brings the record in the newest commit up to date, and returns that commit's new id."""
+
+    def take_suggestions(self, step: Step, merge: Merge, tree: str) -> None:
+        """Settles a conflict with the suggested `tree`, which no person has reviewed."""
+
+    def stop(self, step: Step, merge: Merge, tree: str) -> None:
+        """Deals with a conflict that needs a person. `tree` is its likeliest resolution."""
+
+
 class Sequencer:
     """Leaves out each step whose change the branch has already, and has `applier` commit the others.
 
     `on_conflict` either settles the step, so that the run goes on, or holds it with the outcome "conflict".
+    Calls run one way: from here to `on_conflict`, from both to the applier, and from all three to the queue.
     """
 
     def __init__(
@@ -74,18 +91,14 @@ class Sequencer:
         commit = repository.commit(step.applies)
         written = written_by(repository, commit)
         lfs = lfs_warnings(repository, commit, written)
-
-        def with_warnings(*, conflicted: bool) -> Step:
-            doubts = found.notices(conflicted=conflicted) if found else ()
-            return step.with_warnings(*doubts, *lfs)
-
-        result = self._applier.apply(with_warnings(conflicted=False), written)
+        doubts, conflict_doubts = (found.notices(), found.notices(conflicted=True)) if found else ((), ())
+        result = self._applier.apply(step.with_warnings(*doubts, *lfs), written)
         if result is None:
             self._settle_empty_pick(step)
         elif isinstance(result, Merge):
-            self._on_conflict(with_warnings(conflicted=True), result)
+            self._on_conflict(step.with_warnings(*conflict_doubts, *lfs), result)
         else:
-            self._settle_clean_pick(with_warnings(conflicted=False), result)
+            self._settle_clean_pick(step.with_warnings(*doubts, *lfs), result)
 
     def _settle_clean_pick(self, step: Step, commit: str) -> None:
         if len(self._batch.queue) > 1:  # The next step's look-up can run while this one's names are checked.

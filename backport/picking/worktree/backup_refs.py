@@ -14,12 +14,18 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
     import tempfile
 
     git = repository.git.configured("submodule.recurse=false", "core.safecrlf=false")
-    _reset_conflicted_submodules(repository)
+    # git can neither stage nor reset a conflict in a submodule that is not checked out, so those are settled first.
+    stages = unmerged_stages(repository.git)
+    if paths := [path for path, sides in stages.items() if any(side.mode == SUBMODULE_MODE for side in sides.values())]:
+        repository.git.run("--literal-pathspecs", "reset", "--quiet", *FROM_INPUT, "HEAD", stdin=nul_joined(paths))
     with tempfile.TemporaryDirectory(dir=repository.data) as folder:
         index = {"GIT_INDEX_FILE": shutil.copy2(repository.git_dir / "index", f"{folder}/index")}
         staged = git.attempt("write-tree", env=index)  # It fails while a conflict is open.
         git.run("add", "--update", "--sparse", env=index)
-        untracked = nul_joined(_untracked_in_the_way(repository, back_to))
+        # The reset overwrites any untracked file that stands where it brings a file back.
+        fields = repository.git.fields("diff-index", "--cached", "-z", "--diff-filter=D", back_to)
+        modes = {path: facts.split()[0].lstrip(":") for facts, path in zip(fields[::2], fields[1::2], strict=True)}
+        untracked = nul_joined(in_the_way(repository, modes))
         git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=untracked, env=index)
         working = git.text("write-tree", env=index)
     saved = repository.head()
@@ -42,17 +48,3 @@ def keep(repository: Repository, commit: str) -> str:
     ref = f"refs/backport/dropped/{commit[:12]}"
     repository.git.run("update-ref", ref, commit)
     return ref
-
-
-def _untracked_in_the_way(repository: Repository, back_to: str) -> list[str]:
-    """Returns the untracked files that stand where the reset brings a file back."""
-    fields = repository.git.fields("diff-index", "--cached", "-z", "--diff-filter=D", back_to)
-    modes = {path: facts.split()[0].lstrip(":") for facts, path in zip(fields[::2], fields[1::2], strict=True)}
-    return in_the_way(repository, modes)
-
-
-def _reset_conflicted_submodules(repository: Repository) -> None:
-    """Takes HEAD's side first, as git cannot stage or reset a conflict in a submodule that is not checked out."""
-    stages = unmerged_stages(repository.git)
-    if paths := [path for path, sides in stages.items() if any(side.mode == SUBMODULE_MODE for side in sides.values())]:
-        repository.git.run("--literal-pathspecs", "reset", "--quiet", *FROM_INPUT, "HEAD", stdin=nul_joined(paths))

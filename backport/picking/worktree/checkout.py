@@ -100,14 +100,13 @@ def require_ready(repository: Repository, *, clean: bool) -> None:
     """Refuses if git cannot commit or, with `clean`, if the checkout has changes or an operation in progress."""
     if clean:
         branch = repository.branch()
-        state = load_state(repository, branch)
+        state = load_state(repository, branch) if branch else None
         if state and state.batch and require_current(repository).backport.unfinished:
             hint = "Run `backport cherry-pick` with --continue, --skip or --abort."
             raise RefusedError(f"{branch} is in the middle of a series.", hint=hint)
         if operation := repository.operation():
-            raise RefusedError(
-                f"A git {operation} is in progress.", hint=f"Run `git {operation} --continue` or `--abort`."
-            )
+            hint = f"Run `git {operation} --continue` or `--abort`."
+            raise RefusedError(f"A git {operation} is in progress.", hint=hint)
         if changed := repository.changed_files():
             hint = "Commit or stash them. A new backport can go to --worktree DIR instead."
             raise RefusedError(f"There are uncommitted changes in {first_few(changed, 5)}.", hint=hint)

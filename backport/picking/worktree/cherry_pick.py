@@ -1,21 +1,25 @@
-"""Runs one real `git cherry-pick`."""
+"""Runs one real `git cherry-pick`, and checks what a person has made of it if it stopped."""
 
 import os
 
-from backport.git.conflicts import unmerged_stages
+from msgspec.structs import replace
+
+from backport.git import trailers
+from backport.git.conflicts import new_markers, unmerged_stages, with_attribution, with_kept_sides
+from backport.git.diff_summary import compare, edits_between, edits_of_commits
 from backport.git.merge_tree import NOBODY, Merge, commit_like, merge_commit
-from backport.git.repository import Repository
+from backport.git.repository import Commit, Repository
 from backport.picking.worktree.files import FileModes, in_the_way, restore
-from backport.picking.worktree.staged_resolution import CONTINUE
-from backport_evidence.errors import GitError
+from backport_evidence.errors import GitError, UnresolvedError
 from backport_evidence.model.backport import Step
 from backport_validators.system.git import Git, GitResult
 from backport_validators.system.git_trees import Tree
 
+CONTINUE = "`backport cherry-pick --continue`"
 _PICK = ("cherry-pick", "--strategy=ort")  # pull.twohead would choose another
 
 
-def cherry_pick(repository: Repository, git: Git, step: Step, message: str, written: FileModes) -> str | Merge | None:
+def pick(repository: Repository, git: Git, step: Step, message: str, written: FileModes) -> str | Merge | None:
     """Returns the new commit, or what git left at a conflict, or None if there is nothing to commit."""
     if untracked := in_the_way(repository, written):
         hint = f"Move that away, then run {CONTINUE}. To give up, use --abort."
@@ -75,3 +79,36 @@ def staged_files(git: Git) -> list[str]:
 
 def git_failure(what: str, result: GitResult) -> GitError:
     return GitError(f"{what}:\n{result.reason}", hint=f"Mend that, then run {CONTINUE}. To give up, use --abort.")
+
+
+def with_resolution(git: Git, step: Step, before: str, after: str) -> Step:
+    """Records on the step how the change from `before` to `after` resolves it, and how that differs from its source."""
+    edits = edits_between(git, before, after)
+    described = with_kept_sides(step.conflicts, *_trees(git, step, before, after))
+    conflicts = tuple(with_attribution(conflict, edits) for conflict in described)
+    differences = compare(edits_of_commits(git, [step.source])[step.source], edits)
+    return replace(step, conflicts=conflicts, differences=differences).without_advice()
+
+
+def refuse_markers(git: Git, step: Step, before: str, after: str, advice: str) -> None:
+    if marked := new_markers(step.conflicts, *_trees(git, step, before, after)):
+        raise unresolved_error("Conflict markers remain", [f"{path}:{line}" for path, line in marked.items()], advice)
+
+
+def _trees(git: Git, step: Step, before: str, after: str) -> tuple[Tree, Tree, Tree]:
+    return Tree(git, before), Tree(git, step.applies), Tree(git, after)
+
+
+def find_manual_commit(repository: Repository, step: Step, since: str) -> Commit | None:
+    """Finds the step's commit above `since`, by its cherry-pick line or by the author and date, which git keeps."""
+    source = repository.commit(step.source)
+    for commit in repository.log("--reverse", "--first-parent", f"{since}..HEAD"):
+        marked = trailers.picked_line(source.id) in commit.message
+        other = not step.release_only and trailers.PICKED_START in commit.message
+        if marked or (not other and (commit.author, commit.authored) == (source.author, source.authored)):
+            return commit
+    return None
+
+
+def unresolved_error(what: str, paths: list[str], advice: str) -> UnresolvedError:
+    return UnresolvedError("\n  ".join([f"{what}:", *paths]), hint=f"{advice}. Then run {CONTINUE}.")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from backport.git.conflicts import unmerged_stages
@@ -48,7 +49,8 @@ def undo_writing(repository: Repository, tree: str, unmerged: Collection[str] = 
     for path in paths - tracked.keys():
         if _is_file(repository, path) and (repository.root / path).lstat().st_mtime >= since:
             (repository.root / path).unlink()
-            _remove_empty_folders(repository, path)
+            with suppress(OSError):  # It stops at the first folder that is not empty.
+                os.removedirs((repository.root / path).parent)
     gone = TreeEntry("0", "0" * len(repository.head()))
     entries = (f"{' '.join(entry)}\t{path}" for path in paths for entry in (gone, tracked.get(path)) if entry)
     git.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))
@@ -111,10 +113,3 @@ def _is_file(repository: Repository, path: str) -> bool:
     """Returns whether the path is a file or a link, and does not lie behind a link."""
     file = repository.root / path
     return (os.path.islink(file) or os.path.isfile(file)) and file.parent.resolve() == file.parent
-
-
-def _remove_empty_folders(repository: Repository, path: str) -> None:
-    for folder in (repository.root / path).parents:
-        if folder == repository.root or any(folder.iterdir()):
-            return
-        folder.rmdir()
