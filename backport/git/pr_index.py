@@ -1,9 +1,8 @@
-"""What the source branch's own commits say about a PR."""
+"""Finds a PR's commits, and a commit's PR, in the source branch's own history."""
 
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from threading import Lock
 
 from backport.git.pr_refs import is_pr_merge, pr_number
 from backport.git.repository import Commit, Repository
@@ -12,7 +11,7 @@ _NUMBER = re.compile(r"#([0-9]{1,18})")
 
 
 class _Outline:
-    """Of a stretch of history, only what it takes to find a commit: all messages may not fit in memory."""
+    """An index of a stretch of history. It keeps no messages, since all of them may not fit in memory."""
 
     def __init__(self, repository: Repository, *scope: str) -> None:
         self.parents: dict[str, str] = {}  # as git lists them
@@ -33,19 +32,22 @@ class PrIndex:
         self._base = base
 
     def read_ahead(self, numbers: Iterable[int]) -> None:
-        """Spares a call to git for each PR and each of its neighbours."""
+        """Reads the PRs' commits and their neighbours with one call to git, which spares a call for each."""
         recent = self._recent
         named = [commit for number in numbers for commit in recent.naming.get(number, ())]
-        near = (other for each in named for other in (*recent.parents[each].split(), *recent.children.get(each, ())))
-        if unread := {*named, *near} - self._repository.seen.keys():
+        wanted = set(named)
+        for commit in named:
+            wanted.update(recent.parents[commit].split(), recent.children.get(commit, ()))
+        if unread := wanted - self._repository.seen.keys():
             self._repository.log("--no-walk", *unread)
 
     def marked(self, number: int) -> list[Commit]:
-        """The commits whose subjects name the PR, newest first. The short and likely stretch is read first."""
+        """Returns the commits whose subjects name the PR, newest first. The short and likely stretch is read first."""
         return self._marked_in(self._recent, number) or self._marked_in(self._whole, number)
 
     def possible_other_part(self, first: Commit, last: Commit) -> Commit | None:
-        """A rebase merge commits all of a PR at once, after it was written, and leaves no other sign."""
+        """Returns a neighbour of the commits from `first` to `last` that names no PR and may belong to theirs."""
+        # A rebase merge commits all of a PR at once, after it was written, and leaves no other sign.
         outline = self._recent if last.id in self._recent.parents else self._whole
         for neighbours, own in ((first.parents[:1], first), (outline.children.get(last.id, ()), last)):
             for commit in map(self._repository.commit, neighbours):
@@ -68,27 +70,24 @@ class PrIndex:
 
 
 class MergeIndex:
-    """For the commits that `tip` has and `other` lacks."""
+    """Finds the commit that names the PR of each commit that `tip` has and `other` lacks."""
 
     def __init__(self, repository: Repository, tip: str, other: str) -> None:
         self.tip = tip
         self.scope = (tip, f"^{other}")
         self._repository = repository
-        self._merges: dict[str, Commit | None] | None = None
-        self._reading = Lock()
 
     def of(self, commit_id: str) -> Commit:
         commit = self._repository.commit(commit_id)
         if pr_number(commit):
             return commit
-        with self._reading:
-            if self._merges is None:
-                self._merges = _pr_merges(self._repository.log("--topo-order", *self.scope))
-        return self._merges.get(commit.id) or commit
+        merges = self._repository.start_once(("merges", self.scope), lambda: _pr_merges(self._repository, self.scope))
+        return merges.result().get(commit.id) or commit
 
 
-def _pr_merges(newest_first: list[Commit]) -> dict[str, Commit | None]:
-    """The innermost PR merge that brought each commit. What a first parent has, the merge did not bring."""
+def _pr_merges(repository: Repository, scope: tuple[str, str]) -> dict[str, Commit | None]:
+    """Returns the innermost PR merge that brought each commit. A merge did not bring what its first parent has."""
+    newest_first = repository.log("--topo-order", *scope)
     unseen = {commit.id: commit for commit in newest_first}
     merges: dict[str, Commit | None] = {}
     waiting: list[tuple[str, Commit | None]] = [(commit.id, None) for commit in newest_first[:1]]
