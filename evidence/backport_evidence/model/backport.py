@@ -31,7 +31,7 @@ class Hunk(Struct, frozen=True, omit_defaults=True):
 
     @property
     def lines(self) -> list[str]:
-        """As a diff shows them."""
+        """The lines as a diff shows them."""
         return [*(f"-{line}" for line in self.removed), *(f"+{line}" for line in self.added)] or [f"({self.heading})"]
 
 
@@ -126,8 +126,8 @@ class Step(Struct, frozen=True, omit_defaults=True):
     def label(self) -> str:
         return f"#{self.pr}" if self.pr else self.source[:8]
 
-    def with_warnings(self, *notices: PickWarning) -> "Step":
-        return replace(self, warnings=tuple(dict.fromkeys(self.warnings + notices)))
+    def with_warnings(self, *warnings: PickWarning) -> "Step":
+        return replace(self, warnings=tuple(dict.fromkeys(self.warnings + warnings)))
 
     def without_advice(self) -> "Step":
         """Drops the suggestions and warnings that hold only until the step is resolved or tried again."""
@@ -138,7 +138,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
         return replace(
             self,
             conflicts=tuple(replace(conflict, suggestion=None, why_none="") for conflict in self.conflicts),
-            warnings=tuple(notice for notice in self.warnings if notice.kind not in dropped),
+            warnings=tuple(warning for warning in self.warnings if warning.kind not in dropped),
         )
 
 
@@ -180,15 +180,14 @@ class Pick(Struct, frozen=True):
 
     @property
     def warnings(self) -> list[PickWarning]:
-        notices = list(dict.fromkeys(notice for step in self.steps for notice in step.warnings))
-        notices += [
-            PickWarning(WarningKind.LEFT_OUT, sentence) for conflict in self.conflicts for sentence in conflict.left_out
-        ]
+        warnings = list(dict.fromkeys(warning for step in self.steps for warning in step.warnings))
+        for conflict in self.conflicts:
+            warnings += [PickWarning(WarningKind.LEFT_OUT, sentence) for sentence in conflict.left_out]
         parts = max(step.parts for step in self.steps)
         missing = parts - sum(step.outcome != "skipped" for step in self.steps)
         if 0 < missing < parts:
-            notices.append(PickWarning(WarningKind.PARTIAL, f"The branch lacks {missing} of its {parts} commits."))
-        return notices
+            warnings.append(PickWarning(WarningKind.PARTIAL, f"The branch lacks {missing} of its {parts} commits."))
+        return warnings
 
     @property
     def unreviewed(self) -> bool:
@@ -198,9 +197,8 @@ class Pick(Struct, frozen=True):
     @property
     def unmerged(self) -> bool:
         """Whether the branch holds, or is about to hold, code that has not landed on the source branch."""
-        return self.state not in ("skipped", "applied") and any(
-            each.kind == WarningKind.UNMERGED for each in self.warnings
-        )
+        warned = any(warning.kind == WarningKind.UNMERGED for warning in self.warnings)
+        return warned and self.state not in ("skipped", "applied")
 
 
 class ReleaseOnlyCommit(Struct, frozen=True):

@@ -50,6 +50,7 @@ def join(newest: Run, older: Iterable[Run]) -> Run:
 
 
 def merge_notes(*collections: Iterable[Note]) -> tuple[Note, ...]:
+    """Returns each note once, oldest first. A withdrawn copy wins over any other."""
     merged: dict[str, Note] = {}
     for notes in collections:
         for note in notes:

@@ -59,21 +59,14 @@ class Observation(Struct, frozen=True):
     detail: str = ""
     output: str = ""
     problems: tuple[Problem, ...] = ()
-    # What must be run to see it again, such as a test's file. None stands for the whole check.
-    group: str | None = None
-    # It only holds other observations, as a test file does, so it is not worth a finding when it passes.
-    container: bool = False
-    # The series adds it, or says that it shows a fix, so an old failure is no excuse.
-    claimed: bool = False
-    # It failed before it could reach the behaviour that it is about.
-    wrong_reason: bool = False
-    # What a comparing kind measured. It means nothing without base's, so base is always asked.
-    sample: Any = None
-    # For a test: the process that ran it, and its place in that process's order.
-    turn: tuple[int, int] | None = None
+    group: str | None = None  # what must be run to see it again, such as a test's file; None for the whole check
+    container: bool = False  # It only holds others, as a test file does, so it gets no finding when it passes.
+    claimed: bool = False  # The series adds it, or says that it shows a fix, so an old failure is no excuse.
+    wrong_reason: bool = False  # It failed before it could reach the behaviour that it is about.
+    sample: Any = None  # What a comparing kind measured. It means nothing without base's, so base is always asked.
+    turn: tuple[int, int] | None = None  # for a test: the process that ran it, and its place in that process's order
     leaks: tuple[Leak, ...] = ()
-    # It rests on what a target logged, which depends on what the target was asked before.
-    reads_log: bool = False
+    reads_log: bool = False  # It rests on a service's log, which depends on what the service was asked before.
 
 
 class Verdict(StrEnum):
@@ -111,6 +104,8 @@ class Measure(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
+    """What base and head together show about one test, file or command."""
+
     check: str
     id: str
     verdict: Verdict
@@ -241,6 +236,8 @@ class SeriesStep(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True):
+    """One validation of a head against a base, as it is stored."""
+
     id: str
     started: str
     subject: ComparedCommits
@@ -279,9 +276,8 @@ def count_verdicts(findings: Iterable[Finding]) -> dict[Verdict, int]:
 
 def overall(findings: Iterable[Finding]) -> Verdict:
     """Returns the worst verdict among the findings that block, or PASSED if none does."""
-    return min(
-        (finding.verdict for finding in findings if finding.blocks), key=RANK.__getitem__, default=Verdict.PASSED
-    )
+    blocking = (finding.verdict for finding in findings if finding.blocks)
+    return min(blocking, key=RANK.__getitem__, default=Verdict.PASSED)
 
 
 def worst_of_each(findings: Iterable[Finding]) -> list[Finding]:

@@ -27,15 +27,20 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.total}"
 
     def owns(self, place: int) -> bool:
+        """Whether the item at this index, from 0, is dealt to this shard."""
         return place % self.total == self.number - 1
 
 
 def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult:
-    """Where two parts speak of one test, the worse verdict stands. Raises ValueError for a shard that is none."""
+    """Joins the results of a check's shards. Where two have the same test, the worse verdict stands.
+
+    Raises ValueError if a part's shard cannot be parsed.
+    """
     parts = [part for part in parts if not part.pending_on] or parts  # Another machine had the hardware.
-    findings = worst_of_each(each for part in parts for each in part.findings if each.id != IDLE)
+    findings = worst_of_each(finding for part in parts for finding in part.findings if finding.id != IDLE)
     gaps = [Finding.not_run(check.name, "No bundle has it.", id=f"(shard {shard})") for shard in _missing(parts)]
-    if not gaps and (not findings or all(any(each.id == IDLE for each in part.findings) for part in parts)):
+    all_idle = all(any(finding.id == IDLE for finding in part.findings) for part in parts)
+    if not gaps and (all_idle or not findings):
         gaps = [Finding.not_run(check.name, "No test ran in any shard.")]
     return replace(
         parts[0],
@@ -43,16 +48,16 @@ def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult
         platform=check.platform,
         findings=(*findings, *gaps),
         seconds=sum(part.seconds for part in parts),
-        executions=tuple(each for part in parts for each in part.executions),
-        remarks=tuple(dict.fromkeys(each for part in parts for each in part.remarks)),
-        artifacts=tuple(each for part in parts for each in part.artifacts),
-        imported_tests=tuple(dict.fromkeys(each for part in parts for each in part.imported_tests)),
+        executions=tuple(execution for part in parts for execution in part.executions),
+        remarks=tuple(dict.fromkeys(remark for part in parts for remark in part.remarks)),
+        artifacts=tuple(artifact for part in parts for artifact in part.artifacts),
+        imported_tests=tuple(dict.fromkeys(path for part in parts for path in part.imported_tests)),
     )
 
 
 def _missing(parts: Sequence[CheckResult]) -> list[Shard]:
-    """Shards of different totals do not complete each other."""
+    """Returns the fewest shards that would complete a set. Shards of different totals do not complete each other."""
     present = {Shard.parse(part.check.shard) if part.check.shard else Shard() for part in parts}
-    totals = sorted({each.total for each in present})
+    totals = sorted({shard.total for shard in present})
     wanted = ([Shard(number, total) for number in range(1, total + 1)] for total in totals)
-    return min(([each for each in shards if each not in present] for shards in wanted), key=len)
+    return min(([shard for shard in shards if shard not in present] for shards in wanted), key=len)

@@ -1,6 +1,7 @@
 """Confidence sequences: intervals that hold however often they are looked at.
 
-The values come in rounds. Those of one round share their processes, and so their luck: each round counts once.
+The values come in rounds. Some processes run slightly faster than others for their whole lifetime, so each round of
+fresh processes counts as one sample.
 """
 
 import math
@@ -19,17 +20,17 @@ _T_PRECISION = 0.01  # of a normal prior on the effect size; it is wide, so that
 
 
 def interval(rounds: Sequence[Sequence[float]], error: float) -> Interval:
-    """Where the values are centred. The chance that it is ever wrong is `error`.
+    """Returns where the values are centred. The chance that any look at it is ever wrong is `error`.
 
-    Signs shrug off the outliers of a loaded machine, but need a dozen rounds. t assumes normal noise, and needs four.
+    Signs withstand the outliers of a loaded machine, but need a dozen rounds. t assumes normal noise, and needs four.
     """
-    medians, means = sorted(map(median, rounds)), [fmean(each) for each in rounds]
+    medians, means = sorted(map(median, rounds)), [fmean(values) for values in rounds]
     count, centre = len(rounds), median(medians)
     if count < FEWEST_ROUNDS:
         return Interval(centre)
     widths = _t_width(count, error * _T_PART)
-    ends = [(mean - widths * spread, mean + widths * spread) for mean, spread in map(_moments, (medians, means))]
-    ends = ends if math.isfinite(widths) else []
+    moments = map(_moments, (medians, means)) if math.isfinite(widths) else ()
+    ends = [(mean - widths * spread, mean + widths * spread) for mean, spread in moments]
     if outer := _signs_to_drop(count, error * _SIGN_PART):
         ends.append((medians[outer - 1], medians[-outer]))
     if not ends:
@@ -42,11 +43,11 @@ def interval(rounds: Sequence[Sequence[float]], error: float) -> Interval:
 
 
 def rounds_to_exclude(rounds: Sequence[Sequence[float]], value: float, error: float) -> int | None:
-    """After how many rounds like these the interval would leave out `value`, if it ever would."""
-    medians = [median(each) for each in rounds]
+    """Estimates after how many rounds like these the interval would leave out `value`, if it ever would."""
+    medians = [median(values) for values in rounds]
     mean, spread = _moments(medians)
     # Half a round on each side, because a short run of equal signs promises no endless one.
-    above = (sum(each > value for each in medians) + 0.5) / (len(medians) + 1)
+    above = (sum(middle > value for middle in medians) + 0.5) / (len(medians) + 1)
     count = max(len(rounds) + 1, FEWEST_ROUNDS)
     while count <= MOST_ROUNDS:
         by_signs = _sign_evidence(above * count, count) >= -math.log(error * _SIGN_PART)
@@ -57,19 +58,20 @@ def rounds_to_exclude(rounds: Sequence[Sequence[float]], value: float, error: fl
 
 
 def _moments(values: Sequence[float]) -> tuple[float, float]:
+    """Returns the mean and the standard deviation."""
     mean = fmean(values)
-    return mean, math.sqrt(fmean((each - mean) ** 2 for each in values))
+    return mean, math.sqrt(fmean((value - mean) ** 2 for value in values))
 
 
 def _t_width(count: int, error: float) -> float:
-    """The radius in standard deviations, from the normal mixture of the t statistic's likelihood ratios."""
+    """Returns the radius in standard deviations, from the normal mixture of the t statistic's likelihood ratios."""
     weight = count + _T_PRECISION
     explained = (1 - (error**2 * _T_PRECISION / weight) ** (1 / count)) * weight / count
     return math.sqrt(explained / (1 - explained)) if explained < 1 else math.inf
 
 
 def _sign_evidence(above: float, count: int) -> float:
-    """The log of the beta mixture's likelihood ratio against a fair coin."""
+    """Returns the log of the beta mixture's likelihood ratio against a fair coin."""
     return count * math.log(2) + _log_beta(above, count - above) - _log_beta(0, 0)
 
 
@@ -79,5 +81,5 @@ def _log_beta(first: float, second: float) -> float:
 
 
 def _signs_to_drop(count: int, error: float) -> int:
-    """The fewest values that may lie beyond the true median on either side."""
+    """Returns the fewest values that may lie beyond the true median on either side."""
     return bisect_left(range(count // 2), True, key=lambda few: _sign_evidence(few, count) < -math.log(error))

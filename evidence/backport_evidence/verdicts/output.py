@@ -15,6 +15,8 @@ _HIGHEST_PSNR = 70
 
 
 class OutputDistance(Struct, frozen=True):
+    """How far an output is from its reference."""
+
     identical: bool = False
     mismatch: str = ""  # Set when they differ in metadata, or in something that has no distance.
     ssim: float | None = None
@@ -27,7 +29,9 @@ class OutputDistance(Struct, frozen=True):
     def distance(self) -> float:
         if self.identical:
             return 0
-        return math.inf if self.mismatch else self.largest if self.largest is not None else 1 - (self.ssim or 0)
+        if self.mismatch:
+            return math.inf
+        return 1 - (self.ssim or 0) if self.largest is None else self.largest
 
     def __str__(self) -> str:
         if self.identical or self.mismatch:
@@ -40,7 +44,7 @@ class OutputDistance(Struct, frozen=True):
 
 
 class Bounds(Struct, frozen=True):
-    """With none set, outputs must be identical."""
+    """How far an output may be from its reference. With none set, they must be identical."""
 
     ssim: float | None = None
     psnr: float | None = None
@@ -67,7 +71,7 @@ class Bounds(Struct, frozen=True):
 
 
 def calibrate(repeats: Sequence[OutputDistance]) -> Bounds | None:
-    """Bounds from the gaps between runs that should be equal, or None if those are too wide to judge by."""
+    """Derives bounds from the gaps between runs that should be equal. Returns None if those are too wide."""
     noisy = [gap for gap in repeats if not gap.identical]
     if not noisy:
         return Bounds()

@@ -11,7 +11,7 @@ from backport_evidence.model.run import Verdict
 from backport_evidence.model.timing import Interval, Timing
 from backport_evidence.verdicts.confidence_sequences import FEWEST_ROUNDS, interval, rounds_to_exclude
 
-# For a whole check, and both directions together.
+# The chance of a wrong interval, for a whole check and both directions together.
 ERROR = 0.02
 _FEWEST_PAIRS_TO_PASS = 8
 _WIDEST_LOG = 50.0
@@ -37,30 +37,33 @@ class _Question(NamedTuple):
             return max(pairs * FEWEST_ROUNDS, _FEWEST_PAIRS_TO_PASS)
         if abs(estimate - self.limit) <= self.blur:
             return None
-        rounds = rounds_to_exclude(
-            self.rounds, self.limit + math.copysign(self.blur, estimate - self.limit), self.error
-        )
-        return rounds and max(math.ceil(rounds * pairs / len(self.rounds)), _FEWEST_PAIRS_TO_PASS)
+        blurred_limit = self.limit + math.copysign(self.blur, estimate - self.limit)
+        rounds = rounds_to_exclude(self.rounds, blurred_limit, self.error)
+        return max(math.ceil(rounds * pairs / len(self.rounds)), _FEWEST_PAIRS_TO_PASS) if rounds else None
 
 
 def judge_timings(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     """Fills in intervals and verdicts. The stages are parts of the first timing that is a metric in seconds."""
+    measured = [timing for timing in timings if timing.pairs]
+    questions = sum(timing.bound is not None for timing in measured)
     # A stage can be found slower by its share, and faster by its ratio.
-    questions = sum((each.bound is not None) + 2 * (each.share_bound is not None) for each in timings if each.pairs)
-    total = next(each for each in timings if each.role == "metric" and each.unit == "s")
-    return tuple(_judge(each, total, ERROR / max(questions, 1)) for each in timings)
+    questions += 2 * sum(timing.share_bound is not None for timing in measured)
+    total = next(timing for timing in timings if timing.role == "metric" and timing.unit == "s")
+    return tuple(_judge(timing, total, ERROR / max(questions, 1)) for timing in timings)
 
 
 def overall_verdict(timings: Sequence[Timing], *, should_improve: bool) -> Verdict:
-    verdicts = {each.verdict for each in timings}
+    """Returns the worst verdict. With `should_improve`, a check that would pass must also show a gain."""
+    verdicts = {timing.verdict for timing in timings}
     for verdict in (Verdict.REGRESSED, Verdict.NOT_RUN, Verdict.INCONCLUSIVE):
         if verdict.value in verdicts:
             return verdict
     if not should_improve:
         return Verdict.PASSED
-    if any(each.ratio and each.ratio.high is not None and each.ratio.high < 1 for each in timings if each.verdict):
+    upper_ends = (timing.ratio.high for timing in timings if timing.verdict and timing.ratio)
+    if any(end is not None and end < 1 for end in upper_ends):
         return Verdict.FIXED
-    gains_little = (each.ratio and (each.ratio.low or 0) * each.bound >= 1 for each in timings if each.bound)
+    gains_little = (_least_ratio(timing) * timing.bound >= 1 for timing in timings if timing.bound)
     return Verdict.FAILED if all(gains_little) else Verdict.INCONCLUSIVE
 
 
@@ -68,13 +71,13 @@ def is_settled(timings: Sequence[Timing], *, should_improve: bool) -> bool:
     """Whether more pairs would tell nothing that matters."""
     verdict = overall_verdict(timings, should_improve=should_improve)
     if verdict is Verdict.FAILED:  # A gain that is smaller than the bound may yet show.
-        return all(each.ratio and (each.ratio.low or 0) >= 1 for each in timings if each.bound)
+        return all(_least_ratio(timing) >= 1 for timing in timings if timing.bound)
     if verdict is Verdict.NOT_RUN:  # The other timings may yet show a regression.
-        return all(each.verdict != "inconclusive" for each in timings)
+        return all(timing.verdict != "inconclusive" for timing in timings)
     if verdict is Verdict.REGRESSED:  # It is worth waiting to name the stage that looks guilty.
-        stages = [each for each in timings if each.role == "stage" and each.ratio]
-        named = any(each.verdict != "passed" and each.ratio and (each.ratio.low or 0) > 1 for each in stages)
-        return named or all(each.verdict != "inconclusive" for each in stages)
+        stages = [timing for timing in timings if timing.role == "stage" and timing.ratio]
+        named = any(stage.verdict != "passed" and _least_ratio(stage) > 1 for stage in stages)
+        return named or all(stage.verdict != "inconclusive" for stage in stages)
     return verdict is not Verdict.INCONCLUSIVE
 
 
@@ -85,7 +88,8 @@ def is_too_coarse(timing: Timing) -> bool:
 
 def _judge(timing: Timing, total: Timing, error: float) -> Timing:
     if timing.missing:
-        return timing if timing.bound is timing.share_bound is None else replace(timing, verdict="not-run")
+        only_shown = timing.bound is None and timing.share_bound is None
+        return timing if only_shown else replace(timing, verdict="not-run")
     # A short stage may be printed as zero.
     pairs = [(base or timing.step / 2, head or timing.step / 2) for base, head in timing.pairs]
     # A figure that never varies is taken for an exact count.
@@ -94,7 +98,7 @@ def _judge(timing: Timing, total: Timing, error: float) -> Timing:
     logs = [math.log(base / head if timing.higher_is_better else head / base) for base, head in pairs]
     own = _Question(_in_rounds(logs, timing), math.log(timing.bound or 1), step / typical, error)
     found = own.interval()
-    ends = (None if each is None else math.exp(min(each, _WIDEST_LOG)) for each in (found.low, found.high))
+    ends = (None if end is None else math.exp(min(end, _WIDEST_LOG)) for end in (found.low, found.high))
     timing = replace(timing, ratio=Interval(math.exp(found.estimate), *ends))
     answers = [(own, found)] if timing.bound is not None else []
     if timing.share_bound is not None:
@@ -102,7 +106,8 @@ def _judge(timing: Timing, total: Timing, error: float) -> Timing:
         whole = max(total.medians[0], typical)
         added = _in_rounds([(head - base) / whole for base, head in pairs], timing)
         question = _Question(added, timing.share_bound, step / whole, error)
-        timing = replace(timing, share=(share := question.interval()))
+        share = question.interval()
+        timing = replace(timing, share=share)
         # The total vouches for its parts, unless one looks too slow, which another's gain would hide.
         if share.estimate > question.limit or _is_within(share, question.limit):
             answers.append((question, share))
@@ -112,14 +117,16 @@ def _judge(timing: Timing, total: Timing, error: float) -> Timing:
 def _with_verdict(timing: Timing, answers: Sequence[tuple[_Question, Interval]]) -> Timing:
     if any(found.low is not None and found.low > question.limit for question, found in answers):
         return replace(timing, verdict="regressed")
-    needs = [
-        question.pairs_needed(found.estimate) for question, found in answers if not _is_within(found, question.limit)
-    ]
-    if needs:
+    undecided = [(question, found) for question, found in answers if not _is_within(found, question.limit)]
+    if needs := [question.pairs_needed(found.estimate) for question, found in undecided]:
         return replace(timing, verdict="inconclusive", needed=None if None in needs else max(filter(None, needs)))
     if len(timing.pairs) < _FEWEST_PAIRS_TO_PASS and timing.role == "metric":
         return replace(timing, verdict="inconclusive", needed=_FEWEST_PAIRS_TO_PASS)
     return replace(timing, verdict="passed")
+
+
+def _least_ratio(timing: Timing) -> float:
+    return (timing.ratio.low or 0) if timing.ratio else 0
 
 
 def _is_within(found: Interval, limit: float) -> bool:
