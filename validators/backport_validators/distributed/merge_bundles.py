@@ -35,15 +35,15 @@ def merge_bundles(
     store: Store,
     lost: Sequence[CheckResult] = (),
 ) -> Run:
-    """The commits, the series and the settings are this clone's; only results are taken from the bundles.
+    """Stores and returns a run with a result for each check that the bundles were to run.
 
-    The run has a result for each check that the bundles were to run. `lost` are those that got no bundle.
+    The commits, the series and the settings are this clone's. `lost` are the results of checks that got no bundle.
     """
     tried = {check for bundle in bundles for check in _accepted_plan(bundle, subject, loaded)}
-    tried.update(each.check for each in lost)
+    tried.update(result.check for result in lost)
     planned = whole_plan(loaded, {*tried, *tried_before(store, subject)})
     run_id = store.new_run_id()
-    parts: dict[PlannedCheck, list[CheckResult]] = defaultdict(list, {each.check: [each] for each in lost})
+    parts: dict[PlannedCheck, list[CheckResult]] = defaultdict(list, {result.check: [result] for result in lost})
     try:
         for number, bundle in enumerate(bundles, 1):
             for result in bundle.record.run.results:
@@ -62,15 +62,14 @@ def merge_bundles(
         loaded.origin,
         first,
         planned,
-        tuple(replace(join_parts(each, parts[each]), run=run_id) for each in planned if each in parts),
+        tuple(replace(join_parts(check, parts[check]), run=run_id) for check in planned if check in parts),
         tuple(dict.fromkeys(warnings)),
         tuple(series),
         tuple(others),
     )
     # What a bundle should have brought is not made up for by an older run.
-    run = replace(
-        run, results=tuple(each for each in join(run, ()).results if each.check in tried or each.check in parts)
-    )
+    results = (result for result in join(run, ()).results if result.check in tried or result.check in parts)
+    run = replace(run, results=tuple(results))
     head = Layout(change.head, loaded.config.settings.source)
     run = with_coverage_warnings(run, join(run, ()), loaded.config.checks.values(), change, head)
     loaded.keep_copy(store.run_folder(run_id))
@@ -79,7 +78,7 @@ def merge_bundles(
 
 
 def _accepted_plan(bundle: Bundle, subject: ComparedCommits, loaded: LoadedConfig) -> list[PlannedCheck]:
-    """The checks that it and its fellow shards were to run."""
+    """Returns the checks that a bundle and its fellow shards were to run. Refuses one that does not fit this run."""
     run = bundle.record.run
     theirs, platform = run.subject, run.environment.platform
     if (theirs.base, theirs.head) != (subject.base, subject.head):
@@ -91,23 +90,20 @@ def _accepted_plan(bundle: Bundle, subject: ComparedCommits, loaded: LoadedConfi
     if platform not in get_args(Platform):
         raise damaged(bundle.name, f"there is no platform {platform!r}")
     there = loaded.on(platform)
-    plan = there.plan()
-    own = {replace(each, shard="") for each in (*run.planned, *(each.check for each in run.results))}
-    if not own or any(each not in plan for each in own if each.platform == platform) or not _all_on(run, platform):
+    plan, ran = there.plan(), {result.check for result in run.results}
+    own = {replace(check, shard="") for check in (*run.planned, *ran)}
+    unknown = any(check not in plan for check in own if check.platform == platform)
+    if not own or unknown or any(check.platform != platform for check in ran):
         raise RefusedError(
             f"{bundle.name} was made with another configuration than {loaded.origin}, or another release of backport.",
             hint="Use the same of both on every machine. --config names the file.",
         )
     _require_sound(bundle, there)
-    return [each for each in plan if each.name in bundle.record.checks or each in {r.check for r in run.results}]
-
-
-def _all_on(run: Run, platform: str) -> bool:
-    return all(each.check.platform == platform for each in run.results)
+    return [check for check in plan if check.name in bundle.record.checks or check in ran]
 
 
 def _require_sound(bundle: Bundle, loaded: LoadedConfig) -> None:
-    """A stored run that no report can show would block every later command."""
+    """Refuses results that make no sense. A stored run that no report can show would block every command."""
     run = bundle.record.run
     try:
         for result in run.results:

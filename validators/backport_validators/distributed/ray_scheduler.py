@@ -21,15 +21,16 @@ from backport_validators.workspace.executor import Progress
 try:
     import ray
 except ImportError as error:
-    raise RefusedError(
-        "--ray needs Ray.", hint="Install backport with its `ray` extra, here and on each node."
-    ) from error
+    hint = "Install backport with its `ray` extra, here and on each node."
+    raise RefusedError("--ray needs Ray.", hint=hint) from error
 
 _RETRIES = 2
 _PATIENCE = 5.0  # between looks at whether a node that fits is still alive
 
 
 class _Demand(NamedTuple):
+    """What a group of checks asks of one node."""
+
     planned: Sequence[PlannedCheck]
     cpus: float
     gpus: int
@@ -37,10 +38,11 @@ class _Demand(NamedTuple):
 
     @property
     def checks(self) -> list[str]:
-        return [each.name for each in self.planned]
+        return [check.name for check in self.planned]
 
     def __str__(self) -> str:
-        return f"{self.cpus:g} CPU{'s' * (self.cpus != 1)}" + (f" and {count(self.gpus, 'GPU')}" if self.gpus else "")
+        cpus = "1 CPU" if self.cpus == 1 else f"{self.cpus:g} CPUs"
+        return f"{cpus} and {count(self.gpus, 'GPU')}" if self.gpus else cpus
 
 
 class RayResults(NamedTuple):
@@ -54,12 +56,11 @@ def run_on_ray(address: str, task: RayTask, only: Collection[str], progress: Pro
     with redirect_stdout(sys.stderr), _connected(address):
         shipped = ray.put(task)
         demands = _demands(task.loaded, only)
+        _run_batch([demand for demand in demands if not demand.whole_node], shipped, outcome, progress)
         # A check that runs alone waits for the others, which may share its machine though not its node.
-        for batch in (
-            [each for each in demands if not each.whole_node],
-            *([each] for each in demands if each.whole_node),
-        ):
-            _run_batch(batch, shipped, outcome, progress)
+        for demand in demands:
+            if demand.whole_node:
+                _run_batch([demand], shipped, outcome, progress)
     return outcome
 
 
@@ -69,9 +70,8 @@ def _connected(address: str) -> Iterator[None]:
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
-        raise ExternalError(
-            f"Ray at {address} cannot be reached: {error}", hint="Check --ray with `ray status`."
-        ) from error
+        hint = "Check --ray with `ray status`."
+        raise ExternalError(f"Ray at {address} cannot be reached: {error}", hint=hint) from error
     try:
         yield
     finally:
@@ -79,21 +79,20 @@ def _connected(address: str) -> Iterator[None]:
 
 
 def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
-    """A check that asks for no GPU gets none, and so runs with the CPU's settings."""
+    """Returns what each group needs. One that asks for no GPU gets none, and so runs with the CPU's settings."""
     on_cpu, on_gpu = loaded.on("cpu").config, loaded.on("cuda").config
     checks = chosen_checks(on_gpu.checks | on_cpu.checks, only)
     has_gpus, demands = any(node.get("GPU") for node in _nodes()), []
     for group in groups_of(checks):
-        config = (
-            on_gpu if (has_gpus or set(group) - set(on_cpu.checks)) and set(group) <= set(on_gpu.checks) else on_cpu
-        )
+        prefers_gpu = has_gpus or not on_cpu.checks.keys() >= set(group)
+        config = on_gpu if prefers_gpu and on_gpu.checks.keys() >= set(group) else on_cpu
         own = [config.checks[name] for name in group]
         served = sum(config.services[name].gpus or 0 for name in {name for check in own for name in check.services})
         needs_one = any(check.platforms and "cpu" not in check.platforms for check in own)
-        gpus = max(served, needs_one, *(check.gpus or 0 for check in own))
-        planned = [each for each in loaded.on("cuda" if gpus else "cpu").plan() if each.name in group]
+        gpus = max(served, 1 if needs_one else 0, *(check.gpus or 0 for check in own))
+        planned = [check for check in loaded.on("cuda" if gpus else "cpu").plan() if check.name in group]
         demands.append(_Demand(planned, max(check.cpus for check in own), gpus, isinstance(own[0], PairedCheck)))
-    return [each for each in demands if each.planned]
+    return [demand for demand in demands if demand.planned]
 
 
 def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, progress: Progress) -> None:
@@ -125,9 +124,10 @@ def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, prog
                     continue
                 for result in outcome.bundles[-1].record.run.results:
                     progress.finished(result)
-            for call in [] if ready else [call for call, demand in running.items() if not _fitting_sizes(demand)]:
-                ray.cancel(call)
-                lose(running[call], f"The last node with {running.pop(call)} is gone.")
+            if not ready:
+                for call in [call for call, demand in running.items() if not _fitting_sizes(demand)]:
+                    ray.cancel(call)
+                    lose(running[call], f"The last node with {running.pop(call)} is gone.")
     finally:
         for call in running:
             ray.cancel(call)  # This raises KeyboardInterrupt there, which ends the check's processes.
@@ -140,5 +140,5 @@ def _nodes() -> list[dict[str, float]]:
 
 
 def _fitting_sizes(demand: _Demand) -> list[float]:
-    """The CPUs of each node that could run it."""
+    """Returns the number of CPUs of each node that could meet the demand."""
     return [node["CPU"] for node in _nodes() if node.get("CPU", 0) >= demand.cpus and node.get("GPU", 0) >= demand.gpus]

@@ -1,4 +1,4 @@
-"""What a node needs in order to run checks without the checkout's disk, and what it does with it."""
+"""Packs what a node needs in order to run checks without the checkout's disk, and runs them there."""
 
 import io
 import os
@@ -40,43 +40,36 @@ def make_task(
     warnings: Sequence[str],
 ) -> RayTask:
     upstream = change.upstream.commit if change.upstream else None
-    commits = [
-        *dict.fromkeys(
-            filter(None, [subject.base, subject.head, upstream, *(each.cause.commit for each in series.stops)])
-        )
-    ]
+    stops = (stop.cause.commit for stop in series.stops)
+    commits = list(dict.fromkeys(filter(None, [subject.base, subject.head, upstream, *stops])))
     objects = checkout.text("rev-list", "--objects", "--no-walk", "--stdin", stdin="\n".join(commits) + "\n")
     pack = checkout.run("pack-objects", "--quiet", "--stdout", stdin=objects + "\n").stdout
     settings, root = loaded.config.settings, checkout.folder
-    paths = (
-        []
-        if settings.build
-        else built_files.built_paths(built_files.ignored_paths(checkout), Layout(change.head, settings.source))
-    )
-    files = (file for path in paths for file in (root / path, *(root / path).rglob("*")))
-    built = {
-        str(file.relative_to(root)): file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"
-    }
+    built: dict[str, bytes] = {}
+    if not settings.build:
+        for path in built_files.built_paths(built_files.ignored_paths(checkout), Layout(change.head, settings.source)):
+            files = (file for file in (root / path, *(root / path).rglob("*")) if file.is_file())
+            built |= {str(file.relative_to(root)): file.read_bytes() for file in files if file.suffix != ".pyc"}
     object_format = checkout.text("rev-parse", "--show-object-format")
     return RayTask(pack, commits, object_format, upstream, subject, series, loaded, built, root, warnings)
 
 
 def run_task(task: RayTask, checks: Sequence[str], with_devices: bool) -> bytes:
-    """Runs on a node. Returns a bundle."""
+    """Runs these checks on a node, and returns their bundle."""
     if not with_devices:
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")  # They are other tasks'.
     with tempfile.TemporaryDirectory(prefix="backport-node-") as folder:
-        checkout = _unwrap(task, Path(folder).resolve())
+        checkout = _make_checkout(task, Path(folder).resolve())
         change = Change(checkout, task.subject.base, task.subject.head, task.upstream)
         loaded = task.loaded.on(None)._replace(places=(checkout.folder,))
         options = RunOptions(checks, python_from=task.origin)
         runner = Runner(checkout, change, task.series, loaded, Store(checkout.folder / ".git/backport"), options)
         bundle = io.BytesIO()
-        runner.export(runner.run(task.subject, task.warnings, _Silence()), bundle)
+        runner.export(runner.run(task.subject, task.warnings, _SilentProgress()), bundle)
         return bundle.getvalue()
 
 
-def _unwrap(task: RayTask, folder: Path) -> Git:
+def _make_checkout(task: RayTask, folder: Path) -> Git:
     checkout = Git(folder)
     checkout.run("init", "--quiet", "--template=", f"--object-format={task.object_format}")
     pack = folder / ".git/objects/pack/pack-task.pack"
@@ -90,7 +83,7 @@ def _unwrap(task: RayTask, folder: Path) -> Git:
     return checkout
 
 
-class _Silence:
+class _SilentProgress:
     def announce(self, text: str) -> None: ...
 
     def started(self, check: str, side: str) -> None: ...

@@ -24,7 +24,7 @@ class UndecodableError(Exception):
 
 
 def interpret(media: Media, wanted: MediaKind | None = None) -> Media:
-    """An array is a picture if the configuration says so, or if its name, shape and values all do."""
+    """Settles a medium's kind. An array is a picture if that is `wanted`, or if its name, shape and values say so."""
     if media.path.suffix != ".npy":
         deep = media.kind == "image" and str(describe(media)["mode"]).startswith(_DEEP_MODES)
         return replace(media, kind="tensor") if deep or (wanted == "tensor" and media.kind == "image") else media
@@ -39,22 +39,21 @@ def interpret(media: Media, wanted: MediaKind | None = None) -> Media:
 
 
 def describe(media: Media) -> Facts:
-    """Decodes all of it."""
+    """Returns a medium's metadata. It decodes all of it, so that any damage shows."""
     try:
         return _describe(media)
     except (OSError, ValueError, SyntaxError, IndexError, av.FFmpegError, Image.DecompressionBombError) as error:
-        raise UndecodableError(
-            f"the {media.kind} in {media.name} cannot be decoded ({type(error).__name__})"
-        ) from error
+        message = f"the {media.kind} in {media.name} cannot be decoded ({type(error).__name__})"
+        raise UndecodableError(message) from error
 
 
 def frames(media: Media) -> Iterator[av.VideoFrame]:
     if media.path.suffix == ".npy":
-        yield from (av.VideoFrame.from_ndarray(each, format=_format(each)) for each in _pixels(numbers(media)))
+        yield from (av.VideoFrame.from_ndarray(frame, format=_format(frame)) for frame in _pixels(numbers(media)))
     elif media.kind == "image":
         with Image.open(media.path) as image:
-            for each in ImageSequence.Iterator(image):
-                pixels = numpy.asarray(each.convert("RGBA" if image.has_transparency_data else "RGB"))
+            for page in ImageSequence.Iterator(image):
+                pixels = numpy.asarray(page.convert("RGBA" if image.has_transparency_data else "RGB"))
                 yield av.VideoFrame.from_ndarray(pixels, format=_format(pixels))
     else:
         with av.open(str(media.path)) as container:
@@ -68,10 +67,10 @@ def numbers(media: Media) -> Array:
         return numpy.asarray(numpy.fromfile(media.path, "<i2")[None] / 2**15)
     if media.kind == "tensor":
         with Image.open(media.path) as image:
-            return numpy.stack([numpy.asarray(each, dtype=numpy.float64) for each in ImageSequence.Iterator(image)])
+            return numpy.stack([numpy.asarray(page, dtype=numpy.float64) for page in ImageSequence.Iterator(image)])
     with av.open(str(media.path)) as container:
         resampler = av.AudioResampler(format="fltp")
-        parts = [each.to_ndarray() for frame in container.decode(audio=0) for each in resampler.resample(frame)]
+        parts = [part.to_ndarray() for frame in container.decode(audio=0) for part in resampler.resample(frame)]
     return numpy.concatenate(parts, axis=1)
 
 
@@ -95,17 +94,16 @@ def _describe(media: Media) -> Facts:
         if media.kind != "tensor":
             count, height, width, _ = _pixels(array).shape
             facts |= {"size": f"{width}x{height}", "frames": count, "range": "{} to {}".format(*_range(array))}
-        return facts | ({"NaN": int(nans)} if array.dtype.kind in "fc" and (nans := numpy.isnan(array).sum()) else {})
+        if array.dtype.kind in "fc" and (nans := numpy.isnan(array).sum()):
+            facts["NaN"] = int(nans)
+        return facts
     if media.path.suffix == ".pcm":
         return {"channels": 1, "samples": numbers(media).shape[1]}
     if media.kind in ("image", "tensor"):
         with Image.open(media.path) as image:
             image.load()
-            return {
-                "size": f"{image.width}x{image.height}",
-                "mode": image.mode,
-                "frames": getattr(image, "n_frames", 1),
-            }
+            size = f"{image.width}x{image.height}"
+            return {"size": size, "mode": image.mode, "frames": getattr(image, "n_frames", 1)}
     with av.open(str(media.path)) as container:
         if media.kind == "audio":
             channels, samples = numbers(media).shape
@@ -129,13 +127,14 @@ def _channel_axis(shape: tuple[int, ...]) -> int | None:
 
 
 def _range(array: Array) -> tuple[int, int]:
+    """Guesses from an array's values which of them stand for black and for white."""
     if array.dtype.kind != "f" or (array > 8).any():
         return 0, 255
     return (-1, 1) if (array < -0.05).any() else (0, 1)
 
 
 def _pixels(array: Array) -> Array:
-    """Frames of bytes, channels last."""
+    """Returns an array as frames of bytes, with the channels last."""
     low, high = _range(array)
     array = numpy.moveaxis(array, _channel_axis(array.shape) or -1, -1)
     array = numpy.nan_to_num(array.reshape(-1, *array.shape[-3:]))

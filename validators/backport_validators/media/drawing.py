@@ -1,5 +1,6 @@
 """Draws two outputs and their difference: once at full size, and in small panels for the HTML report."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ _CAPTION = 18
 
 
 class Drawing:
-    """Of a video, it takes the frame that differs most, the first and the last."""
+    """Draws one part of an output. Of a video, it takes the frame that differs most, the first and the last."""
 
     def __init__(
         self, reference: Media, other: Media, gap: OutputDistance, captions: tuple[str, str], executor: Executor
@@ -33,10 +34,10 @@ class Drawing:
             index: _difference(*pair) for index, pair in self._pairs.items() if pair[0].shape == pair[1].shape
         }
         # One gain for all frames, so that they can be compared.
-        self._gain = 255 // max([1, *(int(each.max()) for each in self._differences.values())])
+        self._gain = 255 // max([1, *(int(pixels.max()) for pixels in self._differences.values())])
 
     def keep_sheet(self) -> None:
-        """Both versions of the worst frame, and their difference stretched to full brightness."""
+        """Saves both versions of the worst frame side by side, with their difference stretched to full brightness."""
         index = self._gap.worst_frame
         difference = self._differences[index] * self._gain
         height, width = difference.shape[:2]
@@ -67,7 +68,7 @@ class Drawing:
             yield self._panel(caption, _reduced(pixels), f"{index + 1}-{caption}")
         if (difference := self._differences.get(index)) is not None:
             caption = f"difference, amplified {self._gain} times" if self._gain > 1 else "difference"
-            image = _brightest(difference * self._gain)
+            image = _reduced_to_brightest(difference * self._gain)
             yield self._panel(caption if difference.any() else "no difference", image, f"{index + 1}-difference")
 
     def _panel(self, caption: str, image: Image.Image, name: str) -> Panel:
@@ -82,6 +83,7 @@ class Drawing:
 
 
 def _stills(media: Media, worst: int) -> dict[int, Array]:
+    """Returns the first frame, the worst and the last by index, without holding the others in memory."""
     kept: dict[int, av.VideoFrame] = {}
     for index, frame in enumerate(frames(media)):
         if index - 1 not in (0, worst):
@@ -91,23 +93,23 @@ def _stills(media: Media, worst: int) -> dict[int, Array]:
 
 
 def _difference(first: Array, second: Array) -> Array:
-    """A change of opacity shows in every colour."""
+    """Returns the difference of two frames in each colour. A change of opacity shows in all of them."""
     difference = numpy.maximum(first, second) - numpy.minimum(first, second)
     return numpy.asarray(numpy.maximum(difference[..., :3], difference[..., 3:]))
 
 
-def _factor(pixels: Array) -> int:
-    return int(-(-max(pixels.shape[:2]) // _LARGEST_PANEL))
+def _shrink_factor(pixels: Array) -> int:
+    return math.ceil(int(max(pixels.shape[:2])) / _LARGEST_PANEL)
 
 
 def _reduced(pixels: Array) -> Image.Image:
     opaque = (pixels[..., 3] == 255).all()
-    return Image.fromarray(pixels[..., :3] if opaque else pixels).reduce(_factor(pixels))
+    return Image.fromarray(pixels[..., :3] if opaque else pixels).reduce(_shrink_factor(pixels))
 
 
-def _brightest(pixels: Array) -> Image.Image:
-    """Averaging would fade a difference in a single pixel."""
-    factor = _factor(pixels)
+def _reduced_to_brightest(pixels: Array) -> Image.Image:
+    """Shrinks a difference to each block's brightest pixel, because averaging would fade a single one."""
+    factor = _shrink_factor(pixels)
     for axis in (0, 1):
         pixels = numpy.maximum.reduceat(pixels, range(0, pixels.shape[axis], factor), axis)
     return Image.fromarray(pixels)

@@ -1,4 +1,4 @@
-"""Media as files: finding them in a reply, and making them for a request. This needs no extra."""
+"""Finds media in a reply, and makes files for a request. This needs no extra."""
 
 import base64
 import binascii
@@ -46,7 +46,7 @@ Parts = tuple[Media, ...]  # of one result
 
 
 def save_media(name: str, media_type: str, content: bytes, stem: Path) -> Media | None:
-    """What only claims to be media is kept too, so that its failure to decode is seen."""
+    """Saves content that is media, or that only claims to be, so that its failure to decode is seen."""
     known = [(kind, suffix) for signature, kind, suffix in _SIGNATURES if re.match(signature, content, re.DOTALL)]
     declared = _DECLARED.get(media_type.partition("/")[0]), ".pcm" if media_type.lower() in _RAW_SOUND else ".bin"
     kind, suffix = known[0] if known else declared
@@ -58,13 +58,14 @@ def save_media(name: str, media_type: str, content: bytes, stem: Path) -> Media 
 
 
 def media_in_document(value: Any, name: str = "") -> Iterator[tuple[str, str, bytes]]:
-    """The place, declared type and content of whatever is encoded in a JSON reply."""
+    """Yields the place, declared type and content of whatever is encoded in a JSON reply."""
     if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from media_in_document(each, f"{name}.{key}".lstrip("."))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from media_in_document(item, f"{name}.{key}".lstrip("."))
     elif isinstance(value, str):
         url = _DATA_URL.match(value)
-        declared = url[1] if url else "image/" if name.endswith("b64_json") else ""
+        by_name = "image/" if name.endswith("b64_json") else ""
+        declared = url[1] if url else by_name
         if declared or len(value) > 64:
             try:
                 yield name, declared, base64.b64decode(value[url.end() if url else 0 :], validate=not declared)
@@ -73,7 +74,7 @@ def media_in_document(value: Any, name: str = "") -> Iterator[tuple[str, str, by
 
 
 def upload(source: str, index: int, locate: Callable[[str], Path]) -> tuple[str, bytes]:
-    """The name and content of a file to send. A size such as "64x64" stands for a made-up image."""
+    """Returns the name and content of a file to send. A size such as "64x64" stands for a made-up image."""
     if size := re.match(SIZE, source):
         return f"image-{index + 1}.png", _gradient(int(size[1]), int(size[2]), index)
     path = locate(source)
@@ -81,7 +82,7 @@ def upload(source: str, index: int, locate: Callable[[str], Path]) -> tuple[str,
 
 
 def _gradient(width: int, height: int, index: int) -> bytes:
-    """A PNG. Each index gives another, since a server may fold equal images into one."""
+    """Makes a PNG. Each index gives another, since a server may fold equal images into one."""
 
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
@@ -93,9 +94,5 @@ def _gradient(width: int, height: int, index: int) -> bytes:
         row[1::3] = bytes([y * 255 // height]) * width
         rows.append(b"\0" + row)
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", header)
-        + chunk(b"IDAT", zlib.compress(b"".join(rows)))
-        + chunk(b"IEND", b"")
-    )
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(b"".join(rows))) + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + chunks

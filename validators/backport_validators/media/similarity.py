@@ -17,23 +17,19 @@ _ROUNDING = 2 / 255
 
 
 def measure(reference: Media, other: Media, *, same_form: bool = True) -> OutputDistance:
-    """Without `same_form`, one may be an array and the other a file, so only what both have is compared."""
+    """Returns the distance. Without `same_form`, one may be an array and one a file, so only shared facts count."""
     if reference.kind != other.kind and (same_form or (reference.kind in PICTURES) != (other.kind in PICTURES)):
         return OutputDistance(mismatch=f"{reference.kind} became {other.kind}")
     ours, theirs = describe(reference), describe(other)
     keys = {**ours, **theirs} if same_form else [key for key in ("size", "frames", "NaN") if key in ours | theirs]
-    changes = [
-        f"{key} {ours.get(key, 0)} became {theirs.get(key, 0)}" for key in keys if ours.get(key) != theirs.get(key)
-    ]
-    if changes:
+    if changed := [key for key in keys if ours.get(key) != theirs.get(key)]:
+        changes = (f"{key} {ours.get(key, 0)} became {theirs.get(key, 0)}" for key in changed)
         return OutputDistance(mismatch=", ".join(changes))
     if reference.kind == "data":
         before, after = data(reference), data(other)
-        return (
-            OutputDistance(identical=True)
-            if before == after
-            else OutputDistance(mismatch=f"{in_short(before)} became {in_short(after)}")
-        )
+        if before == after:
+            return OutputDistance(identical=True)
+        return OutputDistance(mismatch=f"{in_short(before)} became {in_short(after)}")
     if reference.kind not in PICTURES:
         return _number_gap(reference, other)
     gap = _picture_gap(reference, other)
@@ -47,9 +43,10 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Output
 
 
 def tensor_fault(reference: Media, other: Media, rtol: float, atol: float) -> str | None:
+    """Returns torch's account of how two tensors differ beyond the tolerances, or None if they do not."""
     import torch
 
-    expected, actual = (torch.from_numpy(numpy.array(numbers(each)).squeeze()) for each in (reference, other))
+    expected, actual = (torch.from_numpy(numpy.array(numbers(media)).squeeze()) for media in (reference, other))
     try:
         torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol, check_dtype=False, equal_nan=True)
     except AssertionError as error:
@@ -66,26 +63,25 @@ def _number_gap(reference: Media, other: Media) -> OutputDistance:
         return OutputDistance(identical=True)
     wide = numpy.result_type(ours, theirs, numpy.float64)
     largest = numpy.abs(ours[unequal].astype(wide) - theirs[unequal].astype(wide)).max()
-    return OutputDistance(
-        largest=float(largest), scale=float(numpy.abs(ours[numpy.isfinite(ours)].astype(wide)).max(initial=0))
-    )
+    scale = numpy.abs(ours[numpy.isfinite(ours)].astype(wide)).max(initial=0)
+    return OutputDistance(largest=float(largest), scale=float(scale))
 
 
 def _picture_gap(reference: Media, other: Media) -> OutputDistance:
-    """As the ffmpeg command does it: SSIM is averaged over the frames; for PSNR, the squared error is."""
+    """Compares as the ffmpeg command does: SSIM is averaged over the frames, and for PSNR the squared error is."""
     similarities, errors, identical = [], [], True
     for first, second in zip(frames(reference), frames(other), strict=True):
         # The filters take planar formats. An encoded video stays in its own, and an array joins it there.
-        native = [each.format.name for each in (first, second) if each.format.name.startswith("yuv4")]
+        native = [frame.format.name for frame in (first, second) if frame.format.name.startswith("yuv4")]
         form = next((name for name in native if name.endswith("p")), "gbrap" if first.format.name == "rgba" else "gbrp")
-        pair = [each.reformat(format=form) for each in (first, second)]
+        pair = [frame.reformat(format=form) for frame in (first, second)]
         if numpy.array_equal(pair[0].to_ndarray(format="rgba"), pair[1].to_ndarray(format="rgba")):
             similarities.append(1.0)
             errors.append(0.0)
             continue
         identical = False
-        similarities.append(_filtered("ssim", "lavfi.ssim.All", [_large_enough(each) for each in pair]))
-        errors.append(_filtered("psnr", "lavfi.psnr.mse_avg", pair))
+        similarities.append(_run_filter("ssim", "lavfi.ssim.All", [_large_enough(frame) for frame in pair]))
+        errors.append(_run_filter("psnr", "lavfi.psnr.mse_avg", pair))
     error = sum(errors) / len(errors)
     return OutputDistance(
         identical=identical,
@@ -96,21 +92,20 @@ def _picture_gap(reference: Media, other: Media) -> OutputDistance:
 
 
 def _large_enough(frame: av.VideoFrame) -> av.VideoFrame:
-    """SSIM is taken over windows of 8 pixels, in every plane."""
+    """Enlarges a tiny frame, because SSIM is taken over windows of 8 pixels in every plane."""
     width, height = (side if side >= 16 else side * 16 for side in (frame.width, frame.height))
     return frame.reformat(width, height, interpolation="POINT")
 
 
-def _filtered(name: str, key: str, pair: list[av.VideoFrame]) -> float:
+def _run_filter(name: str, key: str, pair: list[av.VideoFrame]) -> float:
     graph = av.filter.Graph()
     comparer = graph.add(name)
     sources = []
     for index, frame in enumerate(pair):
         frame.pts, frame.time_base = 0, Fraction(1)
-        sources.append(
-            graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1))
-        )
-        sources[-1].link_to(comparer, 0, index)
+        source = graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1))
+        source.link_to(comparer, 0, index)
+        sources.append(source)
     sink = graph.add("buffersink")
     comparer.link_to(sink)
     graph.configure()
