@@ -8,7 +8,7 @@ from PIL import Image
 
 from backport_evidence.model.run import Finding, Verdict
 from backport_evidence.verdicts.output import Bounds
-from backport_validators.checks.serving.output_compare import Outputs
+from backport_validators.checks.serving.output_compare import OutputComparer
 from backport_validators.media.files import Media
 from backport_validators.workspace.executor import Executor
 
@@ -22,12 +22,14 @@ def drawn(folder, base, head):
         numpy.save(folder / f"{name}.npy", array)
         sides.append([(Media("frames", "video", folder / f"{name}.npy"),)])
     executor = Executor("c", folder, {}, 1, None)
-    outputs = Outputs(Bounds(ssim=0.5), executor, reported=True)
+    outputs = OutputComparer(Bounds(ssim=0.5), executor, reported=True)
     pictures = outputs.head_against_base(*sides, Finding("c", "c", Verdict.PASSED)).pictures
-    assert {panel.path for each in pictures for panel in each.panels} <= {each.path for each in executor.artifacts}
+    assert {panel.path for picture in pictures for panel in picture.panels} <= {
+        artifact.path for artifact in executor.artifacts
+    }
     return {
-        each.frame: {panel.caption: numpy.asarray(Image.open(folder / panel.path)) for panel in each.panels}
-        for each in pictures
+        picture.frame: {panel.caption: numpy.asarray(Image.open(folder / panel.path)) for panel in picture.panels}
+        for picture in pictures
     }
 
 
@@ -79,6 +81,6 @@ def test_a_changed_picture_is_traced_to_its_commit_and_embedded_from_a_bundle(se
     shutil.rmtree(service.repo.path / ".git/backport")
     service.repo.backport("merge", tmp_path / "run.zip", expect=1)
 
-    assert [each["commit"] for each in finding["caused_by"]] == [culprit]
+    assert [cause["commit"] for cause in finding["caused_by"]] == [culprit]
     page = service.repo.backport("report", "--format", "html", expect=0).out
     assert re.findall(r'<img src="data:image/png;[^>]* alt="(\w+)', page) == ["base", "head", "difference"]

@@ -1,4 +1,4 @@
-"""The files that may hold the configuration. A pick reads them too, so little is imported here."""
+"""Lists the files that may hold the configuration. A pick reads them too, so little is imported here."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,12 +13,12 @@ _LARGEST = 2**20
 
 class ConfigFile(NamedTuple):
     name: str
-    origin: str
+    origin: str  # how messages name it
     content: bytes
     commit: str | None = None  # None for a file on disk
 
     def table(self) -> dict[str, Any] | None:
-        """Ours, or None for a pyproject.toml that has none."""
+        """Returns backport's table, or None for a pyproject.toml that has none."""
         if self.name == "pyproject.toml" and b"backport" not in self.content:
             return None
         if len(self.content) > _LARGEST:
@@ -33,9 +33,8 @@ class ConfigFile(NamedTuple):
         try:
             document = tomllib.loads(saved_text(self.content))
         except (ValueError, RecursionError) as error:
-            raise RefusedError(
-                f"{self.origin} is not valid TOML: {error}", hint="Correct it, and save it as UTF-8."
-            ) from error
+            hint = "Correct it, and save it as UTF-8."
+            raise RefusedError(f"{self.origin} is not valid TOML: {error}", hint=hint) from error
         tool = document.get("tool")
         if isinstance(tool, dict) and "backport" in tool:
             return as_table(tool["backport"], f"{self.origin}, [tool.backport]")
@@ -43,7 +42,7 @@ class ConfigFile(NamedTuple):
 
 
 def config_files(explicit: Path | None, git: Git, commits: Mapping[str, str]) -> Iterator[ConfigFile]:
-    """Only `explicit`, if it is given; else the checkout's, then those of `commits`, whose keys name them to people."""
+    """Yields only `explicit`, or else the checkout's files and then those of `commits`, which is keyed by label."""
     if explicit:
         try:
             yield ConfigFile(explicit.name, explicit.name, _read(explicit))

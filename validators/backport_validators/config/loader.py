@@ -1,8 +1,9 @@
 """Finds the configuration, and the files that it brings along."""
 
 import hashlib
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from posixpath import normpath
 from typing import Any, NamedTuple, cast
@@ -18,6 +19,7 @@ from backport_validators.system.hardware import Platform
 from backport_validators.workspace.workspace import SharedFile
 
 _LARGEST_ENTRY = 2**30
+_log = logging.getLogger(__name__)
 
 
 class LoadedConfig(NamedTuple):
@@ -30,7 +32,7 @@ class LoadedConfig(NamedTuple):
     table: dict[str, Any]
 
     def on(self, platform: str | None) -> "LoadedConfig":
-        """As it holds on that platform, or with None on the machine at hand."""
+        """Returns the configuration as it holds on that platform, or with None on this machine."""
         if platform == self.config.hardware.platform:
             return self
         return self._replace(config=parse_config(self.table, self.origin, cast(Platform | None, platform)))
@@ -40,68 +42,63 @@ class LoadedConfig(NamedTuple):
             (run_folder / "configuration.toml").write_bytes(self.content)
 
     def plan(self) -> tuple[PlannedCheck, ...]:
+        """Returns the enabled checks, each with a fingerprint of all the settings that it depends on."""
         config = self.config
         common = hashlib.sha256(to_bytes(codec.encode([config.settings, config.models, config.hardware.platform])))
         for path, file in sorted(self.shared.items()):
             common.update(to_bytes(path) + hashlib.sha256(file.content).digest())
         planned = []
         for name, check in config.checks.items():
-            own = to_bytes(codec.encode([check, *(config.services[each] for each in check.services)]))
+            own = to_bytes(codec.encode([check, *(config.services[service] for service in check.services)]))
             fingerprint = hashlib.sha256(common.digest() + own).hexdigest()
             planned.append(PlannedCheck(name, check.kind, fingerprint, config.hardware.platform))
         return tuple(planned)
 
 
 def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedConfig:
-    trees = {"head": change.head, **({"the source branch": change.upstream} if change.upstream else {})}
-    on_disk = (*([explicit.absolute().parent] if explicit else []), checkout.folder)
+    trees = {"head": change.head} | ({"the source branch": change.upstream} if change.upstream else {})
+    on_disk = (explicit.absolute().parent, checkout.folder) if explicit else (checkout.folder,)
     for file in config_files(explicit, checkout, {name: tree.commit for name, tree in trees.items()}):
         if (table := file.table()) is not None:
+            _log.debug("the configuration is %s, the first file that has one", file.origin)
             config = parse_config(table, file.origin)
             entries = config.settings.files
-            places: list[Path | Tree] = (
-                [Tree(checkout, file.commit)] if file.commit else [*on_disk, *_unseen_files(checkout, entries)]
-            )
-            shared = dict(_shared_files(entries, file.origin, places))
+            places: list[Path | Tree] = [Tree(checkout, file.commit)] if file.commit else [*on_disk]
+            if (
+                entries
+                and not file.commit
+                and checkout.attempt("config", "--bool", "core.sparseCheckout").text == "true"
+            ):
+                places.append(Tree(checkout, "HEAD"))  # A sparse checkout has files that are not on disk.
+            shared = _shared_files(entries, file.origin, places)
             return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table)
     if explicit:
         raise RefusedError(f"{explicit} has no [tool.backport] table.", hint="Add one, or name another file.")
+    _log.debug("no configuration is in the checkout or on %s, so the defaults hold", " or ".join(trees))
     return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, on_disk, {})
 
 
-def _unseen_files(checkout: Git, entries: Sequence[str]) -> list[Tree]:
-    """A sparse checkout has files that are not on disk."""
-    sparse = entries and checkout.attempt("config", "--bool", "core.sparseCheckout").text == "true"
-    return [Tree(checkout, "HEAD")] if sparse else []
-
-
-def _shared_files(
-    entries: Iterable[str], origin: str, places: Iterable[Path | Tree]
-) -> Iterator[tuple[str, SharedFile]]:
+def _shared_files(entries: Iterable[str], origin: str, places: Iterable[Path | Tree]) -> dict[str, SharedFile]:
+    """Reads each entry of `files` from the first place that has it."""
+    shared: dict[str, SharedFile] = {}
     for entry in entries:
         found = next(filter(None, (_files_at(normpath(entry), place) for place in places)), None)
         if not found:
-            raise RefusedError(
-                f"{origin}: `files` names '{entry}', which is not beside that configuration.",
-                hint="Add it there, or take it out of `files`.",
-            )
-        yield from found.items()
+            message = f"{origin}: `files` names '{entry}', which is not beside that configuration."
+            raise RefusedError(message, hint="Add it there, or take it out of `files`.")
+        shared |= found
+    return shared
 
 
 def _files_at(entry: str, place: Path | Tree) -> dict[str, SharedFile]:
     if isinstance(place, Tree):
         contents = place.read(path for path in place.files if is_within(path, entry))
         return {path: SharedFile(content, place.files[path].executable) for path, content in contents.items()}
-    files = [
-        path
-        for path in (place / entry, *(place / entry).rglob("*"))
-        if path.is_file() and not {"__pycache__", ".git"} & set(path.relative_to(place).parts)
-    ]
+    paths = {path: path.relative_to(place) for path in (place / entry, *(place / entry).rglob("*")) if path.is_file()}
+    files = [path for path in paths if {"__pycache__", ".git"}.isdisjoint(paths[path].parts)]
     if sum(path.stat().st_size for path in files) > _LARGEST_ENTRY:
         raise RefusedError(
             f"`files` names '{entry}', which is over {_LARGEST_ENTRY // 2**20} MiB.",
             hint="It is for scripts and small data. Give the path of anything larger to the check in `env`.",
         )
-    return {
-        path.relative_to(place).as_posix(): SharedFile(path.read_bytes(), os.access(path, os.X_OK)) for path in files
-    }
+    return {paths[path].as_posix(): SharedFile(path.read_bytes(), os.access(path, os.X_OK)) for path in files}

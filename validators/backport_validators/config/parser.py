@@ -20,12 +20,12 @@ from backport_validators.workspace.settings import Settings
 
 MODEL_PLACEHOLDER = re.compile(r"\{model\.([\w.-]+)\}")
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
-_TARGETS: dict[str, type[ServiceSpec]] = {"server": ServerSpec, "pipeline": PipelineSpec}
+_SERVICE_SECTIONS: dict[str, type[ServiceSpec]] = {"server": ServerSpec, "pipeline": PipelineSpec}
 T = TypeVar("T")
 
 
 class Config(NamedTuple):
-    """As it holds on `hardware`. Targets go by names such as "server edit"."""
+    """The configuration as it holds on `hardware`. Services go by names such as "server edit"."""
 
     settings: Settings
     hardware: Hardware
@@ -35,79 +35,79 @@ class Config(NamedTuple):
     platforms: tuple[Platform, ...]  # that the evidence must cover
 
     def gpus_of(self, name: str) -> int:
-        """The most that any one process of a check needs."""
+        """Returns the most GPUs that any one process of a check needs."""
         check = self.checks[name]
-        return max([check.gpus or 0, *(self.services[each].gpus or 0 for each in check.services)])
+        return max([check.gpus or 0, *(self.services[service].gpus or 0 for service in check.services)])
 
     def variables(self) -> Iterator[tuple[str, str]]:
-        yield from self.settings.env.items()
-        yield from (pair for check in self.checks.values() for pair in check.env.items())
-        yield from (pair for target in self.services.values() for pair in target.env.items())
+        for env in (self.settings.env, *(check.env for check in self.checks.values())):
+            yield from env.items()
+        for service in self.services.values():
+            yield from service.env.items()
 
 
-class _Coverage(Struct):
-    platforms: Platform | tuple[Platform, ...] = ()
+class _Coverage(Struct):  # Apart from Settings, because it is no part of a fingerprint.
+    platforms: Platform | tuple[Platform, ...] = ()  #: The evidence must cover these, such as `["cpu", "cuda"]`.
 
 
 def parse_config(table: dict[str, Any], origin: str, platform: Platform | None = None) -> Config:
-    """As it holds on this machine, or on some machine of another platform."""
-    settings = convert(table, Settings, origin, "check", "model", "github", "platforms", *_TARGETS)
+    """Returns the configuration as it holds on this machine, or on some machine of `platform`."""
+    settings = convert(table, Settings, origin, "check", "model", "github", "platforms", *_SERVICE_SECTIONS)
     wanted = convert({"platforms": table.get("platforms", ())}, _Coverage, origin).platforms
     for path in (*settings.files, *settings.source):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
-            raise RefusedError(
-                f"{origin}: '{path}' is outside the project.", hint="Give a path from the project's root."
-            )
+            hint = "Give a path from the project's root."
+            raise RefusedError(f"{origin}: '{path}' is outside the project.", hint=hint)
     hardware = Hardware(platform) if platform else detect_hardware(os.environ | settings.env)
     reader = _SectionReader(table, origin, hardware.platform)
     models = reader.section("model", _parse_model)
-    reader.names["model"] = list(models)
-    targets: dict[str, ServiceSpec] = {}
-    for section, shape in _TARGETS.items():
-        parsed = reader.section(section, partial(_parse_target, shape))
-        reader.names[section] = list(parsed)
-        targets |= {f"{section} {name}": spec for name, spec in parsed.items()}
+    services: dict[str, ServiceSpec] = {}
+    for section, shape in _SERVICE_SECTIONS.items():
+        parsed = reader.section(section, partial(_parse_service, shape))
+        services |= {f"{section} {name}": spec for name, spec in parsed.items()}
     checks = reader.section("check", _parse_check) or {"tests": _parse_check("tests", {"kind": "pytest"}, origin)}
     if "static" not in checks and not any(check.kind == "static" for check in checks.values()):
         checks = {"static": _parse_check("static", {}, origin)} | checks
     enabled = {name: check for name, check in checks.items() if check.enabled}
     if not enabled:
         raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
-    return Config(settings, hardware, enabled, targets, models, (wanted,) if isinstance(wanted, str) else wanted)
+    return Config(settings, hardware, enabled, services, models, (wanted,) if isinstance(wanted, str) else wanted)
 
 
 class _SectionReader:
     def __init__(self, table: dict[str, Any], origin: str, platform: Platform) -> None:
-        self.names: dict[str, list[str]] = {"model": []}  # of what later sections may refer to
+        self._names: dict[str, list[str]] = {"model": []}  # by section, for later sections to refer to
         self._table = table
         self._origin = origin
         self._platform = platform
 
     def section(self, section: str, parse: Callable[[str, dict[str, Any], str], T]) -> dict[str, T]:
-        """Every platform's settings are parsed, so that a mistake shows before it reaches that hardware."""
+        """Parses each [section.NAME] table, with every platform's overrides so that a mistake shows on any machine."""
         parsed = {}
         for name, value in as_table(self._table.get(section, {}), f"{self._origin}, [{section}]").items():
             place = f"{self._origin}, [{section}.{name}]"
             if not _NAME.fullmatch(name):
-                raise RefusedError(
-                    f"{place}: this cannot name a {section}.", hint="Use up to 64 letters, digits, '-', '_' or '.'."
-                )
+                hint = "Use up to 64 letters, digits, '-', '_' or '.'."
+                raise RefusedError(f"{place}: this cannot name a {section}.", hint=hint)
             common = dict(as_table(value, place))
             overrides = as_table(common.pop("platform", {}), f"{place}, `platform`")
-            parsed[name] = parse(name, self._checked(common, place), place)
+            parsed[name] = parse(name, self._with_known_names(common, place), place)
             for platform, override in overrides.items():
                 _require_known(platform, get_args(Platform), "platform", place)
                 there = f"{place.removesuffix(']')}.platform.{platform}]"
-                variant = parse(name, self._checked(_merged(common, as_table(override, there)), there), there)
-                parsed[name] = variant if platform == self._platform else parsed[name]
+                merged = _merged(common, as_table(override, there))
+                variant = parse(name, self._with_known_names(merged, there), there)
+                if platform == self._platform:
+                    parsed[name] = variant
+        self._names[section] = list(parsed)
         return parsed
 
-    def _checked(self, table: dict[str, Any], place: str) -> dict[str, Any]:
+    def _with_known_names(self, table: dict[str, Any], place: str) -> dict[str, Any]:
         for name in MODEL_PLACEHOLDER.findall(repr(table)):
-            _require_known(name, self.names["model"], "model", place)
-        for section in _TARGETS:
-            if isinstance(table.get(section), str) and section in self.names:
-                _require_known(table[section], self.names[section], section, place)
+            _require_known(name, self._names["model"], "model", place)
+        for section in _SERVICE_SECTIONS:
+            if isinstance(table.get(section), str) and section in self._names:
+                _require_known(table[section], self._names[section], section, place)
         return table
 
 
@@ -120,7 +120,7 @@ def _parse_model(name: str, table: dict[str, Any], place: str) -> Model:
     return model
 
 
-def _parse_target(shape: type[ServiceSpec], name: str, table: dict[str, Any], place: str) -> ServiceSpec:
+def _parse_service(shape: type[ServiceSpec], name: str, table: dict[str, Any], place: str) -> ServiceSpec:
     return convert(table, shape, place, "platform")
 
 
@@ -141,7 +141,7 @@ def _require_known(name: str, known: Collection[str], what: str, place: str) -> 
 
 
 def _merged(common: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
-    """Tables are joined key by key; any other value is replaced."""
+    """Returns `common` with the override's values. Tables are joined key by key, and any other value is replaced."""
     merged = dict(common)
     for key, value in override.items():
         both = isinstance(value, dict) and isinstance(common.get(key), dict)

@@ -19,7 +19,7 @@ class TimingOptions(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One request's surroundings."""
+    """What a service needs in order to send one request."""
 
     executor: Executor
     stem: Path  # the files of its reply are named after this
@@ -33,7 +33,7 @@ class Service:
 
     @property
     def peak_memory(self) -> int | None:
-        """Bytes on the accelerator, since it started."""
+        """The most bytes that it has held on the accelerator since it started."""
         raise NotImplementedError
 
     def start(self, timeout: float) -> None:
@@ -54,7 +54,7 @@ class Service:
         return read_log(self.launch.process.log, position)
 
     def require_searchable_log(self, position: int) -> None:
-        """`log_since` gives only the end of a long log, and the line that matters may come before."""
+        """Raises if the log since `position` is so long that `log_since` would give only its end."""
         if self.log_position - position > LARGEST_LOG:
             message = f"{self.name} logged over {LARGEST_LOG // 2**20} MiB, which is too much to search."
             raise ServiceError(Outcome.NOT_RUN, f"{message} Lower its log level.")
@@ -72,12 +72,12 @@ class Service:
                 raise ServiceError(Outcome.UNAVAILABLE, message, self.launch.end().tail())
             time.sleep(0.02)
 
-    def timed_out(self, timeout: float, asked: str) -> ServiceError:
-        """It may still be busy with that request, so the next check gets a new one."""
+    def end_after_timeout(self, timeout: float, asked: str) -> ServiceError:
+        """Ends the service, which may still be busy with that request, and returns the error to raise."""
         output = f"{asked}\n\n{self.launch.end().tail()}"
         return ServiceError(Outcome.TIMED_OUT, f"{self.name} gave no result in {timeout:g} s.", output)
 
-    def broke_off(self, asked: str) -> Reply:
+    def reply_for_broken_connection(self, asked: str) -> Reply:
         self.launch.process.wait(1)
         if self.launch.process.running():
             return Reply("error", "a broken connection", f"{asked}\n→ no answer")

@@ -6,7 +6,7 @@ import random
 import re
 import time
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import requests
@@ -17,12 +17,13 @@ from backport_evidence.model.run import Outcome
 from backport_evidence.text import in_short, shorten
 from backport_validators.media.files import media_in_document, save_media, upload
 from backport_validators.services.base import Call
-from backport_validators.services.messages import ABSENT, JobPolling, Reply, Request, ServiceError, look_up
+from backport_validators.services.messages import ABSENT, JobPolling, Reply, ReplyResult, Request, ServiceError, look_up
 
 _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")
 # These blame the caller, but not what it asked for.
 _NOT_ABOUT_THE_REQUEST = (401, 403, 404, 405, 407, 408, 429)
 _LARGEST_BODY = 2**30
+_AS_JSON = (bool, dict, list)  # in a form
 
 
 class BrokenConnectionError(Exception):
@@ -43,13 +44,23 @@ class _Response(NamedTuple):
     def text(self) -> str:
         return "" if b"\0" in self.body[:1000] else self.body.decode(errors="replace")
 
+    @property
+    def reason(self) -> str:
+        for path in ("error.message", "detail.message", "detail", "error", "message"):
+            value = look_up(self.document, path)
+            if value is not ABSENT and value:
+                return shorten(value if isinstance(value, str) else in_short(value), 600)
+        return shorten(self.text, 600) if self.document is None else ""
+
     def __str__(self) -> str:
         shown = in_short(self.text if self.document is None else self.document)
-        return f"{self.status} {shown or (f'{self.type}, {len(self.body)} bytes' if self.body else '')}".strip()
+        if self.body and not shown:
+            shown = f"{self.type}, {len(self.body)} bytes"
+        return f"{self.status} {shown}".strip()
 
 
 class Exchange:
-    """Raises TimeoutError or BrokenConnectionError. `lines` then tell how far it got."""
+    """Sends one request. It may raise TimeoutError or BrokenConnectionError, and `lines` then tell how far it got."""
 
     def __init__(self, port: int, timeout: float, still_running: Callable[[], bool]) -> None:
         self.lines: list[str] = []
@@ -60,7 +71,7 @@ class Exchange:
         self._still_running = still_running
         self._headers: dict[str, str] = {}
 
-    def answers(self, path: str) -> bool:
+    def is_ok(self, path: str) -> bool:
         try:
             return self._fetch("GET", path).ok
         except (TimeoutError, BrokenConnectionError):
@@ -72,7 +83,7 @@ class Exchange:
         method = (request.method or ("POST" if has_body else "GET")).upper()
         shown = in_short(request.fields | request.files) if has_body else ""
         self.lines.append(f"{method} {request.endpoint} {shown}".strip())
-        first = self._fetch(method, request.endpoint, **(_body(request, call) if has_body else {}))
+        first = self._fetch(method, request.endpoint, **(_encode_body(request, call) if has_body else {}))
         self.lines.append(f"→ {first}")
         job = request.job if isinstance(request.job, JobPolling) else JobPolling()
         job_id = look_up(first.document, job.id)
@@ -81,13 +92,13 @@ class Exchange:
             return self._reply("error", first, first, how="no job", message=f"the reply has no `{job.id}`")
         if first.ok and job_id is not ABSENT and (request.job or (request.job is None and waiting)):
             places = {"{endpoint}": request.endpoint.rstrip("/"), "{id}": quote(str(job_id), safe="")}
-            return self._follow(job, places, first, call)
+            return self._follow_job(job, places, first, call)
         if first.ok:
             return self._accept(first, first, first, call, must_hold_media="/images/" in request.endpoint)
         blames_request = 400 <= first.status < 500 and first.status not in _NOT_ABOUT_THE_REQUEST
-        return self._reply("rejected" if blames_request else "error", first, first, message=_reason(first))
+        return self._reply("rejected" if blames_request else "error", first, first, message=first.reason)
 
-    def _follow(self, job: JobPolling, places: dict[str, str], first: _Response, call: Call) -> Reply:
+    def _follow_job(self, job: JobPolling, places: dict[str, str], first: _Response, call: Call) -> Reply:
         poll, content = job.poll, job.content
         for placeholder, value in places.items():
             poll, content = poll.replace(placeholder, value), content.replace(placeholder, value)
@@ -104,7 +115,7 @@ class Exchange:
         # Some servers answer the poll of a failed job with the job's own error code.
         explained = not polled.ok and polled.status not in _NOT_ABOUT_THE_REQUEST and polled.document is not None
         if state in job.failed or explained:
-            return self._reply("rejected", first, polled, how="a failed job", message=_reason(polled), job="failed")
+            return self._reply("rejected", first, polled, how="a failed job", message=polled.reason, job="failed")
         if state not in job.done:
             return self._reply("error", first, polled, how="a lost job", message=str(polled))
         result = polled
@@ -112,13 +123,13 @@ class Exchange:
             result = self._fetch("GET", content)
             self.lines += [f"GET {content}", f"→ {result}"]
         if not result.ok:
-            return self._reply("error", first, polled, how=f"{result.status} for its content", message=_reason(result))
+            return self._reply("error", first, polled, how=f"{result.status} for its content", message=result.reason)
         return self._accept(first, polled, result, call, must_hold_media=not result.body, job="completed")
 
     def _accept(
         self, first: _Response, last: _Response, result: _Response, call: Call, *, must_hold_media: bool, **more: Any
     ) -> Reply:
-        linked, unseen = self._linked(result)
+        linked, unseen = self._fetch_links(result)
         inline = [("body", result.type, result.body)] if result.document is None else media_in_document(result.document)
         saved = (
             save_media(name, media_type, content, call.stem.with_name(f"{call.stem.name}-{number}"))
@@ -129,25 +140,21 @@ class Exchange:
             return self._reply("error", first, last, how=f"an empty {result.status}")
         return self._reply("accepted", first, last if media else result, media=media, unseen=unseen, **more)
 
-    def _linked(self, response: _Response) -> tuple[list[tuple[str, str, bytes]], tuple[str, ...]]:
-        """What `data[].url` leads to on this server, and the links that lead elsewhere."""
+    def _fetch_links(self, response: _Response) -> tuple[list[tuple[str, str, bytes]], tuple[str, ...]]:
+        """Returns what `data[].url` leads to on this server, and a description of each link that leads elsewhere."""
         found, unseen = [], []
         items = look_up(response.document, "data")
+        own_link = rf"(?:http://(?:127\.0\.0\.1|localhost|0\.0\.0\.0):{self._port}/|(?!\w+:|//))(.*)"
         for index, item in enumerate(items if isinstance(items, list) else ()):
             link = look_up(item, "url")
             if isinstance(link, str) and not link.startswith("data:"):
-                own = re.fullmatch(
-                    rf"(?:http://(?:127\.0\.0\.1|localhost|0\.0\.0\.0):{self._port}/|(?!\w+:|//))(.*)", link
-                )
-                if own:
+                if own := re.fullmatch(own_link, link):
                     found.append((f"data.{index}.url", "image/", self._fetch("GET", f"/{own[1].lstrip('/')}").body))
                 else:
                     unseen.append(f"data.{index}.url, a link to another host")
         return found, tuple(unseen)
 
-    def _reply(
-        self, result: Literal["accepted", "rejected", "error"], first: _Response, last: _Response, **more: Any
-    ) -> Reply:
+    def _reply(self, result: ReplyResult, first: _Response, last: _Response, **more: Any) -> Reply:
         facts = {"how": str(first.status), "status": first.status, "text": last.text, "document": last.document}
         return Reply(result, summary="\n".join(self.lines), **facts | more)
 
@@ -177,11 +184,11 @@ class Exchange:
         except (requests.RequestException, HTTPError) as error:
             raise TimeoutError if time.monotonic() >= self._deadline else BrokenConnectionError from error
         media_type = response.headers.get("Content-Type", "").partition(";")[0]
-        return _Response(response.status_code, media_type, bytes(content), _document(bytes(content)))
+        return _Response(response.status_code, media_type, bytes(content), _parse_json(bytes(content)))
 
 
-def _document(body: bytes) -> Any:
-    """The JSON of a body. A stream of events is a list."""
+def _parse_json(body: bytes) -> Any:
+    """Returns the JSON of a body, if it has any. A stream of events gives a list."""
     try:
         if body.startswith((b"data:", b"event:")):
             return [json.loads(event) for event in re.findall(rb"^data: ?(\{.*)$", body, re.MULTILINE)] or None
@@ -190,15 +197,14 @@ def _document(body: bytes) -> Any:
         return None
 
 
-def _body(request: Request, call: Call) -> dict[str, Any]:
+def _encode_body(request: Request, call: Call) -> dict[str, Any]:
     if not request.is_form:
         return {"json": json.loads(json.dumps(request.json, default=str))}  # TOML has dates.
-    fields = [
-        (name, json.dumps(each, default=str) if isinstance(each, bool | dict | list) else str(each))
-        for name, value in request.fields.items()
-        for each in (value if isinstance(value, list) else [value])
-        if each is not None
-    ]
+    fields = []
+    for name, value in request.fields.items():
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None:
+                fields.append((name, json.dumps(item, default=str) if isinstance(item, _AS_JSON) else str(item)))
     if not request.is_multipart:
         return {"data": fields}
     parts: list[tuple[str, tuple[Any, ...]]] = [(name, (None, value)) for name, value in fields]
@@ -207,11 +213,3 @@ def _body(request: Request, call: Call) -> dict[str, Any]:
             file_name, content = upload(source, index, call.locate)
             parts.append((name, (file_name, content, mimetypes.guess_type(file_name)[0] or "application/octet-stream")))
     return {"files": parts}
-
-
-def _reason(response: _Response) -> str:
-    for path in ("error.message", "detail.message", "detail", "error", "message"):
-        value = look_up(response.document, path)
-        if value is not ABSENT and value:
-            return shorten(value if isinstance(value, str) else in_short(value), 600)
-    return shorten(response.text, 600) if response.document is None else ""

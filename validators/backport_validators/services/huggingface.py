@@ -1,4 +1,4 @@
-"""Models, tokenizers and data files, through huggingface_hub."""
+"""Fetches models, tokenizers and data files through huggingface_hub."""
 
 import fnmatch
 import hashlib
@@ -15,16 +15,19 @@ _COMMIT = re.compile(r"[0-9a-f]{7,40}")
 
 
 class MissingError(Exception):
-    """Something that a check needs is not to be had on this machine."""
+    """A model or a file that a check needs cannot be fetched on this machine."""
 
 
 class Model(Struct, frozen=True, rename="kebab"):
-    repo: str
-    revision: str | None = None
-    type: Literal["model", "dataset"] = "model"
-    subfolder: str = ""
-    file: str = ""
-    include: tuple[str, ...] = ()
+    """A `[model.NAME]` table names files on the Hugging Face Hub. `{model.NAME}` then stands for their local path."""
+
+    repo: str  #: This is the repository's id on the Hub.
+    revision: str | None = None  #: This commit or tag pins it. A `[model.NAME]` table must have one.
+    type: Literal["model", "dataset"] = "model"  #: This is the kind of repository.
+    subfolder: str = ""  #: Only this folder is fetched, and the local path leads to it.
+    file: str = ""  #: Only this file is fetched, and the local path leads to it.
+    include: tuple[str, ...] = ()  #: Only the files that match these patterns are fetched.
+    #: This is the digest of `file`, or a table of file names and digests. With a mismatch, checks are `not-run`.
     sha256: str | dict[str, str] = {}
 
     def __post_init__(self) -> None:
@@ -47,7 +50,7 @@ def require_pinned(revision: str | None) -> None:
 
 
 def fetch(model: Model, variables: Mapping[str, str]) -> Fetched:
-    """`variables` are the checks' own, so that the configuration's HF_ settings hold here too."""
+    """Downloads a model unless it is cached. `variables` are the checks' own, so that their HF_ settings hold."""
     from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -56,7 +59,7 @@ def fetch(model: Model, variables: Mapping[str, str]) -> Fetched:
     cache = Path(variables.get("HF_HUB_CACHE") or (f"{home}/hub" if home else constants.HF_HUB_CACHE)).expanduser()
     offline = variables.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
     inner = f"{model.subfolder}/" if model.subfolder else ""
-    patterns = [inner + each for each in ([model.file] if model.file else model.include or ["*"])]
+    patterns = [model.file] if model.file else model.include or ["*"]
     name = f"{model.label}@{model.revision}" if model.revision else model.label
     try:
         snapshot = snapshot_download(
@@ -64,23 +67,23 @@ def fetch(model: Model, variables: Mapping[str, str]) -> Fetched:
             repo_type=model.type,
             revision=_full_revision(model, cache),
             cache_dir=cache,
-            allow_patterns=patterns,
+            allow_patterns=[inner + pattern for pattern in patterns],
             local_files_only=offline,
             token=variables.get("HF_TOKEN"),
         )
     except Exception as error:  # Its errors, and those of its HTTP library, share no base class.
-        reason = (
-            "it is not in the cache, and HF_HUB_OFFLINE is set" if offline else str(error).strip().partition("\n")[0]
-        )
+        first_line = str(error).strip().partition("\n")[0]
+        reason = "it is not in the cache, and HF_HUB_OFFLINE is set" if offline else first_line
         raise MissingError(f"{name} is missing: {reason.rstrip('.')}.") from error
-    folder = Path(str(snapshot)) / model.subfolder
+    folder, source = Path(str(snapshot)) / model.subfolder, "the cache" if offline else "that revision"
     if not (folder / model.file).exists():
-        raise MissingError(f"{name} is missing: {'the cache' if offline else 'that revision'} has no such path.")
-    held = [each.relative_to(folder).as_posix() for each in folder.rglob("*")]
-    for pattern in () if model.include == TOKENIZER_FILES else model.include:
-        if not fnmatch.filter(held, pattern):
-            raise MissingError(f"{name} is missing: {'the cache' if offline else 'that revision'} has no {pattern}.")
-    for file, expected in ({model.file: model.sha256} if isinstance(model.sha256, str) else model.sha256).items():
+        raise MissingError(f"{name} is missing: {source} has no such path.")
+    held = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+    unmatched = [pattern for pattern in model.include if not fnmatch.filter(held, pattern)]
+    if unmatched and model.include != TOKENIZER_FILES:
+        raise MissingError(f"{name} is missing: {source} has no {unmatched[0]}.")
+    digests = {model.file: model.sha256} if isinstance(model.sha256, str) else model.sha256
+    for file, expected in digests.items():
         found = _digest(folder / file)
         if found != expected.lower():
             raise MissingError(f"{name} is not as pinned: {file} has SHA-256 {found}, not {expected}.")
@@ -88,7 +91,7 @@ def fetch(model: Model, variables: Mapping[str, str]) -> Fetched:
 
 
 def _full_revision(model: Model, cache: Path) -> str | None:
-    """The cache knows a commit only by its whole id."""
+    """Expands a short commit id, because the cache knows a commit only by its whole id."""
     if model.revision and _COMMIT.fullmatch(model.revision):
         snapshots = cache / f"{model.type}s--{model.repo.replace('/', '--')}" / "snapshots"
         matches = list(snapshots.glob(f"{model.revision}*"))

@@ -1,42 +1,49 @@
-"""What is sent to a target, and what comes back."""
+"""The request that is sent to a service, and the reply that comes back."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport_evidence.model.run import Outcome
+from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_validators.media.files import Media
 
 # The OpenAI-style routes that take a form.
 _FORM_ROUTES = re.compile(r"/(?:videos(?:/sync)?|images/(?:edits|variations)|audio/(?:transcriptions|translations))/?$")
-ABSENT: Any = object()
+_LOG_LINES = 8
+ReplyResult = Literal["accepted", "rejected", "error"]
+ABSENT: Any = object()  # what `look_up` returns for a path that leads nowhere
 
 
 class JobPolling(Struct, frozen=True):
-    """How to follow a reply that is only a promise. `id` and `status` are fields of the replies."""
+    """A `job` table says how to follow a request that the server finishes in the background."""
 
-    id: str = "id"
-    status: str = "status"
-    poll: str = "{endpoint}/{id}"
-    content: str = "{endpoint}/{id}/content"
-    done: tuple[str, ...] = ("completed", "succeeded")
-    failed: tuple[str, ...] = ("failed", "cancelled", "error", "expired")
+    id: str = "id"  #: This field of the first reply holds the job's id.
+    status: str = "status"  #: This field of each reply holds the job's state.
+    poll: str = "{endpoint}/{id}"  #: This path is polled until the job ends.
+    content: str = "{endpoint}/{id}/content"  #: The result is downloaded from here. With `""`, the last poll holds it.
+    done: tuple[str, ...] = ("completed", "succeeded")  #: These states mean that the job succeeded.
+    failed: tuple[str, ...] = ("failed", "cancelled", "error", "expired")  #: These states mean that it failed.
 
 
 class Request(Struct, frozen=True, rename="kebab"):
-    """For a pipeline, `json` holds the call's keyword arguments."""
+    """A `request` table says what a check sends to its server, or how it calls its pipeline."""
 
-    endpoint: str = ""
-    method: str | None = None
-    json: dict[str, Any] | None = None
-    form: dict[str, Any] | None = None
+    endpoint: str = ""  #: This is the path on the server, such as `"/v1/images/generations"`.
+    method: str | None = None  #: The default is POST if there is a body, and otherwise GET.
+    json: dict[str, Any] | None = None  #: This is the body as JSON. For a pipeline, it adds to the `inputs`.
+    form: dict[str, Any] | None = None  #: These fields are sent as a form, instead of `json`.
+    #: Each of these form fields sends a file, or a list of them. A size such as `"512x512"` makes up an image.
     files: dict[str, str | tuple[str, ...]] = {}
+    #: With `true`, a form is sent as multipart even without files. OpenAI's video, image-edit and transcription routes
+    #: imply it.
     multipart: bool = False
-    headers: dict[str, str] = {}
+    headers: dict[str, str] = {}  #: These HTTP headers are sent with it.
+    #: This says whether the reply starts a job to poll, or in a table how to poll it. By default, a POST that answers
+    #: with an `id` and a waiting `status` does.
     job: bool | JobPolling | None = None
 
     def __post_init__(self) -> None:
@@ -63,21 +70,22 @@ class Request(Struct, frozen=True, rename="kebab"):
         return self.json or self.form or {}
 
     def with_fields(self, values: Mapping[str, Any], *, keep_own: bool = False) -> Self:
-        """Keys may be dotted paths into the JSON."""
+        """Returns a copy with these fields, whose keys may be dotted paths. With `keep_own`, none is overwritten."""
         fields = deepcopy(self.fields)
         for path, value in values.items():
             parent, _, key = path.rpartition(".")
             holder = look_up(fields, parent) if parent and not self.is_form else ABSENT
-            holder, key = (holder, key) if isinstance(holder, dict) else (fields, path)
+            if not isinstance(holder, dict):
+                holder, key = fields, path
             if not (keep_own and key in holder):
                 holder[key] = value
         return replace(self, form=fields) if self.is_form else replace(self, json=fields)
 
 
 class Reply(Struct, frozen=True):
-    """`rejected` is a refusal that blames the request; `error` is any other failure."""
+    """What a service answered. `rejected` is a refusal that blames the request, and `error` is any other failure."""
 
-    result: Literal["accepted", "rejected", "error"]
+    result: ReplyResult
     how: str  # "400", "a failed job", "ValueError"
     summary: str  # the exchange in short
     status: int | None = None
@@ -93,6 +101,50 @@ class Reply(Struct, frozen=True):
     @property
     def refusal(self) -> str:
         return f"{self.how}: {self.message}" if self.message else self.how
+
+    def observation(self, problems: Iterable[Problem], detail: str = "", **more: Any) -> Observation:
+        """Returns a pass with `detail`, or a failure with the problems and the end of what was logged meanwhile."""
+        if not (found := tuple(problems)):
+            return Observation("", Outcome.PASSED, detail, self.summary, **more)
+        log = "\n".join(self.log.splitlines()[-_LOG_LINES:])
+        return Observation("", Outcome.FAILED, "", f"{self.summary}\n\n{log}".strip(), found, **more)
+
+    def acceptance_problems(self) -> list[Problem]:
+        """Returns what is wrong if the request should have been served."""
+        self._require_known_route()
+        if self.result == "accepted":
+            return []
+        # A bare 500 tells one crash from another only in the log.
+        raised = re.findall(r"\b(\w+(?:Error|Exception)):", self.log) if self.result == "error" else []
+        key = " ".join([self.how, re.sub(r"[0-9][0-9a-f-]*", "", self.message), *sorted(set(raised))])
+        return [Problem(key, f"{'Rejected' if self.result == 'rejected' else 'Failed'} with {self.refusal}")]
+
+    def rejection_problems(self, reason: str, if_accepted: str = "") -> list[Problem]:
+        """Returns what is wrong if the request should have been rejected, with a message that matches `reason`."""
+        if self.result == "accepted":
+            return [Problem("accepted", if_accepted)]
+        self._require_known_route()
+        if self.result == "error":
+            return [Problem(f"error {self.how}", f"Not a client error, but {self.refusal}")]
+        if not re.search(reason, self.message, re.IGNORECASE):
+            return [Problem("unexplained", f"Rejected without saying why, with {self.refusal}")]
+        return []
+
+    def decode_media(self) -> tuple[list[dict[str, Any]], list[Problem]]:
+        """Returns the metadata of each of its media, or else the problem that one cannot be decoded."""
+        if not self.media:
+            return [], []
+        from backport_validators.media.decoding import UndecodableError, describe, interpret
+
+        try:
+            return [describe(interpret(media)) for media in self.media], []
+        except UndecodableError as error:
+            return [], [Problem("undecodable", f"The reply came, but {error}")]
+
+    def _require_known_route(self) -> None:
+        """Raises if the server does not know the route or the caller, which must never count as `preexisting`."""
+        if self.status in (401, 403, 404, 405):
+            raise ServiceError(Outcome.UNAVAILABLE, f"The server answered {self.refusal}", self.summary)
 
 
 class ServiceError(Exception):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import time
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,65 +14,44 @@ from backport_validators.services.base import Call, Service
 from backport_validators.services.messages import Reply, Request, ServiceError
 from backport_validators.services.specs import PipelineSpec
 from backport_validators.system.channel import Channel
-from backport_validators.workspace.executor import Executor, Launch
+from backport_validators.workspace.executor import Executor, Launch, Variables
 from backport_validators.workspace.interpreter import INJECTED
 from backport_validators.workspace.workspace import Workspace
 
 
 class Pipeline(Service):
     def __init__(
-        self,
-        name: str,
-        spec: PipelineSpec,
-        workspace: Workspace,
-        executor: Executor,
-        env: Mapping[str, str],
-        model: Path | None,
+        self, name: str, spec: PipelineSpec, workspace: Workspace, executor: Executor, env: Variables, path: Path | None
     ) -> None:
         self.name = name
         self._spec = spec
         self._peak_memory = 0
         self._channel = Channel()
-        source = {
-            "factory": spec.factory,
-            "model": model and str(model),
-            "arguments": spec.arguments,
-            "device": spec.device,
-        }
+        source = {"factory": spec.factory, "model": path, "arguments": spec.arguments, "device": spec.device}
         python, worker = workspace.project.interpreter.executable, INJECTED / "pipeline_worker.py"
+        folder, shown = executor.new_folder(workspace), f"load {spec.factory or spec.repo}"
         with self._channel.far_end() as descriptor:
             command = [str(python), str(worker), str(descriptor), json.dumps(source, default=str)]
-            self.launch = Launch(
-                executor,
-                workspace,
-                command,
-                executor.new_folder(workspace),
-                shown=f"load {spec.factory or spec.repo}",
-                env=env,
-                pass_fds=[descriptor],
-            )
+            self.launch = Launch(executor, workspace, command, folder, shown=shown, env=env, pass_fds=[descriptor])
 
     def start(self, timeout: float) -> None:
         self.wait_until_ready(lambda: self._channel.poll(self.launch.process) is not None, timeout)
 
     def send(self, request: Request, call: Call, **probe: Any) -> Reply:
-        """`probe` goes to the worker: a seed, or a component to watch."""
+        """Calls the pipeline. `probe` goes to the worker: a seed, or a component to watch."""
         inputs = self._spec.inputs | request.fields
         asked = f"call {in_short(inputs)}" + (f", seed {probe['seed']}" if "seed" in probe else "")
-        order = {
-            "inputs": {key: _with_images(value, call) for key, value in inputs.items()},
-            "stem": str(call.stem),
-            **probe,
-        }
+        readable = {key: _with_images(value, call) for key, value in inputs.items()}
+        order = {"inputs": readable, "stem": str(call.stem), **probe}
         if call.timed:
             order |= {"watch": "time", "settings": {"components": call.timed.components}}
         position, deadline = self.log_position, time.monotonic() + call.executor.timeout
         self._channel.send(order)
         while (answer := self._channel.poll(self.launch.process)) is None:
             if not self.launch.process.running():
-                return self.broke_off(asked)
+                return self.reply_for_broken_connection(asked)
             if time.monotonic() > deadline:
-                raise self.timed_out(call.executor.timeout, asked)
+                raise self.end_after_timeout(call.executor.timeout, asked)
         self._peak_memory = max(self._peak_memory, answer.get("memory", 0))
         if "unavailable" in answer:
             raise ServiceError(Outcome.UNAVAILABLE, answer["unavailable"])
@@ -82,8 +60,8 @@ class Pipeline(Service):
             result = "rejected" if answer["blames_input"] else "error"
             summary = f"{asked}\n{answer['traceback']}"
             return Reply(result, answer["error"], summary, message=shorten(answer["message"], 600), **facts)  # type: ignore[arg-type]
-        media = tuple(_output(name, kind, Path(path), dtype) for name, kind, path, dtype in answer["outputs"])
-        summary = f"{asked}\n→ {', '.join(each.name for each in media)}"
+        media = tuple(_as_media(name, kind, Path(path), dtype) for name, kind, path, dtype in answer["outputs"])
+        summary = f"{asked}\n→ {', '.join(part.name for part in media)}"
         facts["document"] = answer.get("document")
         return Reply("accepted", "a result", summary, media=media, unseen=tuple(answer["unseen"]), **facts)
 
@@ -96,8 +74,8 @@ class Pipeline(Service):
         super().stop()
 
 
-def _output(name: str, kind: Any, path: Path, dtype: str) -> Media:
-    """Bytes that are no known medium are compared by their digest."""
+def _as_media(name: str, kind: Any, path: Path, dtype: str) -> Media:
+    """Wraps a file that the worker wrote. Bytes that are no known medium are compared by their digest."""
     if kind != "bytes":
         return Media(name, kind, path, dtype)
     content = path.read_bytes()
@@ -111,7 +89,7 @@ def _output(name: str, kind: Any, path: Path, dtype: str) -> Media:
 def _with_images(value: Any, call: Call, index: int = 0) -> Any:
     """Turns each `{ image = ... }` into a file that the worker can open."""
     if isinstance(value, list):
-        return [_with_images(each, call, position) for position, each in enumerate(value)]
+        return [_with_images(item, call, position) for position, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     if list(value) == ["image"] and isinstance(value["image"], str):
@@ -119,4 +97,4 @@ def _with_images(value: Any, call: Call, index: int = 0) -> Any:
         file = call.stem.with_name(f"{call.stem.name}-input-{zlib.crc32(content):08x}-{name}")
         file.write_bytes(content)
         return {"image": str(file)}
-    return {key: _with_images(each, call) for key, each in value.items()}
+    return {key: _with_images(item, call) for key, item in value.items()}

@@ -1,5 +1,6 @@
-"""What checks share in a run: models on disk, and running servers and pipelines."""
+"""Holds what checks share in a run: models on disk, and running services."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,9 +15,11 @@ from backport_validators.system.durations import seconds
 from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Workspace
 
+_log = logging.getLogger(__name__)
+
 
 class ServicePool:
-    """Targets go by names such as "server edit". `places` are where the configuration's paths are looked for."""
+    """Services go by names such as "server edit". `places` are where the configuration's paths are looked for."""
 
     def __init__(self, specs: Mapping[str, ServiceSpec], models: Mapping[str, Fetched], places: list[Path]) -> None:
         self._specs = specs
@@ -31,19 +34,18 @@ class ServicePool:
         return self._models[repr(model)].path
 
     def locate(self, path: str, *, folder: bool = False) -> Path:
-        """Both sides get the same file."""
+        """Finds a file or a folder that the configuration names. Both sides get the same one."""
         self.located.add(path)
         expanded = os.path.expanduser(os.path.expandvars(path))
         for place in self.places:
             if (place / expanded).is_dir() if folder else (place / expanded).is_file():
                 return place / expanded
-        raise ServiceError(
-            Outcome.NOT_RUN, f"The {'folder' if folder else 'file'} {path} is neither in the checkout nor on head."
-        )
+        message = f"The {'folder' if folder else 'file'} {path} is neither in the checkout nor on head."
+        raise ServiceError(Outcome.NOT_RUN, message)
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Targets start when they are first asked for, and all end with this."""
+        """Ends, when it is left, all the services that `get` has started."""
         try:
             with self._stack:
                 yield
@@ -52,7 +54,7 @@ class ServicePool:
             self._failures.clear()
 
     def get(self, name: str, workspace: Workspace, executor: Executor) -> Service:
-        """One that crashed or hung is started again, so that the next check is not blamed for it."""
+        """Returns a running service. One that crashed or hung is restarted, so that the next check is not blamed."""
         if name in self._failures:
             raise self._failures[name]
         if name in self._running and self._running[name].launch.process.running():
@@ -62,42 +64,37 @@ class ServicePool:
         executor.progress.started(name, workspace.side)
         if not self._running:
             workspace.start_clean()
-        taken = sum(self.gpus_of(other) or 0 for other in self._running)
-        target = self._create(name, workspace, executor, taken, {})
-        self._stack.callback(target.stop)
+        offset = sum(self.gpus_of(other) or 0 for other in self._running)
         try:
-            target.start(seconds(self._specs[name].ready_timeout))
+            self._running[name] = self._stack.enter_context(self.start_fresh(name, workspace, executor, offset, {}))
         except ServiceError as error:
             self._failures[name] = error
             raise
-        self._running[name] = target
-        return target
+        return self._running[name]
 
     @contextmanager
     def start_fresh(
-        self, name: str, workspace: Workspace, executor: Executor, taken: int, env: Mapping[str, str]
+        self, name: str, workspace: Workspace, executor: Executor, offset: int, env: Mapping[str, str]
     ) -> Iterator[Service]:
-        """One that no other check shares, on the devices after the first `taken`."""
-        target = self._create(name, workspace, executor, taken, env)
-        try:
-            target.start(seconds(self._specs[name].ready_timeout))
-            yield target
-        finally:
-            target.stop()
-
-    def gpus_of(self, name: str) -> int | None:
-        return self._specs[name].gpus
-
-    def _create(
-        self, name: str, workspace: Workspace, executor: Executor, taken: int, env: Mapping[str, str]
-    ) -> Service:
+        """Runs a new instance of a service, on the GPUs after the first `offset`, which others are using."""
         from backport_validators.services.pipeline import Pipeline
         from backport_validators.services.server import Server
 
         spec = self._specs[name]
         # A log line that waits in a buffer would be counted to the wrong request.
-        env = {"PYTHONUNBUFFERED": "1", **env, **spec.env, **workspace.project.hardware.hand_out(spec.gpus, taken)}
+        env = {"PYTHONUNBUFFERED": "1", **env, **spec.env, **workspace.project.hardware.hand_out(spec.gpus, offset)}
         if isinstance(spec, ServerSpec):
-            return Server(name, spec, workspace, executor, env)
-        assert isinstance(spec, PipelineSpec)
-        return Pipeline(name, spec, workspace, executor, env, self.model_path(spec.model) if spec.model else None)
+            service: Service = Server(name, spec, workspace, executor, env)
+        else:
+            assert isinstance(spec, PipelineSpec)
+            model = self.model_path(spec.model) if spec.model else None
+            service = Pipeline(name, spec, workspace, executor, env, model)
+        _log.debug("starting %s on %s, with its log in %s", name, workspace.label, service.launch.process.log)
+        try:
+            service.start(seconds(spec.ready_timeout))
+            yield service
+        finally:
+            service.stop()
+
+    def gpus_of(self, name: str) -> int | None:
+        return self._specs[name].gpus

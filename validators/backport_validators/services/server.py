@@ -2,7 +2,6 @@
 
 import socket
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 
 import psutil
@@ -14,7 +13,7 @@ from backport_validators.services.http_client import BrokenConnectionError, Exch
 from backport_validators.services.messages import Reply, Request, ServiceError
 from backport_validators.services.specs import ServerSpec
 from backport_validators.system.hardware import MemoryWatch
-from backport_validators.workspace.executor import Executor, Launch
+from backport_validators.workspace.executor import Executor, Launch, Variables
 from backport_validators.workspace.workspace import Workspace
 
 _QUIET_SECONDS = 0.1
@@ -23,9 +22,7 @@ _FORWARDERS = ("docker", "com.docker", "rootless", "slirp4netns", "pasta", "conm
 
 
 class Server(Service):
-    def __init__(
-        self, name: str, spec: ServerSpec, workspace: Workspace, executor: Executor, env: Mapping[str, str]
-    ) -> None:
+    def __init__(self, name: str, spec: ServerSpec, workspace: Workspace, executor: Executor, env: Variables) -> None:
         self.name = name
         self._ready = spec.ready
         self._memory = MemoryWatch(workspace.project.hardware, env)
@@ -48,9 +45,9 @@ class Server(Service):
         try:
             reply = exchange.run(request, call)
         except TimeoutError:
-            raise self.timed_out(call.executor.timeout, "\n".join(exchange.lines)) from None
+            raise self.end_after_timeout(call.executor.timeout, "\n".join(exchange.lines)) from None
         except BrokenConnectionError:
-            reply = self.broke_off("\n".join(exchange.lines))
+            reply = self.reply_for_broken_connection("\n".join(exchange.lines))
         if call.timed is None or call.timed.reads_log:
             self._let_log_settle()
         return replace(reply, log=self.log_since(position), measured={"seconds": exchange.seconds})
@@ -68,26 +65,27 @@ class Server(Service):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", self._port)):
                 return False
-        if self._ready is None or Exchange(self._port, 5, self.launch.process.running).answers(self._ready):
+        if self._ready is None or Exchange(self._port, 5, self.launch.process.running).is_ok(self._ready):
             return True
         time.sleep(0.2)
         return False
 
     def _require_own_port(self) -> None:
-        """The port was free when we chose it, but a server may take minutes to bind it."""
+        """Raises if another process has the port. It was free when we chose it, but a server may bind it late."""
         listeners = []
         with suppress(psutil.Error, OSError):  # macOS tells only root.
-            sockets = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
-            here = (each for each in sockets if each.laddr and each.laddr.port == self._port and each.pid)
-            listeners = [(each, each.name()) for each in (psutil.Process(each.pid) for each in here)]
+            listening = (found for found in psutil.net_connections("tcp") if found.status == psutil.CONN_LISTEN)
+            pids = (found.pid for found in listening if found.laddr and found.laddr.port == self._port and found.pid)
+            listeners = [(process, process.name()) for process in map(psutil.Process, pids)]
         for process, name in listeners:
             if not (self.launch.process.owns(process) or name.startswith(_FORWARDERS)):
                 message = f"Another process, {name} ({process.pid}), listens on the port of {self.name}."
                 raise ServiceError(Outcome.NOT_RUN, f"{message} Run it again.", self.launch.end().tail())
 
     def _let_log_settle(self) -> None:
-        """Workers log after the reply has gone, and those lines belong to that request."""
+        """Waits until the log is quiet. Workers log after the reply has gone, and those lines belong to it."""
         deadline = time.monotonic() + 20 * _QUIET_SECONDS
         size = -1
-        while size != (size := self.log_position) and time.monotonic() < deadline:
+        while size != self.log_position and time.monotonic() < deadline:
+            size = self.log_position
             time.sleep(_QUIET_SECONDS)

@@ -1,4 +1,4 @@
-"""Files that git ignores but imports need: compiled extensions, generated modules and package metadata."""
+"""Finds the files that git ignores but imports need: compiled extensions, generated modules and package metadata."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -26,20 +26,20 @@ def built_paths(ignored: Iterable[str], layout: Layout) -> list[str]:
 def borrow(ignored: Iterable[str], checkout: Path, root: Path, layout: Layout) -> Iterator[str]:
     """Copies the checkout's built files into a side, and yields their paths."""
     for path in built_paths(ignored, layout):
-        source, target = checkout / path, root / path
-        if target.exists() or not target.parent.is_dir():
+        source, copy = checkout / path, root / path
+        if copy.exists() or not copy.parent.is_dir():
             continue
         if source.is_file():
-            _copy(str(source), str(target))
+            _copy(str(source), str(copy))
             yield path
         elif source.is_dir():
             skip = shutil.ignore_patterns(*_CACHES)
-            shutil.copytree(source, target, symlinks=True, ignore=skip, copy_function=_copy)
-            yield from (str(each.relative_to(root)) for each in target.rglob("*") if each.is_file())
+            shutil.copytree(source, copy, symlinks=True, ignore=skip, copy_function=_copy)
+            yield from (str(file.relative_to(root)) for file in copy.rglob("*") if file.is_file())
 
 
 def outdating_change(built: str, changed: Iterable[str]) -> str | None:
-    """A changed file that the built one may have been made from."""
+    """Returns a changed file that the built one may have been made from, if there is one."""
     for outputs, inputs in _BUILT_FROM.items():
         if built.endswith(outputs):
             return next((path for path in changed if path.endswith(inputs)), None)
@@ -58,9 +58,9 @@ def _is_built(path: str, layout: Layout) -> bool:
     return name.endswith(".egg-info") or (dirname(path) in layout.roots and name.endswith((".py", *BINARIES)))
 
 
-def _copy(source: str, target: str) -> None:
-    """Small files are copied, so that a check cannot write to the user's own."""
+def _copy(source: str, copy: str) -> None:
+    """Copies a file, so that a check cannot write to the user's own. A large one is only linked."""
     if Path(source).stat().st_size > _LARGEST_COPY:
-        Path(target).symlink_to(source)
+        Path(copy).symlink_to(source)
     else:
-        shutil.copy2(source, target)
+        shutil.copy2(source, copy)

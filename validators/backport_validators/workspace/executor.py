@@ -15,6 +15,7 @@ from backport_validators.system.process import Finished, Process
 from backport_validators.workspace.orphans import note_leader
 from backport_validators.workspace.workspace import Workspace
 
+Variables = Mapping[str, str]
 _LEAST_ROOM = 2**20
 
 
@@ -29,9 +30,7 @@ class Progress(Protocol):
 
 
 class Executor:
-    def __init__(
-        self, check: str, run_folder: Path, env: Mapping[str, str], timeout: float, progress: Progress
-    ) -> None:
+    def __init__(self, check: str, run_folder: Path, env: Variables, timeout: float, progress: Progress) -> None:
         self.check = check
         self.run_folder = run_folder
         self.env = env
@@ -46,7 +45,7 @@ class Executor:
         self._folders = 0
 
     def new_folder(self, workspace: Workspace) -> Path:
-        """Each process has a folder of its own, so that no result file can be an old one."""
+        """Makes a folder for one process, so that none of its result files can be an old one."""
         self._folders += 1
         folder = self.run_folder / "checks" / self.check / f"{self._folders}-{workspace.side}"
         folder.mkdir(parents=True)
@@ -54,11 +53,11 @@ class Executor:
 
     def keep(self, *files: Path) -> None:
         """Lists files of the run's folder in the evidence."""
-        self.artifacts += (
-            Artifact(file.relative_to(self.run_folder).as_posix(), file.stat().st_size) for file in files
-        )
+        for file in files:
+            self.artifacts.append(Artifact(file.relative_to(self.run_folder).as_posix(), file.stat().st_size))
 
     def collect(self, workspace: Workspace, patterns: Iterable[str]) -> None:
+        """Copies a side's files that match these patterns into the run's folder, and keeps them."""
         for pattern in patterns:
             files = sorted(file for file in workspace.root.glob(pattern) if file.is_file() and not file.is_symlink())
             if not files:
@@ -73,13 +72,14 @@ class Executor:
             self.peak_memory[workspace.side] = max(used, self.peak_memory.get(workspace.side, 0))
 
     def join_repeats(self) -> None:
-        """A command that was started again and again is listed once, with all its time. Only its last log is kept."""
+        """Lists a command that was started again and again only once, with all its time and its last log."""
         joined: dict[tuple[str, str, int | None], Execution] = {}
-        for each in self.executions:
-            earlier = joined.get(key := (each.side, each.command, each.exit_code))
-            joined[key] = replace(each, seconds=each.seconds + earlier.seconds) if earlier else each
-            if earlier:
+        for execution in self.executions:
+            key = execution.side, execution.command, execution.exit_code
+            if earlier := joined.get(key):
+                execution = replace(execution, seconds=execution.seconds + earlier.seconds)
                 shutil.rmtree(self.run_folder / earlier.folder)
+            joined[key] = execution
         self.executions[:] = joined.values()
 
     def run_shell(self, workspace: Workspace, script: str) -> Finished:
@@ -92,7 +92,7 @@ class Executor:
         folder: Path,
         *,
         shown: str,
-        env: Mapping[str, str] | None = None,
+        env: Variables | None = None,
         on_tick: Callable[[], None] | None = None,
         read_only: bool = False,
     ) -> Finished:
@@ -103,14 +103,14 @@ class Executor:
             launch.process.wait(self.timeout, on_tick)
         finally:
             finished = launch.end()
-        launch.verify_imports(self)
+        launch.environment.verify_imports(self)
         return finished
 
 
 class SideEnvironment:
     """The variables that make a process import this side's code, and leave proof of it."""
 
-    def __init__(self, workspace: Workspace, env: Mapping[str, str]) -> None:
+    def __init__(self, workspace: Workspace, env: Variables) -> None:
         self._workspace = workspace
         self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
         inherited = {**workspace.project.variables, **env}
@@ -133,7 +133,7 @@ class Launch:
         folder: Path,
         *,
         shown: str,
-        env: Mapping[str, str],
+        env: Variables,
         pass_fds: Sequence[int] = (),
         label: str | None = None,
     ) -> None:
@@ -141,28 +141,25 @@ class Launch:
         self._label = label or workspace.label
         self._shown = shown
         self._finished: Finished | None = None
-        self._environment = SideEnvironment(workspace, env)
-        added = self._environment.added
+        self.environment = SideEnvironment(workspace, env)
+        added = self.environment.added
         exact = {"command": command, "cwd": str(workspace.root), "env": added}
         (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")
-        log = folder / "output.log"
-        variables = {**workspace.project.variables, **added}
+        log, variables = folder / "output.log", {**workspace.project.variables, **added}
         self.process = Process(command, cwd=workspace.root, env=variables, log=log, pass_fds=pass_fds)
         note_leader(workspace.root.parent, self.process.handle)
 
     def end(self) -> Finished:
         if self._finished is None:
-            self._finished = code, seconds, log = self.process.end()
+            self._finished = self.process.end()
+            code, seconds, log = self._finished
             folder = log.parent.relative_to(self._executor.run_folder).as_posix()
             self._executor.executions.append(Execution(self._label, self._shown, folder, code, seconds))
         return self._finished
 
-    def verify_imports(self, executor: Executor) -> None:
-        self._environment.verify_imports(executor)
-
 
 def _require_room(*folders: Path) -> None:
-    """On a full disk, logs and proofs are cut short, and both sides fail in the same way."""
+    """Raises if a disk is full. Logs and proofs would be cut short, and both sides would fail in the same way."""
     for folder in folders:
         total, _, free = shutil.disk_usage(folder)
         if total and free < _LEAST_ROOM:  # Some file systems give no sizes.

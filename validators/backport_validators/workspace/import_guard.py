@@ -25,8 +25,10 @@ class CannotCompareError(Exception):
 
 
 class ImportGuard:
-    """`checkouts` are the user's own working trees. `foreign_changes` are the paths in which this side
-    differs from the other side, or from the checkout that its built files came from."""
+    """Guards one side against importing code from the user's own `checkouts`, or from an installed copy.
+
+    `foreign_changes` are the paths in which it differs from the other side, or from the source of its built files.
+    """
 
     def __init__(
         self, root: Path, layout: Layout, change: Change, checkouts: Sequence[Path], foreign_changes: Collection[str]
@@ -37,9 +39,9 @@ class ImportGuard:
         self._checkouts = sorted(checkouts, key=lambda path: len(path.parts), reverse=True)
         self._foreign_changes = foreign_changes
         self._borrowed: dict[Path, tuple[str, int]] = {}
-        self._copies = Copies(layout, change)
+        self._changed = _ChangedModules(layout, change)
         own = (package for package in layout.packages if os.path.dirname(package) in layout.roots)
-        self._packages = self._copies.packages | {basename(package) for package in own}
+        self._packages = self._changed.packages | {basename(package) for package in own}
         self.loaded: set[str] = set()  # the files of this side that any process has loaded so far
 
     def note_borrowed(self, paths: Collection[str]) -> None:
@@ -52,8 +54,8 @@ class ImportGuard:
         guard = {
             "root": str(self._root),
             "checkouts": [str(checkout) for checkout in self._checkouts],
-            "packages": sorted(self._packages | {name.partition(".")[0] for name in self._copies.names}),
-            "file_names": sorted(self._copies.file_names)[:_MOST_FILE_NAMES],
+            "packages": sorted(self._packages | {name.partition(".")[0] for name in self._changed.names}),
+            "file_names": sorted(self._changed.file_names)[:_MOST_FILE_NAMES],
             "proofs": str(proofs),
         }
         return {
@@ -72,35 +74,36 @@ class ImportGuard:
         own = {(module, file.removeprefix(inside)) for module, file in loaded if file.startswith(inside)}
         self.loaded.update(path for _, path in own)
         for module, file in sorted(loaded):
-            if fault := self._fault(module, Path(file)):
+            if fault := self._wrong_import(module, Path(file)):
                 raise CannotCompareError(fault)
         return {module.partition(".")[0] for module, _ in own} & self._packages
 
-    def _fault(self, module: str, file: Path) -> str | None:
+    def _wrong_import(self, module: str, file: Path) -> str | None:
         package = module.partition(".")[0]
         path, copied_at = self._borrowed.get(file, (file.name, None))
         borrowed = copied_at is not None and file.exists() and file.stat().st_mtime_ns == copied_at
         outside = not file.is_relative_to(self._root)
         if borrowed or (outside and package in self._packages and path.endswith(BINARIES)):
-            source = outdating_change(path, self._foreign_changes)
-            return source and (
+            if not (source := outdating_change(path, self._foreign_changes)):
+                return None
+            return (
                 f"It loaded {path}, which was not built from this commit: {source} differs. "
                 "Set `build` in backport.toml to a command that builds in place."
             )
-        if outside and (self._copies.has_name(module) or self._is_tracked_elsewhere(file) or self._stands_in(file)):
+        if outside and (self._changed.has_name(module) or self._is_tracked_elsewhere(file) or self._is_copy(file)):
             return (
-                f"It imported {module} from {self._place(file)}, not from its own tree. "
+                f"It imported {module} from {self._describe_place(file)}, not from its own tree. "
                 "Name the folder that holds that package as `source` in backport.toml, or use a plain `pip install -e`."
             )
         return None
 
-    def _stands_in(self, file: Path) -> bool:
-        original = self._copies.original_of(file)
+    def _is_copy(self, file: Path) -> bool:
+        original = self._changed.original_of(file)
         return original is not None and original not in self.loaded
 
-    def _place(self, file: Path) -> str:
-        """Reports make paths in the checkout relative, and these would look like the side's own."""
-        checkout = next((each for each in self._checkouts if file.is_relative_to(each)), None)
+    def _describe_place(self, file: Path) -> str:
+        """Says where a file is. Reports make the checkout's paths relative, so they would look like the side's own."""
+        checkout = next((folder for folder in self._checkouts if file.is_relative_to(folder)), None)
         return f"{file.relative_to(checkout)} in your checkout" if checkout else str(file)
 
     def _is_tracked_elsewhere(self, file: Path) -> bool:
@@ -108,7 +111,9 @@ class ImportGuard:
         return any(path in self._change.base.files or path in self._change.head.files for path in paths)
 
 
-class Copies:
+class _ChangedModules:
+    """Recognises a copy of a module that the series changes, by its name or by its text."""
+
     def __init__(self, layout: Layout, change: Change) -> None:
         self._layout = layout
         self._change = change
@@ -118,9 +123,8 @@ class Copies:
         self.packages = {basename(package) for package in packages}
         modules = [*(f"{package}/__init__.py" for package in packages), *self._sources]
         # A lone script's name, such as `setup`, says too little.
-        self.names = self.packages | {
-            name for path in modules for name in layout.installed_names(path) if "." in name or layout.top_package(path)
-        }
+        names = ((name, path) for path in modules for name in layout.installed_names(path))
+        self.names = self.packages | {name for name, path in names if "." in name or layout.top_package(path)}
         self.file_names = {basename(path) for path in self._sources}
 
     def has_name(self, module: str) -> bool:
@@ -128,7 +132,7 @@ class Copies:
         return any(".".join(parts[: index + 1]) in self.names for index in range(len(parts)))
 
     def original_of(self, file: Path) -> str | None:
-        """The changed file that has the same place in its package, and the same text on base or on head."""
+        """Returns the changed file that has the same place in its package, and the same text on base or on head."""
         if file.name not in self.file_names:
             return None
         for path in self._sources:

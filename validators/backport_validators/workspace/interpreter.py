@@ -1,6 +1,7 @@
-"""The project's Python, and the machine that it runs on."""
+"""Finds the project's Python, and asks it for its version and packages."""
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from backport_evidence.errors import RefusedError
 from backport_validators.system.hardware import query
 
 INJECTED = Path(__file__).parents[1] / "injected"
+_log = logging.getLogger(__name__)
 
 
 class Interpreter(NamedTuple):
@@ -19,24 +21,27 @@ class Interpreter(NamedTuple):
 
 
 def find_interpreter(configured: str | None, checkout: Path) -> Interpreter:
+    interpreter, reason = _choose(configured, checkout)
+    if interpreter is None:
+        raise RefusedError(
+            f"The configured python, '{sys.executable if configured is None else configured}', cannot be run.",
+            hint="Create that environment, or correct `python`. A path is relative to the checkout.",
+        )
+    _log.debug("the project's interpreter is %s, since %s", interpreter.executable, reason)
+    return interpreter
+
+
+def _choose(configured: str | None, checkout: Path) -> tuple[Interpreter | None, str]:
     if configured is not None:
         path = str(checkout / os.path.expanduser(configured)) if "/" in configured else configured
-        interpreter = _describe(path, checkout)
-        if interpreter is None:
-            raise RefusedError(
-                f"The configured python, '{configured}', cannot be run.",
-                hint="Create that environment, or correct `python`. A path is relative to the checkout.",
-            )
-        return interpreter
-    folders = [os.environ.get("VIRTUAL_ENV"), str(checkout / ".venv"), os.environ.get("CONDA_PREFIX")]
-    for folder in filter(None, folders):
-        if interpreter := _describe(f"{folder}/bin/python", checkout):
-            return interpreter
+        return _describe(path, checkout), "`python` names it"
+    for folder in (os.environ.get("VIRTUAL_ENV"), checkout / ".venv", os.environ.get("CONDA_PREFIX")):
+        if folder and (interpreter := _describe(f"{folder}/bin/python", checkout)):
+            return interpreter, "it is the first that runs of $VIRTUAL_ENV, .venv and $CONDA_PREFIX"
     # With no environment in sight, the one that holds backport is a better guess than a bare system Python.
-    interpreter = _describe("python3", checkout)
-    if interpreter is None or "pytest" not in interpreter.packages:
-        return find_interpreter(sys.executable, checkout)
-    return interpreter
+    if (interpreter := _describe("python3", checkout)) and "pytest" in interpreter.packages:
+        return interpreter, "no environment was found, and python3 has pytest"
+    return _describe(sys.executable, checkout), "no environment was found, and python3 lacks pytest"
 
 
 def _describe(executable: str, checkout: Path) -> Interpreter | None:

@@ -13,34 +13,33 @@ _PATIENCE = 10.0
 
 
 def mark_of(folder: Path) -> str:
-    """The name of a variable that every process of those worktrees has."""
+    """Returns the name of a variable that every process of the worktrees in `folder` has."""
     return f"BACKPORT_SIDES_{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}"
 
 
 def note_leader(folder: Path, process: psutil.Process) -> None:
-    """A server that sets its title loses the mark."""
+    """Records a process that we started, because a server that sets its title loses the mark."""
     with suppress(OSError, psutil.Error), (folder / _LEADERS).open("a") as leaders:
         leaders.write(f"{_identity(process)}\n")
 
 
 def find_orphans(folder: Path) -> set[psutil.Process]:
-    mark, leaders, strays = mark_of(folder), [], set()
+    mark, leaders, orphans = mark_of(folder), [], set()
     with suppress(OSError):
         leaders = (folder / _LEADERS).read_text().splitlines()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.status() != psutil.STATUS_ZOMBIE and (
-                _identity(process) in leaders or mark in process.environ()
-            ):
-                strays.update([process, *process.children(recursive=True)])
-    return strays
+            alive = process.status() != psutil.STATUS_ZOMBIE
+            if alive and (_identity(process) in leaders or mark in process.environ()):
+                orphans.update([process, *process.children(recursive=True)])
+    return orphans
 
 
 def end_orphans(folder: Path) -> None:
-    """Until none is found, since one may start another meanwhile."""
+    """Kills orphans until none is found, since one may start another meanwhile."""
     deadline = time.monotonic() + _PATIENCE
-    while (strays := find_orphans(folder)) and time.monotonic() < deadline:
-        for process in strays:
+    while (orphans := find_orphans(folder)) and time.monotonic() < deadline:
+        for process in orphans:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.02)

@@ -18,7 +18,7 @@ _SIDES = ("base", "head")
 
 @contextmanager
 def side_folder(checkout: Git) -> Iterator[Path]:
-    """It is outside the checkout: under it, pytest and linters would find the checkout's own settings."""
+    """Makes a folder for both worktrees outside the checkout, whose settings pytest and linters would find."""
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     claim = folder / "claim"
     with claim.open("w") as owner:
@@ -31,8 +31,8 @@ def side_folder(checkout: Git) -> Iterator[Path]:
 
 
 def abandoned_folders(checkout: Git) -> list[Path]:
-    """Those of other clones too: a node of a cluster makes a new clone for each task."""
-    with taking_turns(checkout):
+    """Returns the folders that killed runs left. Other clones' count too, since each Ray task makes a new clone."""
+    with worktree_lock(checkout):
         listed = [path.parent for path in worktrees(checkout) if is_side(path)]
     known = {folder.resolve() for folder in (*listed, *Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"))}
     return sorted(folder for folder in known if folder.name.startswith(_PREFIX) and _is_abandoned(folder))
@@ -40,7 +40,7 @@ def abandoned_folders(checkout: Git) -> list[Path]:
 
 def remove_folder(checkout: Git, folder: Path) -> None:
     end_orphans(folder)
-    with taking_turns(checkout):
+    with worktree_lock(checkout):
         for side in _SIDES:
             shutil.rmtree(folder / side, ignore_errors=True)
             checkout.attempt("worktree", "remove", "--force", "--force", str(folder / side))
@@ -48,8 +48,8 @@ def remove_folder(checkout: Git, folder: Path) -> None:
 
 
 @contextmanager
-def taking_turns(checkout: Git) -> Iterator[None]:
-    """git fails when it meets a worktree that another of our processes is making or removing."""
+def worktree_lock(checkout: Git) -> Iterator[None]:
+    """Locks the checkout, because git fails on a worktree that another of our processes is making or removing."""
     descriptor = os.open(checkout.folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # Some network file systems cannot lock a folder.

@@ -46,20 +46,20 @@ class Workspace:
         self.project = project
         self.layout = project.layouts[side]
         self.import_guard = import_guard
-        self._clean_state = self.layout.tree.commit
-        self._kept: list[str] = []
+        self._clean_state = self.layout.tree.commit  # the tree that `start_clean` goes back to
+        self._kept: list[str] = []  # borrowed files, which `start_clean` must not remove
         self._used = False
         self._past_seconds = count(1_000_000_000)
 
     def add_shared(self, files: Mapping[str, SharedFile]) -> None:
         for path, file in files.items():
-            target = self.root / path
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.unlink(missing_ok=True)
-            target.write_bytes(file.content)
-            target.chmod(0o755 if file.executable else 0o644)
+            place = self.root / path
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.unlink(missing_ok=True)
+            place.write_bytes(file.content)
+            place.chmod(0o755 if file.executable else 0o644)
         if files:
-            self._with_paths(files, "add", "--force")
+            self._git_with_paths(files, "add", "--force")
             self._clean_state = self.git.text("write-tree")
 
     def add_borrowed(self, paths: Collection[str]) -> None:
@@ -72,11 +72,11 @@ class Workspace:
         self._clean_state = self.git.text("write-tree")
 
     def rewrites(self) -> bytes:
-        """A patch of what a check did to the tracked files."""
+        """Returns a patch of what a check did to the tracked files."""
         return self.git.run("diff-index", "--patch", "--binary", "--ignore-submodules", self._clean_state).stdout
 
     def start_clean(self, *, will_write: bool = True) -> None:
-        """Undoes what the last process wrote, so that no check sees another's doing."""
+        """Undoes what the last process wrote, so that no check sees another's files."""
         if self._used:
             self.git.run("read-tree", "--reset", "-u", self._clean_state)
             self.git.run("clean", "-fdq", *(f"--exclude=/{path}" for path in self._kept))
@@ -84,27 +84,27 @@ class Workspace:
 
     @contextmanager
     def with_files_of(self, head: str, paths: Collection[str]) -> Iterator[None]:
+        """Lays these files of `head` over the side for the time being, so that base can run head's tests."""
         if not paths:
             yield
             return
         self.start_clean()
         before = self._clean_state, self.label
-        self._with_paths(paths, "checkout", head)
+        self._git_with_paths(paths, "checkout", head)
         # Python takes a cached .pyc for current when size and whole seconds match.
         moment = next(self._past_seconds)
         for path in paths:
             os.utime(self.root / path, (moment, moment), follow_symlinks=False)
         self.git.attempt("update-index", "-q", "--refresh")
-        self._clean_state, self.label, self._used = (
-            self.git.text("write-tree"),
-            f"{self.label} with head's tests",
-            False,
-        )
+        self._clean_state = self.git.text("write-tree")
+        self.label += " with head's tests"
+        self._used = False
         try:
             yield
         finally:
-            (self._clean_state, self.label), self._used = before, True
+            self._clean_state, self.label = before
+            self._used = True
 
-    def _with_paths(self, paths: Collection[str], *arguments: str) -> None:
+    def _git_with_paths(self, paths: Collection[str], *arguments: str) -> None:
         from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
         self.git.run("--literal-pathspecs", *arguments, *from_input, stdin=nul_joined(paths))

@@ -1,5 +1,6 @@
 """Makes the worktrees of base and head when they are first needed, and removes them."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.import_guard import CannotCompareError, ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
 from backport_validators.workspace.settings import Settings
-from backport_validators.workspace.temp_folders import is_side, side_folder, taking_turns, worktrees
+from backport_validators.workspace.temp_folders import is_side, side_folder, worktree_lock, worktrees
 from backport_validators.workspace.workspace import Project, SharedFile, Side, Workspace
 
 # The user's hooks, sparse patterns, line ends and short cuts are for the user's checkout.
@@ -26,6 +27,7 @@ _WORKTREE_SETTINGS = (
     "core.eol=lf",
     "submodule.recurse=false",
 )
+_log = logging.getLogger(__name__)
 
 
 class Sides:
@@ -48,7 +50,7 @@ class Sides:
         return self._workspaces[side]
 
     def runnable_workspace(self, side: Side, executor: Executor) -> Workspace:
-        """A workspace with its submodules, and built if the configuration says how."""
+        """Returns a workspace with its submodules, and built if the configuration says how."""
         workspace = self.workspace(side)
         if side not in self._preparation_faults:
             self._preparation_faults[side] = self._prepare(workspace, executor)
@@ -58,7 +60,7 @@ class Sides:
 
     @contextmanager
     def with_head(self, commit: str, label: str) -> Iterator["Sides"]:
-        """The same base against another commit."""
+        """Opens new worktrees that compare the same base with another commit."""
         old, settings = self.project.change, self._settings
         change = Change(self._checkout, old.base.commit, commit, old.upstream.commit if old.upstream else None)
         layouts = {**self.project.layouts, "head": Layout(change.head, settings.source)}
@@ -72,7 +74,7 @@ class Sides:
         root, layout, change = self._folder / side, self.project.layouts[side], self.project.change
         commit = layout.tree.commit
         creator = self._checkout.configured(*_WORKTREE_SETTINGS, "checkout.workers=0")
-        with taking_turns(self._checkout):
+        with worktree_lock(self._checkout):
             creator.run("worktree", "add", "--quiet", "--detach", str(root), commit)
             checkouts = [path for path in worktrees(self._checkout) if not is_side(path)]
         from_checkout = self._checkout.attempt("diff-tree", "-r", "-z", "--name-only", "HEAD", commit).text.split("\0")
@@ -80,10 +82,13 @@ class Sides:
         workspace = Workspace(side, Git(root, _WORKTREE_SETTINGS), self.project, import_guard)
         workspace.add_shared(self._shared)
         if self._settings.build is None:
-            workspace.add_borrowed(list(built_files.borrow(self._ignored, self._checkout.folder, root, layout)))
+            borrowed = list(built_files.borrow(self._ignored, self._checkout.folder, root, layout))
+            _log.debug("no `build` is set, so %s borrows the checkout's built files: %s", side, borrowed or "none")
+            workspace.add_borrowed(borrowed)
         return workspace
 
     def _prepare(self, workspace: Workspace, executor: Executor) -> str | None:
+        """Checks out the submodules and runs `build`. Returns what went wrong, if anything did."""
         if ".gitmodules" in workspace.layout.tree.files:
             result = workspace.git.attempt("submodule", "update", "--init", "--recursive")
             if result.code:

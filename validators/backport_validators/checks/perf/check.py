@@ -1,8 +1,10 @@
-"""The `perf` kind: whether head is slower than base by more than a bound, and in which stage."""
+"""The settings of the `perf` kind, and its loop: sample, judge, and stop when the answer is clear."""
 
+import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, convert
@@ -16,49 +18,36 @@ from backport_evidence.verdicts.timing import is_settled, judge_timings
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.command_sampler import CommandSampler
-from backport_validators.checks.perf.metric_parsing import (
-    Metric,
-    Percentage,
-    Reading,
-    fraction,
-    read_metric,
-    read_stages,
-    text_after,
-)
-from backport_validators.checks.perf.rounds import (
-    RawSample,
-    Round,
-    Sample,
-    Sampler,
-    SamplingPlan,
-    SideError,
-    memory_timings,
-    metric_timings,
-    stage_timings,
-)
+from backport_validators.checks.perf.metric_parsing import WALL_TIME, Metric, Percentage, SampleReader, fraction
+from backport_validators.checks.perf.rounds import Rounds, Sampler, SamplingPlan, SideError
 from backport_validators.checks.perf.service_sampler import ServiceSampler
-from backport_validators.checks.serving.base import ServiceCheck, require_pattern
+from backport_validators.checks.serving.base import ServiceCheck
+from backport_validators.config.convert import require_pattern
 from backport_validators.services.base import TimingOptions
 from backport_validators.services.messages import Request
-from backport_validators.services.pool import ServicePool
 from backport_validators.system.durations import Duration, seconds
 from backport_validators.workspace.workspace import Side
 
-_WALL_TIME = "wall time"
+_log = logging.getLogger(__name__)
 
 
 class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
-    run: str | None = None
+    """Times base and head in pairs, until it is clear whether head is too slow or, with `proves`, is faster."""
+
+    run: str | None = None  #: This shell command is timed, in a fresh process each time, instead of a service.
+    #: This is a pattern, a table for one metric, or several by name. Without it, wall time is judged.
     metric: str | dict[str, str | Metric] = {}
+    #: The two groups of this pattern give each stage's name and time, in the output or the log.
     stages: str | None = None
-    components: tuple[str, ...] = ()
-    after: str | None = None
-    max_slowdown: Percentage = "5%"
-    max_stage_slowdown: dict[str, Percentage] = {}
-    max_memory_growth: Percentage | None = None
-    budget: Duration = "10m"
-    max_pairs: Annotated[int, Meta(gt=0)] = 5000
-    warm_up: Annotated[int, Meta(ge=0)] = 1
+    components: tuple[str, ...] = ()  #: Instead of `stages`, hooks time these modules or methods of a pipeline.
+    after: str | None = None  #: Only what follows the last match of this pattern is read, such as after a warm-up.
+    max_slowdown: Percentage = "5%"  #: This bounds each metric, and each stage's added time as a part of the total.
+    max_stage_slowdown: dict[str, Percentage] = {}  #: These bound single stages, as in `{ vae = "50%" }`.
+    max_memory_growth: Percentage | None = None  #: This bounds peak memory, which is otherwise only shown.
+    budget: Duration = "10m"  #: Sampling stops after this long, with starts and warm-up. The first round always runs.
+    max_pairs: Annotated[int, Meta(gt=0)] = 5000  #: Sampling stops after this many pairs, too.
+    warm_up: Annotated[int, Meta(ge=0)] = 1  #: This many runs are discarded on each side, or after each start.
+    #: With `true`, the two services take turns. By default they do if they would have to share a GPU.
     alternate: bool | None = None
 
     def __post_init__(self) -> None:
@@ -69,18 +58,19 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
             fraction(bound, "max-stage-slowdown")
         if self.max_memory_growth is not None:
             fraction(self.max_memory_growth, "max-memory-growth")
-        for key, pattern, groups in (("stages", self.stages, 2), ("after", self.after, 0)):
-            if pattern is not None:
-                require_pattern(pattern, key, groups)
-        if _WALL_TIME in self._metrics():
-            raise ValueError(f"'{_WALL_TIME}' is always measured, so give the metric another name")
+        if self.stages is not None:
+            require_pattern(self.stages, "stages", groups=2)
+        if self.after is not None:
+            require_pattern(self.after, "after")
+        if WALL_TIME in self._metrics():
+            raise ValueError(f"'{WALL_TIME}' is always measured, so give the metric another name")
         if self.stages and self.components:
             raise ValueError("stages come either from the log, by `stages`, or from hooks, by `components`")
         if self.max_stage_slowdown and not (self.stages or self.components):
             raise ValueError("max-stage-slowdown needs `stages` or `components`")
 
     def validate_services(self) -> None:
-        if len(self.services) + bool(self.run and self.run.strip()) != 1:
+        if len(self.services) != (0 if self.run and self.run.strip() else 1):
             raise ValueError("it needs one of `run`, `server` and `pipeline`")
         if self.components and not self.pipeline:
             raise ValueError("only a `pipeline` has components; `stages` reads them from a log")
@@ -90,27 +80,25 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
             raise ValueError("`request`, `endpoint` and `alternate` are for a server or a pipeline")
 
     def measure(self, contexts: Mapping[Side, CheckContext]) -> Finding:
-        workspaces = {side: context.workspace for side, context in contexts.items()}
-        _, executor, services = contexts["head"]
-        for workspace in workspaces.values():
-            workspace.start_clean()
+        for context in contexts.values():
+            context.workspace.start_clean()
             # Earlier checks have compiled more of head than of base.
-            workspace.git.run("clean", "-fdxq", "--", ":(glob)**/__pycache__/**")
-        name, budget = executor.check, seconds(self.budget)
+            context.workspace.git.run("clean", "-fdxq", "--", ":(glob)**/__pycache__/**")
+        name, executor, budget = contexts["head"].name, contexts["head"].executor, seconds(self.budget)
         executor.progress.started(name, f"base and head for up to {budget:g} s")
-        plan = SamplingPlan(workspaces, executor, self._read, self.warm_up, self.max_pairs, budget, time.monotonic())
-        rounds: list[Round] = []
-        with closing(self._sampler(plan, services)) as sampler:
+        reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
+        plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
+        judge = partial(judge_benchmark, should_improve=self.proves is not None, max_pairs=self.max_pairs)
+        with closing(self._sampler(plan)) as sampler:
             try:
                 timings = self._sample(sampler, rounds)
-                finding = judge_benchmark(
-                    name, timings, summary(timings), should_improve=self.proves is not None, max_pairs=self.max_pairs
-                )
+                finding = judge(name, timings, summary(timings))
             except SideError as fault:
-                finding = _judge_fault(name, fault, sampler, sum(round.size for round in rounds))
+                _log.debug("%s: sampling stops, since a run of %s failed", name, fault.side)
+                finding = _judge_fault(name, fault, sampler, len(rounds.samples("base")))
         executor.join_repeats()
-        for workspace in workspaces.values():
-            executor.collect(workspace, self.artifacts)
+        for context in contexts.values():
+            executor.collect(context.workspace, self.artifacts)
         return finding
 
     def _metrics(self) -> dict[str, Metric]:
@@ -118,53 +106,50 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
             return {"metric": Metric(self.metric)}
         if self.metric.keys() & {"pattern", "json"}:
             return {"metric": convert(self.metric, Metric)}
-        return {name: Metric(each) if isinstance(each, str) else each for name, each in self.metric.items()}
+        return {name: Metric(value) if isinstance(value, str) else value for name, value in self.metric.items()}
 
-    def _sampler(self, plan: SamplingPlan, services: ServicePool) -> Sampler:
+    def _sampler(self, plan: SamplingPlan) -> Sampler:
         if not self.services:
             return CommandSampler(plan, self.run or "")
-        metrics = self._metrics().values()
-        reads_log = bool(self.stages or self.after or any(each.pattern for each in metrics))
+        reads_log = bool(self.stages or self.after or any(metric.pattern for metric in self._metrics().values()))
         timed = TimingOptions(self.components, reads_log)
-        return ServiceSampler(plan, services, self.services[0], self.base_request, timed, self.alternate)
+        return ServiceSampler(plan, self.services[0], self.base_request, timed, self.alternate)
 
-    def _read(self, result: RawSample) -> Sample:
-        text = text_after(self.after, result.text)
-        metrics = {name: read_metric(name, each, text, result.document) for name, each in self._metrics().items()}
-        hooked = {name: Reading(value) for name, value in result.stages.items()}
-        stages = read_stages(self.stages, text) if self.stages else hooked
-        return Sample(metrics | {_WALL_TIME: Reading(result.seconds)}, stages)
-
-    def _sample(self, sampler: Sampler, rounds: list[Round]) -> tuple[Timing, ...]:
-        """Until the matter is settled, or another round would not fit."""
+    def _sample(self, sampler: Sampler, rounds: Rounds) -> tuple[Timing, ...]:
+        """Adds rounds until the verdict is settled or another would not fit, and returns the judged timings."""
         plan, pairs, next_look = sampler.plan, 0, 1
         while True:
-            rounds.append(sampler.round(self.max_pairs - pairs))
-            pairs += rounds[-1].size
+            rounds.append(sampler.take_round(self.max_pairs - pairs))
+            pairs += len(rounds[-1].samples["base"])
             spent = plan.budget - plan.seconds_left
-            plan.executor.progress.advanced(round(spent), round(plan.budget))
+            sampler.head.executor.progress.advanced(round(spent), round(plan.budget))
             last = pairs >= self.max_pairs or spent / len(rounds) > plan.seconds_left
             # Judging takes longer as the pairs grow, so it is done less often.
             if last or len(rounds) >= next_look:
                 next_look = len(rounds) + 1 + len(rounds) // 16
-                timings = judge_timings(self._timings(rounds))
+                timings = judge_timings(list(self._bounded_timings(rounds)))
                 if last or is_settled(timings, should_improve=self.proves is not None):
+                    limit = "it reached `max-pairs`" if pairs >= self.max_pairs else "no more fit in `budget`"
+                    reason = limit if last else "the verdict is settled"
+                    _log.debug("%s: sampling stops after %d pairs, since %s", sampler.head.name, pairs, reason)
                     return timings
 
-    def _timings(self, rounds: Sequence[Round]) -> list[Timing]:
-        metrics, timings = self._metrics(), []
-        for each in metric_timings(rounds):
-            metric = metrics.get(each.name)
-            allowed = (metric.max_slowdown or self.max_slowdown) if metric else None if metrics else self.max_slowdown
-            higher = metric is not None and metric.better == "higher"
-            timings.append(replace(each, bound=_ratio(allowed), higher_is_better=higher))
-        stages = stage_timings(rounds, [*self.components, *self.max_stage_slowdown])
+    def _bounded_timings(self, rounds: Rounds) -> Iterator[Timing]:
+        metrics = self._metrics()
+        for timing in rounds.metric_timings():
+            if metric := metrics.get(timing.name):
+                bound = _ratio(metric.max_slowdown or self.max_slowdown)
+                yield replace(timing, bound=bound, higher_is_better=metric.better == "higher")
+            else:  # Wall time is judged only if no metric is configured.
+                yield timing if metrics else replace(timing, bound=_ratio(self.max_slowdown))
+        stages = list(rounds.stage_timings([*self.components, *self.max_stage_slowdown]))
         if self.stages and not stages:
             stages.append(Timing(f"a line like '{self.stages}'", "s", (), missing="on base and on head"))
-        for each in stages:
-            bound = _ratio(self.max_stage_slowdown.get(each.name))
-            timings.append(replace(each, role="stage", bound=bound, share_bound=fraction(self.max_slowdown)))
-        return timings + [replace(each, bound=_ratio(self.max_memory_growth)) for each in memory_timings(rounds)]
+        for stage in stages:
+            bound = _ratio(self.max_stage_slowdown.get(stage.name))
+            yield replace(stage, role="stage", bound=bound, share_bound=fraction(self.max_slowdown))
+        for timing in rounds.memory_timings():
+            yield replace(timing, bound=_ratio(self.max_memory_growth))
 
 
 def _ratio(allowed: Percentage | None) -> float | None:
@@ -179,8 +164,7 @@ def _judge_fault(check: str, fault: SideError, sampler: Sampler, good_pairs: int
             sampler.try_alone("base" if fault.side == "head" else "head")
         except SideError as other:
             faults.append(other)
-    errors = {fault.side: fault.error for fault in faults}
-    failures: dict[str, Observation] = {
-        side: Observation(check, error.outcome, str(error), error.output) for side, error in errors.items()
-    }
+    failures: dict[str, Observation] = {}
+    for fault in faults:
+        failures[fault.side] = Observation(check, fault.error.outcome, str(fault.error), fault.error.output)
     return judge_failed_runs(check, failures, good_pairs)

@@ -4,17 +4,8 @@ import sys
 import time
 
 from backport_evidence.model.run import Outcome
-from backport_validators.checks.perf.rounds import (
-    HOST_MEMORY,
-    RawSample,
-    Round,
-    Sample,
-    Sampler,
-    SamplingPlan,
-    blaming,
-    in_random_order,
-    jitter,
-)
+from backport_validators.checks.perf.metric_parsing import Sample
+from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan
 from backport_validators.services.messages import ServiceError
 from backport_validators.system.channel import Channel
 from backport_validators.system.hardware import MemoryWatch
@@ -25,38 +16,42 @@ from backport_validators.workspace.workspace import Side
 
 
 class CommandSampler(Sampler):
+    """One timer process starts the commands of both sides, so that they get the same treatment."""
+
     def __init__(self, plan: SamplingPlan, script: str) -> None:
         super().__init__(plan)
         self._script = script
-        self._environments = {side: SideEnvironment(each, plan.executor.env) for side, each in plan.workspaces.items()}
+        env = self.head.executor.env
+        self._environments = {side: SideEnvironment(context.workspace, env) for side, context in plan.contexts.items()}
         self._warm = False
         self._start_timer()
 
-    def round(self, most_pairs: int) -> Round:
+    def take_round(self, most_pairs: int) -> Round:
         first = not self._warm
         for _ in range(self.plan.warm_up if first else 0):
-            for side in in_random_order():
+            for side in self.shuffled():
                 self.try_alone(side)
         self._warm = True
-        runs = {side: self._run(side) for side in in_random_order()}
+        round = Round({}, {})
+        for side in self.shuffled():
+            sample, memory = self._run(side)
+            round.samples[side], round.memory[side] = [sample], (memory, 0)
         if first:
             self._verify_imports()
-        samples = {side: [sample] for side, (sample, _) in runs.items()}
-        return Round(samples, {side: {HOST_MEMORY: memory} for side, (_, memory) in runs.items()})
+        return round
 
     def try_alone(self, side: Side) -> None:
-        """Only here is the device's memory watched, because asking for it disturbs the timing."""
+        """Runs a side once, and watches the device's memory. A timed run cannot, since that would disturb it."""
         if not self._launch.process.running():
             self._channel.close()
             self._start_timer()
-        workspace = self.plan.workspaces[side]
-        watch = MemoryWatch(workspace.project.hardware, self.plan.executor.env)
+        watch = MemoryWatch(self.head.project.hardware, self.head.executor.env)
         watch.start()
         try:
             self._run(side)
         finally:
             watch.stop()
-        self.plan.executor.note_memory(workspace, watch.peak)
+        self.head.executor.note_memory(self.plan.contexts[side].workspace, watch.peak)
 
     def close(self) -> None:
         self._channel.close()
@@ -65,9 +60,9 @@ class CommandSampler(Sampler):
         self._verify_imports()
 
     def _start_timer(self) -> None:
-        executor, head = self.plan.executor, self.plan.workspaces["head"]
+        head, executor, _ = self.head
         self._channel = Channel()
-        self._folder = executor.new_folder(head)
+        self._folder = self.head.new_folder()
         with self._channel.far_end() as descriptor:
             command = [sys.executable, "-I", "-S", str(INJECTED / "command_timer.py"), str(descriptor)]
             self._launch = Launch(
@@ -76,16 +71,16 @@ class CommandSampler(Sampler):
 
     def _verify_imports(self) -> None:
         for environment in self._environments.values():
-            environment.verify_imports(self.plan.executor)
+            environment.verify_imports(self.head.executor)
 
     def _run(self, side: Side) -> tuple[Sample, int]:
-        """Each run of a side writes over the last one's log."""
-        log, timeout = self._folder / f"{side}.log", self.plan.executor.timeout
+        """Returns a run's sample and its peak memory. Each run of a side writes over the last one's log."""
+        log, timeout = self._folder / f"{side}.log", self.head.executor.timeout
         log.touch()
-        env, root = self._environments[side].added | jitter(), self.plan.workspaces[side].root
-        self._channel.send({"script": self._script, "folder": root, "env": env, "log": log})
+        env = self._environments[side].added | self.jitter()
+        self._channel.send({"script": self._script, "folder": self.plan.contexts[side].root, "env": env, "log": log})
         deadline = time.monotonic() + timeout
-        with blaming(side):
+        with self.blaming(side):
             while (answer := self._channel.poll(self._launch.process)) is None:
                 if time.monotonic() > deadline or not self._launch.process.running():
                     ended = self._launch.end()._replace(seconds=timeout, log=log)
@@ -96,4 +91,4 @@ class CommandSampler(Sampler):
                 last_line = ended.tail().strip().rpartition("\n")[2]
                 message = f"The command {ended.ending}{f': {last_line}' if last_line else '.'}"
                 raise ServiceError(Outcome.FAILED, message, ended.tail())
-            return self.plan.read(RawSample(answer["seconds"], read_log(log))), answer["memory"]
+            return self.plan.reader.read(answer["seconds"], read_log(log)), answer["memory"]

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any, Literal, NamedTuple
@@ -11,10 +12,11 @@ from msgspec import Struct
 
 from backport_evidence.model.run import Outcome
 from backport_evidence.text import in_short
-from backport_validators.checks.serving.base import require_pattern
+from backport_validators.config.convert import require_pattern
 from backport_validators.services.messages import ABSENT, ServiceError, look_up
 
 Percentage = str | float
+WALL_TIME = "wall time"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60}
 _UNIT = re.compile(r" ?(?:(min)(?:utes?)?|([nuµm]?s)(?:ec(?:ond)?s?)?)\b")
 _NUMBER = re.compile(r"\s*(\S*?[\d.]|[-+]?(?:nan|inf(?:inity)?))(?: ?[nuµm]?s| ?min)?\s*", re.IGNORECASE)
@@ -22,10 +24,14 @@ _SHOWN_LINES = 12
 
 
 class Metric(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """A `metric` table says where a `perf` check finds one figure, and how to judge it."""
+
+    #: The group of this pattern is the figure, in a command's output or in what a service logs for one request. Several
+    #: matches are added up, or averaged if higher is better. A unit of time after the number is understood.
     pattern: str | None = None
-    json: str | None = None
-    better: Literal["lower", "higher"] = "lower"
-    max_slowdown: Percentage | None = None
+    json: str | None = None  #: This is a path into the reply, the pipeline's result, or a command's last JSON document.
+    better: Literal["lower", "higher"] = "lower"  #: This says which direction is a gain.
+    max_slowdown: Percentage | None = None  #: This replaces the check's own bound for this metric.
 
     def __post_init__(self) -> None:
         if (self.pattern is None) == (self.json is None):
@@ -42,26 +48,38 @@ class Reading(NamedTuple):
     step: float = 0.0  # what its last printed digit is worth
 
 
+class Sample(NamedTuple):
+    metrics: dict[str, Reading]
+    stages: dict[str, Reading]
+
+
+class SampleReader(NamedTuple):
+    metrics: dict[str, Metric]
+    stages: str | None
+    after: str | None
+
+    def read(self, seconds: float, text: str, document: Any = None, hooked: Mapping[str, float] = {}) -> Sample:
+        """Returns the figures of one command, request or call. `hooked` are the stages that hooks have timed."""
+        if self.after is not None:
+            if not (matches := list(re.finditer(self.after, text, re.MULTILINE))):
+                raise _unreadable(f"Nothing matches `after`, '{self.after}'.", text)
+            text = text[matches[-1].end() :]
+        metrics = {name: read_metric(name, metric, text, document) for name, metric in self.metrics.items()}
+        stages = read_stages(self.stages, text) if self.stages else {name: Reading(hooked[name]) for name in hooked}
+        return Sample(metrics | {WALL_TIME: Reading(seconds)}, stages)
+
+
 def fraction(percentage: Percentage, key: str = "it") -> float:
-    """A bare number is refused: 1 could mean 1% or 100%."""
+    """Turns "1%" into 0.01. A bare number is refused, because 1 could mean 1% or 100%."""
     if not (written := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?%", str(percentage))):
         raise ValueError(f"{key} is {percentage!r}, but must be a percentage such as '1%'")
     return float(written[1]) / 100
 
 
-def text_after(pattern: str | None, text: str) -> str:
-    if pattern is None:
-        return text
-    matches = list(re.finditer(pattern, text, re.MULTILINE))
-    if not matches:
-        raise _unreadable(f"Nothing matches `after`, '{pattern}'.", text)
-    return text[matches[-1].end() :]
-
-
 def read_metric(name: str, metric: Metric, text: str, document: Any) -> Reading:
-    """Several matches add up, as the times of several calls do. Rates are averaged."""
+    """Finds a metric in what one run gave. Several matches add up, as times do, and rates are averaged."""
     if metric.pattern is not None:
-        found = [_figure(name, match, 1) for match in re.finditer(metric.pattern, text, re.MULTILINE)]
+        found = [_read_group(name, match, 1) for match in re.finditer(metric.pattern, text, re.MULTILINE)]
         if not found:
             raise _unreadable(f"Nothing matches the pattern of {name}, '{metric.pattern}'.", text)
     else:
@@ -71,7 +89,7 @@ def read_metric(name: str, metric: Metric, text: str, document: Any) -> Reading:
         value = document[metric.json] if flat else look_up(document, metric.json or "")
         if value is ABSENT:
             raise _unreadable(f"There is no JSON with `{metric.json}`.", text or in_short(document))
-        found = [_reading(name, str(value), "", in_short(value))]
+        found = [_read_number(name, str(value), "", in_short(value))]
     reading = _sum(found)
     if not reading.value:
         raise _unreadable(f"{name} is 0, which cannot be compared. Print more digits, or do more work.", text)
@@ -79,41 +97,42 @@ def read_metric(name: str, metric: Metric, text: str, document: Any) -> Reading:
 
 
 def read_stages(pattern: str, text: str) -> dict[str, Reading]:
-    """A stage that runs several times in a request is their sum."""
+    """Returns the time of each stage in a log. One that runs several times in a request gets their sum."""
     found: dict[str, list[Reading]] = {}
     for match in re.finditer(pattern, text, re.MULTILINE):
         named = match.re.groupindex.get("name", 1)
         name = (match[named] or "").strip() or "(no name)"
-        found.setdefault(name, []).append(_figure(name, match, 2 if named == 1 else 1))
+        found.setdefault(name, []).append(_read_group(name, match, 2 if named == 1 else 1))
     return {name: _sum(readings)._replace(unit="s") for name, readings in found.items()}
 
 
-def _sum(readings: list[Reading]) -> Reading:
-    return Reading(sum(each.value for each in readings), readings[0].unit, max(each.step for each in readings))
+def _sum(parts: list[Reading]) -> Reading:
+    return Reading(sum(part.value for part in parts), parts[0].unit, max(part.step for part in parts))
 
 
-def _figure(name: str, match: re.Match[str], group: int) -> Reading:
-    """A unit of time after the number counts, whether or not the pattern takes it in."""
+def _read_group(name: str, match: re.Match[str], group: int) -> Reading:
+    """Reads the number in a match's group. A unit of time after it counts, even outside the pattern."""
     number = _NUMBER.fullmatch(match[group] or "")
     if number is None:
-        return _reading(name, match[group] or "", "", match[0])
+        return _read_number(name, match[group] or "", "", match[0])
     unit = _UNIT.match(match.string, match.start(group) + number.end(1))
-    return _reading(name, number[1], unit[1] or unit[2] if unit else "", match[0])
+    return _read_number(name, number[1], (unit[1] or unit[2]) if unit else "", match[0])
 
 
-def _reading(name: str, written: str, unit: str, source: str) -> Reading:
+def _read_number(name: str, written: str, unit: str, source: str) -> Reading:
     if re.fullmatch(r"\d{1,3}(?:,\d{3})+(?:\.\d*)?", written):
         written = written.replace(",", "")
     with suppress(InvalidOperation, ValueError):
         number, scale = Decimal(written), _SECONDS.get(unit, 1)
         step = float(Decimal(1).scaleb(int(number.as_tuple().exponent))) * scale
-        if 0 <= (value := float(number) * scale) < math.inf and 0 < step < math.inf:
+        value = float(number) * scale
+        if 0 <= value < math.inf and 0 < step < math.inf:
             return Reading(value, "s" if unit else "", step)
     raise _unreadable(f"{name} is '{in_short(written)}', which is not a positive number.", source)
 
 
 def _last_document(text: str) -> Any:
-    """The last JSON object or list that starts a line, among whatever else was printed."""
+    """Returns the last JSON object or list that starts a line, among whatever else was printed."""
     document, end = None, 0
     for start in (match.start() for match in re.finditer(r"^[{\[]", text, re.MULTILINE)):
         if start >= end:

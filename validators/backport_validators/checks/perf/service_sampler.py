@@ -7,23 +7,9 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from backport_evidence.model.run import Outcome
-from backport_validators.checks.perf.rounds import (
-    DEVICE_MEMORY,
-    HOST_MEMORY,
-    RawSample,
-    Round,
-    Sample,
-    Sampler,
-    SamplingPlan,
-    SideError,
-    blaming,
-    in_random_order,
-    jitter,
-)
-from backport_validators.checks.serving.base import not_accepted, observed
+from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan, SideError
 from backport_validators.services.base import Call, Service, TimingOptions
-from backport_validators.services.messages import Request, ServiceError
-from backport_validators.services.pool import ServicePool
+from backport_validators.services.messages import Reply, Request, ServiceError
 from backport_validators.workspace.workspace import Side
 
 # The interval narrows with the number of rounds, much more than with their length.
@@ -32,103 +18,101 @@ _ROUNDS_IN_MAX_PAIRS = 50
 
 
 class _CrowdedError(Exception):
-    """A target did not start, or did not warm up, beside its twin."""
+    """A service did not start, or did not warm up, beside its twin."""
 
 
 class ServiceSampler(Sampler):
     def __init__(
-        self,
-        plan: SamplingPlan,
-        services: ServicePool,
-        name: str,
-        request: Request,
-        timed: TimingOptions,
-        alternate: bool | None,
+        self, plan: SamplingPlan, name: str, request: Request, timed: TimingOptions, alternate: bool | None
     ) -> None:
         super().__init__(plan)
-        self._services, self._name, self._request = services, name, request
-        hardware, gpus = plan.workspaces["head"].project.hardware, services.gpus_of(name)
+        self._name = name
+        self._request = request
+        hardware, gpus = self.head.project.hardware, self.head.services.gpus_of(name)
         self._gpus = gpus or 0
         self._share_devices = hardware.platform != "cpu" and (gpus is None or 2 * gpus > len(hardware.ids))
         self._alternate = self._share_devices if alternate is None else alternate
-        self._replies = plan.executor.new_folder(plan.workspaces["head"])
-        self._call = Call(plan.executor, self._replies / "reply", services.locate, timed)
+        self._replies = self.head.new_folder()
+        self._call = Call(self.head.executor, self._replies / "reply", self.head.services.locate, timed)
         self._numbers = count()
 
-    def round(self, most_pairs: int) -> Round:
+    def take_round(self, most_pairs: int) -> Round:
         most_pairs = min(most_pairs, max(self.plan.max_pairs // _ROUNDS_IN_MAX_PAIRS, 1))
         if not self._alternate:
             try:
-                return self._block(in_random_order(), most_pairs)
+                return self._sample(self.shuffled(), most_pairs)
             except _CrowdedError as error:
-                self.plan.executor.remarks.append(f"The sides did not run together: {error}")
+                self.head.remark(f"The sides did not run together: {error}")
                 self._alternate = True
-        first, second = in_random_order()
-        leading = self._block([first], most_pairs)
-        following = self._block([second], len(leading.samples[first]), exactly=True)
-        self.plan.executor.remarks.append("Base and head took turns: only one of them was running at a time.")
+        first, second = self.shuffled()
+        leading = self._sample([first], most_pairs)
+        following = self._sample([second], len(leading.samples[first]), exactly=True)
+        self.head.remark("Base and head took turns: only one of them was running at a time.")
         return Round(leading.samples | following.samples, leading.memory | following.memory)
 
     def try_alone(self, side: Side) -> None:
-        self._block([side], 1)
+        self._sample([side], 1)
 
     def close(self) -> None:
         shutil.rmtree(self._replies)
 
-    def _block(self, sides: Sequence[Side], pairs: int, *, exactly: bool = False) -> Round:
-        began = time.monotonic()
-        samples: dict[Side, list[Sample]] = {side: [] for side in sides}
-        with self._warm_targets(sides) as targets:
+    def _sample(self, sides: Sequence[Side], pairs: int, *, exactly: bool = False) -> Round:
+        """Starts these sides together, and asks each as many times as `pairs`, or fewer if time is short."""
+        began, round = time.monotonic(), Round({side: [] for side in sides}, {})
+        with self._start_and_warm_up(sides) as services:
             deadline = time.monotonic() + self._seconds_to_sample(time.monotonic() - began, len(sides))
             for _ in range(pairs):
-                for side in (each for each in in_random_order() if each in targets):
-                    with blaming(side):
-                        samples[side].append(self.plan.read(self._send(targets[side])))
+                for side in self.shuffled(sides):
+                    with self.blaming(side):
+                        reply = self._send(services[side])
+                        seconds, stages = reply.measured["seconds"], reply.measured.get("stages", {})
+                        round.samples[side].append(self.plan.reader.read(seconds, reply.log, reply.document, stages))
                 if not exactly and time.monotonic() > deadline:
                     break
-            return Round(samples, {side: self._finish(side, target, len(sides)) for side, target in targets.items()})
+            round.memory.update({side: self._finish(side, services[side], len(sides)) for side in sides})
+        return round
 
     def _seconds_to_sample(self, start_up: float, sides: int) -> float:
-        """As long as it took to start, and longer as rounds go by, so that the starts stay few."""
+        """Returns as long as it took to start, and longer as rounds go by, so that the starts stay few."""
         room = min(self.plan.budget / _ROUNDS_IN_BUDGET, self.plan.seconds_left) * sides / 2 - start_up
         return min(start_up * (1 + next(self._numbers) / _ROUNDS_IN_BUDGET), room)
 
     @contextmanager
-    def _warm_targets(self, sides: Sequence[Side]) -> Iterator[dict[Side, Service]]:
-        """Who starts first gets the first devices, so a slower device is no side's for good."""
-        targets: dict[Side, Service] = {}
+    def _start_and_warm_up(self, sides: Sequence[Side]) -> Iterator[dict[Side, Service]]:
+        """Gives the first devices to the side that starts first, so that a slower device is not always one side's."""
+        services: dict[Side, Service] = {}
         with ExitStack() as stack:
             try:
                 for side in sides:
-                    workspace, taken = self.plan.workspaces[side], len(targets) * self._gpus
-                    with blaming(side):
-                        fresh = self._services.start_fresh(self._name, workspace, self.plan.executor, taken, jitter())
-                        targets[side] = stack.enter_context(fresh)
-                for side in (each for _ in range(self.plan.warm_up) for each in in_random_order() if each in targets):
-                    with blaming(side):
-                        self._send(targets[side])
+                    workspace, executor, pool = self.plan.contexts[side]
+                    fresh = pool.start_fresh(self._name, workspace, executor, len(services) * self._gpus, self.jitter())
+                    with self.blaming(side):
+                        services[side] = stack.enter_context(fresh)
+                for side in (side for _ in range(self.plan.warm_up) for side in self.shuffled(sides)):
+                    with self.blaming(side):
+                        self._send(services[side])
             except SideError as fault:
-                if len(sides) > 1 and targets and fault.error.outcome is not Outcome.TIMED_OUT:
+                if len(sides) > 1 and services and fault.error.outcome is not Outcome.TIMED_OUT:
                     raise _CrowdedError(fault.error) from fault
                 raise
-            yield targets
+            yield services
 
-    def _send(self, target: Service) -> RawSample:
+    def _send(self, service: Service) -> Reply:
         try:
-            reply = target.send(self._request, self._call)
+            reply = service.send(self._request, self._call)
         except ServiceError as error:
             if error.outcome is Outcome.UNAVAILABLE:  # A component is not there, which is not the same as a failure.
                 raise ServiceError(Outcome.NOT_RUN, str(error)) from error
             raise
-        if problems := not_accepted(reply):
-            raise ServiceError(Outcome.FAILED, problems[0].text, observed(reply, problems, "").output)
-        return RawSample(reply.measured["seconds"], reply.log, reply.document, reply.measured.get("stages", {}))
+        if problems := reply.acceptance_problems():
+            raise ServiceError(Outcome.FAILED, problems[0].text, reply.observation(problems).output)
+        return reply
 
-    def _finish(self, side: Side, target: Service, running: int) -> dict[str, int]:
-        """Returns its peak memory."""
-        target.launch.verify_imports(self.plan.executor)
+    def _finish(self, side: Side, service: Service, running: int) -> tuple[int, int]:
+        """Verifies a service's imports, and returns its peak memory on the host and on the device."""
+        service.launch.environment.verify_imports(self.head.executor)
         # A server's figure is that of its devices, which would count its twin too.
         mixed = running > 1 and self._share_devices and self._name.startswith("server")
-        on_device = None if mixed else target.peak_memory
-        self.plan.executor.note_memory(self.plan.workspaces[side], on_device)
-        return {HOST_MEMORY: target.launch.process.peak_memory(), DEVICE_MEMORY: on_device or 0}
+        on_device = None if mixed else service.peak_memory
+        self.head.executor.note_memory(self.plan.contexts[side].workspace, on_device)
+        return service.launch.process.peak_memory(), on_device or 0

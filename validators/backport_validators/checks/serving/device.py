@@ -1,4 +1,4 @@
-"""The `device` kind: where a component's parameters are, and where it computes."""
+"""The `device` kind."""
 
 import re
 from functools import partial
@@ -7,14 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from backport_evidence.model.run import Observation, Outcome, Problem
-from backport_validators.checks.serving.base import (
-    Cases,
-    ServiceCheck,
-    Session,
-    not_accepted,
-    observed,
-    require_pattern,
-)
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
+from backport_validators.config.convert import require_pattern
 from backport_validators.services.messages import ServiceError
 from backport_validators.system.hardware import Platform
 
@@ -23,10 +17,14 @@ _PLATFORMS: dict[str, tuple[Platform, ...]] = {"cuda": ("cuda", "rocm"), "npu": 
 
 
 class DeviceCheck(ServiceCheck, frozen=True):
+    """Checks that a model's component has its parameters on the right device, and computes there."""
+
+    #: It must be here: `cuda`, `cuda:1`, `npu`, `xpu`, `mps` or `cpu`. Without that accelerator it is `not-run`.
     device: Annotated[str, Meta(pattern=r"^(?:cpu|cuda|npu|xpu|mps|meta)(?::\d+)?$")]
-    component: str = ""
+    component: str = ""  #: Hooks watch this attribute path of the pipeline during a call, even if the call loads it.
+    #: Instead of hooks, this pattern's group gives the device. Every match in the service's whole log must be right.
     log: str | None = None
-    offload: bool = False
+    offload: bool = False  #: With `true`, its parameters may rest elsewhere.
 
     def validate_services(self) -> None:
         if len(self.services) != 1:
@@ -50,37 +48,33 @@ class DeviceCheck(ServiceCheck, frozen=True):
     def _by_hooks(self, session: Session) -> Observation:
         settings = {"component": self.component, "expected": self.device}
         reply = session.send(self.base_request, watch="devices", settings=settings)
-        if problems := not_accepted(reply):
-            return observed(reply, problems, "", claimed=True)
+        if problems := reply.acceptance_problems():
+            return reply.observation(problems, claimed=True)
         parameters, compute = reply.measured["parameters"], reply.measured["compute"]
         if not compute:
-            raise ServiceError(
-                Outcome.UNAVAILABLE, "The component did not run in this call. Check the pipeline's inputs."
-            )
+            message = "The component did not run in this call. Check the pipeline's inputs."
+            raise ServiceError(Outcome.UNAVAILABLE, message)
         found = f"It computes on {', '.join(compute)}; its parameters are on {', '.join(parameters) or 'no device'}"
-        right = all(map(self._is_expected, compute if self.offload else [*compute, *parameters]))
-        return observed(
-            reply, [] if right else [Problem(found, f"{found}, not {self.device}")], f"{found}.", claimed=True
-        )
+        problems = self._misplacement(compute if self.offload else [*compute, *parameters], found)
+        return reply.observation(problems, f"{found}.", claimed=True)
 
     def _by_log(self, session: Session) -> Observation:
-        target = session.service()
+        service = session.context.service(session.service_name)
         reply = session.send(self.base_request) if self.pipeline or self.base_request.endpoint else None
-        if reply and (problems := not_accepted(reply)):
-            return observed(reply, problems, "", claimed=True)
+        if reply and (problems := reply.acceptance_problems()):
+            return reply.observation(problems, claimed=True)
         # The whole log counts: a model says where it is when it loads, which may be at the start or for another check.
-        target.require_searchable_log(0)
-        matches = list(re.finditer(self.log or "", target.log_since(0), re.MULTILINE))
+        service.require_searchable_log(0)
+        matches = list(re.finditer(self.log or "", service.log_since(0), re.MULTILINE))
         if not matches:
             raise ServiceError(Outcome.UNAVAILABLE, f"No log line matches '{self.log}'.")
         devices = sorted({(match[1] or "").lower() for match in matches})
         found = f"The log says {', '.join(devices)}"
         output = "\n".join([*([reply.summary] if reply else []), *dict.fromkeys(match[0] for match in matches)])
-        if all(map(self._is_expected, devices)):
-            return Observation("", Outcome.PASSED, f"{found}.", output, claimed=True)
-        return Observation(
-            "", Outcome.FAILED, "", output, (Problem(found, f"{found}, not {self.device}"),), claimed=True
-        )
+        if problems := self._misplacement(devices, found):
+            return Observation("", Outcome.FAILED, "", output, tuple(problems), claimed=True)
+        return Observation("", Outcome.PASSED, f"{found}.", output, claimed=True)
 
-    def _is_expected(self, device: str) -> bool:
-        return self.device in (device, device.partition(":")[0])
+    def _misplacement(self, devices: list[str], found: str) -> list[Problem]:
+        as_expected = all(self.device in (device, device.partition(":")[0]) for device in devices)
+        return [] if as_expected else [Problem(found, f"{found}, not {self.device}")]

@@ -1,4 +1,4 @@
-"""The `image-count` kind: as many input images as the cap are served, and one more is clearly refused."""
+"""The `image-count` kind."""
 
 import base64
 from functools import partial
@@ -9,25 +9,20 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Observation, Problem
 from backport_evidence.text import count
-from backport_validators.checks.serving.base import (
-    Cases,
-    ServiceCheck,
-    Session,
-    decoded,
-    not_accepted,
-    observed,
-    require_pattern,
-    unclear_rejection,
-)
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.prompts import plain_prompt
+from backport_validators.config.convert import require_pattern
 from backport_validators.media.files import DECODERS, SIZE, upload
 from backport_validators.services.messages import Reply
 
 
 class ImageCountCheck(ServiceCheck, frozen=True):
-    limit: Annotated[int, Meta(gt=0, le=1000)]
-    field: str = "image"
-    image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"
+    """Checks that a request with as many input images as the cap is served, and that one more is clearly refused."""
+
+    limit: Annotated[int, Meta(gt=0, le=1000)]  #: This many images must be served, with an output that decodes.
+    field: str = "image"  #: The images go into this field. With `request.json`, they go as data URLs.
+    image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"  #: This is the size of the made-up images.
+    #: The refusal's message must match this pattern. The default wants "image", and a number or a word like "limit".
     reason: str = r"(?s)(?=.*image).*(?:\d|most|many|limit|exceed|maximum|only|single)"
 
     def __post_init__(self) -> None:
@@ -46,17 +41,16 @@ class ImageCountCheck(ServiceCheck, frozen=True):
 
     def _at_cap(self, session: Session) -> Observation:
         reply = self._send(session, self.limit)
-        media, undecodable = decoded(reply)
-        size = next((each["size"] for each in media if "size" in each), None)
+        media, undecodable = reply.decode_media()
+        size = next((facts["size"] for facts in media if "size" in facts), None)
         empty = [] if size else [Problem("empty", "Accepted, but no image or video came back")]
-        return observed(
-            reply, not_accepted(reply) or undecodable or empty, f"Accepted; the output is {size}.", claimed=True
-        )
+        problems = reply.acceptance_problems() or undecodable or empty
+        return reply.observation(problems, f"Accepted; the output is {size}.", claimed=True)
 
     def _over_cap(self, session: Session) -> Observation:
         reply = self._send(session, self.limit + 1)
-        problems = unclear_rejection(reply, self.reason, "Accepted: there is no such cap")
-        return observed(reply, problems, f"Rejected with {reply.refusal}", claimed=True)
+        problems = reply.rejection_problems(self.reason, "Accepted: there is no such cap")
+        return reply.observation(problems, f"Rejected with {reply.refusal}", claimed=True)
 
     def _send(self, session: Session, number: int) -> Reply:
         request = self.base_request

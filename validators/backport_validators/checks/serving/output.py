@@ -1,4 +1,4 @@
-"""The `output` kind: the same seed and input must give the same result."""
+"""The `output` kind."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from backport_evidence.verdicts.output import Bounds
 from backport_evidence.verdicts.output_parts import accept_change
 from backport_evidence.verdicts.pass_fail import judge_comparison
 from backport_validators.api.context import CheckContext
-from backport_validators.checks.serving.base import Cases, ServiceCheck, Session, decoded, not_accepted, observed
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.request_file import read_requests
 from backport_validators.media.files import DECODERS, Parts
 from backport_validators.services.messages import Reply, Request, ServiceError
@@ -20,18 +20,25 @@ Tolerance = Annotated[float, Meta(ge=0)]
 
 
 class OutputCheck(ServiceCheck, frozen=True):
-    """A sample is a list of runs: head's one, base's repeats, or a side's offline run and its served one."""
+    """Checks that the same seed and input give the same image, video, sound, tensor or JSON on head as on base.
 
+    With both `server` and `pipeline`, it compares each side's served result with its offline one.
+    """
+
+    #: This goes to a server. In a pipeline it seeds torch, NumPy, `random`, and a `seed` or `generator` argument.
     seed: Annotated[int, Meta(ge=0)] = 0
-    seed_field: str = "seed"
-    requests: str | None = None
-    field: str = ""
+    seed_field: str = "seed"  #: A server gets the seed in this field. With `""`, it gets none.
+    requests: str | None = None  #: Each line of this JSON Lines file is sent, as in an `http` check.
+    field: str = ""  #: Only this part of the result is compared.
+    #: Arrays are read as this. By default, one named `images`, `frames` or `video` is a picture if it looks like one.
     media: Literal["image", "video", "tensor"] | None = None
-    ssim: Annotated[float, Meta(gt=0, le=1)] | None = None
-    psnr: Annotated[float, Meta(gt=0)] | None = None
-    rtol: Tolerance | None = None
-    atol: Tolerance | None = None
+    ssim: Annotated[float, Meta(gt=0, le=1)] | None = None  #: Pictures must reach this SSIM.
+    psnr: Annotated[float, Meta(gt=0)] | None = None  #: Pictures must reach this PSNR, in dB.
+    rtol: Tolerance | None = None  #: Tensors and sound may differ by this fraction. With only `atol`, it is 0.
+    atol: Tolerance | None = None  #: Tensors and sound may differ by this amount. With only `rtol`, it is 0.
+    #: With no bounds stated, base runs up to this many times, and head may stray twice as far as those runs did.
     repeats: Annotated[int, Meta(ge=2)] = 5
+    #: A changed result passes, with a warning that shows this reason. Take it out after the backport.
     accept: Annotated[str, Meta(pattern=r"\S")] | None = None
 
     def validate_services(self) -> None:
@@ -69,44 +76,46 @@ class OutputCheck(ServiceCheck, frozen=True):
     def _compare(
         self, context: CheckContext, base: Sequence[Parts], head: Sequence[Parts], finding: Finding
     ) -> Finding:
-        from backport_validators.checks.serving.output_compare import Outputs
+        from backport_validators.checks.serving.output_compare import OutputComparer
 
         # Bisection judges other commits against the same base, in a folder of its own, and keeps no pictures.
         reported = all(context.executor.run_folder in part.path.parents for run in base for part in run)
-        outputs = Outputs(self._bounds, context.executor, reported=reported)
+        comparer = OutputComparer(self._bounds, context.executor, reported=reported)
         if self._served_against_offline:
-            finding = outputs.served_against_offline(base, head, finding, should_mend=self.proves is not None)
+            finding = comparer.served_against_offline(base, head, finding, should_mend=self.proves is not None)
         else:
-            finding = outputs.head_against_base(base, head, finding)
+            finding = comparer.head_against_base(base, head, finding)
         if self.accept and finding.verdict is Verdict.PASSED:
             context.remark(f"{finding.id} did not change, so `accept` was not needed for it.")
         return accept_change(finding, self.accept) if self.accept else finding
 
     def _observe(self, session: Session, request: Request) -> Observation:
-        runs: list[Parts] = []
+        """Returns as its sample a list of runs: head's one, base's repeats, or an offline run and a served one."""
         if self._served_against_offline:
             plan = [(self.services[1], Request()), (self.services[0], request)]
         else:
-            calibrating = session.context.side == "base"
-            plan = [(self.services[0], request)] * (self.repeats if calibrating else 1)
-        summaries = []
-        for target, each in plan:
-            if target.startswith("server"):
-                seed = {self.seed_field: self.seed} if self.seed_field and (each.fields or each.files) else {}
-                reply = session.send(each.with_fields(seed, keep_own=True) if seed else each, target)
-            else:
-                reply = session.send(each, target, seed=self.seed)
-            if problems := not_accepted(reply) or decoded(reply)[1]:
-                return observed(reply, problems, "")
+            plan = [(self.services[0], request)] * (self.repeats if session.context.side == "base" else 1)
+        runs, summaries = [], []
+        for service, planned in plan:
+            reply = self._send_seeded(session, planned, service)
+            if problems := reply.acceptance_problems() or reply.decode_media()[1]:
+                return reply.observation(problems)
             summaries.append(reply.summary)
             runs.append(self._parts(reply, session))
-            if not self._served_against_offline and self._enough(runs):
+            if not self._served_against_offline and self._needs_no_repeat(runs):
                 break
         shown = summaries if self._served_against_offline else summaries[:1]
         return Observation("", Outcome.PASSED, output="\n".join(shown), sample=tuple(runs))
 
-    def _enough(self, runs: list[Parts]) -> bool:
-        """Base need not repeat what has stated bounds, nor go on once it has repeated itself exactly."""
+    def _send_seeded(self, session: Session, request: Request, service: str) -> Reply:
+        if not service.startswith("server"):
+            return session.send(request, service, seed=self.seed)
+        if self.seed_field and (request.fields or request.files):
+            request = request.with_fields({self.seed_field: self.seed}, keep_own=True)
+        return session.send(request, service)
+
+    def _needs_no_repeat(self, runs: list[Parts]) -> bool:
+        """Whether every part has stated bounds, or base has repeated itself exactly."""
         from backport_validators.checks.serving.output_compare import are_identical, is_bounded
 
         return all(is_bounded(part, self._bounds) for part in runs[0]) or (len(runs) == 2 and are_identical(*runs))
@@ -114,7 +123,7 @@ class OutputCheck(ServiceCheck, frozen=True):
     def _parts(self, reply: Reply, session: Session) -> Parts:
         from backport_validators.checks.serving.output_compare import parts_of
 
-        if unseen := [each for each in reply.unseen if each.startswith(self.field)]:
+        if unseen := [part for part in reply.unseen if part.startswith(self.field)]:
             message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."
             raise ServiceError(Outcome.UNAVAILABLE, message, reply.summary)
         as_numbers = self._bounds.for_tensors and not self._bounds.for_pictures

@@ -12,16 +12,9 @@ import numpy
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Picture
+from backport_evidence.verdicts import output_parts
 from backport_evidence.verdicts.output import Bounds, OutputDistance
-from backport_evidence.verdicts.output_parts import (
-    ComparedPart,
-    PartVerdict,
-    judge_part,
-    judge_part_names,
-    judge_served_part,
-    judge_unpaired_parts,
-    worst_part,
-)
+from backport_evidence.verdicts.output_parts import ComparedPart, PartVerdict
 from backport_validators.media.decoding import describe, interpret, sound_of
 from backport_validators.media.drawing import Drawing
 from backport_validators.media.files import PICTURES, Media, MediaKind, Parts
@@ -44,7 +37,7 @@ def is_bounded(part: Media, bounds: Bounds) -> bool:
     return bounds.for_pictures if part.kind in PICTURES else bounds.for_tensors
 
 
-class Outputs:
+class OutputComparer:
     def __init__(self, stated: Bounds, executor: Executor, *, reported: bool) -> None:
         self._stated = stated
         self._reported = reported
@@ -55,7 +48,7 @@ class Outputs:
     def head_against_base(self, repeats: Sequence[Parts], runs: Sequence[Parts], finding: Finding) -> Finding:
         (head,) = runs
         self._keep(repeats[0], head)
-        if mismatch := judge_part_names(finding, list(map(_names, repeats)), _names(head)):
+        if mismatch := output_parts.judge_part_names(finding, list(map(_names, repeats)), _names(head)):
             return mismatch
         verdicts = []
         for part, *references in zip(head, *repeats, strict=True):
@@ -63,7 +56,7 @@ class Outputs:
             gap, nearest = min(distances, key=lambda pair: pair[0].distance)
             needs_noise = not (is_bounded(part, self._stated) or gap.identical)
             noise = [measure(*pair) for pair in combinations(references, 2)] if needs_noise else []
-            verdicts.append(judge_part(self._compared(nearest, part, gap, noise)))
+            verdicts.append(output_parts.judge_part(self._pair(nearest, part, gap, noise)))
             self._draw(nearest, part, gap, ("base", "head"))
         return self._conclude(finding, head, verdicts)
 
@@ -76,19 +69,17 @@ class Outputs:
         """
         self._keep(*head)
         if len({len(parts) for parts in (*base, *head)}) != 1:
-            return judge_unpaired_parts(finding, _names(head[0]), _names(head[1]))
+            return output_parts.judge_unpaired_parts(finding, _names(head[0]), _names(head[1]))
         verdicts = []
         for old_offline, old_served, offline, served in zip(*base, *head, strict=True):
             before, gap = measure(old_offline, old_served, same_form=False), measure(offline, served, same_form=False)
             noise = [] if should_mend else [before]
-            on_base = self._compared(old_offline, old_served, before, noise)
-            verdicts.append(judge_served_part(on_base, self._compared(offline, served, gap, noise)))
+            on_base = self._pair(old_offline, old_served, before, noise)
+            verdicts.append(output_parts.judge_served_part(on_base, self._pair(offline, served, gap, noise)))
             self._draw(offline, served, gap, ("offline", "served"))
         return self._conclude(finding, head[1], verdicts)
 
-    def _compared(
-        self, reference: Media, part: Media, gap: OutputDistance, noise: list[OutputDistance]
-    ) -> ComparedPart:
+    def _pair(self, reference: Media, part: Media, gap: OutputDistance, noise: list[OutputDistance]) -> ComparedPart:
         stated = self._stated if is_bounded(part, self._stated) else None
         has_nan, fault = "NaN" in describe(part), partial(tensor_fault, reference, part)
         return ComparedPart(gap, noise, stated, part.kind == "data", has_nan, fault)
@@ -107,8 +98,8 @@ class Outputs:
         self._pictures += drawing.keep_panels()
 
     def _conclude(self, finding: Finding, parts: Parts, verdicts: Sequence[PartVerdict]) -> Finding:
-        output = "\n".join([finding.output, *self._sheets])
-        return replace(worst_part(finding, _names(parts), verdicts), output=output, pictures=tuple(self._pictures))
+        worst = output_parts.worst_part(finding, _names(parts), verdicts)
+        return replace(worst, output="\n".join([finding.output, *self._sheets]), pictures=tuple(self._pictures))
 
 
 def _names(parts: Parts) -> list[str]:
@@ -116,25 +107,26 @@ def _names(parts: Parts) -> list[str]:
 
 
 def parts_of(reply: Reply, field: str, wanted: MediaKind | None, stem: Path) -> tuple[Media, ...]:
-    """Its media and the text generated with them; or, if it has none, its JSON or text. Floats become tensors."""
-    media = [interpret(each, wanted) for each in reply.media if f"{each.name}.".startswith(field and f"{field}.")]
-    value = look_up(reply.text or ABSENT if reply.document is None else reply.document, field)
+    """Splits a reply into its media and their generated text, or else its JSON or text. Floats become tensors."""
+    chosen = [part for part in reply.media if not field or f"{part.name}.".startswith(f"{field}.")]
+    media = [interpret(part, wanted) for part in chosen]
+    value = look_up((reply.text or ABSENT) if reply.document is None else reply.document, field)
     if media:
-        texts = dict(_texts(value, field, {each.name for each in media}))
-        return (*media, *filter(None, map(sound_of, media)), *(_save(texts, {}, "text", stem) if texts else ()))
+        texts = dict(_generated_texts(value, field, {part.name for part in media}))
+        return (*media, *filter(None, map(sound_of, media)), *(_save_parts(texts, {}, "text", stem) if texts else ()))
     if value is ABSENT:
         return ()
     if isinstance(value, dict) and not field:
-        value = {key: each for key, each in value.items() if key != "id"}
+        value = {key: item for key, item in value.items() if key != "id"}
     tensors: dict[str, list[float]] = {}
-    return tuple(_save(_without_floats(value, field, tensors), tensors, field or "body", stem))
+    return tuple(_save_parts(_without_floats(value, field, tensors), tensors, field or "body", stem))
 
 
-def _texts(value: Any, name: str, taken: set[str]) -> Iterator[tuple[str, str]]:
+def _generated_texts(value: Any, name: str, media_names: set[str]) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(each, f"{name}.{key}".lstrip("."), taken)
-    elif isinstance(value, str) and name.rpartition(".")[2] in _GENERATED_TEXT and name not in taken:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _generated_texts(item, f"{name}.{key}".lstrip("."), media_names)
+    elif isinstance(value, str) and name.rpartition(".")[2] in _GENERATED_TEXT and name not in media_names:
         yield name, value
 
 
@@ -144,16 +136,16 @@ def _without_floats(value: Any, name: str, tensors: dict[str, list[float]]) -> A
         # A nested `id` that is a number is a token or a label; one that is a string is made up for the request.
         kept = (key for key in value if key not in _VOLATILE and not (key == "id" and isinstance(value[key], str)))
         return {key: _without_floats(value[key], f"{name}.{key}".lstrip("."), tensors) for key in sorted(kept)}
-    if isinstance(value, list) and {type(each) for each in value} not in ({float}, {float, int}):
-        return [_without_floats(each, f"{name}.{index}".lstrip("."), tensors) for index, each in enumerate(value)]
     if isinstance(value, list):
+        if set(map(type, value)) not in ({float}, {float, int}):
+            return [_without_floats(item, f"{name}.{index}".lstrip("."), tensors) for index, item in enumerate(value)]
         tensors[name or "numbers"] = value
     elif isinstance(value, float):
         tensors.setdefault("single numbers", []).append(value)
     return "…" if isinstance(value, list | float) else value
 
 
-def _save(rest: Any, tensors: dict[str, list[float]], name: str, stem: Path) -> Iterator[Media]:
+def _save_parts(rest: Any, tensors: dict[str, list[float]], name: str, stem: Path) -> Iterator[Media]:
     path = stem.with_suffix(".json")
     path.write_text(json.dumps(rest))
     yield Media(name, "data", path)

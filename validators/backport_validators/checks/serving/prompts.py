@@ -1,4 +1,4 @@
-"""Prompts of an exact number of tokens."""
+"""Makes prompts of an exact number of tokens."""
 
 from bisect import bisect_right
 from functools import cache
@@ -17,7 +17,7 @@ def plain_prompt(words: int) -> str:
 
 
 class Prompts:
-    """A prompt's length is that of `template` with the prompt in it, and with special tokens if they count."""
+    """Measures and makes prompts. A length is that of `template` with the prompt in it, and any special tokens."""
 
     def __init__(self, folder: Path, template: str, special_tokens: bool) -> None:
         self._tokenizer = _load(folder)
@@ -26,21 +26,20 @@ class Prompts:
 
     def length(self, prompt: str) -> int:
         text = self._template.replace("{prompt}", prompt)
-        return len(
-            self._tokenizer(text, add_special_tokens=self._special_tokens, truncation=False, verbose=False).input_ids
-        )
+        encoded = self._tokenizer(text, add_special_tokens=self._special_tokens, truncation=False, verbose=False)
+        return len(encoded.input_ids)
 
     @property
     def shortest(self) -> int:
         return self.length(plain_prompt(1))
 
     def of_length(self, tokens: int) -> str:
-        """Tokens are not words: as many words as fit, then whichever endings add a single token."""
+        """Returns a prompt of that length: as many words as fit, then whichever endings add a single token."""
         words = bisect_right(range(tokens + 1), tokens, key=lambda number: self.length(plain_prompt(number))) - 1
         prompt = plain_prompt(max(words, 1))
         while (length := self.length(prompt)) < tokens:
             endings = (*(f" {word}" for word in _SENTENCE.split()), ".", ",", "1", "x")
-            ending = next((each for each in endings if length < self.length(prompt + each) <= tokens), None)
+            ending = next((end for end in endings if length < self.length(prompt + end) <= tokens), None)
             if ending is None:
                 break
             prompt += ending

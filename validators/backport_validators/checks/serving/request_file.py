@@ -17,7 +17,7 @@ _LARGEST = 256 * 2**20
 
 
 def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[str, tuple[Request, Expect | None]]:
-    """By name. A line is a request, an entry of an OpenAI batch file, or only fields for the template."""
+    """Returns the requests by name. A line is a request, an OpenAI batch entry, or only fields for the template."""
     requests: dict[str, tuple[Request, Expect | None]] = {}
     if path.stat().st_size > _LARGEST:
         raise ServiceError(Outcome.NOT_RUN, f"{path.name} is over {_LARGEST // 2**20} MiB. Split it among checks.")
@@ -54,6 +54,6 @@ def _parse(line: Any, template: Request, place: str) -> tuple[str, Request, Expe
         ours = {key: line.pop(key) for key in ("name", "expect") if expect and key in line}
         return str(ours.get("name", "")), template.with_fields(line), expect
     own = convert(line, Request, place, "name", "expect")
-    request = replace(own, endpoint=own.endpoint or template.endpoint, headers=template.headers | own.headers)
-    request = request if own.job is not None else replace(request, job=template.job)
+    job = template.job if own.job is None else own.job
+    request = replace(own, endpoint=own.endpoint or template.endpoint, headers=template.headers | own.headers, job=job)
     return str(line.get("name", "")), request, expect

@@ -1,5 +1,6 @@
-"""The `sequence-length` kind: a prompt at the limit is served, and one token more is clearly refused."""
+"""The `sequence-length` kind."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,16 +11,9 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation, Problem
 from backport_evidence.verdicts.sequence_length import TokenLimit, judge_limit
 from backport_validators.api.context import CheckContext
-from backport_validators.checks.serving.base import (
-    Cases,
-    ServiceCheck,
-    Session,
-    not_accepted,
-    observed,
-    require_pattern,
-    unclear_rejection,
-)
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.prompts import Prompts, plain_prompt
+from backport_validators.config.convert import require_pattern
 from backport_validators.services.huggingface import TOKENIZER_FILES, Model
 from backport_validators.services.messages import Reply
 
@@ -27,14 +21,20 @@ Positive = Annotated[int, Meta(gt=0)]
 
 
 class SequenceLengthCheck(ServiceCheck, frozen=True):
+    """Checks that a prompt at the token limit is served, and that one token more is refused with a reason."""
+
+    #: This is a folder, a Hub id, `"id@revision"`, or a table with a model's keys. Its own code is never run.
     tokenizer: str | Model
+    #: This many tokens must be served. Without it, bisection finds the limit on both sides, and one that fell or
+    #: vanished is `regressed`.
     limit: Positive | None = None
-    search_up_to: Positive = 8192
-    field: str = "prompt"
-    negative: bool | str = True
-    template: str = "{prompt}"
-    special_tokens: bool = True
-    # Both a subject and a complaint, so that a crash that merely mentions a tokenizer is no reason.
+    search_up_to: Positive = 8192  #: Bisection looks no further than this many tokens.
+    field: str = "prompt"  #: The prompt goes into this field, which may be a path such as `"messages.0.content"`.
+    negative: bool | str = True  #: This field is tried too. `true` means `negative_prompt`, and `false` means none.
+    template: str = "{prompt}"  #: The tokens are counted in this text, with the prompt in the place of `{prompt}`.
+    special_tokens: bool = True  #: The tokenizer's special tokens count towards the limit, unless this is `false`.
+    #: The refusal's message must match this pattern. The default wants both a subject, such as "token", and a
+    #: complaint, such as "too long", so that a crash which merely mentions a tokenizer does not count.
     reason: str = (
         r"(?s)(?=.*(?:token|length|prompt|sequence|input)).*(?:too (?:long|many)|longer|limit|exceed|max|at most)"
     )
@@ -50,14 +50,11 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         return ("transformers",)
 
     def models(self, places: list[Path]) -> tuple[Model, ...]:
-        """A name is a folder if there is one, or if it cannot be a Hub id."""
+        """Returns the tokenizer, unless it is a folder: one that exists, or a name that cannot be a Hub id."""
         model = self.tokenizer
         if isinstance(model, str):
-            if (
-                model.startswith((".", "/", "{", "$", "~"))
-                or model.count("/") > 1
-                or any((each / model).is_dir() for each in places)
-            ):
+            is_path = model.startswith((".", "/", "{", "$", "~")) or model.count("/") > 1
+            if is_path or any((place / model).is_dir() for place in places):
                 return ()
             repo, _, revision = model.partition("@")
             model = Model(repo, revision or None)
@@ -71,59 +68,48 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         negative = "negative_prompt" if self.negative is True else self.negative or ""
         cases = {}
         for field in filter(None, (self.field, negative)):
-            probe = _Field(self, session, prompts, field)
+            send = partial(self._send, session, prompts, field)
             if self.limit is None:
-                cases[f"{field}: limit"] = probe.search
+                cases[f"{field}: limit"] = partial(self._search, send, prompts)
             else:
-                cases[f"{field}: {self.limit} tokens"] = partial(probe.at_limit, self.limit)
-                cases[f"{field}: {self.limit + 1} tokens"] = partial(probe.over_limit, self.limit)
+                cases[f"{field}: {self.limit} tokens"] = partial(self._at_limit, send, self.limit)
+                cases[f"{field}: {self.limit + 1} tokens"] = partial(self._over_limit, send, self.limit)
         return cases
 
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
         return judge_limit(context.name, base, head)
 
+    def _at_limit(self, send: Callable[[int], Reply], limit: int) -> Observation:
+        reply = send(limit)
+        return reply.observation(reply.acceptance_problems(), "Accepted.", claimed=True)
 
-class _Field:
-    def __init__(self, check: SequenceLengthCheck, session: Session, prompts: Prompts, field: str) -> None:
-        self._check = check
-        self._session = session
-        self._prompts = prompts
-        self._field = field
+    def _over_limit(self, send: Callable[[int], Reply], limit: int) -> Observation:
+        reply = send(limit + 1)
+        problems = reply.rejection_problems(self.reason, "Accepted: it is cut off silently, or there is no limit")
+        return reply.observation(problems, f"Rejected with {reply.refusal}", claimed=True)
 
-    def at_limit(self, limit: int) -> Observation:
-        reply = self._send(limit)
-        return observed(reply, not_accepted(reply), "Accepted.", claimed=True)
-
-    def over_limit(self, limit: int) -> Observation:
-        reply = self._send(limit + 1)
-        problems = unclear_rejection(
-            reply, self._check.reason, "Accepted: it is cut off silently, or there is no limit"
-        )
-        return observed(reply, problems, f"Rejected with {reply.refusal}", claimed=True)
-
-    def search(self) -> Observation:
-        """Bisects between a length that is accepted and one that is not."""
-        low, high = self._prompts.shortest, self._check.search_up_to
-        reply = self._send(low)
-        if problems := not_accepted(reply):
-            return observed(reply, problems, "", claimed=True)
-        refused = self._send(high)
+    def _search(self, send: Callable[[int], Reply], prompts: Prompts) -> Observation:
+        """Finds the limit, by bisecting between a length that is accepted and one that is not."""
+        low, high = prompts.shortest, self.search_up_to
+        reply = send(low)
+        if problems := reply.acceptance_problems():
+            return reply.observation(problems, claimed=True)
+        refused = send(high)
         if refused.result == "accepted":
-            problem = Problem(
-                "accepted", f"{high} tokens are accepted: they are cut off silently, or the limit is higher"
-            )
-            return observed(refused, [problem], "", sample=TokenLimit(high, exact=False))
+            text = f"{high} tokens are accepted: they are cut off silently, or the limit is higher"
+            return refused.observation([Problem("accepted", text)], sample=TokenLimit(high, exact=False))
         while high - low > 1:
-            reply = self._send(middle := (low + high) // 2)
-            low, high, refused = (middle, high, refused) if reply.result == "accepted" else (low, middle, reply)
-        problems = unclear_rejection(refused, self._check.reason, "")
-        return observed(
-            refused, problems, f"One more is rejected with {refused.refusal}", sample=TokenLimit(low, exact=True)
-        )
+            middle = (low + high) // 2
+            if (reply := send(middle)).result == "accepted":
+                low = middle
+            else:
+                high, refused = middle, reply
+        detail = f"One more is rejected with {refused.refusal}"
+        return refused.observation(refused.rejection_problems(self.reason), detail, sample=TokenLimit(low, exact=True))
 
-    def _send(self, tokens: int) -> Reply:
-        request = self._check.base_request
+    def _send(self, session: Session, prompts: Prompts, field: str, tokens: int) -> Reply:
+        request = self.base_request
         if request.endpoint.rstrip("/").endswith("/images/edits") and request.is_form and not request.files:
             request = replace(request, files={"image": "512x512"})
-        request = request.with_fields({self._check.field: plain_prompt(1)})
-        return self._session.send(request.with_fields({self._field: self._prompts.of_length(tokens)}))
+        request = request.with_fields({self.field: plain_prompt(1)})
+        return session.send(request.with_fields({field: prompts.of_length(tokens)}))
