@@ -1,4 +1,4 @@
-"""The `command` kind: a shell command that must succeed and leave the tracked files as they are."""
+"""The `command` kind."""
 
 import hashlib
 import re
@@ -36,8 +36,10 @@ _NO_TEST = re.compile(r"^ERROR: not found: |^=* ?\d+ deselected in ", re.MULTILI
 
 
 class CommandCheck(Check, frozen=True):
-    run: str
-    proves: int | None = None
+    """Runs a shell command, which must succeed and leave the tracked files as they are."""
+
+    run: str  #: This shell command runs in the root of each side.
+    proves: int | None = None  #: It shows this pull request's fix, so it runs on base too and should fail there.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,11 +60,10 @@ class CommandCheck(Check, frozen=True):
         if finished.exit_code is None:
             return [Observation(name, Outcome.TIMED_OUT, f"{ending}.", output)]
         last_line = output.strip().rpartition("\n")[2]
-        to_prove = claimed and finished.exit_code and workspace.side == "base"
-        if to_prove and (absent := lacking(workspace, self.run, output)):
-            detail = (
-                f"It lacks {absent}, which the series adds. Name the check's own files as `files` in backport.toml."
-            )
+        to_prove = claimed and finished.exit_code and context.side == "base"
+        if to_prove and (absent := next(_missing_on_base(workspace, self.run, output), None)):
+            advice = "Name the check's own files as `files` in backport.toml."
+            detail = f"It lacks {absent}, which the series adds. {advice}"
             return [Observation(name, Outcome.FAILED, detail, output, claimed=claimed, wrong_reason=True)]
         if finished.exit_code in _SHELL_CANNOT_RUN or (finished.exit_code and _PYTHON_CANNOT_RUN.match(last_line)):
             return [Observation(name, Outcome.UNAVAILABLE, f"The command cannot be run: {last_line}", output)]
@@ -71,7 +72,7 @@ class CommandCheck(Check, frozen=True):
             return [Observation(name, Outcome.PASSED, claimed=claimed)]
         rewritten = list(_rewrite_problems(patch))
         ended = Problem(ending, f"{ending}.", killed=finished.exit_code in KILLED)
-        problems = (*rewritten, ended, *_output_problems(finished, workspace.root))
+        problems = (*rewritten, ended, *_output_problems(finished, context.root))
         detail = f"{ending}: {last_line}" if last_line else f"{ending}."
         if patch:
             detail = f"The command rewrites {count(len(rewritten), 'file')}."
@@ -80,23 +81,17 @@ class CommandCheck(Check, frozen=True):
 
 
 def _keep_patch(patch: bytes, finished: Finished, workspace: Workspace) -> str:
+    """Saves the patch beside the log. Returns how to apply it, followed by its first lines."""
     file = finished.log.with_name("rewrite.patch")
     file.write_bytes(patch)
     common = workspace.git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
-    place = (
-        f'"$(git rev-parse --git-common-dir)"/{file.relative_to(common)}'
-        if file.is_relative_to(common)
-        else shlex.quote(str(file))
-    )
+    place = shlex.quote(str(file))
+    if file.is_relative_to(common):
+        place = f'"$(git rev-parse --git-common-dir)"/{file.relative_to(common)}'
     lines = patch.decode(errors="replace").splitlines()
     more = [f"… {len(lines) - _SHOWN_DIFF_LINES} more lines"] if len(lines) > _SHOWN_DIFF_LINES else []
-    advice = [
-        "To apply this, from the top of the checkout:",
-        f"  git apply {place}",
-        "or run the command there.",
-        "",
-    ]
-    return "\n".join([*advice, *lines[:_SHOWN_DIFF_LINES], *more])
+    advice = f"To apply this, from the top of the checkout:\n  git apply {place}\nor run the command there.\n"
+    return "\n".join([advice, *lines[:_SHOWN_DIFF_LINES], *more])
 
 
 def _rewrite_problems(patch: bytes) -> Iterator[Problem]:
@@ -108,7 +103,7 @@ def _rewrite_problems(patch: bytes) -> Iterator[Problem]:
 
 
 def _output_problems(finished: Finished, root: Path) -> list[Problem]:
-    """Each line of a failing command's output is a way to fail, whatever numbers it shows.
+    """Returns a problem for each line of a failing command's output, with a key that ignores its numbers.
 
     A line that counts failures weighs as much as it counts, so that more of them is not the same.
     """
@@ -130,11 +125,8 @@ def _output_problems(finished: Finished, root: Path) -> list[Problem]:
     return problems or [Problem("silence", "It printed no reason")]
 
 
-def lacking(base: Workspace, command: str, output: str) -> str | None:
-    return next(_lacking(base, command, output), None)
-
-
-def _lacking(base: Workspace, command: str, output: str) -> Iterator[str]:
+def _missing_on_base(base: Workspace, command: str, output: str) -> Iterator[str]:
+    """Yields what the command asked for that only the series brings. A failure for want of it proves nothing."""
     written, layout = base.project.change.written, base.project.layouts["head"]
     places = dict.fromkeys(place for path in written for place in (path, *folders_of(path)))
     absent = [place for place in places if not (base.root / place).exists()]

@@ -1,17 +1,19 @@
-"""The `pytest` kind: a result for each test, from the project's own interpreter and plugins."""
+"""The `pytest` kind."""
 
 from collections.abc import Collection, Sequence
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Finding, Observation, Verdict
 from backport_validators.api.context import CheckContext
-from backport_validators.checks.pytest.node_ids import normal
+from backport_validators.checks.pytest.node_ids import normalise
 from backport_validators.checks.pytest.probe import PytestProbe
 from backport_validators.checks.pytest.settings import PytestSettings
 from backport_validators.system.git_trees import is_within
 
 
 class PytestCheck(PytestSettings, frozen=True):
+    """Runs the project's tests with its own pytest and plugins, and gives a finding for each test."""
+
     def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
         return PytestProbe(self, context).observe(only)
 
@@ -22,13 +24,18 @@ class PytestCheck(PytestSettings, frozen=True):
         """Warns of each entry of `quarantine` that names no test, or only tests that pass."""
         tests = [finding.id for finding in findings if "::" in finding.id]
         files_run, files_on_head = set(map(file_of, tests)), context.project.change.head.files
-        for entry in map(normal, self.quarantine):
+        for entry in map(normalise, self.quarantine):
             verdicts = {finding.verdict for finding in findings if names_test(entry, finding.id)}
             file, about = file_of(entry), f"(quarantine) {entry}"
             # A file that the selection left out says nothing about its entries.
             if not verdicts and (file in files_run or not any(is_within(path, file) for path in files_on_head)):
-                meant = next((id for id in tests if f"{id}[".partition("::")[2].startswith(f"{entry}[")), "")
+                meant = next((id for id in tests if _lacks_only_file(entry, id)), "")
                 advice = f"Give its file too, as in {meant}." if meant else "Correct it, or take it out."
                 context.warn(about, f"This entry matches no test. {advice}")
             elif (ran := verdicts - {Verdict.SKIPPED}) and ran <= {Verdict.PASSED, Verdict.FIXED}:
                 context.warn(about, "It passes now. Unless it is flaky, take it out of quarantine.")
+
+
+def _lacks_only_file(entry: str, test_id: str) -> bool:
+    name = test_id.partition("::")[2]
+    return name == entry or name.startswith(f"{entry}[")

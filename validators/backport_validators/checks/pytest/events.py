@@ -45,21 +45,23 @@ class _Event(Struct, gc=False):
 
 
 class Events:
+    """Reads the file in which our plugin records what pytest does, even while it is being written."""
+
     def __init__(self, path: Path, project: Project) -> None:
         self.path = path
         self._project = project
         self.elsewhere: list[str] = []
         self._position = 0
         self._collected: dict[str, None] = {}
-        self._running: dict[str, float] = {}
+        self._running: dict[str, float] = {}  # when each unfinished test began
         self._starts: dict[str, tuple[tuple[int, int], tuple[Leak, ...]]] = {}
         self._ended: set[str] = set()
-        self._called: set[str] = set()
+        self._called: set[str] = set()  # the tests whose own body ran
         self._containers: dict[str, None] = {}
-        self._troubles: dict[str, list[_Event]] = defaultdict(list)
+        self._troubles: dict[str, list[_Event]] = defaultdict(list)  # a test's failures and skips
         self._finished = False
-        self._spared = False
-        self._damaged = False
+        self._spared = False  # whether the selection dropped a test
+        self._damaged = False  # whether a line could not be read
         self._room = _ROOM_FOR_OUTPUT
 
     @property
@@ -72,7 +74,7 @@ class Events:
 
     @property
     def failed(self) -> set[str]:
-        return {test for test, events in self._troubles.items() if any(each.outcome == "failed" for each in events)}
+        return {test for test, events in self._troubles.items() if any(event.outcome == "failed" for event in events)}
 
     def read(self) -> None:
         """Takes in the whole lines that were written since the last call."""
@@ -85,36 +87,36 @@ class Events:
                     break
                 self._position += len(line)
                 try:
-                    self._take(codec.decode(line.decode(), _Event))
+                    self._record(codec.decode(line.decode(), _Event))
                 except ValueError:
                     self._damaged = True
 
     def observations(self, finished: Finished, *, demand_tests: bool) -> list[Observation]:
         self.read()
-        seen = [self._reported(each, container=True) for each in self._containers if each not in self._collected]
-        seen += [self._placed(self._test(each, finished)) for each in self._collected]
-        return [*seen, self._session(finished, seen, demand_tests)]
+        seen = [self._reported(id, container=True) for id in self._containers if id not in self._collected]
+        seen += [self._with_position(self._observe_test(id, finished)) for id in self._collected]
+        return [*seen, self._observe_session(finished, seen, demand_tests)]
 
     def results_of(self, files: Collection[str]) -> list[Observation]:
-        """Of the tests in these files, once they have all ended."""
+        """Returns the results of the tests in these files once they have all ended, and until then none."""
         if not self._ended:
             return []
-        tests = [each for each in self._collected if file_of(each) in files]
+        tests = [test for test in self._collected if file_of(test) in files]
         if not self._ended.issuperset(tests):
             return []
-        unfit = [self._reported(each, container=True) for each in files if each in self._troubles]
+        unfit = [self._reported(file, container=True) for file in files if file in self._troubles]
         return [*unfit, *map(self._reported, tests)]
 
-    def sound_files(self) -> list[Observation]:
-        """Of a process that was cut short: the tests of each file that ran to its end, with no failure and no leak."""
+    def reusable_results(self) -> list[Observation]:
+        """Returns, of an interrupted process, the tests of each file that ended with no failure and no leak."""
         self.read()
-        ended = {each: self._reported(each) for each in self._collected if self._has_result(each)}
-        unsound = (each for each in self._collected if each not in ended or ended[each].outcome is Outcome.FAILED)
+        ended = {id: self._reported(id) for id in self._collected if self._has_result(id)}
+        unsound = (id for id in self._collected if id not in ended or ended[id].outcome is Outcome.FAILED)
         leaking = {leak.by for _, leaks in self._starts.values() for leak in leaks}
-        left = {file_of(each) for each in (*unsound, *leaking)}
-        return [] if self._damaged else [each for each in ended.values() if each.group not in left]
+        left = {file_of(id) for id in (*unsound, *leaking)}
+        return [] if self._damaged else [test for test in ended.values() if test.group not in left]
 
-    def _placed(self, test: Observation) -> Observation:
+    def _with_position(self, test: Observation) -> Observation:
         if test.id not in self._starts:
             return test
         turn, leaks = self._starts[test.id]
@@ -123,7 +125,7 @@ class Events:
     def _has_result(self, test_id: str) -> bool:
         return test_id in self._ended and (test_id in self._called or test_id in self._troubles)
 
-    def _take(self, event: _Event) -> None:
+    def _record(self, event: _Event) -> None:
         event.id = sys.intern(event.id)  # Every run of a large suite names the same tests.
         if event.event == "collected":
             self._collected[event.id] = None
@@ -148,7 +150,7 @@ class Events:
                 self._running.pop(event.id, None)
                 self._ended.add(event.id)
 
-    def _test(self, test_id: str, finished: Finished) -> Observation:
+    def _observe_test(self, test_id: str, finished: Finished) -> Observation:
         group = file_of(test_id)
         failed = any(event.outcome == "failed" for event in self._troubles.get(test_id, ()))
         if test_id in self._running and finished.exit_code is not None and not failed:
@@ -164,7 +166,7 @@ class Events:
         return Observation(test_id, Outcome.NOT_RUN, f"pytest {finished.ending} without running it.", group=group)
 
     def _reported(self, test_id: str, *, container: bool = False) -> Observation:
-        """Of several results for one id, the worst wins."""
+        """Returns what pytest reported for an id. Of several results, the worst wins."""
         group = file_of(test_id)
         troubles = self._troubles.get(test_id, [])
         failures = [event for event in troubles if event.outcome == "failed"]
@@ -180,8 +182,10 @@ class Events:
 
     def _tested_nothing(self, event: _Event, test_file: str) -> bool:
         """Whether the test itself, and not the product, asked for something that only the series brings."""
-        if event.missing or not (event.no_name or event.no_file):
-            return event.missing
+        if event.missing:
+            return True
+        if not (event.no_name or event.no_file):
+            return False
         change = self._project.change
         by_test = not event.raised_in or self._project.layouts["head"].supports_tests(event.raised_in)
         if event.no_name:
@@ -193,8 +197,9 @@ class Events:
         text = change.head.read([test_file]).get(test_file, b"").decode(errors="replace") if wanted else ""
         return any(by_test or name in text for name in wanted)
 
-    def _session(self, finished: Finished, seen: list[Observation], demand_tests: bool) -> Observation:
-        outcomes = {each.outcome for each in seen}
+    def _observe_session(self, finished: Finished, seen: list[Observation], demand_tests: bool) -> Observation:
+        """Returns the observation of the process as a whole, which shows what no test explains."""
+        outcomes = {observation.outcome for observation in seen}
         expected = (_OK, _NO_TESTS, _TESTS_FAILED) if Outcome.FAILED in outcomes else (_OK, _NO_TESTS)
         outcome, detail = Outcome.PASSED, ""
         if self._damaged:
@@ -204,7 +209,7 @@ class Events:
         elif finished.exit_code is None:
             outcome, detail = Outcome.TIMED_OUT, f"pytest {finished.ending}."
         elif not self._finished or finished.exit_code == _USAGE_ERROR:
-            outcome, detail = Outcome.UNAVAILABLE, f"pytest {finished.ending}: {_last_words(finished)}"
+            outcome, detail = Outcome.UNAVAILABLE, f"pytest {finished.ending}: {_last_error(finished)}"
         elif finished.exit_code not in expected:
             outcome = Outcome.FAILED if self._called else Outcome.UNAVAILABLE
             detail = f"pytest {finished.ending}, which no test explains."
@@ -221,14 +226,13 @@ class Events:
 
 
 def _problem(event: _Event) -> Problem:
-    key = "\n".join(
-        [event.phase, event.error or re.sub(r"\d+|s\b", "", event.message), event.subtest, *event.statements]
-    )
+    error = event.error or re.sub(r"\d+|s\b", "", event.message)
+    key = "\n".join([event.phase, error, event.subtest, *event.statements])
     prefix = {"call": "", "collect": "Cannot be collected: "}.get(event.phase, f"In {event.phase}: ")
     return Problem(sys.intern(key), prefix + event.message)
 
 
-def _last_words(finished: Finished) -> str:
+def _last_error(finished: Finished) -> str:
     lines = [line.strip() for line in finished.tail().splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower()]
     return (errors or lines or ["it printed nothing."])[-1].removeprefix("E ").strip()

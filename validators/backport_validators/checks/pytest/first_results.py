@@ -1,4 +1,4 @@
-"""Tells how a long run on head begins, while it goes on."""
+"""Announces the first results of a long run on head, while it goes on."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -12,7 +12,7 @@ _MOST_FAILURES = 5
 
 
 class FirstResults:
-    """`files` are those that run first, out of `total`. pytest waits for as long as `marker` exists."""
+    """Watches the `files` that run first, out of `total`. pytest waits for as long as `marker` exists."""
 
     def __init__(self, executor: Executor, files: Collection[str], total: int, marker: Path) -> None:
         self._executor = executor
@@ -22,18 +22,18 @@ class FirstResults:
         self._failures: set[str] = set()
         self._results: list[Observation] = []
 
-    def tell(self, events: Events) -> None:
+    def update(self, events: Events) -> None:
         is_waiting = self._marker.exists()
         events.read()
         # Without parameters, which may hold anything and are not redacted here.
-        failures = {each.partition("[")[0] for each in events.failed if "::" in each}
+        failures = {test_id.partition("[")[0] for test_id in events.failed if "::" in test_id}
         for test in sorted(failures - self._failures)[: _MOST_FAILURES - len(self._failures)]:
             self._failures.add(test)
             self._announce(f"{test} fails on head. Base will show whether that is new.")
         if not self._results and (results := events.results_of(self._files)):
             self._results = results
-            number = Counter(each.outcome for each in results)
-            said = ", ".join(f"{number[each]} {each.name.lower()}" for each in Outcome if number[each])
+            number = Counter(result.outcome for result in results)
+            said = ", ".join(f"{number[outcome]} {outcome.name.lower()}" for outcome in Outcome if number[outcome])
             self._announce(f"on head, the first {len(self._files)} of {self._total} test files: {said}.")
         if is_waiting:
             if self._results and self._executor.on_first_results:

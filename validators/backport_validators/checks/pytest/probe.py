@@ -7,7 +7,7 @@ from backport_evidence.model.run import Observation, Outcome
 from backport_evidence.text import count
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
-from backport_validators.checks.pytest.node_ids import overlaps, some
+from backport_validators.checks.pytest.node_ids import overlaps, quote_first_few
 from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.checks.pytest.settings import PytestSettings
 from backport_validators.selection.selector import Selection
@@ -17,13 +17,12 @@ class PytestProbe:
     def __init__(self, check: PytestSettings, context: CheckContext) -> None:
         self._check = check
         self._context = context
-        self._workspace = context.workspace
         self._listed = check.listed
         self._pytest = PytestProcess(check, context)
 
     def observe(self, only: Collection[str] | None = None) -> list[Observation]:
         affected = self._check.selects
-        if only is not None or self._workspace.side == "base":
+        if only is not None or self._context.side == "base":
             tests = self._selection.tests if only is None and affected else only
             return self._observe_listed(tests, judges_exit=only is None)
         if affected:
@@ -39,42 +38,40 @@ class PytestProbe:
 
     @property
     def _selection(self) -> Selection:
-        return self._check.chosen(self._workspace.project)
+        return self._check.chosen(self._context.project)
 
     def _warn_of_untested(self) -> None:
-        workspace, layout = self._workspace, self._workspace.layout
-        changed = (path for path in workspace.project.change.written if path.endswith(".py"))
-        unseen = {
-            path for path in changed if path not in workspace.import_guard.loaded and not layout.supports_tests(path)
-        }
+        layout, loaded = self._context.workspace.layout, self._context.workspace.import_guard.loaded
+        changed = (path for path in self._context.project.change.written if path.endswith(".py"))
+        unseen = {path for path in changed if path not in loaded and not layout.supports_tests(path)}
         # In a project without tests, the verdict line says that none was run.
         if unseen and any(map(layout.is_test, layout.tree.files)):
             untested = sorted(unseen.intersection(self._selection.unreached))
             if untested:
-                self._context.warn("(untested)", f"No test imports {some(untested)}.")
+                self._context.warn("(untested)", f"No test imports {quote_first_few(untested)}.")
 
     def _observe_listed(
         self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
     ) -> list[Observation]:
         # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
-        targets = self._present(self._listed)
+        listed = self._existing(self._listed)
         filters = [self._listed] if self._listed else []
         if only is not None:
-            only = [each for each in self._present(only) if not self._listed or overlaps(each, targets)]
+            only = [test for test in self._existing(only) if not self._listed or overlaps(test, listed)]
             filters.append(only)
-        if only == [] or (self._listed and not targets):
+        if only == [] or (self._listed and not listed):
             return []
-        files = [file_of(each) for each in targets if only is None or overlaps(each, only)]
+        files = [file_of(entry) for entry in listed if only is None or overlaps(entry, only)]
         run = self._pytest.run_whole if whole else self._pytest.run
         return run(PytestRequest(list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit))
 
     def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
-        """The entries of `select` that name nothing, unless a failure to collect explains it."""
-        broken = {each.id for each in observations if each.container and each.outcome is not Outcome.PASSED}
-        ids = [*(each.id for each in observations), *self._pytest.elsewhere]
+        """Reports the entries of `select` that name nothing, unless a failure to collect explains it."""
+        broken = {seen.id for seen in observations if seen.container and seen.outcome is not Outcome.PASSED}
+        ids = [*(seen.id for seen in observations), *self._pytest.elsewhere]
         for entry in self._listed:
-            found = entry == "." or any(names_test(entry, each) for each in ids)
-            if not self._present([entry]) or not (found or broken & {file_of(entry), SESSION}):
+            found = entry == "." or any(names_test(entry, id) for id in ids)
+            if not self._existing([entry]) or not (found or broken & {file_of(entry), SESSION}):
                 yield Observation(entry, Outcome.NOT_RUN, "`select` names it, but head has no such test.", group=entry)
 
     def _observe_affected(self, selection: Selection) -> list[Observation]:
@@ -88,10 +85,10 @@ class PytestProbe:
         # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
         observations = self._pytest.run_whole(PytestRequest([], [tests], "ranked", selection.only_imported))
         if observations[-1].outcome is Outcome.PASSED:
-            collected = {each.group for each in observations}
-            for path in sorted(set(tests).intersection(self._workspace.project.change.written) - collected):
+            collected = {observation.group for observation in observations}
+            for path in sorted(set(tests).intersection(self._context.project.change.written) - collected):
                 self._context.warn(path, "The series changes it, but pytest's settings leave it out.")
         return observations
 
-    def _present(self, ids: Collection[str]) -> list[str]:
-        return [each for each in ids if (self._workspace.root / file_of(each)).exists()]
+    def _existing(self, ids: Collection[str]) -> list[str]:
+        return [id for id in ids if (self._context.root / file_of(id)).exists()]

@@ -11,7 +11,7 @@ from backport_validators.api.context import CheckContext
 from backport_validators.api.suite import INTERRUPTED
 from backport_validators.checks.pytest.events import Events
 from backport_validators.checks.pytest.first_results import FirstResults
-from backport_validators.checks.pytest.node_ids import some
+from backport_validators.checks.pytest.node_ids import quote_first_few
 from backport_validators.checks.pytest.settings import PytestSettings
 from backport_validators.checks.pytest.sharding import Share
 from backport_validators.python.project_layout import folders_of
@@ -25,9 +25,9 @@ Order = Literal["usual", "ranked", "exact"]
 
 
 class PytestRequest(NamedTuple):
-    """Of what pytest finds in `targets`, it runs the tests that each of `filters` names."""
+    """What pytest is asked for: of the tests that it finds in `paths`, those that every one of `filters` names."""
 
-    targets: list[str]
+    paths: list[str]
     filters: list[list[str]]
     order: Order = "usual"
     only_imported: Mapping[str, list[str]] = {}  # as in a selection
@@ -44,43 +44,40 @@ class PytestProcess:
     def run_whole(self, request: PytestRequest) -> list[Observation]:
         """Runs this shard's part of the check."""
         earlier = self._interrupted()
-        done = {each.id: each for events in earlier for each in events.sound_files()}
+        done = {test.id: test for events in earlier for test in events.reusable_results()}
         observations = self.run(request, done.values())
         failed = {test for events in earlier for test in events.failed}
-        if done and any(each.id in failed and each.outcome is not Outcome.FAILED for each in observations):
+        if done and any(test.id in failed and test.outcome is not Outcome.FAILED for test in observations):
             # It may fail only after one of the tests that were left out now.
             return self.run(request, ())
         if done:
-            went_on = f"It went on from an interrupted run, which had got through {count(len(done), 'test')}."
-            self._context.remark(went_on)
+            tests = count(len(done), "test")
+            self._context.remark(f"It went on from an interrupted run, which had got through {tests}.")
         return [*done.values(), *observations]
 
     def run(self, request: PytestRequest, done: Collection[Observation] | None = None) -> list[Observation]:
-        """`done` is given for a whole run, and its files are left out."""
+        """Runs pytest once. For a whole run, `done` holds the results to keep, and their files are left out."""
         workspace, executor, whole = self._workspace, self._context.executor, done is not None
-        project = workspace.project
-        folder = executor.new_folder(workspace)
+        project, folder = self._context.project, self._context.new_folder()
         if whole:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", project)
-        asked = request.filters[-1] if request.filters else request.targets
+        asked = request.filters[-1] if request.filters else request.paths
         first = self._check.first_files(project) if whole and not done and executor.on_first_results else []
         marker = folder / "paused"
         first_results = FirstResults(executor, set(first), len(asked), marker)
         traces = project.traces if whole and self._check.select == "traced" else None
-        plugins = {
-            "recorder": self._recorder(request, events, done),
-            "pause": first and {"files": [str(workspace.root / each) for each in first], "marker": str(marker)},
-            "calls": traces and {"root": str(workspace.root), "folder": str(folder)},
-        }
+        pause = {"files": [str(workspace.root / path) for path in first], "marker": str(marker)} if first else None
+        calls = {"root": str(workspace.root), "folder": str(folder)} if traces else None
+        plugins = {"recorder": self._recorder_settings(request, events, done), "pause": pause, "calls": calls}
         orders = folder / "request.json"
         orders.write_text(json.dumps(plugins))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
-        paths = [f"./{each}" if each.startswith(("-", "@")) else each for each in request.targets]
+        paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in request.paths]
 
         def show_progress() -> None:
             if first:
-                first_results.tell(events)
+                first_results.update(events)
             events.read()
             executor.progress.advanced(events.done, events.total)
 
@@ -88,52 +85,53 @@ class PytestProcess:
             workspace,
             [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
             folder,
-            shown=f"{shlex.join(['pytest', *self._check.args])} {some(asked, ' ')}",
+            shown=f"{shlex.join(['pytest', *self._check.args])} {quote_first_few(asked, ' ')}",
             env={"BACKPORT_PYTEST": str(orders)},
             on_tick=show_progress,
         )
         show_progress()
-        ran_before = any(each.outcome is Outcome.PASSED for each in done or ())
-        self.elsewhere = events.elsewhere if whole else self.elsewhere
+        ran_before = any(test.outcome is Outcome.PASSED for test in done or ())
+        if whole:
+            self.elsewhere = events.elsewhere
         observations = events.observations(finished, demand_tests=whole and not ran_before)
         if traces:
-            ran = {each.group for each in observations if each.group and not each.container}
+            ran = {test.group for test in observations if test.group and not test.container}
             traces.note(self._check, read_trace(folder, workspace.layout.tree.commit, observations), ran)
         return observations
 
-    def _recorder(
+    def _recorder_settings(
         self, request: PytestRequest, events: Events, done: Collection[Observation] | None
     ) -> dict[str, object]:
-        share = Share() if done is None else self._check.share(self._workspace.project)
-        kept = [each for each in request.filters if "." not in each]
+        share = Share() if done is None else self._check.share(self._context.project)
+        kept = [entries for entries in request.filters if "." not in entries]
         return {
-            "root": str(self._workspace.root),
+            "root": str(self._context.root),
             "events": str(events.path),
             "partial": share != Share() or bool(request.only_imported) or self._is_partial(kept),
             "judges_exit": request.judges_exit,
             "choice": {
                 "filters": kept,
                 "order": request.order,
-                "done": list({each.group for each in done or ()}),
+                "done": list({test.group for test in done or ()}),
                 "share": [sorted(share.files), share.all_but],
                 "only_imported": request.only_imported,
             },
         }
 
     def _interrupted(self) -> list[Events]:
-        """A coverage threshold needs all tests in one process."""
-        project, executor = self._workspace.project, self._context.executor
+        """Returns the events of interrupted runs, unless coverage is measured, which needs all tests in one process."""
+        project, run_folder = self._context.project, self._context.executor.run_folder
         arguments = (*self._check.arguments(project), *self._workspace.layout.pytest_arguments)
-        if any(each.startswith("--cov") for each in arguments):
+        if any(argument.startswith("--cov") for argument in arguments):
             return []
-        marks = sorted((executor.run_folder / "checks" / executor.check / INTERRUPTED).rglob(_WHOLE_RUN))
+        marks = sorted((run_folder / "checks" / self._context.name / INTERRUPTED).rglob(_WHOLE_RUN))
         return [Events(mark.with_name("events.jsonl"), project) for mark in marks]
 
     def _is_partial(self, filters: list[list[str]]) -> bool:
         """Whether it runs less than a coverage threshold was set for: the suite, or the check's own list."""
-        if any(each.startswith("--cov-fail-under") for each in self._check.args):
-            filters = [each for each in filters if each != self._check.listed]
+        if any(argument.startswith("--cov-fail-under") for argument in self._check.args):
+            filters = [entries for entries in filters if entries != self._check.listed]
         layout = self._workspace.layout
-        tests = (path for path in layout.tree.files if filters and layout.is_test(path))
-        suite = [path for path in tests if any(is_within(path, each) for each in layout.test_paths or [""])]
+        tests = filter(layout.is_test, layout.tree.files) if filters else ()
+        suite = [path for path in tests if any(is_within(path, folder) for folder in layout.test_paths or [""])]
         return any(kept.isdisjoint([path, *folders_of(path)]) for kept in map(set, filters) for path in suite)

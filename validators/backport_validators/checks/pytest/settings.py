@@ -5,8 +5,8 @@ from posixpath import basename, dirname
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
 from backport_validators.api.suite import SeriesTests, SuiteCheck
-from backport_validators.checks.pytest.node_ids import normal, overlaps
-from backport_validators.checks.pytest.sharding import Share, deal
+from backport_validators.checks.pytest.node_ids import normalise, overlaps
+from backport_validators.checks.pytest.sharding import Share, share_for
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.system.git_trees import Change, is_within
 from backport_validators.workspace.workspace import Project
@@ -19,9 +19,11 @@ _MANY_FILES, _LIKELIEST = 30, 5
 class PytestSettings(SuiteCheck, frozen=True):
     """The settings of a `pytest` check, and the tests that they choose."""
 
+    #: These tests run: `"affected"` for those that the change can reach, `"traced"` to spare those of them that ran no
+    #: changed code last time, `"all"`, or a list of folders, files and test ids.
     select: str | tuple[str, ...] = "affected"
-    args: tuple[str, ...] = ()
-    quarantine: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()  #: These arguments are added to pytest's.
+    quarantine: tuple[str, ...] = ()  #: These tests, classes, files or folders run and are shown, but do not block.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,7 +36,8 @@ class PytestSettings(SuiteCheck, frozen=True):
         # Head's tests may need head's settings, but the rest of a pyproject.toml is no reason to lay it over base.
         settings = [head.pytest_file] if head.pytest_file and head.pytest_settings != base.pytest_settings else []
         governed = [dirname(path) for path in change.paths if basename(path) == "conftest.py"]
-        governed += [""] * (head.pytest_settings != base.pytest_settings)
+        if head.pytest_settings != base.pytest_settings:
+            governed.append("")
         exposed = {path for path in change.base.files if any(is_within(path, folder) for folder in governed)}
         if exposed and self.selects:  # A file that the selection leaves out is not gone.
             found = self.affected(change, project)
@@ -77,23 +80,25 @@ class PytestSettings(SuiteCheck, frozen=True):
         return bool(found.unreached) or any(not self.listed or overlaps(path, self.listed) for path in tests)
 
     def is_quarantined(self, test_id: str) -> bool:
-        return any(names_test(normal(entry), test_id) for entry in self.quarantine)
+        return any(names_test(normalise(entry), test_id) for entry in self.quarantine)
 
     def share(self, project: Project) -> Share:
         if project.shard.total == 1:
             return Share()
         head = project.layouts["head"]
         files = self.affected(project.change, project).tests if self.selects else filter(head.is_test, head.tree.files)
-        return deal(sorted(path for path in files if not self.listed or overlaps(path, self.listed)), project.shard)
+        listed = [path for path in files if not self.listed or overlaps(path, self.listed)]
+        return share_for(sorted(listed), project.shard)
 
     def arguments(self, project: Project) -> list[str]:
-        """What pytest gets beside the arguments in its settings."""
+        """Returns what pytest gets beside the arguments in its own settings."""
         return [*{**project.variables, **self.env}.get("PYTEST_ADDOPTS", "").split(), *self.args]
 
     def affected(self, change: Change, project: Project) -> Selection:
         return affected_tests(change, project.layouts["head"], self.arguments(project))
 
     def chosen(self, project: Project) -> Selection:
+        """Returns the affected tests, less those that `select = "traced"` spares."""
         found = self.affected(project.change, project)
         if self.select != "traced" or not project.traces:
             return found
@@ -103,8 +108,9 @@ class PytestSettings(SuiteCheck, frozen=True):
 
     @property
     def selects(self) -> bool:
+        """Whether the change decides which tests run."""
         return self.select in _SELECTING
 
     @property
     def listed(self) -> list[str]:
-        return [] if isinstance(self.select, str) else list(map(normal, self.select))
+        return [] if isinstance(self.select, str) else list(map(normalise, self.select))

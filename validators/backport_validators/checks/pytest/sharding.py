@@ -7,16 +7,16 @@ from backport_evidence.model.shards import Shard
 
 
 class Share(NamedTuple):
-    """Either just `files`, or all but those."""
+    """The test files that one shard runs: either just `files`, or all but those."""
 
     files: frozenset[str] = frozenset()
     all_but: bool = True
 
     def has(self, path: str) -> bool:
-        return (path in self.files) != self.all_but
+        return path not in self.files if self.all_but else path in self.files
 
 
-def deal(files: Sequence[str], shard: Shard) -> Share:
-    """The first shard also takes whatever else pytest finds."""
-    first = shard.number == 1
-    return Share(frozenset(path for place, path in enumerate(files) if shard.owns(place) != first), first)
+def share_for(files: Sequence[str], shard: Shard) -> Share:
+    """Returns a shard's share of the files. The first shard also takes whatever else pytest finds."""
+    own = frozenset(path for place, path in enumerate(files) if shard.owns(place))
+    return Share(frozenset(files) - own, all_but=True) if shard.number == 1 else Share(own, all_but=False)

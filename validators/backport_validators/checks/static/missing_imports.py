@@ -49,7 +49,7 @@ class TreeImports:
                 yield name
 
     def _is_project_module(self, root: str, module: str) -> bool:
-        """A folder without __init__.py may only share its name with a dependency, as `docker` often does."""
+        """Whether a module is the project's. A plain folder, such as `docker`, may share a dependency's name."""
         top, *rest = module.split(".")
         stem = join(root, top)
         if f"{stem}/__init__.py" in self._known or (f"{stem}.py" in self._known and not rest):
@@ -67,7 +67,7 @@ class TreeImports:
         return self._listing(stem) is not None or any(name.endswith(_MODULE_SUFFIXES) for name in neighbours)
 
     def _listing(self, folder: str) -> Iterable[str] | None:
-        """The names of a folder's files; None if it is no folder."""
+        """Returns the names of a folder's files, or None if it is not a folder."""
         return self._folders.get(folder)
 
     def _read(self, path: str) -> bytes | None:
@@ -124,28 +124,20 @@ class TreeImports:
         return b"\n".join(self._layout.tree.read(_BUILD_FILES).values())
 
 
-class MissingImports(TreeImports):
-    """In a workspace, where built files and the interpreter's packages count too."""
+class WorkspaceImports(TreeImports):
+    """What imports can find in a workspace, where built files and the interpreter's packages count too."""
 
     def __init__(self, workspace: "Workspace") -> None:
         change = workspace.project.change
         super().__init__(workspace.layout, filter(None, (change.base, change.head, change.upstream)))
         self._workspace = workspace
 
-    def problems(self, path: str, module: str, names: Sequence[str]) -> Iterator[str]:
-        for name in self.missing(path, module, names):
-            yield (
-                f"imports {name} from {module}, which has no such name"
-                if name
-                else f"imports {module}, which does not exist"
-            )
-
     def _is_installed(self, top: str) -> bool:
         return top.lower().replace("_", "-") in self._workspace.project.interpreter.packages
 
     def _listing(self, folder: str) -> Iterable[str] | None:
         place = self._workspace.root / folder
-        return (each.name for each in place.iterdir()) if place.is_dir() else None
+        return (entry.name for entry in place.iterdir()) if place.is_dir() else None
 
     def _read(self, path: str) -> bytes | None:
         file = self._workspace.root / path

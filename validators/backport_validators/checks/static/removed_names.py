@@ -20,14 +20,14 @@ def importers_of_removed_names(change: Change) -> Iterator[str]:
     head = change.head
     search = ("grep", "-lzwF", "--no-color", "--full-name", "-f", "-", head.commit, "--", ":/*.py")
     found = head.git.run(*search, stdin="".join(f"{name}\n" for name in removed), ok=(0, 1)).text
-    for path, content in head.read(each.partition(":")[2] for each in found.split("\0")).items():
+    for path, content in head.read(match.partition(":")[2] for match in found.split("\0")).items():
         imports = written_imports(path, content.decode(errors="replace"))
         if any(module.rpartition(".")[2] in removed.get(name, ()) for module, names in imports for name in names):
             yield path
 
 
 def _removed_names(change: Change) -> dict[str, set[str]]:
-    """Each name, with the last part of the names of the modules that lose it."""
+    """Returns each removed name, with the last part of the name of each module that loses it."""
     paths = [path for path, old in change.written.items() if old == path and path.endswith(".py")]
     heads = change.head.read(paths)
     removed = defaultdict(set)
