@@ -1,6 +1,7 @@
 """Commands print their figures, so that no verdict here depends on the machine's load."""
 
 import json
+import re
 from textwrap import dedent
 
 import pytest
@@ -22,7 +23,29 @@ def compare(repo, base, head, settings, *, expect):
 def stored(repo):
     (file,) = repo.path.glob(".git/backport/runs/*/run.json")
     (result,) = json.loads(file.read_text())["results"]
-    return result, {each["name"]: each for each in result["findings"][0].get("timings", ())}
+    return result, {timing["name"]: timing for timing in result["findings"][0].get("timings", ())}
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ("", "the verdict is settled"),
+        ("max-pairs = 2", "it reached `max-pairs`"),
+        ("budget = '1ms'", "no more fit in `budget`"),
+    ],
+)
+def test_verbose_says_what_was_chosen_and_why_sampling_stopped(repo, settings, reason):
+    repo.commit("Base", {".gitignore": "_version.py\n", "app/__init__.py": ""})
+    repo.commit("Head", {"app/new.py": ""})
+    check = f'[check.speed]\nkind = "perf"\nrun = "echo took 1.000s"\n{TOOK}\n{settings}'
+    repo.write({"backport.toml": check, "app/_version.py": ""})
+
+    log = repo.backport("validate", "--base", "HEAD^", "--verbose", expect=4 if settings else 0).err
+
+    assert "the configuration is backport.toml" in log
+    assert re.search(r"the project's interpreter is \S*python\S*, since ", log)
+    assert "base borrows the checkout's built files: ['app/_version.py']" in log
+    assert f"pairs, since {reason}" in log
 
 
 def test_the_documented_check_finds_two_per_cent_and_times_each_sides_own_code(repo):

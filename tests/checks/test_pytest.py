@@ -42,7 +42,7 @@ def test_each_verdict(repo, args):
         "test_does_nothing": "failed",
         "test_shows_a_regression": "regressed",
     }
-    flagged = [name for name, each in result.findings("tests").items() if each["unproven"] or each["warning"]]
+    flagged = [name for name, finding in result.findings("tests").items() if finding["unproven"] or finding["warning"]]
     assert flagged == ["tests/test_new.py::test_passes_anyway"]
 
 
@@ -62,8 +62,8 @@ def test_a_test_that_cannot_be_imported_on_base_proves_nothing(repo):
 
     findings = repo.compare(APP, head, expect=0).findings("tests")
 
-    assert [(each["verdict"], each["unproven"]) for each in findings.values()] == [("passed", True)] * 2
-    assert all("No module named 'app.new'" in each["detail"] for each in findings.values())
+    assert [(finding["verdict"], finding["unproven"]) for finding in findings.values()] == [("passed", True)] * 2
+    assert all("No module named 'app.new'" in finding["detail"] for finding in findings.values())
 
 
 def test_fixtures_and_data_are_laid_over_base_with_the_tests(repo):
@@ -101,7 +101,7 @@ def test_a_collection_error_is_a_finding_and_hides_no_other_test(repo):
         "tests/test_b.py": "preexisting",
         "test_c": "passed",
     }
-    assert [name for name, each in result.findings("tests").items() if each["warning"]] == ["tests/test_b.py"]
+    assert [name for name, finding in result.findings("tests").items() if finding["warning"]] == ["tests/test_b.py"]
 
 
 def test_tests_that_are_newly_skipped_or_gone_are_warnings(repo):
@@ -120,7 +120,7 @@ def test_tests_that_are_newly_skipped_or_gone_are_warnings(repo):
 
     findings = repo.compare(base, head, expect=0).findings("tests")
 
-    warned = {name.rpartition("::")[2] for name, each in findings.items() if each["warning"]}
+    warned = {name.rpartition("::")[2] for name, finding in findings.items() if finding["warning"]}
     assert warned == {"test_goes", "test_skipped", "test_deleted", "test_conditional"}
     assert repo.backport("report").out.startswith("⚠️ **Passed with 4 warnings**")
 
@@ -133,7 +133,9 @@ def test_a_renumbered_case_is_not_gone_but_a_dropped_one_is(repo):
 
     findings = repo.compare(base, head, expect=0).findings("tests")
 
-    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_shrinks[row1-2]"]
+    assert [name for name, finding in findings.items() if finding["warning"]] == [
+        "tests/test_a.py::test_shrinks[row1-2]"
+    ]
 
 
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)", "pytest.exit('bye', 0)"])
@@ -230,7 +232,7 @@ def test_listed_ids_with_brackets_and_slashes(repo):
 
     findings = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, config, expect=1).findings("tests")
 
-    assert {name: each["verdict"] for name, each in findings.items()} == {
+    assert {name: finding["verdict"] for name, finding in findings.items()} == {
         "tests/test_a.py::test_p[a/b]": "regressed",
         "tests/test_a.py::test_p[c[::d]]": "regressed",
     }
@@ -412,9 +414,9 @@ def test_a_name_or_a_file_that_base_lacks_proves_nothing(repo):
 
     findings = repo.compare(base, head, expect=0).findings("tests")
 
-    proofs = {name.rpartition("::")[2] for name, each in findings.items() if each["verdict"] == "fixed"}
+    proofs = {name.rpartition("::")[2] for name, finding in findings.items() if finding["verdict"] == "fixed"}
     assert proofs == {"test_products_file", "test_products_name", "test_wrong_result"}
-    assert sum(each["unproven"] for each in findings.values()) == 5
+    assert sum(finding["unproven"] for finding in findings.values()) == 5
 
 
 def test_pytests_settings_are_laid_over_base_with_the_tests(repo):
@@ -447,7 +449,7 @@ def test_a_file_that_head_no_longer_runs_is_a_warning(repo, head):
 
     findings = repo.compare(base, head, expect=0).findings("tests")
 
-    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_a"]
+    assert [name for name, finding in findings.items() if finding["warning"]] == ["tests/test_a.py::test_a"]
 
 
 def test_a_new_test_that_is_skipped_is_a_warning(repo):
@@ -456,7 +458,7 @@ def test_a_new_test_that_is_skipped_is_a_warning(repo):
 
     findings = repo.compare(APP | {"tests/test_a.py": module(**old)}, head, expect=0).findings("tests")
 
-    assert [name for name, each in findings.items() if each["warning"]] == ["tests/test_a.py::test_new"]
+    assert [name for name, finding in findings.items() if finding["warning"]] == ["tests/test_a.py::test_new"]
 
 
 @pytest.mark.parametrize(
@@ -517,7 +519,7 @@ def test_a_changed_conftest_does_not_make_the_files_that_need_not_run_look_gone(
     )
     loud = repo.compare({}, {"tests/conftest.py": fixture.format(2) + ignoring}, expect=0)
 
-    assert [each["id"] for each in quiet.json["findings"] if each["warning"]] == []
-    assert [each["id"] for each in loud.json["findings"] if each["warning"]] == [
+    assert [finding["id"] for finding in quiet.json["findings"] if finding["warning"]] == []
+    assert [finding["id"] for finding in loud.json["findings"] if finding["warning"]] == [
         "tests/test_left_out.py::test_left_out"
     ]

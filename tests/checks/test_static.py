@@ -24,11 +24,11 @@ def test_new_faults(repo, text, detail):
         "static"
     )
 
-    assert {name: each["verdict"] for name, each in findings.items()} == {
+    assert {name: finding["verdict"] for name, finding in findings.items()} == {
         "app/user.py": "regressed",
         "app/new.py": "failed",
     }
-    assert all(each["detail"].startswith(detail) for each in findings.values())
+    assert all(finding["detail"].startswith(detail) for finding in findings.values())
 
 
 def test_sound_files_raise_no_alarm(repo):

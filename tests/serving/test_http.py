@@ -35,7 +35,7 @@ def test_json_form_and_multipart(service):
 
     result = service.compare(ECHO, None, "".join(checks), files={"note.txt": "hello\n"}, expect=0)
 
-    assert [each["verdict"] for each in result.json["findings"]] == ["passed"] * 4
+    assert [finding["verdict"] for finding in result.json["findings"]] == ["passed"] * 4
     assert result.findings("json")["json"]["output"].startswith('POST /a {"n": 1, "a": {"b": ["x"]}}\n→ 200 {"n": 1')
 
 
@@ -54,12 +54,12 @@ def test_each_expectation_passes_right_code_and_catches_its_fault(service):
         'log = "loaded \\\\w+"': "No log line matches 'loaded \\w+'",
         'no_log = "Failed"': "The log has: Failed to download",
     }
-    checks = "".join(check(expect=f"{{ {each} }}", name=f"c{index}") for index, each in enumerate(expectations))
+    checks = "".join(check(expect=f"{{ {expect} }}", name=f"c{index}") for index, expect in enumerate(expectations))
 
     findings = service.compare(base, head, checks, expect=1).json["findings"]
 
-    assert [(each["verdict"], each["detail"]) for each in findings] == [
-        ("regressed", each) for each in expectations.values()
+    assert [(finding["verdict"], finding["detail"]) for finding in findings] == [
+        ("regressed", detail) for detail in expectations.values()
     ]
 
 

@@ -121,13 +121,13 @@ kind = "padding"
 pipeline = "p"
 prompts.short = "A rabbit hops"
 """
-    base, head = (f"        PAD, STRICT = {each}\n{source}" for each in ((32, False), (96, True)))
+    base, head = (f"        PAD, STRICT = {values}\n{source}" for values in ((32, False), (96, True)))
 
     result = repo.compare({"encoder.py": base}, {"encoder.py": head}, config, expect=1)
 
     assert result.verdicts("limit") == {"prompt: 96 tokens": "passed", "prompt: 97 tokens": "fixed"}
     padding = result.findings("padding")["short"]
-    measures = {each["name"]: (each["base"], each["head"]) for each in padding["measures"]}
+    measures = {measure["name"]: (measure["base"], measure["head"]) for measure in padding["measures"]}
     assert (padding["verdict"], measures["real tokens"], measures["padded length"]) == ("regressed", (5, 5), (32, 96))
     assert min(measures["encoder seconds"]) > 0
 

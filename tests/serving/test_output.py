@@ -101,7 +101,9 @@ def test_an_accepted_change_shows_its_reason_and_keeps_both_outputs_and_their_di
     assert report.startswith("⚠️ **Passed with 1 warning**")
     assert "Accepted: New scheduler. (SSIM 0." in report
     run = service.repo.path / ".git/backport/runs/1"
-    base, head, difference = (Image.open(run / each["path"]) for each in result.json["checks"][0]["artifacts"][:3])
+    base, head, difference = (
+        Image.open(run / artifact["path"]) for artifact in result.json["checks"][0]["artifacts"][:3]
+    )
     assert base.tobytes() != head.tobytes()
     assert difference.width > 3 * base.width
 
@@ -111,7 +113,7 @@ def test_accept_does_not_excuse_a_rejection(service):
 
 
 def test_replay(service):
-    files = {"r.jsonl": "".join(json.dumps({"prompt": each}) + "\n" for each in ("same", "other", "long"))}
+    files = {"r.jsonl": "".join(json.dumps({"prompt": prompt}) + "\n" for prompt in ("same", "other", "long"))}
     head = "return (400, {}) if fields['prompt'] == 'long' else (200, picture(int(fields['prompt'] == 'other')))"
 
     result = service.compare("return 200, picture()", head, CHECK + 'requests = "r.jsonl"', files=files, expect=1)

@@ -26,7 +26,7 @@ ANSWER = 'return 200, {"latency": 1.125}'
 
 def timings(repo):
     (result,) = json.loads((repo.path / ".git/backport/runs/1/run.json").read_text())["results"]
-    return result, {each["name"]: each for each in result["findings"][0]["timings"]}
+    return result, {timing["name"]: timing for timing in result["findings"][0]["timings"]}
 
 
 def test_a_stage_comes_from_the_log_of_several_fresh_servers_without_their_warm_up(service):
@@ -35,11 +35,11 @@ def test_a_stage_comes_from_the_log_of_several_fresh_servers_without_their_warm_
     result = service.compare(PROFILED.format(0.4), PROFILED.format(1.6), check, top=top, expect=1)
     assert result.findings("speed")["speed"]["detail"].startswith("text_encoder 4.0 times slower, ")
     stored, measured = timings(service.repo)
-    assert {tuple(each) for each in measured["text_encoder"]["pairs"]} == {(0.8, 3.2)}
+    assert {tuple(pair) for pair in measured["text_encoder"]["pairs"]} == {(0.8, 3.2)}
     assert service.starts == 2 * len(measured["peak memory"]["pairs"]) >= 8
-    assert sorted(each["side"] for each in stored["executions"]) == ["base", "head"]
+    assert sorted(execution["side"] for execution in stored["executions"]) == ["base", "head"]
     assert len(list(service.repo.path.glob(".git/backport/runs/1/checks/speed/*"))) == 2
-    assert not any("took turns" in each for each in stored["remarks"])
+    assert not any("took turns" in remark for remark in stored["remarks"])
 
 
 @pytest.mark.parametrize("reason", ["setting", "gpus", "crowded"])
@@ -55,8 +55,8 @@ def test_servers_that_do_not_fit_together_take_turns(service, monkeypatch, tmp_p
     result = service.compare(ANSWER, None, check, files={"server.py": server}, expect=4)
     assert "in 2 pairs" in result.findings("speed")["speed"]["detail"]
     stored, _ = timings(service.repo)
-    assert any("took turns" in each for each in stored["remarks"])
-    assert any(each["exit_code"] == 1 for each in stored["executions"]) == (reason == "crowded")
+    assert any("took turns" in remark for remark in stored["remarks"])
+    assert any(execution["exit_code"] == 1 for execution in stored["executions"]) == (reason == "crowded")
 
 
 def test_a_request_that_fails_fast_is_no_gain(service):
@@ -114,7 +114,8 @@ def test_hooks_time_a_pipelines_components_however_they_are_entered(repo):
     result = repo.compare({"model.py": source.format(0.01)}, {"model.py": source.format(0.04)}, config, expect=4)
     assert "idle missing on base and on head" in result.findings("speed")["speed"]["detail"]
     base, head = (
-        {name: each["pairs"][0][side] for name, each in timings(repo)[1].items() if each["pairs"]} for side in (0, 1)
+        {name: timing["pairs"][0][side] for name, timing in timings(repo)[1].items() if timing["pairs"]}
+        for side in (0, 1)
     )
     assert (base["text_encoder"] >= 0.02, head["text_encoder"] >= 0.08, head["steps"]) == (True, True, 250)
     assert 0.19 <= head["text_encoder"] + head["denoise"] + head["vae"] <= head["wall time"]

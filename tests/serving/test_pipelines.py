@@ -63,8 +63,8 @@ def test_a_torch_module(repo):
 
     result = repo.compare({"model.py": base}, {"model.py": head}, config, expect=1)
 
-    findings = {each["check"]: each for each in result.json["findings"]}
-    assert {name: each["verdict"] for name, each in findings.items()} == {
+    findings = {finding["check"]: finding for finding in result.json["findings"]}
+    assert {name: finding["verdict"] for name, finding in findings.items()} == {
         "static": "passed",
         "mended": "fixed",
         "wrong": "failed",
@@ -128,7 +128,7 @@ def test_every_part_of_a_result_is_compared_or_named(repo):
     ],
 )
 def test_what_counts_as_more_padding(base, head, verdict):
-    calls = ([Encoding(*each, 0.1) for each in side] for side in (base, head))
+    calls = ([Encoding(*call, 0.1) for call in side] for side in (base, head))
 
     assert judge_padding(*calls, should_shrink=False)[0] == verdict
 

@@ -1,6 +1,7 @@
 """Starting, sharing and ending servers. Every comparison also asserts that no process is left."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -21,8 +22,21 @@ def test_a_server_starts_once_for_each_side_that_is_needed(service):
 
     result = service.compare(OK, "return 500, {}", checks("a", "b") + between + checks("c"), expect=1)
 
-    assert [each["verdict"] for each in result.json["findings"]] == ["regressed", "regressed", "passed", "regressed"]
+    assert [finding["verdict"] for finding in result.json["findings"]] == [
+        "regressed",
+        "regressed",
+        "passed",
+        "regressed",
+    ]
     assert service.starts == 2
+
+
+def test_verbose_names_each_start_and_its_log(service):
+    service.prepare(OK, "return 500, {}", checks("a"))
+
+    log = service.repo.backport("validate", "--base", "HEAD^", "--verbose", expect=1).err
+
+    assert re.findall(r"starting server s on (\w+), with its log in \S+/output.log", log) == ["head", "base"]
 
 
 def test_base_is_not_started_when_head_passes_and_head_is_waited_for(service):
