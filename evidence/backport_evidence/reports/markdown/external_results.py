@@ -46,4 +46,4 @@ def _table(listed: Sequence[tuple[ExternalResults, ExternalResult]], most: int, 
         )
         for imported, result in listed[:most]
     ]
-    return capped_table(("Imported result", "From", "Test or check", "DetailLevel"), rows, most, len(listed))
+    return capped_table(("Imported result", "From", "Test or check", "Detail"), rows, most, len(listed))

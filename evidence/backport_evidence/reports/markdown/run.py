@@ -131,7 +131,7 @@ def _findings_table(findings: Sequence[Finding], most: int, detail: DetailLevel)
         )
         for each in findings
     ]
-    return capped_table(("Verdict", "Check", "Test or file", "DetailLevel"), rows, most)
+    return capped_table(("Verdict", "Check", "Test or file", "Detail"), rows, most)
 
 
 def _conditions(run: Run, detail: DetailLevel) -> Iterator[str]:
