@@ -184,3 +184,7 @@ def test_redaction_keeps_ids_distinct():
     ids = [each.id for each in redactor.deep(redactor.deep(findings))]
 
     assert ids == ["test[<path>/x]", "test[<path>/x] (2)", "test[<path>/x] (3)"]
+
+
+def test_the_findings_table_has_its_released_headings():
+    assert "| Verdict | Check | Test or file | Detail |" in render_markdown(evidence("text"))

@@ -1,4 +1,4 @@
-"""Markdown in which other people's text stays text: no mention, link, tag, table cell or fence of its own."""
+"""Builds Markdown in which other people's text cannot become a mention, a link, a tag, a table cell or a fence."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ _BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))(.)")
 
 
 def code(text: str, limit: int = 300) -> str:
-    """A code span on one line."""
+    """Returns the text as a code span on one line."""
     line = clip(" ".join(printable(text).split()), limit)
     if not line:
         return ""
@@ -23,8 +23,8 @@ def code(text: str, limit: int = 300) -> str:
 
 
 def prose(text: str, limit: int = 2000) -> str:
-    """Running text on one line. A plain link stays a link."""
-    line = " ".join(_word(word) for word in clip(printable(text), limit).split())
+    """Returns the text escaped and on one line. A plain link stays a link."""
+    line = " ".join(_escape_word(word) for word in clip(printable(text), limit).split())
     return _BLOCK_START.sub(r"\1\\\2", line)
 
 
@@ -35,22 +35,22 @@ def fence(text: str, language: str = "text") -> str:
 
 
 def folded(summary: str, body: str) -> str:
-    """`summary` is HTML, where code spans do not work, so it must be our own words."""
+    """Returns a collapsed block. `summary` is HTML, where code spans do not work, so it must be our own words."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown already. They are not padded: the size of a comment is limited."""
+    """Returns a table of cells that are Markdown already. They are not padded, because a comment's size is limited."""
     lines = [headers, ["---"] * len(headers), *rows]
-    return "\n".join("| " + " | ".join(_cell(cell) for cell in line) + " |" for line in lines)
+    return "\n".join("| " + " | ".join(_escape_pipes(cell) for cell in line) + " |" for line in lines)
 
 
-def _cell(markdown: str) -> str:
+def _escape_pipes(markdown: str) -> str:
     # A pipe ends the cell even in a code span, and parsers disagree about one that follows a backslash.
     return re.sub(r"(\\*)\|", lambda match: match[1] + (" \\|" if match[1] else "\\|"), markdown)
 
 
-def _word(word: str) -> str:
+def _escape_word(word: str) -> str:
     if _PLAIN_LINK.fullmatch(word):
         return f"<{word}>"
     if _LIVE_WORD.search(word) or "|" in word:

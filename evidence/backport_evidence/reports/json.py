@@ -1,14 +1,13 @@
-"""The public JSON document of a run. Keys may be added; none may change or go."""
+"""Builds the public JSON documents. Keys may be added, but none may change or go."""
 
 from typing import Any
 
 from msgspec import to_builtins
 
-from backport_evidence.model.backport import Backport, Conflict, Pick
+from backport_evidence.model.backport import Backport, Conflict, Hunk, Pick
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.run import CheckDecision, ComparedCommits, Verdict
-from backport_evidence.model.timing import Timing
-from backport_evidence.reports.range_diff import divergence_document
+from backport_evidence.model.run import CheckDecision, CheckResult, ComparedCommits, Finding, Verdict
+from backport_evidence.reports.range_diff import hunk_matches
 from backport_evidence.verdicts.proofs import proofs
 
 SCHEMA = 1
@@ -16,8 +15,9 @@ Document = dict[str, Any]
 
 
 def run_document(evidence: Evidence) -> Document:
-    run, backport = evidence.run, evidence.backport
-    commits = run.subject if run else backport
+    run = evidence.run
+    commits = run.subject if run else evidence.backport
+    results = run.results if run else ()
     return {
         "schema": SCHEMA,
         "run": run.id if run else None,
@@ -26,75 +26,21 @@ def run_document(evidence: Evidence) -> Document:
         "verdict": run.verdict if run else Verdict.NOT_RUN,
         "stale": bool(evidence.stale),
         "warnings": list(run.warnings) if run else [],
-        "findings": [
-            {
-                "check": finding.check,
-                "id": finding.id,
-                "verdict": finding.verdict,
-                "platform": result.platform,
-                "detail": finding.detail,
-                "caused_by": to_builtins(finding.caused_by),
-                "quarantined": finding.quarantined,
-                "flaky": finding.flaky,
-                "polluter": finding.polluter or None,
-                "unproven": finding.unproven,
-                "warning": finding.warning,
-                "output": finding.output,
-                "measures": to_builtins(finding.measures),
-                "timings": list(map(_timing, finding.timings)),
-            }
-            for result in (run.results if run else ())
-            for finding in result.findings
-        ],
-        "checks": [
-            {
-                "name": result.check.name,
-                "kind": result.check.kind,
-                "platform": result.platform,
-                "shard": result.check.shard or None,
-                "seconds": result.seconds,
-                "models": result.models,
-                "artifacts": to_builtins(result.artifacts),
-                "peak_memory": result.peak_memory,
-                "pending_on": result.pending_on or None,
-                "carried_from": result.carried_from or None,
-                "selection": to_builtins(result.selection),
-            }
-            for result in (run.results if run else ())
-        ],
+        "findings": [_finding(finding, result.platform) for result in results for finding in result.findings],
+        "checks": [_check(result) for result in results],
         "proofs": [
-            {
-                **to_builtins(proof.cause),
-                "shown_by": [{"check": each.check, "id": each.id} for each in proof.shown_by],
-            }
+            {**to_builtins(proof.cause), "shown_by": [_fields(finding, "check", "id") for finding in proof.shown_by]}
             for proof in (proofs(run) if run else ())
         ],
         "environment": to_builtins(run.environment) if run else None,
         "other_environments": to_builtins(run.other_environments) if run else [],
         "imported": to_builtins(evidence.imported),
-        "notes": [
-            {"id": note.id, "author": note.author, "time": note.time, "text": note.text}
-            for note in evidence.notes
-            if not note.withdrawn
-        ],
+        "notes": [_fields(note, "id", "author", "time", "text") for note in evidence.notes if not note.withdrawn],
     }
 
 
-def agenda_document(subject: ComparedCommits, intents: list[CheckDecision]) -> Document:
-    return {"schema": SCHEMA, "base": subject.base, "head": subject.head, "checks": to_builtins(intents)}
-
-
-def _timing(timing: Timing) -> Document:
-    ratio = timing.ratio
-    return {
-        "name": timing.name,
-        "unit": timing.unit,
-        "role": timing.role,
-        "pairs": timing.pairs,
-        "ratio": {"estimate": ratio.estimate, "low": ratio.low, "high": ratio.high} if ratio else None,
-        "verdict": timing.verdict,
-        "needed": timing.needed,
-    }
+def agenda_document(subject: ComparedCommits, decisions: list[CheckDecision]) -> Document:
+    return {"schema": SCHEMA, "base": subject.base, "head": subject.head, "checks": to_builtins(decisions)}
 
 
 def series_document(backport: Backport) -> Document:
@@ -124,36 +70,61 @@ def status_document(backport: Backport, evidence: Evidence) -> Document:
     return series_document(backport) | {"evidence": state}
 
 
+def _finding(finding: Finding, platform: str) -> Document:
+    timing_keys = "name", "unit", "role", "pairs", "ratio", "verdict", "needed"
+    return {
+        **_fields(finding, "check", "id", "verdict"),
+        "platform": platform,
+        **_fields(finding, "detail", "caused_by", "quarantined", "flaky"),
+        "polluter": finding.polluter or None,
+        **_fields(finding, "unproven", "warning", "output", "measures"),
+        "timings": [_fields(timing, *timing_keys) for timing in finding.timings],
+    }
+
+
+def _check(result: CheckResult) -> Document:
+    return {
+        **_fields(result.check, "name", "kind"),
+        "platform": result.platform,
+        "shard": result.check.shard or None,
+        **_fields(result, "seconds", "models", "artifacts", "peak_memory"),
+        "pending_on": result.pending_on or None,
+        "carried_from": result.carried_from or None,
+        "selection": to_builtins(result.selection),
+    }
+
+
 def _pick(pick: Pick) -> Document:
     return {
-        "pr": pick.pr,
-        "title": pick.title,
+        **_fields(pick, "pr", "title"),
         "commits": [step.source for step in pick.steps],
         "picked_as": [step.commit for step in pick.steps if step.commit],
-        "state": pick.state,
-        "unreviewed": pick.unreviewed,
+        **_fields(pick, "state", "unreviewed"),
         "conflicts": [_conflict(conflict) for conflict in pick.conflicts],
         "notes": [step.note for step in pick.steps if step.note],
-        "differences": [{"path": each.path, "kind": each.kind} for each in pick.differences],
-        "hunks": divergence_document(pick),
-        "warnings": [{"kind": each.kind, "message": each.message} for each in pick.warnings],
+        "differences": [_fields(difference, "path", "kind") for difference in pick.differences],
+        "hunks": [
+            {"state": match.state, "source": list(map(_hunk, match.source)), "pick": list(map(_hunk, match.pick))}
+            for match in hunk_matches(pick)
+        ],
+        "warnings": [_fields(warning, "kind", "message") for warning in pick.warnings],
     }
 
 
 def _conflict(conflict: Conflict) -> Document:
-    suggestion = conflict.suggestion and {
-        "rule": conflict.suggestion.rule,
-        "confidence": conflict.suggestion.confidence,
-        "diff": conflict.suggestion.diff,
-        "left_out": list(conflict.suggestion.left_out),
-    }
+    suggestion = conflict.suggestion
     return {
-        "path": conflict.path,
-        "kind": conflict.kind,
-        "resolution": conflict.resolution,
-        "confidence": conflict.confidence,
-        "unreviewed": conflict.unreviewed,
-        "caused_by": [{"commit": cause.commit, "pr": cause.pr} for cause in conflict.caused_by],
+        **_fields(conflict, "path", "kind", "resolution", "confidence", "unreviewed"),
+        "caused_by": [_fields(cause, "commit", "pr") for cause in conflict.caused_by],
         "kept": conflict.kept,
-        "suggestion": suggestion,
+        "suggestion": _fields(suggestion, "rule", "confidence", "diff", "left_out") if suggestion else None,
     }
+
+
+def _hunk(hunk: Hunk) -> Document:
+    return {"path": hunk.path, "old": [hunk.old_start, len(hunk.removed)], "new": [hunk.new_start, len(hunk.added)]}
+
+
+def _fields(value: object, *names: str) -> Document:
+    """Returns the attributes whose keys in the document are their own names."""
+    return {name: to_builtins(getattr(value, name)) for name in names}

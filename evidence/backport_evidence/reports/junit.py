@@ -1,4 +1,4 @@
-"""The verdicts as JUnit XML, for a CI system's test view."""
+"""Renders the verdicts as JUnit XML, for a CI system's test view."""
 
 from collections.abc import Sequence
 from xml.etree import ElementTree

@@ -1,11 +1,11 @@
-"""How the picks differ from their sources, so that a reviewer reads only that."""
+"""Shows how the picks differ from their sources, like `git range-diff`, so that a reviewer reads only that."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 from typing import get_args
 
-from backport_evidence.model.backport import Backport, Hunk, HunkMatch, HunkState, Pick
+from backport_evidence.model.backport import Backport, HunkMatch, HunkState, Pick
 from backport_evidence.reports.escaping import code, fence, folded
 from backport_evidence.reports.size_limit import DetailLevel
 from backport_evidence.text import clip, count
@@ -18,8 +18,8 @@ _LEGEND = (
 
 
 def divergence_summary(pick: Pick) -> str:
-    """A clone that lacks the source commits knows only which files differ."""
-    matches = _matches(pick)
+    """Returns a tally of the hunks that differ, or of the files if this clone lacks the source commits."""
+    matches = hunk_matches(pick)
     if any(match.state != "same" for match in matches):
         return hunk_tally(matches)
     if kinds := Counter(difference.kind for difference in pick.differences):
@@ -27,17 +27,11 @@ def divergence_summary(pick: Pick) -> str:
     return "same change" if pick.state in ("clean", "resolved") else ""
 
 
-def divergence_document(pick: Pick) -> list[dict[str, object]]:
-    return [
-        {"state": match.state, "source": _places(match.source), "pick": _places(match.pick)} for match in _matches(pick)
-    ]
-
-
 def divergence_section(backport: Backport, detail: DetailLevel) -> Iterator[str]:
     files = [(pick, path, matches) for pick in backport.picks for path, matches in differing_files(pick).items()]
     blocks = []
     for index, (pick, path, matches) in enumerate(files[: detail.extras]):
-        kinds = dict.fromkeys(each.kind for each in pick.differences if each.path == path)
+        kinds = dict.fromkeys(difference.kind for difference in pick.differences if difference.path == path)
         differing = [match for match in matches if match.state != "same"]
         others = sorted({hunk.path for match in matches for hunk in match.source} - {path})
         origin = f" (on the source: {', '.join(map(code, others))})" if others else ""
@@ -51,15 +45,16 @@ def divergence_section(backport: Backport, detail: DetailLevel) -> Iterator[str]
         yield folded(summary, "\n\n".join(legend + blocks))
 
 
-def _matches(pick: Pick) -> list[HunkMatch]:
+def hunk_matches(pick: Pick) -> list[HunkMatch]:
     return [match for step in pick.steps for match in step.hunks]
 
 
 def differing_files(pick: Pick) -> dict[str, list[HunkMatch]]:
-    matches = _matches(pick)
+    """Returns the hunks of each file that the pick does not change as its source does."""
+    matches = hunk_matches(pick)
     # A file that was renamed and adapted shows under its new name alone.
     renamed = {hunk.path for match in matches for hunk in match.source} - {match.path for match in matches}
-    paths = {match.path for match in matches if match.state != "same"} | {each.path for each in pick.differences}
+    paths = {match.path for match in matches if match.state != "same"} | {file.path for file in pick.differences}
     return {path: [match for match in matches if match.path == path] for path in sorted(paths - renamed)}
 
 
@@ -71,15 +66,8 @@ def hunk_tally(matches: Sequence[HunkMatch]) -> str:
     return f"{count(len(matches), 'hunk')}: {', '.join(parts)}"
 
 
-def _places(hunks: Sequence[Hunk]) -> list[dict[str, object]]:
-    return [
-        {"path": hunk.path, "old": [hunk.old_start, len(hunk.removed)], "new": [hunk.new_start, len(hunk.added)]}
-        for hunk in hunks
-    ]
-
-
 def _diff(matches: Sequence[HunkMatch], detail: DetailLevel) -> str:
-    """Each hunk gets its share of the lines, so that a long one does not hide the rest."""
+    """Returns a diff in which each hunk gets its share of the lines, so that a long one does not hide the rest."""
     most = max(detail.output_lines // len(matches), 4)
     shown = matches[: detail.output_lines // most or 1]
     lines = []
@@ -89,18 +77,19 @@ def _diff(matches: Sequence[HunkMatch], detail: DetailLevel) -> str:
         if source and pick:
             body = ["…" if line.startswith("@@") else line for line in list(unified_diff(source, pick, n=2))[3:]]
         lines += [_heading(match), *body[:most]]
-        lines += [f"… {count(len(body) - most, 'more line')}"] if len(body) > most else []
-    lines += [f"… {count(len(matches) - len(shown), 'more hunk')}"] if len(matches) > len(shown) else []
+        if len(body) > most:
+            lines.append(f"… {count(len(body) - most, 'more line')}")
+    if len(matches) > len(shown):
+        lines.append(f"… {count(len(matches) - len(shown), 'more hunk')}")
     return "\n".join(clip(line, detail.width) for line in lines)
 
 
 def _heading(match: HunkMatch) -> str:
-    places = [
-        f"{side} {'line ' if hunk.path == match.path else f'{hunk.path}:'}{hunk.new_start}"
-        for side, hunks in (("source", match.source), ("backport", match.pick))
-        for hunk in hunks[:1]
-        if hunk.removed or hunk.added
-    ]
+    places = []
+    for side, hunks in ("source", match.source), ("backport", match.pick):
+        if hunks and (hunks[0].removed or hunks[0].added):
+            prefix = "line " if hunks[0].path == match.path else f"{hunks[0].path}:"
+            places.append(f"{side} {prefix}{hunks[0].new_start}")
     if not places:
         return f"@@ {match.state} @@"
     return f"@@ {match.state}: {', '.join(places)} @@ {(match.pick or match.source)[0].heading}".rstrip()

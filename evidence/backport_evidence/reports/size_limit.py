@@ -1,16 +1,18 @@
-"""How much a Markdown report shows, and how it is made to fit."""
+"""Fits a Markdown report into a size limit by rendering it with less and less detail."""
 
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from backport_evidence.reports.escaping import table
+from backport_evidence.reports.escaping import code, table
 
 # Safe for both a comment and a PR's body.
 GITHUB_LIMIT = 65_536
 
 
 class DetailLevel(Struct, frozen=True):
+    """The most that a report shows of each thing."""
+
     rows: int  # in a table of picks, conflicts or findings that need attention
     extras: int  # in a table of what is only good to know
     outputs: int  # logs and diffs
@@ -20,6 +22,10 @@ class DetailLevel(Struct, frozen=True):
     @property
     def reduced(self) -> bool:
         return self != _LEVELS[0]
+
+    def code(self, text: str) -> str:
+        """Returns a title or a reason as a code span of this level's width, or "" if the level leaves them out."""
+        return code(text, self.width) if self.width else ""
 
 
 _LEVELS = (
@@ -31,8 +37,7 @@ _LEVELS = (
 
 
 def fit(render: Callable[[DetailLevel], str], limit: int | None) -> str:
-    """The most detailed rendering within `limit` characters, or else the shortest."""
-    text = ""
+    """Returns the most detailed rendering within `limit` characters, or else the shortest."""
     for level in _LEVELS:
         text = render(level)
         if limit is None or len(text) <= limit:
@@ -41,7 +46,7 @@ def fit(render: Callable[[DetailLevel], str], limit: int | None) -> str:
 
 
 def capped_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int, total: int | None = None) -> str:
-    """`total` is for a caller that has formatted only the first `most` rows."""
+    """Returns a table of `most` rows and a count of the rest. Give `total` if `rows` is cut short already."""
     extra = (len(rows) if total is None else total) - most
     shown = [table(headers, rows[:most])] if most else []
     left_out = [f"{extra} not listed here."] if extra > 0 else []

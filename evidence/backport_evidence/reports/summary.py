@@ -1,6 +1,7 @@
-"""Sentences that the terminal and the reports share."""
+"""Writes the phrases and sentences that the terminal and the reports share."""
 
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,11 +19,20 @@ _KEPT = {
 }
 
 
+class Headline(NamedTuple):
+    state: str  # the state of the evidence, in a word or two
+    advice: str  # what a reviewer should know or do
+    tone: Literal["good", "bad", "warn"] = "warn"
+
+
 def counts(findings: Iterable[Finding]) -> str:
+    """Returns a tally such as "1 regressed, 12 passed"."""
     listed = list(findings)
-    counted = [each for each in listed if not is_excused(each)]
-    excused = [f"{len(listed) - len(counted)} failing in quarantine"] if len(counted) < len(listed) else []
-    return ", ".join([*(f"{number} {verdict}" for verdict, number in count_verdicts(counted).items()), *excused])
+    counted = [finding for finding in listed if not is_excused(finding)]
+    parts = [f"{number} {verdict}" for verdict, number in count_verdicts(counted).items()]
+    if excused := len(listed) - len(counted):
+        parts.append(f"{excused} failing in quarantine")
+    return ", ".join(parts)
 
 
 def is_excused(finding: Finding) -> bool:
@@ -30,13 +40,13 @@ def is_excused(finding: Finding) -> bool:
 
 
 def verdict_of(finding: Finding) -> str:
-    flags = ["flaky"] * finding.flaky + ["quarantined"] * finding.quarantined
+    flags = [flag for flag, is_set in (("flaky", finding.flaky), ("quarantined", finding.quarantined)) if is_set]
     return f"{finding.verdict} ({', '.join(flags)})" if flags else finding.verdict
 
 
 def cause_of(finding: Finding) -> str:
-    labels = [each.label for each in finding.caused_by]
-    return " and ".join(labels) + " together" * (len(labels) > 1)
+    labels = " and ".join(cause.label for cause in finding.caused_by)
+    return f"{labels} together" if len(finding.caused_by) > 1 else labels
 
 
 def carried_over(result: CheckResult) -> str:
@@ -44,15 +54,16 @@ def carried_over(result: CheckResult) -> str:
 
 
 def placed_name(result: CheckResult, run: Run) -> str:
-    """With its platform, where the run has several."""
+    """Returns the check's name, with its platform if the run has several."""
     return f"{result.check.label} on {result.platform}" if len(run.platforms) > 1 else result.check.label
 
 
 def placed_findings(run: Run) -> list[Finding]:
+    """Returns the run's findings, each with its platform in its check's name if the run has several."""
     if len(run.platforms) == 1:
         return run.findings
     named = ((placed_name(result, run), result) for result in run.results)
-    return [replace(each, check=name) for name, result in named for each in result.findings]
+    return [replace(finding, check=name) for name, result in named for finding in result.findings]
 
 
 def effort(result: CheckResult) -> str:
@@ -60,8 +71,8 @@ def effort(result: CheckResult) -> str:
 
 
 def check_verdict(findings: Iterable[Finding]) -> Verdict:
-    """A check in which nothing passed is not called passed, even if it does not block."""
-    listed = [each for each in findings if not is_excused(each)]
+    """Returns one verdict for a check. If nothing in it passed, it is not called passed, even if it does not block."""
+    listed = [finding for finding in findings if not is_excused(finding)]
     verdict, seen = overall(listed), count_verdicts(listed)
     if verdict.blocks or Verdict.PASSED in seen:
         return verdict
@@ -69,56 +80,59 @@ def check_verdict(findings: Iterable[Finding]) -> Verdict:
 
 
 def headline(evidence: Evidence) -> tuple[str, str]:
-    """The state of the evidence in a word or two, and what a reviewer should know or do."""
+    """Returns the state and the advice of the headline, for plain text."""
+    return full_headline(evidence)[:2]
+
+
+def full_headline(evidence: Evidence) -> Headline:
+    """Returns the first line of a report."""
     run, backport = evidence.run, evidence.backport
     if backport and backport.unfinished:
-        return "Unfinished", "the series has picks left. Finish it with `backport cherry-pick --continue`."
+        return Headline("Unfinished", "the series has picks left. Finish it with `backport cherry-pick --continue`.")
     if run is None:
-        state, advice = "Not validated", "no check has run. Run `backport validate`."
+        line = Headline("Not validated", "no check has run. Run `backport validate`.")
     elif evidence.stale:
-        state, advice = "Stale", f"{' and '.join(evidence.stale)}. The earlier verdict was {run.verdict}."
+        line = Headline("Stale", f"{' and '.join(evidence.stale)}. The earlier verdict was {run.verdict}.")
     else:
-        state, advice = _verdict_line(run)
+        line = _blocked_headline(run) if run.verdict.blocks else _passed_headline(run)
         if evidence.other_than:
-            commits = f"{run.subject.head[:8]} against {run.subject.base[:8]}"
-            state, advice = (
-                "Other commits",
-                f"this run is about {commits}, not {evidence.other_than}. {state}: {advice}",
-            )
-    unmerged = [pick.label for pick in backport.picks if pick.unmerged] if backport else []
-    if unmerged:
+            commits = f"{run.subject.head[:8]} against {run.subject.base[:8]}, not {evidence.other_than}"
+            line = Headline("Other commits", f"this run is about {commits}. {line.state}: {line.advice}")
+    if backport and (unmerged := [pick.label for pick in backport.picks if pick.unmerged]):
         listed = first_few(unmerged, 10)
-        return "Unmerged code", f"{listed} had not been merged when picked. {state}: {advice}"
-    return state, advice
+        return Headline("Unmerged code", f"{listed} had not been merged when picked. {line.state}: {line.advice}")
+    return line
 
 
-def _verdict_line(run: Run) -> tuple[str, str]:
+def _blocked_headline(run: Run) -> Headline:
+    blocking = [finding for finding in run.findings if finding.blocks]
+    by_check: dict[str, list[Finding]] = {}
+    for finding in sorted(blocking, key=lambda finding: finding.verdict.exit_code):
+        by_check.setdefault(finding.check, []).append(finding)
+    where = first_few([f"{counts(findings)} in `{name}`" for name, findings in by_check.items()], 5, "; ")
+    if run.verdict not in (Verdict.REGRESSED, Verdict.FAILED):
+        return Headline("Incomplete", f"{where}. Nothing failed, but this is not a pass.")
+    culprits = list(dict.fromkeys(cause.label for finding in blocking for cause in finding.caused_by))
+    return Headline("Do not merge", f"{where}. Look at {first_few(culprits, 5)}." if culprits else f"{where}.", "bad")
+
+
+def _passed_headline(run: Run) -> Headline:
     findings = run.findings
-    blocking = [finding for finding in findings if finding.blocks]
-    if blocking:
-        worst_first = sorted(blocking, key=lambda finding: finding.verdict.exit_code)
-        by_check: dict[str, list[Finding]] = {}
-        for finding in worst_first:
-            by_check.setdefault(finding.check, []).append(finding)
-        where = first_few([f"{counts(own)} in `{name}`" for name, own in by_check.items()], 5, "; ")
-        if run.verdict in (Verdict.REGRESSED, Verdict.FAILED):
-            causes = list(dict.fromkeys(each.label for finding in blocking for each in finding.caused_by))
-            traced = f" Look at {first_few(causes, 5)}." if causes else ""
-            return "Do not merge", f"{where}.{traced}"
-        return "Incomplete", f"{where}. Nothing failed, but this is not a pass."
     seen = count_verdicts(findings)
-    parts = [f"nothing regressed in {count(len({each.check.name for each in run.results}), 'check')}"]
+    parts = [f"nothing regressed in {count(len({result.check.name for result in run.results}), 'check')}"]
     if fixed := seen.get(Verdict.FIXED):
         parts.append(f"{fixed} fixed (failing on base, passing on head)")
     if old := seen.get(Verdict.PREEXISTING):
         parts.append(f"{old} failing on base too")
     if excused := sum(map(is_excused, findings)):
         parts.append(f"{excused} failing in quarantine")
-    ran = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
-    if ran <= {"static"}:
+    kinds_run = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
+    if kinds_run <= {"static"}:
         parts.append("no test or command was run")
-    warnings = sum(finding.warning for finding in findings) + len(run.warnings)
-    return (f"Passed with {count(warnings, 'warning')}" if warnings else "Passed"), "; ".join(parts) + "."
+    advice = "; ".join(parts) + "."
+    if warnings := sum(finding.warning for finding in findings) + len(run.warnings):
+        return Headline(f"Passed with {count(warnings, 'warning')}", advice)
+    return Headline("Passed", advice, "good")
 
 
 def conflict_kind(conflict: Conflict) -> str:
@@ -126,7 +140,7 @@ def conflict_kind(conflict: Conflict) -> str:
 
 
 def causes(conflict: Conflict) -> str:
-    return ", ".join(each.label for each in conflict.caused_by)
+    return ", ".join(cause.label for cause in conflict.caused_by)
 
 
 def resolution(conflict: Conflict) -> str:
@@ -151,11 +165,11 @@ def proof_summary(proof: Proof) -> str:
         return f"{len(proof.shown_by)} fail on base and pass on head"
     if not proof.others:
         return "none: no test or check of its own was run"
-    if all(each.verdict is Verdict.PASSED for each in proof.others):
+    if all(finding.verdict is Verdict.PASSED for finding in proof.others):
         return f"none: {count(len(proof.others), 'result')} of its own passed, but base does not fail them"
     return f"none: {counts(proof.others)}"
 
 
 def proof_name(finding: Finding) -> str:
-    """A test goes by its id, and another check by its name too."""
+    """Returns a test's id. Any other finding gets its check's name before its id."""
     return finding.id if "::" in finding.id or finding.id == finding.check else f"{finding.check}: {finding.id}"

@@ -1,25 +1,25 @@
-"""What the timings of a `perf` check show, in words."""
+"""Puts the timings of a `perf` check into words."""
 
 from collections.abc import Iterator, Sequence
 
 from backport_evidence.model.timing import Interval, Timing
 from backport_evidence.text import count
-from backport_evidence.verdicts.timing import is_too_coarse
+from backport_evidence.verdicts.timing import ERROR, is_too_coarse
 
 _LISTED = 6
-_AS_A_FACTOR = 1.5
+_AS_A_FACTOR = 1.5  # A smaller change is given in per cent.
 _UNCHANGED_WITHIN = 1.1
 _ORDER = ("regressed", "not-run", "inconclusive", "passed", None)
 
 
 def summary(timings: Sequence[Timing]) -> str:
-    """Such as "text_encoder 4.0 times slower, denoising unchanged", and then the figures that decide."""
-    judged = (each for each in timings if each.verdict or each.role == "stage")
-    listed = sorted(judged, key=lambda each: _ORDER.index(each.verdict))
-    shown = sorted(listed[:_LISTED], key=lambda each: (each.verdict != "regressed", each.role != "stage"))
-    changes = ", ".join(f"{each.name} {change(each)}" for each in shown)
+    """Returns a line such as "text_encoder 4.0 times slower, denoising unchanged", then the deciding figures."""
+    judged = (timing for timing in timings if timing.verdict or timing.role == "stage")
+    listed = sorted(judged, key=lambda timing: _ORDER.index(timing.verdict))
+    shown = sorted(listed[:_LISTED], key=lambda timing: (timing.verdict != "regressed", timing.role != "stage"))
+    changes = ", ".join(f"{timing.name} {change(timing)}" for timing in shown)
     more = f", and {len(listed) - _LISTED} more" if len(listed) > _LISTED else ""
-    return " ".join([f"{changes}{more}.", *_grounds(listed[0], timings[0]), *_advice(listed)])
+    return " ".join([f"{changes}{more}.", *_figures(listed[0], timings[0]), *_advice(listed)])
 
 
 def change(timing: Timing) -> str:
@@ -37,16 +37,19 @@ def change(timing: Timing) -> str:
     return "unchanged" if narrow or (timing.verdict == "passed" and timing.bound) else "unclear"
 
 
-def span(found: Interval, origin: float) -> str:
-    """In per cent from `origin`."""
-    if found.low is None or found.high is None:
-        return f"{found.estimate - origin:+z.1%}"
-    high = f"{found.high - origin:+z.1%}" if found.high < 1000 else "any"
-    return f"{found.estimate - origin:+z.1%} ({found.low - origin:+z.1%} to {high})"
+def span(interval: Interval, origin: float) -> str:
+    """Returns an estimate and its interval, in per cent from `origin`."""
+    if interval.low is None or interval.high is None:
+        return f"{interval.estimate - origin:+z.1%}"
+    high = f"{interval.high - origin:+z.1%}" if interval.high < 1000 else "any"
+    return f"{interval.estimate - origin:+z.1%} ({interval.low - origin:+z.1%} to {high})"
 
 
 def percentage(fraction: float) -> str:
     return f"{fraction * 100:.6g}%"
+
+
+CONFIDENCE = percentage(1 - ERROR)
 
 
 def quantity(value: float, unit: str) -> str:
@@ -62,10 +65,10 @@ def effort(timing: Timing) -> str:
     return f"{count(len(timing.pairs), 'pair')}{processes}"
 
 
-def _grounds(worst: Timing, first: Timing) -> Iterator[str]:
+def _figures(worst: Timing, first: Timing) -> Iterator[str]:
     if worst.ratio is None:
         return
-    base, head = (quantity(each, worst.unit) for each in worst.medians)
+    base, head = (quantity(median, worst.unit) for median in worst.medians)
     parts = [f"{worst.name}: {base} → {head}"]
     if worst.bound is not None:
         parts.append(f"{span(worst.ratio, 1)} against a bound of {percentage(worst.bound - 1)}")
@@ -74,18 +77,18 @@ def _grounds(worst: Timing, first: Timing) -> Iterator[str]:
     yield f"{', '.join(parts)}, in {effort(first)}."
 
 
-def _advice(listed: Sequence[Timing]) -> Iterator[str]:
-    if listed[0].verdict == "regressed":
+def _advice(worst_first: Sequence[Timing]) -> Iterator[str]:
+    worst = worst_first[0]
+    if worst.verdict == "regressed":
         return
-    if listed[0].verdict == "not-run":
+    needs = [timing.needed for timing in worst_first if timing.verdict == "inconclusive"]
+    if worst.verdict == "not-run":
         yield "Every run on both sides must report it. If it does not matter, leave it out of the check."
-    elif coarse := next(filter(is_too_coarse, listed), None):
+    elif coarse := next(filter(is_too_coarse, worst_first), None):
         yield f"{coarse.name} is printed in steps of {quantity(coarse.step, coarse.unit)}: print more digits."
-    elif needs := [each.needed for each in listed if each.verdict == "inconclusive"]:
-        if None in needs:
-            yield "It is so close to its bound that more runs may not decide it."
-        else:
-            runs = f"{max(filter(None, needs))} runs of each side"
-            # Until there is an interval, the noise is hardly known.
-            known = listed[0].ratio and listed[0].ratio.low is not None
-            yield f"About {runs} would decide it." if known else f"It takes at least {runs} to decide it."
+    elif None in needs:
+        yield "It is so close to its bound that more runs may not decide it."
+    elif needs:
+        runs = f"{max(filter(None, needs))} runs of each side"
+        knows_noise = worst.ratio and worst.ratio.low is not None  # It is hardly known until there is an interval.
+        yield f"About {runs} would decide it." if knows_noise else f"It takes at least {runs} to decide it."

@@ -1,1 +1,1 @@
-"""The report as one HTML file. Start at `page`."""
+"""Renders the report as one HTML file. Start at `page`."""

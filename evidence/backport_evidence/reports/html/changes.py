@@ -1,4 +1,4 @@
-"""The hunks that show how a conflict was resolved, and how else a pick differs from its source."""
+"""Prepares the diffs that show how a conflict was resolved, and how else a pick differs from its source."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,15 +17,16 @@ class DiffLine(NamedTuple):
     differs: bool = False  # The other side lacks it.
 
 
-def resolution(step: Step, conflict: Conflict) -> list[HunkMatch]:
+def resolution_hunks(step: Step, conflict: Conflict) -> list[HunkMatch]:
     paths = {conflict.path, *conflict.elsewhere}
     return [match for match in step.hunks if any(hunk.path in paths for hunk in (*match.source, *match.pick))]
 
 
 def other_files(backport: Backport) -> Iterator[tuple[Pick, str, list[HunkMatch]]]:
-    """Those with a difference that no conflict's resolution shows."""
+    """Yields the files with a difference that no conflict's resolution shows."""
     for pick in backport.picks:
-        shown = {match for step in pick.steps for each in step.conflicts for match in resolution(step, each)}
+        resolutions = [resolution_hunks(step, conflict) for step in pick.steps for conflict in step.conflicts]
+        shown = {match for matches in resolutions for match in matches}
         conflicted = {conflict.path for conflict in pick.conflicts}
         for path, matches in differing_files(pick).items():
             rest = [match for match in matches if match not in shown]
@@ -34,13 +35,15 @@ def other_files(backport: Backport) -> Iterator[tuple[Pick, str, list[HunkMatch]
 
 
 def side(hunks: Sequence[Hunk], other: Sequence[Hunk], path: str) -> list[DiffLine]:
-    """`path` is the file that the reader takes the hunks to be in."""
+    """Returns the hunks' lines, marking those that `other` lacks. A hunk outside `path` is headed by its file."""
     theirs = {line for hunk in other for line in hunk.lines}
     lines = []
     for hunk in hunks:
         place = [hunk.path] if hunk.path != path else []
-        place += [f"line {hunk.new_start}", hunk.heading] if hunk.removed or hunk.added else []
-        lines += [DiffLine("place", clip(", ".join(filter(None, place)), _WIDTH))] if place else []
+        if hunk.removed or hunk.added:
+            place += [f"line {hunk.new_start}", hunk.heading]
+        if place:
+            lines.append(DiffLine("place", clip(", ".join(filter(None, place)), _WIDTH)))
         lines += (_line(text, text not in theirs) for text in hunk.lines)
     return _capped(lines)
 
@@ -54,7 +57,7 @@ def _line(text: str, differs: bool) -> DiffLine:
 
 
 def _capped(lines: list[DiffLine]) -> list[DiffLine]:
-    """A line that differs is kept however far down it is, since it is what a reviewer looks for."""
+    """Cuts a long diff short, but keeps the lines that differ, since those are what a reviewer looks for."""
     if len(lines) <= _MOST_LINES:
         return lines
     differing = [line for line in lines[_MOST_LINES:] if line.differs][:_MOST_LINES]

@@ -1,4 +1,4 @@
-"""Embeds a run's pictures. A run may come from a bundle, so neither its paths nor its files are believed."""
+"""Embeds a run's pictures. A run may come from a bundle, so neither its paths nor its files are trusted."""
 
 import base64
 import struct
@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backport_evidence.model.run import CheckResult, Finding, Panel, Picture, Run
+from backport_evidence.reports.html.results import urgency
 from backport_evidence.storage.store import Store
 
 _LARGEST_FILE, _ROOM = 2_000_000, 12_000_000
 _MOST_PIXELS = 4096 * 4096
-_MOST_LOOSE = 24
+_MOST_ARTIFACTS = 24
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"\xff\xd8\xff"
 _JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
-_MISSING = "its file is missing, or is not the one that the run kept"
 
 
 class Image(NamedTuple):
@@ -25,7 +25,7 @@ class Image(NamedTuple):
 
 
 class Exhibit(NamedTuple):
-    """Without a finding, it holds the check's artifacts that are pictures."""
+    """The pictures of one finding or, without a finding, those among a check's artifacts."""
 
     result: CheckResult
     finding: Finding | None
@@ -33,23 +33,22 @@ class Exhibit(NamedTuple):
 
 
 def gallery(run: Run, store: Store) -> list[Exhibit]:
-    """What blocks comes first, and so has the first claim to the room."""
-    wanted: list[tuple[CheckResult, Finding | None, tuple[Picture, ...]]] = []
+    """Returns the run's pictures. Those of what blocks come first, and so have the first claim to the room."""
+    exhibits = []
     for result in run.results:
-        own = [(result, finding, finding.pictures) for finding in result.findings if finding.pictures]
-        wanted += own or [(result, None, _loose(result))]
-    wanted.sort(key=lambda each: (not (each[1] and each[1].blocks), not (each[1] and each[1].warning)))
+        illustrated = [finding for finding in result.findings if finding.pictures]
+        exhibits += [Exhibit(result, finding, []) for finding in illustrated] or [Exhibit(result, None, [])]
+    exhibits.sort(key=lambda exhibit: urgency(exhibit.finding))
     embedder = _Embedder(store.run_folder("").resolve(), run.id)
-    return [
-        Exhibit(result, finding, [(each, [embedder.image(result, one) for one in each.panels]) for each in pictures])
-        for result, finding, pictures in wanted
-        if pictures
-    ]
+    for result, finding, pictures in exhibits:
+        for picture in finding.pictures if finding else _artifact_pictures(result):
+            pictures.append((picture, [embedder.image(result, panel) for panel in picture.panels]))
+    return [exhibit for exhibit in exhibits if exhibit.pictures]
 
 
-def _loose(result: CheckResult) -> tuple[Picture, ...]:
-    paths = [each.path for each in result.artifacts if each.path.lower().endswith((".png", ".jpg", ".jpeg"))]
-    panels = tuple(Panel(path.removeprefix(f"checks/{result.check.name}/"), path) for path in paths[:_MOST_LOOSE])
+def _artifact_pictures(result: CheckResult) -> tuple[Picture, ...]:
+    paths = [file.path for file in result.artifacts if file.path.lower().endswith((".png", ".jpg", ".jpeg"))]
+    panels = tuple(Panel(path.removeprefix(f"checks/{result.check.name}/"), path) for path in paths[:_MOST_ARTIFACTS])
     some = f"{len(panels)} of {len(paths)}" if len(panels) < len(paths) else ""
     return (Picture("Kept with the run", some, panels),) if panels else ()
 
@@ -61,13 +60,13 @@ class _Embedder:
         self._room = _ROOM
 
     def image(self, result: CheckResult, panel: Panel) -> Image:
-        size = next((each.size for each in result.artifacts if each.path == panel.path), 0)
+        size = next((file.size for file in result.artifacts if file.path == panel.path), 0)
         if size > min(_LARGEST_FILE, self._room):
             why = "it is too large" if size > _LARGEST_FILE else "the report has no room for more pictures"
             return Image(panel.caption, why_not=f"{why}. The run keeps it as {panel.path}")
         content = self._read(result.run or self._own_run, panel.path, size)
         if not content:
-            return Image(panel.caption, why_not=_MISSING)
+            return Image(panel.caption, why_not="its file is missing, or is not the one that the run kept")
         form, width, height = _identify(content)
         if not 0 < width * height <= _MOST_PIXELS:
             return Image(panel.caption, why_not="it is too large" if width * height else "it is not a PNG or a JPEG")
@@ -86,7 +85,7 @@ class _Embedder:
 
 
 def _identify(content: bytes) -> tuple[str, int, int]:
-    """The format, width and height, or zeros."""
+    """Returns the image's format, width and height, or zeros if it is neither a PNG nor a JPEG."""
     if content.startswith(_PNG) and len(content) >= len(_PNG) + 8:
         width, height = struct.unpack_from(">II", content, len(_PNG))
         return "png", width, height

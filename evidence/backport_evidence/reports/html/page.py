@@ -1,11 +1,16 @@
-"""Fills the templates. The page loads nothing, and only its own style and script may run."""
+"""Puts the sections of the HTML report in order, and fills the templates.
+
+To add a section, write `templates/NAME.html` and list it in `_sections`. The template gets its `content`, and all that
+`render_html` passes. The page loads nothing, and only its own style and script may run.
+"""
 
 import base64
 import hashlib
 import re
 from importlib.resources import files
+from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from backport_evidence.model.evidence import Evidence
@@ -16,44 +21,52 @@ from backport_evidence.reports.markdown import external_results
 from backport_evidence.storage.store import Store
 from backport_evidence.text import clip, count, printable
 from backport_evidence.verdicts.proofs import proofs
-from backport_evidence.verdicts.timing import ERROR
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
 _TONES = {
-    **dict.fromkeys(("Passed", "passed", "fixed", "clean", "applied", "same"), "good"),
-    **dict.fromkeys(("Do not merge", "regressed", "failed", "conflict"), "bad"),
+    **dict.fromkeys(("passed", "fixed", "clean", "applied", "same"), "good"),
+    **dict.fromkeys(("regressed", "failed", "conflict"), "bad"),
     **dict.fromkeys(("preexisting", "skipped"), "plain"),
     **dict.fromkeys(("resolved", "adapted", "added"), "changed"),
 }
 
 
+class _Section(NamedTuple):
+    name: str  # of its template, its anchor and its link
+    heading: str
+    content: object  # The section is left out if this is empty.
+    can_be_stale: bool = False
+
+
+def _sections(evidence: Evidence, table: results.Results | None, store: Store) -> list[_Section]:
+    backport, run = evidence.backport, evidence.run
+    return [
+        _Section("series", "Series", backport),
+        _Section("conflicts", "Conflicts", backport and any(pick.conflicts for pick in backport.picks)),
+        _Section("differences", "Differences", backport and list(changes.other_files(backport))),
+        _Section("proof", "Proof", run and proofs(run), can_be_stale=True),
+        _Section("checks", "Checks", table, can_be_stale=True),
+        _Section("tests", "Tests", table, can_be_stale=True),
+        _Section("performance", "Performance", table and table.timed, can_be_stale=True),
+        _Section("pictures", "Pictures", run and gallery(run, store), can_be_stale=True),
+        _Section("imported", "Imported results", evidence.imported),
+        _Section("notes", "Notes", [note for note in evidence.notes if not note.withdrawn]),
+        _Section("environment", "Commands and environment", run),
+    ]
+
+
 def render_html(evidence: Evidence, store: Store) -> str:
-    style, script = (
-        files(__package__).joinpath("templates", name).read_text(encoding="utf-8") for name in ("page.css", "filter.js")
-    )
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "base-uri 'none'; form-action 'none'"
-    )
-    run = evidence.run
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            evidence=evidence,
-            run=run,
-            backport=evidence.backport,
-            table=results.Results(run) if run else None,
-            proofs=proofs(run) if run else [],
-            gallery=gallery(run, store) if run else [],
-            policy=policy,
-            style=Markup(style),
-            script=Markup(script),
-        )
+    table = results.Results(evidence.run) if evidence.run else None
+    return _page_template().render(
+        evidence=evidence,
+        run=evidence.run,
+        backport=evidence.backport,
+        table=table,
+        sections=[section for section in _sections(evidence, table, store) if section.content],
     )
 
 
-def _environment() -> Environment:
+def _page_template() -> Template:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -63,26 +76,20 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["tone"] = lambda state: _TONES.get(state, "warn")
+    environment.filters["policy_hash"] = _policy_hash
     environment.tests["web_address"] = _WEB_ADDRESS.fullmatch
-    environment.globals.update(
-        changes=changes,
-        clip=clip,
-        count=count,
-        range_diff=range_diff,
-        external_results=external_results,
-        plots=plots,
-        results=results,
-        timing_summary=timing_summary,
-        summary=summary,
-        confidence=timing_summary.percentage(1 - ERROR),
-    )
-    return environment
+    for module in changes, external_results, plots, range_diff, results, summary, timing_summary:
+        environment.globals[module.__name__.rpartition(".")[2]] = module
+    for name, file in ("style", "page.css"), ("script", "filter.js"):
+        environment.globals[name] = Markup(files(__package__).joinpath("templates", file).read_text(encoding="utf-8"))
+    environment.globals.update(clip=clip, count=count)
+    return environment.get_template("page.html")
 
 
 def _printable(value: object) -> object:
-    """Escaping leaves the characters that reorder text, and those that UTF-8 cannot encode."""
+    """Spells out what escaping leaves: the characters that reorder text, and those that UTF-8 cannot encode."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _digest(text: str) -> str:
+def _policy_hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,4 +1,4 @@
-"""Where the marks of a timing's two plots go. The templates draw them."""
+"""Computes the coordinates of a timing's two plots. The templates draw them."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -8,20 +8,18 @@ from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import quantity
 
 # In a drawing that is 300 wide.
-_BASE, _HEAD, _TOP, _BOTTOM = 110, 250, 12, 112
+BASE_X, HEAD_X, _TOP, _BOTTOM = 110, 250, 12, 112
 _LEFT, _RIGHT = 30, 270
 
 
 class Pairs(NamedTuple):
-    """A line from base to head for each pair, as paths."""
+    """The SVG paths of a plot that joins base and head with a line for each pair."""
 
     lines: str
     base_dots: str
     head_dots: str
     medians: str
     ticks: list[tuple[float, str]]
-    base: int = _BASE
-    head: int = _HEAD
 
 
 class Range(NamedTuple):
@@ -46,16 +44,16 @@ def pairs(timing: Timing) -> Pairs | None:
     heights = dict.fromkeys((y(base), y(head)) for base, head in timing.pairs)
     base, head = map(y, timing.medians)
     return Pairs(
-        "".join(f"M{_BASE} {left}L{_HEAD} {right}" for left, right in heights),
-        "".join(f"M{_BASE} {left}h0" for left, _ in heights),
-        "".join(f"M{_HEAD} {right}h0" for _, right in heights),
-        f"M{_BASE - 18} {base}H{_BASE}L{_HEAD} {head}h18",
+        "".join(f"M{BASE_X} {left}L{HEAD_X} {right}" for left, right in heights),
+        "".join(f"M{BASE_X} {left}h0" for left, _ in heights),
+        "".join(f"M{HEAD_X} {right}h0" for _, right in heights),
+        f"M{BASE_X - 18} {base}H{BASE_X}L{HEAD_X} {head}h18",
         [(y(value), quantity(value, timing.unit)) for value in sorted({min(values), max(values)})],
     )
 
 
 def change(timing: Timing) -> Range | None:
-    """On a scale of logarithms, on which twice and half as long are equally far from no change."""
+    """Places the interval on a logarithmic scale, on which twice and half as long are equally far from no change."""
     ratio = timing.ratio
     if ratio is None or ratio.low is None or ratio.high is None:
         return None
@@ -68,5 +66,6 @@ def change(timing: Timing) -> Range | None:
 
 
 def _scale(values: Iterable[float], start: float, end: float) -> Callable[[float], float]:
+    """Returns a function that maps the range of `values` onto `start` to `end`."""
     least, *_, most = sorted(values)
     return lambda value: round(start + (end - start) * ((value - least) / (most - least) if most > least else 0.5), 1)

@@ -1,1 +1,1 @@
-"""The report as Markdown, for the PR comment. Start at `report`."""
+"""Renders the report as Markdown, for the PR comment. Start at `report`."""

@@ -1,109 +1,130 @@
-"""The Markdown sections about a run: checks, findings, output and environment."""
+"""Writes the Markdown sections about a run. `report` puts them in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from backport_evidence.model.run import RANK, CheckResult, Finding, Run, Verdict
+from backport_evidence.model.run import CheckResult, Finding, Run, Verdict
 from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import code, fence, folded, prose, table
-from backport_evidence.reports.markdown.timing import timing_sections
 from backport_evidence.reports.size_limit import DetailLevel, capped_table
-from backport_evidence.reports.summary import proof_name, proof_summary
 from backport_evidence.text import excerpt, first_few
 from backport_evidence.verdicts.proofs import proofs
 
-_NAMED_PROOFS = 5
+_GROUPS: dict[str, Callable[[Finding], bool]] = {
+    "In quarantine: they do not block": lambda finding: finding.quarantined,
+    "Fixed: fail on base, pass on head": lambda finding: finding.verdict is Verdict.FIXED,
+    "Preexisting: fail the same way on base": lambda finding: finding.verdict is Verdict.PREEXISTING,
+    "Unproven: pass on head, but show no fix": lambda finding: finding.unproven,
+    "Passed, with what was found": lambda finding: (
+        finding.verdict is Verdict.PASSED and bool(finding.detail) and not (finding.unproven or finding.warning)
+    ),
+    "Skipped": lambda finding: finding.verdict is Verdict.SKIPPED and not finding.warning,
+}
 
 
-def run_sections(run: Run, detail: DetailLevel) -> Iterator[str]:
+def checks(run: Run) -> Iterator[str]:
     yield "### Checks"
-    yield _by_platform(run) if len(run.platforms) > 1 else _by_check(run)
-    yield from _pending(run)
-    findings = sorted(summary.placed_findings(run), key=lambda finding: RANK[finding.verdict])
-    yield from _attention([each for each in findings if each.blocks or each.warning], detail)
-    yield from timing_sections(run, detail)
-    yield from _proofs(run, detail)
-    for title, listed in (
-        ("In quarantine: they do not block", [each for each in findings if each.quarantined]),
-        ("Fixed: fail on base, pass on head", [each for each in findings if each.verdict is Verdict.FIXED]),
-        ("Preexisting: fail the same way on base", [each for each in findings if each.verdict is Verdict.PREEXISTING]),
-        ("Unproven: pass on head, but show no fix", [each for each in findings if each.unproven]),
-        ("Passed, with what was found", [each for each in findings if _is_informative_pass(each)]),
-        ("Skipped", [each for each in findings if each.verdict is Verdict.SKIPPED and not each.warning]),
-    ):
-        if listed and detail.extras:
-            yield folded(f"{title} ({len(listed)})", _findings_table(listed, detail.extras, detail))
-    # One case of a parametrised test stands for the others.
+    yield _table_by_platform(run) if len(run.platforms) > 1 else _table_by_check(run)
+    waiting: dict[str, list[str]] = {}
+    for result in run.results:
+        if result.pending_on:
+            waiting.setdefault(result.pending_on, []).append(code(result.check.name))
+    for hardware, names in waiting.items():
+        yield f"Still to run on **{prose(hardware)}**: {', '.join(names)}."
+
+
+def needs_attention(worst_first: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:
+    if findings := [finding for finding in worst_first if finding.blocks or finding.warning]:
+        yield f"### Needs attention ({len(findings)})"
+        yield _findings_table(findings, detail.rows, detail)
+        yield from _outputs("Output", findings, detail)
+
+
+def proof(run: Run, detail: DetailLevel) -> Iterator[str]:
+    """Yields, for each pull request, the tests and checks of its own that fail on base and pass on head."""
+    rows = []
+    for found in proofs(run):
+        names = [code(summary.proof_name(finding)) for finding in found.shown_by]
+        rows.append((found.cause.label, summary.proof_summary(found), first_few(names, 5) if detail.width else ""))
+    if rows:
+        yield "### Proof"
+        yield capped_table(("Source", "Its tests and checks", "Which"), rows, detail.rows)
+
+
+def other_findings(worst_first: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:
+    """Yields the findings that are only good to know, in collapsed groups."""
+    for title, belongs in _GROUPS.items():
+        findings = list(filter(belongs, worst_first))
+        if findings and detail.extras:
+            yield folded(f"{title} ({len(findings)})", _findings_table(findings, detail.extras, detail))
     shown = {
-        (each.check, each.id.partition("[")[0]): each
-        for each in findings
-        if each.output and each.verdict in (Verdict.FIXED, Verdict.PASSED) and not each.warning
+        (finding.check, finding.id.partition("[")[0]): finding  # One case of a parametrised test stands for the others.
+        for finding in worst_first
+        if finding.output and finding.verdict in (Verdict.FIXED, Verdict.PASSED) and not finding.warning
     }
     yield from _outputs("Output of what passed, or of base where it is fixed", list(shown.values()), detail)
-    if detail.extras:
-        yield folded("Commands and environment", "\n\n".join(_conditions(run, detail)))
 
 
-def _by_check(run: Run) -> str:
-    rows = [
-        (
-            code(result.check.label),
-            _verdict(summary.check_verdict(result.findings)),
-            summary.counts(result.findings),
-            summary.effort(result) if result.seconds else "",
-        )
-        for result in run.results
-    ]
+def commands_and_environment(run: Run, detail: DetailLevel) -> Iterator[str]:
+    if not detail.extras:
+        return
+    commands, facts = [], []
+    for result in run.results:
+        for execution in result.executions:
+            exit_code = "" if execution.exit_code is None else str(execution.exit_code)
+            commands.append((code(result.check.name), prose(execution.side), code(execution.command), exit_code))
+        facts += [f"- {code(summary.placed_name(result, run))}: {fact}" for fact in _facts(result, detail)]
+    blocks = [capped_table(("Check", "Side", "Command", "Exit"), commands, detail.extras)] if commands else []
+    blocks.append("\n".join([*facts, f"- Configuration: {prose(run.configuration)}"]))
+    for machine in run.environment, *run.other_environments:
+        if machine.python:
+            driver = f", driver {prose(machine.driver)}" if machine.driver else ""
+            accelerators = prose(", ".join(machine.accelerators)) or "no accelerator"
+            blocks.append(f"Python {prose(machine.python)} on {prose(machine.system)}, with {accelerators}{driver}.")
+            if machine.packages and not detail.reduced:
+                blocks.append(fence(" ".join(f"{name}=={version}" for name, version in machine.packages.items())))
+    yield folded("Commands and environment", "\n\n".join(blocks))
+
+
+def _table_by_check(run: Run) -> str:
+    rows = []
+    for result in run.results:
+        time = summary.effort(result) if result.seconds else ""
+        rows.append((code(result.check.label), _check_verdict(result), summary.counts(result.findings), time))
     return table(("Check", "Verdict", "Results", "Time"), rows)
 
 
-def _by_platform(run: Run) -> str:
+def _table_by_platform(run: Run) -> str:
     cells: dict[str, dict[str, str]] = {}
     for result in run.results:
-        cell = f"{_verdict(summary.check_verdict(result.findings))}: {summary.counts(result.findings)}"
+        cell = f"{_check_verdict(result)}: {summary.counts(result.findings)}"
         carried = f" ({summary.carried_over(result)})" if result.carried_from else ""
         cells.setdefault(result.check.label, {})[result.platform] = cell + carried
     rows = [(code(name), *(row.get(platform, "") for platform in run.platforms)) for name, row in cells.items()]
     return table(("Check", *map(prose, run.platforms)), rows)
 
 
-def _attention(findings: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:
-    if not findings:
-        return
-    yield f"### Needs attention ({len(findings)})"
-    yield _findings_table(findings, detail.rows, detail)
-    yield from _outputs("Output", findings, detail)
+def _check_verdict(result: CheckResult) -> str:
+    verdict = summary.check_verdict(result.findings)
+    return f"**{verdict}**" if verdict.blocks else verdict
 
 
-def _proofs(run: Run, detail: DetailLevel) -> Iterator[str]:
+def _findings_table(findings: Sequence[Finding], most: int, detail: DetailLevel) -> str:
     rows = []
-    for proof in proofs(run):
-        names = [code(proof_name(each)) for each in proof.shown_by]
-        rows.append((proof.cause.label, proof_summary(proof), first_few(names, _NAMED_PROOFS) if detail.width else ""))
-    if rows:
-        yield "### Proof"
-        yield capped_table(("Source", "Its tests and checks", "Which"), rows, detail.rows)
+    for finding in findings:
+        icon = "⚠️ " if finding.warning else ""
+        verdict = f"**{summary.verdict_of(finding)}**" if finding.blocks else summary.verdict_of(finding)
+        cause = f", caused by {summary.cause_of(finding)}" if finding.caused_by else ""
+        rows.append((icon + verdict + cause, code(finding.check), code(finding.id), detail.code(finding.detail)))
+    return capped_table(("Verdict", "Check", "Test or file", "Detail"), rows, most)
 
 
 def _outputs(title: str, findings: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:
     outputs = []
-    for finding in [each for each in findings if each.output][: detail.outputs]:
+    for finding in [finding for finding in findings if finding.output][: detail.outputs]:
         text = excerpt(finding.output, detail.output_lines, detail.width)
         outputs += [f"{code(finding.check)}, {code(finding.id)}", fence(text)]
     if outputs:
         yield folded(title, "\n\n".join(outputs))
-
-
-def _pending(run: Run) -> Iterator[str]:
-    waiting: dict[str, list[str]] = {}
-    for result in run.results:
-        if result.pending_on:
-            waiting.setdefault(result.pending_on, []).append(code(result.check.name))
-    for hardware, checks in waiting.items():
-        yield f"Still to run on **{prose(hardware)}**: {', '.join(checks)}."
-
-
-def _is_informative_pass(finding: Finding) -> bool:
-    return finding.verdict is Verdict.PASSED and bool(finding.detail) and not (finding.unproven or finding.warning)
 
 
 def _facts(result: CheckResult, detail: DetailLevel) -> Iterator[str]:
@@ -114,55 +135,6 @@ def _facts(result: CheckResult, detail: DetailLevel) -> Iterator[str]:
         peaks = (f"{used / 2**20:,.0f} MiB on {side}" for side, used in sorted(result.peak_memory.items()))
         yield f"Peak device memory: {', '.join(peaks)}"
     if result.artifacts:
-        listed = [f"{code(each.path)} ({each.size:,} bytes)" for each in result.artifacts[: detail.outputs]]
+        listed = [f"{code(file.path)} ({file.size:,} bytes)" for file in result.artifacts[: detail.outputs]]
         more = len(result.artifacts) - len(listed)
         yield f"Kept with the run: {', '.join(listed)}{f', and {more} more' if more else ''}"
-
-
-def _findings_table(findings: Sequence[Finding], most: int, detail: DetailLevel) -> str:
-    rows = [
-        (
-            "⚠️ " * each.warning
-            + _bold(summary.verdict_of(each), each.blocks)
-            + (f", caused by {summary.cause_of(each)}" if each.caused_by else ""),
-            code(each.check),
-            code(each.id),
-            code(each.detail, detail.width) if detail.width else "",
-        )
-        for each in findings
-    ]
-    return capped_table(("Verdict", "Check", "Test or file", "Detail"), rows, most)
-
-
-def _conditions(run: Run, detail: DetailLevel) -> Iterator[str]:
-    commands = [
-        (
-            code(result.check.name),
-            prose(each.side),
-            code(each.command),
-            "" if each.exit_code is None else str(each.exit_code),
-        )
-        for result in run.results
-        for each in result.executions
-    ]
-    if commands:
-        yield capped_table(("Check", "Side", "Command", "Exit"), commands, detail.extras)
-    facts = [
-        f"{code(summary.placed_name(result, run))}: {fact}" for result in run.results for fact in _facts(result, detail)
-    ]
-    facts.append(f"Configuration: {prose(run.configuration)}")
-    yield "\n".join(f"- {fact}" for fact in facts)
-    for environment in filter(lambda each: each.python, (run.environment, *run.other_environments)):
-        driver = f", driver {prose(environment.driver)}" if environment.driver else ""
-        accelerators = prose(", ".join(environment.accelerators)) or "no accelerator"
-        yield f"Python {prose(environment.python)} on {prose(environment.system)}, with {accelerators}{driver}."
-        if environment.packages and not detail.reduced:
-            yield fence(" ".join(f"{name}=={version}" for name, version in environment.packages.items()))
-
-
-def _verdict(verdict: Verdict) -> str:
-    return _bold(verdict, verdict.blocks)
-
-
-def _bold(text: str, wanted: bool) -> str:
-    return f"**{text}**" if wanted else str(text)
