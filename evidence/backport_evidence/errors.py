@@ -1,4 +1,4 @@
-"""Errors that say what happened and what to do next, and the exit codes."""
+"""Defines the exit codes, and errors that say what happened and what to do next."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -16,6 +16,8 @@ class ExitCode(IntEnum):
 
 
 class BackportError(Exception):
+    """The base of our errors. The message says what happened, and `hint` what to do next."""
+
     exit_code = ExitCode.BUG
 
     def __init__(self, message: str, *, hint: str = "") -> None:
@@ -42,15 +44,15 @@ class ExternalError(BackportError):
 
 
 class GitError(ExternalError):
-    pass
+    """A git command failed."""
 
 
 class GitHubError(ExternalError):
-    pass
+    """A request to GitHub failed."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest known word and a space after it, or nothing."""
+    """Returns a sentence that suggests the nearest known word, with a space after it, or "" if none is near."""
     from difflib import get_close_matches
     from unicodedata import normalize
 

@@ -8,7 +8,6 @@ from typing import Any
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_SHORT_TEXT = 100
 _SHORT_LIST = 6
 
 
@@ -22,7 +21,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def excerpt(output: str, most_lines: int, width: int) -> str:
-    """Both ends matter: advice and diffs come first, errors last."""
+    """Returns the output without its middle. Both ends matter: advice and diffs come first, errors last."""
     lines = [clip(line, width) for line in output.splitlines()]
     extra = len(lines) - most_lines
     if extra > 1:
@@ -40,11 +39,12 @@ def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
 
 
 def in_short(value: Any) -> str:
+    """Returns a value on one line, as JSON unless it is a string, with long strings and lists cut short."""
     return shorten(value) if isinstance(value, str) else json.dumps(_shortened(value), ensure_ascii=False, default=str)
 
 
-def shorten(text: str, limit: int = _SHORT_TEXT) -> str:
-    """Cuts between words, because redaction would not recognise half of a secret."""
+def shorten(text: str, limit: int = 100) -> str:
+    """Cuts a long text short between words, because redaction would not recognise half of a secret."""
     if len(text) <= limit:
         return text
     return f"{text[:limit].rpartition(' ')[0]}… ({len(text)} characters)"
@@ -52,7 +52,7 @@ def shorten(text: str, limit: int = _SHORT_TEXT) -> str:
 
 def _shortened(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _shortened(each) for key, each in value.items() if each is not None}
+        return {key: _shortened(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
         more = [f"… ({len(value)} items)"] if len(value) > _SHORT_LIST else []
         return [*map(_shortened, value[:_SHORT_LIST]), *more]

@@ -1,4 +1,4 @@
-"""A run in one file, to carry it to another machine. What is read from one is nobody's word until it is checked."""
+"""Packs a run into one file, to carry it to another machine. What is read from a bundle is checked, not trusted."""
 
 import errno
 import lzma
@@ -32,7 +32,7 @@ class BundleManifest(Struct, frozen=True):
 
 
 def write_bundle(file: BinaryIO, record: BundleManifest, run_folder: Path, read_log: Callable[[Path], str]) -> None:
-    """A bundle may be public, so it gets each log as `read_log` gives it, and no command's variables."""
+    """Writes a run and its files. A bundle may be public, so logs pass through `read_log` and variables stay out."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr(_RECORD, codec.encode_versioned(record))
         for result in record.run.results:
@@ -50,7 +50,7 @@ class Bundle:
         self._file = file
         with self._opened() as archive:
             members = archive.infolist()
-            too_much = len(members) > MOST_FILES or sum(each.file_size for each in members) > MOST_BYTES
+            too_much = len(members) > MOST_FILES or sum(member.file_size for member in members) > MOST_BYTES
             if too_much or archive.getinfo(_RECORD).file_size > MOST_RECORD_BYTES:
                 raise RefusedError(
                     f"{name} is too large: a bundle holds up to {MOST_FILES:,} files and {MOST_BYTES // 2**30} GiB, "
@@ -59,17 +59,17 @@ class Bundle:
                 )
             with archive.open(_RECORD) as stored:
                 self.record = codec.decode_versioned(stored.read(MOST_RECORD_BYTES).decode(), BundleManifest, name)
-            _require_plain(self.record.run)
+            _check_ids_and_paths(self.record.run)
 
     def unpack(self, result: CheckResult, run_folder: Path, part: str) -> CheckResult:
-        """Copies the files that a result names, and no others, into a folder of their own within the check's."""
-        own = f"checks/{result.check.name}/"
+        """Copies only the result's files, to the folder `part` within its check's. Returns it with the new paths."""
+        check_folder = f"checks/{result.check.name}/"
 
         def moved(path: str) -> str:
-            return f"{own}{part}/{path.removeprefix(own)}"
+            return f"{check_folder}{part}/{path.removeprefix(check_folder)}"
 
-        def with_panels_moved(picture: Picture) -> Picture:
-            return replace(picture, panels=tuple(replace(each, path=moved(each.path)) for each in picture.panels))
+        def moved_picture(picture: Picture) -> Picture:
+            return replace(picture, panels=tuple(replace(panel, path=moved(panel.path)) for panel in picture.panels))
 
         with self._opened() as archive:
             for name in set(archive.namelist()).intersection(_files(result)):
@@ -77,14 +77,10 @@ class Bundle:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(name) as packed, target.open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
-        return replace(
-            result,
-            findings=tuple(
-                replace(each, pictures=tuple(map(with_panels_moved, each.pictures))) for each in result.findings
-            ),
-            artifacts=tuple(Artifact(moved(each.path), each.size) for each in result.artifacts),
-            executions=tuple(replace(each, folder=moved(each.folder)) for each in result.executions),
-        )
+        findings = tuple(replace(old, pictures=tuple(map(moved_picture, old.pictures))) for old in result.findings)
+        artifacts = tuple(Artifact(moved(old.path), old.size) for old in result.artifacts)
+        executions = tuple(replace(old, folder=moved(old.folder)) for old in result.executions)
+        return replace(result, findings=findings, artifacts=artifacts, executions=executions)
 
     @contextmanager
     def _opened(self) -> Iterator[zipfile.ZipFile]:
@@ -100,26 +96,26 @@ class Bundle:
 
 
 def damaged(name: str, reason: object) -> RefusedError:
-    return RefusedError(
-        f"{name} is not a sound bundle: {reason}", hint="Make it again with `backport validate --export FILE`."
-    )
+    hint = "Make it again with `backport validate --export FILE`."
+    return RefusedError(f"{name} is not a sound bundle: {reason}", hint=hint)
 
 
 def _logs(result: CheckResult) -> list[str]:
-    return [f"{each.folder}/output.log" for each in result.executions]
+    return [f"{execution.folder}/output.log" for execution in result.executions]
 
 
 def _files(result: CheckResult) -> list[str]:
-    return list(dict.fromkeys([*_logs(result), *(each.path for each in result.artifacts)]))
+    return list(dict.fromkeys([*_logs(result), *(artifact.path for artifact in result.artifacts)]))
 
 
-def _require_plain(run: Run) -> None:
-    """Reports and git take these values for ours."""
+def _check_ids_and_paths(run: Run) -> None:
+    """Raises ValueError for an odd commit id or path, because reports and git use these without escaping."""
     commits = [run.subject.base, run.subject.head]
     for result in run.results:
-        commits += [cause.commit for each in result.findings for cause in each.caused_by]
-        commits += [result.carried_from] * bool(result.carried_from)
-        if any(each.check != result.check.name for each in result.findings):
+        commits += [cause.commit for finding in result.findings for cause in finding.caused_by]
+        if result.carried_from:
+            commits.append(result.carried_from)
+        if any(finding.check != result.check.name for finding in result.findings):
             raise ValueError("a finding is filed under another check")
         for path in _files(result):
             parts = path.split("/")

@@ -1,7 +1,8 @@
-"""Versioned JSON, for everything that is stored."""
+"""Encodes and decodes everything that is stored, as versioned JSON."""
 
 import json
 import os
+import threading
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,38 +15,42 @@ T = TypeVar("T")
 
 
 def encode(value: object) -> str:
-    """One line of JSON. The standard encoder is used because it can carry file names that are not UTF-8."""
-    return _dumps(msgspec.to_builtins(value))
+    """Returns one line of JSON. The standard encoder is used because it can carry file names that are not UTF-8."""
+    document = msgspec.to_builtins(value)
+    readable = json.dumps(document, ensure_ascii=False)
+    return readable if readable.isprintable() else json.dumps(document)
 
 
 def decode(text: str, shape: type[T]) -> T:
-    """Raises ValueError when the text is not of that shape."""
+    """Returns the value that `encode` wrote. Raises ValueError if the text is not of that shape."""
     return _convert(_loads(text), shape)
 
 
 def encode_versioned(value: msgspec.Struct) -> str:
-    return _dumps({"format": FORMAT, **msgspec.to_builtins(value)})
+    return encode({"format": FORMAT, **msgspec.to_builtins(value)})
 
 
 def decode_versioned(text: str, shape: type[T], what: str) -> T:
-    """Raises ValueError for damaged text, and refuses what a later release wrote."""
+    """Returns the stored value. Raises ValueError for damaged text, and refuses what a later release wrote."""
     document = _loads(text)
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise ValueError("it has no format number")
     if document["format"] > FORMAT:
-        raise RefusedError(
-            f"{what} has format {document['format']}; this release of backport reads up to {FORMAT}.",
-            hint="Upgrade backport.",
-        )
+        message = f"{what} has format {document['format']}; this release of backport reads up to {FORMAT}."
+        raise RefusedError(message, hint="Upgrade backport.")
     return _convert(document, shape)
 
 
 def save(path: Path, value: msgspec.Struct) -> None:
-    """A kill or a full disk leaves the old file or the new one, never a part."""
+    write_atomically(path, f"{encode_versioned(value)}\n".encode())
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Writes a file so that a kill or a full disk leaves the old one or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.tmp")
     try:
-        draft.write_text(encode_versioned(value) + "\n", encoding="utf-8")
+        draft.write_bytes(content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -65,11 +70,6 @@ def _loads(text: str) -> object:
         return json.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-
-
-def _dumps(document: object) -> str:
-    readable = json.dumps(document, ensure_ascii=False)
-    return readable if readable.isprintable() else json.dumps(document)
 
 
 def _convert(document: object, shape: type[T]) -> T:

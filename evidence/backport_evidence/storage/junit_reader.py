@@ -18,14 +18,14 @@ _ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
 def read_junit(content: bytes) -> tuple[ExternalResult, ...]:
-    """Raises ValueError for what is not JUnit XML."""
-    root = _parse(_text(content))
+    """Returns a result for each test case. Raises ValueError if the content is not JUnit XML."""
+    root = _parse(_decode(content))
     if root.tag not in ("testsuites", "testsuite"):
         raise ValueError("it does not start with <testsuites> or <testsuite>")
     return tuple(_results(root))
 
 
-def _text(content: bytes) -> str:
+def _decode(content: bytes) -> str:
     declared = _ENCODING.match(content)
     # Text in which the declaration can be read as ASCII is not UTF-16, whatever .NET declares.
     encoding = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else "utf-8-sig"
@@ -57,12 +57,12 @@ def _results(root: Element) -> Iterator[ExternalResult]:
     failures = 0
     for element in root.iter():
         # A suite that could not start has an error of its own, and no test case.
-        if element.tag == "testcase" or (element.tag.startswith("testsuite") and _problem(element) is not None):
+        if element.tag == "testcase" or (element.tag.startswith("testsuite") and _failure_of(element) is not None):
             result = _result(element)
             failures += result.outcome == "failed"
             yield result
     suites = (root, *root.iter("testsuite"))
-    if not failures and any(each.get(key, "").strip("0. ") for each in suites for key in ("failures", "errors")):
+    if not failures and any(suite.get(key, "").strip("0. ") for suite in suites for key in ("failures", "errors")):
         yield ExternalResult("(suite)", "failed", "It counts failures, but lists none.")
 
 
@@ -70,7 +70,7 @@ def _result(case: Element) -> ExternalResult:
     name = "::".join(filter(None, (case.get("classname"), case.get("name")))) or "(unnamed)"
     # GoogleTest and CTest use attributes.
     words = {case.get(key, "").lower() for key in ("status", "result")}
-    problem, skipped = _problem(case), case.find("skipped")
+    problem, skipped = _failure_of(case), case.find("skipped")
     if problem is not None or words & {"fail", "failed", "failure", "error"}:
         return ExternalResult(name, "failed", _message(problem))
     if skipped is not None or words & {"notrun", "disabled", "skipped", "suppressed"}:
@@ -78,11 +78,11 @@ def _result(case: Element) -> ExternalResult:
     return ExternalResult(name, "passed")
 
 
-def _problem(element: Element) -> Element | None:
+def _failure_of(element: Element) -> Element | None:
     return next((child for child in element if child.tag in ("failure", "error")), None)
 
 
 def _message(element: Element | None) -> str:
-    """Whole lines, since a secret that is cut in two would escape redaction."""
+    """Returns the element's message, cut at the end of a line: a secret that is cut in two would escape redaction."""
     text = "" if element is None else (element.get("message") or element.text or "").strip()
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT].rpartition("\n")[0] or "(too long to keep)"

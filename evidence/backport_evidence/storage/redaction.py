@@ -48,8 +48,9 @@ def hide_secrets(text: str, secrets: Iterable[str] = ()) -> str:
     secrets = list(secrets)
     for secret in secrets:
         text = text.replace(secret, HIDDEN)
-    for secret in secrets if "..." in text else ():
-        text = _hide_ends(text, secret)
+    if "..." in text:
+        for secret in secrets:
+            text = _hide_ends(text, secret)
     return _AUTHORIZATION.sub(rf"\1{HIDDEN}", _SECRET_SHAPES.sub(HIDDEN, text))
 
 
@@ -59,7 +60,7 @@ def strip_colour(text: str) -> str:
 
 class Redactor:
     def __init__(self, variables: Iterable[tuple[str, str]], roots: Iterable[Path] = ()) -> None:
-        """`variables` may hold secrets; paths under `roots` become relative."""
+        """Learns the secrets among `variables`. Paths under `roots` will become relative."""
         secrets = {value for name, value in variables if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET}
         self._secrets = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
         places = {str(Path.home()): "~"} | {str(root): "." for root in roots}
@@ -72,30 +73,29 @@ class Redactor:
         text = hide_secrets(strip_colour(text), self._secrets)
         if "/" not in text:
             return text
-        return _ABSOLUTE_PATH.sub(self._shorten, self._place.sub(self._rename, text))
+        return _ABSOLUTE_PATH.sub(self._shorten, self._place.sub(self._abbreviate_place, text))
 
     def deep(self, value: T) -> T:
-        """A copy of `value` with every string in it redacted."""
+        """Returns a copy of `value` with every string in it redacted."""
         copy: object = value
         if isinstance(value, str) and not isinstance(value, Enum):
             copy = self.text(value) if value else value
         elif isinstance(value, tuple):
             copy = tuple(self.deep(item) for item in value)
             if value and isinstance(value[0], Finding):
-                copy = tuple(_told_apart(value, copy))
+                copy = tuple(_with_distinct_ids(value, copy))
         elif isinstance(value, Struct):
             fields = zip(value.__struct_fields__, astuple(value), strict=True)
-            copy = replace(
-                value, **{name: self.deep(each) for name, each in fields if each and name not in _UNTOUCHED_FIELDS}
-            )
+            redacted = {name: self.deep(field) for name, field in fields if field and name not in _UNTOUCHED_FIELDS}
+            copy = replace(value, **redacted)
         return copy  # type: ignore[return-value]
 
-    def _rename(self, match: re.Match[str]) -> str:
+    def _abbreviate_place(self, match: re.Match[str]) -> str:
         name = self._places[match[1]]
         return "" if name == "." and match[2] else name + match[2]
 
     def _shorten(self, match: re.Match[str]) -> str:
-        """Keeps the part of a path that says what the file is."""
+        """Keeps only the part of an absolute path that says what the file is."""
         parts = [part for part in match[0].split("/") if part != ".."]
         for library in ("site-packages", "dist-packages"):
             if library in parts:
@@ -108,7 +108,7 @@ class Redactor:
 
 
 def _spellings(secret: str) -> set[str]:
-    """A secret as it is, in a URL, and quoted once or twice by Python or JSON."""
+    """Returns a secret as it is, as in a URL, and as quoted once or twice by Python or JSON."""
     forms = {secret}
     for _ in range(2):
         for form in list(forms):
@@ -118,7 +118,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _hide_ends(text: str, secret: str) -> str:
-    """pytest shortens a long value to its two ends: 'abc...xyz'."""
+    """Hides what is left of a secret that pytest has shortened to its two ends: 'abc...xyz'."""
     if secret[:_SHORTEST_PIECE] not in text and secret[-_SHORTEST_PIECE:] not in text:
         return text
     pieces = text.split("...")
@@ -132,12 +132,12 @@ def _hide_ends(text: str, secret: str) -> str:
 
 
 def _overlap(left: str, right: str) -> int:
-    """The length of the longest end of `left` that `right` starts with."""
+    """Returns the length of the longest end of `left` that `right` starts with."""
     lengths = range(min(len(left), len(right), _LONGEST_PIECE), 0, -1)
     return next((length for length in lengths if left.endswith(right[:length])), 0)
 
 
-def _told_apart(originals: Iterable[Finding], redacted: Iterable[Finding]) -> Iterator[Finding]:
+def _with_distinct_ids(originals: Iterable[Finding], redacted: Iterable[Finding]) -> Iterator[Finding]:
     """Numbers the ids that differed only in what was taken out."""
     numbers: dict[str, dict[str, int]] = {}
     for original, finding in zip(originals, redacted, strict=True):

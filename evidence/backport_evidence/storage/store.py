@@ -1,7 +1,7 @@
-"""Runs, notes and imported results on disk."""
+"""Keeps runs, notes and imported results on disk."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,12 +17,12 @@ class _Notes(Struct):
     notes: tuple[Note, ...]
 
 
-class _Heading(Struct):
+class _RunHeader(Struct):
     subject: ComparedCommits
 
 
 def file_name(branch: str) -> str:
-    """Branch names can be too long for a file, or differ only in case."""
+    """Returns a digest to file a branch under, because its name may be too long, or differ only in case."""
     return hashlib.sha256(branch.encode(errors="surrogateescape")).hexdigest()[:16] + ".json"
 
 
@@ -34,7 +34,7 @@ class Store:
         return self.folder / "runs" / run_id
 
     def new_run_id(self) -> str:
-        """Runs are numbered, because clocks go backwards."""
+        """Makes the next run's folder and returns its id. Runs are numbered, because clocks go backwards."""
         run_id = str(max(self._run_numbers(), default=0) + 1)
         self.run_folder(run_id).mkdir(parents=True)
         return run_id
@@ -43,11 +43,11 @@ class Store:
         codec.save(self.run_folder(run.id) / "run.json", run)
 
     def latest(self, wanted: Callable[[ComparedCommits], bool]) -> Run | None:
-        """The newest wanted run, joined with earlier results for the same commits."""
-        paths = self._run_files()
+        """Returns the newest wanted run, joined with earlier results for the same commits."""
+        paths = (self.run_folder(str(number)) / "run.json" for number in sorted(self._run_numbers(), reverse=True))
         for path in paths:
-            heading = codec.load(path, _Heading)
-            if heading and wanted(heading.subject) and (newest := codec.load(path, Run)):
+            header = codec.load(path, _RunHeader)
+            if header and wanted(header.subject) and (newest := codec.load(path, Run)):
                 return join(newest, filter(None, (codec.load(older, Run) for older in paths)))
         return None
 
@@ -60,14 +60,11 @@ class Store:
 
     def imported(self, commit: str) -> tuple[ExternalResults, ...]:
         stored = (codec.load(path, ExternalResults) for path in (self.folder / "imported" / commit).glob("*.json"))
-        return tuple(sorted(filter(None, stored), key=lambda each: (each.kind, each.source)))
+        return tuple(sorted(filter(None, stored), key=lambda batch: (batch.kind, batch.source)))
 
     def save_imported(self, imported: ExternalResults, name: str) -> None:
-        """It replaces what that commit had under `name`."""
+        """Stores the results, replacing those that their commit had under `name`."""
         codec.save(self.folder / "imported" / imported.commit / file_name(f"{imported.kind} {name}"), imported)
 
     def _run_numbers(self) -> list[int]:
         return [int(path.name) for path in (self.folder / "runs").glob("*") if path.name.isdecimal()]
-
-    def _run_files(self) -> Iterator[Path]:
-        return (self.run_folder(str(number)) / "run.json" for number in sorted(self._run_numbers(), reverse=True))

@@ -1,4 +1,4 @@
-"""Lines of JSON to and from a worker process."""
+"""Exchanges lines of JSON with a worker process."""
 
 import json
 import select
@@ -17,29 +17,27 @@ class Channel:
 
     @contextmanager
     def far_end(self) -> Iterator[int]:
-        """The descriptor to start the worker with."""
+        """Yields the descriptor to start the worker with, and then closes our copy of it."""
         with self._theirs:
             yield self._theirs.fileno()
 
     def send(self, order: dict[str, Any]) -> None:
-        """A worker that is gone shows when its answer is awaited."""
+        """Sends one order. If the worker is gone, that shows when its answer is awaited."""
         with suppress(OSError):
             self._socket.sendall(json.dumps(order, default=str).encode() + b"\n")
 
     def poll(self, worker: Process) -> dict[str, Any] | None:
-        """Its next answer, if that comes within a tick."""
+        """Returns the worker's next answer, or None if that does not come within a tick."""
         if b"\n" not in self._received and select.select([self._socket], [], [], TICK)[0]:
-            try:
+            chunk = b""
+            with suppress(OSError):
                 chunk = self._socket.recv(2**20)
-            except OSError:
-                chunk = b""
             self._received += chunk
             if not chunk:
                 worker.wait(TICK)
-        line, end, rest = self._received.partition(b"\n")
-        if not end:
+        if b"\n" not in self._received:
             return None
-        self._received = rest
+        line, self._received = self._received.split(b"\n", 1)
         return dict(json.loads(line))
 
     def close(self) -> None:

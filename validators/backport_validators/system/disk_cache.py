@@ -1,4 +1,4 @@
-"""Small values that save work and may be lost at any time, each filed under a digest of what it depends on."""
+"""Keeps small values that save work and may be lost at any time, each under a digest of what it depends on."""
 
 import hashlib
 from contextlib import suppress
@@ -19,14 +19,14 @@ def digest(*facts: object) -> str:
 
 
 class DiskCache:
-    """When `fresh`, it recalls nothing but still takes notes."""
+    """A folder of values. When `fresh`, it returns none of them, but still stores new ones."""
 
     def __init__(self, folder: Path, *, fresh: bool) -> None:
         self._folder = folder
         self._fresh = fresh
 
     def recall(self, key: str, shape: type[S]) -> S | None:
-        with suppress(RefusedError, OSError):  # A damaged note only costs the work that it would have saved.
+        with suppress(RefusedError, OSError):  # A damaged entry only costs the work that it would have saved.
             return None if self._fresh else codec.load(self._folder / f"{key}.json", shape)
         return None
 

@@ -1,4 +1,4 @@
-"""Durations as the configuration writes them."""
+"""Reads durations as the configuration writes them, such as "1h30m"."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The variables that other people's code may see."""
+"""Chooses the environment variables that other people's code may see."""
 
 import os
 
@@ -8,7 +8,7 @@ TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_EN
 
 
 def environment_without_tokens() -> dict[str, str]:
-    """Ours, with no GitHub token under any name, and nothing that points git at the user's checkout."""
+    """Returns our variables without a GitHub token under any name, or anything that points git at the checkout."""
     tokens = [token for name in TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
     return {
         name: value
@@ -18,6 +18,7 @@ def environment_without_tokens() -> dict[str, str]:
 
 
 def in_english(variables: dict[str, str]) -> dict[str, str]:
-    """Some verdicts rest on what tools print. The rest of the locale stays as it is."""
+    """Returns the variables with messages set to English, because some verdicts rest on what tools print."""
     language = next(filter(None, map(variables.get, ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG"))), "C")
+    # LANGUAGE leaves the rest of the locale as it is.
     return variables if language.startswith(("C", "POSIX", "en")) else variables | {"LANGUAGE": "C"}

@@ -1,4 +1,4 @@
-"""The one way to run git."""
+"""Runs git. No other module does."""
 
 import logging
 import os
@@ -51,7 +51,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def is_binary(content: bytes) -> bool:
-    """By git's own test."""
+    """Tells binary content from text in the way that git does."""
     return b"\0" in content[:8000]
 
 
@@ -59,7 +59,7 @@ def nul_joined(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
 
 
-def _name(arguments: Iterable[str]) -> str:
+def _subcommand(arguments: Iterable[str]) -> str:
     return next((argument for argument in arguments if not argument.startswith("-")), "")
 
 
@@ -67,20 +67,20 @@ def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Git
     from git.cmd import Git as GitPython
 
     handle = GitPython().execute(command, istream=subprocess.PIPE, as_process=True, env=env)
-    return _finish(cast("subprocess.Popen[bytes]", handle.proc), stdin)
+    return _communicate(cast("subprocess.Popen[bytes]", handle.proc), stdin)
 
 
 def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> GitResult:
-    """As GitPython would, whose import alone takes twice as long as git takes for two picks."""
+    """Runs git as GitPython would, whose import alone takes twice as long as git takes for two picks."""
     pipe, env = subprocess.PIPE, {**os.environ, **_PINNED_VARIABLES, **env}
     try:
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env)
     except (FileNotFoundError, PermissionError) as error:
         raise RefusedError("git cannot be run.", hint="Install git 2.38 or later and put it on PATH.") from error
-    return _finish(process, stdin)
+    return _communicate(process, stdin)
 
 
-def _finish(process: "subprocess.Popen[bytes]", stdin: bytes) -> GitResult:
+def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes) -> GitResult:
     try:
         stdout, stderr = process.communicate(stdin)
     except BaseException:
@@ -100,7 +100,7 @@ class Git:
 
     def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> GitResult:
         """Runs git and leaves the exit code to the caller."""
-        env = {**(_NO_INDEX if _name(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
+        env = {**(_NO_INDEX if _subcommand(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
         # GitPython can add variables but not drop them, and it ignores a working directory that is gone.
         inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in env]
         command = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
@@ -114,18 +114,18 @@ class Git:
     def run(
         self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
     ) -> GitResult:
+        """Runs git, and raises GitError unless its exit code is in `ok`."""
         result = self.attempt(*arguments, stdin=stdin, env=env)
         if result.code not in ok:
-            raise GitError(
-                f"git {_name(arguments)} failed:\n{result.reason}", hint="Mend what git reports, then try again."
-            )
+            message = f"git {_subcommand(arguments)} failed:\n{result.reason}"
+            raise GitError(message, hint="Mend what git reports, then try again.")
         return result
 
     def text(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
         return self.run(*arguments, stdin=stdin, env=env).text
 
     def fields(self, *arguments: str, stdin: str = "") -> list[str]:
-        """The output of a command that was given -z."""
+        """Returns the NUL-separated output of a command that was given -z."""
         output = to_text(self.run(*arguments, stdin=stdin).stdout)
         return output.removesuffix("\0").split("\0") if output else []
 
@@ -140,7 +140,7 @@ class Git:
         return self.attempt("merge-base", "--is-ancestor", ancestor, descendant).code == 0
 
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
-        """Contents by object id. An object that is missing is left out."""
+        """Returns the contents of objects, by id. An object that is missing is left out."""
         wanted = list(dict.fromkeys(ids))
         if not wanted:
             return {}

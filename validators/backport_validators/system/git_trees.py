@@ -1,4 +1,4 @@
-"""Commits as sets of files, and the change between two of them."""
+"""Reads commits as sets of files, and the change between two of them."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -7,7 +7,6 @@ from typing import NamedTuple
 from backport_validators.system.git import Git
 
 SUBMODULE_MODE = "160000"
-_EXECUTABLE_MODE = "100755"
 
 
 class TreeEntry(NamedTuple):
@@ -20,7 +19,7 @@ class TreeEntry(NamedTuple):
 
     @property
     def executable(self) -> bool:
-        return self.mode == _EXECUTABLE_MODE
+        return self.mode == "100755"
 
 
 class Tree:
@@ -34,18 +33,18 @@ class Tree:
         return {path: TreeEntry(*facts.split()[::2]) for facts, path in listing}
 
     def named(self, *names: str) -> list[str]:
-        """The paths of the files that have one of these names, in any folder."""
+        """Returns the paths of the files that have one of these names, in any folder."""
         return [path for path in self.files if path.endswith(names) and path.rpartition("/")[2] in names]
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
-        """The contents of those paths that are ordinary files here."""
+        """Returns the contents of those paths that are ordinary files here."""
         ids = {path: entry.id for path in paths if (entry := self.files.get(path)) and entry.is_file}
         blobs = self.git.blobs(ids.values())
         return {path: blobs[blob] for path, blob in ids.items()}
 
 
 class Change:
-    """`upstream` is where the change came from, if that is known."""
+    """The files that differ between base and head. `upstream` is where the change came from, if that is known."""
 
     def __init__(self, git: Git, base: str, head: str, upstream: str | None = None) -> None:
         self.base = Tree(git, base)
@@ -58,8 +57,10 @@ class Change:
             path = next(fields)
             if status[0] in "DR":
                 self.removed.append(path)
-            if status[0] != "D":
-                self.written[next(fields) if status[0] == "R" else path] = None if status == "A" else path
+            if status[0] == "R":
+                self.written[next(fields)] = path
+            elif status != "D":
+                self.written[path] = None if status == "A" else path
 
     @property
     def paths(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The machine's accelerators, as their makers' tools report them."""
+"""Finds the machine's accelerators by asking their makers' tools."""
 
 import os
 import subprocess
@@ -33,13 +33,14 @@ class Hardware(NamedTuple):
     driver: str = ""
 
     def hand_out(self, wanted: int | None, taken: int = 0) -> dict[str, str]:
-        """The variable that shows a process `wanted` devices: after those `taken`, or shared if there are no more."""
+        """Returns the variable that shows a process `wanted` devices after those `taken`, sharing if they run out."""
         if wanted is None or self.platform == "cpu":
             return {}
-        return {_BACKENDS[self.platform].variable: ",".join((self.ids * 2)[taken % len(self.ids) :][:wanted])}
+        first = taken % len(self.ids)
+        return {_BACKENDS[self.platform].variable: ",".join((self.ids[first:] + self.ids)[:wanted])}
 
     def memory_in_use(self, variables: Mapping[str, str]) -> int | None:
-        """Bytes, on the devices that a process with these variables sees. Only NVIDIA's tool is asked."""
+        """Returns the bytes in use on the devices that these variables show. Only NVIDIA's tool is asked."""
         ids = variables.get(_BACKENDS["cuda"].variable, ",".join(self.ids))
         if self.platform != "cuda" or not ids:
             return None
@@ -48,7 +49,7 @@ class Hardware(NamedTuple):
 
 
 class MemoryWatch:
-    """The greatest rise in use, from now on, of the devices that a process with these variables sees."""
+    """Records in `peak` the greatest rise in memory use, from now on, of the devices that the variables show."""
 
     def __init__(self, hardware: Hardware, variables: Mapping[str, str]) -> None:
         self.peak: int | None = None
@@ -78,28 +79,23 @@ def detect_hardware(variables: Mapping[str, str]) -> Hardware:
         visible = variables.get(backend.variable)
         if visible in ("", "-1"):
             continue
-        lines = [
-            line.strip("| ") for line in query(backend.listing.split()).splitlines() if backend.sign in line.lower()
-        ]
-        if lines:
+        listing = query(backend.listing.split()).splitlines()
+        if lines := [line.strip("| ") for line in listing if backend.sign in line.lower()]:
             ids = visible.replace(" ", "").split(",")[: len(lines)] if visible else list(map(str, range(len(lines))))
             if platform == "cuda":
                 names, driver = [line.rpartition(",")[0] for line in lines], lines[0].rpartition(",")[2].strip()
             else:
-                names, driver = [" ".join(line.split()) for line in lines], _driver(platform)
+                names, file = [" ".join(line.split()) for line in lines], _DRIVER_FILES.get(platform, "")
+                version = Path(file).read_text() if os.access(file, os.R_OK) else ""
+                driver = version.partition("\n")[0].rpartition("=")[2]
             return Hardware(platform, tuple(ids), tuple(names), driver)
     return Hardware()
 
 
 def query(command: list[str], cwd: Path | None = None) -> str:
-    """The output of a short command, or nothing if it fails."""
+    """Returns the output of a short command, or "" if it fails."""
     try:
         done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):
         return ""
     return done.stdout.decode(errors="replace")
-
-
-def _driver(platform: str) -> str:
-    path = _DRIVER_FILES.get(platform, "")
-    return Path(path).read_text().partition("\n")[0].rpartition("=")[2] if os.access(path, os.R_OK) else ""

@@ -1,4 +1,4 @@
-"""A process that always ends, together with everything that it started."""
+"""Starts a process, and makes sure that it ends together with everything that it started."""
 
 import os
 import re
@@ -18,9 +18,9 @@ from backport_evidence.storage.redaction import strip_colour
 
 TICK = 0.2
 KILLED = (-9, 128 + 9)  # the exit codes of a process, and of its shell
-_CENSUS_INTERVAL = 0.5
-_GRACE = 5.0
-_LONGEST_DEATH = 30.0
+_SCAN_INTERVAL = 0.5
+_TERMINATE_TIMEOUT = 5.0
+_KILL_TIMEOUT = 30.0
 _TAIL_BYTES = 8_000
 LARGEST_LOG = 32 * 2**20  # that is searched at once
 
@@ -43,7 +43,7 @@ class Finished(NamedTuple):
 
 
 def read_log(log: Path, start: int = 0, *, limit: int = LARGEST_LOG) -> str:
-    """The text from `start` on, or its last `limit` bytes."""
+    """Returns the log's text from `start` on, or its last `limit` bytes if that is less."""
     with log.open("rb") as file:
         position = file.seek(max(start, log.stat().st_size - limit))
         text = file.read(limit).decode(errors="replace")
@@ -52,7 +52,7 @@ def read_log(log: Path, start: int = 0, *, limit: int = LARGEST_LOG) -> str:
 
 
 def _peak_memory(process: psutil.Process) -> int:
-    """Only Linux keeps another process's peak. Elsewhere its present size stands in."""
+    """Returns a process's peak memory in bytes. Only Linux keeps that; elsewhere its present size stands in."""
     with suppress(OSError):
         if peak := re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_bytes()):
             return int(peak[1]) * 1024
@@ -62,7 +62,7 @@ def _peak_memory(process: psutil.Process) -> int:
 
 
 class Process:
-    """Its output streams to `log`."""
+    """A running command, with the processes that it starts. Its output streams to `log`."""
 
     def __init__(
         self, command: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path, pass_fds: Sequence[int] = ()
@@ -107,7 +107,7 @@ class Process:
                 deadline += time.monotonic() - before  # The process may have been made to wait meanwhile.
 
     def peak_memory(self) -> int:
-        """Bytes: the peaks of the tree's living processes, added up."""
+        """Returns the sum of the peaks of the tree's living processes, in bytes."""
         with suppress(psutil.Error):
             return sum(map(_peak_memory, {self.handle, *self._descendants, *self.handle.children(recursive=True)}))
         return 0
@@ -118,32 +118,32 @@ class Process:
         try:
             self._ended.set()
             self._watcher.join()
-            self._signal_tree(signal.SIGTERM, _GRACE)
+            self._signal_tree(signal.SIGTERM, _TERMINATE_TIMEOUT)
         finally:
-            self._signal_tree(signal.SIGKILL, _LONGEST_DEATH)
+            self._signal_tree(signal.SIGKILL, _KILL_TIMEOUT)
             self._popen.wait()
         return finished
 
     def _watch_tree(self) -> None:
-        """Remembers the tree while it hangs together: a process that sets its title loses the mark."""
+        """Remembers the descendants while they are still in the tree: one that sets its title loses the mark."""
         ended = False
         while not ended:
-            ended = self._ended.wait(_CENSUS_INTERVAL)
+            ended = self._ended.wait(_SCAN_INTERVAL)
             with suppress(psutil.Error):
-                self._descendants = {each for each in self._descendants if each.is_running()}
+                self._descendants = {child for child in self._descendants if child.is_running()}
                 self._descendants.update(self.handle.children(recursive=True))
 
-    def _signal_tree(self, number: int, patience: float) -> None:
+    def _signal_tree(self, number: int, timeout: float) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
             os.killpg(self._popen.pid, number)
-        deadline = time.monotonic() + patience
-        told: set[psutil.Process] = set()
+        deadline = time.monotonic() + timeout
+        signalled: set[psutil.Process] = set()
         while (alive := set(filter(self._is_ours, psutil.process_iter()))) and time.monotonic() < deadline:
-            for process in alive - told:
+            for process in alive - signalled:
                 with suppress(psutil.Error, ProcessLookupError):
                     if os.getpgid(process.pid) != self._popen.pid:
                         process.send_signal(number)
-            told |= alive
+            signalled |= alive
             self._descendants |= alive  # A process that is dying no longer shows its mark.
             time.sleep(0.02)
 
