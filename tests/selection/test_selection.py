@@ -102,3 +102,44 @@ def test_malformed_settings_are_left_to_pytest(repo, text):
     base = {"pyproject.toml": text, "core.py": "", "tests/test_a.py": "import core\n"}
 
     assert select(repo, base, "core.py") == ["tests/test_a.py"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (
+            {"src/app/fixture_only.py": "X = 1\n"},
+            [
+                "tests/gpu/test_fixture.py is selected:"
+                " it tries the import of app.fixture_only, which the series changes."
+            ],
+        ),
+        ({"README.md": "Hello\n"}, ["No test file is selected: none uses what the series changes."]),
+        (
+            {"csrc/kernel.cu": "//\n"},
+            [
+                "Every test file is selected: the series changes csrc/kernel.cu,"
+                " and any test may depend on how the project is built or set up.",
+                "tests/gpu/test_fixture.py is selected: it may depend on csrc/kernel.cu, which the series changes.",
+            ],
+        ),
+        (
+            {"conftest.py": "print()\n"},
+            [
+                "Every test file is selected: the commonest reason, for 4 of 4,"
+                " is that it runs with conftest.py, which runs a statement of conftest.py, which the series changes.",
+            ],
+        ),
+    ],
+)
+def test_the_log_says_why_even_when_the_answer_is_cached(repo, caplog, changes, expected):
+    commits = repo.commit("Base", PROJECT | {"conftest.py": "X = 1\n"}), repo.commit("Head", changes)
+    caplog.set_level("DEBUG", "backport_validators.selection")
+
+    for _ in ("computed", "read from the cache"):
+        caplog.clear()
+        change = Change(Git(repo.path), *commits)
+        tests = affected_tests(change, Layout(change.head)).tests
+
+        assert caplog.messages[: len(expected)] == expected
+        assert [line.partition(" ")[0] for line in caplog.messages if line.startswith("tests/")] == tests

@@ -1,1 +1,1 @@
-"""Facts about a Python project's source: its layout, syntax and imports."""
+"""Reads the layout, syntax and imports of a Python project's source."""

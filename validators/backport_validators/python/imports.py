@@ -1,4 +1,4 @@
-"""Import statements, found by pattern. That is ten times as fast as parsing, and errs towards finding too much."""
+"""Finds import statements by pattern. That is ten times as fast as parsing, and errs towards finding too much."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _IMPORTED = re.compile(r"(?:^|,)[\s(]*+([\w.]+|\*)(?:\s+as\s+(\w+))?")
 
 
 def absolute_name(written: str, package: str) -> str:
-    """The module that `from written import ...` means inside `package`."""
+    """Returns the module that `from written import ...` means inside `package`."""
     name = written.lstrip(".")
     level = len(written) - len(name)
     if not level:
@@ -21,14 +21,14 @@ def absolute_name(written: str, package: str) -> str:
 
 
 def written_imports(path: str, source: str) -> Iterator[tuple[str, list[str]]]:
-    """The module and the names of each import statement. A plain `import` has "" for its module."""
+    """Yields the module and the names of each import statement. A plain `import` has "" for its module."""
     package = dirname(path).replace("/", ".")
     for origin, names in _statements(source):
-        yield origin and absolute_name(origin, package), [name for name, _ in names if name != "*"]
+        yield absolute_name(origin, package), [name for name, _ in names if name != "*"]
 
 
 def bindings(source: str) -> Iterator[tuple[str, str, str]]:
-    """For each imported name: the name, what it stands for, and what is loaded. `import a.b` gives a, a and a.b."""
+    """Yields each imported name, what it stands for, and what is loaded. `import a.b` gives a, a and a.b."""
     for origin, names in _statements(source):
         prefix = origin if origin.endswith(".") else f"{origin}."
         for name, alias in names:

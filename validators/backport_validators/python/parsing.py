@@ -1,4 +1,4 @@
-"""Reads the project's Python with our own, which may be older."""
+"""Parses the project's Python with our own interpreter, which may be older."""
 
 import ast
 import warnings
@@ -11,7 +11,7 @@ _silencing = Lock()  # The filters of `warnings` are shared by all threads.
 
 
 def parse_quietly(parse: Callable[[bytes, str, str], T], source: bytes) -> T | None:
-    """None for source with conflict markers, or for another Python than ours."""
+    """Returns what `parse` makes of the source, or None if it has conflict markers or is for another Python."""
     with _silencing, warnings.catch_warnings(action="ignore"):
         try:
             return parse(source, "<source>", "exec")

@@ -1,4 +1,8 @@
-"""Where a tree keeps its Python modules and its tests."""
+"""Tells where a tree keeps its Python modules and its tests.
+
+Whether a file is a test is decided here: `Layout.is_test` for what pytest collects, `Layout.doctest_files` for what it
+searches for doctests, and `Layout.supports_tests` for all that only tests use.
+"""
 
 import configparser
 import re
@@ -13,25 +17,32 @@ from typing import Any
 
 from backport_validators.system.git_trees import Tree, is_within
 
-# In the order that pytest tries them.
 NATIVE_SOURCES = (
     *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".cu", ".cuh", ".hip"),
     *(".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cmake", "CMakeLists.txt", "meson.build"),
 )
+# In the order that pytest tries them.
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_OPTIONS = ("python_files", "testpaths", "pythonpath", "addopts")
 _USUAL_ROOTS = ("src", "python", "lib")
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # setuptools' package-dir, as a dictionary, a TOML table or an indented list.
 _PACKAGE_DIR = re.compile(r"package[-_]dir(?:\s*=\s*(?:\{[^}]*|dict\([^)]*|.*(?:\n[ \t]+.*)*)|\][^\[]*)")
 _PAIR = re.compile(r"""([\w.]+)["']?[ \t]*[:=][ \t]*["']?([\w./-]+)""")
-TEST_FOLDERS = frozenset({"tests", "test"})
+_DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 
 
 def folders_of(path: str) -> Iterator[str]:
-    """The folders above a path, innermost first, without the root."""
+    """Yields the folders above a path, innermost first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def is_conftest(path: str) -> bool:
+    return path.rpartition("/")[2] == "conftest.py"
+
+
+def is_named_for_tests(folder: str) -> bool:
+    return basename(folder) in ("tests", "test")
 
 
 class Layout:
@@ -40,50 +51,56 @@ class Layout:
         self.packages = {dirname(path) for path in tree.files if path.endswith("/__init__.py")}
         self._package_names: dict[str, set[str]] = {}
         self._holds_test_code: dict[str, bool] = {}
-        tops = {dirname(package) for package in self.packages}
-        usual = [
-            root
-            for root in _USUAL_ROOTS
-            if root not in self.packages and (root in tops or (root == "src" and self._has_python(root)))
-        ]
+        with_code = {dirname(package) for package in self.packages}
+        if "src" not in with_code and any(path.startswith("src/") and path.endswith(".py") for path in tree.files):
+            with_code.add("src")
+        usual = [root for root in _USUAL_ROOTS if root in with_code and root not in self.packages]
         # The folders that go on the import path; "" is the root.
-        self.roots = list(dict.fromkeys([*(_normal(root) for root in source), *usual, ""]))
+        self.roots = list(dict.fromkeys([*map(_normal, source), *usual, ""]))
 
     def top_package(self, path: str) -> str | None:
-        """The outermost package folder that holds a path."""
+        """Returns the outermost package folder that holds a path."""
         return next((folder for folder in reversed(list(folders_of(path))) if folder in self.packages), None)
 
     def roots_for(self, path: str) -> list[str]:
-        """The folders that the absolute imports of a file may start from."""
+        """Returns the folders that the absolute imports of a file may start from."""
         package = self.top_package(path)
-        return list(dict.fromkeys([*self.roots, dirname(package or path), *self._pytest_option("pythonpath")]))
+        return list(dict.fromkeys([*self.roots, dirname(package or path), *self._python_path]))
 
     def module_names(self, path: str) -> set[str]:
-        """Every name that a file may be imported by. Any folder above its package may be a namespace."""
+        """Returns every name that a file may be imported by. Any folder above its package may be a namespace."""
         folder, _, file = path.rpartition("/")
         if folder not in self._package_names:
             roots = [*self.roots_for(path), *folders_of(self.top_package(path) or path)]
-            inner = f"{folder}/m.py".lstrip("/")
+            inner = f"{folder}/m.py".lstrip("/")  # A made-up module gives the prefixes for the whole folder.
             names = {_dotted(inner, root) for root in roots if is_within(inner, root)} | self.installed_names(inner)
             self._package_names[folder] = {name.removesuffix("m") for name in names}
         stem = "" if file == "__init__.py" else file.rpartition(".")[0]
         return {(package + stem).rstrip(".") for package in self._package_names[folder]} - {""}
 
     def installed_names(self, path: str) -> set[str]:
-        """The names that build files give to a file which the import path does not lead to."""
+        """Returns the names that build files give to a file which the import path does not lead to."""
         names = (f"{name}.{_dotted(path, folder)}" for folder, name in self._installed if is_within(path, folder))
         return {name.strip(".") for name in names} - {""}
 
     def is_test(self, path: str) -> bool:
-        """Whether the name is one that pytest collects. Where it looks is left to pytest."""
+        """Tells whether the file's name is one that pytest collects. Where it looks is left to pytest."""
         return path.endswith(".py") and self._test_name.search(f"/{path}") is not None
 
     def supports_tests(self, path: str) -> bool:
-        """Whether it is a test, or something that only tests use."""
-        folder, _, name = path.rpartition("/")
+        """Tells whether the file is a test, or something that only tests use."""
+        folder = path.rpartition("/")[0]
         if folder not in self._holds_test_code:
             self._holds_test_code[folder] = any(map(self._is_for_tests, folders_of(path)))
-        return self._holds_test_code[folder] or name == "conftest.py" or self.is_test(path) or path in self._named_tests
+        return self._holds_test_code[folder] or is_conftest(path) or self.is_test(path) or path in self._named_tests
+
+    def doctest_files(self, arguments: str) -> set[str]:
+        """Returns the files in which pytest looks for doctests, given its arguments as one line."""
+        globs = _DOCTEST_GLOB.findall(arguments) or ["test*.txt"]
+        if "--doctest-modules" in arguments:
+            globs.append("*.py")
+        pattern = re.compile("|".join(translate(f"*/{glob}") for glob in globs))
+        return {path for path in self.tree.files if pattern.match(f"/{path}")}
 
     @property
     def pytest_file(self) -> str | None:
@@ -93,17 +110,21 @@ class Layout:
     def pytest_settings(self) -> dict[str, Any]:
         return self._pytest_source[1]
 
-    @property
+    @cached_property
     def test_paths(self) -> list[str]:
-        return self._pytest_option("testpaths")
+        return _words(self.pytest_settings.get("testpaths"))
 
-    @property
+    @cached_property
     def pytest_arguments(self) -> list[str]:
-        return self._pytest_option("addopts")
+        return _words(self.pytest_settings.get("addopts"))
+
+    @cached_property
+    def _python_path(self) -> list[str]:
+        return _words(self.pytest_settings.get("pythonpath"))
 
     @cached_property
     def _installed(self) -> list[tuple[str, str]]:
-        """Folders, each with the package that it becomes; "" is the top level."""
+        """Lists the folders that build files install, each with the package that it becomes; "" is the top level."""
         found = []
         for path, content in self.tree.read(self.tree.named(*PROJECT_FILES)).items():
             project = dirname(path)
@@ -116,8 +137,9 @@ class Layout:
 
     @cached_property
     def _test_name(self) -> re.Pattern[str]:
-        patterns = self._pytest_option("python_files") or ["test_*.py", "*_test.py"]
-        return re.compile("|".join(f"/{'' if '/' in each else '(?![^/]*/)'}{translate(each)}" for each in patterns))
+        globs = _words(self.pytest_settings.get("python_files")) or ["test_*.py", "*_test.py"]
+        # A glob without a slash is matched against the file's name alone.
+        return re.compile("|".join(f"/{'' if '/' in glob else '(?![^/]*/)'}{translate(glob)}" for glob in globs))
 
     @cached_property
     def _with_tests(self) -> set[str]:
@@ -125,22 +147,12 @@ class Layout:
 
     @cached_property
     def _named_tests(self) -> set[str]:
-        return {each for each in self.test_paths if "test" in basename(each)}
+        return {path for path in self.test_paths if "test" in basename(path)}
 
     def _is_for_tests(self, folder: str) -> bool:
         # Inside a package, a `test` folder without tests is a part of the product, as django.test is.
-        is_usual = basename(folder) in TEST_FOLDERS and (not self.top_package(folder) or folder in self._with_tests)
+        is_usual = is_named_for_tests(folder) and (not self.top_package(folder) or folder in self._with_tests)
         return is_usual or folder in self._named_tests
-
-    def _has_python(self, folder: str) -> bool:
-        return any(path.endswith(".py") and is_within(path, folder) for path in self.tree.files)
-
-    def _pytest_option(self, name: str) -> list[str]:
-        return self._pytest_options[name]
-
-    @cached_property
-    def _pytest_options(self) -> dict[str, list[str]]:
-        return {name: _words(self.pytest_settings.get(name)) for name in _OPTIONS}
 
     @cached_property
     def _pytest_source(self) -> tuple[str | None, dict[str, Any]]:
@@ -171,7 +183,7 @@ def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
 
 
 def _words(value: object) -> list[str]:
-    """What is malformed is left for pytest to report."""
+    """Returns the words of one of pytest's settings. What is malformed is left for pytest to report."""
     with suppress(ValueError):
         value = shlex.split(value) if isinstance(value, str) else value
     return [_normal(word) for word in value if isinstance(word, str)] if isinstance(value, list) else []

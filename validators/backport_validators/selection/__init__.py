@@ -1,1 +1,5 @@
-"""Finds the test files that a change can affect. Start at `selector`."""
+"""Finds the test files that a change can affect. Start at `selector`.
+
+`changes` finds the statements that differ, `propagation` follows their uses to the tests, and `explain` says how.
+`reverse_index`, `import_side_effects`, `pytest_links` and `data_file_readers` each know one kind of use.
+"""

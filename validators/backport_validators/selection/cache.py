@@ -1,7 +1,5 @@
-"""Facts about blobs, kept between runs. The cache may be deleted, damaged or read-only at any time."""
+"""Keeps facts about blobs between runs. The cache may be deleted, damaged or read-only at any time."""
 
-import os
-import threading
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -11,6 +9,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from backport_evidence.storage.codec import write_atomically
 from backport_validators.selection.process_pool import extract_all
 from backport_validators.system.git import Git
 
@@ -21,7 +20,7 @@ _OTHER_CODE = ("python/imports.py", "python/project_layout.py", "system/git_tree
 
 
 class BlobCache(Generic[T]):
-    """What `extract` makes of the text of each blob."""
+    """Keeps what `extract` makes of the text of each blob."""
 
     def __init__(self, blobs: "Blobs", extract: Callable[[str], T], shape: type[T]) -> None:
         self._blobs = blobs
@@ -31,25 +30,24 @@ class BlobCache(Generic[T]):
         self._file = blobs.cache_folder / extract.__name__
         self._stored = _load(self._file)
         self._used: dict[str, T] = {}
-        self._new: set[str] = set()
+        self._is_dirty = False
 
     def of(self, ids: Iterable[str]) -> dict[str, T]:
         wanted = list(ids)
-        unknown = [each for each in wanted if each not in self._used and each not in self._stored]
+        unknown = [blob for blob in wanted if blob not in self._used and blob not in self._stored]
         if texts := self._blobs.texts(unknown):
             self._used.update(zip(texts, extract_all(self._extract, list(texts.values()), self._shape), strict=True))
-            self._new.update(texts)
+            self._is_dirty = True
         for blob in wanted:
             if blob not in self._used:
                 self._used[blob] = self._decoder.decode(self._stored[blob])
         return {blob: self._used[blob] for blob in wanted}
 
     def save(self) -> None:
-        if not self._new:
-            return
-        older = [each for each in self._stored.items() if each[0] not in self._used][-_OLDER_ENTRIES:]
-        _store(self._file, dict(older) | self._used)
-        self._new.clear()
+        if self._is_dirty:
+            older = [(blob, raw) for blob, raw in self._stored.items() if blob not in self._used][-_OLDER_ENTRIES:]
+            _store(self._file, dict(older) | self._used)
+            self._is_dirty = False
 
 
 class Blobs:
@@ -59,13 +57,13 @@ class Blobs:
         self.cache_folder = _folder(git)
 
     def texts(self, ids: list[str]) -> dict[str, str]:
-        for blob, content in self._git.blobs(each for each in ids if each not in self._texts).items():
+        for blob, content in self._git.blobs(blob for blob in ids if blob not in self._texts).items():
             self._texts[blob] = content.decode(errors="backslashreplace")
         return {blob: self._texts[blob] for blob in ids}
 
 
-def remembered(git: Git, question: str, answer: Callable[[], T], shape: type[T]) -> T:
-    """`question` must hold everything that the answer depends on."""
+def cached_answer(git: Git, question: str, answer: Callable[[], T], shape: type[T]) -> T:
+    """Returns the stored answer, or computes and stores it. `question` must hold all that the answer depends on."""
     file = _folder(git) / "answers"
     stored = _load(file)
     if question in stored:
@@ -82,30 +80,24 @@ def _folder(git: Git) -> Path:
 def _load(file: Path) -> dict[str, msgspec.Raw]:
     with suppress(OSError, msgspec.DecodeError):
         stored = file.read_bytes()
-        if stored[:4] == _seal(stored[4:]):
+        if stored[:4] == _checksum(stored[4:]):
             return msgspec.msgpack.decode(stored[4:], type=dict[str, msgspec.Raw])
     return {}
 
 
 def _store(file: Path, entries: Mapping[str, object]) -> None:
-    draft = file.with_suffix(f".{os.getpid()}.{threading.get_ident()}.tmp")
     with suppress(OSError, UnicodeError):  # A path need not be valid UTF-8.
         content = msgspec.msgpack.encode(entries)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(_seal(content) + content)
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(file, _checksum(content) + content)
 
 
-def _seal(content: bytes) -> bytes:
-    return zlib.crc32(content, _version()).to_bytes(4)
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content, _code_version()).to_bytes(4)
 
 
 @cache
-def _version() -> int:
-    """Facts hold only for the code that found them."""
+def _code_version() -> int:
+    """Returns a checksum of our own source, because facts hold only for the code that found them."""
     here = Path(__file__).parent
-    files = [*sorted(here.rglob("*.py")), *(here.parent / each for each in _OTHER_CODE)]
+    files = [*sorted(here.rglob("*.py")), *(here.parent / name for name in _OTHER_CODE)]
     return zlib.crc32(b"".join(file.read_bytes() for file in files))

@@ -1,4 +1,4 @@
-"""A chain of uses in words."""
+"""Puts the chain of uses that leads from a test file to a change into words."""
 
 from backport_validators.selection.import_side_effects import ON_IMPORT, Node
 from backport_validators.selection.propagation import AS_FILE, Link, Propagation
@@ -6,13 +6,13 @@ from backport_validators.selection.propagation import AS_FILE, Link, Propagation
 _LONGEST = 4
 
 
-def reason(spread: Propagation, link: Link) -> str:
-    """Completes "The test file ..."."""
+def reason(propagation: Propagation, link: Link) -> str:
+    """Returns the words that complete "The test file ..."."""
     steps: list[tuple[str, str]] = []
     last = ""
     while link.cause:
-        node, following = link.cause, spread.links[link.cause]
-        shown = _shown(spread, node)
+        node, following = link.cause, propagation.links[link.cause]
+        shown = _display_name(propagation, node)
         # A re-export and its origin are one thing to the reader.
         if steps and (shown == steps[-1][1] or (node.name == last and node.name.isidentifier())):
             steps[-1] = steps[-1][0], shown
@@ -25,10 +25,10 @@ def reason(spread: Propagation, link: Link) -> str:
     return ", which ".join([*phrases, f"the series {link.verb}"])
 
 
-def _shown(spread: Propagation, node: Node) -> str:
+def _display_name(propagation: Propagation, node: Node) -> str:
     if node.name == AS_FILE:
         return node.path
-    module = spread.modules.shown(node.path)
+    module = propagation.modules.display_name(node.path)
     if node.name == ON_IMPORT:
         return module
     if node.name.startswith("<"):

@@ -1,11 +1,13 @@
-"""What a statement alters when its module is imported, beside the names that it defines."""
+"""Finds what a statement alters when its module is imported, beside the names that it defines."""
 
 import re
 import sys
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from backport_validators.selection.module_graph import ModuleGraph, absolute, prefixes
+from backport_validators.selection.scanning import statements
 from backport_validators.selection.scanning.module_summary import EVERY_NAME, Unit
 from backport_validators.selection.scanning.statements import MODULE_GETATTR, StatementKind
 
@@ -20,6 +22,8 @@ _OWNED = (StatementKind.FUNCTION, StatementKind.CLASS, StatementKind.REGISTRY, S
 
 
 class Node(NamedTuple):
+    """Something that a change can affect: a top-level name of a file, or a marker such as ON_IMPORT."""
+
     path: str
     name: str
 
@@ -36,53 +40,53 @@ class Definition(NamedTuple):
 class ImportSideEffects:
     def __init__(self, modules: ModuleGraph) -> None:
         self._modules = modules
-        self._defined: dict[str, dict[str, list[Unit]]] = {}
+        self.defined = cache(self._defined)
         self._altered_by: dict[tuple[Node, bool], set[Node | None]] = {}
 
     def of(self, path: str, unit: Unit) -> set[Node]:
-        """The names that it alters. Where they cannot be told, the import of the module stands for them."""
-        return {each or Node(path, ON_IMPORT) for each in self._of(path, unit)}
+        """Returns the names that a statement alters. Where they cannot be told, the module's import stands for them."""
+        return {node or Node(path, ON_IMPORT) for node in self._of(path, unit)}
 
-    def defined(self, path: str) -> dict[str, list[Unit]]:
-        if path not in self._defined:
-            names = self._defined.setdefault(path, {})
-            for unit in self._modules.outlines([path]).get(path, ()):
-                for name in unit.names:
-                    names.setdefault(name, []).append(unit)
-        return self._defined[path]
+    def _defined(self, path: str) -> dict[str, list[Unit]]:
+        names: dict[str, list[Unit]] = {}
+        for unit in self._modules.outlines([path]).get(path, ()):
+            for name in unit.names:
+                names.setdefault(name, []).append(unit)
+        return names
 
     def is_found_by_others(self, path: str, unit: Unit) -> bool:
-        """For what nothing names: whether it is there for a call's effect, or another project may keep it."""
+        """Tells whether a definition that nothing names is there for a call's effect, or may be kept elsewhere."""
         if unit.kind is StatementKind.VALUE and unit.calls:
-            return bool(_PRIVATE.match(unit.names[0])) or any(self._definitions(path, each) for each in unit.calls)
-        outside = unit.calls if unit.kind is StatementKind.CLASS else []
-        foreign = (each.partition(".")[0] for each in (*unit.decorators, *outside) if not self._definitions(path, each))
-        return any(each[:1] not in ":" and each not in _INERT for each in foreign) and not self.of(path, unit)
+            return bool(_PRIVATE.match(unit.names[0]) or self._definitions(path, *unit.calls))
+        bases = unit.calls if unit.kind is StatementKind.CLASS else []
+        foreign = (name.partition(".")[0] for name in (*unit.decorators, *bases) if not self._definitions(path, name))
+        return any(top[:1] not in ("", ":") and top not in _INERT for top in foreign) and not self.of(path, unit)
 
     def bases(self, path: str, unit: Unit) -> list[Definition]:
-        """All the ancestors of a class that the project defines."""
+        """Returns all the ancestors of a class that the project defines."""
         found: dict[Node, Definition] = {}
         waiting = [(path, unit)]
         for file, child in waiting:
-            for base in (each for name in child.calls for each in self._definitions(file, name)):
-                if base.node not in found:
-                    found[base.node] = base
-                    waiting += [(base.node.path, base.unit)] if base.unit.kind is StatementKind.CLASS else []
+            for base in self._definitions(file, *child.calls):
+                if base.node not in found and base.unit.kind is StatementKind.CLASS:
+                    waiting.append((base.node.path, base.unit))
+                found.setdefault(base.node, base)
         return list(found.values())
 
     def origins(self, node: Node) -> list[Unit]:
-        """The statements that define a name, behind any re-exports."""
-        return [each.unit for each in self._definitions(node.path, f":{node.name}")]
+        """Returns the statements that define a name, behind any re-exports."""
+        return [definition.unit for definition in self._definitions(node.path, f":{node.name}")]
 
     def _of(self, path: str, unit: Unit) -> Iterator[Node | None]:
+        """Yields what a statement alters. Here and below, None stands for something that cannot be told."""
         if unit.kind is StatementKind.EFFECT:
             yield None
         for name in unit.decorators:
             yield from self._of_decorator(path, name)
-        if unit.kind in (StatementKind.CLASS, StatementKind.REGISTRY):
+        if unit.kind in statements.CLASS_KINDS:
             yield from self._of_subclassing(path, unit)
             yield from self._of_calls(path, unit.inner_calls)
-        elif unit.kind > StatementKind.REGISTRY:
+        elif unit.kind not in statements.DEFINITION_KINDS:
             for name in unit.stores:
                 yield from self._of_storing(path, name, called=name in unit.calls)
             yield from self._of_calls(path, unit.calls)
@@ -90,84 +94,82 @@ class ImportSideEffects:
             yield from self._objects(path, unit)
 
     def _of_calls(self, path: str, names: list[str]) -> Iterator[Node | None]:
-        for callee in (each for name in names for each in self._definitions(path, name)):
+        for callee in self._definitions(path, *names):
             yield from self._of_calling(callee, as_decorator=False)
-            # A method may alter its object, if that is of a class of ours.
-            if (
-                callee.unit.kind is StatementKind.OBJECT
-                and not callee.whole
-                and self.bases(callee.node.path, callee.unit)
-            ):
-                yield callee.node
+            is_method = callee.unit.kind is StatementKind.OBJECT and not callee.whole
+            if is_method and self.bases(callee.node.path, callee.unit):
+                yield callee.node  # A method may alter its object, if that is of a class of ours.
 
     def _of_decorator(self, path: str, name: str) -> Iterator[Node | None]:
         found = self._definitions(path, name)
         if not found and _REGISTERS.search(name):
             yield None
-        for each in found:
-            if each.unit.kind is StatementKind.VALUE:
-                yield from () if any(name.startswith("pytest.") for name in each.unit.uses) else [None]
-            elif not each.whole or each.unit.kind is StatementKind.OBJECT:
-                yield each.node
-            yield from self._of_calling(each, as_decorator=True)
+        for decorator in found:
+            if decorator.unit.kind is StatementKind.VALUE:
+                if not any(used.startswith("pytest.") for used in decorator.unit.uses):
+                    yield None
+            elif not decorator.whole or decorator.unit.kind is StatementKind.OBJECT:
+                yield decorator.node
+            yield from self._of_calling(decorator, as_decorator=True)
 
     def _of_subclassing(self, path: str, unit: Unit) -> Iterator[Node | None]:
-        for base in self.bases(path, unit):
-            if base.unit.kind is StatementKind.REGISTRY:
+        for node, base, _ in self.bases(path, unit):
+            is_made = base.kind is not StatementKind.CLASS and not all(name.startswith("typing") for name in base.calls)
+            if base.kind is StatementKind.REGISTRY:
                 yield None
-            elif base.unit.kind is not StatementKind.CLASS and any(
-                not each.startswith("typing") for each in base.unit.calls
-            ):
-                yield base.node  # A base that a call has made, as an ORM's is, may list its subclasses.
-            elif any(each.endswith("DeclarativeBase") for each in base.unit.calls):
-                yield base.node
+            elif is_made or any(name.endswith("DeclarativeBase") for name in base.calls):
+                yield node  # A base that a call has made, as an ORM's is, may list its subclasses.
 
     def _of_storing(self, path: str, name: str, *, called: bool) -> Iterator[Node | None]:
         found = self._definitions(path, name)
         if not found:
             yield None
-        for each in found:
-            is_owned = each.unit.kind in _OWNED or MODULE_GETATTR in each.unit.names
-            yield each.node if is_owned and not (called and each.whole) else None
+        for target in found:
+            is_owned = target.unit.kind in _OWNED or MODULE_GETATTR in target.unit.names
+            yield target.node if is_owned and not (called and target.whole) else None
 
     def _of_calling(self, callee: Definition, *, as_decorator: bool) -> set[Node | None]:
-        """A decorator may leave its argument in any object that it can reach."""
+        """Returns what a call alters. A decorator may also leave its argument in any object that it can reach."""
         key = callee.node, as_decorator
         if key not in self._altered_by:
             altered = self._altered_by[key] = set()
             for (path, _), unit, _ in self._called_from(callee):
                 for name in unit.stores:
                     found = self._definitions(path, name)
+                    altered.update(definition.node for definition in found)
                     # Most methods of a class never run on import, so what they do to other projects is left out.
-                    is_foreign = name[0] != ":" and callee.unit.kind is StatementKind.FUNCTION
-                    altered.update([each.node for each in found] or [None] * is_foreign)
-                altered.update(self._objects(path, unit) if as_decorator else ())
+                    if not found and name[0] != ":" and callee.unit.kind is StatementKind.FUNCTION:
+                        altered.add(None)
+                if as_decorator:
+                    altered.update(self._objects(path, unit))
         return self._altered_by[key]
 
     def _called_from(self, callee: Definition) -> Iterator[Definition]:
-        """Follows functions, an object to its class, and a class to its bases."""
+        """Yields the code that a call may run. It follows functions, an object to its class, a class to its bases."""
         seen, waiting = {callee.node}, [callee]
         while waiting:
             (path, _), unit, _ = current = waiting.pop()
-            following = [each for name in unit.calls for each in self._definitions(path, name)]
-            if unit.kind <= StatementKind.REGISTRY:
+            following = self._definitions(path, *unit.calls)
+            if unit.kind in statements.DEFINITION_KINDS:
                 yield current
-                used = (each for name in unit.uses for each in self._definitions(path, name))
-                following += [each for each in used if each.unit.kind is StatementKind.FUNCTION]
-            waiting += [each for each in following if each.node not in seen]
-            seen.update(each.node for each in following)
+                used = self._definitions(path, *unit.uses)
+                following += [definition for definition in used if definition.unit.kind is StatementKind.FUNCTION]
+            waiting += [definition for definition in following if definition.node not in seen]
+            seen.update(definition.node for definition in following)
 
-    def _objects(self, path: str, unit: Unit) -> Iterator[Node]:
-        used = (each for name in unit.uses for each in self._definitions(path, name))
-        return (each.node for each in used if each.unit.kind is StatementKind.OBJECT)
+    def _objects(self, path: str, unit: Unit) -> list[Node]:
+        return [used.node for used in self._definitions(path, *unit.uses) if used.unit.kind is StatementKind.OBJECT]
 
-    def _definitions(self, path: str, name: str, seen: frozenset[Node] = frozenset()) -> list[Definition]:
-        """Where a name that is used in `path` is defined, behind any re-exports."""
-        if name.startswith(":"):
-            homes = [(path, name[1:])]
-        else:
-            name, files = absolute(name, path), self._modules.files
-            homes = [(file, name[len(each) + 1 :]) for each in prefixes(name) for file in files.get(each, ())]
+    def _definitions(self, path: str, *names: str, seen: frozenset[Node] = frozenset()) -> list[Definition]:
+        """Returns the definitions of names that are used in `path`, behind any re-exports."""
+        homes, files = [], self._modules.files  # each file that may define one, with the name inside that file
+        for name in names:
+            if name.startswith(":"):
+                homes.append((path, name[1:]))
+            else:
+                name = absolute(name, path)
+                for module in prefixes(name):
+                    homes += [(file, name[len(module) + 1 :]) for file in files.get(module, ())]
         found = []
         for file, inside in homes:
             first, dot, rest = inside.partition(".")
@@ -176,9 +178,9 @@ class ImportSideEffects:
                 continue
             defined = self.defined(file)
             for unit in defined.get(first) or defined.get(EVERY_NAME) or ():
-                if unit.kind not in (StatementKind.IMPORT, StatementKind.HINT):
+                if unit.kind not in statements.IMPORT_KINDS:
                     found.append(Definition(node, unit, not rest))
                     continue
                 for origin in unit.loads if unit.names == [EVERY_NAME] else unit.uses:
-                    found += self._definitions(file, origin.replace("*", first) + dot + rest, seen | {node})
+                    found += self._definitions(file, origin.replace("*", first) + dot + rest, seen=seen | {node})
         return found

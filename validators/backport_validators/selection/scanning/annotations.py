@@ -1,4 +1,4 @@
-"""Takes annotations out of code. Whoever has an object of a type has had to make it, so they are no use of the type."""
+"""Takes annotations out of code. They are no use of a type, since whoever has an object of it has had to make it."""
 
 import re
 
@@ -17,14 +17,14 @@ _READERS = (
 
 
 class Annotations:
-    """Of one module, whose `code` is as in a Source."""
+    """Removes the annotations of one module, whose `code` is that of a LexedSource."""
 
     def __init__(self, code: str, *, may_use_fixtures: bool) -> None:
         self.names: set[str] = set()  # those that were taken out
-        self._are_read = any(each in code for each in _READERS)
+        self._are_read = any(reader in code for reader in _READERS)
         self._may_use_fixtures = may_use_fixtures
 
-    def removed(self, code: str, *, in_signatures: bool) -> str:
+    def strip(self, code: str, *, in_signatures: bool) -> str:
         if self._are_read:
             return code
         code = _TYPED_NAME.sub(self._variable, code)
@@ -39,7 +39,7 @@ class Annotations:
         return " ".join([*_DEFAULT.findall(text), *parameters, *self._dotted(text), ""])
 
     def _variable(self, typed: re.Match[str]) -> str:
-        """A class's field keeps its type, since a library may build the field from it."""
+        """Drops a variable's annotation. A class's field keeps it, since a library may build the field from it."""
         indentation, name, annotation = typed.groups()
         code, start = typed.string, typed.start()
         is_parameter = code.count("(", 0, start) != code.count(")", 0, start)
@@ -48,13 +48,14 @@ class Annotations:
         return " ".join([f"\n{indentation}{name}", *self._dotted(annotation)])
 
     def _dotted(self, annotations: str) -> list[str]:
-        """These stay, since they fail on import if they are gone."""
+        """Notes the annotations' names, and returns the dotted ones, which stay: if gone, they fail on import."""
         names = tokens(annotations)
         self.names.update(names)
-        return [each for each in names if "." in each]
+        return [name for name in names if "." in name]
 
 
 def _lies_in_class(code: str, position: int, depth: int) -> bool:
-    """Whether the nearest definition above that is indented less is a class."""
-    above = (each for each in DEFINITION.finditer(code, 0, position) if len(each[0]) - len(each[0].lstrip()) < depth)
-    return [each[1] for each in above][-1:] == ["class"]
+    """Tells whether the nearest definition above that is indented less is a class."""
+    above = DEFINITION.finditer(code, 0, position)
+    keywords = [match[1] for match in above if len(match[0]) - len(match[0].lstrip()) < depth]
+    return keywords[-1:] == ["class"]

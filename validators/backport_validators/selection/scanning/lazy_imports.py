@@ -1,4 +1,4 @@
-"""The table by which a module's `__getattr__` imports names when they are first asked for."""
+"""Reads the table by which a module's `__getattr__` imports names when they are first asked for."""
 
 import re
 from collections.abc import Iterator
@@ -19,16 +19,16 @@ _OTHER_PART = re.compile(r"\w\.(?:[{%]|$)|\}[\w.]*\w$|\w[{%]")
 
 
 def lazy_tables(source: LexedSource, shapes: list[StatementShape]) -> dict[int, Entries]:
-    """By the index of their statement. There are none unless the module does just what is usual."""
+    """Returns the tables by the index of their statement. There are none unless the module does just what is usual."""
     asked = _ASKED.search(source.code)
     loads = list(_LOAD.finditer(source.code))
     if not asked or len(loads) != 1 or loads[0].start() < asked.start():
         return {}
-    loader = next((each.code for each in shapes if asked[0] in each.code and loads[0][0] in each.code), "")
-    pieces = [piece for each in source.literals(loader) if " " not in (piece := _FIELD.sub("{}", each))]
+    loader = next((shape.code for shape in shapes if asked[0] in shape.code and loads[0][0] in shape.code), "")
+    pieces = [piece for text in source.literals(loader) if " " not in (piece := _FIELD.sub("{}", text))]
     if "getattr(" not in loader or any(map(_OTHER_PART.search, pieces)):
         return {}
-    dots = ("", ".") if any("." in each for each in pieces) else ("",)
+    dots = ("", ".") if any("." in piece for piece in pieces) else ("",)
     same_name = re.search(rf"getattr\(.*, {asked[1]}\)", loader) is not None
     tables = {}
     for index, shape in enumerate(shapes):
@@ -42,7 +42,7 @@ def lazy_tables(source: LexedSource, shapes: list[StatementShape]) -> dict[int, 
 
 
 def _entries(source: LexedSource, code: str, same_name: bool) -> Iterator[tuple[str, str]]:
-    """Of {name: module}, {name: (module, attribute)} or {module: [names]}."""
+    """Yields each name and its home from {name: module}, {name: (module, attribute)} or {module: [names]}."""
     for key, module, first, second, listed in re.findall(_ENTRY, code):
         key = source.strings[int(key)]
         if first:

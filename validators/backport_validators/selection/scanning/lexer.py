@@ -1,4 +1,4 @@
-"""Python source as statements and strings, found by pattern.
+"""Splits Python source into statements and strings, by pattern.
 
 Parsing a large project takes ten times as long, and fails on syntax that is newer than our Python.
 """
@@ -14,13 +14,14 @@ _STRING_OR_COMMENT = re.compile(
 )
 _DOCSTRING = re.compile(r':\n[ \t]+[rRuU]?"(\d+)"(?=\n(?![ \t]*[)\]}"]))')
 _FIRST_STRING = re.compile(r'[rRuU]?"0"\n')
-_PUNCTUATION = bytes(each for each in range(128) if not chr(each).isalnum() and chr(each) not in "_.")
+_PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum() and chr(byte) not in "_.")
 _TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
+DEFINITION = re.compile(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
 _CONTINUING = re.compile(r"[ \t]*(?:else|elif|except|finally)\b")
 
 
 class LexedSource:
-    """`code` has no comments and no empty lines, and each string in it is its number in `strings`, in quotes."""
+    """A module's `code` without comments or empty lines. Each string in it is its index in `strings`, in quotes."""
 
     def __init__(self, text: str) -> None:
         parts = _STRING_OR_COMMENT.split(plain(text))
@@ -39,33 +40,33 @@ class LexedSource:
 
     @property
     def is_understood(self) -> bool:
-        code = self.code
-        return "'" not in code and code.count('"') == 2 * len(self.strings) and code[0] not in " \t" and _closed(code)
+        has_stray_quotes = "'" in self.code or self.code.count('"') != 2 * len(self.strings)
+        return not has_stray_quotes and self.code[0] not in " \t" and _is_balanced(self.code)
 
     def literals(self, code: str) -> list[str]:
-        """The strings in a piece of the code, without docstrings."""
-        return [self.strings[each] for each in map(int, code.split('"')[1::2]) if each not in self.docstrings]
+        """Returns the strings in a piece of the code, without docstrings."""
+        return [self.strings[index] for index in map(int, code.split('"')[1::2]) if index not in self.docstrings]
 
     def text(self, code: str) -> str:
-        """A piece of the code with its strings."""
+        """Returns a piece of the code with its strings put back."""
         pieces = code.split('"')
-        pieces[1::2] = [self.strings[int(each)] for each in pieces[1::2]]
+        pieces[1::2] = [self.strings[int(index)] for index in pieces[1::2]]
         return "\0".join(pieces)
 
 
 def plain(text: str) -> str:
-    """With the line ends that Python reads."""
+    """Returns the text as Python reads it: with no byte order mark, and with plain line ends."""
     text = text.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def tokens(text: str) -> list[str]:
-    """The runs of letters, digits, underscores and dots. A regular expression takes five times as long."""
+    """Returns the runs of letters, digits, underscores and dots. A regular expression takes five times as long."""
     return text.encode(errors="backslashreplace").translate(_TO_SPACES).decode().split()
 
 
 def statements(block: str) -> Iterator[str]:
-    """Each with its decorators and all its clauses, and without the indentation of its first line."""
+    """Yields each statement with its decorators and all its clauses, without the indentation of its first line."""
     waiting = ""
     for clause in clauses(block):
         if waiting and not _CONTINUING.match(clause):
@@ -82,7 +83,7 @@ def clauses(block: str) -> Iterator[str]:
     for end in (*(match.end() for match in _line_starts(indentation).finditer(block)), len(block)):
         piece, start = block[start:end], end
         waiting += piece
-        if waiting and _closed(waiting) and not (waiting.lstrip()[0] == "@" and not has_definition(waiting)):
+        if waiting and _is_balanced(waiting) and not (waiting.lstrip()[0] == "@" and not DEFINITION.search(waiting)):
             yield waiting
             waiting = ""
     if waiting:
@@ -90,18 +91,11 @@ def clauses(block: str) -> Iterator[str]:
 
 
 def header_and_body(clause: str) -> tuple[str, str]:
-    """The body is empty unless it has lines of its own."""
+    """Splits a clause into its header and its body, which is empty unless it has lines of its own."""
     end = clause.index("\n")
-    while not _closed(clause[:end]) and end + 1 < len(clause):
+    while not _is_balanced(clause[:end]) and end + 1 < len(clause):
         end = clause.index("\n", end + 1)
     return clause[:end], clause[end + 1 :]
-
-
-DEFINITION = re.compile(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
-
-
-def has_definition(code: str) -> bool:
-    return DEFINITION.search(code) is not None
 
 
 @cache
@@ -109,6 +103,6 @@ def _line_starts(indentation: str) -> re.Pattern[str]:
     return re.compile(rf"\n(?={indentation}[^\s)\]}}])")
 
 
-def _closed(code: str) -> bool:
+def _is_balanced(code: str) -> bool:
     count = code.count
     return count("(") == count(")") and count("[") == count("]") and count("{") == count("}")

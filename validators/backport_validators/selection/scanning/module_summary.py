@@ -1,4 +1,4 @@
-"""A module as its top-level statements: the names that each defines, and those that it uses."""
+"""Outlines a module as its top-level statements: the names that each defines, and those that it uses."""
 
 import re
 from collections import defaultdict
@@ -8,18 +8,11 @@ from hashlib import blake2b
 from msgspec import Struct
 
 from backport_validators.python.imports import bindings
-from backport_validators.selection.scanning import references
+from backport_validators.selection.scanning import references, statements
 from backport_validators.selection.scanning.annotations import PARAMETER, SIGNATURE, Annotations
 from backport_validators.selection.scanning.lazy_imports import lazy_tables
 from backport_validators.selection.scanning.lexer import LexedSource, tokens
-from backport_validators.selection.scanning.references import words_of
-from backport_validators.selection.scanning.statements import (
-    ALTERS,
-    MODULE_GETATTR,
-    StatementKind,
-    StatementShape,
-    shapes,
-)
+from backport_validators.selection.scanning.statements import StatementKind, StatementShape
 
 _ATTRIBUTE_BY_NAME = re.compile(r'\((?:(?<=attr\()|(?<=object\())\s*([\w.]+),\s*"(\d+)"')
 _IMPORT_LINE = re.compile(r"\n[ \t]*+(?:from [\w.]+ )?import (?:\([^)]*\)|[^\n;]*)")
@@ -55,7 +48,7 @@ def outline(text: str) -> list[Unit]:
     source = LexedSource(text)
     if source.is_understood:
         return list(_UnitReader(source, text).units())
-    used = [each.removesuffix(".*") for each in references.mentions_in_python(text).modules]
+    used = [name.removesuffix(".*") for name in references.scan_python(text).modules]
     return [Unit(StatementKind.EFFECT, [], _digest([text]), used, used, references.spaced({*tokens(text), EVERY_NAME}))]
 
 
@@ -63,7 +56,7 @@ class _UnitReader:
     def __init__(self, source: LexedSource, text: str) -> None:
         self._source = source
         self._text = text
-        self._shapes = list(shapes(source))
+        self._shapes = list(statements.shapes(source, source.code.lstrip("\n")))
         self._computes_names = references.computes_names(text)
         self._may_use_fixtures = "test" in source.code or "fixture" in source.code
         self._annotations = Annotations(source.code, may_use_fixtures=self._may_use_fixtures)
@@ -80,33 +73,28 @@ class _UnitReader:
         self._has_star = EVERY_NAME in self._meanings
 
     def units(self) -> Iterator[Unit]:
-        units = [self._import(each, *each.imported) if each.imported else self._unit(each) for each in self._shapes]
+        shapes = self._shapes
+        units = [self._import(shape, *shape.imported) if shape.imported else self._unit(shape) for shape in shapes]
         self._used |= self._annotations.names
-        for unit, shape in zip(units, self._shapes, strict=True):
+        for unit, shape in zip(units, shapes, strict=True):
             unit.needed = bool(shape.imported) and unit.names[0] in self._used
         yield from units
-        if any(MODULE_GETATTR in each.names for each in units):
+        if any(statements.MODULE_GETATTR in unit.names for unit in units):
             yield from self._lazy_names(units)
         if ">>>" in self._text:
-            examples = "\n".join(each for each in self._source.strings if ">>>" in each)
+            examples = "\n".join(text for text in self._source.strings if ">>>" in text)
             used = [*_imported_by_text(examples), *self._resolved(tokens(examples))]
             yield Unit(StatementKind.DOCTESTS, [], "", used, used, f" {EVERY_NAME} ")
 
     def _lazy_names(self, units: list[Unit]) -> Iterator[Unit]:
-        """Each name that `__getattr__` takes from a table uses its own entry, and the code that serves it."""
+        """Yields a unit for each name in `__getattr__`'s table. It uses its own entry, and the code that serves it."""
         tables = lazy_tables(self._source, self._shapes)
-        serving = [
-            unit
-            for index, unit in enumerate(units)
-            if index not in tables
-            and unit.kind not in (StatementKind.IMPORT, StatementKind.HINT)
-            and unit.names != ["__all__"]
-        ]
-        foreign = {
-            each for unit in serving if unit.kind < StatementKind.OBJECT for each in unit.uses if each[0] != ":"
-        } - {"."}
-        digest = _digest([each.digest for each in serving])
-        for name, homes in (each for table in tables.values() for each in table):
+        others = [unit for index, unit in enumerate(units) if index not in tables]
+        serving = [unit for unit in others if unit.kind not in statements.IMPORT_KINDS and unit.names != ["__all__"]]
+        definitions = [unit for unit in serving if unit.kind in statements.DEFINITION_KINDS]
+        foreign = {name for unit in definitions for name in unit.uses if name[0] != ":"} - {"."}
+        digest = _digest([unit.digest for unit in serving])
+        for name, homes in (entry for table in tables.values() for entry in table):
             yield Unit(StatementKind.VALUE, [name], _digest([digest, name, *homes]), [*homes, *foreign], homes)
 
     def _import(self, shape: StatementShape, bound: str, loaded: str) -> Unit:
@@ -122,7 +110,7 @@ class _UnitReader:
         if shape.names in (["__all__"], ["pytest_plugins"]):
             literals.clear()
         loads = references.named_modules(text.replace("\0", '"'), literals, self._computes_names)
-        loads.update(name for each in literals if "import " in each for name in _imported_by_text(each))
+        loads.update(name for text in literals if "import " in text for name in _imported_by_text(text))
         chains = self._chains(shape, code, literals)
         uses = set(loads)
         inner: dict[str, set[str]] = {}
@@ -130,20 +118,19 @@ class _UnitReader:
             inner.setdefault(name, set()).add(bound)
             loads.add(loaded)
             # What it imports for others or for the effect, it may need all of.
-            if (
-                "global" in chains
-                or not shape.is_definition
-                or not any(each.partition(".")[0] == name for each in chains)
-            ):
+            is_local = shape.is_definition and "global" not in chains
+            if not (is_local and any(chain.partition(".")[0] == name for chain in chains)):
                 uses.add(loaded.removesuffix(".*"))
         resolved = self._resolved(chains, inner)
         uses.update(resolved)
-        words.update(self._listed_subclasses(shape, chains) if references.SUBCLASSES in code else ())
-        uses.update([f":{EVERY_NAME}"] if _reads_own_names(shape, code, chains) else ())
+        if references.SUBCLASSES in code:
+            words.update(self._listed_subclasses(shape, chains))
+        if _reads_own_names(shape, code, chains):
+            uses.add(f":{EVERY_NAME}")
         if shape.is_definition:
             places = _STORE.findall(code.replace("): ", "):\n "))
             stores = self._resolved([*shape.stores, *places, *tokens(" ".join(_GLOBAL.findall(code)))], inner)
-            stores += [each for each in resolved if ALTERS.search(each)]
+            stores += [name for name in resolved if statements.ALTERS.search(name)]
         else:
             stores = self._resolved(shape.stores, unknown=True)
         return Unit(
@@ -160,7 +147,7 @@ class _UnitReader:
         )
 
     def _words(self, code: str, literals: set[str]) -> set[str]:
-        words = words_of(literals, may_be_commands=self._may_run_commands)
+        words = references.words_of(literals, may_be_commands=self._may_run_commands)
         words.update([references.LISTING] if self._lists_folders and references.LISTS.search(code) else ())
         if self._may_use_fixtures:
             words.update(PARAMETER.findall(" ".join(SIGNATURE.findall(code))))
@@ -168,25 +155,25 @@ class _UnitReader:
         return words
 
     def _listed_subclasses(self, shape: StatementShape, chains: set[str]) -> Iterator[str]:
-        """`Base.__subclasses__` for each class that is asked, or the bare word if the class cannot be told."""
-        for chain in (each for each in chains if each.endswith(references.SUBCLASSES)):
+        """Yields `Base.__subclasses__` for each class that is asked, or the bare word if the class cannot be told."""
+        for chain in (name for name in chains if name.endswith(references.SUBCLASSES)):
             if chain == f"cls.{references.SUBCLASSES}" and shape.kind is StatementKind.CLASS:
                 chain = f"{shape.names[0]}.{references.SUBCLASSES}"
-            known = [".".join(each.lstrip(":").split(".")[-2:]) for each in self._resolved([chain])]
+            known = [".".join(name.lstrip(":").split(".")[-2:]) for name in self._resolved([chain])]
             yield from known or [references.SUBCLASSES]
 
     def _chains(self, shape: StatementShape, code: str, literals: set[str]) -> set[str]:
-        """The dotted names in a statement."""
-        is_plain = shape.is_definition and not (shape.decorators and shape.kind < StatementKind.CLASS)
-        code = self._annotations.removed(code, in_signatures=is_plain)
+        """Returns the dotted names in a statement."""
+        is_plain = shape.is_definition and not (shape.decorators and shape.kind in statements.FUNCTION_KINDS)
+        code = self._annotations.strip(code, in_signatures=is_plain)
         if "attr(" in code or "object(" in code:
             code = _ATTRIBUTE_BY_NAME.sub(self._as_attribute, code)
         if "import " in code:
             code = _IMPORT_LINE.sub("", code)
-        fields = (field for each in literals if "{" in each for field in _FIELD.findall(each))
+        fields = (field for text in literals if "{" in text for field in _FIELD.findall(text))
         # A forward reference, or a name for getattr.
-        quoted = tokens(" ".join(each for each in literals if each.isidentifier() or "[" in each or "|" in each))
-        named = (each for each in quoted if each[0].isupper() or f":{each}" in self._meanings.get(each, ()))
+        quoted = tokens(" ".join(text for text in literals if text.isidentifier() or "[" in text or "|" in text))
+        named = (word for word in quoted if word[0].isupper() or f":{word}" in self._meanings.get(word, ()))
         return {*tokens(" ".join([code, *fields])), *named}
 
     def _as_attribute(self, call: re.Match[str]) -> str:
@@ -202,7 +189,7 @@ class _UnitReader:
             root = chain.partition(".")[0] if "." in chain else chain
             if root in meanings or root in inner:
                 self._used.add(root)
-                found += [each + chain[len(root) :] for each in (*meanings.get(root, ()), *inner.get(root, ()))]
+                found += [meaning + chain[len(root) :] for meaning in (*meanings.get(root, ()), *inner.get(root, ()))]
             elif keeps_others and (unknown or root.isidentifier()):
                 found.append(f":{chain}")
         return found
@@ -215,8 +202,8 @@ def _reads_own_names(shape: StatementShape, code: str, chains: set[str]) -> bool
 
 
 def _imported_by_text(text: str) -> list[str]:
-    """Code in a string is taken to use all of what it imports."""
-    return [each.removesuffix(".*") for each in references.imported_in(text)]
+    """Returns what the code in a string imports. It is taken to use all of that."""
+    return [name.removesuffix(".*") for name in references.imported_in(text)]
 
 
 def _digest(pieces: list[str]) -> str:

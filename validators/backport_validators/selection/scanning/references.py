@@ -1,4 +1,4 @@
-"""The modules and files that a file names, in its imports and its strings."""
+"""Finds the modules and files that a file names, in its imports and its strings."""
 
 import re
 from collections import Counter
@@ -38,7 +38,7 @@ _SENTENCE = 4  # spaces
 
 
 class References(Struct, array_like=True, gc=False):
-    """Enough to tell whether a file is worth a closer look. A relative name keeps its dots."""
+    """What a file mentions: enough to tell whether it is worth a closer look. A relative name keeps its dots."""
 
     modules: list[str]
     certain: list[str] = []  # what is imported whenever the file is
@@ -52,22 +52,23 @@ class References(Struct, array_like=True, gc=False):
     parameters: str = ""  # every word of its signatures, if it may ask for fixtures
 
 
-def mentions_in_python(text: str) -> References:
-    """Every file of a project passes through here, so it does not even tell strings from what lies between them."""
+def scan_python(text: str) -> References:
+    """Returns what a module mentions. Every file passes through here, so strings are only roughly told from code."""
     text = plain(text).replace("\\\n", " ").replace("'", '"')
     code, long_strings = (text.split('"""')[start::2] for start in (0, 1))
-    literals = {each for each in text.split('"') if "\n" not in each}
-    literals.update(each for each, before in zip(long_strings, code, strict=False) if before.rstrip()[-1:] != ":")
+    literals = {piece for piece in text.split('"') if "\n" not in piece}
+    literals.update(string for string, before in zip(long_strings, code, strict=False) if before.rstrip()[-1:] != ":")
     modules = imported_in(text) | named_modules(text, literals, computes_names(text))
     at_top = "\n".join(_CERTAIN_IMPORTS.findall("\n" + '""'.join(code)))
     processes = starts_processes(text)
     words = set(tokens(text if processes else " ".join(literals)))
-    words.update([SUBCLASSES] if SUBCLASSES in text else ())
+    if SUBCLASSES in text:
+        words.add(SUBCLASSES)
     return References(
         list(modules),
         list({loaded for _, _, loaded in bindings(at_top)}),
         spaced(words),
-        [each for each in words if "." in each and each.endswith(INDEXED)],
+        [word for word in words if "." in word and word.endswith(INDEXED)],
         _plugins(text) if "pytest_plugins" in text else [],
         ">>>" in text,
         processes,
@@ -80,11 +81,11 @@ def mentions_in_python(text: str) -> References:
 def _plugins(text: str) -> list[str]:
     listed = " ".join(_PLUGINS.findall(text))
     is_computed = "pytest_plugins." in text or re.search(r"\w", re.sub(r'"[\w.]*"|#.*', "", listed))
-    return tokens(listed) + [COMPUTED_PLUGINS] * bool(is_computed and _SETS_PLUGINS.search(text))
+    return [*tokens(listed), COMPUTED_PLUGINS] if is_computed and _SETS_PLUGINS.search(text) else tokens(listed)
 
 
 def _path_words(text: str) -> list[str]:
-    """Follows the variables in those lines to their assignments."""
+    """Returns the words of the lines that alter sys.path, and of the assignments to their variables."""
     words = list(dict.fromkeys(re.findall(r"\w+", " ".join(_ALTERS_PATH.findall(text)))))
     for word in words:
         values = " ".join(re.findall(rf"{word}(?<!\w{word}) (?:=|in) ((?:.*\(\n)?.*)", text))
@@ -98,20 +99,18 @@ def _parameters(text: str) -> str:
     return spaced(set(tokens(" ".join(_SIGNATURES.findall(text))))) if "test" in text or "fixture" in text else ""
 
 
-def mentions_in_data(text: str) -> References:
-    """For settings, templates, scripts and doctests."""
+def scan_data(text: str) -> References:
+    """Returns what a file of settings, a template, a script or a doctest mentions."""
     text = _COMMENT_LINE.sub("", f"\n{text}")
-    words = [each for each in set(tokens(text)) if "." in each and not each.replace(".", "").isdigit()]
+    words = [word for word in set(tokens(text)) if "." in word and not word.replace(".", "").isdigit()]
     dotted = filter(_DOTTED.fullmatch, words)
-    doctests = ">>> " in text
-    modules = {each.removesuffix(".*") for each in imported_in(text)}.union(_RUN_AS_MODULE.findall(text), dotted)
-    return References(
-        list(modules), [], spaced(words), [each for each in words if each.endswith(INDEXED)], [], doctests
-    )
+    modules = {name.removesuffix(".*") for name in imported_in(text)}.union(_RUN_AS_MODULE.findall(text), dotted)
+    files = [word for word in words if word.endswith(INDEXED)]
+    return References(list(modules), words=spaced(words), files=files, has_doctests=">>> " in text)
 
 
 def imported_in(text: str) -> set[str]:
-    """The text may be code, code in a string, or a doctest."""
+    """Returns the names that a text imports. It may be code, code in a string, or a doctest."""
     code = text.replace("\\n", "\n") if "\\" in text else text
     if ">>>" in code:
         code = code.replace("... ", "")
@@ -119,16 +118,16 @@ def imported_in(text: str) -> set[str]:
 
 
 def starts_processes(code: str) -> bool:
-    return any(each in code for each in _PROCESSES)
+    return any(word in code for word in _PROCESSES)
 
 
 def computes_names(code: str) -> bool:
-    """Whether it imports by a name that is not written on the spot."""
+    """Tells whether the code imports by a name that is not written on the spot."""
     return "" in _LOAD.findall(code) or "run_module" in code or DJANGO_APPS in code
 
 
 def named_modules(code: str, literals: Collection[str], computed: bool) -> set[str]:
-    """What the strings of some code may name. Of a name that is computed, it is the package."""
+    """Returns the modules that the strings of some code may name. For a computed name, that is its package."""
     loaded = _LOAD.findall(code)
     found = set(filter(None, loaded))
     any_word = computed or "-m" in literals
@@ -144,7 +143,7 @@ def named_modules(code: str, literals: Collection[str], computed: bool) -> set[s
             found.add(match[1])
         elif _DOTTED.fullmatch(literal):
             found.add(literal.replace(":", "."))
-    if _OWN_PLACE.search(code) and ("" in loaded or any(each in code for each in _SEARCHES)):
+    if _OWN_PLACE.search(code) and ("" in loaded or any(word in code for word in _SEARCHES)):
         found.add(".")
     return found
 
@@ -154,7 +153,7 @@ def spaced(items: Iterable[str]) -> str:
 
 
 def words_of(literals: Iterable[str], *, may_be_commands: bool) -> set[str]:
-    """With `folder/name.txt` for each file name that never comes without a folder."""
+    """Returns the words of strings, and `folder/name.txt` for each file name that never comes without a folder."""
     text = " ".join(literals if may_be_commands else map(_without_references, literals))
     words = tokens(text)
     if "/" in text and (found := _IN_FOLDER.findall(text)):
@@ -164,7 +163,7 @@ def words_of(literals: Iterable[str], *, may_be_commands: bool) -> set[str]:
 
 
 def _without_references(literal: str) -> str:
-    """A message or an address that points the reader to a document does not open it."""
+    """Hides `.md` in a message or a URL, because pointing the reader to a document does not open it."""
     if ".md" in literal and (literal.startswith(("https://", "http://")) or literal.count(" ") >= _SENTENCE):
         return literal.replace(".md", " ")
     return literal

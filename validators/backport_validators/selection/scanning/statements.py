@@ -1,4 +1,4 @@
-"""What sort of statement each one at the top of a module is."""
+"""Splits a module into its top-level statements, and tells what kind each one is."""
 
 import re
 from collections.abc import Iterator
@@ -53,6 +53,13 @@ class StatementKind(IntEnum):
     DOCTESTS = 10
 
 
+FUNCTION_KINDS = frozenset({StatementKind.FUNCTION, StatementKind.FIXTURE})
+CLASS_KINDS = frozenset({StatementKind.CLASS, StatementKind.REGISTRY})
+DEFINITION_KINDS = FUNCTION_KINDS | CLASS_KINDS
+VALUE_KINDS = frozenset({StatementKind.OBJECT, StatementKind.VALUE})
+IMPORT_KINDS = frozenset({StatementKind.IMPORT, StatementKind.HINT})
+
+
 class StatementShape(Struct):
     kind: StatementKind
     names: list[str]
@@ -68,14 +75,10 @@ class StatementShape(Struct):
 
     @property
     def is_definition(self) -> bool:
-        return self.kind <= StatementKind.REGISTRY
+        return self.kind in DEFINITION_KINDS
 
 
-def shapes(source: LexedSource) -> Iterator[StatementShape]:
-    return _block(source, source.code.lstrip("\n"))
-
-
-def _block(source: LexedSource, block: str) -> Iterator[StatementShape]:
+def shapes(source: LexedSource, block: str) -> Iterator[StatementShape]:
     for statement in statements(block):
         if statement[0] == "@" or DEFINITION.match(statement):
             yield _definition(source, statement)
@@ -84,12 +87,12 @@ def _block(source: LexedSource, block: str) -> Iterator[StatementShape]:
         elif _COMPOUND.match(statement):
             yield from _compound(source, statement, block[: len(block) - len(block.lstrip())])
         else:
-            for each in filter(None, map(str.strip, statement.split(";"))):
-                yield from _simple(each)
+            for piece in filter(None, map(str.strip, statement.split(";"))):
+                yield from _simple(piece)
 
 
 def _compound(source: LexedSource, statement: str, indentation: str) -> Iterator[StatementShape]:
-    parts = [header_and_body(each) for each in clauses(indentation + statement)]
+    parts = [header_and_body(clause) for clause in clauses(indentation + statement)]
     script = _ONLY_AS_SCRIPT.match(statement)
     if script and source.strings[int(script[1])] == "__main__" and len(parts) == 1:
         yield StatementShape(StatementKind.FUNCTION, ["__main__"], statement)
@@ -98,10 +101,10 @@ def _compound(source: LexedSource, statement: str, indentation: str) -> Iterator
         yield StatementShape(StatementKind.EFFECT, [], statement)
         return
     headers = "\n".join(header for header, _ in parts)
-    bound = _CHAIN.findall(" ".join(" ".join(each) for each in _BOUND_IN_HEADER.findall(headers)))
+    bound = _CHAIN.findall(" ".join(" ".join(groups) for groups in _BOUND_IN_HEADER.findall(headers)))
     inner = [StatementShape(StatementKind.VALUE, bound, "", calls=_CALL.findall(headers))] if bound else []
     for header, body in parts:
-        for shape in _block(source, body):
+        for shape in shapes(source, body):
             if shape.kind is StatementKind.IMPORT and _ONLY_FOR_TYPES.match(header):
                 shape.kind = StatementKind.HINT
             inner.append(shape)
@@ -113,9 +116,9 @@ def _compound(source: LexedSource, statement: str, indentation: str) -> Iterator
 
 
 def _clause_of(shape: StatementShape, parts: list[tuple[str, str]]) -> str:
-    """Tells apart one statement under different clauses."""
+    """Returns a key that tells apart one statement under different clauses."""
     mark = shape.names[0] if shape.imported else shape.code
-    return "".join(header + "+" * (mark in body) for header, body in parts)
+    return "".join(f"{header}+" if mark in body else header for header, body in parts)
 
 
 def _definition(source: LexedSource, statement: str) -> StatementShape:
@@ -128,11 +131,8 @@ def _definition(source: LexedSource, statement: str) -> StatementShape:
     shape.calls = _CALL.findall(header) if "=" in header else []
     if match[1] == "class":
         shape.inner_decorators = _DECORATOR.findall(body) if "@" in body else []
-        shape.kind = (
-            StatementKind.REGISTRY
-            if _may_keep_subclasses(body or header) or _METACLASS.search(header)
-            else StatementKind.CLASS
-        )
+        is_registry = _may_keep_subclasses(body or header) or _METACLASS.search(header)
+        shape.kind = StatementKind.REGISTRY if is_registry else StatementKind.CLASS
         shape.calls = _CHAIN.findall(header)
         indentation = body[: len(body) - len(body.lstrip())]
         shape.inner_calls = re.findall(rf"\n{indentation}(?:\w++(?::[^=\n]++| *+)= *+)?([\w.]++)\(", f"\n{body}")
@@ -146,7 +146,7 @@ def _definition(source: LexedSource, statement: str) -> StatementShape:
 
 
 def _may_keep_subclasses(body: str) -> bool:
-    """An `__init_subclass__` that only sets attributes of the new class leaves no trace elsewhere."""
+    """Tells whether a class has an `__init_subclass__` that does more than set attributes of the new class."""
     return "__init_subclass__" in body and "__init_subclass__" in _ONLY_SETS_ATTRIBUTES.sub("", f"\n{body}")
 
 
@@ -176,14 +176,10 @@ def _assignment_or_call(code: str) -> StatementShape:
     calls = _CALL.findall(code, position)
     if not position and (match := _CALL.match(code)) and "." in match[1]:
         stores.append(match[1])
-    if not (position or stores) or any(each.endswith(_LOADS) for each in calls) or "".join(names).startswith(_SETTINGS):
+    if not (position or stores) or any(call.endswith(_LOADS) for call in calls) or "".join(names).startswith(_SETTINGS):
         return StatementShape(StatementKind.EFFECT, names, code)
-    stores += [each for each in calls if ALTERS.search(each)]
-    kind = (
-        StatementKind.ALTERATION
-        if not position
-        else StatementKind.OBJECT
-        if _OBJECT.match(code, position)
-        else StatementKind.VALUE
-    )
+    stores += [call for call in calls if ALTERS.search(call)]
+    if not position:
+        return StatementShape(StatementKind.ALTERATION, names, code, calls=calls, stores=stores)
+    kind = StatementKind.OBJECT if _OBJECT.match(code, position) else StatementKind.VALUE
     return StatementShape(kind, names, code, calls=calls, stores=stores)

@@ -1,4 +1,4 @@
-"""A module's functions and classes, split into what runs on import and what runs only when it is called."""
+"""Splits a module's functions and classes into what runs on import and what runs only when it is called."""
 
 import ast
 import copy
@@ -24,7 +24,7 @@ class Body(NamedTuple):
 
 
 class Module:
-    """Its methods return None where more than bodies is concerned, or where that cannot be told."""
+    """A parsed module. Its methods return None where more than bodies is concerned, or where that cannot be told."""
 
     def __init__(self, source: bytes) -> None:
         tree = parse_module(source)
@@ -36,61 +36,61 @@ class Module:
                 self._definitions[node.name].append(node)
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 origin = (node.level, node.module) if isinstance(node, ast.ImportFrom) else None
-                for each in node.names:
-                    name = each.asname or each.name.partition(".")[0]
-                    self._imports[name].append((each.name, origin, node in self._tree.body))
-        self._taken = _names(each for each in _on_import(self._tree) if not isinstance(each, ast.Constant))
+                for alias in node.names:
+                    name = alias.asname or alias.name.partition(".")[0]
+                    self._imports[name].append((alias.name, origin, node in self._tree.body))
+        self._used_on_import = _names(node for node in _on_import(self._tree) if not isinstance(node, ast.Constant))
 
     def bodies(self, name: str) -> list[Body]:
-        """Of everything that is defined under this name."""
-        return [self._body(function) for each in self._definitions.get(name, ()) for function in _functions(each)]
+        """Returns the bodies of all functions that are defined under this name."""
+        return [self._body(function) for node in self._definitions.get(name, ()) for function in _functions(node)]
 
     def users(self, name: str, used: str | None) -> list[Body] | None:
-        """The functions in a definition that have the name `used`, which is None if it is not known."""
+        """Returns the functions in a definition that mention `used`, which is None if it is not known."""
         if not (definition := self._only(name)):
             return None
         if isinstance(definition, Function) and _is_plain(definition):
             return [self._body(definition)]
-        aliases = {alias for alias, origins in self._imports.items() if any(each[0] == used for each in origins)}
+        aliases = {alias for alias, origins in self._imports.items() if any(origin[0] == used for origin in origins)}
         wanted = {used, *aliases}
         if not used or wanted & _names(_on_import(definition, plain=False)):
             return None
-        return [self._body(each) for each in _functions(definition) if wanted & _names(ast.walk(each))] or None
+        return [self._body(node) for node in _functions(definition) if wanted & _names(ast.walk(node))] or None
 
     def edited(self, name: str, later: "Module") -> list[Body] | None:
-        """The functions in a definition whose bodies differ in the later module."""
+        """Returns the functions in a definition whose bodies differ in the later module."""
         old, new = self._only(name), later._only(name)
         if not (old and new):
             return None
         imported = {*self._imports, *later._imports}
-        rebound = {each for each in imported if self._imports.get(each) != later._imports.get(each)}
+        rebound = {alias for alias in imported if self._imports.get(alias) != later._imports.get(alias)}
         changed = _edited(old, new)
         if changed is None or rebound & {"*", *_names(_on_import(new, plain=False))}:
             return None
-        changed += [each for each in _functions(old) if rebound & _names(ast.walk(each))]
+        changed += [function for function in _functions(old) if rebound & _names(ast.walk(function))]
         return list(map(self._body, changed)) or None
 
     def imports_like(self, later: "Module") -> bool:
-        """Whether only bodies differ, so that the later one cannot fail on import where this one did not."""
+        """Tells whether only bodies differ, so that the later module cannot fail on import where this one did not."""
         pairs = zip_longest(self._tree.body, later._tree.body, fillvalue=ast.Pass())
-        return self._is_read and later._compiles() and all(_edited(old, new) is not None for old, new in pairs)
-
-    def _compiles(self) -> bool:
-        return parse_quietly(partial(compile, dont_inherit=True), self._source) is not None
+        compiles = self._is_read and parse_quietly(partial(compile, dont_inherit=True), later._source) is not None
+        return compiles and all(_edited(old, new) is not None for old, new in pairs)
 
     def _only(self, name: str) -> Definition | None:
         found = self._definitions.get(name, [])
         return found[0] if len(found) == 1 and found[0] in self._tree.body else None
 
     def _body(self, function: Function) -> Body:
-        first = min(each.lineno for each in (function, *function.decorator_list))
-        lines = range(first, (function.end_lineno or first) + 1)
-        return Body(lines, function.name in _CONSTRUCTORS, not _is_plain(function) or function.name in self._taken)
+        first = min(node.lineno for node in (function, *function.decorator_list))
+        may_be_compiled = not _is_plain(function) or function.name in self._used_on_import
+        return Body(range(first, (function.end_lineno or first) + 1), function.name in _CONSTRUCTORS, may_be_compiled)
 
 
 def _edited(old: ast.stmt, new: ast.stmt) -> list[Function] | None:
     if isinstance(old, Function) and isinstance(new, Function):
-        return ([] if _same(old, new) else [old]) if _same(_header(old), _header(new)) else None
+        if not _same(_header(old), _header(new)):
+            return None
+        return [] if _same(old, new) else [old]
     if not (isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef)):
         return [] if _same(old, new) else None
     if len(old.body) != len(new.body) or not _same(_with_body(old, []), _with_body(new, [])):
@@ -100,7 +100,7 @@ def _edited(old: ast.stmt, new: ast.stmt) -> list[Function] | None:
 
 
 def _header(function: Function) -> ast.AST:
-    """All that can be seen of a function without running it."""
+    """Returns all that can be seen of a function without running it."""
     is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
     return _with_body(function, [ast.Expr(ast.Constant(f"{is_generator} {ast.get_docstring(function)}"))])
 
@@ -116,15 +116,15 @@ def _same(one: ast.AST, other: ast.AST) -> bool:
 
 
 def _is_plain(function: Function) -> bool:
-    return all(isinstance(each, ast.Name) and each.id in _PLAIN_DECORATORS for each in function.decorator_list)
+    return all(isinstance(node, ast.Name) and node.id in _PLAIN_DECORATORS for node in function.decorator_list)
 
 
 def _functions(definition: ast.AST) -> list[Function]:
-    return [each for each in _on_import(definition) if isinstance(each, Function)]
+    return [node for node in _on_import(definition) if isinstance(node, Function)]
 
 
 def _at_top(node: ast.AST) -> Iterator[ast.AST]:
-    """The statements outside all definitions, and the definitions themselves."""
+    """Yields the statements outside all definitions, and the definitions themselves."""
     for child in ast.iter_child_nodes(node):
         yield child
         if not isinstance(child, Definition | ast.expr):
@@ -132,7 +132,7 @@ def _at_top(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _on_import(node: ast.AST, *, plain: bool = True) -> Iterator[ast.AST]:
-    """Without `plain`, it leaves out the signatures that matter only when their function runs."""
+    """Yields the nodes that run on import. Without `plain`, it leaves out signatures that matter only in a call."""
     yield node
     if isinstance(node, Function) and not plain and _is_plain(node):
         return
@@ -142,7 +142,7 @@ def _on_import(node: ast.AST, *, plain: bool = True) -> Iterator[ast.AST]:
 
 
 def _names(nodes: Iterable[ast.AST]) -> set[str]:
-    """Also the words of strings, which may be annotations or dotted names."""
+    """Returns the names in the nodes, and the words of their strings, which may be annotations or dotted names."""
     found = set()
     for node in nodes:
         match node:
