@@ -1,1 +1,1 @@
-"""Files that run in the project's interpreter, from Python 3.9 on, and import nothing of ours."""
+"""Holds the files that run in the project's interpreter, from Python 3.9 on. They import nothing of ours."""

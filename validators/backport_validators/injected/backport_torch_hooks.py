@@ -1,4 +1,4 @@
-"""Watches one call of a pipeline. torch is imported on use, so that the project's factory is the first to."""
+"""Watches one call of a pipeline. torch is imported on use, so that the project's factory imports it first."""
 
 from __future__ import annotations
 
@@ -43,19 +43,20 @@ def watch_memory(answer: dict[str, Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def watch_devices(pipeline: Any, measured: dict[str, Any], component: str, expected: str) -> Iterator[None]:
-    """Hooks every module, because a component may be loaded in the call, or be entered by another method."""
+    """Records the devices on which a component holds its weights and computes."""
     import torch
 
     if not _is_available(expected):
         raise UnavailableError(f"The project's torch, {torch.__version__}, cannot use {expected}.")
     seen: dict[Any, tuple[set[str], set[str]]] = {}
 
-    def note(module: Any, _inputs: Any, output: Any) -> None:
+    def record(module: Any, _inputs: Any, output: Any) -> None:
         holds, computes = seen.setdefault(module, (set(), set()))
         holds.update(str(parameter.device) for parameter in module.parameters(recurse=False))
         computes.update(str(tensor.device) for tensor in _tensors(output))
 
-    handle = torch.nn.modules.module.register_module_forward_hook(note)
+    # Every module is hooked, because a component may be loaded in the call, or be entered by another method.
+    handle = torch.nn.modules.module.register_module_forward_hook(record)
     try:
         yield
     finally:
@@ -63,16 +64,17 @@ def watch_devices(pipeline: Any, measured: dict[str, Any], component: str, expec
     modules = _modules_in(_component(pipeline, component))
     called = [seen[module] for module in modules if module in seen]
     # A layer that is entered through `forward` passes by every hook, but its weights still tell.
-    others = {str(each.device) for module in modules if module not in seen for each in module.parameters(recurse=False)}
+    unseen = [module for module in modules if module not in seen]
+    others = {str(parameter.device) for module in unseen for parameter in module.parameters(recurse=False)}
     # A wrapper may hand its result back on the CPU. The layers with weights are where the work is.
-    working = [each for each in called if each[0]] or called
+    working = [(holds, computes) for holds, computes in called if holds] or called
     measured["parameters"] = sorted({device for holds, _ in working for device in holds} | others)
     measured["compute"] = sorted({device for _, computes in working for device in computes})
 
 
 @contextlib.contextmanager
 def watch_encoder(pipeline: Any, measured: dict[str, Any], component: str) -> Iterator[None]:
-    """Wraps `forward` itself, which also sees the calls that go round the hooks."""
+    """Records the lengths and the time of an encoder's calls. It wraps `forward`, since a call may bypass hooks."""
     encoder = _component(pipeline, component)
     if not hasattr(encoder, "forward"):
         raise UnavailableError(f"`{component}` is a {type(encoder).__name__}, not a torch module.")
@@ -92,13 +94,13 @@ def watch_encoder(pipeline: Any, measured: dict[str, Any], component: str) -> It
         calls.append({"real": real, "padded": padded, "seconds": statistics.median(times)})
         return result
 
-    with _replaced(encoder, "forward", forward):
+    with _patched(encoder, "forward", forward):
         yield
 
 
 @contextlib.contextmanager
 def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -> Iterator[None]:
-    """The seconds of the whole call, and those spent in each component that ran."""
+    """Records the seconds of the whole call, and those spent in each component that ran."""
     stages: dict[str, float] = measured.setdefault("stages", {})
     entered: set[str] = set()
 
@@ -122,7 +124,7 @@ def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -
     with contextlib.ExitStack() as stack:
         for name in components:
             for holder, entry in _entries(pipeline, name):
-                stack.enter_context(_replaced(holder, entry, timing(name, getattr(holder, entry))))
+                stack.enter_context(_patched(holder, entry, timing(name, getattr(holder, entry))))
         _synchronize()
         started = time.perf_counter()
         yield
@@ -131,7 +133,7 @@ def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -
 
 
 def _entries(pipeline: Any, path: str) -> list[tuple[Any, str]]:
-    """The methods through which a component is entered, each with its object."""
+    """Returns the methods through which a component is entered, each with its object."""
     component = _component(pipeline, path)
     if inspect.isroutine(component):
         holder, _, name = path.rpartition(".")
@@ -143,7 +145,7 @@ def _entries(pipeline: Any, path: str) -> list[tuple[Any, str]]:
 
 
 @contextlib.contextmanager
-def _replaced(holder: Any, name: str, function: Any) -> Iterator[None]:
+def _patched(holder: Any, name: str, function: Any) -> Iterator[None]:
     if not hasattr(holder, "__dict__"):
         raise UnavailableError(f"`{name}` of a {type(holder).__name__} cannot be hooked.")
     own = vars(holder)
@@ -159,21 +161,19 @@ def _replaced(holder: Any, name: str, function: Any) -> Iterator[None]:
 
 
 def _lengths(pipeline: Any, encoder: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[int, int]:
-    """The tokens of the longest prompt in the batch, and the length that the encoder works on."""
+    """Returns the number of tokens in the batch's longest prompt, and the length that the encoder works on."""
     positional = list(_tensors(arguments))
     ids = next(_tensors([keywords.get("input_ids"), positional, keywords.get("inputs_embeds"), keywords]), None)
     if ids is None or ids.dim() == 0:
         raise UnavailableError("The component was called without token ids.")
     padded = int(ids.shape[-2] if ids.is_floating_point() and ids.dim() > 1 else ids.shape[-1])
     masks = _tensors([keywords.get("attention_mask"), keywords.get("mask"), positional[1:2]])
-    mask = next((each for each in masks if each.dim() <= 2 and each.shape[-1] == padded), None)
+    mask = next((tensor for tensor in masks if tensor.dim() <= 2 and tensor.shape[-1] == padded), None)
     # Some models attend to their padding, with a mask of ones. The pad token still tells.
     if mask is not None and not bool((mask > 0).all()):
         return int((mask > 0).sum(-1).max()), padded
-    holders = (getattr(pipeline, "tokenizer", None), getattr(encoder, "config", None))
-    pad = next(
-        (each for each in (getattr(holder, "pad_token_id", None) for holder in holders) if each is not None), None
-    )
+    holders: Any = (getattr(pipeline, "tokenizer", None), getattr(encoder, "config", None))
+    pad = next((holder.pad_token_id for holder in holders if getattr(holder, "pad_token_id", None) is not None), None)
     if pad is None or ids.is_floating_point():
         if mask is not None:
             return padded, padded
@@ -186,15 +186,17 @@ def _component(pipeline: Any, path: str) -> Any:
     for name in filter(None, path.split(".")):
         part = _parts(found).get(name, getattr(found, name, None))
         if part is None:
-            known = ", ".join(name for name, each in _parts(found).items() if _modules_in(each)) or "none"
+            known = ", ".join(name for name, child in _parts(found).items() if _modules_in(child)) or "none"
             raise UnavailableError(f"The pipeline has no component `{path}`. At that place it has: {known}.")
         found = part
     return found
 
 
 def _parts(holder: Any) -> dict[str, Any]:
-    if isinstance(holder, (list, tuple, Mapping)):
-        return dict(holder) if isinstance(holder, Mapping) else {str(index): each for index, each in enumerate(holder)}
+    if isinstance(holder, Mapping):
+        return dict(holder)
+    if isinstance(holder, (list, tuple)):
+        return {str(index): part for index, part in enumerate(holder)}
     return {**getattr(holder, "__dict__", {}), **getattr(holder, "_modules", {})}
 
 
@@ -212,8 +214,8 @@ def _tensors(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, (list, tuple, Mapping)):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(each)
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors(item)
 
 
 def _is_available(device: str) -> bool:
@@ -225,7 +227,7 @@ def _is_available(device: str) -> bool:
 
 
 def _synchronize() -> None:
-    """Kernels run after their launch has returned; without this, only the launch is timed."""
+    """Waits for the accelerator. Kernels run after their launch has returned, so only that would be timed."""
     import torch
 
     name = accelerator()

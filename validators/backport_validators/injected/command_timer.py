@@ -5,8 +5,6 @@ It is a process of its own, and a small one, because a child's peak memory start
 usage: command_timer.py SOCKET_DESCRIPTOR
 """
 
-from __future__ import annotations
-
 import json
 import os
 import signal
@@ -36,7 +34,7 @@ def run(script: str, folder: str, env: dict[str, str], log: str) -> dict[str, An
 
 
 def main(descriptor: int) -> int:
-    """It stands for the command in the report, so it exits as a failed run did."""
+    """Runs each order. The report shows this process for the command, so it exits as a failed run did."""
     os.set_inheritable(descriptor, False)
     code = 0
     with open(descriptor, "rb") as orders:

@@ -9,7 +9,7 @@ import sys
 
 
 def installed_packages() -> dict[str, str]:
-    """Folder names carry the versions; reading each package's metadata is ten times slower."""
+    """Returns each package's version from its folder's name. Reading its metadata is ten times slower."""
     packages: dict[str, str] = {}
     for folder in filter(os.path.isdir, sys.path):
         for entry in os.listdir(folder):

@@ -6,7 +6,6 @@ usage: inspect_sources.py REQUEST.json RESULT.json
 from __future__ import annotations
 
 import ast
-import importlib
 import importlib.machinery
 import importlib.util
 import json
@@ -34,7 +33,7 @@ def load_checker(folder: str) -> Any:
 
 
 def imports(node: ast.AST) -> Iterator[tuple[int, str, list[str]]]:
-    """Line, module and names of each import whose failure the code does not expect."""
+    """Yields the line, module and names of each import whose failure the code does not expect."""
     for field in ("body", "handlers", "orelse", "finalbody", "cases"):
         if field == "body" and _expects_failure(node):
             continue
@@ -49,8 +48,8 @@ def imports(node: ast.AST) -> Iterator[tuple[int, str, list[str]]]:
 
 def _expects_failure(node: ast.AST) -> bool:
     if isinstance(node, ast.Try):
-        swallowing = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
-        return any(each.type is None or _GUARDS.search(ast.dump(each.type)) for each in swallowing)
+        swallowing = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
+        return any(handler.type is None or _GUARDS.search(ast.dump(handler.type)) for handler in swallowing)
     return isinstance(node, ast.With) and any(_GUARDS.search(ast.dump(item.context_expr)) for item in node.items)
 
 

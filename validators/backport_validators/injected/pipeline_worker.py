@@ -46,7 +46,7 @@ def load(factory: str | None, model: str | None, arguments: dict[str, Any], devi
     return pipeline
 
 
-def seeded(pipeline: Any, inputs: dict[str, Any], seed: int) -> dict[str, Any]:
+def with_seed(pipeline: Any, inputs: dict[str, Any], seed: int) -> dict[str, Any]:
     import numpy
     import torch
 
@@ -62,12 +62,12 @@ def seeded(pipeline: Any, inputs: dict[str, Any], seed: int) -> dict[str, Any]:
     return {"generator": torch.Generator().manual_seed(seed), **inputs} if "generator" in parameters else inputs
 
 
-def made(value: Any, pipeline: Any) -> Any:
-    """Builds the inputs that JSON cannot hold."""
+def build_input(value: Any, pipeline: Any) -> Any:
+    """Builds the images and tensors that an input describes, since JSON cannot hold them."""
     import torch
 
     if isinstance(value, list):
-        return [made(each, pipeline) for each in value]
+        return [build_input(item, pipeline) for item in value]
     if not isinstance(value, dict):
         return value
     if list(value) == ["image"]:
@@ -81,34 +81,33 @@ def made(value: Any, pipeline: Any) -> Any:
         else:
             tensor = torch.randn(value["randn"], generator=torch.Generator().manual_seed(0))
         return tensor.to(value.get("device", "cpu" if own is None else own.device))
-    return {key: made(each, pipeline) for key, each in value.items()}
+    return {key: build_input(item, pipeline) for key, item in value.items()}
 
 
 def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The parts of a result that hold its data, by their paths."""
+    """Yields the parts of a result that hold its data, each with its dotted path."""
     import numpy
     import torch
 
-    whole = isinstance(value, (torch.Tensor, torch.nn.Module, enum.Enum)) or is_image(value) or depth > _DEEPEST
     parts: list[tuple[Any, Any]] | None = None
-    if whole:
+    if isinstance(value, (torch.Tensor, torch.nn.Module, enum.Enum)) or is_image(value) or depth > _DEEPEST:
         pass
     elif isinstance(value, Mapping):
         parts = list(value.items())
     elif dataclasses.is_dataclass(value):
         parts = [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
-    elif isinstance(value, (list, tuple)) and not all(isinstance(each, _PLAIN) for each in value):
-        if "frames" in name and all(is_image(each) and each.size == value[0].size for each in value):
-            value = numpy.stack([each.convert("RGB") for each in value])
+    elif isinstance(value, (list, tuple)) and not all(isinstance(item, _PLAIN) for item in value):
+        if "frames" in name and all(is_image(frame) and frame.size == value[0].size for frame in value):
+            value = numpy.stack([frame.convert("RGB") for frame in value])
         else:
             parts = list(enumerate(value))
     elif hasattr(value, "__dict__") and not callable(value):
-        parts = [(key, each) for key, each in vars(value).items() if not key.startswith("_")] or None
+        parts = [(key, part) for key, part in vars(value).items() if not key.startswith("_")] or None
     if parts is None:
         yield name or "result", value
-    for key, each in parts or ():
-        if each is not None:
-            yield from leaves(each, f"{name}.{key}".lstrip("."), depth + 1)
+    for key, part in parts or ():
+        if part is not None:
+            yield from leaves(part, f"{name}.{key}".lstrip("."), depth + 1)
 
 
 def is_image(value: Any) -> bool:
@@ -116,7 +115,7 @@ def is_image(value: Any) -> bool:
 
 
 def save(value: Any, path: str) -> tuple[str, str, str] | None:
-    """The kind, the file and the type of one part, or None if it has no data that we can read."""
+    """Saves one part and returns its kind, file and dtype, or None if it has no data that we can read."""
     import numpy
     import torch
 
@@ -127,7 +126,7 @@ def save(value: Any, path: str) -> tuple[str, str, str] | None:
     if isinstance(value, torch.Tensor) and not value.is_meta:
         value = value.detach().cpu()
         value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
-    floats = isinstance(value, (list, tuple)) and {type(each) for each in value} in ({float}, {float, int})
+    floats = isinstance(value, (list, tuple)) and {type(item) for item in value} in ({float}, {float, int})
     if floats or is_image(value) or isinstance(value, (numpy.ndarray, numpy.generic, float)):
         array = numpy.asarray(value)
         if array.dtype.kind in "biufc":
@@ -149,16 +148,13 @@ def save(value: Any, path: str) -> tuple[str, str, str] | None:
 def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
     import torch
 
-    inputs = seeded(
-        pipeline, {key: made(each, pipeline) for key, each in order["inputs"].items()}, order.get("seed", 0)
-    )
+    inputs = {key: build_input(value, pipeline) for key, value in order["inputs"].items()}
+    inputs = with_seed(pipeline, inputs, order.get("seed", 0))
     answer: dict[str, Any] = {"measured": {}}
     watch = getattr(hooks, f"watch_{order['watch']}") if "watch" in order else None
     timed = order.get("watch") == "time"
     try:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(torch.no_grad())
-            stack.enter_context(hooks.watch_memory(answer))
+        with torch.no_grad(), hooks.watch_memory(answer), contextlib.ExitStack() as stack:
             if watch:
                 stack.enter_context(watch(pipeline, answer["measured"], **order["settings"]))
             result = pipeline(**inputs)
@@ -173,7 +169,7 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
         return answer
     answer.update(outputs=[], unseen=[])
     if timed:
-        return {**answer, "document": {name: each for name, each in leaves(result) if isinstance(each, (int, float))}}
+        return {**answer, "document": {name: leaf for name, leaf in leaves(result) if isinstance(leaf, (int, float))}}
     for number, (name, value) in enumerate(leaves(result), 1):
         saved = None
         with contextlib.suppress(TypeError, ValueError, RuntimeError):  # Such as a sparse tensor.

@@ -34,7 +34,7 @@ _waitid, _listdir, _open = getattr(os, "waitid", None), os.listdir, open  # Test
 
 
 def has_children() -> bool:
-    """Apart from multiprocessing's resource tracker, which stays to the end and runs no code of the project."""
+    """Tells whether a child process is running, apart from multiprocessing's tracker, which runs no project code."""
     try:
         if _waitid:
             _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -45,7 +45,7 @@ def has_children() -> bool:
 
 
 def _children() -> set[int]:
-    """Only Linux tells."""
+    """Returns the ids of the child processes. Only Linux tells them."""
     found = set()
     with suppress(OSError):
         for name in filter(str.isdigit, _listdir("/proc")):
@@ -56,7 +56,7 @@ def _children() -> set[int]:
 
 
 def _cached_functions(file: str) -> set[str]:
-    """The names of those that are wrapped in something named like a cache."""
+    """Returns the names of a file's functions that are wrapped in something named like a cache."""
     try:
         with _open(file, errors="replace") as source:
             return {decorated or wrapped for decorated, wrapped in _CACHED.findall(source.read())}
@@ -65,7 +65,7 @@ def _cached_functions(file: str) -> set[str]:
 
 
 class Calls:
-    """It must be made before the project is imported. Each process writes what it saw to `folder`."""
+    """The plugin that traces calls. Make it before the project is imported. Each process writes to `folder`."""
 
     def __init__(self, root: str, folder: str) -> None:
         self._root = root + os.sep
@@ -77,7 +77,7 @@ class Calls:
         self._shares: dict[tuple[str, int, str], bool] = {}
         self._cached: dict[str, set[str]] = {}  # for each file of the project that has run
         self._foreign: set[str] = set()
-        self._is_blind = any(each.startswith(self._root) for each in loaded_files())
+        self._is_blind = any(file.startswith(self._root) for file in loaded_files())
         self._profile = None if _monitoring and _monitoring.get_tool(_TOOL) is None else self._on_event
         _open(self._output, "w").close()  # An empty file tells of a process that died.
         if self._profile:
@@ -157,7 +157,7 @@ class Calls:
             self._opaque.add(self._file)
 
     def _entered(self, code: CodeType) -> bool:
-        """Returns whether shared work begins with it."""
+        """Records a call, and returns whether shared work begins with it."""
         name = code.co_filename
         if name not in self._cached and not self._is_ours(name):
             return False
@@ -173,7 +173,7 @@ class Calls:
         return shares
 
     def _is_ours(self, name: str) -> bool:
-        """It calls nothing in `os`, which the test that is running may have patched."""
+        """Tells whether a file is the project's. It calls nothing in `os`, which the test may have patched."""
         if name.startswith(self._root) or not name.startswith(("/", "<")):
             self._cached[name] = _cached_functions(name)
             return True

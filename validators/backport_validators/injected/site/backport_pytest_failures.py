@@ -12,21 +12,21 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-_PASSING_VALUE = re.compile(r"0x[0-9a-f]{6,}|pytest-\d+")
+_VARYING_VALUE = re.compile(r"0x[0-9a-f]{6,}|pytest-\d+")
 _LONGEST_LINE = 2_000
 
 
-def on_any_side(text: str, root: str) -> str:
-    return _PASSING_VALUE.sub("", text.replace(root, ""))
+def without_varying_parts(text: str, root: str) -> str:
+    return _VARYING_VALUE.sub("", text.replace(root, ""))
 
 
 def shortened(line: str) -> str:
-    """At a space: redaction would not recognise a secret that was cut in two."""
+    """Cuts a long line short at a space, because redaction would not recognise a secret that was cut in two."""
     return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE].rpartition(" ")[0] + " …"
 
 
 def describe_cause(info: Any, root: str, file: str, function: str | None) -> dict[str, Any]:
-    """The exception's type and the project's failing statements, which say how a test fails without its values."""
+    """Returns the exception's type and the project's failing statements: how a test fails, without its values."""
     error = info.value
     while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
         error = error.__cause__
@@ -36,12 +36,12 @@ def describe_cause(info: Any, root: str, file: str, function: str | None) -> dic
     examples = _failed_examples(error)
     message = f"{kind}: {examples[0]}" if examples else _message(error)
     # The product's inner frames are left out, so that an old failure survives a refactoring.
-    telling = own[:1] + [frame for frame in own if frame.filename == file or frame.name == function] + own[-1:]
-    statements = examples or list(dict.fromkeys(map(_statement, telling)))
+    relevant = own[:1] + [frame for frame in own if frame.filename == file or frame.name == function] + own[-1:]
+    statements = examples or list(dict.fromkeys(map(_statement, relevant)))
     return {
         "message": message,
-        "error": " ".join([kind, *(type(each).__name__ for each in getattr(error, "exceptions", ()))]),
-        "statements": statements or [on_any_side(message, root)],
+        "error": " ".join([kind, *(type(inner).__name__ for inner in getattr(error, "exceptions", ()))]),
+        "statements": statements or [without_varying_parts(message, root)],
         # The test asked for something that this side does not have, before it tested anything.
         "missing": kind == "FixtureLookupError"
         or (kind == "Failed" and "not natively supported" in message)
@@ -49,7 +49,7 @@ def describe_cause(info: Any, root: str, file: str, function: str | None) -> dic
         # Whether these are the test's fault or the product's depends on where they were raised.
         "no_name": _lacks_name(error, frames, own),
         "no_file": f"{error.filename or error}" if isinstance(error, FileNotFoundError) else "",
-        "raised_in": next((relpath(each.filename, root) for each in own[::-1] if each.name != "__getattr__"), ""),
+        "raised_in": next((relpath(frame.filename, root) for frame in own[::-1] if frame.name != "__getattr__"), ""),
     }
 
 
@@ -67,7 +67,8 @@ def _lacks_name(error: BaseException, frames: list[traceback.FrameSummary], own:
 def _failed_examples(error: BaseException) -> list[str]:
     if type(error).__module__ not in ("doctest", "_pytest.doctest"):
         return []
-    return [each.example.source.strip() for each in getattr(error, "failures", [error]) if hasattr(each, "example")]
+    failures: Any = getattr(error, "failures", [error])
+    return [failure.example.source.strip() for failure in failures if hasattr(failure, "example")]
 
 
 def _message(error: BaseException) -> str:
@@ -81,7 +82,7 @@ def _message(error: BaseException) -> str:
 
 
 def _statement(frame: traceback.FrameSummary) -> str:
-    """The whole statement, where it spans lines, without its layout or comments."""
+    """Returns the whole failing statement, even if it spans lines, without its layout or comments."""
     statement = _simple_statements(frame.filename).get(frame.lineno or 0)
     return ast.dump(statement) if statement else frame.line or ""
 

@@ -1,32 +1,30 @@
-"""Which of the tests that pytest finds are run, and in what order."""
+"""Decides which of the tests that pytest finds are run, and in what order."""
 
 from __future__ import annotations
 
 import re
 import sys
+from contextlib import suppress
 from typing import Any
 
 
 def _holders(test_id: str) -> set[str]:
-    """The id, and each function, class, file and folder that it is in."""
+    """Returns the id, and that of each function, class, file and folder that the test is in."""
     file, separator, inner = test_id.partition("::")
     bare = file + separator + inner.partition("[")[0]
     return {test_id, bare, *(bare[: match.start()] for match in re.finditer("::|/", bare))}
 
 
 def loaded_files() -> set[str]:
-    return set(map(_file_of, list(sys.modules.values())))
-
-
-def _file_of(module: object) -> str:
-    try:
-        return str(object.__getattribute__(module, "__dict__")["__file__"])  # Lazy modules must stay asleep.
-    except (AttributeError, KeyError):
-        return ""
+    files = set()
+    for module in list(sys.modules.values()):
+        with suppress(AttributeError, KeyError):  # Plain attribute access would wake a lazy module.
+            files.add(str(object.__getattribute__(module, "__dict__")["__file__"]))
+    return files
 
 
 class ItemFilter:
-    """A test is kept when each of the `filters` names it or something that it is in, unless its file is `done`.
+    """Keeps a test when each of the `filters` names it or something that it is in, unless its file is `done`.
 
     The `order` is "usual", "ranked" by the files of the last filter, or "exact": only that filter's tests.
     """
@@ -39,8 +37,8 @@ class ItemFilter:
         self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
         self._done = set(done)
         self._share_files, self._all_but = set(share[0]), bool(share[1])
-        self._filters = [set(each) for each in filters]
-        self._on_the_way = [{holder for entry in each for holder in _holders(entry)} for each in filters]
+        self._filters = [set(entries) for entries in filters]
+        self._on_the_way = [{holder for entry in entries for holder in _holders(entry)} for entries in filters]
 
     def ignores(self, path: str) -> bool:
         if path == "." or path.rpartition("/")[2] == "__init__.py":
@@ -54,11 +52,10 @@ class ItemFilter:
         return all(_holders(test_id) & kept for kept in self._filters)
 
     def spared_files(self, root: str) -> set[str]:
-        """Those that were chosen only to import some modules, and have. A failed import may have been caught."""
+        """Returns the files chosen only to import modules, if those loaded: a failed import may have been caught."""
         loaded = loaded_files() if self._only_imported else set()
-        return {
-            file for file, paths in self._only_imported.items() if all(f"{root}/{path}" in loaded for path in paths)
-        }
+        wanted = self._only_imported.items()
+        return {file for file, paths in wanted if all(f"{root}/{path}" in loaded for path in paths)}
 
     def is_another_shards(self, test_id: str) -> bool:
         return (test_id.partition("::")[0] in self._share_files) == self._all_but

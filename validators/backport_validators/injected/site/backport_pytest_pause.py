@@ -16,7 +16,7 @@ _HARMLESS = ("_pytest.", "anyio.", "backport_pytest_", "pytest_asyncio.", "pytes
 
 
 class Pause:
-    """It waits until `marker` is removed, but never while it may hold something that base's pytest would disturb."""
+    """Waits until `marker` is removed, but never while it may hold something that base's pytest would disturb."""
 
     def __init__(self, files: list[str], marker: str) -> None:
         self._files = set(files)
@@ -26,7 +26,7 @@ class Pause:
         self._holds_nothing = True
 
     def pytest_collection_finish(self, session: Any) -> None:
-        self._left = {each.nodeid for each in session.items if str(getattr(each, "path", "")) in self._files}
+        self._left = {item.nodeid for item in session.items if str(getattr(item, "path", "")) in self._files}
 
     def pytest_fixture_setup(self, fixturedef: Any) -> None:
         self._holds_nothing &= fixturedef.scope not in ("session", "package") or _is_harmless(fixturedef.func)
@@ -48,7 +48,7 @@ class Pause:
     def _may_wait(self, config: Any) -> bool:
         hooks = (*config.hook.pytest_sessionfinish.get_hookimpls(), *config.hook.pytest_unconfigure.get_hookimpls())
         is_alone = not (hasattr(config, "workerinput") or config.option.basetemp or has_children())
-        return is_alone and self._holds_nothing and all(_is_harmless(each.function) for each in hooks)
+        return is_alone and self._holds_nothing and all(_is_harmless(hook.function) for hook in hooks)
 
 
 def _is_harmless(function: Any) -> bool:

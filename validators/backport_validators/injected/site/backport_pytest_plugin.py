@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from backport_pytest_failures import describe_cause, on_any_side, shortened  # type: ignore[import-not-found]
+from backport_pytest_failures import describe_cause, shortened, without_varying_parts  # type: ignore[import-not-found]
 from backport_pytest_filter import ItemFilter  # type: ignore[import-not-found]
 from backport_torch_state import TorchState  # type: ignore[import-not-found]
 
@@ -49,15 +49,11 @@ def _request() -> dict[str, Any]:
     return loads(Path(path).read_text()) if path else {}
 
 
-def _start_tracing() -> object:
-    if not _request().get("calls"):
-        return None
+_calls = None
+if _request().get("calls"):  # Tracing starts on import, before pytest imports any conftest.py.
     from backport_pytest_calls import Calls  # type: ignore[import-not-found]
 
-    return Calls(**_request()["calls"])
-
-
-_calls = _start_tracing()  # Before pytest imports any conftest.py.
+    _calls = Calls(**_request()["calls"])
 
 
 def _path(node: Any) -> object:
@@ -69,7 +65,7 @@ class Recorder:
         self, config: Any, root: str, events: str, partial: bool, judges_exit: bool, choice: dict[str, Any]
     ) -> None:
         self._judges_exit = judges_exit
-        self._choice = ItemFilter(**choice)
+        self._filter = ItemFilter(**choice)
         self._usual_places: dict[str, int] = {}
         self._process = os.getpid()
         self._torch = TorchState()
@@ -89,12 +85,12 @@ class Recorder:
         return self._paths[path]
 
     def _id(self, node: Any) -> str:
-        """From the side's root, wherever pytest's rootdir is, and the same on both sides."""
+        """Returns a test's id from the side's root, so that it is the same on both sides wherever rootdir is."""
         inner = node.nodeid.partition("::")[2].replace(self._root, "")
         return self._relative(_path(node)) + (f"::{inner}" if inner else "")
 
     def _ignore(self, path: object) -> bool | None:
-        return self._choice.ignores(self._relative(path)) or None  # False would overrule pytest's settings.
+        return self._filter.ignores(self._relative(path)) or None  # False would overrule pytest's settings.
 
     if int(pytest.__version__.partition(".")[0]) >= 7:
 
@@ -117,41 +113,37 @@ class Recorder:
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         ours = collector is not collector.session and not self._ignore(_path(collector))
-        self._torch.note(self._id(collector) if ours and isinstance(collector, pytest.File) else "")
+        self._torch.charge_to(self._id(collector) if ours and isinstance(collector, pytest.File) else "")
         if ours:
             error = getattr(getattr(report, "call", None), "excinfo", None)
-            self._write(
-                "result", id=self._id(collector), **self._describe(report, "collect", self._cause(error, collector))
-            )
+            facts = self._describe(report, "collect", self._cause(error, collector))
+            self._write("result", id=self._id(collector), **facts)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
-        items[:] = [item for item in items if self._choice.keeps(self._id(item))]
+        items[:] = [item for item in items if self._filter.keeps(self._id(item))]
         collected = {id(item): place for place, item in enumerate(items)}
         yield
-        spared = self._choice.spared_files(self._root)
+        spared = self._filter.spared_files(self._root)
         needed = [item for item in items if self._relative(_path(item)) not in spared]
         if len(needed) < len(items):
             self._write("spared")
             items[:] = needed
         # Only now, so that a shard knows which tests the others have.
-        foreign = [item for item in items if self._choice.is_another_shards(self._id(item))]
-        for item in foreign:
-            self._write("elsewhere", id=self._id(item))
-        if foreign:
-            left_out = set(map(id, foreign))
-            items[:] = [item for item in items if id(item) not in left_out]
+        for test_id in filter(self._filter.is_another_shards, map(self._id, items)):
+            self._write("elsewhere", id=test_id)
+        items[:] = [item for item in items if not self._filter.is_another_shards(self._id(item))]
         places = [collected.get(id(item), -1) for item in items]
-        ranked = self._choice.order == "ranked" and places == sorted(places)  # Another plugin's order stands.
+        ranked = self._filter.order == "ranked" and places == sorted(places)  # Another plugin's order stands.
         if ranked:
             self._usual_places = {item.nodeid: place for place, item in enumerate(items)}
-        if ranked or self._choice.order == "exact":
-            items.sort(key=lambda item: self._choice.rank(self._id(item)))
+        if ranked or self._filter.order == "exact":
+            items.sort(key=lambda item: self._filter.rank(self._id(item)))
 
     def pytest_collection_finish(self, session: Any) -> None:
         self._ids = {item.nodeid: self._id(item) for item in session.items}
-        self._torch.note("")
-        for nodeid in sorted(self._ids, key=lambda each: self._usual_places.get(each, 0)):
+        self._torch.charge_to("")
+        for nodeid in sorted(self._ids, key=lambda nodeid: self._usual_places.get(nodeid, 0)):
             self._write("collected", id=self._ids[nodeid])
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -160,7 +152,7 @@ class Recorder:
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         if nodeid in self._ids:
-            self._torch.note(self._ids[nodeid])
+            self._torch.charge_to(self._ids[nodeid])
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
@@ -190,7 +182,7 @@ class Recorder:
             facts.update(message=lines[-1], output="\n".join(lines))
             facts.update(cause)
             if hasattr(report, "context"):
-                facts["subtest"] = on_any_side(repr(report.context), self._root)
+                facts["subtest"] = without_varying_parts(repr(report.context), self._root)
         return facts
 
     def _cause(self, info: Any, node: Any) -> Any:

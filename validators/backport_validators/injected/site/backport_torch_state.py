@@ -34,17 +34,19 @@ class TorchState:
             if self._values[name] != self._intended[name]
         ]
 
-    def note(self, last: str) -> None:
-        """Charges what has changed to `last`. With "", it is the project's own setup."""
+    def charge_to(self, test: str) -> None:
+        """Records that `test` made the changes since the last call. With "", the project's own setup did."""
         torch = modules.get("torch")
-        for name, (read, _) in _SETTINGS.items() if torch else ():
+        if not torch:
+            return
+        for name, (read, _) in _SETTINGS.items():
             try:
                 value = str(read(torch))
             except Exception:  # An older torch lacks some, and a test may have left a stand-in.
                 continue
             if value != self._values[name]:
-                self._values[name], self._changed_by[name] = value, last
-                if not last:
+                self._values[name], self._changed_by[name] = value, test
+                if not test:
                     self._intended[name] = value
 
 

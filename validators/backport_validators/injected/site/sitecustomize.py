@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import importlib.machinery
 import importlib.util
 import os
 import sys
+from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from json import dumps, loads
 from os import close, getpid, write
 from os import open as open_descriptor
@@ -20,11 +20,7 @@ TYPE_CHECKING = False  # Importing typing would slow the start of every process.
 if TYPE_CHECKING:
     from typing import Any
 
-_STANDARD_FINDERS = (
-    importlib.machinery.BuiltinImporter,
-    importlib.machinery.FrozenImporter,
-    importlib.machinery.PathFinder,
-)
+_STANDARD_FINDERS = (BuiltinImporter, FrozenImporter, PathFinder)
 
 
 def _within(path: str, folder: str) -> bool:
@@ -42,7 +38,7 @@ class Guard:
         self.proofs = proofs
 
     def counterpart(self, path: str) -> str | None:
-        """Where a path in one of the user's checkouts would be on this side."""
+        """Returns where a path in one of the user's checkouts would be on this side."""
         real = realpath(path)
         if not _within(real, self.root):
             for checkout in self.checkouts:
@@ -60,7 +56,7 @@ class Guard:
         own = self.counterpart(spec.origin) if spec.has_location else None
         if own is None:
             if spec.origin is None and spec.submodule_search_locations:
-                spec.submodule_search_locations = [self.relocate(each) for each in spec.submodule_search_locations]
+                spec.submodule_search_locations = [self.relocate(path) for path in spec.submodule_search_locations]
             return spec
         if os.path.exists(own):
             return importlib.util.spec_from_file_location(spec.name, own)
@@ -93,7 +89,7 @@ class Guard:
         self._write(loaded)
 
     def _write(self, loaded: list[Any]) -> None:
-        """Uses only what was bound at start-up: a test may have patched `open`, `os` or `json`."""
+        """Appends to the proof, using only what was bound at start-up: a test may patch `open`, `os` or `json`."""
         lines = "".join(dumps([name, realpath(file)]) + "\n" for name, file in loaded)
         with contextlib.suppress(OSError):
             proof = open_descriptor(f"{self.proofs}/{getpid()}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
@@ -103,7 +99,7 @@ class Guard:
     def _matters(self, name: str, file: str) -> bool:
         if name.partition(".")[0] in self.packages or file.rpartition("/")[2] in self.file_names:
             return True
-        return "site-packages" not in file and any(_within(file, each) for each in (self.root, *self.checkouts))
+        return "site-packages" not in file and any(_within(file, folder) for folder in (self.root, *self.checkouts))
 
 
 class RelocatingFinder:
@@ -142,7 +138,7 @@ def install(settings: str) -> None:
 def run_hidden_sitecustomize() -> None:
     """Runs the environment's own sitecustomize, which this file stands in front of."""
     later = [entry for entry in sys.path if not os.path.exists(os.path.join(entry, "backport_pytest_plugin.py"))]
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", later)
+    spec = PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
