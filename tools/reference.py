@@ -25,13 +25,22 @@ from backport_validators.checks.perf.metric_parsing import Metric
 from backport_validators.checks.serving.base import ServiceCheck
 from backport_validators.checks.serving.expectations import Expect
 from backport_validators.services.huggingface import Model
-from backport_validators.services.messages import Request
+from backport_validators.services.messages import JobPolling, Request
 from backport_validators.services.specs import PipelineSpec, ServerSpec
 from backport_validators.workspace.settings import Settings
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
 _NOTICE = "<!-- Written from the code by `python3 tools/dev.py docs`. Change the code, not this page. -->"
 _TYPE_NAMES = {types.StrType: "string", types.IntType: "integer", types.FloatType: "number", types.BoolType: "boolean"}
+_OTHER_TABLES: dict[str, type[Struct]] = {
+    "### The `request` table": Request,
+    "### The `poll` table": JobPolling,
+    "### The `expect` table": Expect,
+    "### The `metric` table": Metric,
+    "## `[server.NAME]`": ServerSpec,
+    "## `[pipeline.NAME]`": PipelineSpec,
+    "## `[model.NAME]`": Model,
+}
 _CONFIGURATION_INTRODUCTION = """\
 ```toml
 python = ".venv/bin/python"
@@ -96,10 +105,8 @@ def _configuration_page() -> Iterator[str]:
     for name, kind in kinds.items():
         if issubclass(kind, ServiceCheck):
             yield from _section(f"### `{name}`", kind, ServiceCheck)
-    for key, struct in {"request": Request, "expect": Expect, "metric": Metric}.items():
-        yield from _section(f"### The `{key}` table", struct)
-    for key, struct in {"server": ServerSpec, "pipeline": PipelineSpec, "model": Model}.items():
-        yield from _section(f"## `[{key}.NAME]`", struct)
+    for heading, struct in _OTHER_TABLES.items():
+        yield from _section(heading, struct)
 
 
 def _section(heading: str, struct: type[Struct], listed: type[Struct] = Struct) -> Iterator[str]:

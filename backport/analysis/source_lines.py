@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-from backport.git.diff import WORD, FilePatch, Patch, worded
+from backport.git.diff import WORD, FilePatch, Patch, significant_lines
 from backport_validators.system.git import to_text
 
 # Inside a package, folders called `test`, `testing` or `doc` hold code that users run.
@@ -49,7 +49,7 @@ def signature(file: FilePatch) -> set[str]:
 
 def substantive(lines: Iterable[str]) -> list[str]:
     """Returns the stripped lines that have a word, without imports and comments, which only go along with a change."""
-    return [line for line in worded(lines) if not _INCIDENTAL.match(line)]
+    return [line for line in significant_lines(lines) if not _INCIDENTAL.match(line)]
 
 
 def added_lines(change: Patch) -> list[str]:

@@ -26,7 +26,7 @@ def in_background(task: Callable[[], T]) -> Future[T]:
     return future
 
 
-def each_together(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def map_in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Calls `work` on every item, in this thread and a few others, and returns the results in the items' order."""
     listed = list(items)
     waiting = enumerate(listed)  # All threads draw from this one iterator.
@@ -41,5 +41,5 @@ def each_together(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return [results[position] for position in range(len(listed))]
 
 
-def together(*tasks: Callable[[], Any]) -> list[Any]:
-    return each_together(lambda task: task(), tasks)
+def run_in_threads(*tasks: Callable[[], Any]) -> list[Any]:
+    return map_in_threads(lambda task: task(), tasks)

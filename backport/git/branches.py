@@ -37,7 +37,7 @@ class Branches:
         """The names of all branches, without their remotes."""
         return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in self._refs}
 
-    def whereabouts(self, name: str) -> str | None:
+    def location_of(self, name: str) -> str | None:
         """Returns "here" or "on REMOTE" if this clone knows a branch of that name."""
         if f"refs/heads/{name}" in self._refs:
             return "here"

@@ -44,17 +44,17 @@ class _FileFields(NamedTuple):
 class FilePatch(_FileFields):
     @cached_property
     def worded_added(self) -> list[str]:
-        return worded(line for hunk in self.hunks for line in hunk.added)
+        return significant_lines(line for hunk in self.hunks for line in hunk.added)
 
     @cached_property
     def worded_removed(self) -> list[str]:
-        return worded(line for hunk in self.hunks for line in hunk.removed)
+        return significant_lines(line for hunk in self.hunks for line in hunk.removed)
 
 
 Patch = list[FilePatch]
 
 
-def worded(lines: Iterable[str]) -> list[str]:
+def significant_lines(lines: Iterable[str]) -> list[str]:
     """Returns the lines that hold a word, stripped. Blank lines and lone brackets come and go with any edit."""
     return list(map(str.strip, filter(WORD.search, lines)))
 
@@ -63,7 +63,7 @@ def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) 
     return _parse(git.text(*_DIFF, before, after, "--", *paths))
 
 
-def change_in(repository: Repository, span: tuple[str, str]) -> Patch:
+def cached_patch(repository: Repository, span: tuple[str, str]) -> Patch:
     """Returns the patch between two commit ids. Several analyses want the same one, so it is read once."""
     return repository.start_once(("patch", span), lambda: patch_between(repository.git, *span)).result()
 

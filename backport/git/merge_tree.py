@@ -13,7 +13,7 @@ from backport_validators.system.git_trees import TreeEntry
 
 # The identity for commits that never reach a branch.
 NOBODY = "backport"
-ANYONE = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+SCRATCH_IDENTITY = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 Span = tuple[str, str]  # the two commits between which a change lies
 
 
@@ -45,7 +45,9 @@ def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = Fals
     git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in plain))
 
     def commit_of(revision: str, *parent: str) -> str:
-        return git.text("commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=ANYONE)
+        return git.text(
+            "commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=SCRATCH_IDENTITY
+        )
 
     # merge-tree takes no base before git 2.40, so the release's side is made a child of the span's start.
     known = repository.seen.get(span[1])

@@ -77,7 +77,7 @@ class MergeIndex:
         self.scope = (tip, f"^{other}")
         self._repository = repository
 
-    def of(self, commit_id: str) -> Commit:
+    def pr_commit_of(self, commit_id: str) -> Commit:
         commit = self._repository.commit(commit_id)
         if pr_number(commit):
             return commit

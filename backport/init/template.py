@@ -10,7 +10,7 @@ from backport.git.repository import Repository
 from backport.init import from_cherry_picker, from_npm_backport
 from backport_evidence.errors import RefusedError
 from backport_evidence.text import count, printable
-from backport_validators.config.convert import saved_text
+from backport_validators.config.convert import decode_text
 from backport_validators.config.files import FILE_NAMES, ConfigFile
 from backport_validators.python.project_layout import Layout
 from backport_validators.system.git_trees import Tree
@@ -40,7 +40,7 @@ def _carried_over(root: Path) -> Iterator[str]:
             yield f"# {tool.FILE} was not read, since {used} was."
             continue
         try:
-            yield "\n".join(tool.migrate(saved_text((root / tool.FILE).read_bytes())).toml_lines())
+            yield "\n".join(tool.migrate(decode_text((root / tool.FILE).read_bytes())).toml_lines())
             used = tool.FILE
         except ValueError as error:
             reason = " ".join(printable(str(error)).split())

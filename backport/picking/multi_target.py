@@ -13,7 +13,7 @@ from backport.record.state import load_state
 from backport_evidence.errors import BackportError, RefusedError
 
 
-def start_each(
+def start_targets(
     repository: Repository, refs_by_target: Mapping[str, Sequence[str]], options: PickOptions, parent: Path | None
 ) -> list[PickResult]:
     """Picks onto each target in a worktree of its own, which stays only while it has picks left.

@@ -234,7 +234,7 @@ def _offer_elsewhere(repository: Repository, source: str) -> list[Path]:
         step = batch.queue[0]
         if step.source == source and not any(conflict.resolution for conflict in step.conflicts):
             there = Repository(path)
-            merged = merge_commit(there, step.applies, batch.head)._replace(tree=batch.as_left)
+            merged = merge_commit(there, step.commit_to_pick, batch.head)._replace(tree=batch.as_left)
             step, _ = with_suggestions(there, batch, step, merged)
             if any(conflict.suggestion and conflict.suggestion.rule == "earlier" for conflict in step.conflicts):
                 batch.queue[0] = step

@@ -119,7 +119,7 @@ class AppliedLookup:
         base = next(iter(heads.values()), search.source.commit)
         self._lookup = PrLookup(search.repository, search.branches, search.source, base, allow_unmerged=False)
 
-    def of(self, candidate: Candidate) -> dict[str, str]:
+    def states_of(self, candidate: Candidate) -> dict[str, str]:
         """Returns, for each target, whether the candidate is "applied", "partly" applied, "missing" or "unknown"."""
         names = self._heads or self._search.targets(candidate.labels)
         return {name: self._status_on(name, candidate) for name in names}

@@ -9,7 +9,7 @@ from backport.analysis.already_applied.backport_markers import Marker, ids_in, n
 from backport.analysis.already_applied.branch_history import BranchHistory
 from backport.analysis.already_applied.prefilter import is_much_of, looks_applied, shared_lines
 from backport.analysis.source_lines import core_files, removed_lines
-from backport.git.diff import Patch, change_in
+from backport.git.diff import Patch, cached_patch
 from backport.git.merge_tree import Span, effect, span_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Step
@@ -36,7 +36,7 @@ class Detection(NamedTuple):
     def explanation(self) -> str:
         return f"{self.commit.id[:8]} looks like it, but {self.doubt}." if self.doubt else ""
 
-    def notices(self, conflicted: bool = False) -> tuple[PickWarning, ...]:
+    def warnings(self, conflicted: bool = False) -> tuple[PickWarning, ...]:
         """Returns the warnings for the PR, whether it counts as applied or is picked all the same."""
         name, messages = self.commit.id[:8], {}
         if self.applied and self.changed:
@@ -93,14 +93,14 @@ class Detector:
         """Checks that a change which the branch has inherited is still in force."""
         from backport.analysis.already_applied.undo_detection import undo_status
 
-        change = core_files(change_in(self._branch.repository, self._span))
+        change = core_files(cached_patch(self._branch.repository, self._span))
         changed, doubt = undo_status(self._branch, change, self._sources, self._pr, self._last)
         _log.debug("%.8s is an ancestor of the branch, and %s", self._last, doubt or "counts as applied")
         return Detection(self._sources[-1], not doubt, doubt, changed=changed)
 
     def find_copy(self) -> Detection | None:
         """Returns the commit that applied the change, or else the likeliest that resembles it or names it."""
-        change = change_in(self._branch.repository, self._span)
+        change = cached_patch(self._branch.repository, self._span)
         by_source = [self._branch.markers.find(source, self._pr) for source in self._sources]
         marked = [commit for commit in self._branch.own if any(commit in markers for markers in by_source)]
         copies = [[commit for commit in marked if markers.get(commit) == Marker.COPY] for markers in by_source]
@@ -170,7 +170,7 @@ class Detector:
         return [self._patches[commit.id] for commit in commits]
 
 
-def is_disturbed(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:
+def needs_picking_again(repository: Repository, applied: Step, picked: Step, before: str, after: str) -> bool:
     """Returns whether an applied step has something to do again, after a pick that precedes it on the source branch."""
     if (applied.pr and applied.pr == picked.pr) or not repository.git.commit_id(applied.source):
         return False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from backport.analysis.already_applied.backport_markers import Marker
 from backport.analysis.similarity import find_rewording, line_similarity, tokens
 from backport.analysis.source_lines import COMMENT, added_lines, indent_width, line_scopes, removed_lines, substantive
-from backport.git.diff import DiffHunk, FilePatch, Patch, worded
+from backport.git.diff import DiffHunk, FilePatch, Patch, significant_lines
 from backport_validators.system.git import Git
 
 _NEAR_COPY = 0.75
@@ -67,7 +67,9 @@ class FileComparison:
         own_removed = [line for file in self._own for hunk in file.hunks for line in hunk.removed]
         for hunk in self._file.hunks:
             if hunk.removed and (near := self._drift_near(hunk)):
-                reworded = [line for line in own_removed if find_rewording(line.strip(), worded(hunk.removed))]
+                reworded = [
+                    line for line in own_removed if find_rewording(line.strip(), significant_lines(hunk.removed))
+                ]
                 hunks += [DiffHunk(0, drift.new, lines, []) for drift in near for lines in (hunk.removed, reworded)]
         others = (file for file in self._others if self._matched_by_text.intersection(file.worded_added))
         return [self._drift._replace(hunks=hunks, facts=self._file.facts), *others]
@@ -92,7 +94,7 @@ class FileComparison:
         unmatched = {}
         shifts: list[int] = []
         for position, line in enumerate(hunk.added, hunk.new):
-            if not worded([line]):
+            if not significant_lines([line]):
                 continue
             for place in places.get(line.strip(), ()):
                 shift = indent_width(self._free[place]) - indent_width(line)
@@ -110,13 +112,13 @@ class FileComparison:
 
     def _count_hunk(self, hunk: DiffHunk, unmatched: dict[int, str]) -> LineCounts:
         near = self._drift_near(hunk)
-        old, new = worded(hunk.removed), worded(hunk.added)
+        old, new = significant_lines(hunk.removed), significant_lines(hunk.added)
         size = len(old) + len(new)
         if not size:  # It changes only brackets or blank lines, and blank lines do not count.
             return LineCounts(skipped=1 if not near and "".join(hunk.removed + hunk.added).strip() else 0)
-        gone = worded(line for drift in near for line in drift.removed)
+        gone = significant_lines(line for drift in near for line in drift.removed)
         kept = list((Counter(old) - Counter(gone)).elements())
-        on_release = worded(self._free_near(hunk).values())
+        on_release = significant_lines(self._free_near(hunk).values())
         ported = [line for line in on_release if line in self._own_added]
         stale = [line for line in old if line not in kept and self._is_kept_reworded(line, on_release, new)]
         lacking = self._match_elsewhere(hunk, unmatched, bool(near))
@@ -147,7 +149,7 @@ class FileComparison:
         lines = ((place, line) for drift in near for place, line in enumerate(drift.removed, drift.old))
         around = (line for place, line in lines if hunk.old - 2 <= place < hunk.old + 2)
         code = substantive(hunk.removed) or substantive(around)
-        others = [line for line in worded(self._free.values()) if line not in self._own_added]
+        others = [line for line in significant_lines(self._free.values()) if line not in self._own_added]
         have_copies = (any(line_similarity(other, line) >= _NEAR_COPY for other in others) for line in code)
         return len(set(tokens(code))) > 2 and all(have_copies)
 
@@ -163,7 +165,7 @@ class FileComparison:
 
     def _match_elsewhere(self, hunk: DiffHunk, unmatched: dict[int, str], drifted: bool) -> list[str]:
         """Matches lines elsewhere in the same function, or wherever the release keeps that code. Returns the others."""
-        size = len(worded(hunk.added))
+        size = len(significant_lines(hunk.added))
         if not unmatched or not (self._marker or size > 1):  # A function may need a statement twice.
             return list(unmatched.values())
         near = self._free_near(hunk)
@@ -201,7 +203,9 @@ class FileComparison:
         same_lines = self._marker != Marker.COPY and set(new) <= set(ported)
         if not self._marker or not ported or before == after or same_lines:
             return False
-        for hunk in (hunk for file in self._own for hunk in file.hunks if set(ported) & set(worded(hunk.added))):
+        for hunk in (
+            hunk for file in self._own for hunk in file.hunks if set(ported) & set(significant_lines(hunk.added))
+        ):
             removed, added = Counter(tokens(hunk.removed)), Counter(tokens(hunk.added))
             if after - before <= added - removed and before - after <= removed - added:
                 return True

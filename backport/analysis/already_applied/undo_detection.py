@@ -8,7 +8,7 @@ from backport.analysis.already_applied.backport_markers import REVERTING, ids_in
 from backport.analysis.already_applied.branch_history import BranchHistory
 from backport.analysis.similarity import find_rewording
 from backport.analysis.source_lines import added_lines, substantive
-from backport.git.diff import FilePatch, Patch, patch_between, worded
+from backport.git.diff import FilePatch, Patch, patch_between, significant_lines
 from backport.git.repository import Commit
 
 _MOST_LATER_COMMITS = 300
@@ -57,7 +57,7 @@ class _LineTracker:
     def __init__(self, patch: FilePatch, since: FilePatch) -> None:
         gone = {hunk.old + offset for hunk in since.hunks for offset in range(len(hunk.removed))}
         lines = (line for hunk in patch.hunks for place, line in enumerate(hunk.added, hunk.new) if place in gone)
-        self.live = Counter(worded(lines))  # in their latest wording
+        self.live = Counter(significant_lines(lines))  # in their latest wording
         self.unexplained = set(self.live)  # those that no commit has been seen to remove
         added = set(patch.worded_added)
         self._old = [line for line in patch.worded_removed if line not in added]
@@ -75,7 +75,9 @@ class _LineTracker:
         if self._moved.intersection(self.lost_by(later), later.worded_added):
             return True
         ours = (hunk for hunk in later.hunks if not self.live.keys().isdisjoint(substantive(hunk.removed)))
-        return any(set(substantive(hunk.added)).intersection(self._old) - set(worded(hunk.removed)) for hunk in ours)
+        return any(
+            set(substantive(hunk.added)).intersection(self._old) - set(significant_lines(hunk.removed)) for hunk in ours
+        )
 
     def dropped_by(self, later: FilePatch) -> int:
         """Counts the lines that `later` removes with nothing in their place."""
@@ -104,7 +106,7 @@ def _is_old_code_back(patch: FilePatch, since: FilePatch) -> bool:
     """Returns whether most of what one hunk removed is there again, as it was."""
     added = Counter(line for hunk in patch.hunks for line in hunk.added)
     for hunk in patch.hunks:
-        removed = Counter(line for line in hunk.removed if worded([line]))
+        removed = Counter(line for line in hunk.removed if significant_lines([line]))
         removed = removed - added or removed  # A hunk may only have moved them.
         reach = len(hunk.removed) + len(hunk.added)
         near = [edit for edit in since.hunks if edit.old - reach <= hunk.new <= edit.old + len(edit.removed) + reach]

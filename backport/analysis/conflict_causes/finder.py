@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from backport.analysis.already_applied.detector import is_applied
 from backport.analysis.conflict_causes.blame import LineMismatch, blame_lines, blame_removals, line_mismatches
-from backport.git.background import each_together
+from backport.git.background import map_in_threads
 from backport.git.conflicts import Stages
 from backport.git.diff import patches_of
-from backport.git.merge_tree import ANYONE
+from backport.git.merge_tree import SCRATCH_IDENTITY
 from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Repository
@@ -51,7 +51,7 @@ class CauseFinder:
         self._own = {step.source for step in steps} | {step.pr for step in steps if step.pr}
         self._backported: dict[ConflictCause, bool] = {}
 
-    def of(self, source: str, onto: str, stages: Stages) -> dict[str, tuple[ConflictCause, ...]]:
+    def find(self, source: str, onto: str, stages: Stages) -> dict[str, tuple[ConflictCause, ...]]:
         """Returns each conflicted path's causes, best first. `onto` is the tree or commit that `source` goes on."""
         suspects = self.suspects(source, onto, stages)
         backported = self.backported(cause for causes in suspects.values() for cause in causes)
@@ -61,7 +61,7 @@ class CauseFinder:
         """Returns those causes from the source branch that the release has a backport of."""
         on_main = {cause for cause in causes if not cause.on_release}
         new = list(on_main.difference(self._backported))
-        answers = each_together(lambda cause: is_applied(self.repository, cause.commit, cause.pr, self.base), new)
+        answers = map_in_threads(lambda cause: is_applied(self.repository, cause.commit, cause.pr, self.base), new)
         self._backported.update(zip(new, answers, strict=True))
         return {cause for cause in on_main if self._backported[cause]}
 
@@ -72,11 +72,11 @@ class CauseFinder:
             return {path: [] for path in stages}
         # Blame puts what the earlier picks wrote on this commit, which is then left out.
         picks = ("commit-tree", "--no-gpg-sign", f"{onto}^{{tree}}", "-p", self.base, "-m", "picks")
-        parent, tip = parents[0], self._git.text(*picks, env=ANYONE)
+        parent, tip = parents[0], self._git.text(*picks, env=SCRATCH_IDENTITY)
         self._own.add(tip)
         main = _DivergedSide(Tree(self._git, parent), MergeIndex(self.repository, parent, self.base), False)
         release = _DivergedSide(Tree(self._git, tip), MergeIndex(self.repository, tip, parent), True)
-        on_main, on_release = each_together(lambda side: side.own_paths(stages), (main, release))
+        on_main, on_release = map_in_threads(lambda side: side.own_paths(stages), (main, release))
         all_paths = {*stages, *on_main.values(), *on_release.values()}
         # With --histogram the hunks are cut as git's merge cuts them.
         patches = patches_of(self._git, [(parent, tip), (parent, source)], all_paths, "--histogram")
@@ -97,7 +97,7 @@ class CauseFinder:
                 _log.debug("The causes of the conflict in %s cannot be traced: %s", path, error)
                 return []
 
-        return dict(zip(stages, each_together(explain, stages), strict=True))
+        return dict(zip(stages, map_in_threads(explain, stages), strict=True))
 
     def _weigh_by_existence(self, paths: Mapping[_DivergedSide, str]) -> _Weights:
         added_or_deleted = ("--max-count=1", "--diff-filter=AD")
@@ -130,7 +130,7 @@ class CauseFinder:
         by_cause: Counter[ConflictCause] = Counter()
         for (side, commit_id), lines in weights.items():
             if commit_id not in self._own:
-                commit = side.history.of(commit_id)
+                commit = side.history.pr_commit_of(commit_id)
                 cause = ConflictCause(commit.id, pr_number(commit), side.on_release, title_of(commit))
                 if self._own.isdisjoint((cause.commit, cause.pr)):
                     by_cause[cause] += lines

@@ -11,7 +11,7 @@ from backport.analysis.followups.release_index import ReleaseIndex
 from backport.analysis.followups.search import NEXT_CHANGES, FollowupSearch
 from backport.analysis.followups.title_patterns import is_bump, is_fix
 from backport.analysis.source_lines import is_code
-from backport.git.background import each_together, together
+from backport.git.background import map_in_threads, run_in_threads
 from backport.git.diff import first_parent_spans, paths_of
 from backport.git.repository import Repository
 from backport_evidence.text import count
@@ -20,14 +20,14 @@ from backport_evidence.text import count
 class AffectedChange(NamedTuple):
     """A change on the release, with the follow-ups that the release lacks."""
 
-    landing: MergedChange
+    change: MergedChange
     carrier: str  # the release's commit; the change itself if the release was cut after it
     doubt: str  # why the release may have only a part of it
-    sequels: list[Followup]
+    followups: list[Followup]
 
 
 class MissingFix(NamedTuple):
-    landing: MergedChange
+    change: MergedChange
     kind: str  # as a follow-up's, or "fix"
     of: list[MergedChange]  # what it reverts or follows up
     doubt: str  # if a commit of the release looks like it, why that does not count
@@ -47,7 +47,7 @@ def audit(repository: Repository, source: str, target: str, announce: Callable[[
     fork = next(iter(later[0].commit.parents), None)
     own = own_commits(repository, fork or source, target)
     announce(f"Reading {count(len(later), 'change')} of the source branch and {len(own)} of the release")
-    paths, release, earlier = together(
+    paths, release, earlier = run_in_threads(
         lambda: paths_of(repository.git, first_parent_spans(change.commit for change in later)),
         lambda: ReleaseIndex(repository, target, own),
         lambda: merged_changes(repository, fork) if fork else [],
@@ -65,7 +65,7 @@ def audit(repository: Repository, source: str, target: str, announce: Callable[[
     def detect(changes: Iterable[MergedChange]) -> None:
         """Fills `detections`. It is costly, so it gets only fixes, follow-ups and the changes that lack those."""
         new = list(plausible.intersection(changes).difference(detections))
-        found = each_together(lambda pair: release.detect(*pair), zip(new, search.patches(new), strict=True))
+        found = map_in_threads(lambda pair: release.detect(*pair), zip(new, search.patches(new), strict=True))
         detections.update(zip(new, found, strict=True))
 
     wanted = fixes.union(followup.change for found in followups.values() for followup in found)

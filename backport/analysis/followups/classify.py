@@ -41,7 +41,7 @@ class Followup(NamedTuple):
     verb: str
 
     @property
-    def notice(self) -> PickWarning:
+    def warning(self) -> PickWarning:
         change, label = self.change, self.change.cause.label
         message = f"{label} {self.verb}: {change.title.removesuffix(f' ({label})')}"
         # A merged PR is picked as its own commits.

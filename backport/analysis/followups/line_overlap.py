@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from backport.analysis.similarity import tokens
 from backport.analysis.source_lines import added_lines, core_files, line_scopes, removed_lines, substantive
-from backport.git.diff import FilePatch, Patch, worded
+from backport.git.diff import FilePatch, Patch, significant_lines
 from backport_validators.system.git import Git, to_bytes
 
 _NEARLY_ALL = 0.8
@@ -20,15 +20,15 @@ class Overlap(NamedTuple):
 def edits_made(patch: Patch) -> set[tuple[str, str]]:
     """Returns the lines that a patch adds, and behind a minus those that it only removes, each after its path."""
     edits = {(file.path, line) for file in patch for line in substantive(file.worded_added)}
-    removals = ((file.path, hunk) for file in patch for hunk in file.hunks if not worded(hunk.added))
+    removals = ((file.path, hunk) for file in patch for hunk in file.hunks if not significant_lines(hunk.added))
     return edits | {(path, f"-{line}") for path, hunk in removals for line in substantive(hunk.removed)}
 
 
 def edits_undone(patch: Patch) -> set[tuple[str, str]]:
     """Returns the `edits_made` that this patch would undo. That is a cheap sign of overlap, by text alone."""
     edits = {(file.old_path, line) for file in patch for line in file.worded_removed}
-    insertions = ((file.old_path, hunk) for file in patch for hunk in file.hunks if not worded(hunk.removed))
-    return edits | {(path, f"-{line}") for path, hunk in insertions for line in worded(hunk.added)}
+    insertions = ((file.old_path, hunk) for file in patch for hunk in file.hunks if not significant_lines(hunk.removed))
+    return edits | {(path, f"-{line}") for path, hunk in insertions for line in significant_lines(hunk.added)}
 
 
 def measure_overlap(git: Git, earlier: Patch, source: str, later: Patch, parent: str) -> Overlap:
@@ -42,12 +42,12 @@ def measure_overlap(git: Git, earlier: Patch, source: str, later: Patch, parent:
     for first, second in pairs:
         own_lines = _OwnLines(first, *(blobs.get(f"{commit}:{first.path}", b"") for commit in (source, parent)))
         old = set(first.worded_removed)
-        removals = [substantive(hunk.removed) for hunk in first.hunks if not worded(hunk.added)]
+        removals = [substantive(hunk.removed) for hunk in first.hunks if not significant_lines(hunk.added)]
         for hunk in second.hunks:
             lines, added = enumerate(map(str.strip, hunk.removed), hunk.old), substantive(hunk.added)
             hits = sum(own_lines.has(line, place) for place, line in lines if line not in kept)
             if old.issuperset(added):
-                restored = 0 if worded(hunk.removed) else len(added) * removals.count(added)
+                restored = 0 if significant_lines(hunk.removed) else len(added) * removals.count(added)
                 undone += hits or restored
             elif [renamed.get(token, token) for token in tokens(hunk.removed)] != tokens(hunk.added):
                 rewritten += hits
@@ -61,7 +61,7 @@ class _OwnLines:
         self._versions = then, now
         self._places: dict[str, list[int]] = {}
         for hunk in file.hunks:
-            moved = set(worded(hunk.removed))
+            moved = set(significant_lines(hunk.removed))
             for place, line in enumerate(hunk.added, hunk.new):
                 if substantive([line]) and line.strip() not in moved:
                     self._places.setdefault(line.strip(), []).append(place)

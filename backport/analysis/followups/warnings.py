@@ -9,8 +9,8 @@ from backport.analysis.already_applied.prefilter import looks_applied
 from backport.analysis.followups.classify import OriginalChange
 from backport.analysis.followups.mainline import MergedChange, merged_changes
 from backport.analysis.followups.search import FollowupSearch
-from backport.git.background import each_together
-from backport.git.diff import Patch, change_in
+from backport.git.background import map_in_threads
+from backport.git.diff import Patch, cached_patch
 from backport.git.merge_tree import span_of
 from backport.git.repository import Repository
 from backport_evidence.errors import GitError
@@ -46,7 +46,7 @@ def _find_warnings(repository: Repository, steps: Sequence[Step], source: str, t
     others = [change for change in later if not is_in_series(change)]
     patches = zip(others, search.patches(others), strict=True)
     left = {change for change, patch in patches if not _is_applied(repository, change, patch, steps[0].source, target)}
-    return {key: tuple(followup.notice for followup in found[key] if followup.change in left) for key in found}
+    return {key: tuple(followup.warning for followup in found[key] if followup.change in left) for key in found}
 
 
 def _parent_of_oldest(repository: Repository, steps: Sequence[Step]) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ def _original_changes(
         if index is not None and last.pr and history[index].pr == last.pr and history[index].parts:
             commits, span = history[index].commits, span_of(repository, history[index].commit.id)
         by_span[span] = last.source, OriginalChange(commits, last.pr, [], 0 if index is None else index + 1)
-    patches = each_together(lambda span: change_in(repository, span), by_span)
+    patches = map_in_threads(lambda span: cached_patch(repository, span), by_span)
     for (commit, change), patch in zip(by_span.values(), patches, strict=True):
         yield commit, change._replace(patch=patch)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from backport.analysis.missing_names.context import MissingName, NameContext, PickedFile
 from backport.analysis.missing_names.python_modules import missing_in_modules
 from backport.analysis.missing_names.python_names import undefined_names
-from backport.git.background import each_together
-from backport.git.diff import Patch, change_in
+from backport.git.background import map_in_threads
+from backport.git.diff import Patch, cached_patch
 from backport.git.merge_tree import span_of
 from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number
@@ -27,18 +27,21 @@ def missing_name_warnings(
     """Returns warnings by source commit. `result` is the tree or commit of the release `base` with the series on it."""
 
     def check(source: str) -> tuple[PickWarning, ...]:
-        patch, context = change_in(repository, span_of(repository, source)), NameContext(repository.git, source, result)
+        patch, context = (
+            cached_patch(repository, span_of(repository, source)),
+            NameContext(repository.git, source, result),
+        )
         names = {(missing.user, missing.need): missing for missing in _missing_names(context, patch)}.values()
         history = MergeIndex(repository, source, base)
         sought = {(missing.home, missing.text) for missing in names}
-        origins = dict(each_together(lambda key: (key, _find_origin(repository, history, *key)), sought))
+        origins = dict(map_in_threads(lambda key: (key, _find_origin(repository, history, *key)), sought))
         needs: dict[tuple[str, Commit | None], list[str]] = {}
         for missing in names:
             _log.debug("In %.8s, %s %s, which only main's %s has", source, missing.user, missing.need, missing.home)
             needs.setdefault((missing.user, origins[missing.home, missing.text]), []).append(missing.need)
         return tuple(_warning(user, needs[user, origin], origin, source) for user, origin in needs)
 
-    return dict(zip(sources, each_together(check, sources), strict=True))
+    return dict(zip(sources, map_in_threads(check, sources), strict=True))
 
 
 def _missing_names(context: NameContext, patch: Patch) -> Iterator[MissingName]:
@@ -67,7 +70,7 @@ def _find_origin(repository: Repository, history: MergeIndex, path: str, text: s
         filters = ["--follow", f"-S{text}"]
     log = ("--literal-pathspecs", "log", "--format=%H", "--no-patch", "--no-textconv", *filters, *history.scope)
     found = repository.git.attempt(*log, "--", path)
-    return history.of(found.text.split()[-1]) if found.text and not found.code else None
+    return history.pr_commit_of(found.text.split()[-1]) if found.text and not found.code else None
 
 
 def _warning(user: str, needs: Sequence[str], origin: Commit | None, source: str) -> PickWarning:

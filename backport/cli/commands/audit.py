@@ -42,14 +42,14 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
 
 def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
     """Yields the report. The long lists come first, so that what matters most stays on the screen."""
-    labels = [pick.landing.cause.label for pick in found.affected] + [fix.landing.cause.label for fix in found.missing]
+    labels = [pick.change.cause.label for pick in found.affected] + [fix.change.cause.label for fix in found.missing]
     width = max(map(len, labels), default=0)
     indent = " " * (width + 18)
 
-    def rows(landing: MergedChange, doubt: str) -> Iterator[str]:
-        label = landing.cause.label
-        landed = datetime.fromtimestamp(int(landing.commit.committed.rpartition(" ")[2]), UTC)
-        yield printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {landing.title.removesuffix(f' ({label})')}")
+    def rows(change: MergedChange, doubt: str) -> Iterator[str]:
+        label = change.cause.label
+        landed = datetime.fromtimestamp(int(change.commit.committed.rpartition(" ")[2]), UTC)
+        yield printable(f"  {landed:%Y-%m-%d}  {label:{width}}  {change.title.removesuffix(f' ({label})')}")
         if doubt:
             yield printable(indent + doubt)
 
@@ -57,14 +57,15 @@ def _lines(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
         if fixes := [fix for fix in found.missing if not fix.of and bool(fix.doubt) == doubted]:
             yield printable(f"Fixes on {main.shown} that {target.shown} {verb}:")
             for fix in fixes:
-                yield from rows(fix.landing, fix.doubt)
+                yield from rows(fix.change, fix.doubt)
             yield ""
     if found.affected:
         yield printable(f"On {target.shown}, and reverted or followed up on {main.shown}:")
         for pick in found.affected:
-            yield from rows(pick.landing, pick.doubt)
-            for sequel in pick.sequels:
-                yield f"{indent}{coloured(sequel.kind, sequel.kind.ljust(9))}  {printable(sequel.notice.message)}"
+            yield from rows(pick.change, pick.doubt)
+            for followup in pick.followups:
+                kind, message = followup.kind, printable(followup.warning.message)
+                yield f"{indent}{coloured(kind, kind.ljust(9))}  {message}"
         yield ""
     yield from _summary(found, main, target)
 
@@ -84,15 +85,15 @@ def _summary(found: Audit, main: Tip, target: Tip) -> Iterator[str]:
 
 
 def _document(found: Audit, main: Tip, target: Tip) -> dict[str, object]:
-    def entry(landing: MergedChange, doubt: str) -> dict[str, object]:
-        return {"pr": landing.pr, "commits": [landing.commit.id], "title": landing.title, "doubt": doubt or None}
+    def entry(change: MergedChange, doubt: str) -> dict[str, object]:
+        return {"pr": change.pr, "commits": [change.commit.id], "title": change.title, "doubt": doubt or None}
 
     picks, missing = [], []
     for pick in found.affected:
-        warnings = [{"kind": sequel.kind, "message": sequel.notice.message} for sequel in pick.sequels]
-        picks.append({**entry(pick.landing, pick.doubt), "as": pick.carrier, "warnings": warnings})
+        warnings = [{"kind": followup.kind, "message": followup.warning.message} for followup in pick.followups]
+        picks.append({**entry(pick.change, pick.doubt), "as": pick.carrier, "warnings": warnings})
     for fix in found.missing:
         mended = [{"commit": change.commit.id, "pr": change.pr} for change in fix.of]
-        missing.append({**entry(fix.landing, fix.doubt), "kind": fix.kind, "of": mended})
+        missing.append({**entry(fix.change, fix.doubt), "kind": fix.kind, "of": mended})
     heading = {"schema": SCHEMA, "onto": target.name, "base": target.commit, "from": main.name}
     return {**heading, "complete": found.complete, "picks": picks, "missing": missing}

@@ -8,7 +8,7 @@ from backport.cli.ui.output import json_option, say_json
 from backport.cli.ui.pick_result import show_abort, show_results
 from backport.git.repository import Repository
 from backport.picking import operations
-from backport.picking.multi_target import start_each
+from backport.picking.multi_target import start_targets
 from backport.picking.request import PickOptions
 from backport.record.reader import require_current
 from backport_evidence.errors import ExitCode, UnresolvedError
@@ -70,7 +70,7 @@ def command(
         if abort:
             return show_abort(operations.abort(repository), as_json)
         if len(by_target) > 1:
-            results = start_each(repository, by_target, options, worktree)
+            results = start_targets(repository, by_target, options, worktree)
             return show_results(results, repository.root, as_json, several=True)
         if resume:
             try:

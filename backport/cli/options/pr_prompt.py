@@ -63,7 +63,7 @@ def _ask(search: PrSearch, onto: Sequence[str]) -> list[Candidate]:
         say(f"{coloured('warning')}: {printable(str(error))} The list is from this clone's history.", err=True)
     candidates = candidates or search.recent_in_history()
     heading = f"Pick from {search.source.shown} onto {', '.join(heads) or 'what the labels name'}"
-    chosen = PullRequestList(heading, candidates, AppliedLookup(search, heads).of, named=len(heads) != 1).ask()
+    chosen = PullRequestList(heading, candidates, AppliedLookup(search, heads).states_of, named=len(heads) != 1).ask()
     if not chosen:
         raise RefusedError("Nothing was chosen.", hint="You can also name PRs, or use --label or --milestone.")
     return chosen

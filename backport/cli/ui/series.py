@@ -53,7 +53,8 @@ def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
         if conflict.detail == "binary":
             yield f"choose a version: git checkout --ours (or --theirs) {path} && git add {path}"
         elif conflict.detail == SUBMODULE:
-            yield f"take the pick's submodule commit (HEAD has the release's): git reset {stop.applies[:12]} -- {path}"
+            reset = f"git reset {stop.commit_to_pick[:12]} -- {path}"
+            yield f"take the pick's submodule commit (HEAD has the release's): {reset}"
         elif conflict.kind == "modify/delete":
             yield f"leave it out (or keep it with `git add`): git rm {path}"
     if renamed := [file for file in conflicts if file.kind == "rename"]:

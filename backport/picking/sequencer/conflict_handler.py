@@ -21,7 +21,9 @@ _log = logging.getLogger(__name__)
 
 def handle_conflict(queue: Queue, applier: Applier, step: Step, merge: Merge) -> None:
     git, batch = queue.repository.git, queue.batch
-    step = replace(step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.applies, batch.head))
+    step = replace(
+        step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.commit_to_pick, batch.head)
+    )
     batch.meet_conflict()
     queue.hold(step)  # Advice takes a while, and may be interrupted.
     step, tree = _with_advice(queue, step, merge)
@@ -49,7 +51,7 @@ def _with_advice(queue: Queue, step: Step, merge: Merge) -> tuple[Step, str]:
 
 def _with_causes(queue: Queue, step: Step, merge: Merge) -> Step:
     """Adds the causes of each conflict and, at the batch's first conflict, the ways round them."""
-    causes = _cause_finder(queue).of(step.applies, queue.batch.head, merge.stages)
+    causes = _cause_finder(queue).find(step.commit_to_pick, queue.batch.head, merge.stages)
     step = replace(step, conflicts=tuple(replace(file, caused_by=causes[file.path]) for file in step.conflicts))
     if not queue.batch.claim_advice():
         return step

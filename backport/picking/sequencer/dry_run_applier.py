@@ -30,7 +30,7 @@ class DryRunApplier:
         return replace(settled, commit=self._commits[settled.source]) if settled.outcome == "picked" else settled
 
     def apply(self, step: Step, written: FileModes) -> str | Merge | None:
-        merged = merge_commit(self._repository, step.applies, self._queue.batch.head)
+        merged = merge_commit(self._repository, step.commit_to_pick, self._queue.batch.head)
         return self._commit(step, merged.tree) if merged.clean else merged
 
     def reword(self, step: Step, commit: str) -> str:
@@ -55,7 +55,7 @@ class DryRunApplier:
 
     def _real_path(self, path: str, step: Step, merge: Merge) -> str:
         """Returns the path as a real pick has it. git names a file that it sets aside after a commit, here made up."""
-        source = self._repository.commit(step.applies)
+        source = self._repository.commit(step.commit_to_pick)
         side = "HEAD" if RELEASE in merge.stages[path] else f"{source.id[:7]} ({source.subject.replace('/', '_')})"
         return re.sub(r"~[0-9a-f]{40,64}$", lambda _: f"~{side}", path)
 
@@ -64,7 +64,7 @@ class DryRunApplier:
         git, head = self._repository.git, self._queue.batch.head
         if tree == git.tree_id(head):
             return None
-        source = self._repository.commit(step.applies)
+        source = self._repository.commit(step.commit_to_pick)
         self._commits[step.source] = commit_like(git, source, tree, [head], self._queue.message_for(step))
         return self._commits[step.source]
 

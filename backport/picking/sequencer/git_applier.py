@@ -73,7 +73,7 @@ class GitApplier:
         elif made:
             self._adopt(step, made)
         elif staged := staged_files(self._git):
-            hint = f"Commit them with `git commit -C {step.applies[:12]}`, or stash them. Then run {CONTINUE}."
+            hint = f"Commit them with `git commit -C {step.commit_to_pick[:12]}`, or stash them. Then run {CONTINUE}."
             raise RefusedError(f"git is no longer picking {step.label}, but {staged[0]} has staged changes.", hint=hint)
         else:
             self._batch.head = self._repository.head()
@@ -168,14 +168,14 @@ class GitApplier:
         """Refuses while a conflict is open, or while one of the pick's files has edits that are not staged."""
         if stages := unmerged_stages(self._git):
             if not step.conflicts:  # A kill came between git's stop and our note of it.
-                conflicts = read_conflicts(self._git, stages, step.applies, "HEAD")
+                conflicts = read_conflicts(self._git, stages, step.commit_to_pick, "HEAD")
                 self.queue.hold(replace(step, outcome="conflict", conflicts=conflicts))
             advice = "Resolve each, and `git add` or `git rm` it"
             if any(conflict.suggestion and conflict.path in stages for conflict in step.conflicts):
                 advice += "; --accept takes the suggestions"
             raise unresolved_error("Not resolved yet", list(stages), advice)
         unstaged = self._git.fields("diff", "--name-only", "-z", "--ignore-submodules=all")
-        written = written_by(self._repository, self._repository.commit(step.applies))
+        written = written_by(self._repository, self._repository.commit(step.commit_to_pick))
         own = {*written, *staged_files(self._git), *(conflict.path for conflict in step.conflicts)}
         if forgotten := [path for path in unstaged if path in own]:
             raise unresolved_error("Edited since `git add`", forgotten, "`git add` each, or `git restore` it")

@@ -89,7 +89,9 @@ class Queue:
         warning = PickWarning(WarningKind.ORDER, message)
         queued = {step.source for step in batch.queue}
         near = self._sharing_files([step for step in batch.applied if step.source not in queued], before)
-        again = [step for step in near if detector.is_disturbed(self.repository, step, picked, before, batch.head)]
+        again = [
+            step for step in near if detector.needs_picking_again(self.repository, step, picked, before, batch.head)
+        ]
         batch.applied = [step for step in batch.applied if step not in again]
         requeued = [replace(step.without_advice(), outcome="pending").with_warnings(warning) for step in again]
         rest_of_pr = len(list(takewhile(lambda step: picked.pr and step.pr == picked.pr, batch.queue)))

@@ -72,7 +72,7 @@ class Sequencer:
             found = detector.detect(self._repository, steps, head, span)
             if not (found and found.applied):
                 return False
-            warnings = found.notices()
+            warnings = found.warnings()
         _log.debug("%s counts as applied: the branch has the whole change of its %d commits", first.label, len(steps))
         for step in steps:
             self._queue.settle(step.with_warnings(*warnings), "applied")
@@ -86,12 +86,12 @@ class Sequencer:
             queue.hold(step)
         if found and found.applied:
             _log.debug("%s counts as applied: the branch has it as %.8s", step.label, found.commit.id)
-            queue.settle(step.with_warnings(*found.notices()), "applied")
+            queue.settle(step.with_warnings(*found.warnings()), "applied")
             return
-        commit = repository.commit(step.applies)
+        commit = repository.commit(step.commit_to_pick)
         written = written_by(repository, commit)
         lfs = lfs_warnings(repository, commit, written)
-        doubts, conflict_doubts = (found.notices(), found.notices(conflicted=True)) if found else ((), ())
+        doubts, conflict_doubts = (found.warnings(), found.warnings(conflicted=True)) if found else ((), ())
         result = self._applier.apply(step.with_warnings(*doubts, *lfs), written)
         if result is None:
             self._settle_empty_pick(step)

@@ -85,7 +85,7 @@ def remove_worktree_if_unused(repository: Repository) -> bool:
 
 def require_free(repository: Repository, branches: Branches, branch: str) -> None:
     """Refuses a branch name that is in use, here or on a remote."""
-    if where := branches.whereabouts(branch):
+    if where := branches.location_of(branch):
         folder, state = _checkout_of(repository, branch), load_state(repository, branch)
         way = f"in {folder}" if folder else f"there with `git switch {branch}`"
         if folder == repository.root:

@@ -25,7 +25,7 @@ def pick(repository: Repository, git: Git, step: Step, message: str, written: Fi
         hint = f"Move that away, then run {CONTINUE}. To give up, use --abort."
         raise GitError(f"{step.label} would overwrite {', '.join(untracked[:5])}, which git does not track.", hint=hint)
     # git picks a twin of the source whose message has the record, so that the one commit that it makes is complete.
-    source = repository.commit(step.applies)
+    source = repository.commit(step.commit_to_pick)
     twin = commit_like(git, source, source.tree, source.parents[:1], message)
     options = ["--allow-empty"] if step.release_only else []
     result = git.attempt(*_PICK, *options, twin)
@@ -40,7 +40,7 @@ def pick(repository: Repository, git: Git, step: Step, message: str, written: Fi
         raise git_failure(f"git cannot commit {step.label}", result)
     git.run("cherry-pick", "--abort")
     # To call a missing change applied is the worst mistake, so git's silence is not proof enough.
-    if merge_commit(repository, step.applies, "HEAD").tree != git.tree_id("HEAD"):
+    if merge_commit(repository, step.commit_to_pick, "HEAD").tree != git.tree_id("HEAD"):
         raise git_failure(f"git left nothing to commit for {step.label}, although the branch lacks its change", result)
     return None
 
@@ -48,7 +48,7 @@ def pick(repository: Repository, git: Git, step: Step, message: str, written: Fi
 def _redo_conflict(repository: Repository, git: Git, step: Step) -> Merge:
     """Picks the source instead of its twin, so that the markers name a known commit. The editor forbids a commit."""
     git.run("cherry-pick", "--abort")
-    result = git.attempt(*_PICK, "--edit", "--mainline=1", step.applies, env={"GIT_EDITOR": "false"})
+    result = git.attempt(*_PICK, "--edit", "--mainline=1", step.commit_to_pick, env={"GIT_EDITOR": "false"})
     stages = unmerged_stages(git)
     if not stages:
         raise git_failure(f"git cannot pick {step.label}", result)
@@ -63,12 +63,12 @@ def _redo_conflict(repository: Repository, git: Git, step: Step) -> Merge:
 def is_waiting_at(repository: Repository, step: Step) -> bool:
     """Returns whether git waits at the step. If a kill left it waiting at the twin, points it at the source."""
     waiting = repository.git.commit_id("CHERRY_PICK_HEAD")
-    if waiting is None or waiting == step.applies:
+    if waiting is None or waiting == step.commit_to_pick:
         return waiting is not None
     commit = repository.commit(waiting)
     is_twin = commit.committed.rpartition(" ")[0] == NOBODY
-    if is_twin and commit.parents == repository.commit(step.applies).parents[:1]:
-        repository.git.run("update-ref", "CHERRY_PICK_HEAD", step.applies)
+    if is_twin and commit.parents == repository.commit(step.commit_to_pick).parents[:1]:
+        repository.git.run("update-ref", "CHERRY_PICK_HEAD", step.commit_to_pick)
         return True
     return False
 
@@ -96,7 +96,7 @@ def refuse_markers(git: Git, step: Step, before: str, after: str, advice: str) -
 
 
 def _trees(git: Git, step: Step, before: str, after: str) -> tuple[Tree, Tree, Tree]:
-    return Tree(git, before), Tree(git, step.applies), Tree(git, after)
+    return Tree(git, before), Tree(git, step.commit_to_pick), Tree(git, after)
 
 
 def find_manual_commit(repository: Repository, step: Step, since: str) -> Commit | None:

@@ -33,7 +33,7 @@ def undo_interrupted(repository: Repository, batch: Batch) -> None:
 
 def undo_half_pick(repository: Repository, step: Step) -> bool:
     """Takes back a pick that was cut short, unless a person has edited its files. Returns whether it did."""
-    merged = merge_commit(repository, step.applies, "HEAD")
+    merged = merge_commit(repository, step.commit_to_pick, "HEAD")
     if undone := undo_writing(repository, merged.tree, unmerged_stages(repository.git)):
         repository.git.run("cherry-pick", "--quit")
     return undone

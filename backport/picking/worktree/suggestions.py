@@ -31,7 +31,7 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
     earlier = [] if step.replays or step.release_only else earlier_picks(repository, step.source)
     # A clean pick holds no resolution, and would only stand in the way of a surer rule.
     earlier = [commit for commit in earlier if not trailers.is_clean_pick(repository.commit(commit).message)]
-    span = span_of(repository, step.applies)
+    span = span_of(repository, step.commit_to_pick)
     found = suggest(repository, span, batch.head, merge, resolver=batch.resolver, earlier=earlier)
     unchanged = one_sided(git, merge.tree, {path: merge.stages[path] for path in found.resolved}, "ours")
 

@@ -118,7 +118,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     release_only: bool = False
 
     @property
-    def applies(self) -> str:
+    def commit_to_pick(self) -> str:
         """The commit that git is given to pick."""
         return self.replays or self.source
 

@@ -19,7 +19,7 @@ _TYPE_WORDS = {
 S = TypeVar("S", bound=msgspec.Struct)
 
 
-def saved_text(content: bytes) -> str:
+def decode_text(content: bytes) -> str:
     """Decodes a file as editors on any system save it. Raises ValueError if it is not text."""
     return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
 

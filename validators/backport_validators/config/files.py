@@ -28,10 +28,10 @@ class ConfigFile(NamedTuple):
             )
         import tomllib
 
-        from backport_validators.config.convert import as_table, saved_text
+        from backport_validators.config.convert import as_table, decode_text
 
         try:
-            document = tomllib.loads(saved_text(self.content))
+            document = tomllib.loads(decode_text(self.content))
         except (ValueError, RecursionError) as error:
             hint = "Correct it, and save it as UTF-8."
             raise RefusedError(f"{self.origin} is not valid TOML: {error}", hint=hint) from error

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import Outcome
 from backport_validators.checks.serving.expectations import Expect
-from backport_validators.config.convert import as_table, convert, saved_text
+from backport_validators.config.convert import as_table, convert, decode_text
 from backport_validators.services.messages import Request, ServiceError
 
 _WHOLE_REQUEST = {"endpoint", "json", "form", "files"}
@@ -22,7 +22,7 @@ def read_requests(path: Path, template: Request, *, for_server: bool) -> dict[st
     if path.stat().st_size > _LARGEST:
         raise ServiceError(Outcome.NOT_RUN, f"{path.name} is over {_LARGEST // 2**20} MiB. Split it among checks.")
     try:
-        lines = saved_text(path.read_bytes()).split("\n")
+        lines = decode_text(path.read_bytes()).split("\n")
     except (OSError, ValueError) as error:
         raise ServiceError(Outcome.NOT_RUN, f"{path.name} cannot be read as text: {error}") from error
     for number, line in enumerate(lines, 1):
