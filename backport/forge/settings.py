@@ -27,7 +27,7 @@ _MAY_HAVE_TABLE = re.compile(rb"""(?m)^[^#=:\n]*\bgithub["']?[ \t]*[].=]|\bgithu
 
 
 class GitHubSettings(Struct, frozen=True, rename="kebab"):
-    """The [github] table. Whatever notifies a person, or could hold a PR back for want of a permission, is off."""
+    """These keys shape the backport's PR. Whatever notifies a person or needs more rights is off by default."""
 
     #: The name of a backport's branch. `{onto}` is the release, `{from}` is the source branch, and `{prs}` is `12-15`.
     branch: str = "backport/{onto}/{prs}"

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -69,6 +68,8 @@ def with_attribution(conflict: Conflict, edits: Edits) -> Conflict:
 
 def digest_of(conflict: Conflict, edits: Edits) -> str:
     """Hashes the resolution's changed lines. A hash of its files would not survive a rebase."""
+    from hashlib import sha256  # A clean pick is spared its import.
+
     paths = sorted({conflict.path, *conflict.elsewhere} & edits.keys())
     lines = sorted((path, line, number) for path in paths for line, number in edits[path].items() if number)
     return sha256(ascii(lines).encode()).hexdigest()[:12]

@@ -48,7 +48,7 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitSta
     """Returns the status of a PR with this head and base. Only a run of exactly those two commits gives a verdict."""
     run = evidence.run
     if run is None or (evidence.backport and evidence.backport.unfinished):
-        return CommitStatus("pending", headline(evidence)[0])
+        return CommitStatus("pending", headline(evidence).state)
     if run.subject.head != head:
         return CommitStatus("pending", f"Stale: {run.subject.head[:8]} was validated, not this commit")
     if base_tip is None:
@@ -56,7 +56,7 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitSta
     if evidence.stale or run.subject.base != base_tip:
         validated = run.subject.base[:8]
         return CommitStatus("pending", f"Stale: validated against {validated}, not the tip of the base branch")
-    state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence)[0]
+    state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence).state
     picks = evidence.backport.picks if evidence.backport else ()
     if state == "success" and any(pick.unmerged for pick in picks):
         state = "pending"

@@ -14,8 +14,8 @@ from backport_evidence.text import printable
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 _COLOURS = {
-    **dict.fromkeys(("clean", "passed", "fixed", "Passed"), "green"),
-    **dict.fromkeys(("conflict", "regressed", "failed", "Do not merge"), "red"),
+    **dict.fromkeys(("clean", "passed", "fixed", "good"), "green"),
+    **dict.fromkeys(("conflict", "regressed", "failed", "bad"), "red"),
     **dict.fromkeys(("applied", "pending", "resolved"), "cyan"),
 }
 

@@ -46,8 +46,8 @@ def decision_lines(decisions: Sequence[CheckDecision]) -> Iterator[str]:
 
 
 def verdict_lines(evidence: Evidence) -> Iterator[str]:
-    state, advice = summary.headline(evidence)
-    yield f"{coloured(state)}: {advice}"
+    state, advice, tone = summary.headline(evidence)
+    yield f"{coloured(tone, state)}: {advice}"
     if evidence.release_moved:
         yield "Run `backport refresh` if the branch is behind the release, then `backport validate`."
     elif evidence.stale:

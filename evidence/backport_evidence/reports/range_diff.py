@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from difflib import unified_diff
 from typing import get_args
 
 from backport_evidence.model.backport import Backport, HunkMatch, HunkState, Pick
@@ -68,6 +67,8 @@ def hunk_tally(matches: Sequence[HunkMatch]) -> str:
 
 def _diff(matches: Sequence[HunkMatch], detail: DetailLevel) -> str:
     """Returns a diff in which each hunk gets its share of the lines, so that a long one does not hide the rest."""
+    from difflib import unified_diff  # A clean pick is spared its import.
+
     most = max(detail.output_lines // len(matches), 4)
     shown = matches[: detail.output_lines // most or 1]
     lines = []

@@ -79,12 +79,7 @@ def check_verdict(findings: Iterable[Finding]) -> Verdict:
     return next(iter(seen), Verdict.SKIPPED)
 
 
-def headline(evidence: Evidence) -> tuple[str, str]:
-    """Returns the state and the advice of the headline, for plain text."""
-    return full_headline(evidence)[:2]
-
-
-def full_headline(evidence: Evidence) -> Headline:
+def headline(evidence: Evidence) -> Headline:
     """Returns the first line of a report."""
     run, backport = evidence.run, evidence.backport
     if backport and backport.unfinished:

@@ -4,8 +4,7 @@ A new kind is a module in `checks/` with a subclass of `Check`, and one line in 
 of pyproject.toml; install the project again after you add that line. The subclass's fields are the kind's settings:
 
     class FileExistsCheck(Check, frozen=True):
-        #: The file that the project must have.
-        path: str
+        path: str  #: The file that the project must have.
 
         def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
             found = (context.root / self.path).exists()
@@ -33,30 +32,20 @@ from backport_validators.workspace.workspace import Project, Side
 
 
 class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
-    """Every kind has these settings, and must implement `observe`."""
+    """Every check has these keys. A table `[check.NAME.platform.cuda]` replaces any of its keys on that platform."""
 
     runs_project_code: ClassVar[bool] = True  # If not, the sides need no `build` for it.
 
-    #: Which kind of check this is.
-    kind: str
-    #: With `false`, the check does not run and is not reported.
-    enabled: bool = True
-    #: How long one process or one request may take, such as `"90s"` or `"10m"`.
-    timeout: Duration = "1h"
-    #: Environment variables for this check's processes.
-    env: dict[str, str] = {}
-    #: The platform that it needs, or a list of which any one will do. Elsewhere it is `not-run`.
-    needs: Platform | tuple[Platform, ...] = ()
-    #: How many GPUs it needs and is given. By default it sees all that there are.
-    gpus: GpuCount | None = None
-    #: How many CPUs `--ray` reserves for it.
-    cpus: Annotated[int, Meta(ge=1)] = 1
-    #: Patterns of files, such as `"out/**/*.png"`, to keep with the run from each side.
-    artifacts: tuple[str, ...] = ()
-    #: If given, the check runs only when the series changes a file that matches one of these patterns.
-    paths: tuple[str, ...] = ()
-    #: Whether a failure is bisected to the pull request that caused it.
-    blame: bool = True
+    kind: str  #: One of the kinds below. A check named `static` needs none.
+    enabled: bool = True  #: With `false`, the check does not run and is not reported.
+    timeout: Duration = "1h"  #: The limit for one process or request: `"90s"`, `"10m"`, `"1h30m"` or seconds.
+    env: dict[str, str] = {}  #: Environment variables for this check's processes.
+    needs: Platform | tuple[Platform, ...] = ()  #: The platforms that can run it. On others it is `not-run`.
+    gpus: GpuCount | None = None  #: How many GPUs it needs and is given. By default it sees all that there are.
+    cpus: Annotated[int, Meta(ge=1)] = 1  #: How many CPUs `--ray` reserves for it.
+    artifacts: tuple[str, ...] = ()  #: Files to keep with the run from each side, such as `["out/**/*.png"]`.
+    paths: tuple[str, ...] = ()  #: Runs it only if a changed file matches, as in `["models/", "*.cu"]`. `*` spans `/`.
+    blame: bool = True  #: Whether a failure is bisected to the pull request that caused it.
 
     def __post_init__(self) -> None:
         seconds(self.timeout, "timeout")

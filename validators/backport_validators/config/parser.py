@@ -46,14 +46,14 @@ class Config(NamedTuple):
             yield from service.env.items()
 
 
-class _Coverage(Struct):  # Apart from Settings, because it is no part of a fingerprint.
+class PlatformSettings(Struct):  # Apart from Settings, because it is no part of a fingerprint.
     platforms: Platform | tuple[Platform, ...] = ()  #: The evidence must cover these, such as `["cpu", "cuda"]`.
 
 
 def parse_config(table: dict[str, Any], origin: str, platform: Platform | None = None) -> Config:
     """Returns the configuration as it holds on this machine, or on some machine of `platform`."""
     settings = convert(table, Settings, origin, "check", "model", "github", "platforms", *_SERVICE_SECTIONS)
-    wanted = convert({"platforms": table.get("platforms", ())}, _Coverage, origin).platforms
+    wanted = convert({"platforms": table.get("platforms", ())}, PlatformSettings, origin).platforms
     for path in (*settings.files, *settings.source):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
             hint = "Give a path from the project's root."

@@ -21,13 +21,13 @@ class MissingError(Exception):
 class Model(Struct, frozen=True, rename="kebab"):
     """A `[model.NAME]` table names files on the Hugging Face Hub. `{model.NAME}` then stands for their local path."""
 
-    repo: str  #: This is the repository's id on the Hub.
+    repo: str  #: The repository's id on the Hub.
     revision: str | None = None  #: This commit or tag pins it. A `[model.NAME]` table must have one.
-    type: Literal["model", "dataset"] = "model"  #: This is the kind of repository.
+    type: Literal["model", "dataset"] = "model"  #: The kind of repository.
     subfolder: str = ""  #: Only this folder is fetched, and the local path leads to it.
     file: str = ""  #: Only this file is fetched, and the local path leads to it.
     include: tuple[str, ...] = ()  #: Only the files that match these patterns are fetched.
-    #: This is the digest of `file`, or a table of file names and digests. With a mismatch, checks are `not-run`.
+    #: The digest of `file`, or a table of file names and digests. With a mismatch, checks are `not-run`.
     sha256: str | dict[str, str] = {}
 
     def __post_init__(self) -> None:

@@ -32,9 +32,9 @@ class JobPolling(Struct, frozen=True):
 class Request(Struct, frozen=True, rename="kebab"):
     """A `request` table says what a check sends to its server, or how it calls its pipeline."""
 
-    endpoint: str = ""  #: This is the path on the server, such as `"/v1/images/generations"`.
+    endpoint: str = ""  #: The path on the server, such as `"/v1/images/generations"`.
     method: str | None = None  #: The default is POST if there is a body, and otherwise GET.
-    json: dict[str, Any] | None = None  #: This is the body as JSON. For a pipeline, it adds to the `inputs`.
+    json: dict[str, Any] | None = None  #: The body as JSON. For a pipeline, it adds to the `inputs`.
     form: dict[str, Any] | None = None  #: These fields are sent as a form, instead of `json`.
     #: Each of these form fields sends a file, or a list of them. A size such as `"512x512"` makes up an image.
     files: dict[str, str | tuple[str, ...]] = {}
@@ -42,7 +42,7 @@ class Request(Struct, frozen=True, rename="kebab"):
     #: imply it.
     multipart: bool = False
     headers: dict[str, str] = {}  #: These HTTP headers are sent with it.
-    #: This says whether the reply starts a job to poll, or in a table how to poll it. By default, a POST that answers
+    #: Says whether the reply starts a job to poll, or in a table how to poll it. By default, a POST that answers
     #: with an `id` and a waiting `status` does.
     job: bool | JobPolling | None = None
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 class Settings(Struct, frozen=True, rename="kebab"):
     """The top-level keys say how to run the project, and hold for every check."""
 
-    #: This is the project's interpreter, 3.9 or later, relative to the checkout. Its folder leads `PATH`. The default
+    #: The project's interpreter, 3.9 or later, relative to the checkout. Its folder leads `PATH`. The default
     #: is the first of the active virtual environment, `.venv`, the active conda environment, `python3` if it has
     #: pytest, and backport's own.
     python: str | None = None

@@ -43,7 +43,7 @@ def _sections(evidence: Evidence, detail: DetailLevel) -> Iterator[str]:
 
 
 def _header(evidence: Evidence) -> Iterator[str]:
-    state, advice, tone = summary.full_headline(evidence)
+    state, advice, tone = summary.headline(evidence)
     yield f"{_ICONS[tone]} **{state}**: {advice}"
     backport, run = evidence.backport, evidence.run
     context = [f"Backport from {code(backport.source)} onto {code(backport.onto)}."] if backport else []

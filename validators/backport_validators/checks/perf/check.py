@@ -35,7 +35,7 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     """Times base and head in pairs, until it is clear whether head is too slow or, with `proves`, is faster."""
 
     run: str | None = None  #: This shell command is timed, in a fresh process each time, instead of a service.
-    #: This is a pattern, a table for one metric, or several by name. Without it, wall time is judged.
+    #: A pattern, a table for one metric, or several by name. Without it, wall time is judged.
     metric: str | dict[str, str | Metric] = {}
     #: The two groups of this pattern give each stage's name and time, in the output or the log.
     stages: str | None = None

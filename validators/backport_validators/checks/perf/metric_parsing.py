@@ -29,8 +29,8 @@ class Metric(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
     #: The group of this pattern is the figure, in a command's output or in what a service logs for one request. Several
     #: matches are added up, or averaged if higher is better. A unit of time after the number is understood.
     pattern: str | None = None
-    json: str | None = None  #: This is a path into the reply, the pipeline's result, or a command's last JSON document.
-    better: Literal["lower", "higher"] = "lower"  #: This says which direction is a gain.
+    json: str | None = None  #: A path into the reply, the pipeline's result, or a command's last JSON document.
+    better: Literal["lower", "higher"] = "lower"  #: Says which direction is a gain.
     max_slowdown: Percentage | None = None  #: This replaces the check's own bound for this metric.
 
     def __post_init__(self) -> None:

@@ -20,10 +20,10 @@ Cases = Mapping[str, Callable[[], Observation]]  # By id. Each gives one observa
 class ServiceCheck(Check, kw_only=True, frozen=True):
     """Every kind that sends requests to a server or calls a pipeline has these settings too."""
 
-    server: str | None = None  #: This names the `[server.NAME]` table of the server to ask.
-    pipeline: str | None = None  #: This names the `[pipeline.NAME]` table of the pipeline to call.
-    request: Request = Request()  #: This is what the check sends. `timeout` holds for each request, with its job.
-    endpoint: str | None = None  #: This is short for `request.endpoint`.
+    server: str | None = None  #: Names the `[server.NAME]` table of the server to ask.
+    pipeline: str | None = None  #: Names the `[pipeline.NAME]` table of the pipeline to call.
+    request: Request = Request()  #: What the check sends. `timeout` holds for each request, with its job.
+    endpoint: str | None = None  #: Short for `request.endpoint`.
     proves: int | None = None  #: The check shows the fix of this pull request, so it should fail on base.
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from backport_validators.services.messages import Request, ServiceError
 class HttpCheck(ServiceCheck, frozen=True):
     """Sends requests to a server, and checks that each is served and that its reply is as expected."""
 
-    expect: Expect = Expect()  #: This is what each reply must be like.
+    expect: Expect = Expect()  #: What each reply must be like.
     #: Each line of this JSON Lines file is sent, and is a finding. It holds fields for `request`, a whole request with
     #: its own `name` and `expect`, or an entry of an OpenAI batch file.
     requests: str | None = None

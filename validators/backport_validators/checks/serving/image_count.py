@@ -21,7 +21,7 @@ class ImageCountCheck(ServiceCheck, frozen=True):
 
     limit: Annotated[int, Meta(gt=0, le=1000)]  #: This many images must be served, with an output that decodes.
     field: str = "image"  #: The images go into this field. With `request.json`, they go as data URLs.
-    image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"  #: This is the size of the made-up images.
+    image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"  #: The size of the made-up images.
     #: The refusal's message must match this pattern. The default wants "image", and a number or a word like "limit".
     reason: str = r"(?s)(?=.*image).*(?:\d|most|many|limit|exceed|maximum|only|single)"
 

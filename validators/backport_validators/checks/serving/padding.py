@@ -13,7 +13,7 @@ from backport_validators.services.messages import ServiceError
 class PaddingCheck(ServiceCheck, frozen=True):
     """Checks that head pads no prompt for a pipeline's text encoder more than base does, or with `proves` less."""
 
-    component: str = "text_encoder"  #: This is the text encoder's attribute on the pipeline.
+    component: str = "text_encoder"  #: The text encoder's attribute on the pipeline.
     field: str = "prompt"  #: The prompt goes into this input.
     prompts: dict[str, str] = {}  #: These prompts, by name, replace the built-in short one and long one.
 

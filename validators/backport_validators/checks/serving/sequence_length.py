@@ -23,7 +23,7 @@ Positive = Annotated[int, Meta(gt=0)]
 class SequenceLengthCheck(ServiceCheck, frozen=True):
     """Checks that a prompt at the token limit is served, and that one token more is refused with a reason."""
 
-    #: This is a folder, a Hub id, `"id@revision"`, or a table with a model's keys. Its own code is never run.
+    #: A folder, a Hub id, `"id@revision"`, or a table with a model's keys. Its own code is never run.
     tokenizer: str | Model
     #: This many tokens must be served. Without it, bisection finds the limit on both sides, and one that fell or
     #: vanished is `regressed`.
