@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 from backport_validators.selection.module_graph import ModuleGraph, absolute, prefixes
@@ -40,19 +39,20 @@ class Definition(NamedTuple):
 class ImportSideEffects:
     def __init__(self, modules: ModuleGraph) -> None:
         self._modules = modules
-        self.defined = cache(self._defined)
+        self._defined: dict[str, dict[str, list[Unit]]] = {}
         self._altered_by: dict[tuple[Node, bool], set[Node | None]] = {}
 
     def of(self, path: str, unit: Unit) -> set[Node]:
         """Returns the names that a statement alters. Where they cannot be told, the module's import stands for them."""
         return {node or Node(path, ON_IMPORT) for node in self._of(path, unit)}
 
-    def _defined(self, path: str) -> dict[str, list[Unit]]:
-        names: dict[str, list[Unit]] = {}
-        for unit in self._modules.outlines([path]).get(path, ()):
-            for name in unit.names:
-                names.setdefault(name, []).append(unit)
-        return names
+    def defined(self, path: str) -> dict[str, list[Unit]]:
+        if path not in self._defined:
+            names = self._defined[path] = {}
+            for unit in self._modules.outlines([path]).get(path, ()):
+                for name in unit.names:
+                    names.setdefault(name, []).append(unit)
+        return self._defined[path]
 
     def is_found_by_others(self, path: str, unit: Unit) -> bool:
         """Tells whether a definition that nothing names is there for a call's effect, or may be kept elsewhere."""

@@ -4,7 +4,7 @@ import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from posixpath import basename, dirname, join
 
 from backport_validators.python.imports import absolute_name
@@ -49,8 +49,8 @@ class ModuleGraph:
         for path, names in self.names.items():
             for name in names:
                 self.files.setdefault(name, []).append(path)
-        self._certain_imports = cache(lambda file: self._files_run(file, self.references[file].certain))
-        self.display_name = cache(self._display_name)
+        self._imported: dict[str, set[str]] = {}
+        self._display_names: dict[str, str] = {}
         self._with_word: dict[str, list[str]] = {}
         for path, references in self.references.items():
             for word in references.files:
@@ -115,8 +115,10 @@ class ModuleGraph:
         found = self._files_run(path, names)
         waiting = list(found)
         for file in waiting:
-            waiting += self._certain_imports(file) - found
-            found |= self._certain_imports(file)
+            if file not in self._imported:
+                self._imported[file] = self._files_run(file, self.references[file].certain)
+            waiting += self._imported[file] - found
+            found |= self._imported[file]
         return found
 
     def with_word(self, word: str) -> list[str]:
@@ -126,12 +128,13 @@ class ModuleGraph:
             self._with_word[word] = [path for path in likely if f" {word} " in self.references[path].words]
         return self._with_word.get(word, [])
 
-    def _display_name(self, path: str) -> str:
+    def display_name(self, path: str) -> str:
         """Returns the name by which a reader would know a module."""
-        layout = self.layout
-        is_module = path in self.names and layout.top_package(path) and not layout.supports_tests(path)
-        names = (layout.installed_names(path) or layout.module_names(path)) if is_module else ()
-        return min(sorted(names), key=len, default=path)
+        if path not in self._display_names:
+            is_module = path in self.names and self.layout.top_package(path) and not self.layout.supports_tests(path)
+            names = (self.layout.installed_names(path) or self.layout.module_names(path)) if is_module else ()
+            self._display_names[path] = min(sorted(names), key=len, default=path)
+        return self._display_names[path]
 
     def _files_run(self, path: str, names: Iterable[str]) -> set[str]:
         modules = self.files.keys() & {module for name in self.own(path, names) for module in prefixes(name)}

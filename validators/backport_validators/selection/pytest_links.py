@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from posixpath import basename, dirname
 
 from backport_validators.python.project_layout import PROJECT_FILES, is_conftest
@@ -52,7 +52,7 @@ class PytestLinks:
         settings = (str(value) for key, value in layout.pytest_settings.items() if key not in _NOT_LOADED)
         self._configured = set(tokens(" ".join([*settings, *_SETTINGS_ARGUMENT.findall(arguments)])))
         self._readers = DataFileReaders(modules, self._test_code, self.scopes)
-        self.serving = cache(self._serving)
+        self._serving: dict[str, list[str]] = {}
         self._entries: dict[str, list[tuple[str, str, str]]] = {}
         for group, name, target, attribute in self._entry_points:
             if group != "pytest11":
@@ -85,9 +85,11 @@ class PytestLinks:
             )
         self.everywhere = node if is_everywhere else None
 
-    def _serving(self, folder: str) -> list[str]:
+    def serving(self, folder: str) -> list[str]:
         """Returns the files that pytest loads by itself for the tests of a folder."""
-        return [path for path, scope in self.scopes.items() if is_within(folder, scope)]
+        if folder not in self._serving:
+            self._serving[folder] = [path for path, scope in self.scopes.items() if is_within(folder, scope)]
+        return self._serving[folder]
 
     def is_leaf(self, path: str) -> bool:
         """Tells whether this is a test file that no other file and no setting names."""

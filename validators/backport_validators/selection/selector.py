@@ -67,7 +67,7 @@ def reached_tests(change: Change, layout: Layout, arguments: Sequence[str], abso
 
 def _select(change: Change, layout: Layout, arguments: tuple[str, ...], absorbs: Absorbs | None = None) -> Selection:
     was_collecting = gc.isenabled()
-    gc.disable()  # It makes a million objects and no garbage.
+    gc.disable()  # It makes a million objects and no cycles. A single cycle would leave them all to the collector.
     try:
         return _Selector(change, layout, arguments, absorbs).select()
     finally:
