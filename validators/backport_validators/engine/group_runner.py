@@ -7,24 +7,45 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport_evidence.model.run import CheckResult, Finding, Verdict
+from backport_evidence.model.run import CheckResult, Finding, Observation, Outcome, PlannedCheck, Verdict
+from backport_evidence.reports import summary
 from backport_evidence.storage.redaction import Redactor
-from backport_evidence.text import count
+from backport_evidence.text import clip, count
+from backport_evidence.verdicts.suite import SuiteFacts, judge_test
 from backport_validators.api.check import Check, PairedCheck
+from backport_validators.api.suite import SuiteCheck
+from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.engine.bisection import Bisection, CommitState, measured_states, observed_states
+from backport_validators.engine.bisection import Bisection, CommitState, SeriesPath, measured_states, observed_states
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
-from backport_validators.engine.early_verdicts import announce_findings, announce_first_files
 from backport_validators.engine.preflight import Preflight
-from backport_validators.engine.run_spec import RunSpec
-from backport_validators.engine.side_runner import SideRunner
+from backport_validators.engine.side_runner import SideRunner, counterpart
 from backport_validators.services.pool import ServicePool
+from backport_validators.system.disk_cache import DiskCache
+from backport_validators.system.git import Git
 from backport_validators.workspace.executor import Executor, Progress
+from backport_validators.workspace.workspace import Project
 from backport_validators.workspace.worktrees import Sides, open_sides
+
+_MOST_ANNOUNCED = 5
+
+
+class RunSpec(NamedTuple):
+    """Everything that it takes to run checks, in a value that can be sent to another process."""
+
+    checkout: Git
+    project: Project
+    loaded: LoadedConfig
+    series: SeriesPath
+    run_folder: Path
+    cache: DiskCache
+    planned: dict[str, PlannedCheck]
+    keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions
 
 
 @contextmanager
@@ -88,7 +109,7 @@ class GroupRunner:
         cache = BaseCache(spec.cache, spec.keys[name], spec.project.change, services, self._redactor, proves)
         runner = SideRunner(check, self._sides, services, self._executor(name, check, spec.run_folder), cache)
         if runner.suite and runner.suite.first_files(spec.project):
-            runner.executor.on_first_results = partial(announce_first_files, runner, runner.suite, self._redactor)
+            runner.executor.on_first_results = partial(_announce_first_files, runner, runner.suite, self._redactor)
         return runner
 
     def _executor(self, name: str, check: Check, folder: Path) -> Executor:
@@ -101,7 +122,7 @@ class GroupRunner:
             with self._timed(runner):
                 comparison.observe_base(everything=any(later.needs_same_history for later in in_order[index:]))
                 if runner.executor.on_first_results:
-                    announce_findings(runner, self._redactor, "before proofs and causes", comparison.findings())
+                    _announce_findings(runner, self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
 
     def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
@@ -159,3 +180,24 @@ class GroupRunner:
         started = time.monotonic()
         yield
         self._seconds[runner.name] += time.monotonic() - started
+
+
+def _announce_first_files(
+    runner: SideRunner, suite: SuiteCheck, redactor: Redactor, head: Sequence[Observation]
+) -> None:
+    """Judges `head`, the results of the first files. Base runs only the failures among them."""
+    base = runner.replay("base", [test.id for test in head if test.outcome is Outcome.FAILED], use_cache=True)
+    findings = [
+        judge_test(runner.name, counterpart(test, base), test, SuiteFacts(quarantined=suite.is_quarantined(test.id)))
+        for test in head
+    ]
+    _announce_findings(runner, redactor, "first verdict, on those files", findings)
+
+
+def _announce_findings(runner: SideRunner, redactor: Redactor, title: str, findings: Sequence[Finding]) -> None:
+    """Announces what a long suite knows before it has ended. That is not stored, and decides nothing."""
+    progress = runner.executor.progress
+    blocking = [finding for finding in findings if finding.blocks]
+    progress.announce(f"{runner.name}: {title}: {summary.counts(findings)}{'' if blocking else '; nothing blocks'}.")
+    for finding in blocking[:_MOST_ANNOUNCED]:
+        progress.announce(clip(redactor.text(f"  {finding.verdict} {finding.id}: {finding.detail}"), 300))

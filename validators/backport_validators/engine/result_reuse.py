@@ -14,7 +14,7 @@ from backport_evidence.storage import codec
 from backport_evidence.storage.store import Store
 from backport_validators.api.suite import INTERRUPTED
 from backport_validators.engine.cache_key import describe_inputs
-from backport_validators.engine.run_spec import RunSpec
+from backport_validators.engine.group_runner import RunSpec
 from backport_validators.engine.schedule import first_trigger
 from backport_validators.system.disk_cache import digest
 from backport_validators.system.git_trees import Change

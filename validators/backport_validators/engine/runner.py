@@ -21,10 +21,9 @@ from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.cache_key import describe_conditions
 from backport_validators.engine.coverage_warnings import with_coverage_warnings
-from backport_validators.engine.group_runner import open_group_runner
+from backport_validators.engine.group_runner import RunSpec, open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import ResultCache
-from backport_validators.engine.run_spec import RunSpec
 from backport_validators.engine.schedule import (
     chosen_checks,
     first_trigger,

@@ -12,8 +12,7 @@ from backport_validators.api.suite import INTERRUPTED
 from backport_validators.checks.pytest.events import Events
 from backport_validators.checks.pytest.first_results import FirstResults
 from backport_validators.checks.pytest.node_ids import quote_first_few
-from backport_validators.checks.pytest.settings import PytestSettings
-from backport_validators.checks.pytest.sharding import Share
+from backport_validators.checks.pytest.settings import PytestSettings, Share
 from backport_validators.python.project_layout import folders_of
 from backport_validators.selection.tracing.traces import read_trace
 from backport_validators.system.git_trees import is_within

@@ -1,12 +1,12 @@
 """Works out from a `pytest` check's settings which tests it runs."""
 
 from posixpath import basename, dirname
+from typing import NamedTuple
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
 from backport_validators.api.suite import SeriesTests, SuiteCheck
 from backport_validators.checks.pytest.node_ids import normalise, overlaps
-from backport_validators.checks.pytest.sharding import Share, share_for
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.system.git_trees import Change, is_within
 from backport_validators.workspace.workspace import Project
@@ -14,6 +14,16 @@ from backport_validators.workspace.workspace import Project
 _PROSE = (".md", ".rst")
 _SELECTING = ("affected", "traced")
 _MANY_FILES, _LIKELIEST = 30, 5
+
+
+class Share(NamedTuple):
+    """The test files that one shard runs: either just `files`, or all but those."""
+
+    files: frozenset[str] = frozenset()
+    all_but: bool = True
+
+    def has(self, path: str) -> bool:
+        return path not in self.files if self.all_but else path in self.files
 
 
 class PytestSettings(SuiteCheck, frozen=True):
@@ -83,12 +93,15 @@ class PytestSettings(SuiteCheck, frozen=True):
         return any(names_test(normalise(entry), test_id) for entry in self.quarantine)
 
     def share(self, project: Project) -> Share:
+        """Returns this shard's test files. Only the commits decide, so machines that collect differently miss none."""
         if project.shard.total == 1:
             return Share()
         head = project.layouts["head"]
         files = self.affected(project.change, project).tests if self.selects else filter(head.is_test, head.tree.files)
-        listed = [path for path in files if not self.listed or overlaps(path, self.listed)]
-        return share_for(sorted(listed), project.shard)
+        listed = sorted(path for path in files if not self.listed or overlaps(path, self.listed))
+        own = frozenset(path for place, path in enumerate(listed) if project.shard.owns(place))
+        # The first shard also takes whatever else pytest finds.
+        return Share(frozenset(listed) - own, all_but=True) if project.shard.number == 1 else Share(own, all_but=False)
 
     def arguments(self, project: Project) -> list[str]:
         """Returns what pytest gets beside the arguments in its own settings."""
