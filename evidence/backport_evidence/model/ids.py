@@ -8,8 +8,3 @@ def file_of(test_id: str) -> str:
 def names_test(entry: str, test_id: str) -> bool:
     """Whether `entry` is the id, or that of a function, class, file or folder that the test is in."""
     return test_id == entry or test_id.startswith((f"{entry}::", f"{entry}[", f"{entry}/"))
-
-
-def without_parameters(test_id: str, file: str) -> str:
-    """Returns the id of the test's function. The name of its `file` may have brackets of its own."""
-    return file + test_id.removeprefix(file).partition("[")[0]

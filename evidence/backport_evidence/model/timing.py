@@ -37,7 +37,3 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         from statistics import median  # Every command loads this module.
 
         return median(base for base, _ in self.pairs), median(head for _, head in self.pairs)
-
-    @property
-    def is_constant(self) -> bool:
-        return len(set(self.pairs)) == 1

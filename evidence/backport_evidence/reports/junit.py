@@ -22,9 +22,8 @@ def render_junit(evidence: Evidence) -> str:
     root = ElementTree.Element("testsuites", name="backport")
     if evidence.run is None or evidence.stale:
         # Without this, missing or outdated evidence would show as green.
-        _add_suite(
-            root, "evidence", [Finding("evidence", "current", Verdict.NOT_RUN, ": ".join(headline(evidence)[:2]))]
-        )
+        state, advice, _ = headline(evidence)
+        _add_suite(root, "evidence", [Finding.not_run("evidence", f"{state}: {advice}", id="current")])
     if evidence.run:
         for result in evidence.run.results:
             _add_suite(root, placed_name(result, evidence.run), result.findings)

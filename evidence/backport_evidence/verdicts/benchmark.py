@@ -6,7 +6,7 @@ from backport_evidence.verdicts.timing import is_too_coarse, overall_verdict
 
 
 def judge_benchmark(
-    check: str, timings: tuple[Timing, ...], summary: str, *, should_improve: bool, max_pairs: int
+    check: str, timings: tuple[Timing, ...], summary: str, max_pairs: int, *, should_improve: bool
 ) -> Finding:
     """`summary` gives the figures in a sentence, and leads the finding's detail."""
     verdict, detail = overall_verdict(timings, should_improve=should_improve), summary

@@ -8,19 +8,12 @@ from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import judge
 
 
-class Polluter(NamedTuple):
-    """The test after which another one fails, or the test file after whose import it does."""
-
-    id: str = ""  # empty if no single one is enough
-    is_file: bool = False
-
-
 class SuiteFacts(NamedTuple):
     """What is known of a test beyond its outcome on each side."""
 
     is_new: bool = False  # The series adds it.
     flaky_on: str = ""  # the side on which it both passed and failed
-    polluter: Polluter | None = None  # set if it passes alone and fails among other tests
+    polluter: str | None = None  # If it passes alone: the test or file that it fails after, or "" if none is enough.
     quarantined: bool = False
 
 
@@ -35,10 +28,9 @@ def judge_test(check: str, base: Observation | None, head: Observation, facts: S
         detail = f"Flaky: it both passed and failed on {facts.flaky_on}. {finding.detail}"
         return replace(finding, verdict=verdict, detail=detail.strip(), flaky=True)
     if facts.polluter is not None:
-        detail = (
-            f"Order-dependent: it passes alone, and fails after {_describe(facts.polluter, head)}. {finding.detail}"
-        )
-        return replace(finding, detail=detail.strip(), polluter=facts.polluter.id)
+        after = _describe(facts.polluter, head)
+        detail = f"Order-dependent: it passes alone, and fails after {after}. {finding.detail}"
+        return replace(finding, detail=detail.strip(), polluter=facts.polluter)
     return finding
 
 
@@ -48,9 +40,9 @@ def judge_gone(check: str, base: Observation, *, quarantined: bool) -> Finding:
     return judge_test(check, base, gone, SuiteFacts(quarantined=quarantined))
 
 
-def _describe(polluter: Polluter, victim: Observation) -> str:
-    if not polluter.id:
+def _describe(polluter: str, victim: Observation) -> str:
+    if not polluter:
         return "; ".join(["earlier tests", *(f"{leak.by} left {leak.what}" for leak in victim.leaks)])
-    event = f"{polluter.id} is imported" if polluter.is_file else polluter.id
-    leaked = " and ".join(leak.what for leak in victim.leaks if leak.by == polluter.id)
+    event = polluter if "::" in polluter else f"{polluter} is imported"
+    leaked = " and ".join(leak.what for leak in victim.leaks if leak.by == polluter)
     return f"{event}, which leaves {leaked}" if leaked else event

@@ -93,7 +93,7 @@ def _judge(timing: Timing, total: Timing, error: float) -> Timing:
     # A short stage may be printed as zero.
     pairs = [(base or timing.step / 2, head or timing.step / 2) for base, head in timing.pairs]
     # A figure that never varies is taken for an exact count.
-    step = 0.0 if timing.is_constant else timing.step
+    step = 0.0 if len(set(timing.pairs)) == 1 else timing.step
     typical = replace(timing, pairs=tuple(pairs)).medians[0]
     logs = [math.log(base / head if timing.higher_is_better else head / base) for base, head in pairs]
     own = _Question(_in_rounds(logs, timing), math.log(timing.bound or 1), step / typical, error)

@@ -69,10 +69,6 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
         return bool(new_commits.paths)
 
     @property
-    def timeout_seconds(self) -> float:
-        return seconds(self.timeout)
-
-    @property
     def platforms(self) -> tuple[Platform, ...]:
         """The platforms that can run it. With none, any machine can."""
         return (self.needs,) if isinstance(self.needs, str) else self.needs

@@ -64,11 +64,8 @@ def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedC
             config = parse_config(table, file.origin)
             entries = config.settings.files
             places: list[Path | Tree] = [Tree(checkout, file.commit)] if file.commit else [*on_disk]
-            if (
-                entries
-                and not file.commit
-                and checkout.attempt("config", "--bool", "core.sparseCheckout").text == "true"
-            ):
+            reads_disk = entries and not file.commit
+            if reads_disk and checkout.attempt("config", "--bool", "core.sparseCheckout").text == "true":
                 places.append(Tree(checkout, "HEAD"))  # A sparse checkout has files that are not on disk.
             shared = _shared_files(entries, file.origin, places)
             return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table)

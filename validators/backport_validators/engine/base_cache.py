@@ -20,24 +20,6 @@ class _Answer(Struct):
     observations: list[Observation]
 
 
-class CacheEntry(NamedTuple):
-    cache: DiskCache
-    key: str
-    redactor: Redactor
-
-    def load(self) -> list[Observation] | None:
-        answer = self.cache.recall(self.key, _Answer)
-        return answer.observations if answer else None
-
-    def save(self, observations: list[Observation]) -> None:
-        # A time-out may be the machine's fault, and a sample points to files of its own run.
-        if all(seen.outcome in _SETTLED and seen.sample is None for seen in observations):
-            # A later run would not know this run's worktrees by their paths.
-            clean = self.redactor.text
-            kept = [replace(seen, detail=clean(seen.detail), output=clean(seen.output)) for seen in observations]
-            self.cache.note(self.key, _Answer(kept))
-
-
 class BaseCache(NamedTuple):
     cache: DiskCache
     check_key: str  # stands for base's tree, the check's settings and the conditions
@@ -46,10 +28,22 @@ class BaseCache(NamedTuple):
     redactor: Redactor
     proves: bool
 
-    def entry(self, asked: object, head_files: Collection[str]) -> CacheEntry:
+    def key(self, asked: object, head_files: Collection[str]) -> str:
         change, services = self.change, self.services
         overlay = {path: change.head.files[path] for path in sorted(head_files)}
         # Whether a failure on base is a proof depends on what the series adds.
         added = sorted(path for path, old in change.written.items() if old != path) if overlay or self.proves else []
         inputs = describe_inputs(services.located, services.places)
-        return CacheEntry(self.cache, digest("base", self.check_key, asked, overlay, added, inputs), self.redactor)
+        return digest("base", self.check_key, asked, overlay, added, inputs)
+
+    def load(self, key: str) -> list[Observation] | None:
+        answer = self.cache.recall(key, _Answer)
+        return answer.observations if answer else None
+
+    def save(self, key: str, observations: list[Observation]) -> None:
+        # A time-out may be the machine's fault, and a sample points to files of its own run.
+        if all(seen.outcome in _SETTLED and seen.sample is None for seen in observations):
+            # A later run would not know this run's worktrees by their paths.
+            clean = self.redactor.text
+            kept = [replace(seen, detail=clean(seen.detail), output=clean(seen.output)) for seen in observations]
+            self.cache.note(key, _Answer(kept))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from backport_evidence.model.ids import without_parameters
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import is_blocking, is_same_failure
 from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test
@@ -182,7 +181,9 @@ class Comparison:
 
 
 def _function(test: Observation) -> str:
-    return without_parameters(test.id, test.group or "")
+    """Returns the test's id without its parameters. The name of its file may have brackets of its own."""
+    file = test.group or ""
+    return file + test.id.removeprefix(file).partition("[")[0]
 
 
 def _cases_by_function(tests: Observations) -> Counter[str]:

@@ -27,6 +27,7 @@ from backport_validators.engine.preflight import Preflight
 from backport_validators.engine.side_runner import SideRunner, counterpart
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.disk_cache import DiskCache
+from backport_validators.system.durations import seconds
 from backport_validators.system.git import Git
 from backport_validators.workspace.executor import Executor, Progress
 from backport_validators.workspace.workspace import Project
@@ -114,7 +115,7 @@ class GroupRunner:
 
     def _executor(self, name: str, check: Check, folder: Path) -> Executor:
         env = check.env | self._config.hardware.hand_out(check.gpus)
-        return Executor(name, folder, env, check.timeout_seconds, self._progress)
+        return Executor(name, folder, env, seconds(check.timeout), self._progress)
 
     def _observe_base(self, comparisons: Mapping[SideRunner, Comparison]) -> None:
         in_order = list(comparisons.values())

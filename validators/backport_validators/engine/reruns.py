@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Outcome
 from backport_evidence.verdicts.pass_fail import is_blocking
-from backport_evidence.verdicts.suite import Polluter
 from backport_validators.engine.side_runner import Observations, SideRunner, counterpart, outcome_of
 from backport_validators.workspace.workspace import Side
 
@@ -24,7 +23,7 @@ class RerunResult(NamedTuple):
     head: Observations
     base: Observations
     flaky: dict[str, Side]  # the side on which a test both passed and failed
-    polluters: dict[str, Polluter]  # of the tests that pass alone and fail among others
+    polluters: dict[str, str]  # of the tests that pass alone and fail among others
     fails_after: dict[str, tuple[str, ...]]  # what must run before a test for it to fail as it did
 
 
@@ -95,7 +94,7 @@ class Reruns:
         tests = [id for id in tests if id not in self._flaky]
         if on_base := [id for id in tests if id in self._base]:
             self._replace_on_base(on_base, self._replay("base", order, use_cache=True))
-        self._polluters.update(dict.fromkeys(tests, Polluter()))
+        self._polluters.update(dict.fromkeys(tests, ""))
         self._fails_after.update(dict.fromkeys(tests, tuple(order)))
         for _ in range(_MOST_SEARCHES):
             if not tests:
@@ -104,7 +103,7 @@ class Reruns:
             if polluter := self._find_polluter(victim, order):
                 seen = self._replay("head", [polluter, *tests]) if tests else {}
                 explained = [victim, *(id for id in tests if outcome_of(id, seen) is _FAILED and id != polluter)]
-                self._polluters.update(dict.fromkeys(explained, Polluter(polluter, polluter in self._files)))
+                self._polluters.update(dict.fromkeys(explained, polluter))
                 self._fails_after.update(dict.fromkeys(explained, (polluter,)))
                 tests = [id for id in tests if id not in explained]
 

@@ -18,20 +18,13 @@ from backport_evidence.storage.store import Store
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
+from backport_validators.engine import schedule
 from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.cache_key import describe_conditions
 from backport_validators.engine.coverage_warnings import with_coverage_warnings
 from backport_validators.engine.group_runner import RunSpec, open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import ResultCache
-from backport_validators.engine.schedule import (
-    chosen_checks,
-    first_trigger,
-    groups_of,
-    needs_devices,
-    result_if_untriggered,
-    share_of,
-)
 from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git import Git
@@ -63,15 +56,13 @@ class Runner:
         config, settings = loaded.config, loaded.config.settings
         self._store = store
         self._jobs = options.jobs
-        self._chosen = chosen_checks(config.checks, options.only)
-        self._checks = share_of(self._chosen, options.shard)
+        self._chosen = schedule.chosen_checks(config.checks, options.only)
+        self._checks = schedule.share_of(self._chosen, options.shard)
         part = str(options.shard) if options.shard.total > 1 else ""
-        self._planned = {
-            planned.name: replace(planned, shard=part)
-            if isinstance(config.checks[planned.name], SuiteCheck)
-            else planned
-            for planned in loaded.plan()
-        }
+        self._planned: dict[str, PlannedCheck] = {}
+        for planned in loaded.plan():
+            is_suite = isinstance(config.checks[planned.name], SuiteCheck)
+            self._planned[planned.name] = replace(planned, shard=part) if is_suite else planned
         python = settings.python
         if python and "/" in python and options.python_from:
             python = str(options.python_from / os.path.expanduser(python))
@@ -87,7 +78,8 @@ class Runner:
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
         for name, check in self._checks.items():
-            if result := result_if_untriggered(self._planned[name], check, project) or self._result_cache.result(name):
+            untriggered = schedule.result_if_untriggered(self._planned[name], check, project)
+            if result := untriggered or self._result_cache.result(name):
                 self._known[name] = result
 
     def intents(self) -> Iterator[CheckDecision]:
@@ -96,7 +88,7 @@ class Runner:
         for name, check in self._checks.items():
             known = self._known.get(name)
             if known is None:
-                trigger = first_trigger(check.paths, project.change.paths)
+                trigger = schedule.first_trigger(check.paths, project.change.paths)
                 selection = check.selection(project) if isinstance(check, SuiteCheck) else ()
                 yield CheckDecision(name, True, f"{trigger} is among its `paths`." if trigger else "", selection)
             elif known.carried_from:
@@ -162,12 +154,12 @@ class Runner:
                     yield unready
                 else:
                     self._result_cache.begin(name, run)
-            groups = groups_of(waiting)
+            groups = schedule.groups_of(waiting)
             together = [group for group in groups if not isinstance(waiting[group[0]], PairedCheck)]
             if self._jobs > 1 and len(together) > 1:
                 from backport_validators.engine.local_jobs import run_side_by_side
 
-                in_turn = partial(needs_devices, spec.loaded.config)
+                in_turn = partial(schedule.needs_devices, spec.loaded.config)
                 yield from run_side_by_side(spec, together, self._jobs, progress, in_turn)
                 groups = groups[len(together) :]
             for group in groups:

@@ -53,8 +53,8 @@ class SideRunner:
             return {}
         # What "everything" means to a suite depends on head, and the cache holds no artifacts.
         cacheable = (only is not None or not self.suite) and not (artifacts and self.check.artifacts)
-        cache_key = ["observe", only] if cacheable else None
-        return self._run(side, lambda context: self.check.observe(context, only), cache_key, head_files, artifacts)
+        asked = ["observe", only] if cacheable else None
+        return self._run(side, lambda context: self.check.observe(context, only), asked, head_files, artifacts)
 
     def replay(
         self, side: Side, steps: Sequence[str], head_files: Collection[str] = (), *, use_cache: bool = False
@@ -63,8 +63,8 @@ class SideRunner:
         suite = self.suite
         if not steps or not suite:
             return {}
-        cache_key = ["replay", steps] if use_cache else None
-        return self._run(side, lambda context: suite.replay(context, steps), cache_key, head_files)
+        asked = ["replay", steps] if use_cache else None
+        return self._run(side, lambda context: suite.replay(context, steps), asked, head_files)
 
     def measure(self) -> Finding:
         """Lets a paired check drive both sides."""
@@ -88,17 +88,17 @@ class SideRunner:
         self,
         side: Side,
         observe: Callable[[CheckContext], list[Observation]],
-        cache_key: object,
+        asked: object,
         head_files: Collection[str],
         artifacts: bool = False,
     ) -> Observations:
+        """Calls `observe` on a side. `asked` describes the call to the cache, or is None to keep it out of that."""
         if side in self.obstacles:
             return {}
-        entry = None
-        if self.cache and cache_key and side == "base" and self.check.runs_project_code:
-            entry = self.cache.entry(cache_key, head_files)
-        if entry and (cached := entry.load()) is not None:
-            _log.debug("%s: base ran %s before under the same conditions, so the cache answers", self.name, cache_key)
+        cache = self.cache if asked and side == "base" and self.check.runs_project_code else None
+        key = cache.key(asked, head_files) if cache else ""
+        if cache and (cached := cache.load(key)) is not None:
+            _log.debug("%s: base ran %s before under the same conditions, so the cache answers", self.name, asked)
             self.executor.remarks.append("Results of base came from the cache.")
             return _by_id(cached)
         first_execution = len(self.executor.executions)
@@ -113,8 +113,8 @@ class SideRunner:
         killed = any(execution.exit_code in KILLED for execution in self.executor.executions[first_execution:])
         self.disturbed |= killed or any(observation.outcome in _CUT_SHORT for observation in observations)
         self.reads_log |= any(observation.reads_log for observation in observations)
-        if entry and not killed:
-            entry.save(observations)
+        if cache and not killed:
+            cache.save(key, observations)
         return _by_id(observations)
 
     def _cannot_compare(self, id: str, subject: str, error: CannotCompareError) -> Finding:

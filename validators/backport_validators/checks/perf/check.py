@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, convert
@@ -24,7 +23,7 @@ from backport_validators.checks.perf.service_sampler import ServiceSampler
 from backport_validators.checks.serving.base import ServiceCheck
 from backport_validators.config.convert import require_pattern
 from backport_validators.services.base import TimingOptions
-from backport_validators.services.messages import Request
+from backport_validators.services.messages import Request, ServiceError
 from backport_validators.system.durations import Duration, seconds
 from backport_validators.workspace.workspace import Side
 
@@ -87,12 +86,12 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         name, executor, budget = contexts["head"].name, contexts["head"].executor, seconds(self.budget)
         executor.progress.started(name, f"base and head for up to {budget:g} s")
         reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
+        proves = self.proves is not None
         plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
-        judge = partial(judge_benchmark, should_improve=self.proves is not None, max_pairs=self.max_pairs)
         with closing(self._sampler(plan)) as sampler:
             try:
                 timings = self._sample(sampler, rounds)
-                finding = judge(name, timings, summary(timings))
+                finding = judge_benchmark(name, timings, summary(timings), self.max_pairs, should_improve=proves)
             except SideError as fault:
                 _log.debug("%s: sampling stops, since a run of %s failed", name, fault.side)
                 finding = _judge_fault(name, fault, sampler, len(rounds.samples("base")))
@@ -158,13 +157,11 @@ def _ratio(allowed: Percentage | None) -> float | None:
 
 def _judge_fault(check: str, fault: SideError, sampler: Sampler, good_pairs: int) -> Finding:
     """Judges a failed run, which is never a sample. If it was the first, the other side is tried as well."""
-    faults = [fault]
+    errors: dict[str, ServiceError] = {fault.side: fault.error}
     if not good_pairs:
         try:
             sampler.try_alone("base" if fault.side == "head" else "head")
         except SideError as other:
-            faults.append(other)
-    failures: dict[str, Observation] = {}
-    for fault in faults:
-        failures[fault.side] = Observation(check, fault.error.outcome, str(fault.error), fault.error.output)
+            errors[other.side] = other.error
+    failures = {side: Observation(check, error.outcome, str(error), error.output) for side, error in errors.items()}
     return judge_failed_runs(check, failures, good_pairs)
