@@ -255,6 +255,17 @@ def test_a_long_hunk_is_cut_but_not_where_it_differs(tmp_path):
     assert ("line 999" in page, "<mark>+one more</mark>" in page) == (False, True)
 
 
+def test_a_polluter_is_named_once_whatever_the_detail_says(tmp_path):
+    unnamed = Finding("unit", "test_b.py::test_b", Verdict.REGRESSED, polluter="test_a.py::test_a")
+    named = Finding("unit", "test_d.py::test_d", Verdict.REGRESSED, "After test_c.py.", polluter="test_c.py")
+    run = run_of(CheckResult(PlannedCheck("unit", "pytest", ""), (unnamed, named), "cpu"))
+
+    page = render_html(Evidence(None, run), Store(tmp_path))
+
+    assert "Fails after <code>test_a.py::test_a</code>." in page
+    assert page.count("Fails after") == 1
+
+
 def test_the_wheel_holds_the_templates(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     (wheel,) = tmp_path.glob("*.whl")
