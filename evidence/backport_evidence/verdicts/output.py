@@ -1,9 +1,13 @@
-"""Judges how far an output is from its reference, by stated bounds or by the reference's own noise."""
+"""Judges an `output` check by how far each part is from its reference, against stated bounds or base's own noise."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from backport_evidence.model.run import RANK, Finding, Measure, Verdict
 
 # A run may stray this many times as far as the furthest two repeats did.
 _MARGIN = 2
@@ -85,3 +89,84 @@ def calibrate(repeats: Sequence[OutputDistance]) -> Bounds | None:
         return None
     # The filter gives six decimals.
     return Bounds(ssim=1 - _MARGIN * (1 - ssim) - 1e-6, psnr=min(psnr, _HIGHEST_PSNR) - 20 * math.log10(_MARGIN))
+
+
+class ComparedPart(NamedTuple):
+    """One image, video, tensor or text of a result, measured against its reference."""
+
+    distance: OutputDistance
+    noise: Sequence[OutputDistance]  # the distances between runs that should be equal
+    stated: Bounds | None  # the configured bounds, if they apply to this kind of part
+    is_data: bool  # It is text or JSON.
+    has_nan: bool
+    tensor_fault: Callable[[float, float], str | None]  # given rtol and atol, says which values break them
+
+
+class PartVerdict(NamedTuple):
+    verdict: Verdict
+    detail: str
+    distance: OutputDistance = OutputDistance()
+
+
+def judge_part(part: ComparedPart, noise_source: str = "base's repeats") -> PartVerdict:
+    distance = part.distance
+    if part.has_nan and not distance.mismatch:
+        return PartVerdict(Verdict.INCONCLUSIVE, "Both hold NaN, so their likeness shows nothing.")
+    if distance.identical:
+        return PartVerdict(Verdict.PASSED, "Identical.", distance)
+    bounds = part.stated or calibrate(part.noise)
+    if bounds is None and (not distance.mismatch or any(repeat.mismatch for repeat in part.noise)):
+        widest = max(part.noise, key=lambda repeat: repeat.distance)
+        detail = f"{distance}, but {noise_source} are too far apart to judge by ({widest})."
+        return PartVerdict(Verdict.INCONCLUSIVE, f"{detail} Check the seed, or state bounds.", distance)
+    if bounds is None or distance.mismatch:
+        return PartVerdict(Verdict.REGRESSED, f"{distance}." if part.is_data else f"Its {distance}.", distance)
+    if distance.largest is None:
+        within, found = bounds.admit_picture(distance), str(distance)
+    else:
+        fault = part.tensor_fault(bounds.rtol or 0, bounds.atol or 0)
+        within, found = fault is None, fault or str(distance)
+    calibrated = f"{noise_source} allow {bounds}" if str(bounds) else f"{noise_source} are identical"
+    rule = f"the bound is {bounds}" if part.stated else calibrated
+    return PartVerdict(Verdict.PASSED if within else Verdict.REGRESSED, f"{found}; {rule}.", distance)
+
+
+def judge_served_part(base: ComparedPart, head: ComparedPart) -> PartVerdict:
+    """Judges a part that each side served, against the same side's offline result."""
+    verdict, detail, _ = judge_part(head, "base's served and offline results")
+    if judge_part(base).verdict is not Verdict.PASSED and verdict is not Verdict.INCONCLUSIVE:
+        verdict = Verdict.FIXED if verdict is Verdict.PASSED else Verdict.FAILED
+    return PartVerdict(verdict, f"Served against offline: {detail} On base: {base.distance}.", head.distance)
+
+
+def judge_part_names(finding: Finding, repeats: Sequence[list[str]], head: list[str]) -> Finding | None:
+    """Returns a finding if base's repeats and head's run do not all have the same parts."""
+    if any(names != repeats[0] for names in repeats):
+        return replace(finding, verdict=Verdict.INCONCLUSIVE, detail="Base's repeats differ in their parts.")
+    if head != repeats[0]:
+        detail = f"Its parts were {', '.join(repeats[0])}, and are {', '.join(head)}."
+        return replace(finding, verdict=Verdict.REGRESSED, detail=detail)
+    return None
+
+
+def judge_unpaired_parts(finding: Finding, offline: list[str], served: list[str]) -> Finding:
+    """Returns the finding for a server and a pipeline that give different numbers of parts."""
+    detail = f"Offline gives {', '.join(offline)}; served gives {', '.join(served)}."
+    return replace(finding, verdict=Verdict.FAILED, detail=detail)
+
+
+def worst_part(finding: Finding, names: Sequence[str], verdicts: Sequence[PartVerdict]) -> Finding:
+    """Fills in the finding from the part with the worst verdict, or else from one that is not identical."""
+    parts = zip(names, verdicts, strict=True)
+    name, (verdict, detail, distance) = min(parts, key=lambda part: (RANK[part[1].verdict], part[1].distance.identical))
+    figures = (("ssim", distance.ssim), ("psnr", distance.psnr), ("largest difference", distance.largest))
+    measures = [Measure(label, None, value) for label, value in figures if value is not None and math.isfinite(value)]
+    detail = f"{name}: {detail}" if len(names) > 1 else detail
+    return replace(finding, verdict=verdict, detail=detail, measures=tuple(measures))
+
+
+def accept_change(finding: Finding, reason: str) -> Finding:
+    """Lets a changed output pass. It stays a warning, since the reason would excuse any later change as well."""
+    if finding.verdict is not Verdict.REGRESSED:
+        return finding
+    return replace(finding, verdict=Verdict.PASSED, warning=True, detail=f"Accepted: {reason} ({finding.detail})")

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
-from backport_evidence.verdicts.benchmark import judge_benchmark, judge_failed_runs
-from backport_evidence.verdicts.timing import is_settled, judge_timings
+from backport_evidence.verdicts.timing import is_settled, judge_benchmark, judge_failed_runs, judge_timings
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.command_sampler import CommandSampler

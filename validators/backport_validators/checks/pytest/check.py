@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Finding, Observation, Verdict
 from backport_validators.api.context import CheckContext
-from backport_validators.checks.pytest.node_ids import normalise
 from backport_validators.checks.pytest.probe import PytestProbe
-from backport_validators.checks.pytest.settings import PytestSettings
+from backport_validators.checks.pytest.settings import PytestSettings, normalise
 from backport_validators.system.git_trees import is_within
 
 

@@ -7,9 +7,8 @@ from backport_evidence.model.run import Observation, Outcome
 from backport_evidence.text import count
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
-from backport_validators.checks.pytest.node_ids import overlaps, quote_first_few
-from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
-from backport_validators.checks.pytest.settings import PytestSettings
+from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest, quote_first_few
+from backport_validators.checks.pytest.settings import PytestSettings, overlaps
 from backport_validators.selection.selector import Selection
 
 

@@ -11,7 +11,6 @@ from backport_validators.api.context import CheckContext
 from backport_validators.api.suite import INTERRUPTED
 from backport_validators.checks.pytest.events import Events
 from backport_validators.checks.pytest.first_results import FirstResults
-from backport_validators.checks.pytest.node_ids import quote_first_few
 from backport_validators.checks.pytest.settings import PytestSettings, Share
 from backport_validators.python.project_layout import folders_of
 from backport_validators.selection.tracing.traces import read_trace
@@ -20,6 +19,7 @@ from backport_validators.system.git_trees import is_within
 # One broken file, or -x in the project's settings, must not hide the other tests.
 _RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
 _WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
+_MOST_QUOTED = 8
 Order = Literal["usual", "ranked", "exact"]
 
 
@@ -134,3 +134,8 @@ class PytestProcess:
         tests = filter(layout.is_test, layout.tree.files) if filters else ()
         suite = [path for path in tests if any(is_within(path, folder) for folder in layout.test_paths or [""])]
         return any(kept.isdisjoint([path, *folders_of(path)]) for kept in map(set, filters) for path in suite)
+
+
+def quote_first_few(items: list[str], separator: str = ", ") -> str:
+    more = len(items) - _MOST_QUOTED
+    return separator.join(map(shlex.quote, items[:_MOST_QUOTED])) + (f" (and {more} more)" if more > 0 else "")

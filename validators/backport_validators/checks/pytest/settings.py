@@ -1,12 +1,12 @@
 """Works out from a `pytest` check's settings which tests it runs."""
 
-from posixpath import basename, dirname
+from collections.abc import Collection
+from posixpath import basename, dirname, normpath
 from typing import NamedTuple
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
 from backport_validators.api.suite import SeriesTests, SuiteCheck
-from backport_validators.checks.pytest.node_ids import normalise, overlaps
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.system.git_trees import Change, is_within
 from backport_validators.workspace.workspace import Project
@@ -127,3 +127,13 @@ class PytestSettings(SuiteCheck, frozen=True):
     @property
     def listed(self) -> list[str]:
         return [] if isinstance(self.select, str) else list(map(normalise, self.select))
+
+
+def normalise(entry: str) -> str:
+    return normpath(file_of(entry)) + entry[len(file_of(entry)) :]
+
+
+def overlaps(test_id: str, others: Collection[str]) -> bool:
+    """Whether a test's file or folder holds that of one of the `others`, or lies within it."""
+    file = file_of(test_id)
+    return any(is_within(file, file_of(other)) or is_within(file_of(other), file) for other in others)

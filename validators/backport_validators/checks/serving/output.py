@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
-from backport_evidence.verdicts.output import Bounds
-from backport_evidence.verdicts.output_parts import accept_change
+from backport_evidence.verdicts.output import Bounds, accept_change
 from backport_evidence.verdicts.pass_fail import judge_comparison
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session

@@ -12,9 +12,8 @@ import numpy
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Picture
-from backport_evidence.verdicts import output_parts
-from backport_evidence.verdicts.output import Bounds, OutputDistance
-from backport_evidence.verdicts.output_parts import ComparedPart, PartVerdict
+from backport_evidence.verdicts import output
+from backport_evidence.verdicts.output import Bounds, ComparedPart, OutputDistance, PartVerdict
 from backport_validators.media.decoding import describe, interpret, sound_of
 from backport_validators.media.drawing import Drawing
 from backport_validators.media.files import PICTURES, Media, MediaKind, Parts
@@ -48,7 +47,7 @@ class OutputComparer:
     def head_against_base(self, repeats: Sequence[Parts], runs: Sequence[Parts], finding: Finding) -> Finding:
         (head,) = runs
         self._keep(repeats[0], head)
-        if mismatch := output_parts.judge_part_names(finding, list(map(_names, repeats)), _names(head)):
+        if mismatch := output.judge_part_names(finding, list(map(_names, repeats)), _names(head)):
             return mismatch
         verdicts = []
         for part, *references in zip(head, *repeats, strict=True):
@@ -56,7 +55,7 @@ class OutputComparer:
             gap, nearest = min(distances, key=lambda pair: pair[0].distance)
             needs_noise = not (is_bounded(part, self._stated) or gap.identical)
             noise = [measure(*pair) for pair in combinations(references, 2)] if needs_noise else []
-            verdicts.append(output_parts.judge_part(self._pair(nearest, part, gap, noise)))
+            verdicts.append(output.judge_part(self._pair(nearest, part, gap, noise)))
             self._draw(nearest, part, gap, ("base", "head"))
         return self._conclude(finding, head, verdicts)
 
@@ -69,13 +68,13 @@ class OutputComparer:
         """
         self._keep(*head)
         if len({len(parts) for parts in (*base, *head)}) != 1:
-            return output_parts.judge_unpaired_parts(finding, _names(head[0]), _names(head[1]))
+            return output.judge_unpaired_parts(finding, _names(head[0]), _names(head[1]))
         verdicts = []
         for old_offline, old_served, offline, served in zip(*base, *head, strict=True):
             before, gap = measure(old_offline, old_served, same_form=False), measure(offline, served, same_form=False)
             noise = [] if should_mend else [before]
             on_base = self._pair(old_offline, old_served, before, noise)
-            verdicts.append(output_parts.judge_served_part(on_base, self._pair(offline, served, gap, noise)))
+            verdicts.append(output.judge_served_part(on_base, self._pair(offline, served, gap, noise)))
             self._draw(offline, served, gap, ("offline", "served"))
         return self._conclude(finding, head[1], verdicts)
 
@@ -98,7 +97,7 @@ class OutputComparer:
         self._pictures += drawing.keep_panels()
 
     def _conclude(self, finding: Finding, parts: Parts, verdicts: Sequence[PartVerdict]) -> Finding:
-        worst = output_parts.worst_part(finding, _names(parts), verdicts)
+        worst = output.worst_part(finding, _names(parts), verdicts)
         return replace(worst, output="\n".join([finding.output, *self._sheets]), pictures=tuple(self._pictures))
 
 
