@@ -40,10 +40,9 @@ class Config(NamedTuple):
         return max([check.gpus or 0, *(self.services[service].gpus or 0 for service in check.services)])
 
     def variables(self) -> Iterator[tuple[str, str]]:
-        for env in (self.settings.env, *(check.env for check in self.checks.values())):
-            yield from env.items()
-        for service in self.services.values():
-            yield from service.env.items()
+        tables: list[Settings | Check | ServiceSpec] = [self.settings, *self.checks.values(), *self.services.values()]
+        for table in tables:
+            yield from table.env.items()
 
 
 class PlatformSettings(Struct):  # Apart from Settings, because it is no part of a fingerprint.

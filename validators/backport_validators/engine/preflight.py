@@ -30,7 +30,6 @@ class Preflight:
     def __init__(self, config: Config, variables: Mapping[str, str], places: list[Path], progress: Progress) -> None:
         self.fetched: dict[str, Fetched] = {}
         self._config = config
-        self._hardware = config.hardware
         self._places = places
         self._variables = variables
         self._progress = progress
@@ -72,8 +71,8 @@ class Preflight:
         return shlex.quote(str(fetched.path)) if quoted else str(fetched.path)
 
     def _lacking_hardware(self, check: Check, gpus: int) -> str:
-        platforms = check.platforms
-        if (not platforms or self._hardware.platform in platforms) and gpus <= len(self._hardware.ids):
+        platforms, hardware = check.platforms, self._config.hardware
+        if (not platforms or hardware.platform in platforms) and gpus <= len(hardware.ids):
             return ""
         kinds = " or ".join(platforms)
         if gpus and kinds:

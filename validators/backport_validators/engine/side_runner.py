@@ -100,7 +100,7 @@ class SideRunner:
         if cache and (cached := cache.load(key)) is not None:
             _log.debug("%s: base ran %s before under the same conditions, so the cache answers", self.name, asked)
             self.executor.remarks.append("Results of base came from the cache.")
-            return _by_id(cached)
+            return {observation.id: observation for observation in cached}
         first_execution = len(self.executor.executions)
         try:
             context = self.context(side)
@@ -115,15 +115,11 @@ class SideRunner:
         self.reads_log |= any(observation.reads_log for observation in observations)
         if cache and not killed:
             cache.save(key, observations)
-        return _by_id(observations)
+        return {observation.id: observation for observation in observations}
 
     def _cannot_compare(self, id: str, subject: str, error: CannotCompareError) -> Finding:
         reason, _, output = str(error).partition("\n")
         return Finding.not_run(self.name, f"{subject} cannot be compared. {reason}", id=id, output=output)
-
-
-def _by_id(observations: list[Observation]) -> Observations:
-    return {observation.id: observation for observation in observations}
 
 
 def counterpart(observation: Observation, other: Observations) -> Observation | None:

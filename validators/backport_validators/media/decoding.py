@@ -1,6 +1,5 @@
 """Reads media: their metadata, their frames and their numbers."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -72,10 +71,6 @@ def numbers(media: Media) -> Array:
         resampler = av.AudioResampler(format="fltp")
         parts = [part.to_ndarray() for frame in container.decode(audio=0) for part in resampler.resample(frame)]
     return numpy.concatenate(parts, axis=1)
-
-
-def data(media: Media) -> Any:
-    return json.loads(media.path.read_text())
 
 
 def sound_of(media: Media) -> Media | None:

@@ -1,5 +1,6 @@
 """Measures how far two outputs are apart."""
 
+import json
 import math
 from fractions import Fraction
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from backport_evidence.text import in_short
 from backport_evidence.verdicts.output import OutputDistance
-from backport_validators.media.decoding import data, describe, frames, numbers
+from backport_validators.media.decoding import describe, frames, numbers
 from backport_validators.media.files import PICTURES, Media
 
 _ROUNDING = 2 / 255
@@ -26,7 +27,7 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Output
         changes = (f"{key} {ours.get(key, 0)} became {theirs.get(key, 0)}" for key in changed)
         return OutputDistance(mismatch=", ".join(changes))
     if reference.kind == "data":
-        before, after = data(reference), data(other)
+        before, after = json.loads(reference.path.read_text()), json.loads(other.path.read_text())
         if before == after:
             return OutputDistance(identical=True)
         return OutputDistance(mismatch=f"{in_short(before)} became {in_short(after)}")

@@ -85,11 +85,11 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         name, executor, budget = contexts["head"].name, contexts["head"].executor, seconds(self.budget)
         executor.progress.started(name, f"base and head for up to {budget:g} s")
         reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
-        proves = self.proves is not None
         plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
         with closing(self._sampler(plan)) as sampler:
             try:
                 timings = self._sample(sampler, rounds)
+                proves = self.proves is not None
                 finding = judge_benchmark(name, timings, summary(timings), self.max_pairs, should_improve=proves)
             except SideError as fault:
                 _log.debug("%s: sampling stops, since a run of %s failed", name, fault.side)

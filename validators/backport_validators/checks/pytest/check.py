@@ -17,7 +17,7 @@ class PytestCheck(PytestSettings, frozen=True):
         return PytestProbe(self, context).observe(only)
 
     def replay(self, context: CheckContext, steps: Sequence[str]) -> list[Observation]:
-        return PytestProbe(self, context).replay(steps)
+        return PytestProbe(self, context).observe_listed(steps, order="exact", judges_exit=False)
 
     def warn_of_settings(self, context: CheckContext, findings: Sequence[Finding]) -> None:
         """Warns of each entry of `quarantine` that names no test, or only tests that pass."""

@@ -1,6 +1,6 @@
 """Decides what pytest is asked to run on one side, and says what it left out."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Observation, Outcome
@@ -23,17 +23,14 @@ class PytestProbe:
         affected = self._check.selects
         if only is not None or self._context.side == "base":
             tests = self._selection.tests if only is None and affected else only
-            return self._observe_listed(tests, judges_exit=only is None)
+            return self.observe_listed(tests, judges_exit=only is None)
         if affected:
             observations = self._observe_affected(self._selection)
         else:
-            observations = self._observe_listed(None, whole=True)
+            observations = self.observe_listed(None, whole=True)
             observations = [*self._unmatched(observations), *observations]
         self._warn_of_untested()
         return observations
-
-    def replay(self, steps: Sequence[str]) -> list[Observation]:
-        return self._observe_listed(steps, order="exact", judges_exit=False)
 
     @property
     def _selection(self) -> Selection:
@@ -49,7 +46,7 @@ class PytestProbe:
             if untested:
                 self._context.warn("(untested)", f"No test imports {quote_first_few(untested)}.")
 
-    def _observe_listed(
+    def observe_listed(
         self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
     ) -> list[Observation]:
         # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
