@@ -79,7 +79,7 @@ class Verdict(StrEnum):
     FIXED = "fixed"
     PREEXISTING = "preexisting"
     PASSED = "passed"
-    SKIPPED = "skipped"
+    SKIPPED = "skipped"  # Every test is listed, and a skipped one did not pass.
 
     @property
     def exit_code(self) -> ExitCode:

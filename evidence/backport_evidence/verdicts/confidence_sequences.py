@@ -22,6 +22,7 @@ _T_PRECISION = 0.01  # of a normal prior on the effect size; it is wide, so that
 def interval(rounds: Sequence[Sequence[float]], error: float) -> Interval:
     """Returns where the values are centred. The chance that any look at it is ever wrong is `error`.
 
+    It is the overlap of a sign sequence and two t sequences.
     Signs withstand the outliers of a loaded machine, but need a dozen rounds. t assumes normal noise, and needs four.
     """
     medians, means = sorted(map(median, rounds)), [fmean(values) for values in rounds]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import RANK, Finding, Measure, Verdict
 
+# Customary bounds are no default: SSIM 0.94 and 28 dB pass a tiny model's video for another prompt.
 # A run may stray this many times as far as the furthest two repeats did.
 _MARGIN = 2
 # Repeats that are further apart than this have too little in common to hold anything to.

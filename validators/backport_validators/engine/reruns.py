@@ -62,6 +62,7 @@ class Reruns:
 
     def _recheck_in_order(self, tests: list[str], need_others: Collection[str], base_ran_less: bool) -> None:
         """Reruns, after the tests that come before them, those that pass alone on neither side."""
+        # A failure is old only if base has it after the same tests. Alone, it may fail for want of an earlier one.
         # Tests that are shared out among processes cannot count on other files.
         one_process = len(self._actual_orders) <= 1
         doubtful = [id for id in tests if id in need_others or (base_ran_less and one_process and id in self._base)]

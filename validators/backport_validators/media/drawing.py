@@ -1,4 +1,7 @@
-"""Draws two outputs and their difference: once at full size, and in small panels for the HTML report."""
+"""Draws two outputs and their difference: once at full size, and in small panels for the HTML report.
+
+They are drawn while the check runs, since the report must work without the `ml` extra and not decode a bundle's files.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Keeps facts about blobs between runs. The cache may be deleted, damaged or read-only at any time."""
+"""Keeps facts by blob id, and the latest selections. A damaged cache, or another release's, is ignored."""
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -86,7 +86,7 @@ def _load(file: Path) -> dict[str, msgspec.Raw]:
 
 
 def _store(file: Path, entries: Mapping[str, object]) -> None:
-    with suppress(OSError, UnicodeError):  # A path need not be valid UTF-8.
+    with suppress(OSError, UnicodeError):  # The folder may be read-only, and a path need not be valid UTF-8.
         content = msgspec.msgpack.encode(entries)
         write_atomically(file, _checksum(content) + content)
 

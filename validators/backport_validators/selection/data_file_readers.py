@@ -1,4 +1,8 @@
-"""Finds the code that may read a file, going by the names in its strings."""
+"""Finds the code that may read a file, going by the names in its strings.
+
+A reader has the file's name, or has its folder's and is test code, computes a file name or lists a folder. If nothing
+names the file, a constant for its folder counts, and for a settings file so does its stem or the start of its name.
+"""
 
 import re
 from collections.abc import Container, Iterator

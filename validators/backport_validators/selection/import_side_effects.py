@@ -55,8 +55,8 @@ class ImportSideEffects:
         return names
 
     def is_found_by_others(self, path: str, unit: Unit) -> bool:
-        """Tells whether a definition that nothing names is there for a call's effect, or may be kept elsewhere."""
-        if unit.kind is StatementKind.VALUE and unit.calls:
+        """Tells whether a definition that nothing names may act on import, as under a foreign decorator or base."""
+        if unit.kind is StatementKind.VALUE and unit.calls:  # If private or made by our code, it is there for the call.
             return bool(_PRIVATE.match(unit.names[0]) or self._definitions(path, *unit.calls))
         bases = unit.calls if unit.kind is StatementKind.CLASS else []
         foreign = (name.partition(".")[0] for name in (*unit.decorators, *bases) if not self._definitions(path, name))

@@ -1,4 +1,4 @@
-"""Runs git. No other module does."""
+"""Runs git. No other module does. It is in this package because `backport` and the engine both need it."""
 
 import logging
 import os

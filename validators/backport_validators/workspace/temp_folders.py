@@ -19,7 +19,7 @@ _SIDES = ("base", "head")
 @contextmanager
 def side_folder(checkout: Git) -> Iterator[Path]:
     """Makes a folder for both worktrees outside the checkout, whose settings pytest and linters would find."""
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()  # Tools would also skip a path with `.git` in it.
     claim = folder / "claim"
     with claim.open("w") as owner:
         fcntl.flock(owner, fcntl.LOCK_EX)

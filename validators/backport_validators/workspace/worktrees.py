@@ -21,6 +21,7 @@ from backport_validators.workspace.temp_folders import is_side, side_folder, wor
 from backport_validators.workspace.workspace import Project, SharedFile, Side, Workspace
 
 # The user's hooks, sparse patterns, line ends and short cuts are for the user's checkout.
+# With `core.autocrlf`, a script would fail alike on both sides, and so read as an old failure.
 _WORKTREE_SETTINGS = (
     *(f"core.{name}={os.devnull}" for name in ("hooksPath", "attributesFile")),
     *(f"core.{name}=false" for name in ("sparseCheckout", "fsmonitor", "autocrlf", "safecrlf", "ignoreStat")),

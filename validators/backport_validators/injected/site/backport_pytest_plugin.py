@@ -1,5 +1,6 @@
 """Writes what pytest does to a file, a line for each event, so that a crash loses nothing.
 
+JUnit XML would not do: a crash leaves none, and it does not give the failing statement.
 Under pytest-xdist each worker writes its own events. What writes them is imported by name, because tests patch
 `os` and `json`.
 """

@@ -22,7 +22,7 @@ _SEARCHES = ("iter_modules", "walk_packages", ".attach", "LazyModule")
 _PROCESSES = ("subprocess", "pexpect", "os.system", "os.popen")
 LISTS = re.compile(r"\.(?:listdir|iterdir|scandir|walk|[ri]?glob)\(")
 _ALTERS_PATH = re.compile(r"sys(?:\.path(?:\.|\[| \+?=)|path_prepend)(?:.*\(\n)?.*")
-_COMMENT_LINE = re.compile(r"\n[ \t]*+# [^\n]*")
+_COMMENT_LINE = re.compile(r"\n[ \t]*+# [^\n]*")  # A name in a comment of a settings file is no use of it.
 _SIGNATURES = re.compile(r"def \w+\((?:[^:#]++|#[^\n]*+|:(?!\n))*+")
 LISTING = "<lists>"  # among the words of a statement that lists a folder
 SUBCLASSES = "__subclasses__"
