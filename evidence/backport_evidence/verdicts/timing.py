@@ -1,4 +1,4 @@
-"""Judges the samples of a `perf` check."""
+"""Judges a `perf` check: by its timings, or by the runs that failed instead."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport_evidence.model.run import Verdict
+from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.model.timing import Interval, Timing
 from backport_evidence.verdicts.confidence_sequences import FEWEST_ROUNDS, interval, rounds_to_exclude
 
@@ -40,6 +40,37 @@ class _Question(NamedTuple):
         blurred_limit = self.limit + math.copysign(self.blur, estimate - self.limit)
         rounds = rounds_to_exclude(self.rounds, blurred_limit, self.error)
         return max(math.ceil(rounds * pairs / len(self.rounds)), _FEWEST_PAIRS_TO_PASS) if rounds else None
+
+
+def judge_benchmark(
+    check: str, timings: tuple[Timing, ...], summary: str, max_pairs: int, *, should_improve: bool
+) -> Finding:
+    """`summary` gives the figures in a sentence, and leads the finding's detail."""
+    verdict, detail = overall_verdict(timings, should_improve=should_improve), summary
+    if should_improve and verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE):
+        detail += " The series should make it faster, and that is not shown."
+    if verdict is Verdict.INCONCLUSIVE:
+        limit = "max-pairs" if len(timings[0].pairs) >= max_pairs else "budget"
+        detail += f" It stopped at `{limit}`."
+    too_coarse = not verdict.blocks and any(map(is_too_coarse, timings))
+    return Finding(check, check, verdict, detail, warning=too_coarse, timings=timings)
+
+
+def judge_failed_runs(check: str, failures: dict[str, Observation], good_pairs: int) -> Finding:
+    """`failures` holds, by side, the run that ended the sampling and then the other side's if that fails too."""
+    side, failure = next(iter(failures.items()))
+    verdict = Verdict.NOT_RUN
+    if good_pairs:
+        verdict, detail = Verdict.INCONCLUSIVE, f"On {side}, after {good_pairs} good runs: {failure.detail}"
+    elif len(failures) == 1:
+        detail = f"On {side} only: {failure.detail}"
+        if side == "head" and failure.outcome is not Outcome.NOT_RUN:
+            verdict = Verdict.REGRESSED
+    elif failures["base"].detail == failures["head"].detail:
+        detail = f"On both sides: {failure.detail}"
+    else:
+        detail = f"On base: {failures['base'].detail} On head: {failures['head'].detail}"
+    return Finding(check, check, verdict, detail, failure.output)
 
 
 def judge_timings(timings: Sequence[Timing]) -> tuple[Timing, ...]:
@@ -93,7 +124,7 @@ def _judge(timing: Timing, total: Timing, error: float) -> Timing:
     # A short stage may be printed as zero.
     pairs = [(base or timing.step / 2, head or timing.step / 2) for base, head in timing.pairs]
     # A figure that never varies is taken for an exact count.
-    step = 0.0 if timing.is_constant else timing.step
+    step = 0.0 if len(set(timing.pairs)) == 1 else timing.step
     typical = replace(timing, pairs=tuple(pairs)).medians[0]
     logs = [math.log(base / head if timing.higher_is_better else head / base) for base, head in pairs]
     own = _Question(_in_rounds(logs, timing), math.log(timing.bound or 1), step / typical, error)

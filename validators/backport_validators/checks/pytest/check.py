@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Finding, Observation, Verdict
 from backport_validators.api.context import CheckContext
-from backport_validators.checks.pytest.node_ids import normalise
 from backport_validators.checks.pytest.probe import PytestProbe
-from backport_validators.checks.pytest.settings import PytestSettings
+from backport_validators.checks.pytest.settings import PytestSettings, normalise
 from backport_validators.system.git_trees import is_within
 
 
@@ -18,7 +17,7 @@ class PytestCheck(PytestSettings, frozen=True):
         return PytestProbe(self, context).observe(only)
 
     def replay(self, context: CheckContext, steps: Sequence[str]) -> list[Observation]:
-        return PytestProbe(self, context).replay(steps)
+        return PytestProbe(self, context).observe_listed(steps, order="exact", judges_exit=False)
 
     def warn_of_settings(self, context: CheckContext, findings: Sequence[Finding]) -> None:
         """Warns of each entry of `quarantine` that names no test, or only tests that pass."""
