@@ -46,6 +46,11 @@ def picked_line(source: str) -> str:
     return f"{PICKED_START}{source})"
 
 
+def has_record(message: str) -> bool:
+    """Returns whether the message holds a record, even one that is damaged, or that `git merge --squash` indented."""
+    return SERIES_START in message
+
+
 def has_pick(message: str) -> bool:
     """Returns whether the message records a pick. Unlike `parse`, this accepts a damaged record."""
     return _PICK_START in message
@@ -67,7 +72,7 @@ def pick_message(original: str, series: Series, steps: Sequence[Step], signature
     own_words = _without_record(original).replace(f"\n{lines[0]}\n", "\n")
     signed = [f"Signed-off-by: {signature}"] if signature else []
     # In a refresh, the signature that followed the old record moves behind the new one.
-    if signed and SERIES_START in original and own_words.rstrip().endswith(signed[0]):
+    if signed and has_record(original) and own_words.rstrip().endswith(signed[0]):
         own_words = own_words.rstrip().removesuffix(signed[0])
     return _append(own_words, lines + signed)
 

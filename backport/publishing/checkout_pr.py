@@ -6,9 +6,9 @@ from backport.forge.remote_url import remote_slug
 from backport.git.branches import Branches
 from backport.git.pr_refs import parse_refs
 from backport.git.repository import Repository
-from backport.git.trailers import Series, parse
+from backport.git.trailers import Series, has_record, parse
 from backport.publishing.evidence_comment import MARKER, notes_in
-from backport.publishing.push import has_record, record_foreign_commits
+from backport.publishing.push import record_foreign_commits
 from backport.publishing.record_recovery import recover_steps
 from backport.record.reader import CurrentBackport, require_current
 from backport.record.state import save_state
@@ -73,7 +73,7 @@ def _read_series(repository: Repository, branches: Branches, pull: Pull, head: s
     """Reads the series from the PR's commits, and checks its branch names, which the PR's author chose."""
     own = repository.log("--ignore-missing", head, f"^refs/remotes/{branches.remote}/{pull.base}")
     try:
-        records = filter(None, (parse(commit.message) for commit in own))
+        records = filter(None, (parse(commit.message) for commit in own if has_record(commit.message)))
         series = next((record.series for record in records), None)
     except ValueError as error:
         raise RefusedError(f"The record of #{pull.number} is damaged: {error}.", hint=_git_hint(pull)) from error
@@ -85,7 +85,7 @@ def _read_series(repository: Repository, branches: Branches, pull: Pull, head: s
     if series.onto != pull.base:
         branches.fetch(series.onto)
     tip = repository.git.commit_id(f"refs/heads/{pull.head_branch}")
-    if tip and not any(map(has_record, repository.log(tip, f"^{series.base}"))):
+    if tip and not any(has_record(commit.message) for commit in repository.log(tip, f"^{series.base}")):
         raise RefusedError(
             f"This clone has a branch {pull.head_branch} that is not a backport.",
             hint="Rename it with `git branch -m`.",

@@ -1,7 +1,7 @@
 """Pushes a backport's branch without harm to what others have put there."""
 
-from backport.git import trailers
 from backport.git.repository import Commit, Repository
+from backport.git.trailers import has_record
 from backport.record.reader import CurrentBackport
 from backport.record.state import save_state
 from backport_evidence.errors import GitError, RefusedError
@@ -17,7 +17,7 @@ def push(repository: Repository, current: CurrentBackport, remote: str) -> tuple
     forward = tip is None or git.is_ancestor(tip, backport.head)
     force = []
     if tip and forward and tip != state.pushed:
-        if not any(map(has_record, repository.log(tip, f"^{backport.base}"))):
+        if not any(has_record(commit.message) for commit in repository.log(tip, f"^{backport.base}")):
             raise RefusedError(
                 f"{remote} has a branch {state.branch} that is not this backport.",
                 hint="Rename this one with `git branch -m NAME`. If that branch is yours, push to it once with git.",
@@ -65,17 +65,10 @@ def _first_lost_commit(repository: Repository, current: CurrentBackport, tip: st
         if is_merge and not repository.git.text("diff-tree", "--cc", "--no-commit-id", commit.id).strip():
             continue
         made_here = commit.committed.rpartition(" ")[0] == committer and _identity(commit) not in current.state.found
-        if _identity(commit) not in kept and not (made_here and (commit.author == author or has_record(commit))):
+        is_ours = made_here and (commit.author == author or has_record(commit.message))
+        if _identity(commit) not in kept and not is_ours:
             return commit
     return None
-
-
-def has_record(commit: Commit) -> bool:
-    """Whether the commit has our trailers, even damaged ones or those of a later format."""
-    try:
-        return trailers.parse(commit.message) is not None
-    except (ValueError, RefusedError):
-        return True
 
 
 def _identity(commit: Commit) -> str:

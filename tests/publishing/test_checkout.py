@@ -57,3 +57,12 @@ def test_what_cannot_be_taken_over_changes_nothing(project, github):
     ):
         assert message in project.backport("checkout", ref, expect=code).err
     assert (project.git("for-each-ref", "refs/heads"), project.branch) == before
+
+
+def test_another_tools_trailer_is_not_a_damaged_record(project, github):
+    project.pick(1)
+    project.backport("publish", expect=0)
+    project.git("commit", "--amend", "--message", 'Add a\n\nBackport-Series: "1.0"')
+    project.git("push", "--force", "origin", project.branch)
+
+    assert "none of its commits has a record" in project.backport("checkout", 100, expect=2).err

@@ -267,6 +267,18 @@ def test_another_branch_of_that_name_is_not_pushed_to(ready, github):
     assert (github.origin.git("rev-parse", BRANCH), github.pulls) == (ready.git("rev-parse", RELEASE), {})
 
 
+def test_a_branch_that_was_squashed_and_pushed_with_git_is_still_this_backport(ready, github):
+    picked = ready.head
+    ready.git("reset", "--hard", RELEASE)
+    ready.git("merge", "--squash", picked)
+    ready.git("commit", "--no-edit")  # Its message quotes the picks' records, indented.
+    ready.git("push", "origin", BRANCH)
+
+    ready.backport("publish", expect=0)
+
+    assert github.pulls[100]["head"] == f"acme:{BRANCH}"
+
+
 @pytest.mark.parametrize(
     ("author", "pushed"), [("Colleague <c@example.com>", False), ("Release Manager <release@example.com>", True)]
 )
