@@ -1,4 +1,8 @@
-"""Opens a PR for each release that a merged PR asks for. Once pushed, the commits are the same for every later job."""
+"""Opens a PR for each release that a merged PR asks for.
+
+It pushes before anything is validated, since a second pick would make other ids. So the job that posts needs only
+results from the one that ran the code.
+"""
 
 import shlex
 from pathlib import Path

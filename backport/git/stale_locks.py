@@ -18,7 +18,7 @@ def remove_stale_locks(git: Git, common_dir: Path, since: float) -> None:
     """Removes the locks made `since` that command began. Refuses if a git that may own one is still at work."""
     listing = git.attempt("worktree", "list", "--porcelain", "-z").text.split("\0")
     folders = [common_dir, *(Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree "))]
-    found = _find_locks(common_dir, since)
+    found = _find_locks(common_dir, since)  # Any other lock may have a living owner.
     deadline = time.monotonic() + _PATIENCE
     while _is_git_at_work(folders, since):
         if time.monotonic() > deadline:

@@ -59,8 +59,9 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitSta
     state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence).state
     picks = evidence.backport.picks if evidence.backport else ()
     if state == "success" and any(pick.unmerged for pick in picks):
-        state = "pending"
+        state = "pending"  # `refresh` ends this, once the PR has merged.
     elif state == "success" and any(pick.unreviewed for pick in picks):
+        # Nothing records a review, so a required status that waited for one would block the PR for ever.
         words += ", but a resolution needs a review"
     return CommitStatus(state, words, base_tip[:12])
 

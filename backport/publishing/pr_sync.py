@@ -1,6 +1,7 @@
 """Keeps a PR's status, draft state, auto-merge, labels, reviewers and source PRs up to date.
 
-These are extras. One that the forge refuses is a warning; an outage fails the command, once the rest has been tried.
+These are extras. One that the forge refuses is a warning, so that a token with few rights keeps working. An outage
+fails the command, once the rest has been tried.
 """
 
 import logging

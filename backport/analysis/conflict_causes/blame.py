@@ -1,4 +1,7 @@
-"""Finds the lines of a file in which the release is not what a pick expects, and the commits behind them."""
+"""Finds the lines of a file in which the release is not what a pick expects, and the commits behind them.
+
+Unlike `git log -L`, blame on those lines seldom suspects a commit that was backported, since that leaves none.
+"""
 
 import re
 from collections import Counter

@@ -52,7 +52,7 @@ def say_json(document: object) -> None:
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
-    from tabulate import tabulate
+    from tabulate import tabulate  # It is slow to import, and a pick prints no table.
 
     lines = tabulate(rows, tablefmt="plain", disable_numparse=True).splitlines()
     return "\n".join(f"  {line}" for line in lines)

@@ -24,7 +24,7 @@ def show_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
         yield _PlainProgress()
         return
-    from rich import progress
+    from rich import progress  # It is slow to import.
     from rich.console import Console
 
     parts = (

@@ -18,7 +18,7 @@ from backport.forge.model import Pull as Pull
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
 
-# Later versions leave `merge_commit_sha` out.
+# GitHub supports this version until March 2028. Its successor does not say which commit merged a PR.
 API_VERSION = "2022-11-28"
 PAUSES = (0.5, 2.0)  # before each further try
 PACING: dict[str, Any] = {"seconds_between_requests": 0.25, "seconds_between_writes": 1.0}

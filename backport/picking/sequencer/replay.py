@@ -34,7 +34,7 @@ def choose_commit(repository: Repository, refresh: Refresh, step: Step, head: st
     refresh.steps[step.source] = replace(earlier, conflicts=tuple(conflicts))
     anew = merge_commit(repository, step.source, head)
     if not anew.clean or not earlier.conflicts:
-        return replace(step, replays=commit)
+        return replace(step, replays=commit)  # Only what has moved since can conflict with it.
     if anew.tree == replayed.tree:
         return step
     amended = changed - {path for conflict in earlier.conflicts for path in (conflict.path, *conflict.elsewhere)}
