@@ -7,7 +7,7 @@ from functools import lru_cache
 
 VERSION = re.compile(r"v?\d+(?:\.\w+)+")
 TOKEN = re.compile(rf"{VERSION.pattern}|\w+|\S")
-_PLAIN_TOKEN = re.compile(r"\w+|\S")
+PLAIN_TOKEN = re.compile(r"\w+|\S")
 _COMMENT_STARTS = ("#", "//", "/*")
 _LEAST_REWORDING = 0.5
 
@@ -39,7 +39,7 @@ def find_rewording(line: str, candidates: Iterable[str], old: Iterable[str] = ()
 
 def tokens(lines: Iterable[str]) -> list[str]:
     """Returns the words and signs of the lines, without those that a formatter may add or change."""
-    return [token for line in lines for token in _PLAIN_TOKEN.findall(line) if token not in "(),'\"\\"]
+    return [token for line in lines for token in PLAIN_TOKEN.findall(line) if token not in "(),'\"\\"]
 
 
 @lru_cache(maxsize=10_000)

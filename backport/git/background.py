@@ -6,7 +6,7 @@ Python waits at exit for the threads of a ThreadPoolExecutor, so a long search w
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from threading import Thread
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -39,7 +39,3 @@ def map_in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     for other in others:
         results |= other.result()
     return [results[position] for position in range(len(listed))]
-
-
-def run_in_threads(*tasks: Callable[[], Any]) -> list[Any]:
-    return map_in_threads(lambda task: task(), tasks)

@@ -19,7 +19,6 @@ class Branches:
     def __init__(self, repository: Repository, remote: str | None = None, *, keep_fetched: bool = True) -> None:
         self.keep_fetched = keep_fetched
         self._fetched: dict[str, str] = {}
-        self._repository = repository
         self._git = repository.git
         keys = (key for key in repository.config if key.startswith("remote.") and key.endswith(".url"))
         self.remotes = [key.removeprefix("remote.").removesuffix(".url") for key in keys]
@@ -75,6 +74,12 @@ class Branches:
             hint = f"{did_you_mean(name, self.names)}Check {option}."
             raise RefusedError(f"There is no branch '{name}' {where}.", hint=hint)
         return tip
+
+    def require_source(self, name: str | None) -> Tip:
+        source = self.require(name, "--from") if name else self.default_source()
+        if source is None:
+            raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+        return source
 
     def default_source(self) -> Tip | None:
         prefix = f"refs/remotes/{self.remote}/"

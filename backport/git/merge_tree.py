@@ -11,9 +11,8 @@ from backport.git.repository import Commit, Repository
 from backport_validators.system.git import Git, is_binary, nul_joined, to_text
 from backport_validators.system.git_trees import TreeEntry
 
-# The identity for commits that never reach a branch.
-NOBODY = "backport"
-SCRATCH_IDENTITY = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+NOBODY = "backport"  # makes the commits that never reach a branch
+_SCRATCH_IDENTITY = {f"GIT_{role}_{key}": NOBODY for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 Span = tuple[str, str]  # the two commits between which a change lies
 
 
@@ -35,6 +34,12 @@ def commit_like(git: Git, source: Commit, tree: str, parents: Sequence[str], mes
     return git.text("hash-object", "-w", "-t", "commit", "--literally", "--stdin", stdin=text)
 
 
+def scratch_commit(git: Git, tree: str, message: str, parent: str | None = None) -> str:
+    """Commits a tree, or a commit's tree, without the user's name or signature. No ref is moved."""
+    parents = ("-p", parent) if parent else ()
+    return git.text("commit-tree", "--no-gpg-sign", f"{tree}^{{tree}}", *parents, "-m", message, env=_SCRATCH_IDENTITY)
+
+
 def merge_drivers(repository: Repository) -> list[str]:
     return [key for key in repository.config if key.startswith("merge.") and key.endswith(".driver")]
 
@@ -43,19 +48,13 @@ def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = Fals
     """Applies the span's change to `onto`. Merge drivers run only if asked for, since one may discard the change."""
     plain = [] if drivers else merge_drivers(repository)
     git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in plain))
-
-    def commit_of(revision: str, *parent: str) -> str:
-        return git.text(
-            "commit-tree", "--no-gpg-sign", f"{revision}^{{tree}}", *parent, "-m", "forecast", env=SCRATCH_IDENTITY
-        )
-
     # merge-tree takes no base before git 2.40, so the release's side is made a child of the span's start.
     known = repository.seen.get(span[1])
     if known and known.parents[:1] == span[:1]:
-        sides = commit_of(onto, "-p", span[0]), span[1]
+        sides = scratch_commit(git, onto, "forecast", span[0]), span[1]
     else:
-        parent = commit_of(span[0])
-        sides = commit_of(onto, "-p", parent), commit_of(span[1], "-p", parent)
+        parent = scratch_commit(git, span[0], "forecast")
+        sides = scratch_commit(git, onto, "forecast", parent), scratch_commit(git, span[1], "forecast", parent)
     merged = git.run("merge-tree", "--write-tree", "-z", "--no-messages", *sides, ok=(0, 1))
     tree, *entries = merged.text.removesuffix("\0").split("\0")
     return Merge(tree, read_stages(entries), merged.code == 0)

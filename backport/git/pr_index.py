@@ -73,7 +73,6 @@ class MergeIndex:
     """Finds the commit that names the PR of each commit that `tip` has and `other` lacks."""
 
     def __init__(self, repository: Repository, tip: str, other: str) -> None:
-        self.tip = tip
         self.scope = (tip, f"^{other}")
         self._repository = repository
 

@@ -16,7 +16,7 @@ PICKED_START = "(cherry picked from commit "
 _PICK_START = "\nBackport-Pick: "
 # People and other tools use these keys too, but not with JSON.
 _OUR_LINE = re.compile(r'^Backport-(Series|Pick|Conflict|Differs|Warning|Note(?=: ")): ([{"].*)$\n?', re.MULTILINE)
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _TRAILER_LINE = re.compile(r"[\w-]+: |\(cherry picked from commit |\s")
 
 
@@ -104,13 +104,13 @@ def parse(message: str) -> TrailerRecord | None:
     for key, value in _OUR_LINE.findall(message):
         if key == "Series":
             series = codec.decode_versioned(value, Series, "This branch's record")
-            if not _COMMIT_ID.fullmatch(series.base):
+            if not COMMIT_ID.fullmatch(series.base):
                 raise ValueError("its base is not a commit id")
         elif series is None:
             continue  # Another tool's trailer.
         elif key == "Pick":
             pick = codec.decode(value, _Pick)
-            if not _COMMIT_ID.fullmatch(pick.source):
+            if not COMMIT_ID.fullmatch(pick.source):
                 raise ValueError("its source is not a commit id")
             title = pick.title or message.strip().partition("\n")[0].strip()
             steps.append(Step(pick.source, pick.outcome, pick.pr, title, pick.parts, pick.commit))

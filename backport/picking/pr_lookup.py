@@ -16,7 +16,8 @@ from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
 if TYPE_CHECKING:
-    from backport.forge.github.client import Client, Pull
+    from backport.forge.github.client import Client
+    from backport.forge.model import Pull
 
 _UNSHALLOW = "Run `git fetch --unshallow`, then try again."
 

@@ -14,7 +14,7 @@ from backport.git.branches import Branches, Tip
 from backport.git.pr_refs import parse_refs, pr_number, title_of
 from backport.git.repository import Repository
 from backport.picking.pr_lookup import PrLookup
-from backport.picking.request import PickOptions, source_tip
+from backport.picking.request import PickOptions
 from backport.record.reader import find_current
 from backport_evidence.errors import BackportError, GitError, RefusedError
 
@@ -51,10 +51,10 @@ class PrSearch:
 
     @cached_property
     def source(self) -> Tip:
-        name = source_tip(self.branches, self._source).name
+        name = self.branches.require_source(self._source).name
         with suppress(GitError):  # Without a network, the clone's copy stands.
             self.branches.fetch(name)
-        return self.branches.published(source_tip(self.branches, self._source))
+        return self.branches.published(self.branches.require_source(self._source))
 
     @cached_property
     def settings(self) -> GitHubSettings:

@@ -49,7 +49,7 @@ def prepare_series(
     repository: Repository, branches: Branches, refs: Sequence[str], onto: str, options: PickOptions, branch: str | None
 ) -> PreparedSeries:
     target = branches.require(onto, "--onto")
-    source = source_tip(branches, options.source)
+    source = branches.require_source(options.source)
     if source.name == target.name:
         hint = "Check --onto, or name the source with --from."
         raise RefusedError(f"{target.name} is both source and target.", hint=hint)
@@ -65,13 +65,6 @@ def prepare_series(
         raise RefusedError(f"'{branch}' cannot name the backport branch.", hint=hint)
     state = SeriesState(branch, Series(target.name, source.name, target.commit), branches.remote, batch)
     return PreparedSeries(state, batch, target)
-
-
-def source_tip(branches: Branches, name: str | None) -> Tip:
-    source = branches.require(name, "--from") if name else branches.default_source()
-    if source is None:
-        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
-    return source
 
 
 def batch_to_add(repository: Repository, current: CurrentBackport, refs: Sequence[str], options: PickOptions) -> Batch:

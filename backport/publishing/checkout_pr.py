@@ -131,8 +131,7 @@ def _switch(repository: Repository, branch: str, head: str) -> None:
             hint="Keep it under another name with `git branch -m`, then try again.",
         )
     # git would move a branch that another worktree has checked out.
-    worktrees = git.fields("worktree", "list", "--porcelain", "-z")
-    if branch != repository.branch() and f"branch refs/heads/{branch}" in worktrees:
+    if branch != repository.branch() and branch in repository.checkouts().values():
         raise RefusedError(f"{branch} is checked out in another worktree.", hint="Run the command there.")
     switched = git.attempt("switch", "--no-overwrite-ignore", *arguments)
     # A post-checkout hook that fails does so after the switch.

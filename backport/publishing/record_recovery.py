@@ -1,15 +1,12 @@
 """Recovers the steps that only the copy of the record in a PR's body knows."""
 
-import re
-
 from msgspec.structs import replace
 
 from backport.git.repository import Repository
+from backport.git.trailers import COMMIT_ID
 from backport.publishing.pr_body import read_record
 from backport.record.reader import CurrentBackport, read_backport
 from backport.record.state import save_state
-
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 def recover_steps(repository: Repository, current: CurrentBackport, body: str) -> CurrentBackport | None:
@@ -17,13 +14,13 @@ def recover_steps(repository: Repository, current: CurrentBackport, body: str) -
     backport, state, _ = current
     record = read_record(body)
     # The PR's author can write anything there, and these ids are given to git.
-    if record is None or not _COMMIT_ID.fullmatch(record.backport.head):
+    if record is None or not COMMIT_ID.fullmatch(record.backport.head):
         return None
     known = {step.source for pick in backport.picks for step in pick.steps}
     # What was applied at another head may be missing at this one.
     grown = repository.git.is_ancestor(record.backport.head, backport.head)
     outcomes = ("skipped", "applied") if grown else ("skipped",)
-    steps = (step for pick in record.backport.picks for step in pick.steps if _COMMIT_ID.fullmatch(step.source))
+    steps = (step for pick in record.backport.picks for step in pick.steps if COMMIT_ID.fullmatch(step.source))
     missing = [step for step in steps if step.outcome in outcomes and step.source not in known]
     if not missing:
         return None

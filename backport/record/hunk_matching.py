@@ -1,16 +1,14 @@
 """Matches a pick's hunks with its source's."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from backport.git.diff import Patch
+from backport.analysis.similarity import PLAIN_TOKEN, token_share
+from backport.git.diff import WORD, Patch
 from backport_evidence.model.backport import Hunk, HunkMatch
 
-_TOKEN = re.compile(r"\w+|\S")
-_WORD = re.compile(r"\w")
 _LEAST_LIKENESS = 0.5
 
 
@@ -86,15 +84,14 @@ def _match_changed(source: Sequence[Hunk], pick: Sequence[Hunk]) -> Iterator[Hun
 
 
 def _content(hunk: Hunk) -> _Content:
-    lines = frozenset(line for line in hunk.lines if _WORD.search(line))
-    return _Content(lines, Counter(line[0] + token for line in hunk.lines for token in _TOKEN.findall(line[1:])))
+    lines = frozenset(line for line in hunk.lines if WORD.search(line))
+    return _Content(lines, Counter(line[0] + token for line in hunk.lines for token in PLAIN_TOKEN.findall(line[1:])))
 
 
 def _likeness(one: _Content, other: _Content) -> float:
     """Returns the share of tokens in common, raised to the threshold if one has half of the other's lines."""
-    common = 2 * (one.tokens & other.tokens).total() / max(one.tokens.total() + other.tokens.total(), 1)
     shared = 2 * len(one.lines & other.lines) >= max(min(len(one.lines), len(other.lines)), 1)
-    return max(common, _LEAST_LIKENESS if shared else 0)
+    return max(token_share(one.tokens, other.tokens), _LEAST_LIKENESS if shared else 0)
 
 
 def _is_piece(piece: _Content, whole: _Content, other_pieces: Iterable[Hunk]) -> bool:

@@ -36,7 +36,6 @@ class CurrentBackport(NamedTuple):
 
 
 def find_current(repository: Repository, remote: str | None = None) -> CurrentBackport | None:
-    """Returns the backport that is checked out, if one is."""
     branch = repository.branch()
     head = repository.git.commit_id("HEAD")
     if head is None:

@@ -12,16 +12,14 @@ from backport_evidence.errors import BackportError
 from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import SUBMODULE_MODE, TreeEntry
 
-_PICKED = trailers.picked_line("").removesuffix(")")  # how that line starts, whatever the commit
-
 
 def earlier_picks(repository: Repository, source: str) -> list[str]:
     """Returns the commits on any branch that were picked from `source` and nothing else, newest first."""
     marked = ("--fixed-strings", f"--grep={trailers.picked_line(source)}")
     found = repository.log("--no-merges", *marked, "--branches", "--remotes", f"^{source}")
     # A pick has the lines of its source and one more. A commit with further lines squashes several picks.
-    marks = repository.commit(source).message.count(_PICKED) + 1 if found else 0
-    return [commit.id for commit in found if commit.message.count(_PICKED) == marks]
+    marks = repository.commit(source).message.count(trailers.PICKED_START) + 1 if found else 0
+    return [commit.id for commit in found if commit.message.count(trailers.PICKED_START) == marks]
 
 
 class EarlierPick:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
-from backport.git.merge_tree import SCRATCH_IDENTITY, merged_tree
+from backport.git.merge_tree import merged_tree, scratch_commit
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Repository
 from backport_evidence.model.backport import Backport, Cause
@@ -37,11 +37,7 @@ def describe_series(repository: Repository, change: Change, backport: Backport |
 def transplant(git: Git, span: tuple[str, str], onto: str) -> str | None:
     """Commits the change between the two commits of `span` on top of `onto`. Returns None at a conflict."""
     tree = merged_tree(Repository(git.folder), span, onto)
-    return (
-        git.text("commit-tree", "--no-gpg-sign", tree, "-p", onto, "-m", "blame", env=SCRATCH_IDENTITY)
-        if tree
-        else None
-    )
+    return scratch_commit(git, tree, "blame", onto) if tree else None
 
 
 def _causes(repository: Repository, change: Change, backport: Backport | None) -> list[Cause]:

@@ -11,7 +11,7 @@ from backport.analysis.conflict_causes.blame import LineMismatch, blame_lines, b
 from backport.git.background import map_in_threads
 from backport.git.conflicts import Stages
 from backport.git.diff import patches_of
-from backport.git.merge_tree import SCRATCH_IDENTITY
+from backport.git.merge_tree import scratch_commit
 from backport.git.pr_index import MergeIndex
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Repository
@@ -71,8 +71,7 @@ class CauseFinder:
         if not parents:
             return {path: [] for path in stages}
         # Blame puts what the earlier picks wrote on this commit, which is then left out.
-        picks = ("commit-tree", "--no-gpg-sign", f"{onto}^{{tree}}", "-p", self.base, "-m", "picks")
-        parent, tip = parents[0], self._git.text(*picks, env=SCRATCH_IDENTITY)
+        parent, tip = parents[0], scratch_commit(self._git, onto, "picks", self.base)
         self._own.add(tip)
         main = _DivergedSide(Tree(self._git, parent), MergeIndex(self.repository, parent, self.base), False)
         release = _DivergedSide(Tree(self._git, tip), MergeIndex(self.repository, tip, parent), True)

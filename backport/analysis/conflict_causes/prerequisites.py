@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from backport.analysis.conflict_causes.finder import CauseFinder
-from backport.git.merge_tree import merge, span_of
+from backport.git.merge_tree import merge_commit
 from backport.git.pr_index import PrIndex
 from backport.git.repository import Repository
 from backport_evidence.model.backport import ConflictCause
@@ -22,7 +22,7 @@ def prerequisites(
     """Returns the REFs to pick first, in order, or none. It tries the `known` causes, then their own causes too."""
     repository = finder.repository
     chosen: dict[str, ConflictCause] = {}
-    try_pick = cache(lambda source, onto: merge(repository, span_of(repository, source), onto, drivers=True))
+    try_pick = cache(lambda source, onto: merge_commit(repository, source, onto))
     while new := [cause for cause in known if cause.commit not in chosen and _can_pick(repository, cause)]:
         chosen |= {cause.commit: cause for cause in new}
         if len(chosen) > _MOST_PREREQUISITES:

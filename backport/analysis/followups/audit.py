@@ -11,7 +11,7 @@ from backport.analysis.followups.release_index import ReleaseIndex
 from backport.analysis.followups.search import NEXT_CHANGES, FollowupSearch
 from backport.analysis.followups.title_patterns import is_bump, is_fix
 from backport.analysis.source_lines import is_code
-from backport.git.background import map_in_threads, run_in_threads
+from backport.git.background import in_background, map_in_threads
 from backport.git.diff import first_parent_spans, paths_of
 from backport.git.repository import Repository
 from backport_evidence.text import count
@@ -47,11 +47,10 @@ def audit(repository: Repository, source: str, target: str, announce: Callable[[
     fork = next(iter(later[0].commit.parents), None)
     own = own_commits(repository, fork or source, target)
     announce(f"Reading {count(len(later), 'change')} of the source branch and {len(own)} of the release")
-    paths, release, earlier = run_in_threads(
-        lambda: paths_of(repository.git, first_parent_spans(change.commit for change in later)),
-        lambda: ReleaseIndex(repository, target, own),
-        lambda: merged_changes(repository, fork) if fork else [],
-    )
+    listing = in_background(lambda: paths_of(repository.git, first_parent_spans(change.commit for change in later)))
+    reading = in_background(lambda: merged_changes(repository, fork) if fork else [])
+    release = ReleaseIndex(repository, target, own)
+    paths, earlier = listing.result(), reading.result()
     search = FollowupSearch(repository, later)
     plausible = {change for change in later if release.is_worth_reading(change, paths.get(change.commit.id, []))}
     originals = _original_changes(search, release, earlier, plausible)

@@ -27,10 +27,8 @@ def missing_name_warnings(
     """Returns warnings by source commit. `result` is the tree or commit of the release `base` with the series on it."""
 
     def check(source: str) -> tuple[PickWarning, ...]:
-        patch, context = (
-            cached_patch(repository, span_of(repository, source)),
-            NameContext(repository.git, source, result),
-        )
+        patch = cached_patch(repository, span_of(repository, source))
+        context = NameContext(repository.git, source, result)
         names = {(missing.user, missing.need): missing for missing in _missing_names(context, patch)}.values()
         history = MergeIndex(repository, source, base)
         sought = {(missing.home, missing.text) for missing in names}

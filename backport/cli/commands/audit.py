@@ -28,9 +28,7 @@ def command(onto: str, source: str | None, remote: str | None, as_json: bool) ->
     repository = Repository(Path.cwd())
     branches = Branches(repository, remote)
     target = branches.require(onto, "--onto")
-    main = branches.require(source, "--from") if source else branches.default_source()
-    if main is None:
-        raise RefusedError("There is no main or master branch.", hint="Say where the PRs landed with --from.")
+    main = branches.require_source(source)
     if main.name == target.name:
         raise RefusedError(f"{target.name} is both source and target.", hint="Check --onto, or give --from.")
     main = branches.published(main)

@@ -38,7 +38,7 @@ class Images(Generator):
         super().__init__(weights=1, max_tokens=MAX_TOKENS)
 
     def __call__(self, prompt: str, negative_prompt: str = "", seed: int = 0, image: Sequence[Any] = ()) -> Any:
-        layers = [numpy.asarray(each.convert("RGB").resize((SIDE, SIDE))) / 255 for each in image]
+        layers = [numpy.asarray(frame.convert("RGB").resize((SIDE, SIDE))) / 255 for frame in image]
         return {"images": numpy.mean([self.generate(prompt, negative_prompt, seed, 1)[0], *layers], axis=0)}
 
 

@@ -13,8 +13,7 @@ from backport.forge.errors import ApiError, NoDraftsError
 from backport.forge.github.address import find_token
 from backport.forge.github.errors import SAFE_TO_RERUN, explain, reason_of
 from backport.forge.github.graphql import GraphQLReply, failure_status
-from backport.forge.model import Comment, RepoAddress
-from backport.forge.model import Pull as Pull
+from backport.forge.model import Comment, Pull, RepoAddress
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
 

@@ -21,9 +21,8 @@ _log = logging.getLogger(__name__)
 
 def handle_conflict(queue: Queue, applier: Applier, step: Step, merge: Merge) -> None:
     git, batch = queue.repository.git, queue.batch
-    step = replace(
-        step, outcome="conflict", conflicts=read_conflicts(git, merge.stages, step.commit_to_pick, batch.head)
-    )
+    conflicts = read_conflicts(git, merge.stages, step.commit_to_pick, batch.head)
+    step = replace(step, outcome="conflict", conflicts=conflicts)
     batch.meet_conflict()
     queue.hold(step)  # Advice takes a while, and may be interrupted.
     step, tree = _with_advice(queue, step, merge)

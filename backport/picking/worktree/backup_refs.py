@@ -1,7 +1,7 @@
 """Keeps a copy of whatever --abort or --skip is about to drop."""
 
 from backport.git.conflicts import unmerged_stages
-from backport.git.merge_tree import SCRATCH_IDENTITY
+from backport.git.merge_tree import scratch_commit
 from backport.git.repository import Repository
 from backport.picking.worktree.files import FROM_INPUT, in_the_way
 from backport_validators.system.git import nul_joined
@@ -34,9 +34,7 @@ def drop_work(repository: Repository, back_to: str) -> str | None:
     conflicted = git.attempt("rev-parse", "--verify", "AUTO_MERGE").text if repository.operation() else None
     for tree, what in ((last_tree if staged.code else staged.text, "index"), (working, "working tree")):
         if tree not in (last_tree, conflicted):
-            saved = git.text(
-                "commit-tree", "--no-gpg-sign", tree, "-p", saved, "-m", f"The dropped {what}", env=SCRATCH_IDENTITY
-            )
+            saved = scratch_commit(git, tree, f"The dropped {what}", saved)
             last_tree = tree
     ref = keep(repository, saved) if saved != back_to else None
     # As in git, edits to files that the pick did not touch stay, where they can.

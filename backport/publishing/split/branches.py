@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from backport.git.merge_tree import scratch_index
 from backport.git.repository import Commit, Repository
 from backport.publishing.pr_body import Stack
 from backport.publishing.split.groups import Group, group_commits, stacks
@@ -50,7 +51,7 @@ def make_parts(repository: Repository, series: CurrentBackport, *, stack_all: bo
             part = CurrentBackport(read_backport(repository, state, backport.base, head), state, series.branches)
             parts.append(Part(part, below))
             below = Stack(tuple(pick.label for pick in part.backport.picks), (*below.branches, branch))
-        differing = repository.git.fields("diff-tree", "-r", "-z", "--name-only", head, backport.head)
+        differing = repository.changed_between(head, backport.head)
         if any(group.paths.intersection(differing) for group in stacked):
             raise _interleaved_error(stacked[-1])
     return parts
@@ -93,14 +94,9 @@ def _replay(repository: Repository, group: Group, head: str, branch: str, base: 
 
 def _moved_tree(repository: Repository, group: Group, commit: Commit, parent: str) -> str:
     """Returns the commit's tree on a new parent. No other stack touches its files, so whole files are taken."""
-    index = repository.git_dir / "BACKPORT_SPLIT_INDEX"
-    env = {"GIT_INDEX_FILE": str(index)}
-    index.unlink(missing_ok=True)
-    try:
+    with scratch_index() as env:
         repository.git.run("read-tree", "-i", "-m", "--aggressive", commit.parents[0], parent, commit.id, env=env)
         written = repository.git.attempt("write-tree", env=env)
-    finally:
-        index.unlink(missing_ok=True)
     if written.code:
         raise _interleaved_error(group)
     return written.text
@@ -111,7 +107,7 @@ def _copy(repository: Repository, commit: Commit, parent: str, tree: str, earlie
     git = repository.git
     for copy in earlier:  # An earlier copy is reused, since signing again would give another id.
         same = copy._replace(id=commit.id, parents=commit.parents) == commit and copy.parents == (parent,)
-        if same and git.text("rev-parse", f"{copy.id}^{{tree}}") == tree:
+        if same and copy.tree == tree:
             return copy.id
     values = git.text("log", "-1", "--date=raw", f"--format={'%x00'.join(_IDENTITY.values())}", commit.id, "--")
     signing = ["--gpg-sign"] if git.attempt("config", "--type=bool", "commit.gpgSign").text == "true" else []

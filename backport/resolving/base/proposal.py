@@ -12,8 +12,6 @@ class NoRuleError(Exception):
 
 
 class RuleUse(NamedTuple):
-    """One use of a rule in a file."""
-
     rule: str
     sure: bool  # False for a guess
 
