@@ -23,6 +23,20 @@ MOST_COMMITS = 5_000
 _SLOW_MODULES = ("backport.analysis.followups.warnings", "backport.analysis.missing_names.finder")
 
 
+class PickArguments(NamedTuple):
+    """What the command line says, which may leave the PRs or the releases open."""
+
+    refs: Sequence[str]
+    onto: Sequence[str]
+    labels: Sequence[str]
+    milestone: str | None
+
+
+class PickTargets(NamedTuple):
+    by_target: dict[str, Sequence[str]]  # the REFs for each new backport
+    here: Sequence[str] = ()  # or those to append to the current one
+
+
 class PickOptions(NamedTuple):
     source: str | None = None
     remote: str | None = None

@@ -3,13 +3,12 @@ from pathlib import Path
 import click
 
 from backport.cli.options.pick import find_targets, pick_options, require_usable_arguments, require_usable_resolver
-from backport.cli.options.pick_arguments import PickArguments
 from backport.cli.ui.output import json_option, say_json
 from backport.cli.ui.pick_result import show_abort, show_results
 from backport.git.repository import Repository
 from backport.picking import operations
 from backport.picking.multi_target import start_targets
-from backport.picking.request import PickOptions
+from backport.picking.request import PickArguments, PickOptions
 from backport.record.reader import require_current
 from backport_evidence.errors import ExitCode, UnresolvedError
 from backport_evidence.reports.json import series_document

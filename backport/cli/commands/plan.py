@@ -5,12 +5,11 @@ from pathlib import Path
 import click
 
 from backport.cli.options.pick import find_targets, pick_options, require_usable_arguments, require_usable_resolver
-from backport.cli.options.pick_arguments import PickArguments
 from backport.cli.ui.output import json_option, say, say_json
 from backport.cli.ui.series import series_lines
 from backport.git.repository import Repository
 from backport.picking import plan
-from backport.picking.request import PickOptions
+from backport.picking.request import PickArguments, PickOptions
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.json import plan_document, several_document
 from backport_evidence.text import count, printable

@@ -7,9 +7,8 @@ from typing import Any, get_args
 import click
 
 from backport.cli.options import Command, option_group
-from backport.cli.options.pick_arguments import PickArguments, PickTargets
 from backport.git.repository import Repository
-from backport.picking.request import PickOptions
+from backport.picking.request import PickArguments, PickOptions, PickTargets
 from backport.record.state import Resolve, load_state
 
 _AT_A_CONFLICT = "At a conflict: suggest a resolution (the default), commit it unreviewed, or offer none."

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from backport.cli.options.pick_arguments import PickArguments, PickTargets
 from backport.cli.ui.output import coloured, say
 from backport.git.repository import Repository
 from backport.picking.pr_search import AppliedLookup, Candidate, PrSearch
-from backport.picking.request import PickOptions
+from backport.picking.request import PickArguments, PickOptions, PickTargets
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.text import first_few, printable
 

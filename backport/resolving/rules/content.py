@@ -2,18 +2,21 @@
 
 import logging
 import re
+from collections import Counter
 
+from backport.analysis.source_lines import may_be_test
 from backport.resolving.base import identifiers, python_lint
 from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
+from backport.resolving.base.identifiers import has_known_syntax, names_in
 from backport.resolving.base.indentation import non_blank
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, RuleUse, describe_lines
 from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines, split_merge, unify_endings
 from backport.resolving.rules import changelogs, moved_code
-from backport.resolving.rules.confidence import find_doubt
 from backport.resolving.rules.line_merge import LineMerge
 from backport.resolving.rules.python_imports import import_lines, imports_of, with_import, without_import
 
+_MOST_ADDED_LINES = 20  # Each line that a pick adds may need adapting.
 # A resolution is named after the boldest rule that it needed, which is the last of these.
 _BOLDNESS = (
     *("own-lines", "imports", "name-list", "changelog", "own-tokens", "both-added", "version", "renamed"),
@@ -59,7 +62,7 @@ class ContentMerge:
         if len(guesses) > 1:
             raise NoRuleError("The two sides differ in too many ways.")
         sure = bool(rules) and not guesses and not self._left_out
-        if sure and (doubt := find_doubt(path, self._texts, self._merged_hunks)):
+        if sure and (doubt := _find_doubt(path, self._texts, self._merged_hunks)):
             _log.debug("%s gets low confidence because %s", path, doubt)
             sure = False
         files = {path: File(self._context.mode(path), self._restore_ending(text)), **self._elsewhere}
@@ -168,3 +171,25 @@ class ContentMerge:
                 text = without_import(text, name)
                 self._left_out.append(f"The import of `{name.bound}` is left out of {path}: nothing there uses it.")
         return text
+
+
+def _find_doubt(path: str, texts: FileVersions, merged: list[tuple[ConflictHunk, Lines]]) -> str:
+    """Returns why the confidence is low although nothing was guessed, or "" if it is high.
+
+    `merged` are the hunks outside the imports, each with its result. The open question is whether to bring main's
+    neighbouring lines along. People often do in tests and prose, and with larger changes, but they cannot where those
+    lines use names that the release lacks.
+    """
+    if not has_known_syntax(path):
+        return "it is neither Python nor C-like"
+    if merged and all(_names_left_behind(path, *pair) - names_in(path, texts.release) for pair in merged):
+        return ""
+    added = Counter(split_lines(texts.source)) - Counter(split_lines(texts.base))
+    if added.total() > _MOST_ADDED_LINES:
+        return f"the pick adds more than {_MOST_ADDED_LINES} lines to it"
+    return "it may be a test, where people often bring main's lines along" if merged and may_be_test(path) else ""
+
+
+def _names_left_behind(path: str, hunk: ConflictHunk, result: Lines) -> frozenset[str]:
+    left_behind = "".join(line for line in hunk.source if line not in result)
+    return names_in(path, left_behind) - names_in(path, "".join(result))
