@@ -39,10 +39,6 @@ def attach(repository: Repository, imported: Sequence[ExternalResults]) -> None:
         store.save_imported(redactor.deep(results), results.source)
 
 
-def attached_to(repository: Repository, commit: str) -> tuple[ExternalResults, ...]:
-    return redactor_for(repository).deep(Store(repository.data).imported(commit))
-
-
 def _read(file: Path, commit: str) -> ExternalResults:
     try:
         with file.open("rb") as stream:

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from backport.forge.model import Comment, Pull
 from backport.git.repository import Repository
 from backport.publishing.evidence_comment import Action, Posted, post_evidence
-from backport.publishing.external_results import attach, attached_to
+from backport.publishing.external_results import attach
 from backport.publishing.merge_policy import stale_if_base_moved
 from backport.publishing.pr_sync import PrSync
+from backport.validating.evidence import redactor_for
 from backport.validating.notes import keep_notes
 from backport_evidence.model.evidence import Evidence
+from backport_evidence.storage.store import Store
 
 _Pull = TypeVar("_Pull", Pull, Pull | None)  # `publish` may have no PR yet, and `comment` always has one.
 
@@ -49,8 +51,8 @@ def post(
     if pull:
         pull = sync.withdraw_auto_merge(pull)
     action, updated, evidence, comments = update_pull(pull)
-    evidence = replace(evidence, imported=attached_to(repository, sync.context.head))
-    evidence = stale_if_base_moved(evidence, sync.base_tip)
+    imported = redactor_for(repository).deep(Store(repository.data).imported(sync.context.head))
+    evidence = stale_if_base_moved(replace(evidence, imported=imported), sync.base_tip)
     posted = post_evidence(sync.forge, updated.number, evidence, comments, keep=sync.validated_elsewhere)
     sync.listener.did(f"Evidence comment {posted.action}: {posted.url}")
     if posted.notes != evidence.notes:

@@ -1,7 +1,7 @@
 """Finds the edits that turn one sequence into another, and where two sets of them overlap."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
@@ -69,20 +69,17 @@ def line_by_line(old: Sequence[str], edit: Edit) -> list[Edit]:
     return [part for part in parts if list(part.new) != list(old[part.start : part.end])]
 
 
-def clusters(release: Sequence[Edit], source: Sequence[Edit]) -> Iterator[Cluster]:
+def clusters(release: Sequence[Edit], source: Sequence[Edit]) -> list[Cluster]:
     """Groups the two sides' edits by overlap. Edits that only touch do not overlap, unless both insert there."""
-    current: Cluster | None = None
+    found: list[Cluster] = []
     marked = [(edit, "release") for edit in release] + [(edit, "source") for edit in source]
     for edit, side in sorted(marked, key=lambda pair: (pair[0].start, pair[0].end)):
-        if current and (edit.start < current.end or edit.end == current.start):
-            current = current._replace(end=max(current.end, edit.end))
+        if found and (edit.start < found[-1].end or edit.end == found[-1].start):
+            found[-1] = found[-1]._replace(end=max(found[-1].end, edit.end))
         else:
-            if current:
-                yield current
-            current = Cluster(edit.start, edit.end, [], [])
-        (current.release if side == "release" else current.source).append(edit)
-    if current:
-        yield current
+            found.append(Cluster(edit.start, edit.end, [], []))
+        (found[-1].release if side == "release" else found[-1].source).append(edit)
+    return found
 
 
 def apply_edits(old: Sequence[str], changes: Sequence[Edit], start: int, end: int) -> list[str]:
