@@ -1,5 +1,6 @@
-"""The group of commands, and the one place where errors become messages and exit codes."""
+"""The group of commands with its `--verbose` log, and the one place where errors become messages and exit codes."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -8,9 +9,10 @@ from importlib import import_module
 import click
 
 from backport import __version__
-from backport.cli.options.verbose import VERBOSE
-from backport.cli.ui.output import print_error
+from backport.cli.ui.output import print_error, say
 from backport_evidence.errors import BackportError, ExitCode, did_you_mean
+from backport_evidence.storage.redaction import Redactor
+from backport_evidence.text import printable
 
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
 _COMMANDS = (
@@ -18,6 +20,36 @@ _COMMANDS = (
     *("publish", "comment", "checkout", "audit", "clean", "init", "demo"),
 )
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+# Libraries are left out, because PyGithub logs whole requests.
+_LOGGERS = [logging.getLogger(package) for package in ("backport", "backport_validators", "backport_evidence")]
+
+
+class _Handler(logging.Handler):
+    """Prints each record without secrets, behind the name of the module that wrote it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._redactor = Redactor(os.environ.items())
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = f"[{record.name.partition('.')[2]}] {record.getMessage()}"
+        say(printable(self._redactor.text(line)), err=True)
+
+
+def _show_log(context: click.Context, _: click.Parameter, verbose: bool) -> None:
+    if verbose and not context.resilient_parsing:
+        _set_handlers([_Handler()], logging.DEBUG)
+        context.call_on_close(lambda: _set_handlers([], logging.NOTSET))
+
+
+def _set_handlers(handlers: list[logging.Handler], level: int) -> None:
+    for logger in _LOGGERS:
+        logger.handlers = handlers
+        logger.setLevel(level)
+
+
+_VERBOSE_HELP = "Show the git commands, and why each heuristic decided as it did."
+_VERBOSE = click.Option(["-v", "--verbose"], is_flag=True, expose_value=False, callback=_show_log, help=_VERBOSE_HELP)
 
 
 class _Commands(click.Group):
@@ -30,14 +62,14 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, _COMMANDS)}")
         command: click.Command = import_module(f"backport.cli.commands.{cmd_name.replace('-', '_')}").command
-        if VERBOSE not in command.params:
-            command.params.append(VERBOSE)
+        if _VERBOSE not in command.params:
+            command.params.append(_VERBOSE)
         if ctx.resilient_parsing:  # A shell asks for completions.
             import_module("backport.cli.completion").add_completions(command)
         return command
 
 
-@click.group(cls=_Commands, params=[VERBOSE], context_settings=_SETTINGS)
+@click.group(cls=_Commands, params=[_VERBOSE], context_settings=_SETTINGS)
 @click.version_option(__version__, message="backport %(version)s")
 def backport() -> None:
     """Cherry-pick pull requests onto a release branch, validate the result and keep the evidence on the PR.

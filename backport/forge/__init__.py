@@ -3,7 +3,7 @@
 A second forge gets a folder beside `github/`, with two things in it:
 
 - A class with the methods of `github.forge.GitHubForge` and its base class, apart from `send`, `query` and `mutate`.
-  It takes and returns the values in `model`, and raises the errors in `errors`.
+  It takes and returns the values in `model`, and raises the errors there.
 - A function like `github.address.api_address`, which recognises its hosts, for `remote_url.find_address` to call.
 
 `connection.Connection.reader` chooses the class, and `publishing` and `action` know it only as `connection.Forge`.

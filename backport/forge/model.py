@@ -1,9 +1,10 @@
-"""The values that a forge takes and returns."""
+"""The values that a forge takes and returns, and the errors that it raises when a request fails."""
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from backport_evidence.errors import GitHubError
 from backport_evidence.model.external_results import ExternalResults
 
 SLUG = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
@@ -93,3 +94,23 @@ class RemoteState(NamedTuple):
     pull: PrState
     sources: dict[int, SourcePrState]  # without those that the forge does not know
     read_checks: Callable[[], ExternalResults | None]  # may take more requests, and may be refused by itself
+
+
+class ApiError(GitHubError):
+    def __init__(
+        self, message: str, *, hint: str, status: int | None, wait: float | None = None, permission: str = ""
+    ) -> None:
+        super().__init__(message, hint=hint)
+        self.status = status
+        self.wait = wait  # set when another try may work: the least time to wait for it
+        self.permission = permission  # the one that the token lacks
+        self.reason = ""  # the forge's own words
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether a permission or a feature is missing, which time alone does not mend."""
+        return self.wait is None and self.status not in (401, 429)
+
+
+class NoDraftsError(GitHubError):
+    """A draft PR was asked for, and the repository does not offer drafts."""

@@ -12,7 +12,7 @@ from backport.publishing.push import record_foreign_commits
 from backport.publishing.record_recovery import recover_steps
 from backport.record.reader import CurrentBackport, require_current
 from backport.record.state import save_state
-from backport.validating.notes import keep_notes
+from backport.validating.evidence import keep_notes
 from backport_evidence.errors import RefusedError
 from backport_evidence.text import first_few
 

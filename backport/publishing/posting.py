@@ -11,8 +11,7 @@ from backport.publishing.evidence_comment import Action, Posted, post_evidence
 from backport.publishing.external_results import attach
 from backport.publishing.merge_policy import stale_if_base_moved
 from backport.publishing.pr_sync import PrSync
-from backport.validating.evidence import redactor_for
-from backport.validating.notes import keep_notes
+from backport.validating.evidence import keep_notes, redactor_for
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.storage.store import Store
 

@@ -5,20 +5,20 @@ fails the command, once the rest has been tried.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
 from backport.forge.connection import Forge
-from backport.forge.errors import ApiError
-from backport.forge.model import STATUS_NAME, CommitStatus, PrState, Pull, RemoteState
+from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, Pull, RemoteState, Triage
+from backport.forge.settings import GitHubSettings
 from backport.publishing import merge_policy
 from backport.publishing.merge_policy import PrChanges, PrContext, is_verdict
 from backport.publishing.pr_body import Handled, made_a_commit, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_by_source, tell_source
-from backport.publishing.triage import missing_triage, not_added
 from backport_evidence.model.external_results import ExternalResults
 
+_MOST_ASSIGNEES = 10
 _log = logging.getLogger(__name__)
 
 
@@ -79,9 +79,9 @@ class PrSync:
             return
         state, known = self._remote.pull, self._remote.sources
         sources = [known[pick.pr].triage for pick in self._picks if pick.pr in known and made_a_commit(pick)]
-        missing = missing_triage(self._settings, sources, self.context.owners, state, pull.author)
+        missing = _missing_triage(self._settings, sources, self.context.owners, state, pull.author)
         with self._extra():
-            if dropped := ", ".join(not_added(missing, self.forge.add_triage(pull, state.triage, missing))):
+            if dropped := ", ".join(_not_added(missing, self.forge.add_triage(pull, state.triage, missing))):
                 self.listener.warn(f"GitHub did not add {dropped} to #{pull.number}. That takes push access.")
         with self._extra():
             if missing.reviewers and (refused := self.forge.request_reviews(pull, missing.reviewers)):
@@ -179,3 +179,39 @@ class PrSync:
             else:
                 needed = f"The token needs this permission: {error.permission}." if error.permission else ""
                 self.listener.warn(" ".join(filter(None, (str(error).rstrip(". ") + ".", needed, advice))))
+
+
+def _missing_triage(
+    settings: GitHubSettings, sources: Sequence[Triage], owners: Sequence[str], state: PrState, author: str
+) -> Triage:
+    """Returns the labels, milestone, assignees and reviewers that a PR lacks. What a person took off stays off."""
+
+    def copied(field: str) -> list[str]:
+        return [name for source in sources for name in getattr(source, field)] if field in settings.copy else []
+
+    if not state.complete:
+        return Triage()
+    present, removed = state.triage, state.removed
+    # A label that asks for a backport would ask for another once this PR is merged.
+    labels = [*settings.labels, *(label for label in copied("labels") if not settings.targets([label]))]
+    assignees = _without(copied("assignees"), *present.assignees, *removed.assignees)
+    milestones = {source.milestone for source in sources if source.milestone}
+    takes_milestone = "milestone" in settings.copy and not present.milestone and not state.milestone_removed
+    return Triage(
+        _without(labels, *present.labels, *removed.labels),
+        assignees[: _MOST_ASSIGNEES - len(present.assignees)],
+        milestones.pop() if takes_milestone and len(milestones) == 1 else None,
+        _without([*copied("reviewers"), *owners], *present.reviewers, author),
+    )
+
+
+def _not_added(asked: Triage, present: Triage) -> list[str]:
+    """Names the labels, assignees and milestone that were asked for and that the PR does not have."""
+    names = [*_without(asked.labels, *present.labels), *_without(asked.assignees, *present.assignees)]
+    return [*names, "the milestone"] if asked.milestone and not present.milestone else names
+
+
+def _without(names: Iterable[str], *others: str) -> tuple[str, ...]:
+    """Returns the distinct `names` that are not among `others`. Case does not count in labels and logins."""
+    excluded = {name.casefold() for name in others}
+    return tuple({name.casefold(): name for name in names if name.casefold() not in excluded}.values())

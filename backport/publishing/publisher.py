@@ -7,8 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport.forge.connection import Connection, Destination, Forge
-from backport.forge.errors import NoDraftsError
-from backport.forge.model import Pull
+from backport.forge.model import NoDraftsError, Pull
 from backport.forge.settings import MergeMethod, load_settings
 from backport.git.repository import Repository
 from backport.publishing import pr_body

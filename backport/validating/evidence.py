@@ -1,13 +1,16 @@
-"""Gathers a branch's record, latest run and notes into evidence that is fit to publish."""
+"""Keeps a branch's notes, and gathers them with its record and latest run into evidence that is fit to publish."""
 
 import os
+import secrets
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from backport.git.repository import Repository
 from backport.record.reader import CurrentBackport
-from backport_evidence.model.evidence import Evidence
+from backport_evidence.errors import RefusedError
+from backport_evidence.model.evidence import Evidence, Note, merge_notes
 from backport_evidence.model.run import ComparedCommits
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
@@ -44,7 +47,7 @@ def latest_evidence(repository: Repository, current: CurrentBackport | None, hea
         return series_evidence(repository, current)
     stale = tuple(_moved_refs(repository, run.subject)) if run else ()
     imported = store.imported(run.subject.head) if run else ()
-    evidence = Evidence(None, run, stale, store.notes(notes_owner(repository)), imported=imported)
+    evidence = Evidence(None, run, stale, store.notes(_notes_owner(repository)), imported=imported)
     return redactor_for(repository).deep(evidence)
 
 
@@ -59,7 +62,29 @@ def checkout_evidence(repository: Repository, current: CurrentBackport | None) -
     return evidence if here else replace(evidence, other_than="this checkout")
 
 
-def notes_owner(repository: Repository) -> str:
+def add_note(repository: Repository, text: str) -> Note:
+    if not text.strip():
+        raise RefusedError("The note is empty.", hint='Give its text: backport note "Checked on an H100."')
+    author = repository.git.attempt("var", "GIT_AUTHOR_IDENT").text.partition(" <")[0] or "Someone"
+    note = Note(secrets.token_hex(3), author, datetime.now(UTC).isoformat(), text.strip())
+    keep_notes(repository, note)
+    return note
+
+
+def withdraw_note(repository: Repository, note_id: str) -> None:
+    notes = {note.id: note for note in Store(repository.data).notes(_notes_owner(repository)) if not note.withdrawn}
+    if note_id not in notes:
+        listed = "".join(f"\n  {note.id}  {note.text[:60]}" for note in notes.values())
+        raise RefusedError(f"There is no note '{note_id}'.", hint=f"This branch's notes are:{listed or ' none'}")
+    keep_notes(repository, Note(note_id, "", notes[note_id].time, "", withdrawn=True))
+
+
+def keep_notes(repository: Repository, *notes: Note, branch: str | None = None) -> None:
+    store, owner = Store(repository.data), branch or _notes_owner(repository)
+    store.save_notes(owner, merge_notes(store.notes(owner), notes))
+
+
+def _notes_owner(repository: Repository) -> str:
     return repository.branch() or "HEAD"
 
 

@@ -6,7 +6,7 @@ import click
 
 from backport.cli.ui.output import say
 from backport.git.repository import Repository
-from backport.validating.notes import add_note, withdraw_note
+from backport.validating.evidence import add_note, withdraw_note
 
 
 class _Note(click.Command):

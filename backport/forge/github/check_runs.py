@@ -4,8 +4,7 @@ from operator import attrgetter
 from typing import Any
 
 from backport.forge.github.client import Client
-from backport.forge.github.errors import forbidden
-from backport.forge.github.graphql import GraphQLReply, nodes
+from backport.forge.github.replies import GraphQLReply, forbidden, nodes
 from backport.forge.model import STATUS_NAME
 from backport_evidence.model.external_results import ExternalResult, ExternalResults, ImportedOutcome
 

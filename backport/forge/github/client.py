@@ -9,11 +9,9 @@ import requests
 from github import Auth, Github, GithubException
 from github.PullRequest import PullRequest
 
-from backport.forge.errors import ApiError, NoDraftsError
 from backport.forge.github.address import find_token
-from backport.forge.github.errors import SAFE_TO_RERUN, explain, reason_of
-from backport.forge.github.graphql import GraphQLReply, failure_status
-from backport.forge.model import Comment, Pull, RepoAddress
+from backport.forge.github.replies import SAFE_TO_RERUN, GraphQLReply, explain, failure_status, reason_of
+from backport.forge.model import ApiError, Comment, NoDraftsError, Pull, RepoAddress
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from backport.forge.errors import ApiError
 from backport.forge.github import check_runs, pr_state_query
 from backport.forge.github.client import Client
-from backport.forge.model import STATUS_NAME, CommitStatus, Pull, Triage
+from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, Pull, Triage
 
 
 class GitHubForge(Client):

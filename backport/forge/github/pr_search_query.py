@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from backport.forge.github.graphql import nodes
+from backport.forge.github.replies import nodes
 from backport.git.repository import Repository
 from backport_evidence.errors import RefusedError, did_you_mean
 

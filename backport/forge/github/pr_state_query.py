@@ -6,8 +6,7 @@ from typing import Any
 
 from backport.forge.github.check_runs import FRAGMENT, read_checks
 from backport.forge.github.client import Client
-from backport.forge.github.errors import forbidden
-from backport.forge.github.graphql import nodes
+from backport.forge.github.replies import forbidden, nodes
 from backport.forge.html_comment_data import SOURCE_MARKER
 from backport.forge.model import STATUS_NAME, CommitStatus, PrState, RemoteState, SourcePrState, Triage
 

@@ -1,11 +1,13 @@
-"""Turns GitHub's refusals into errors that say what to do."""
+"""Reads GitHub's replies, and turns its refusals into errors that say what to do."""
 
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
-from backport.forge.errors import ApiError
+from backport.forge.model import ApiError
 
+_STATUSES = {"RATE_LIMITED": 429, "RATE_LIMIT": 429, "FORBIDDEN": 403, "INSUFFICIENT_SCOPES": 403, "NOT_FOUND": 404}
 SAFE_TO_RERUN = "Nothing is lost; run the same command again."
 _LONGEST_WAIT = 10
 
@@ -48,3 +50,35 @@ def _seconds_to_wait(headers: Mapping[str, str]) -> float:
     if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
         return max(int(headers["x-ratelimit-reset"]) - time.time(), 0)
     return 60
+
+
+class GraphQLReply(NamedTuple):
+    """A reply, which may be partial: what the token cannot see is null, and `refused` says why, by path."""
+
+    data: dict[str, Any]
+    refused: dict[str, str]
+
+    def require_whole(self, permission: str) -> dict[str, Any]:
+        for reason in self.refused.values():
+            raise forbidden(f"GitHub left a part of its answer out: {reason}", permission)
+        return self.data
+
+
+def failure_status(document: object, *, whole: bool) -> int | None:
+    """Returns the status that REST would fail with. A part that the token cannot see fails only with `whole`."""
+    # GraphQL answers with status 200 whatever went wrong.
+    if not isinstance(document, dict) or not (document.get("data") or document.get("errors")):
+        raise ValueError("not a GraphQL reply")
+    statuses = map(_status_of, document.get("errors") or ())
+    may_lack = not whole and (document.get("data") or {}).get("repository")
+    return next((status for status in statuses if not (may_lack and status in (403, 404))), None)
+
+
+def _status_of(error: dict[str, Any]) -> int:
+    # An error that is neither typed nor about the query is an outage.
+    return _STATUSES.get(error.get("type", ""), 422 if "type" in error or "extensions" in error else 502)
+
+
+def nodes(connection: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """Returns the nodes of a GraphQL list, without those that the token cannot see."""
+    return [node for node in (connection or {}).get("nodes") or () if node]
