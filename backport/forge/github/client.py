@@ -9,16 +9,13 @@ import requests
 from github import Auth, Github, GithubException
 from github.PullRequest import PullRequest
 
-from backport.forge.errors import ApiError, NoDraftsError
 from backport.forge.github.address import find_token
-from backport.forge.github.errors import SAFE_TO_RERUN, explain, reason_of
-from backport.forge.github.graphql import GraphQLReply, failure_status
-from backport.forge.model import Comment, RepoAddress
-from backport.forge.model import Pull as Pull
+from backport.forge.github.replies import SAFE_TO_RERUN, GraphQLReply, explain, failure_status, reason_of
+from backport.forge.model import ApiError, Comment, NoDraftsError, Pull, RepoAddress
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
 
-# Later versions leave `merge_commit_sha` out.
+# GitHub supports this version until March 2028. Its successor does not say which commit merged a PR.
 API_VERSION = "2022-11-28"
 PAUSES = (0.5, 2.0)  # before each further try
 PACING: dict[str, Any] = {"seconds_between_requests": 0.25, "seconds_between_writes": 1.0}
