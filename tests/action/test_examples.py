@@ -5,12 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from backport.action.inputs import ActionInputs
 from support.fake_github import TOKEN
 from support.programs import program
 from support.repo import RELEASE
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())

@@ -7,11 +7,15 @@ import sys
 from copy import deepcopy
 from pathlib import Path
 
+import pytest
+
 from backport.action.workflow_commands import Workflow
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import CheckResult, ComparedCommits, Environment, Finding, PlannedCheck, Run, Verdict
 from support.fake_github import Fault
 from support.repo import RELEASE
+
+pytestmark = pytest.mark.slow
 
 OTHER = "release/2.0"
 ONE, BOTH = [f"backport {RELEASE}"], [f"backport {RELEASE}", "bug", f"backport {OTHER}"]

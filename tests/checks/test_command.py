@@ -7,6 +7,8 @@ import pytest
 
 from support.processes import BACKPORT, is_running, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def lint(script, more=""):
     return f'[check.lint]\nkind = "command"\nrun = {json.dumps(script)}\n{more}'

@@ -10,6 +10,8 @@ from backport_validators.checks.perf.metric_parsing import Metric, read_metric, 
 from backport_validators.services.messages import ServiceError
 from support.processes import is_running
 
+pytestmark = pytest.mark.slow
+
 TOOK = r"metric = 'took (\S+)s'"
 STAGES = r"stages = '\[profile\] (\S+) ran for ([\d.]+)'"
 

@@ -6,6 +6,8 @@ import pytest
 from support.processes import is_running, wait_until
 from support.suites import ALL, APP, CHANGED, module, sides_run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("args", [[], ["-p", "xdist", "-n", "2"], ["--import-mode=importlib"]])
 def test_each_verdict(repo, args):

@@ -49,6 +49,7 @@ def test_a_pick_does_not_import_the_slow_libraries(diverged):
     assert not imported & {"git", "github", "requests", "rich", "tabulate", "pyflakes", "pytest"}
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_built_wheel(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     venv.create(tmp_path / "env", symlinks=True)

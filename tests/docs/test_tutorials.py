@@ -17,6 +17,8 @@ from markdown_it import MarkdownIt
 from support.fake_github import SLUG
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 TUTORIALS = Path(__file__).parents[2] / "docs/tutorials"
 READERS_REPOSITORY, FAKE_REPOSITORY = "github.com/YOU/shop", f"github.test/{SLUG}"
 # What differs between two runs, or between two machines.
@@ -110,7 +112,6 @@ def test_first_backport(github, tmp_path):
     assert github.status(github.tip(pull["head"])) == "success"
 
 
-@pytest.mark.slow
 def test_model_server(tmp_path):
     follow("model-server.md", tmp_path)
 

@@ -6,6 +6,8 @@ from backport_validators.engine.bisection import Bisection, CommitState, SeriesP
 from support.repo import RELEASE
 from support.suites import APP, module
 
+pytestmark = pytest.mark.slow
+
 NO_STATIC = "[check.static]\nenabled = false\n"
 
 

@@ -12,6 +12,8 @@ from support.processes import is_running
 from support.repo import RELEASE
 from support.suites import APP, CHANGED, module
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = """
 [check.lint]
 kind = "command"

@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec._core
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """\
 python = ".venv/bin/python"
 {top}

@@ -7,6 +7,8 @@ import pytest
 from support.repo import RELEASE
 from support.suites import APP, NO_STATIC, command
 
+pytestmark = pytest.mark.slow
+
 
 def test_git_settings_hooks_and_language_change_no_result(repo, tmp_path, monkeypatch):
     checks = command("script", "sh check.sh") + command("rewrites", "cp check.sh old.txt")

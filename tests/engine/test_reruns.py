@@ -7,6 +7,8 @@ import pytest
 
 from support.suites import ALL, APP, CHANGED, module, sides_run
 
+pytestmark = pytest.mark.slow
+
 
 def counted(file, passes):
     """A test's body, which passes if `passes` holds for `n`, the number of its runs so far on either side."""

@@ -10,6 +10,8 @@ from support.processes import BACKPORT, is_running, wait_until
 from support.repo import RELEASE
 from support.suites import ALL, APP, CHANGED, NO_STATIC, command, module, sides_run
 
+pytestmark = pytest.mark.slow
+
 BASE = ("--base", RELEASE)
 
 

@@ -22,6 +22,8 @@ from support.fault_injection import FULL_DISK, SIGNALS, can_mount, processes_in,
 from support.processes import BACKPORT, wait_until
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 KILLS, SEED = int(os.environ.get("KILLS", 1)), os.environ.get("SEED", "0")
 CONTINUE = ("cherry-pick", "--continue")
 SERVER = Path(__file__).parents[1] / "support/plain_server.py"

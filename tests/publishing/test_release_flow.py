@@ -14,6 +14,8 @@ from backport_evidence.errors import RefusedError
 from support.fake_github import WORKFLOW_TOKEN, Fault
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = """
 labels = ["backport"]
 copy = ["labels", "milestone", "assignees", "reviewers"]

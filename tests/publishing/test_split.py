@@ -2,6 +2,8 @@ import pytest
 
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 SERIES = "backport/release/1.0/1-2-3-4"
 
 

@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
 from PIL import Image
 from selenium.webdriver import Keys
@@ -44,6 +45,8 @@ from backport_evidence.model.warnings import PickWarning
 from backport_evidence.reports.html.page import render_html
 from backport_evidence.storage.store import Store
 from support.browser import Browser
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 MARKUP = "\"'><i id=odd>`&lt;</script></pre></svg>{{ 7 * 7 }}\u202e\udce9" + "w" * 120

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ECHO = "return 200, fields"
 JOB = """\
 if path == "/jobs":

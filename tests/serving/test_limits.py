@@ -7,6 +7,8 @@ import pytest
 from backport_validators.checks.serving.prompts import Prompts
 from backport_validators.services.huggingface import Model, fetch
 
+pytestmark = pytest.mark.slow
+
 T5 = Model("google-t5/t5-small", "df1b051c49625cf57a3d0d8d3863ed4d13564fe4")
 T5_TABLE = (
     f'[model.t5]\nrepo = "{T5.repo}"\nrevision = "{T5.revision}"\ninclude = ["*.json", "*.model", "*.safetensors"]\n'

@@ -7,6 +7,8 @@ import pytest
 from backport_validators.config.parser import parse_config
 from backport_validators.system.hardware import Hardware
 
+pytestmark = pytest.mark.slow
+
 COMMIT = "c0ffee" + "0" * 34
 DIGEST = hashlib.sha256(b"rows\n").hexdigest()
 HTTP = '[server.s]\nrun = "x"\n[pipeline.p]\nfactory = "a:b"\n[check.c]\n'

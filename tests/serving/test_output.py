@@ -12,6 +12,8 @@ from backport_validators.media.decoding import interpret
 from backport_validators.media.files import Media, save_media
 from backport_validators.media.similarity import measure
 
+pytestmark = pytest.mark.slow
+
 CHECK = '[check.c]\nkind = "output"\nserver = "s"\nrequest = { endpoint = "/a", json = { prompt = "x" } }\n'
 SOUND = """\
 import wave

@@ -5,6 +5,8 @@ import pytest
 
 from backport_validators.system.hardware import Hardware
 
+pytestmark = pytest.mark.slow
+
 CHECK = r"""
 [check.speed]
 kind = "perf"

@@ -11,6 +11,8 @@ from backport_evidence.verdicts.padding import Encoding, judge_padding
 from support.processes import BACKPORT
 from support.repo import Repo
 
+pytestmark = pytest.mark.slow
+
 # torch's `meta` device stands in for an accelerator: it is a real device, and not the CPU.
 MODULES = """\
     import torch

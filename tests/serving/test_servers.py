@@ -10,6 +10,8 @@ import pytest
 
 from support.processes import BACKPORT, wait_until
 
+pytestmark = pytest.mark.slow
+
 OK = "return 200, {}"
 
 
