@@ -7,6 +7,6 @@ A second forge gets a folder beside `github/`, with two things in it:
 - A function like `github.address.api_address`, which recognises its hosts, for `remote_url.find_address` to call.
 
 `connection.Connection.reader` chooses the class, and `publishing` and `action` know it only as `connection.Forge`.
-Outside this package, `picking.pr_lookup` and `picking.pr_search` import from `github/` directly, and a PR's commits are
-fetched from `refs/pull/N/head`. Both would have to change too.
+Outside this package, `picking.pr_lookup` and `picking.pr_search` import from `github/` directly, and `pr_lookup` and
+`publishing.checkout_pr` fetch `refs/pull/N/head`. These would have to change too.
 """

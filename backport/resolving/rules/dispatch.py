@@ -2,6 +2,7 @@
 
 A rule for a kind of conflicted file is a function in `RULES`. It takes the context and the path. It returns a
 `Proposal`, or None to pass the file to the next rule, or raises `NoRuleError` to leave the file to a person.
+`content.both_changed` resolves or gives up on every file that both sides changed, so put a rule for those before it.
 
 A rule for one hunk of a text file is a branch of `content.ContentMerge._merge_hunks`. It gives the hunk's lines and
 records a `RuleUse`, whose name must be in `content._BOLDNESS`.

@@ -1,4 +1,7 @@
-"""Warnings about a pick. Logic reads a warning's kind and fields, never its message."""
+"""Warnings about a pick. Logic reads a warning's kind and fields, never its message.
+
+To add one, add a `WarningKind` and its row in the manual, and attach it with `Step.with_warnings` in the sequencer.
+"""
 
 from enum import StrEnum
 

@@ -11,6 +11,7 @@ of pyproject.toml; install the project again after you add that line. The subcla
             return [Observation(context.name, Outcome.PASSED if found else Outcome.FAILED, f"Looked for {self.path}.")]
 
 A check only says what happened on one side. The engine decides what to run on base, and `verdicts` what it means.
+What passes on head is not run on base, unless its observation is `claimed` to prove a fix, as in `CommandCheck`.
 Subclass `SuiteCheck` for a test runner, `ServiceCheck` to send requests, and `PairedCheck` to time the sides.
 """
 

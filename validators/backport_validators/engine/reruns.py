@@ -157,7 +157,7 @@ class Reruns:
         seen, earlier = self._runner.replay(side, steps, use_cache=use_cache), self._outcomes[side, tuple(steps)]
         for id, test in seen.items():
             if outcome_of(id, self._head) is _FAILED and test.outcome in (_PASSED, _FAILED):
-                _log.debug("%s, rerun on %s among %d steps: %s", id, side, len(steps), test.outcome.name.lower())
+                _log.debug("%s, rerun on %s with %d others: %s", id, side, len(steps) - 1, test.outcome.name.lower())
                 if earlier.setdefault(id, test.outcome) is not test.outcome:
                     self._flaky[id] = side
         return seen

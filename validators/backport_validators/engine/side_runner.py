@@ -98,7 +98,7 @@ class SideRunner:
         cache = self.cache if asked and side == "base" and self.check.runs_project_code else None
         key = cache.key(asked, head_files) if cache else ""
         if cache and (cached := cache.load(key)) is not None:
-            _log.debug("%s: base ran %s before under the same conditions, so the cache answers", self.name, asked)
+            _log.debug("%s: base ran the same before, under the same conditions, so the cache answers", self.name)
             self.executor.remarks.append("Results of base came from the cache.")
             return {observation.id: observation for observation in cached}
         first_execution = len(self.executor.executions)
