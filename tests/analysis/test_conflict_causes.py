@@ -32,7 +32,7 @@ def explain(repo, *sources):
     for source in sources[:-1]:
         onto = merge_tree.merged_tree(repository, merge_tree.span_of(repository, source), onto)
     stages = merge_tree.merge(repository, merge_tree.span_of(repository, sources[-1]), onto).stages
-    found = causes.of(sources[-1], onto, stages)
+    found = causes.find(sources[-1], onto, stages)
     labels = {path: [cause.label + "*" * cause.on_release for cause in each] for path, each in found.items()}
     return labels, prerequisites(causes, sources, [cause for each in found.values() for cause in each], repo.head)
 
