@@ -4,6 +4,8 @@ import pytest
 
 from support.suites import NO_STATIC
 
+pytestmark = pytest.mark.slow
+
 CONFIG = f'{NO_STATIC}[check.tests]\nkind = "pytest"\nselect = "traced"\n'
 CORE = """
 import contextlib
