@@ -24,7 +24,7 @@ from backport_validators.api.check import Check
 from backport_validators.checks.perf.metric_parsing import Metric
 from backport_validators.checks.serving.base import ServiceCheck
 from backport_validators.checks.serving.expectations import Expect
-from backport_validators.config.parser import PlatformSettings
+from backport_validators.config.parser import EvidenceSettings
 from backport_validators.services.huggingface import Model
 from backport_validators.services.messages import JobPolling, Request
 from backport_validators.services.specs import PipelineSpec, ServerSpec
@@ -96,7 +96,7 @@ def _options_table(parameters: Iterable[click.Parameter], context: click.Context
 def _configuration_page() -> Iterator[str]:
     yield from ("# Configuration", _NOTICE, _CONFIGURATION_INTRODUCTION)
     yield from _section("## Top level", Settings)
-    yield from _section("### Platforms", PlatformSettings)
+    yield from _section("### Evidence", EvidenceSettings)
     yield from _section("## `[github]`", GitHubSettings)
     yield from _section("## `[check.NAME]`", Check)
     kinds = {point.name: point.load() for point in sorted(entry_points(group="backport.kinds"))}

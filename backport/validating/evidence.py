@@ -62,11 +62,11 @@ def checkout_evidence(repository: Repository, current: CurrentBackport | None) -
     return evidence if here else replace(evidence, other_than="this checkout")
 
 
-def add_note(repository: Repository, text: str) -> Note:
+def add_note(repository: Repository, text: str, waives: str = "") -> Note:
     if not text.strip():
         raise RefusedError("The note is empty.", hint='Give its text: backport note "Checked on an H100."')
     author = repository.git.attempt("var", "GIT_AUTHOR_IDENT").text.partition(" <")[0] or "Someone"
-    note = Note(secrets.token_hex(3), author, datetime.now(UTC).isoformat(), text.strip())
+    note = Note(secrets.token_hex(3), author, datetime.now(UTC).isoformat(), text.strip(), waives=waives)
     keep_notes(repository, note)
     return note
 

@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 from backport.git.merge_tree import merged_tree, scratch_commit
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Repository
+from backport.validating.changed_code import ChangedCode, changed_code
 from backport_evidence.model.backport import Backport, Cause
 from backport_evidence.model.run import SeriesStep
 from backport_validators.config.parser import Config
@@ -17,21 +18,29 @@ from backport_validators.python.project_layout import Layout
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 
-_MOST_WITH_TESTS = 500  # A longer stretch of history is no series whose proofs anyone reads.
+_MOST_STEPS = 500  # A longer stretch of history is no series whose proofs anyone reads.
 
 
 def describe_series(repository: Repository, change: Change, backport: Backport | None, config: Config) -> SeriesPath:
     causes = _causes(repository, change, backport)
-    spans = list(pairwise([change.base.commit, *(cause.commit for cause in causes)]))
+    # Without a series to go along, the change is one step.
+    is_series = 0 < len(causes) <= _MOST_STEPS
+    ends = causes or [Cause(change.head.commit, None)]
+    spans = list(pairwise([change.base.commit, *(cause.commit for cause in ends)]))
     layout = Layout(change.head, config.settings.source)
-    tests = [path for path in change.written if layout.is_test(path)] if len(causes) <= _MOST_WITH_TESTS else []
-    own = _own_tests(repository.git, spans, tests) if tests else [[] for _ in causes]
+    tests = [path for path in change.written if layout.is_test(path)] if is_series else []
+    own = _own_tests(repository.git, spans, tests) if tests else [[] for _ in spans]
     proving = {name: getattr(check, "proves", None) for name, check in config.checks.items()}
+    # One that is too long is judged as a whole too, and its last step stands for it.
+    code = changed_code(change, layout, spans if is_series else [(change.base.commit, change.head.commit)])
+    code[:0] = [ChangedCode((), "")] * (len(spans) - len(code))
     stops = [
-        SeriesStep(cause, tuple(own_tests), tuple(name for name, pr in proving.items() if pr and pr == cause.pr))
-        for cause, own_tests in zip(causes, own, strict=True)
+        SeriesStep(
+            cause, tuple(own_tests), tuple(name for name, pr in proving.items() if pr and pr == cause.pr), *changed
+        )
+        for cause, own_tests, changed in zip(ends, own, code, strict=True)
     ]
-    return SeriesPath(stops, transplant)
+    return SeriesPath(stops, transplant, can_bisect=bool(causes))
 
 
 def transplant(git: Git, span: tuple[str, str], onto: str) -> str | None:

@@ -3,7 +3,7 @@
 A test is True, False, an Outcome, or a function that gets the ids of what ran before it in the same process.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from types import SimpleNamespace
 
@@ -60,6 +60,7 @@ class FakeSide:
     def __init__(self, tests, with_heads_tests):
         self.tests, self._with_heads_tests = tests, with_heads_tests
         self.files = {file_of(id) for id in tests}
+        self.line_log = SimpleNamespace(recording=nullcontext)
         self.processes = []  # the tests that each one ran
 
     @contextmanager

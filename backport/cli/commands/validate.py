@@ -19,6 +19,7 @@ from backport_evidence.model.shards import Shard
 from backport_evidence.reports.json import agenda_document, run_document
 from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
+from backport_evidence.verdicts.diff_coverage import with_diff_coverage
 from backport_validators.engine.runner import RunOptions
 
 commit_options = option_group(
@@ -97,11 +98,13 @@ def command(
 
 def show_run(repository: Repository, run: Run, current: CurrentBackport | None, as_json: bool) -> ExitCode:
     evidence = latest_evidence(repository, current)  # With --only, it holds more checks than this run.
+    if len(run.results) >= len(run.planned):
+        run = with_diff_coverage(run, Store(repository.data).notes(run.subject.notes_owner))
     if as_json:
         say_json(run_document(replace(evidence, run=run)))
     else:
         logs = printable(os.path.relpath(Store(repository.data).run_folder(run.id)))
         ending = f"Logs are in {logs}; `backport report` prints the evidence."
-        lines = ["", *run_lines(run), *verdict_lines(evidence), ending]
+        lines = ["", *run_lines(run, evidence.notes), *verdict_lines(evidence), ending]
         say("\n".join(lines).replace("\n\n\n", "\n\n"))
     return run.verdict.exit_code

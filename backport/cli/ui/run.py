@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from backport.cli.ui.output import coloured, columns
-from backport_evidence.model.evidence import Evidence
+from backport_evidence.model.evidence import Evidence, Note
 from backport_evidence.model.run import CheckDecision, CheckResult, Finding, Run, Verdict
 from backport_evidence.reports import summary
-from backport_evidence.text import clip, count, excerpt, printable
+from backport_evidence.text import clip, count, excerpt, first_few, printable
+from backport_evidence.verdicts.diff_coverage import PrCoverage, run_coverage
 from backport_evidence.verdicts.proofs import proofs
 
 _LISTED = 10
@@ -15,7 +16,7 @@ _OUTPUTS = 3
 _OUTPUT_LINES = 30
 
 
-def run_lines(run: Run) -> Iterator[str]:
+def run_lines(run: Run, notes: Sequence[Note]) -> Iterator[str]:
     findings = summary.placed_findings(run)
     with_output = [finding for finding in findings if finding.blocks and finding.output][:_OUTPUTS]
     for verdict in Verdict:
@@ -32,6 +33,8 @@ def run_lines(run: Run) -> Iterator[str]:
     if any(result.carried_from for result in run.results):
         yield "  To run those again, use --fresh."
     yield ""
+    if coverage := list(map(_coverage_row, run_coverage(run, notes))):
+        yield from ("Diff coverage:", columns(coverage), "")
     if run.subject.branch and (rows := [(proof.cause.label, summary.proof_summary(proof)) for proof in proofs(run)]):
         yield from ("Proof:", columns(rows), "")
 
@@ -57,6 +60,11 @@ def verdict_lines(evidence: Evidence) -> Iterator[str]:
 def _check_row(result: CheckResult, run: Run) -> tuple[str, ...]:
     verdict = coloured(summary.check_verdict(result.findings))
     return summary.placed_name(result, run), verdict, summary.counts(result.findings), summary.carried_over(result)
+
+
+def _coverage_row(pr: PrCoverage) -> tuple[str, str]:
+    unrun = f"; not run: {first_few(places, 3)}" if (places := pr.places("not run")) else ""
+    return pr.cause.label, printable(summary.coverage_summary(pr) + unrun)
 
 
 def _finding_lines(finding: Finding, *, with_output: bool) -> Iterator[str]:

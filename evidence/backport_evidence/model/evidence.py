@@ -18,6 +18,7 @@ class Note(Struct, frozen=True, omit_defaults=True):
     time: str
     text: str
     withdrawn: bool = False
+    waives: str = ""  # for a waiver, the digest of the patch that it vouches for
 
 
 class Evidence(Struct, frozen=True):

@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr
 
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.backport import Cause
+from backport_evidence.model.coverage import ChangedFile, LinesRun
 from backport_evidence.model.timing import Timing
 
 
@@ -125,6 +126,10 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     def blocks(self) -> bool:
         return self.verdict.blocks and not self.quarantined
 
+    @property
+    def passed(self) -> bool:
+        return self.verdict in (Verdict.PASSED, Verdict.FIXED)
+
     @classmethod
     def not_run(cls, check: str, reason: str, *, id: str = "", output: str = "") -> "Finding":
         """Makes the finding of a check, or of its part `id`, that gave nothing to judge."""
@@ -206,6 +211,7 @@ class CheckResult(Struct, frozen=True):
     imported_tests: tuple[str, ...] = ()  # of the test files that the series adds
     disturbed: bool = False  # Something timed out, could not start or was killed, perhaps by the machine's fault.
     is_suite: bool = False  # Its findings are tests, with ids as in `model.ids`.
+    lines_run: LinesRun = LinesRun()
 
     def __post_init__(self) -> None:
         if self.check.kind == "pytest":  # The first release stored no `is_suite`.
@@ -226,6 +232,12 @@ class ComparedCommits(Struct, frozen=True):
     # Set when they are the base and the head of the backport on this branch.
     branch: str | None = None
 
+    @property
+    def notes_owner(self) -> str:
+        """The branch whose notes and waivers apply."""
+        is_branch = self.head_name.startswith("refs/heads/")
+        return self.branch or (self.head_name.removeprefix("refs/heads/") if is_branch else "HEAD")
+
 
 class SeriesStep(Struct, frozen=True):
     """A pull request or a plain commit of the series, and the tests and checks that it brings to show its effect."""
@@ -233,6 +245,8 @@ class SeriesStep(Struct, frozen=True):
     cause: Cause
     tests: tuple[str, ...] = ()  # files, or functions where others change the file too
     checks: tuple[str, ...] = ()
+    files: tuple[ChangedFile, ...] = ()  # the code that it changes, as far as head still has that
+    digest: str = ""  # of its patch
 
 
 class Run(Struct, frozen=True):
@@ -250,6 +264,8 @@ class Run(Struct, frozen=True):
     other_environments: tuple[Environment, ...] = ()  # of a merged run's other platforms
     # Those of `warnings` that another run's checks may lift, so that merging must work them out again.
     coverage_warnings: tuple[str, ...] | None = None
+    # The share of each step's changed lines that must run. With 0 any will do, and with None none was recorded.
+    required_coverage: float | None = None
 
     def __post_init__(self) -> None:
         if self.coverage_warnings is None:  # The first release stored them among `warnings` alone.

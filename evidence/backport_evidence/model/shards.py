@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -47,6 +49,7 @@ def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult
         check=check,
         platform=check.platform,
         findings=(*findings, *gaps),
+        lines_run=reduce(or_, (part.lines_run for part in parts)),
         seconds=sum(part.seconds for part in parts),
         executions=tuple(execution for part in parts for execution in part.executions),
         remarks=tuple(dict.fromkeys(remark for part in parts for remark in part.remarks)),

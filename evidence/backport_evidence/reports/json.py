@@ -8,6 +8,7 @@ from backport_evidence.model.backport import Backport, Conflict, Hunk, Pick
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import CheckDecision, CheckResult, ComparedCommits, Finding, Verdict
 from backport_evidence.reports.range_diff import hunk_matches
+from backport_evidence.verdicts.diff_coverage import PrCoverage, run_coverage
 from backport_evidence.verdicts.proofs import proofs
 
 SCHEMA = 1
@@ -32,6 +33,7 @@ def run_document(evidence: Evidence) -> Document:
             {**to_builtins(proof.cause), "shown_by": [_fields(finding, "check", "id") for finding in proof.shown_by]}
             for proof in (proofs(run) if run else ())
         ],
+        "coverage": [_coverage(pr) for pr in run_coverage(run, evidence.notes)] if run else [],
         "environment": to_builtins(run.environment) if run else None,
         "other_environments": to_builtins(run.other_environments) if run else [],
         "imported": to_builtins(evidence.imported),
@@ -80,6 +82,20 @@ def _finding(finding: Finding, platform: str) -> Document:
         **_fields(finding, "unproven", "warning", "output", "measures"),
         "timings": [_fields(timing, *timing_keys) for timing in finding.timings],
     }
+
+
+def _coverage(pr: PrCoverage) -> Document:
+    files = [
+        {
+            "path": file.path,
+            "ran": file.lines("ran"),
+            "not_run": file.lines("not run"),
+            "not_measured": file.lines("not measured"),
+            "unmeasurable": file.opaque is not None,
+        }
+        for file in pr.files
+    ]
+    return {**to_builtins(pr.cause), "files": files, "waiver": pr.waiver.id if pr.waiver else None}
 
 
 def _check(result: CheckResult) -> Document:

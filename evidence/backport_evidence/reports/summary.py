@@ -9,6 +9,7 @@ from backport_evidence.model.backport import Conflict, Pick
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, count_verdicts, overall
 from backport_evidence.text import count, first_few
+from backport_evidence.verdicts.diff_coverage import DIFF_COVERAGE, PrCoverage, run_coverage
 from backport_evidence.verdicts.proofs import Proof
 
 _KEPT = {
@@ -114,7 +115,9 @@ def _blocked_headline(run: Run) -> Headline:
 def _passed_headline(run: Run) -> Headline:
     findings = run.findings
     seen = count_verdicts(findings)
-    parts = [f"nothing regressed in {count(len({result.check.name for result in run.results}), 'check')}"]
+    parts = [
+        f"nothing regressed in {count(len({result.check.name for result in run.results} - {DIFF_COVERAGE}), 'check')}"
+    ]
     if fixed := seen.get(Verdict.FIXED):
         parts.append(f"{fixed} fixed (failing on base, passing on head)")
     if old := seen.get(Verdict.PREEXISTING):
@@ -124,6 +127,8 @@ def _passed_headline(run: Run) -> Headline:
     kinds_run = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
     if kinds_run <= {"static"}:
         parts.append("no test or command was run")
+    if unmeasured := [pr.cause.label for pr in run_coverage(run) if not pr.total and pr.is_enough(0)]:
+        parts.append(f"which lines of {first_few(unmeasured, 3)} ran was not measured")
     advice = "; ".join(parts) + "."
     if warnings := sum(finding.warning for finding in findings) + len(run.warnings):
         return Headline(f"Passed with {count(warnings, 'warning')}", advice)
@@ -163,6 +168,16 @@ def proof_summary(proof: Proof) -> str:
     if all(finding.verdict is Verdict.PASSED for finding in proof.others):
         return f"none: {count(len(proof.others), 'result')} of its own passed, but base does not fail them"
     return f"none: {counts(proof.others)}"
+
+
+def coverage_summary(pr: PrCoverage) -> str:
+    """Returns such as "3 of 5 changed lines ran"."""
+    parts = [f"{pr.count('ran')} of {count(pr.total, 'changed line')} ran"] if pr.total else []
+    if unmeasured := pr.places("not measured"):
+        parts.append(f"not measured: {first_few(unmeasured, 3)}")
+    if pr.waiver:
+        parts.append(f"waived by {pr.waiver.author}")
+    return "; ".join(parts) or "nothing ran"
 
 
 def proof_name(finding: Finding) -> str:

@@ -10,6 +10,7 @@ from backport_evidence.model.evidence import Note, join
 from backport_evidence.model.external_results import ExternalResults
 from backport_evidence.model.run import ComparedCommits, Run
 from backport_evidence.storage import codec
+from backport_evidence.verdicts.diff_coverage import with_diff_coverage
 
 
 class _Notes(Struct):
@@ -43,12 +44,13 @@ class Store:
         codec.save(self.run_folder(run.id) / "run.json", run)
 
     def latest(self, wanted: Callable[[ComparedCommits], bool]) -> Run | None:
-        """Returns the newest wanted run, joined with earlier results for the same commits."""
+        """Returns the newest wanted run, joined with earlier results for the same commits, and judged as a whole."""
         paths = (self.run_folder(str(number)) / "run.json" for number in sorted(self._run_numbers(), reverse=True))
         for path in paths:
             header = codec.load(path, _RunHeader)
             if header and wanted(header.subject) and (newest := codec.load(path, Run)):
-                return join(newest, filter(None, (codec.load(older, Run) for older in paths)))
+                joined = join(newest, filter(None, (codec.load(older, Run) for older in paths)))
+                return with_diff_coverage(joined, self.notes(newest.subject.notes_owner))
         return None
 
     def notes(self, branch: str) -> tuple[Note, ...]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from backport_evidence.verdicts.diff_coverage import pr_coverage
 from backport_validators.services.base import Service
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.process import Finished
@@ -45,6 +46,16 @@ class CheckContext(NamedTuple):
     def new_folder(self) -> Path:
         """Makes an empty folder for one process's files, which is kept with the run."""
         return self.executor.new_folder(self.workspace)
+
+    def unrun_files(self) -> list[str]:
+        """Returns the changed files of which too little has run so far on this side, in tests that pass or fail."""
+        log = self.workspace.line_log
+        log.read()
+        unrun = []
+        for pr in pr_coverage(self.project.steps, log.lines_of(None)):
+            is_enough = not pr.total or pr.is_enough(self.project.required_coverage or 0)
+            unrun += [file.path for file in pr.files if file.is_unrun or (file.lines("not run") and not is_enough)]
+        return list(dict.fromkeys(unrun))
 
     def remark(self, sentence: str) -> None:
         """Adds a sentence to the check's part of the report."""

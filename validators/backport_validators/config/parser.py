@@ -33,6 +33,7 @@ class Config(NamedTuple):
     services: dict[str, ServiceSpec]
     models: dict[str, Model]
     platforms: tuple[Platform, ...]  # that the evidence must cover
+    required_coverage: float | None  # as in a Run
 
     def gpus_of(self, name: str) -> int:
         """Returns the most GPUs that any one process of a check needs."""
@@ -45,14 +46,32 @@ class Config(NamedTuple):
             yield from table.env.items()
 
 
-class PlatformSettings(Struct):  # Apart from Settings, because it is no part of a fingerprint.
+class EvidenceSettings(Struct, rename="kebab"):  # Apart from Settings, because they are no part of a fingerprint.
+    """These top-level keys say how much evidence a pass needs."""
+
     platforms: Platform | tuple[Platform, ...] = ()  #: The evidence must cover these, such as `["cpu", "cuda"]`.
+    #: How much of each pull request's changed code must run in checks that pass: `"any"`, a share of its changed lines
+    #: such as `"80%"`, or `"off"` to record nothing.
+    diff_coverage: str = "any"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"any|off|(?:100|\d\d?(?:\.\d+)?) ?%", self.diff_coverage):
+            raise ValueError(f"diff-coverage is {self.diff_coverage!r}, but must be 'any', 'off' or such as '80%'")
+
+    @property
+    def required_coverage(self) -> float | None:
+        if self.diff_coverage == "off":
+            return None
+        return 0 if self.diff_coverage == "any" else float(self.diff_coverage.rstrip("% ")) / 100
 
 
 def parse_config(table: dict[str, Any], origin: str, platform: Platform | None = None) -> Config:
     """Returns the configuration as it holds on this machine, or on some machine of `platform`."""
-    settings = convert(table, Settings, origin, "check", "model", "github", "platforms", *_SERVICE_SECTIONS)
-    wanted = convert({"platforms": table.get("platforms", ())}, PlatformSettings, origin).platforms
+    evidence_keys = EvidenceSettings.__struct_encode_fields__
+    settings = convert(table, Settings, origin, "check", "model", "github", *evidence_keys, *_SERVICE_SECTIONS)
+    wanted = convert(
+        {key: table[key] for key in table if key.replace("_", "-") in evidence_keys}, EvidenceSettings, origin
+    )
     for path in (*settings.files, *settings.source):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
             hint = "Give a path from the project's root."
@@ -70,7 +89,8 @@ def parse_config(table: dict[str, Any], origin: str, platform: Platform | None =
     enabled = {name: check for name, check in checks.items() if check.enabled}
     if not enabled:
         raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
-    return Config(settings, hardware, enabled, services, models, (wanted,) if isinstance(wanted, str) else wanted)
+    platforms = (wanted.platforms,) if isinstance(wanted.platforms, str) else wanted.platforms
+    return Config(settings, hardware, enabled, services, models, platforms, wanted.required_coverage)
 
 
 class _SectionReader:

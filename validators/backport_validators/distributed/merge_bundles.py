@@ -9,6 +9,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from backport_evidence.errors import RefusedError
+from backport_evidence.model.coverage import assuming_all
 from backport_evidence.model.evidence import Evidence, join
 from backport_evidence.model.run import CheckResult, ComparedCommits, Environment, PlannedCheck, Run, SeriesStep
 from backport_evidence.model.shards import Shard, join_parts
@@ -48,6 +49,9 @@ def merge_bundles(
         for number, bundle in enumerate(bundles, 1):
             for result in bundle.record.run.results:
                 if (check := replace(result.check, shard="")) in planned:
+                    if bundle.record.run.required_coverage is None and _ran_code(result, loaded):
+                        # An earlier release made it, and recorded no lines.
+                        result = replace(result, lines_run=assuming_all(file for step in series for file in step.files))
                     parts[check].append(bundle.unpack(result, store.run_folder(run_id), f"bundle-{number}"))
     except BaseException:
         shutil.rmtree(store.run_folder(run_id))
@@ -66,6 +70,7 @@ def merge_bundles(
         tuple(dict.fromkeys(warnings)),
         tuple(series),
         tuple(others),
+        required_coverage=loaded.config.required_coverage,
     )
     # What a bundle should have brought is not made up for by an older run.
     results = (result for result in join(run, ()).results if result.check in tried or result.check in parts)
@@ -75,6 +80,11 @@ def merge_bundles(
     loaded.keep_copy(store.run_folder(run_id))
     store.save(run)
     return run
+
+
+def _ran_code(result: CheckResult, loaded: LoadedConfig) -> bool:
+    check = loaded.on(result.check.platform).config.checks[result.check.name]
+    return check.runs_project_code and any(finding.passed for finding in result.findings)
 
 
 def _accepted_plan(bundle: Bundle, subject: ComparedCommits, loaded: LoadedConfig) -> list[PlannedCheck]:

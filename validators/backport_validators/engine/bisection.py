@@ -35,6 +35,7 @@ class SeriesPath(NamedTuple):
     stops: Sequence[SeriesStep]
     # Makes a commit that has the change between two commits on top of a third, or None if that conflicts.
     transplant: Callable[[Git, tuple[str, str], str], str | None]
+    can_bisect: bool = True  # It cannot if head is not built on base.
 
 
 class _CannotTellError(Exception):

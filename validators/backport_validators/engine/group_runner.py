@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from backport_evidence.model.coverage import LinesRun, assuming_all
 from backport_evidence.model.run import CheckResult, Finding, Observation, Outcome, PlannedCheck, Verdict
 from backport_evidence.reports import summary
 from backport_evidence.storage.redaction import Redactor
@@ -24,6 +25,7 @@ from backport_validators.engine.bisection import Bisection, CommitState, SeriesP
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
 from backport_validators.engine.preflight import Preflight
+from backport_validators.engine.schedule import first_trigger
 from backport_validators.engine.side_runner import SideRunner, counterpart
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.disk_cache import DiskCache
@@ -80,12 +82,15 @@ class GroupRunner:
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
         runners = [self._side_runner(name, services) for name in names]
         comparisons = {runner: Comparison(runner) for runner in runners if not isinstance(runner.check, PairedCheck)}
+        line_log, lines = self._sides.workspace("head").line_log, dict[SideRunner, dict[str, LinesRun]]()
+        line_log.saw_python = False
         # One side at a time: each server starts once, and two models need not fit side by side.
         # The same tests on both sides at once would also meet on ports, devices and temporary files.
         with services.serving():
             for runner, comparison in comparisons.items():
                 with self._timed(runner):
                     comparison.observe_head()
+                lines[runner] = line_log.by_test()
         if any(runner.reads_log for runner in runners):
             for runner in runners:
                 runner.cache = None  # Base's server must hear what head's did.
@@ -94,10 +99,11 @@ class GroupRunner:
         for runner in runners:
             with self._timed(runner):
                 findings = comparisons[runner].findings() if runner in comparisons else [runner.measure()]
+                lines_run = self._lines_run(findings, runner, lines[runner] if runner in lines else line_log.by_test())
                 if runner.suite:
                     runner.suite.warn_of_settings(runner.head_context, findings)
                 findings = self._with_causes(findings, runner, comparisons.get(runner))
-            yield self._redactor.deep(self._result(findings, runner, models[runner.name]))
+            yield self._redactor.deep(replace(self._result(findings, runner, models[runner.name]), lines_run=lines_run))
 
     @cached_property
     def _preflight(self) -> Preflight:
@@ -129,7 +135,7 @@ class GroupRunner:
     def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
         """Bisects the series for each failure, and notes the pull requests that it goes back to."""
         spec, check = self._spec, runner.check
-        if not (check.blame and spec.series.stops):
+        if not (check.blame and spec.series.can_bisect):
             return findings
         blocking = [finding for finding in findings if finding.blocks]
         if comparison:
@@ -152,6 +158,20 @@ class GroupRunner:
             remark = f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
             runner.executor.remarks.append(remark)
         return [replace(finding, caused_by=causes.get(finding.id, ())) for finding in findings]
+
+    def _lines_run(self, findings: list[Finding], runner: SideRunner, by_test: Mapping[str, LinesRun]) -> LinesRun:
+        """Returns the changed code that ran in the check's passes, or that they must be trusted to have run."""
+        passed = [finding.id for finding in findings if finding.passed]
+        if not (passed and runner.check.runs_project_code):
+            return LinesRun()
+        line_log, patterns = self._sides.workspace("head").line_log, runner.check.paths
+        files = [file for file in line_log.files if not patterns or first_trigger(patterns, [file.path])]
+        if line_log.saw_python:
+            files = [replace(file, statements=()) for file in files if file.opaque]
+        lines = assuming_all(files)
+        for test in by_test.keys() & {"", *passed}:
+            lines |= by_test[test]
+        return lines
 
     def _result(self, findings: list[Finding], runner: SideRunner, models: tuple[str, ...]) -> CheckResult:
         name, executor, project = runner.name, runner.executor, self._spec.project

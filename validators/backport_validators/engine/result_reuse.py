@@ -46,7 +46,7 @@ class ResultCache:
             reason = "it blames a commit that is no longer in the series"
         elif describe_inputs(result.inputs, spec.loaded.places) != result.inputs:
             reason = "a file that it read has changed"
-        elif self._is_affected(name, ran_on):
+        elif self._is_affected(name, ran_on, {*result.lines_run.seen, *result.lines_run.assumed}):
             reason = "the commits since may change it"
         else:
             return replace(result, carried_from=ran_on)
@@ -87,7 +87,7 @@ class ResultCache:
                 self._runs[run_id] = codec.load(self._store.run_folder(run_id) / "run.json", Run)
         return self._runs[run_id] if run_id else None
 
-    def _is_affected(self, name: str, earlier_head: str) -> bool:
+    def _is_affected(self, name: str, earlier_head: str, recorded: set[str]) -> bool:
         git, project, check = self._spec.checkout, self._spec.project, self._spec.loaded.config.checks[name]
         head = project.change.head.commit
         if earlier_head == head:
@@ -95,7 +95,7 @@ class ResultCache:
         if earlier_head not in self._follow_ups:
             self._follow_ups[earlier_head] = Change(git, earlier_head, head) if git.commit_id(earlier_head) else None
         follow_up = self._follow_ups[earlier_head]
-        if follow_up is None:
+        if follow_up is None or recorded.intersection(follow_up.paths):  # The numbers of its lines may have moved.
             return True
         if check.paths:
             return first_trigger(check.paths, follow_up.paths) is not None

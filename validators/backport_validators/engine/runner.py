@@ -68,11 +68,13 @@ class Runner:
             python = str(options.python_from / os.path.expanduser(python))
         project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
         conditions = describe_conditions(checkout, project)
-        common = checkout.tree_id(change.base.commit), conditions
+        common = checkout.tree_id(change.base.commit), conditions, config.required_coverage
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
         cache = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
         traces = Traces(cache, digest(conditions, settings, sorted(loaded.shared.items())))
-        project = project._replace(shard=options.shard, traces=traces)
+        project = project._replace(shard=options.shard, traces=traces, required_coverage=config.required_coverage)
+        if config.required_coverage is not None:
+            project = project._replace(steps=tuple(series.stops))
         self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys)
         self._result_cache = ResultCache(self._spec, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
@@ -107,7 +109,7 @@ class Runner:
         run = Run(
             store.new_run_id(), started, subject, loaded.origin, _environment(project), planned, (), (*warnings,), stops
         )
-        run = self._redactor.deep(run)
+        run = self._redactor.deep(replace(run, required_coverage=loaded.config.required_coverage))
         spec = self._spec._replace(run_folder=store.run_folder(run.id))
         loaded.keep_copy(spec.run_folder)
         store.save(run)

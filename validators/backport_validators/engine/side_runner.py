@@ -104,9 +104,10 @@ class SideRunner:
         first_execution = len(self.executor.executions)
         try:
             context = self.context(side)
-            with context.workspace.with_files_of(self.sides.final_head, head_files):
+            workspace = context.workspace
+            with workspace.with_files_of(self.sides.final_head, head_files), workspace.line_log.recording():
                 observations = observe(context)
-                self.executor.collect(context.workspace, self.check.artifacts if artifacts else ())
+                self.executor.collect(workspace, self.check.artifacts if artifacts else ())
         except CannotCompareError as error:
             self.obstacles[side] = self._cannot_compare(f"({side})", side.capitalize(), error)
             return {}

@@ -28,6 +28,13 @@ PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # setuptools' package-dir, as a dictionary, a TOML table or an indented list.
 _PACKAGE_DIR = re.compile(r"package[-_]dir(?:\s*=\s*(?:\{[^}]*|dict\([^)]*|.*(?:\n[ \t]+.*)*)|\][^\[]*)")
 _PAIR = re.compile(r"""([\w.]+)["']?[ \t]*[:=][ \t]*["']?([\w./-]+)""")
+_HOUSEKEEPING = re.compile(
+    r"^(?:\.github/|\.(?:gitlab-ci|readthedocs|pre-commit-config)\.ya?ml$|mkdocs\.yml$|backport\.toml$)"
+    r"|(?:^|/)(?:\.(?:gitignore|mailmap|editorconfig|git-blame-ignore-revs)|CODEOWNERS"
+    r"|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUT[A-Z]+|CHANGE[A-Z]+|HISTORY|NEWS)(?:\.(?:md|rst|txt))?)$"
+)
+_PROSE = re.compile(r"\.(?:mdx?|rst|adoc)$|^(?:docs?|news|newsfragments|change(?:s|log|log\.d))/", re.IGNORECASE)
+_TEMPLATES = re.compile(r"(?:^|/)(?:prompts|templates)/")
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 
 
@@ -94,6 +101,13 @@ class Layout:
             self._holds_test_code[folder] = any(map(self._is_for_tests, folders_of(path)))
         return self._holds_test_code[folder] or is_conftest(path) or self.is_test(path) or path in self._named_tests
 
+    def is_prose(self, path: str) -> bool:
+        """Tells whether the file is documentation or the repository's housekeeping, which no check needs to run."""
+        if _HOUSEKEEPING.search(path):
+            return True
+        # In a package or among templates, a text may be a prompt that the code reads.
+        return bool(_PROSE.search(path)) and not (self.top_package(path) or _TEMPLATES.search(path))
+
     def doctest_files(self, arguments: str) -> set[str]:
         """Returns the files in which pytest looks for doctests, given its arguments as one line."""
         globs = _DOCTEST_GLOB.findall(arguments) or ["test*.txt"]
@@ -101,6 +115,10 @@ class Layout:
             globs.append("*.py")
         pattern = re.compile("|".join(translate(f"*/{glob}") for glob in globs))
         return {path for path in self.tree.files if pattern.match(f"/{path}")}
+
+    @property
+    def uses_pytest(self) -> bool:
+        return bool(self.pytest_file or self.tree.named("conftest.py"))
 
     @property
     def pytest_file(self) -> str | None:

@@ -102,7 +102,7 @@ class ReverseIndex:
     def _index(self, use: Use, uses: list[str], loads: list[str]) -> None:
         path = use.path
         for name in uses:
-            if name[0] == ":":
+            if name.startswith(":"):
                 self._locally[path, name[1:].partition(".")[0]].append(use)
         is_package = path.endswith("__init__.py")
         for name in self._modules.own(path, uses):

@@ -49,7 +49,7 @@ def affected_tests(change: Change, layout: Layout, arguments: Sequence[str] = ()
 def _affected_tests(change: Change, layout: Layout, arguments: tuple[str, ...]) -> Selection:
     git = layout.tree.git
     trees = git.text("rev-parse", *(f"{tree.commit}^{{tree}}" for tree in (change.base, change.head, layout.tree)))
-    question = ascii([trees, layout.roots, arguments])
+    question = ascii([trees, change.paths, layout.roots, arguments])
     selection = cached_answer(git, question, lambda: _select(change, layout, arguments), Selection)
     if selection.why_all:
         _log.debug("Every test file is selected: %s.", selection.why_all)

@@ -1,6 +1,7 @@
 """Reads commits as sets of files, and the change between two of them."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,6 +66,13 @@ class Change:
     @property
     def paths(self) -> list[str]:
         return [*self.written, *self.removed]
+
+    def only(self, path: str) -> "Change":
+        """Returns the part of the change that is about one file."""
+        part = copy(self)
+        part.written = {new: old for new, old in self.written.items() if new == path}
+        part.removed = [old for old in self.removed if old == path]
+        return part
 
 
 def is_within(path: str, folder: str) -> bool:

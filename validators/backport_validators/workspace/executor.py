@@ -115,6 +115,7 @@ class SideEnvironment:
         self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
         inherited = {**workspace.project.variables, **env}
         self.added = {**env, **workspace.import_guard.variables(inherited, self._proofs), "PWD": str(workspace.root)}
+        self.added |= workspace.line_log.variables
 
     def verify_imports(self, executor: Executor) -> None:
         _require_room(self._proofs, executor.run_folder)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Literal, NamedTuple
 
+from backport_evidence.model.run import SeriesStep
 from backport_evidence.model.shards import Shard
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.tracing.narrowing import Traces
@@ -14,6 +15,7 @@ from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Hardware
 from backport_validators.workspace.import_guard import ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
+from backport_validators.workspace.line_log import LineLog
 
 Side = Literal["base", "head"]
 
@@ -35,6 +37,8 @@ class Project(NamedTuple):
     hardware: Hardware
     shard: Shard = Shard()
     traces: Traces | None = None
+    steps: tuple[SeriesStep, ...] = ()  # those whose changed lines are recorded on head
+    required_coverage: float | None = None  # as in a Run
 
 
 class Workspace:
@@ -46,6 +50,8 @@ class Workspace:
         self.project = project
         self.layout = project.layouts[side]
         self.import_guard = import_guard
+        watched = [file for step in project.steps for file in step.files] if side == "head" else []
+        self.line_log = LineLog(self.root, watched)
         self._clean_state = self.layout.tree.commit  # the tree that `start_clean` goes back to
         self._kept: list[str] = []  # borrowed files, which `start_clean` must not remove
         self._used = False

@@ -65,7 +65,7 @@ class Sides:
         old, settings = self.project.change, self._settings
         change = Change(self._checkout, old.base.commit, commit, old.upstream.commit if old.upstream else None)
         layouts = {**self.project.layouts, "head": Layout(change.head, settings.source)}
-        project = self.project._replace(change=change, layouts=layouts)
+        project = self.project._replace(change=change, layouts=layouts, steps=())
         with open_sides(self._checkout, project, settings, self._shared) as other:
             other.final_head = self.final_head
             other.workspace("head").label = label

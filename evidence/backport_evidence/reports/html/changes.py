@@ -1,4 +1,4 @@
-"""Prepares the diffs that show how a conflict was resolved, and how else a pick differs from its source."""
+"""Prepares the diffs that show how a conflict was resolved, how else a pick differs, and which lines ran."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from backport_evidence.model.backport import Backport, Conflict, Hunk, HunkMatch, Pick, Step
 from backport_evidence.reports.range_diff import differing_files
 from backport_evidence.text import clip, count
+from backport_evidence.verdicts.diff_coverage import FileCoverage
 
 _MOST_LINES, _WIDTH = 300, 500
 _KINDS = {"+": "added", "-": "removed"}
@@ -45,6 +46,16 @@ def side(hunks: Sequence[Hunk], other: Sequence[Hunk], path: str) -> list[DiffLi
         if place:
             lines.append(DiffLine("place", clip(", ".join(filter(None, place)), _WIDTH)))
         lines += (_line(text, text not in theirs) for text in hunk.lines)
+    return _capped(lines)
+
+
+def covered_lines(file: FileCoverage) -> list[DiffLine]:
+    """Returns the file's changed lines, each behind its number and whether it ran."""
+    lines = []
+    for statement, state in sorted(file.statements, key=lambda pair: pair[0].line):
+        kind = {"ran": "added", "not run": "removed"}.get(state, "context")
+        for number, text in enumerate(statement.text or ["(deleted code)"], statement.line):
+            lines.append(DiffLine(kind, f"{state:12} {number:5}  {text}"))
     return _capped(lines)
 
 

@@ -20,6 +20,7 @@ from backport_evidence.reports.html.gallery import gallery
 from backport_evidence.reports.markdown import external_results
 from backport_evidence.storage.store import Store
 from backport_evidence.text import clip, count, printable
+from backport_evidence.verdicts.diff_coverage import run_coverage
 from backport_evidence.verdicts.proofs import proofs
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
@@ -44,6 +45,7 @@ def _sections(evidence: Evidence, table: results.Results | None, store: Store) -
         _Section("series", "Series", backport),
         _Section("conflicts", "Conflicts", backport and any(pick.conflicts for pick in backport.picks)),
         _Section("differences", "Differences", backport and list(changes.other_files(backport))),
+        _Section("coverage", "Diff coverage", run and run_coverage(run, evidence.notes), can_be_stale=True),
         _Section("proof", "Proof", run and proofs(run), can_be_stale=True),
         _Section("checks", "Checks", table, can_be_stale=True),
         _Section("tests", "Tests", table, can_be_stale=True),

@@ -15,6 +15,7 @@ from backport_evidence.reports.markdown.external_results import imported_section
 from backport_evidence.reports.markdown.series import series_sections
 from backport_evidence.reports.markdown.timing import timing_sections
 from backport_evidence.reports.size_limit import DetailLevel, fit
+from backport_evidence.verdicts.diff_coverage import run_coverage
 
 _ICONS = {"good": "✅", "bad": "❌", "warn": "⚠️"}
 
@@ -33,6 +34,7 @@ def _sections(evidence: Evidence, detail: DetailLevel) -> Iterator[str]:
         yield from run_sections.checks(run)
         yield from run_sections.needs_attention(findings, detail)
         yield from timing_sections(run, detail)
+        yield from run_sections.coverage(run_coverage(run, evidence.notes), detail)
         yield from run_sections.proof(run, detail)
         yield from run_sections.other_findings(findings, detail)
         yield from run_sections.commands_and_environment(run, detail)

@@ -7,6 +7,7 @@ from backport_evidence.reports import summary
 from backport_evidence.reports.escaping import code, fence, folded, prose, table
 from backport_evidence.reports.size_limit import DetailLevel, capped_table
 from backport_evidence.text import excerpt, first_few
+from backport_evidence.verdicts.diff_coverage import PrCoverage
 from backport_evidence.verdicts.proofs import proofs
 
 _GROUPS: dict[str, Callable[[Finding], bool]] = {
@@ -48,6 +49,16 @@ def proof(run: Run, detail: DetailLevel) -> Iterator[str]:
     if rows:
         yield "### Proof"
         yield capped_table(("Source", "Its tests and checks", "Which"), rows, detail.rows)
+
+
+def coverage(prs: Sequence[PrCoverage], detail: DetailLevel) -> Iterator[str]:
+    rows = []
+    for pr in prs:
+        unrun = first_few(list(map(code, pr.places("not run"))), 5) if detail.width else ""
+        rows.append((pr.cause.label, prose(summary.coverage_summary(pr)), unrun))
+    if rows:
+        yield "### Diff coverage"
+        yield capped_table(("Source", "In checks that passed", "Not run"), rows, detail.rows)
 
 
 def other_findings(worst_first: Sequence[Finding], detail: DetailLevel) -> Iterator[str]:

@@ -86,11 +86,15 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         executor.progress.started(name, f"base and head for up to {budget:g} s")
         reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
         plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
+        line_log = contexts["head"].workspace.line_log
         with closing(self._sampler(plan)) as sampler:
             try:
                 timings = self._sample(sampler, rounds)
                 proves = self.proves is not None
                 finding = judge_benchmark(name, timings, summary(timings), self.max_pairs, should_improve=proves)
+                if finding.passed and any(file.statements for file in line_log.files):
+                    with line_log.recording():  # Recording would slow a timed run.
+                        sampler.try_alone("head")
             except SideError as fault:
                 _log.debug("%s: sampling stops, since a run of %s failed", name, fault.side)
                 finding = _judge_fault(name, fault, sampler, len(rounds.samples("base")))

@@ -77,7 +77,7 @@ class CommandSampler(Sampler):
         """Returns a run's sample and its peak memory. Each run of a side writes over the last one's log."""
         log, timeout = self._folder / f"{side}.log", self.head.executor.timeout
         log.touch()
-        env = self._environments[side].added | self.jitter()
+        env = self._environments[side].added | self.jitter() | self.plan.contexts[side].workspace.line_log.variables
         self._channel.send({"script": self._script, "folder": self.plan.contexts[side].root, "env": env, "log": log})
         deadline = time.monotonic() + timeout
         with self.blaming(side):

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Observation, Outcome
-from backport_evidence.text import count
+from backport_evidence.text import count, first_few
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
-from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest, quote_first_few
+from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.checks.pytest.settings import PytestSettings, overlaps
+from backport_validators.checks.pytest.widening import left_out_of, unreached_files
 from backport_validators.selection.selector import Selection
 
 
@@ -29,22 +30,11 @@ class PytestProbe:
         else:
             observations = self.observe_listed(None, whole=True)
             observations = [*self._unmatched(observations), *observations]
-        self._warn_of_untested()
         return observations
 
     @property
     def _selection(self) -> Selection:
         return self._check.chosen(self._context.project)
-
-    def _warn_of_untested(self) -> None:
-        layout, loaded = self._context.workspace.layout, self._context.workspace.import_guard.loaded
-        changed = (path for path in self._context.project.change.written if path.endswith(".py"))
-        unseen = {path for path in changed if path not in loaded and not layout.supports_tests(path)}
-        # In a project without tests, the verdict line says that none was run.
-        if unseen and any(map(layout.is_test, layout.tree.files)):
-            untested = sorted(unseen.intersection(self._selection.unreached))
-            if untested:
-                self._context.warn("(untested)", f"No test imports {quote_first_few(untested)}.")
 
     def observe_listed(
         self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
@@ -76,14 +66,33 @@ class PytestProbe:
         if spared := len(selection.only_imported):
             by_traces = f", going by their traces at {', '.join(selection.traced_at)}" if selection.traced_at else ""
             self._context.remark(f"Only the import matters for {spared} of them{by_traces}.")
-        if not tests:
-            return [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
-        # As a filter and not as arguments, so that testpaths, norecursedirs and collect_ignore still hold.
-        observations = self._pytest.run_whole(PytestRequest([], [tests], "ranked", selection.only_imported))
+        observations = self._run_selected(selection)
         if observations[-1].outcome is Outcome.PASSED:
             collected = {observation.group for observation in observations}
             for path in sorted(set(tests).intersection(self._context.project.change.written) - collected):
                 self._context.warn(path, "The series changes it, but pytest's settings leave it out.")
+        return observations
+
+    def _run_selected(self, selection: Selection) -> list[Observation]:
+        """Runs the selected tests, or all tests where there is doubt that those are enough."""
+        project, tests = self._context.project, selection.tests
+        layout, arguments = project.layouts["head"], self._check.arguments(project)
+        left_out = left_out_of(selection, layout, arguments)
+        # Whatever pytest finds that the selection does not know of runs too, and the project's own settings still hold.
+        everything = PytestRequest([], [], "ranked", ranks=tests)
+        can_widen = bool(left_out or selection.only_imported or (not tests and layout.uses_pytest))
+        observations = [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
+        if can_widen and (unreached := unreached_files(project, selection, arguments)):
+            self._context.remark(f"No test is known to use {first_few(unreached, 3)}, so every test ran.")
+            return self._pytest.run_whole(everything)
+        if tests:
+            selected = everything._replace(only_imported=selection.only_imported, left_out=left_out)
+            observations = self._pytest.run_whole(selected)
+        # The first shard has the files that no shard was dealt.
+        if can_widen and project.shard.number == 1 and (unrun := self._context.unrun_files()):
+            self._context.remark(f"Those did not run the change to {first_few(unrun, 3)}, so every test ran.")
+            self._context.executor.progress.announce(f"{self._context.name}: widening the selection to every test")
+            return self._pytest.run(everything, ())
         return observations
 
     def _existing(self, ids: Collection[str]) -> list[str]:

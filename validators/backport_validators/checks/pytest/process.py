@@ -2,7 +2,8 @@
 
 import json
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from backport_evidence.model.run import Observation, Outcome
@@ -30,6 +31,8 @@ class PytestRequest(NamedTuple):
     filters: list[list[str]]
     order: Order = "usual"
     only_imported: Mapping[str, list[str]] = {}  # as in a selection
+    ranks: Sequence[str] = ()  # for the order "ranked": the files to run first
+    left_out: Sequence[str] = ()  # files and folders that are not even collected
     judges_exit: bool = True  # Without it only the tests' results matter, so the process may skip its clean-up.
 
 
@@ -46,8 +49,9 @@ class PytestProcess:
         done = {test.id: test for events in earlier for test in events.reusable_results()}
         observations = self.run(request, done.values())
         failed = {test for events in earlier for test in events.failed}
-        if done and any(test.id in failed and test.outcome is not Outcome.FAILED for test in observations):
-            # It may fail only after one of the tests that were left out now.
+        is_unsteady = any(test.id in failed and test.outcome is not Outcome.FAILED for test in observations)
+        if done and (is_unsteady or self._context.unrun_files()):
+            # A test may fail only after one of those that were left out now, and only they may run a changed line.
             return self.run(request, ())
         if done:
             tests = count(len(done), "test")
@@ -61,7 +65,7 @@ class PytestProcess:
         if whole:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", project)
-        asked = request.filters[-1] if request.filters else request.paths
+        asked = list(request.filters[-1] if request.filters else request.paths or request.ranks)
         first = self._check.first_files(project) if whole and not done and executor.on_first_results else []
         marker = folder / "paused"
         first_results = FirstResults(executor, set(first), len(asked), marker)
@@ -71,7 +75,7 @@ class PytestProcess:
         plugins = {"recorder": self._recorder_settings(request, events, done), "pause": pause, "calls": calls}
         orders = folder / "request.json"
         orders.write_text(json.dumps(plugins))
-        ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, f"--junitxml={folder / 'junit.xml'}"]
+        ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, *self._junit_options(folder)]
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in request.paths]
 
         def show_progress() -> None:
@@ -98,6 +102,14 @@ class PytestProcess:
             traces.note(self._check, read_trace(folder, workspace.layout.tree.commit, observations), ran)
         return observations
 
+    def _junit_options(self, folder: Path) -> list[str]:
+        """Asks for a JUnit file to keep with the run, in a way that cannot change a test's result."""
+        theirs = " ".join([*self._check.arguments(self._context.project), *self._workspace.layout.pytest_arguments])
+        if "no:junitxml" in theirs or "--junit" in theirs:
+            return []
+        # With the default family, `record_property` warns, and warnings may be errors.
+        return [f"--junitxml={folder / 'junit.xml'}", "--override-ini=junit_family=xunit1"]
+
     def _recorder_settings(
         self, request: PytestRequest, events: Events, done: Collection[Observation] | None
     ) -> dict[str, object]:
@@ -106,11 +118,13 @@ class PytestProcess:
         return {
             "root": str(self._context.root),
             "events": str(events.path),
-            "partial": share != Share() or bool(request.only_imported) or self._is_partial(kept),
+            "partial": share != Share() or bool(request.only_imported or request.left_out) or self._is_partial(kept),
             "judges_exit": request.judges_exit,
             "choice": {
                 "filters": kept,
                 "order": request.order,
+                "ranks": request.ranks or (kept[-1] if kept else []),
+                "left_out": request.left_out,
                 "done": list({test.group for test in done or ()}),
                 "share": [sorted(share.files), share.all_but],
                 "only_imported": request.only_imported,

@@ -78,13 +78,17 @@ class PytestSettings(SuiteCheck, frozen=True):
 
     def is_affected_by(self, new_commits: Change, project: Project) -> bool:
         head = project.layouts["head"]
-        # A list or "all" is also the way to run tests whose reach cannot be followed.
+        if self.select == "all":
+            return bool(new_commits.paths)
+        # A list is also the way to run tests whose reach cannot be followed.
         if not self.selects and new_commits.paths:
             unusual = any(file in head.tree.files and not head.is_test(file) for file in map(file_of, self.listed))
             followed = (path.endswith((".py", *_PROSE)) for path in new_commits.written)
             removable = (path.endswith(_PROSE) or head.is_test(path) for path in new_commits.removed)
             if unusual or not all([*followed, *removable]):
                 return True
+        if not all(path.endswith(".py") or head.is_prose(path) for path in new_commits.paths):
+            return True  # A test may read such a file unseen.
         found = self.affected(new_commits, project)
         tests = [*found.tests, *filter(head.is_test, new_commits.removed)]
         return bool(found.unreached) or any(not self.listed or overlaps(path, self.listed) for path in tests)

@@ -58,6 +58,7 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
         except ServiceError as error:
             return [replace(whole, outcome=error.outcome, detail=str(error), output=error.output)]
         context.executor.progress.started(context.name, context.workspace.label)
+        context.workspace.line_log.read()  # What ran at the start belongs to no case.
         names, observations = [name for name in cases if only is None or name in only], []
         for done, name in enumerate(names):
             context.executor.progress.advanced(done, len(names))
@@ -65,6 +66,7 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
                 seen = cases[name]()
             except ServiceError as error:
                 seen = Observation("", error.outcome, str(error), error.output)
+            context.workspace.line_log.read(name)
             observations.append(replace(seen, id=name, group=name, claimed=seen.claimed or self.proves is not None))
         return [*observations, whole]
 

@@ -24,17 +24,25 @@ def loaded_files() -> set[str]:
 
 
 class ItemFilter:
-    """Keeps a test when each of the `filters` names it or something that it is in, unless its file is `done`.
+    """Keeps a test when each of the `filters` names it or something that it is in, unless its file is `left_out`.
 
-    The `order` is "usual", "ranked" by the files of the last filter, or "exact": only that filter's tests.
+    The `order` is "usual", "ranked" by the files in `ranks`, or "exact": only the tests in `ranks`.
     """
 
     def __init__(
-        self, filters: list[list[str]], order: str, done: list[str], share: Any, only_imported: dict[str, list[str]]
+        self,
+        filters: list[list[str]],
+        order: str,
+        ranks: list[str],
+        left_out: list[str],
+        done: list[str],
+        share: Any,
+        only_imported: dict[str, list[str]],
     ) -> None:
         self.order = order
+        self._left_out = set(left_out)
         self._only_imported = only_imported
-        self._ranks = {entry: rank for rank, entry in enumerate(filters[-1] if filters else ())}
+        self._ranks = {entry: rank for rank, entry in enumerate(ranks)}
         self._done = set(done)
         self._share_files, self._all_but = set(share[0]), bool(share[1])
         self._filters = [set(entries) for entries in filters]
@@ -43,11 +51,14 @@ class ItemFilter:
     def ignores(self, path: str) -> bool:
         if path == "." or path.rpartition("/")[2] == "__init__.py":
             return False
+        if path in self._left_out:
+            return True
         holders = _holders(path)
         return any(path not in way and not holders & kept for kept, way in zip(self._filters, self._on_the_way))
 
     def keeps(self, test_id: str) -> bool:
-        if test_id.partition("::")[0] in self._done or (self.order == "exact" and test_id not in self._ranks):
+        file = test_id.partition("::")[0]
+        if file in self._done or file in self._left_out or (self.order == "exact" and test_id not in self._ranks):
             return False
         return all(_holders(test_id) & kept for kept in self._filters)
 
@@ -61,4 +72,4 @@ class ItemFilter:
         return (test_id.partition("::")[0] in self._share_files) == self._all_but
 
     def rank(self, test_id: str) -> int:
-        return self._ranks.get(test_id if self.order == "exact" else test_id.partition("::")[0], -1)
+        return self._ranks.get(test_id if self.order == "exact" else test_id.partition("::")[0], len(self._ranks))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import time
 from collections.abc import Generator
 from json import dumps, loads
@@ -76,6 +77,8 @@ class Recorder:
         self._events = os.open(events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         self._paths: dict[object, str] = {}
         self._ids: dict[str, str] = {}
+        self._lines = getattr(sys.modules.get("backport_line_recorder"), "recorder", None)
+        self._has_passed = False  # whether the current test has, in every phase so far
 
     def _write(self, event: str, **facts: Any) -> None:
         write(self._events, (dumps({"event": event, **facts}) + "\n").encode())
@@ -150,10 +153,17 @@ class Recorder:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if nodeid in self._ids:
             self._write("start", id=self._ids[nodeid], time=_now(), process=self._process, leaks=self._torch.leaks)
+            self._has_passed = True
+            if self._lines:
+                self._lines.begin_test(self._ids[nodeid])
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         if nodeid in self._ids:
             self._torch.charge_to(self._ids[nodeid])
+            if self._lines:
+                if self._has_passed and self._filter.order != "exact":  # A rerun must tell all that each test runs.
+                    self._lines.stop_watching_what_ran()
+                self._lines.begin_test("")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
@@ -162,6 +172,7 @@ class Recorder:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.nodeid in self._ids:
+            self._has_passed &= report.passed
             facts = self._describe(report, report.when, getattr(report, "backport_cause", {}))
             self._write("result", id=self._ids[report.nodeid], **facts)
 

@@ -149,3 +149,5 @@ if __name__ == "sitecustomize":
     finally:
         if "BACKPORT_IMPORTS" in os.environ:
             install(os.environ["BACKPORT_IMPORTS"])
+        if "BACKPORT_LINES" in os.environ:
+            importlib.import_module("backport_line_recorder").install()

@@ -1,0 +1,127 @@
+"""Finds the statements on head that each step of a series has changed, so that we can watch whether they run."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from backport.git.diff import DiffHunk, Patch, patches_of
+from backport_evidence.model.coverage import ChangedFile, ChangedStatement
+from backport_evidence.text import clip
+from backport_validators.python.parsing import parse_module
+from backport_validators.python.project_layout import Layout
+from backport_validators.python.statements import Statement, Statements, has_same_code
+from backport_validators.system.git_trees import Change
+
+_WIDTH = 160
+
+
+class ChangedCode(NamedTuple):
+    files: tuple[ChangedFile, ...]
+    digest: str  # of the step's patch; it survives a rebase, but not an edit
+
+
+class _Edit(NamedTuple):
+    """A line that a step wrote, or after which it deleted code. `text` is that line, or the first deleted one."""
+
+    step: int
+    line: int
+    text: str
+    is_deletion: bool = False
+
+
+def changed_code(change: Change, layout: Layout, spans: Sequence[tuple[str, str]]) -> list[ChangedCode]:
+    """Returns what each span of commits changed, as far as it is still there on head."""
+    by_commit = patches_of(change.head.git, spans)
+    patches = [by_commit.get(commit, []) for _, commit in spans]
+    edits, touched_by = _follow_edits(patches)
+    paths = [path for path in change.paths if not (layout.is_prose(path) or layout.supports_tests(path))]
+    found: list[dict[str, list[tuple[Statement, _Edit]] | None]] = [{} for _ in spans]
+    for path, statements in _parse_sources(change, paths):
+        for step in touched_by[path]:
+            own = [edit for edit in edits[path] if edit.step == step]
+            found[step][path] = list(_locate(own, statements)) if statements else None
+    return [ChangedCode(tuple(_describe(files)), _digest(patch)) for files, patch in zip(found, patches, strict=True)]
+
+
+def _follow_edits(patches: Sequence[Patch]) -> tuple[dict[str, list[_Edit]], dict[str, set[int]]]:
+    """Returns, by path on head, the edits at the lines that they have there, and the steps that touched the file."""
+    edits: dict[str, list[_Edit]] = defaultdict(list)
+    touched_by: dict[str, set[int]] = defaultdict(set)
+    for step, patch in enumerate(patches):
+        for file in patch:
+            earlier = (moved for edit in edits.pop(file.old_path, ()) if (moved := _moved(edit, file.hunks)))
+            edits[file.path] = [*earlier, *(edit for hunk in file.hunks for edit in _edits_of(hunk, step))]
+            touched_by[file.path] = touched_by.pop(file.old_path, set()) | {step}
+    return edits, touched_by
+
+
+def _moved(edit: _Edit, hunks: Sequence[DiffHunk]) -> _Edit | None:
+    """Returns an earlier edit at its place after these hunks, or None if they replace its line."""
+    hunk = next((hunk for hunk in reversed(hunks) if hunk.old < edit.line), None)
+    if hunk is None:
+        return edit
+    below = edit.line - hunk.old - len(hunk.removed)
+    if below > 0:
+        return edit._replace(line=hunk.new + len(hunk.added) + below)
+    return edit._replace(line=hunk.new) if edit.is_deletion else None
+
+
+def _edits_of(hunk: DiffHunk, step: int) -> list[_Edit]:
+    written = [_Edit(step, line, text) for line, text in enumerate(hunk.added, hunk.new + 1) if _is_code(text)]
+    removed = next(filter(_is_code, hunk.removed), None)
+    return written or ([_Edit(step, hunk.new, removed, is_deletion=True)] if removed else [])
+
+
+def _is_code(line: str) -> bool:
+    return not (line.lstrip() or "#").startswith("#")
+
+
+def _parse_sources(change: Change, paths: Sequence[str]) -> Iterator[tuple[str, Statements | None]]:
+    """Yields each path with its statements on head, or with None if it has none that we can read."""
+    sources = change.head.read(path for path in paths if path.endswith(".py"))
+    earlier = change.base.read(sources)
+    for path in paths:
+        after = parse_module(sources[path]) if path in sources else None
+        before = parse_module(earlier[path]) if path in earlier else None
+        if not (before and after and has_same_code(before, after)):
+            yield path, Statements(after) if after else None
+
+
+def _locate(edits: Sequence[_Edit], statements: Statements) -> Iterator[tuple[Statement, _Edit]]:
+    for edit in edits:
+        indentation = len(edit.text) - len(edit.text.lstrip())
+        statement = statements.around(edit.line, indentation) if edit.is_deletion else statements.at(edit.line)
+        if statement:
+            yield statement, edit
+
+
+def _describe(files: dict[str, list[tuple[Statement, _Edit]] | None]) -> Iterator[ChangedFile]:
+    # An import or a constant runs in any test that loads the file, so it must not vouch for a function beside it.
+    changes_function = any(statement.function for found in files.values() for statement, _ in found or ())
+    for path, found in files.items():
+        if found is None:
+            yield ChangedFile(path, opaque=True)
+            continue
+        by_statement: dict[Statement, list[_Edit]] = defaultdict(list)
+        for statement, edit in found:
+            by_statement[statement].append(edit)
+        counted = [statement for statement in by_statement if statement.function or not changes_function]
+        if by_statement:
+            yield ChangedFile(
+                path,
+                tuple(_changed(statement, by_statement[statement]) for statement in counted if statement.probes),
+                opaque=not all(statement.probes for statement in counted),
+                acts_on_import=any(not (statement.function or statement.is_import) for statement in by_statement),
+            )
+
+
+def _changed(statement: Statement, edits: Sequence[_Edit]) -> ChangedStatement:
+    written = [edit for edit in edits if not edit.is_deletion]
+    line = written[0].line if written else edits[0].line + 1
+    return ChangedStatement(line, tuple(clip(edit.text.rstrip(), _WIDTH) for edit in written), statement.probes)
+
+
+def _digest(patch: Patch) -> str:
+    facts = [(file.path, sorted(file.facts), [(hunk.removed, hunk.added) for hunk in file.hunks]) for file in patch]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]

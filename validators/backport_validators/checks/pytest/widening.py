@@ -1,0 +1,34 @@
+"""Works out which tests a selection leaves out, and whether there is reason to run them after all."""
+
+from collections.abc import Sequence
+from posixpath import basename
+
+from backport_validators.python.project_layout import Layout, folders_of
+from backport_validators.selection.selector import Selection, affected_tests
+from backport_validators.workspace.workspace import Project
+
+_MOST_TRACED = 10  # Each file takes a selection of its own.
+
+
+def left_out_of(selection: Selection, layout: Layout, arguments: Sequence[str]) -> list[str]:
+    """Returns the known test files that are not selected, and the folders that hold nothing else."""
+    doctests = layout.doctest_files(" ".join([*layout.pytest_arguments, *arguments]))
+    files = {path for path in layout.tree.files if layout.is_test(path) or path in doctests} - set(selection.tests)
+    others = (path for path in layout.tree.files if path not in files)
+    needed = {
+        folder for path in others if basename(path) not in ("conftest.py", "__init__.py") for folder in folders_of(path)
+    }
+    needed.update(folder for path in selection.tests for folder in folders_of(path))
+    return sorted(files | {folder for path in files for folder in folders_of(path) if folder not in needed})
+
+
+def unreached_files(project: Project, selection: Selection, arguments: Sequence[str]) -> list[str]:
+    """Returns the changed files, apart from prose, that lead to no test. A test may still use them unseen."""
+    change, layout = project.change, project.layouts["head"]
+    paths = [path for path in change.paths if not (layout.is_prose(path) or layout.is_test(path))]
+    others = [path for path in paths if not (path.endswith(".py") and path in change.written)]
+    # Where lines are recorded, the run itself shows whether a module's change was reached.
+    modules = [path for path in paths if path in selection.unreached] if project.required_coverage is None else []
+    if len(others) > _MOST_TRACED:
+        return [*modules, *others]
+    return [*modules, *(path for path in others if not affected_tests(change.only(path), layout, arguments).tests)]

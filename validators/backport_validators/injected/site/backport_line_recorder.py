@@ -1,0 +1,210 @@
+"""Records which of a series' changed lines run in this process. `workspace/line_log.py` reads what it writes.
+
+From Python 3.12 it uses sys.monitoring, which costs nothing outside the changed files. Before that it needs
+sys.settrace, which only one tool can have. If the project's coverage tool takes that, the profile hook still shows
+each call and return, and the other lines of a function that was entered are noted as assumed.
+
+What writes is bound at start-up, because tests patch `os`, `open` and `json`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from json import dumps, loads
+from os import close, write
+from os import open as open_descriptor
+from os.path import realpath
+
+TYPE_CHECKING = False  # Importing typing would slow the start of every process.
+if TYPE_CHECKING:
+    from typing import Any
+
+SETTINGS, TEST = "BACKPORT_LINES", "BACKPORT_TEST"
+_SPAWNING = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}  # where each audit event has the environment
+_FREE_TOOL_IDS = (3, 4)
+recorder: LineRecorder | None = None
+
+
+class LineRecorder:
+    def __init__(self, log: str, watched: dict[str, list[list[int]]]) -> None:
+        self._log = log
+        self._test = os.environ.get(TEST, "")  # A process that a test starts belongs to that test.
+        self._statements = watched
+        self._wanted = {path: {probe for probes in groups for probe in probes} for path, groups in watched.items()}
+        self._noted: set[tuple[str, str, int]] = set()
+        self._paths: dict[object, str] = {}  # by a module's file name, its watched path or ""
+        self._trace_call = self._make_tracer()
+        self._is_tracing = False
+
+    def start(self) -> None:
+        self._note("started", "", 0)
+        if not self._start_monitoring():
+            import threading
+
+            threading.settrace(self._trace_call)
+            sys.settrace(self._trace_call)
+            self._is_tracing = True
+        sys.addaudithook(self._make_auditor())
+
+    def begin_test(self, test_id: str) -> None:
+        self._test = os.environ[TEST] = test_id
+        self._noted = set()
+        if self._is_tracing and sys.gettrace() is None:  # Python drops a tracer that meets the recursion limit.
+            sys.settrace(self._trace_call)
+
+    def stop_watching_what_ran(self) -> None:
+        """Call this after a test has passed. Once every statement has run, the other tests run at full speed."""
+        for kind, path, probe in list(self._noted):
+            if kind == "seen":
+                self._statements[path] = [probes for probes in self._statements[path] if probe not in probes]
+                self._wanted[path] = {probe for probes in self._statements[path] for probe in probes}
+        if self._is_tracing and not any(self._wanted.values()):
+            self._is_tracing = False
+            for get, set_ in ((sys.gettrace, sys.settrace), (sys.getprofile, sys.setprofile)):
+                if get() in (self._trace_call, self._profile):
+                    set_(None)
+
+    def _path_of(self, file: object) -> str:
+        if file not in self._paths:
+            path = realpath(file) if isinstance(file, str) and "\0" not in file else ""
+            self._paths[file] = path if path in self._wanted else ""
+        return self._paths[file]
+
+    def _hit(self, path: str, probe: int, kind: str = "seen") -> bool:
+        """Notes a probe, and returns whether it is still watched."""
+        if path and probe in self._wanted[path]:
+            self._note(kind, path, probe)
+            return True
+        return False
+
+    def _note(self, kind: str, path: str, probe: int) -> None:
+        if (kind, path, probe) not in self._noted:
+            self._noted.add((kind, path, probe))
+            try:  # At once, because a server is killed, and each time anew, because a daemon closes its files.
+                log = open_descriptor(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+                write(log, (dumps([self._test, kind, path, probe]) + "\n").encode())
+                close(log)
+            except OSError:
+                pass
+
+    def _start_monitoring(self) -> bool:
+        monitoring: Any = getattr(sys, "monitoring", None)
+        tool = next((id for id in _FREE_TOOL_IDS if monitoring and monitoring.get_tool(id) is None), None)
+        if tool is None:
+            return False
+        disable, events = monitoring.DISABLE, monitoring.events
+
+        def on_start(code: Any, offset: int) -> object:
+            if path := self._path_of(code.co_filename):
+                monitoring.set_local_events(tool, code, events.LINE)
+            return None if self._hit(path, _entry_probe(code)) else disable
+
+        def on_line(code: Any, line: int) -> object:
+            return None if self._hit(self._path_of(code.co_filename), line) else disable
+
+        monitoring.use_tool_id(tool, "backport")
+        monitoring.register_callback(tool, events.PY_START, on_start)
+        monitoring.register_callback(tool, events.LINE, on_line)
+        monitoring.set_events(tool, events.PY_START)
+        return True
+
+    def _make_tracer(self) -> Any:
+        paths = self._paths
+
+        def trace_line(frame: Any, event: str, argument: object) -> Any:
+            if event == "line":
+                self._hit(self._path_of(frame.f_code.co_filename), frame.f_lineno)
+            return trace_line
+
+        def trace_call(frame: Any, event: str, argument: object) -> Any:
+            # This runs for every call of the process. Reading `f_code` would raise an audit event each time.
+            file = frame.f_globals.get("__file__")
+            if type(file) is str and paths.get(file) == "":
+                return None
+            if type(file) is str:
+                self._path_of(file)
+            code = frame.f_code
+            if not (path := self._path_of(code.co_filename)):
+                return None
+            self._hit(path, _entry_probe(code))
+            return trace_line if self._watched_lines(path, code) else None
+
+        return trace_call
+
+    def _start_profile(self) -> None:
+        if sys.getprofile() is None:
+            import threading
+
+            threading.setprofile(self._profile)
+            sys.setprofile(self._profile)
+
+    def _profile(self, frame: Any, event: str, argument: object) -> None:
+        code = frame.f_code
+        path = self._path_of(code.co_filename)
+        if event != "call":
+            self._hit(path, frame.f_lineno)
+            return
+        if frame.f_back:
+            self._hit(self._path_of(frame.f_back.f_code.co_filename), frame.f_back.f_lineno)
+        self._hit(path, _entry_probe(code))
+        for line in self._watched_lines(path, code) if path and sys.gettrace() is not self._trace_call else ():
+            self._hit(path, line, "assumed")
+
+    def _watched_lines(self, path: str, code: Any) -> set[int]:
+        if code not in _lines_of:
+            from dis import findlinestarts
+
+            _lines_of[code] = {line for _, line in findlinestarts(code) if line}
+        return _lines_of[code] & self._wanted[path]
+
+    def _make_auditor(self) -> Any:
+        events = {"sys.settrace", *_SPAWNING}
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event not in events:
+                return
+            if event in _SPAWNING:
+                if _hides_python(arguments[1], arguments[_SPAWNING[event]]):
+                    self._note("unseen", "", 0)
+            # A new thread sets the tracer too, and so does `begin_test`.
+            elif self._is_tracing and sys._getframe(1).f_code.co_name not in ("_bootstrap_inner", "begin_test"):
+                self._start_profile()
+
+        return audit
+
+
+_lines_of: dict[Any, set[int]] = {}
+
+
+def _entry_probe(code: Any) -> int:
+    return 0 if code.co_name == "<module>" else -code.co_firstlineno
+
+
+def _hides_python(command: Any, variables: Any) -> bool:
+    """Whether a command starts a Python that will not load this file."""
+    parts = command if isinstance(command, (list, tuple)) else [command]
+    words = " ".join(os.fsdecode(part) if isinstance(part, bytes) else str(part) for part in parts).split()
+    names = [word.rpartition("/")[2] for word in words]
+    start = next((place for place, name in enumerate(names) if name.startswith(("python", "pypy", "pytest"))), None)
+    if start is None:
+        return False
+    variables = os.environ if variables is None else variables
+    if SETTINGS not in variables or os.path.dirname(__file__) not in str(variables.get("PYTHONPATH")):
+        return True
+    for word in words[start + 1 :] if names[start] != "pytest" else ():
+        if not word.startswith("-") or word[1:2] in ("c", "m"):
+            break
+        if word[1:2] not in ("W", "X", "-") and set(word) & set("SIE"):
+            return True
+    return False
+
+
+def install() -> None:
+    global recorder
+    try:
+        with open(os.environ[SETTINGS], encoding="utf-8") as file:
+            recorder = LineRecorder(**loads(file.read()))
+    except OSError:
+        return  # The run is over, and this process has outlived it.
+    recorder.start()

@@ -1,0 +1,74 @@
+"""Has head's processes record which changed lines they run, and reads what they wrote."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from backport_evidence.model.coverage import ChangedFile, LinesRun, Probes
+
+
+class LineLog:
+    """One file that all processes of a side append to. Checks run there in turn, so each entry has one owner."""
+
+    def __init__(self, root: Path, files: Sequence[ChangedFile]) -> None:
+        self.files = files
+        self.saw_python = False  # whether a Python process has loaded the recorder
+        self._root = f"{root}/"
+        self._log, self._settings = root.with_suffix(".lines"), root.with_suffix(".watched")
+        self._position = 0
+        self._by_test: dict[str, dict[str, set[tuple[str, int]]]] = defaultdict(lambda: defaultdict(set))
+        watched: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+        for file in files:
+            for statement in file.statements:
+                watched[self._root + file.path].append(statement.probes)
+        self._all = {(path, probe) for path, groups in watched.items() for probes in groups for probe in probes}
+        self.variables: dict[str, str] = {}  # what makes a new process record, while `recording`
+        if watched:
+            self._log.touch()
+            self._settings.write_text(json.dumps({"log": str(self._log), "watched": watched}))
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Forgets what was recorded before, and has the processes that start meanwhile record."""
+        self.read()
+        self._by_test.clear()
+        self.variables = {"BACKPORT_LINES": str(self._settings)} if self._all else {}
+        try:
+            yield
+        finally:
+            self.variables = {}
+            self.read()
+
+    def read(self, owner: str = "") -> None:
+        """Takes in the new entries. Those that name no test are filed under `owner`."""
+        if not self._all:
+            return
+        with self._log.open("rb") as log:
+            log.seek(self._position)
+            new = log.read().rpartition(b"\n")[0]  # The last line may still be being written.
+        self._position += len(new) + bool(new)
+        for line in new.splitlines():
+            with suppress(ValueError):  # A full disk may cut a line short, which only loses evidence.
+                test, kind, path, probe = json.loads(line)
+                self.saw_python = True
+                if kind == "unseen":
+                    self._by_test[test or owner]["assumed"] |= self._all
+                elif kind != "started":
+                    self._by_test[test or owner][kind].add((path, probe))
+
+    def lines_of(self, tests: Iterable[str] | None) -> LinesRun:
+        """Returns what ran in these tests, or with None in any. "" stands for what ran outside all tests."""
+        found = [self._by_test[test] for test in (self._by_test if tests is None else tests) if test in self._by_test]
+        seen, assumed = ({hit for hits in found for hit in hits[kind]} for kind in ("seen", "assumed"))
+        return LinesRun(self._by_path(seen), self._by_path(assumed - seen))
+
+    def by_test(self) -> dict[str, LinesRun]:
+        return {test: self.lines_of([test]) for test in self._by_test}
+
+    def _by_path(self, hits: Iterable[tuple[str, int]]) -> Probes:
+        probes: dict[str, list[int]] = defaultdict(list)
+        for path, probe in sorted(hits):
+            probes[path.removeprefix(self._root)].append(probe)
+        return {path: tuple(own) for path, own in probes.items()}
