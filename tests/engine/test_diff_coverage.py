@@ -1,0 +1,235 @@
+"""A pass needs each pull request's change to have run, in something that passed."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.repo import RELEASE
+from support.suites import ALL, NO_STATIC, command
+
+pytestmark = pytest.mark.slow
+
+LIB = "def used():\n    return 1\n\n\ndef other(flag=False):\n    if flag:\n        return 0\n    return 1\n"
+EDITED = {"lib.py": LIB.replace("        return 0\n    return 1", "        return 0\n    return 2 - 1")}
+USED = "import lib\n\ndef test_used():\n    assert lib.used()\n"
+
+
+def project(body="pass"):
+    return {"lib.py": LIB, "test_lib.py": f"import subprocess, sys, threading\n{USED}\ndef test_it():\n    {body}\n"}
+
+
+def lines(result):
+    (file,) = result.json["coverage"][0]["files"]
+    return {state: file[state] for state in ("ran", "not_run", "not_measured") if file[state]}
+
+
+@pytest.fixture
+def unrun(repo):
+    """A backport of PR 1, which a test runs, and PR 2, which none does."""
+    repo.commit("Add lib", project())
+    repo.git("branch", "--force", RELEASE)
+    one = LIB.replace("return 1\n\n", "return 3\n\n")
+    repo.commit("Mend used (#1)", {"lib.py": one})
+    repo.commit("Break other (#2)", {"lib.py": one.replace("return 0", "return 1 / 0")})
+    repo.pick(1, 2)
+    return repo
+
+
+def test_a_pr_that_no_test_runs_is_not_run_in_every_report(unrun, tmp_path):
+    terminal = unrun.backport("validate", expect=4).out
+
+    assert "No check ran this change: lib.py:7." in terminal
+    assert "#1  1 of 1 changed line ran\n  #2  0 of 1 changed line ran; not run: lib.py:7" in terminal
+    markdown, html, junit = (unrun.backport("report", "--format", it).out for it in ("markdown", "html", "junit"))
+    assert markdown.startswith("⚠️ **Incomplete**")
+    assert "| #2 | 0 of 1 changed line ran | `lib.py:7` |" in markdown
+    assert "not run          7          return 1 / 0" in html
+    assert '<error type="not-run" message="No check ran this change' in junit
+    assert unrun.status().json["evidence"]["verdict"] == "not-run"
+
+
+def test_a_waiver_names_its_author_survives_a_refresh_and_lapses_with_an_edit(unrun):
+    assert "not been validated" in unrun.backport("waive", 2, "--reason", "Tried.", expect=2).err
+    unrun.validate(expect=4)
+    assert "These are: #2." in unrun.backport("waive", 1, "--reason", "Tried.", expect=2).err
+
+    unrun.backport("waive", 2, "--reason", "Tried on an H100.", expect=0)
+
+    report = unrun.backport("report").out
+    assert report.startswith("⚠️ **Passed with 1 warning**")
+    assert "waived by Release Manager" in report
+    assert "Tried on an H100." in report
+    unrun.commit("Move on", {"README.md": "More\n"}, on=RELEASE)
+    unrun.backport("refresh", expect=0)
+    unrun.validate(expect=0)
+    unrun.stage({"lib.py": unrun.read("lib.py").replace("1 / 0", "2 / 0")})
+    unrun.git("commit", "--amend", "--no-edit")
+    unrun.validate(expect=4)
+
+
+def test_a_waiver_on_the_pr_counts_in_another_clone_and_can_be_taken_back(unrun, github):
+    unrun.git("push", "origin", "main", RELEASE)
+    unrun.validate(expect=4)
+    note = unrun.backport("waive", 2, "--reason", "Tried.", expect=0).out.split("--remove ")[1][:6]
+    unrun.backport("publish")
+    shutil.rmtree(unrun.path / ".git/backport/notes")
+
+    assert "Passed with 1 warning" in unrun.backport("comment").out
+
+    unrun.backport("note", "--remove", note, expect=0)
+    assert "Status backport/evidence: pending" in unrun.backport("comment").out
+
+
+@pytest.mark.parametrize(
+    ("body", "more"),
+    [
+        ("assert lib.other()", ""),
+        ("thread = threading.Thread(target=lib.other); thread.start(); thread.join()", ""),
+        ("subprocess.run([sys.executable, '-c', 'import lib, os; lib.other(); os._exit(0)'], check=True)", ""),
+        ("assert lib.other()", 'args = ["-p", "xdist", "-n", "2"]'),
+    ],
+)
+def test_lines_are_seen_in_threads_children_and_workers(repo, body, more):
+    assert lines(repo.compare(project(body), EDITED, ALL + more, expect=0)) == {"ran": [8]}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "lib.other(); assert False",
+        "lib.other(); __import__('pytest').skip()",
+        "subprocess.run([sys.executable, '-c', 'import lib; lib.other()']); assert False",
+        "assert not lib.other(flag=True)",
+    ],
+)
+def test_a_line_counts_only_if_it_runs_in_a_test_that_passes(repo, body):
+    assert lines(repo.compare(project(body), EDITED, expect=4)) == {"not_run": [8]}
+
+
+def test_the_projects_own_tracer_is_left_alone(repo):
+    tracer = "import sys\nLINES = []\ndef trace(frame, event, _):\n    LINES.append(frame.f_code.co_name)\n    return trace\n"
+    conftest = f"{tracer}def pytest_runtest_call():\n    sys.settrace(trace)\n"
+    body = "lib.other(); assert 'other' in __import__('conftest').LINES"
+
+    assert lines(repo.compare(project(body) | {"conftest.py": conftest}, EDITED, expect=0)) == {"ran": [8]}
+    assert lines(repo.compare(project(), EDITED, expect=4)) == {"not_run": [8]}
+
+
+@pytest.mark.parametrize(
+    ("body", "config"),
+    [
+        ("subprocess.run([sys.executable, '-S', '-c', 'import lib; lib.other()'], check=True)", ALL),
+        ("pass", command("bare", "python -S -c 'import lib; lib.other()'")),
+    ],
+)
+def test_a_python_that_cannot_be_watched_counts_with_a_warning(repo, body, config):
+    result = repo.compare(project(body), EDITED, config, expect=0)
+
+    assert lines(result) == {"not_measured": [8]}
+    assert [finding["warning"] for finding in result.findings("diff-coverage").values()] == [True]
+
+
+def test_other_languages_need_a_passing_check_and_are_called_not_measured(repo):
+    repo.compare({"a.js": "1\n"}, {"a.js": "2\n"}, expect=4)
+    repo.write({"backport.toml": command("elsewhere", "true", 'paths = ["a.*"]')})
+
+    assert "ran was not measured." in repo.backport("validate", "--base", "HEAD^", expect=0).out
+    repo.commit("More", {"b.js": "1\n"})
+    assert len(repo.validate("--base", "HEAD~2", expect=4).findings("diff-coverage")) == 1
+
+
+def test_a_build_is_no_evidence(repo):
+    config = "build = \"python -c 'import lib; lib.other()'\"\n" + ALL
+
+    assert lines(repo.compare(project(), EDITED, config, expect=4)) == {"not_run": [8]}
+
+
+@pytest.mark.parametrize(("setting", "code"), [("any", 0), ("50%", 0), ("51%", 4), ("off", 0), ("most", 2)])
+def test_the_threshold(repo, setting, code):
+    both = {"lib.py": EDITED["lib.py"].replace("return 0", "return -1")}
+
+    result = repo.compare(project("lib.other()"), both, f'diff-coverage = "{setting}"\n', expect=code)
+
+    assert ("Only 1 of its 2 changed lines ran, and 51% must." in result.out) == (code == 4)
+
+
+def test_shards_and_single_checks_are_joined(repo, tmp_path):
+    files = project() | {"test_more.py": "import lib\n\ndef test_other():\n    assert lib.other()\n"}
+    repo.commit("Base", files)
+    repo.commit("Head", EDITED)
+    repo.write({"backport.toml": NO_STATIC + ALL})
+    bundles = [tmp_path / "1.zip", tmp_path / "2.zip"]
+    for number, bundle in enumerate(bundles, 1):
+        repo.validate("--base", "HEAD^", "--shard", f"{number}/2", "--export", bundle, expect=0)
+
+    assert lines(repo.backport("merge", *bundles, "--json", expect=0)) == {"ran": [8]}
+
+
+@pytest.mark.parametrize(
+    ("files", "head"),
+    [
+        ({"test_hidden.py": "def test_it():\n    assert eval('__import__(\"l\" + \"ib\").oth' + 'er()') == 1\n"}, "lib"),
+        ({"test_hidden.py": "def test_it():\n    assert open('da' + 'ta.bin').read() == '1'\n", "data.bin": "1"}, "bin"),
+    ],
+)
+def test_the_selection_widens_where_it_leaves_the_change_unrun(repo, files, head):
+    others = {f"test_{letter}.py": USED for letter in "abc"}
+    change = {"lib.py": LIB.replace("    return 1\n", "    return 5\n").replace("5", "1", 1)} if head == "lib" else {"data.bin": "2"}
+
+    result = repo.compare(project() | others | files, change, expect=1)
+
+    assert result.findings("tests")["test_hidden.py::test_it"]["verdict"] == "regressed"
+
+
+def test_tests_that_only_pytest_knows_of_run_beside_the_selection(repo):
+    files = project("lib.other()") | {"ci.ini": "[pytest]\npython_files = test_*.py check_*.py\n"}
+    files["check_it.py"] = "import lib\n\ndef test_exact():\n    assert lib.other() == 1\n"
+    config = '[check.tests]\nkind = "pytest"\nargs = ["-c", "ci.ini"]\n'
+
+    result = repo.compare(files, {"lib.py": LIB[:-2] + "2\n"}, config, expect=1)
+
+    assert result.verdicts("tests")["test_exact"] == "regressed"
+
+
+def test_all_means_all_after_a_follow_up(repo):
+    page = "def test_page():\n    assert open('doc' + 's/a.md').read() == 'one'\n"
+    repo.compare(project("lib.other()") | {"test_page.py": page, "docs/a.md": "one"}, EDITED, ALL, expect=0)
+    repo.commit("Follow up", {"docs/a.md": "two"})
+
+    assert repo.validate("--base", "HEAD~2", expect=1).verdicts("tests")["test_page"] == "regressed"
+
+
+def test_our_junit_file_does_not_make_a_test_fail(repo):
+    test = "import lib\n\ndef test_it(record_property):\n    record_property('a', 1)\n    assert lib.other()\n"
+    files = {"lib.py": LIB, "test_lib.py": test, "pytest.ini": "[pytest]\nfilterwarnings = error\n"}
+
+    assert repo.compare(files, EDITED, expect=0).verdicts("tests") == {"test_it": "passed"}
+
+
+def test_a_timed_run_does_not_record_but_one_more_does(repo, tmp_path):
+    script = f"import lib, os\nlib.other()\nopen('{tmp_path}/runs', 'a').write(str(+('BACKPORT_LINES' in os.environ)))\n"
+    config = '[check.speed]\nkind = "perf"\nrun = "python bench.py"\nmax-slowdown = "900%"\n'
+
+    result = repo.compare({"lib.py": LIB, "bench.py": script}, EDITED, config, expect=0)
+
+    assert lines(result) == {"ran": [8]}
+    assert (tmp_path / "runs").read_text().lstrip("0") == "1"
+
+
+def other_pythons():
+    """Those on PATH or in pyenv that work: 3.9 is our oldest, and from 3.12 the recorder takes another way."""
+    names = [f"python3.{minor}" for minor in (9, 12, 13)]
+    found = {name: shutil.which(name) for name in names}
+    found |= {name: path for name in names for path in Path.home().glob(f".pyenv/versions/*/bin/{name}")}
+    return [sys.executable, *(path for path in found.values() if path and not subprocess.run([path, "-V"], capture_output=True).returncode)]
+
+
+@pytest.mark.parametrize("python", other_pythons(), ids=lambda python: Path(python).name)
+def test_each_python_tells_a_call_from_a_definition(repo, python):
+    head = {"lib.py": EDITED["lib.py"].replace("return 0", "return -1") + "\n\ndef new(): return 1\n"}
+    config = command("run", f"{python} -c 'import lib; lib.other()'")
+
+    assert lines(repo.compare({"lib.py": LIB}, head, config, expect=0)) == {"ran": [8], "not_run": [7, 11]}
