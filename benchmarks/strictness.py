@@ -25,7 +25,9 @@ def git(clone: Path, *arguments: str) -> str:
 def fixes(clone: Path) -> Iterator[str]:
     tag = git(clone, "describe", "--tags", "--abbrev=0")
     for commit in git(clone, "rev-list", "--no-merges", "--regexp-ignore-case", "--grep=fix", tag).split():
-        paths = [path for path in git(clone, "diff", "--name-only", f"{commit}^", commit).split() if path.endswith(".py")]
+        paths = [
+            path for path in git(clone, "diff", "--name-only", f"{commit}^", commit).split() if path.endswith(".py")
+        ]
         tests = [path for path in paths if "test" in path.partition("/")[0]]
         if tests and len(tests) < len(paths):
             yield commit
@@ -46,7 +48,9 @@ def count_verdicts(clone: Path, python: Path, most: int) -> None:
         run = validate(clone, python, commit)
         blocking = ("regressed", "failed", "inconclusive", "not-run")
         notable = [finding for finding in run["findings"] if finding["warning"] or finding["verdict"] in blocking]
-        verdict = run["verdict"] + (" with a warning" if run["verdict"] == "passed" and (notable or run["warnings"]) else "")
+        verdict = run["verdict"] + (
+            " with a warning" if run["verdict"] == "passed" and (notable or run["warnings"]) else ""
+        )
         tally[verdict] += 1
         print(commit[:8], verdict, *run["warnings"], flush=True)
         for finding in notable[:3]:

@@ -16,6 +16,7 @@ from support.repo import RELEASE
 OTHER = "release/2.0"
 # It fails for a file that says so, and in a job whose checks can reach the runner's files or a token.
 CHECKS = """
+diff-coverage = "off"
 files = ["checks/"]
 [check.gate]
 kind = "command"

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.processes import BACKPORT, is_running, wait_until
+from support.suites import NO_COVERAGE
 
 pytestmark = pytest.mark.slow
 
@@ -135,7 +136,8 @@ def test_a_base_that_lacks_the_checks_own_files_is_no_proof(repo, script, absent
         "tests/test_new.py": "def test_a(): ...\n",
     }
 
-    finding = repo.compare(base, head, lint(script, "proves = 12"), expect=0).findings("lint")["lint"]
+    config = NO_COVERAGE + lint(script, "proves = 12")
+    finding = repo.compare(base, head, config, expect=0).findings("lint")["lint"]
 
     assert (finding["verdict"], finding["unproven"]) == ("passed", True)
     assert f"It lacks {absent}, " in finding["detail"]

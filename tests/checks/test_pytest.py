@@ -337,7 +337,8 @@ def test_a_changed_module_that_no_test_imports_is_a_warning(repo, config):
 
     result = repo.compare(base, CHANGED | {"app/lone.py": "X = 1\n", "app/computed.py": "X = 2\n"}, config, expect=0)
 
-    assert result.findings("tests")["(untested)"]["detail"] == "No test imports app/lone.py."
+    (warning,) = result.findings("diff-coverage").values()
+    assert warning["detail"] == "No check ran its change to app/lone.py."
     assert repo.backport("report").out.startswith("⚠️ **Passed with 1 warning**")
 
 

@@ -1,6 +1,8 @@
 import pytest
 
-STATIC = "[check.static]\n"
+from support.suites import NO_COVERAGE
+
+STATIC = NO_COVERAGE + "[check.static]\n"
 APP = {"app/__init__.py": "VERSION = 1\n", "app/core.py": "VALUE = 1\n", "app/user.py": "X = 1\n"}
 
 

@@ -110,7 +110,7 @@ def test_a_line_counts_only_if_it_runs_in_a_test_that_passes(repo, body):
 
 
 def test_the_projects_own_tracer_is_left_alone(repo):
-    tracer = "import sys\nLINES = []\ndef trace(frame, event, _):\n    LINES.append(frame.f_code.co_name)\n    return trace\n"
+    tracer = "import sys\nLINES = []\ndef trace(frame, *_):\n    LINES.append(frame.f_code.co_name)\n    return trace\n"
     conftest = f"{tracer}def pytest_runtest_call():\n    sys.settrace(trace)\n"
     body = "lib.other(); assert 'other' in __import__('conftest').LINES"
 
@@ -171,13 +171,23 @@ def test_shards_and_single_checks_are_joined(repo, tmp_path):
 @pytest.mark.parametrize(
     ("files", "head"),
     [
-        ({"test_hidden.py": "def test_it():\n    assert eval('__import__(\"l\" + \"ib\").oth' + 'er()') == 1\n"}, "lib"),
-        ({"test_hidden.py": "def test_it():\n    assert open('da' + 'ta.bin').read() == '1'\n", "data.bin": "1"}, "bin"),
+        (
+            {"test_hidden.py": "def test_it():\n    assert eval('__import__(\"l\" + \"ib\").oth' + 'er()') == 1\n"},
+            "lib",
+        ),
+        (
+            {"test_hidden.py": "def test_it():\n    assert open('da' + 'ta.bin').read() == '1'\n", "data.bin": "1"},
+            "bin",
+        ),
     ],
 )
 def test_the_selection_widens_where_it_leaves_the_change_unrun(repo, files, head):
     others = {f"test_{letter}.py": USED for letter in "abc"}
-    change = {"lib.py": LIB.replace("    return 1\n", "    return 5\n").replace("5", "1", 1)} if head == "lib" else {"data.bin": "2"}
+    change = (
+        {"lib.py": LIB.replace("    return 1\n", "    return 5\n").replace("5", "1", 1)}
+        if head == "lib"
+        else {"data.bin": "2"}
+    )
 
     result = repo.compare(project() | others | files, change, expect=1)
 
@@ -210,7 +220,9 @@ def test_our_junit_file_does_not_make_a_test_fail(repo):
 
 
 def test_a_timed_run_does_not_record_but_one_more_does(repo, tmp_path):
-    script = f"import lib, os\nlib.other()\nopen('{tmp_path}/runs', 'a').write(str(+('BACKPORT_LINES' in os.environ)))\n"
+    script = (
+        f"import lib, os\nlib.other()\nopen('{tmp_path}/runs', 'a').write(str(+('BACKPORT_LINES' in os.environ)))\n"
+    )
     config = '[check.speed]\nkind = "perf"\nrun = "python bench.py"\nmax-slowdown = "900%"\n'
 
     result = repo.compare({"lib.py": LIB, "bench.py": script}, EDITED, config, expect=0)
@@ -224,7 +236,10 @@ def other_pythons():
     names = [f"python3.{minor}" for minor in (9, 12, 13)]
     found = {name: shutil.which(name) for name in names}
     found |= {name: path for name in names for path in Path.home().glob(f".pyenv/versions/*/bin/{name}")}
-    return [sys.executable, *(path for path in found.values() if path and not subprocess.run([path, "-V"], capture_output=True).returncode)]
+    return [
+        sys.executable,
+        *(path for path in found.values() if path and not subprocess.run([path, "-V"], capture_output=True).returncode),
+    ]
 
 
 @pytest.mark.parametrize("python", other_pythons(), ids=lambda python: Path(python).name)

@@ -207,6 +207,7 @@ def test_a_dependency_that_the_project_also_vendors_is_no_copy(repo, site):
     (site / "six.py").write_text(CODE.format(1))
     base = {"app/vendor/six.py": CODE.format(1), "conftest.py": "import six\n"}
 
-    result = compare(repo, ".", base=base, head={"app/vendor/six.py": CODE.format(2)}, expect=0)
+    result = compare(repo, ".", base=base, head={"app/vendor/six.py": CODE.format(2)}, expect=4)
 
     assert result.verdicts("tests")["test_a"] == "passed"
+    assert [it["check"] for it in result.json["findings"] if it["verdict"] != "passed"] == ["diff-coverage"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.repo import RELEASE
-from support.suites import APP, NO_STATIC, command
+from support.suites import APP, NO_COVERAGE, NO_STATIC, command
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +59,7 @@ def test_a_partial_clone_without_its_remote_gets_gits_reason(repo):
 
 def test_files_that_the_run_does_not_see_are_a_warning(repo):
     repo.commit("Head", APP)
-    config = 'files = ["checks/"]\n' + NO_STATIC + command("it", "true")
+    config = 'files = ["checks/"]\n' + NO_COVERAGE + NO_STATIC + command("it", "true")
     repo.write({"backport.toml": config, "checks/it.py": "", "report.html": "", "out/cpu.zip": "", "app/.x.swp": ""})
     assert repo.validate("--base", "HEAD^", expect=0).json["warnings"] == []
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.processes import BACKPORT, is_running, wait_until
 from support.repo import RELEASE
-from support.suites import ALL, APP, CHANGED, NO_STATIC, command, module, sides_run
+from support.suites import ALL, APP, CHANGED, NO_COVERAGE, NO_STATIC, command, module, sides_run
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ def test_paths_decide_whether_a_check_runs_and_runs_again(repo, tmp_path):
     repo.commit("Docs", {"docs/a.md": "a\n"}, on=RELEASE)
     repo.git("reset", "--hard", RELEASE)
     first = repo.commit("Code", {"src/a.py": "A = 1\n"})
-    repo.write({"backport.toml": NO_STATIC + config + command("any", f"echo any >> {log}")})
+    repo.write({"backport.toml": NO_COVERAGE + NO_STATIC + config + command("any", f"echo any >> {log}")})
 
     findings = repo.validate(*BASE, expect=0).json["findings"]
 

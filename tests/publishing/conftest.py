@@ -4,6 +4,7 @@ from support.repo import RELEASE
 
 # The verdict follows a file outside the repository, so one commit can pass and then fail.
 CHECKS = """
+diff-coverage = "off"
 [check.static]
 enabled = false
 [check.gate]

@@ -7,6 +7,7 @@ from backport.publishing.evidence_comment import MARKER
 from backport.publishing.pr_body import read_record
 from support.fake_github import TOKEN, WORKFLOW_TOKEN, Fault
 from support.repo import RELEASE
+from support.suites import NO_COVERAGE
 
 BRANCH = "backport/release/1.0/1-2"
 
@@ -26,7 +27,7 @@ def ready(request, repo, github, tmp_path_factory):
     repo.pick(1, 2, expect=3)
     repo.stage({"limits.py": "RETRIES = 4\n"})
     repo.go_on()
-    repo.write({"backport.toml": "[check.static]\n"})
+    repo.write({"backport.toml": NO_COVERAGE + "[check.static]\n"})
     repo.backport("validate", expect=0)
     for folder in folders:
         shutil.copytree(folder, kept / folder.name)

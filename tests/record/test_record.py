@@ -1,6 +1,7 @@
 import pytest
 
 from support.repo import RELEASE
+from support.suites import NO_COVERAGE
 
 
 @pytest.fixture
@@ -141,7 +142,7 @@ def test_an_empty_top_commit_takes_a_note(diverged):
 def test_a_validated_commit_is_not_rewritten_for_a_note(diverged):
     diverged.commit("By hand", {"c.py": "C = 1\n"}, on=RELEASE)
     diverged.pick(1)
-    diverged.write({"backport.toml": "[check.static]\n"})
+    diverged.write({"backport.toml": NO_COVERAGE + "[check.static]\n"})
     diverged.backport("validate", expect=0)
 
     diverged.go_on(3)

@@ -3,8 +3,9 @@ from xml.etree import ElementTree
 import pytest
 
 from support.repo import RELEASE
+from support.suites import NO_COVERAGE
 
-CONFIG = '[check.one]\nkind = "command"\nrun = "true"\n[check.two]\nkind = "command"\nrun = "{}"\n'
+CONFIG = NO_COVERAGE + '[check.one]\nkind = "command"\nrun = "true"\n[check.two]\nkind = "command"\nrun = "{}"\n'
 
 
 @pytest.fixture

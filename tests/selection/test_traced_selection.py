@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.suites import NO_STATIC
+from support.suites import NO_COVERAGE, NO_STATIC
 
 pytestmark = pytest.mark.slow
 
@@ -219,7 +219,7 @@ def test_a_regression_is_found_among_the_files_that_run(repo, traced):
 
 
 def test_a_file_runs_if_a_module_that_it_imported_late_may_now_fail(repo, traced):
-    traced()
+    traced(settings=NO_COVERAGE)  # The changed function cannot run, which would widen the selection.
     late = "from app.aids import lacking\n" + PROJECT["app/lazy.py"].replace("return 1", "return lacking")
     repo.commit("Edit", {"app/lazy.py": late})
 
@@ -246,7 +246,7 @@ def test_nothing_is_spared_if_the_tests_import_a_built_copy(repo, traced):
 def test_sparing_every_test_that_can_run_is_no_alarm(repo, tmp_path):
     files = {name: PROJECT[name] for name in ("app/__init__.py", "app/core.py", "app/aids.py", "tests/test_one.py")}
     files["tests/test_gpu.py"] = suite_file("pass", top="import pytest\npytestmark = pytest.mark.skip")
-    repo.compare(files | {"app/core.py": f"{CORE}Model.width = 1"}, files, CONFIG, expect=0)
+    repo.compare(files | {"app/core.py": f"{CORE}Model.width = 1"}, files, NO_COVERAGE + CONFIG, expect=0)
     traced = repo.head
     touched = {"tests/test_gpu.py": files["tests/test_gpu.py"] + "#"}
     repo.commit("Edit", {"app/core.py": CORE.replace('"never"', "1")} | touched)

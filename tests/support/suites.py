@@ -3,6 +3,7 @@
 APP = {"app/__init__.py": "", "app/core.py": "VALUE = 1\n"}
 CHANGED = {"app/core.py": "VALUE = 2\n"}
 ALL = '[check.tests]\nkind = "pytest"\nselect = "all"\n'
+NO_COVERAGE = 'diff-coverage = "off"\n'  # for a test of something else, whose checks run no code
 NO_STATIC = "[check.static]\nenabled = false\n"
 
 

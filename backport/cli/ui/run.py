@@ -34,7 +34,7 @@ def run_lines(run: Run, notes: Sequence[Note]) -> Iterator[str]:
         yield "  To run those again, use --fresh."
     yield ""
     if coverage := list(map(_coverage_row, run_coverage(run, notes))):
-        yield from ("Diff coverage:", columns(coverage), "")
+        yield from ("Diff coverage, in checks that passed:", columns(coverage), "")
     if run.subject.branch and (rows := [(proof.cause.label, summary.proof_summary(proof)) for proof in proofs(run)]):
         yield from ("Proof:", columns(rows), "")
 

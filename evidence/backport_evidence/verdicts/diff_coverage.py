@@ -111,7 +111,9 @@ def _judge(pr: PrCoverage, run: Run) -> Finding | None:
     if pr.is_enough(required):
         if pr.total and not pr.count("ran"):
             places = first_few(pr.places("not measured"), 5, "; ")
-            return Finding.skipped(DIFF_COVERAGE, f"A check passed, but we could not see if it ran {places}.", id=label)
+            return Finding.skipped(
+                DIFF_COVERAGE, f"A check passed, but whether it ran {places} was not measured.", id=label
+            )
         if unrun_files := [file.path for file in pr.files if file.is_unrun]:
             reason = f"No check ran its change to {first_few(unrun_files, 5)}."
             return Finding.skipped(DIFF_COVERAGE, reason, id=label)

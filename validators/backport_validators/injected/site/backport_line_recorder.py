@@ -11,10 +11,11 @@ from __future__ import annotations
 
 import os
 import sys
+from io import FileIO
 from json import dumps, loads
 from os import close, write
 from os import open as open_descriptor
-from os.path import realpath
+from os.path import basename, realpath
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every process.
 if TYPE_CHECKING:
@@ -68,7 +69,10 @@ class LineRecorder:
     def _path_of(self, file: object) -> str:
         if file not in self._paths:
             path = realpath(file) if isinstance(file, str) and "\0" not in file else ""
-            self._paths[file] = path if path in self._wanted else ""
+            namesakes = (own for own in self._wanted if basename(own) == basename(path))
+            # A build may have copied the file, and the tests import the copy.
+            copied = (own for own in namesakes if _is_copy(path, own))
+            self._paths[file] = path if path in self._wanted else next(copied, "")
         return self._paths[file]
 
     def _hit(self, path: str, probe: int, kind: str = "seen") -> bool:
@@ -175,6 +179,14 @@ class LineRecorder:
 
 
 _lines_of: dict[Any, set[int]] = {}
+
+
+def _is_copy(path: str, original: str) -> bool:
+    try:
+        with FileIO(path) as copy, FileIO(original) as file:
+            return copy.read() == file.read()
+    except OSError:
+        return False
 
 
 def _entry_probe(code: Any) -> int:
