@@ -7,6 +7,9 @@ from contextlib import contextmanager, nullcontext
 from itertools import count
 from types import SimpleNamespace
 
+from msgspec.structs import replace
+
+from backport_evidence.model.coverage import ChangedFile
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_validators.api.suite import SeriesTests, SuiteCheck
@@ -14,9 +17,16 @@ from backport_validators.engine.compare import Comparison
 from backport_validators.engine.side_runner import SideRunner
 from backport_validators.workspace.executor import Executor
 
+_CODE = ChangedFile("app.py")
+
 
 def fails(message):
     return Problem(message, message)
+
+
+def says(message):
+    """One and the same assertion, failing with this message."""
+    return Problem("assert", message, messages=(message,))
 
 
 def in_turn(*results):
@@ -45,8 +55,21 @@ class FakeSuite(SuiteCheck, frozen=True):
     def series_tests(self, project):
         return SeriesTests(self.written, self.written.intersection(project.change.base.files), self.written)
 
+    def is_changed(self, test, project):
+        return test.group in self.written
+
     def is_quarantined(self, test_id):
         return test_id in self.quarantine
+
+
+class WholeSuite(FakeSuite, frozen=True):
+    """Can only run all its tests."""
+
+    can_isolate = False
+
+    def replay(self, context, steps):
+        seen = FakeSuite.replay(self, context, list(context.workspace.tests))
+        return [replace(test, turn=None) for test in seen if test.id in steps]
 
 
 def _observe(id, test, earlier):
@@ -60,8 +83,12 @@ class FakeSide:
     def __init__(self, tests, with_heads_tests):
         self.tests, self._with_heads_tests = tests, with_heads_tests
         self.files = {file_of(id) for id in tests}
-        self.line_log = SimpleNamespace(recording=nullcontext)
+        self.line_log = SimpleNamespace(recording=nullcontext, saw_python=False, files=[], lines_of=self._lines_of)
         self.processes = []  # the tests that each one ran
+        self.run_change = set()
+
+    def _lines_of(self, tests):
+        return self.run_change.intersection(self.processes[-1], self.run_change if tests is None else tests)
 
     @contextmanager
     def with_files_of(self, head, paths):
@@ -71,14 +98,22 @@ class FakeSide:
         self.tests = own
 
 
-def compare(base, head, *, base_with_heads_tests=None, written=(), quarantine=()):
-    """Returns the findings by id, and the two sides."""
+def compare(
+    base, head, *, base_with_heads_tests=None, written=(), quarantine=(), run_change=None, changed=_CODE, kind=FakeSuite
+):
+    """Returns the findings by id, and the two sides. `run_change` has the tests that run changed code, if recorded."""
     sides = {"base": FakeSide(base, base_with_heads_tests or {}), "head": FakeSide(head, {})}
+    if run_change is not None:
+        sides["head"].run_change = set(run_change)
+        sides["head"].line_log.saw_python, sides["head"].line_log.files = True, [changed]
     change = SimpleNamespace(written={path: path if path in sides["base"].files else None for path in written}, **sides)
     worktrees = SimpleNamespace(
-        project=SimpleNamespace(change=change), final_head="", runnable_workspace=lambda side, executor: sides[side]
+        project=SimpleNamespace(change=change),
+        final_head="",
+        workspace=sides.get,
+        runnable_workspace=lambda side, executor: sides[side],
     )
-    suite = FakeSuite(kind="fake", written=frozenset(written), quarantine=quarantine)
+    suite = kind(kind="fake", written=frozenset(written), quarantine=quarantine)
     comparison = Comparison(SideRunner(suite, worktrees, None, Executor("tests", None, {}, 1, None)))
     comparison.observe_head()
     comparison.observe_base()

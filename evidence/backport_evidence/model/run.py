@@ -37,12 +37,15 @@ class Outcome(Enum):
 
 
 class Problem(Struct, frozen=True):
-    """One way of failing. Problems with equal keys are the same, whatever values their texts show."""
+    """One way of failing. Problems with equal keys and like messages are the same, whatever their texts."""
 
     key: str
     text: str
     count: int = 1
     killed: bool = False  # as by a machine that is out of memory, which says nothing about the code
+    # The whole message without what surely varies, from each run that had the problem. With none, the key decides.
+    messages: tuple[str, ...] = ()
+    dependency: str = ""  # the module from outside the project that could not be imported
 
 
 class Leak(Struct, frozen=True):

@@ -1,14 +1,18 @@
 """Judges a test or a command by what it did on base and on head."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Problem, Verdict
+from backport_evidence.text import shorten
+from backport_evidence.verdicts.failure_messages import is_same_message
 
 _LISTED_PROBLEMS = 3
+_WIDTH = 170  # of each side's message, so that the terminal shows both
 
 
 def judge(check: str, base: Observation | None, head: Observation) -> Finding:
@@ -40,6 +44,12 @@ def judge_comparison(
 def is_same_failure(other: Observation | None, head: Observation) -> bool:
     """Whether the test fails at another commit in every way that it does on head."""
     return judge("", other, replace(head, claimed=False)).verdict is Verdict.PREEXISTING
+
+
+def is_similar_failure(other: Observation | None, head: Observation) -> bool:
+    """Whether it is the same failure, if the messages are left aside."""
+    problems = tuple(replace(problem, messages=()) for problem in head.problems)
+    return is_same_failure(other, replace(head, problems=problems))
 
 
 def is_blocking(base: Observation | None, head: Observation) -> bool:
@@ -83,6 +93,8 @@ def _judge_failure(base: Observation | None, head: Observation) -> tuple[Verdict
     # Without a problem to compare, nothing shows that the two failures are the same.
     if new or not head.problems or base.id != head.id:
         return Verdict.FAILED, f"{_list(new) or detail} (base fails in another way)"
+    if changed := _changed_message(base, head):
+        return Verdict.FAILED, changed
     if head.claimed:
         return Verdict.FAILED, f"{detail} (as on base, but the series should make it pass)"
     if any(problem.killed for problem in head.problems):
@@ -100,6 +112,22 @@ def _new_problems(base: Observation, head: Observation) -> list[Problem]:
         if allowance[problem.key] < 0:
             new.append(problem)
     return new
+
+
+def _changed_message(base: Observation, head: Observation) -> str:
+    """Returns both sides' words for the first problem whose message is not base's, or "" if there is none."""
+    known: dict[str, list[Problem]] = defaultdict(list)
+    for problem in base.problems:
+        known[problem.key] += [problem] if problem.messages else []
+    for new in head.problems:
+        olds = known[new.key]
+        if new.messages and olds and not any(is_same_message(new.messages[0], old.messages) for old in olds):
+            lines = zip_longest(new.messages[0].splitlines(), olds[0].messages[0].splitlines(), fillvalue="nothing")
+            here, there = next((pair for pair in lines if pair[0] != pair[1]), (new.text, olds[0].text))
+            if new.text != olds[0].text:
+                return f"{shorten(new.text, _WIDTH)} (on base: {shorten(olds[0].text, _WIDTH)})"
+            return f"{shorten(new.text)} … {shorten(here.strip())} (on base: {shorten(there.strip())})"
+    return ""
 
 
 def _describe(observation: Observation) -> str:

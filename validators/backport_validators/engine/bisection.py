@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.backport import Cause
 from backport_evidence.model.run import Observation, Outcome, SeriesStep, Verdict
-from backport_evidence.verdicts.pass_fail import is_same_failure
+from backport_evidence.verdicts.pass_fail import is_similar_failure
 from backport_validators.engine.side_runner import Observations, SideRunner, counterpart
 from backport_validators.system.git import Git
 
@@ -139,7 +139,7 @@ def _observed_state(suspect: Suspect, seen: Observations, runner: SideRunner) ->
     if suspect.head_files and there.outcome is Outcome.FAILED and there.wrong_reason and not head.wrong_reason:
         return CommitState.SOUND  # Head's test cannot even start on code this early.
     state = _state_of(runner.judge(suspect.base, replace(there, claimed=False)).verdict)
-    is_same = is_same_failure(there, head) if head.outcome is Outcome.FAILED else there.outcome is head.outcome
+    is_same = is_similar_failure(there, head) if head.outcome is Outcome.FAILED else there.outcome is head.outcome
     return CommitState.FAILS_OTHERWISE if state is CommitState.FAILS and not is_same else state
 
 

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import is_blocking, is_same_failure
-from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test
+from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test, missing_dependency
 from backport_validators.api.suite import SeriesTests, SuiteCheck
 from backport_validators.engine.bisection import Suspect
+from backport_validators.engine.old_tests import old_test_warnings
 from backport_validators.engine.reruns import RerunResult, Reruns
 from backport_validators.engine.side_runner import FAILING, Observations, SideRunner, counterpart, outcome_of
 
@@ -19,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class Comparison:
-    """Call `observe_head`, `observe_base` and `look_for_proofs`, in that order. `findings` may come before the last."""
+    """Call `observe_head`, `observe_base`, `look_for_proofs` and `try_old_tests`. `findings` may follow the second."""
 
     def __init__(self, runner: SideRunner) -> None:
         self._runner = runner
@@ -28,7 +29,8 @@ class Comparison:
         self._head: Observations = {}
         self._base: Observations = {}
         self._overlaid: Observations = {}  # base's code under head's tests
-        self._reruns = RerunResult({}, {}, {}, {}, {})
+        self._reruns = RerunResult({}, {}, {}, {}, {}, set(), set())
+        self._old_test_warnings: list[Finding] = []
 
     def observe_head(self) -> None:
         self._head = self._runner.observe("head", None, artifacts=True)
@@ -44,6 +46,8 @@ class Comparison:
         if runner.obstacles:
             return
         needed = None if everything else self._needed_on_base()
+        if needed is not None:
+            needed = sorted({*needed, *self._files_that_lost_tests(needed)})
         was_red = runner.suite is not None and self._looks_red()
         extra: set[str] = set()
         if was_red and needed:
@@ -58,8 +62,11 @@ class Comparison:
                 self._base.pop(test.id, None)  # Base ran it in another order, so a failure there shows no fix.
         if runner.suite and not runner.obstacles:
             base_ran_less = not was_red and needed is not None and bool(self._other_groups(needed))
-            failures = self._worth_rerunning(runner.suite, was_red)
-            self._reruns = Reruns(runner, self._head, self._base).run(failures, base_ran_less=base_ran_less)
+            failures = self._failures(runner.suite)
+            # On a red release, an old failure is looked into only if a leak may explain it.
+            unexplained = [id for id in failures if not was_red or self._head[id].leaks or self._blocks(id)]
+            reruns = Reruns(runner, self._head, self._base)
+            self._reruns = reruns.run(failures, unexplained, base_ran_less=base_ran_less)
             self._head, self._base = self._reruns.head, self._reruns.base
 
     def look_for_proofs(self) -> None:
@@ -67,14 +74,23 @@ class Comparison:
         runner, files = self._runner, self._series_tests.files
         if runner.obstacles:
             return
-        written = sorted(self._series_tests.written & _groups_with_tests(self._head))
+        lacking = {test.id for test in self._head.values() if missing_dependency(test)}
+        written = sorted(self._series_tests.written & (_groups_with_tests(self._head) | lacking))
         self._overlaid = runner.observe("base", written, files)
         if written and self._proofs_need_other_tests(written):
             self._overlaid = runner.observe("base", sorted({*written, *self._other_groups(written)}), files)
 
+    def try_old_tests(self) -> None:
+        """Runs on head base's version of the tests that the series changes."""
+        runner = self._runner
+        if runner.suite and not runner.obstacles:
+            gone = {finding.id for finding in self._gone_tests()}
+            self._old_test_warnings = old_test_warnings(runner, runner.suite, self._head, self._base, gone)
+
     def findings(self) -> list[Finding]:
         shown = (head for head in self._head.values() if not (head.container and head.outcome is Outcome.PASSED))
-        return [*map(self._judge, shown), *self._gone_tests(), *self._runner.obstacles.values()]
+        warnings = [*self._gone_tests(), *self._old_test_warnings]
+        return [*map(self._judge, shown), *warnings, *self._runner.obstacles.values()]
 
     def suspect(self, finding: Finding) -> Suspect | None:
         """Returns what it takes to bisect a failure, or None if no commit of the series can have caused it."""
@@ -94,11 +110,11 @@ class Comparison:
         failures = [test for test in old if test.outcome is Outcome.FAILED]
         return len({test.group for test in failures}) >= _RED_FILES and not all(test.container for test in failures)
 
-    def _worth_rerunning(self, suite: SuiteCheck, was_red: bool) -> list[str]:
-        """Returns head's failures. On a red release, an old one is among them only if a leak may explain it."""
+    def _blocks(self, test_id: str) -> bool:
+        return is_blocking(counterpart(self._head[test_id], self._base), self._head[test_id])
+
+    def _failures(self, suite: SuiteCheck) -> list[str]:
         failures = [test for test in self._head.values() if test.outcome is Outcome.FAILED and test.group]
-        if was_red:
-            failures = [test for test in failures if test.leaks or is_blocking(counterpart(test, self._base), test)]
         return [test.id for test in failures if not suite.is_quarantined(test.id)]
 
     def _needed_on_base(self) -> list[str] | None:
@@ -112,6 +128,12 @@ class Comparison:
             elif test.outcome is Outcome.SKIPPED and test.group is not None:
                 needed.add(test.id)
         return None if None in needed else sorted(filter(None, needed))
+
+    def _files_that_lost_tests(self, asked: list[str]) -> set[str]:
+        """Returns the files, beside `asked`, of which the series' settings or a conftest.py leave out some tests."""
+        files = sorted(self._series_tests.exposed.difference(asked)) if _completed(self._head) else []
+        collected = self._runner.collect_on_base(files).values()
+        return {test.group for test in collected if test.group and not test.container and test.id not in self._head}
 
     def _other_groups(self, asked: list[str]) -> set[str]:
         """Returns the files that base has too, and that head ran beside `asked`."""
@@ -158,8 +180,16 @@ class Comparison:
             is_new = base is None and former_id not in self._base
             # A file that cannot be collected hides the tests that the series put in it.
             head = replace(head, claimed=head.id not in self._base or head.container)
-        flaky_on, polluter = self._reruns.flaky.get(head.id, ""), self._reruns.polluters.get(head.id)
-        facts = SuiteFacts(is_new, flaky_on, polluter, suite.is_quarantined(head.id))
+        reruns = self._reruns
+        facts = SuiteFacts(
+            is_new,
+            flaky_on=reruns.flaky.get(head.id, ()),
+            polluter=reruns.polluters.get(head.id),
+            quarantined=suite.is_quarantined(head.id),
+            unaffected=head.id in reruns.unaffected,
+            unconfirmed=head.id in reruns.unconfirmed,
+            overlaid=self._overlaid.get(head.id),
+        )
         return judge_test(self._runner.name, base, head, facts)
 
     def _gone_tests(self) -> Iterator[Finding]:

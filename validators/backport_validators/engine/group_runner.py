@@ -131,6 +131,7 @@ class GroupRunner:
                 if runner.executor.on_first_results:
                     _announce_findings(runner, self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
+                comparison.try_old_tests()
 
     def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
         """Bisects the series for each failure, and notes the pull requests that it goes back to."""

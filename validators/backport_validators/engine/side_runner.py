@@ -38,6 +38,7 @@ class SideRunner:
         self.obstacles: dict[Side, Finding] = {}  # why a side cannot be run at all
         self.reads_log = check.reads_log
         self.disturbed = False  # Something timed out, could not start or was killed.
+        self.ran_change: set[str] = set()  # the tests that were seen to run changed code when they failed
 
     def context(self, side: Side) -> CheckContext:
         """Raises CannotCompareError if the check runs the project's code and the side cannot be built."""
@@ -65,6 +66,26 @@ class SideRunner:
             return {}
         asked = ["replay", steps] if use_cache else None
         return self._run(side, lambda context: suite.replay(context, steps), asked, head_files)
+
+    def confirm_on_base(self, steps: Sequence[str]) -> Observations:
+        """Runs a suite's tests on base a second time, so the cache must not answer with the first."""
+        suite = self.suite
+        if not steps or not suite:
+            return {}
+        return self._run("base", lambda context: suite.replay(context, steps), ["confirm", steps], ())
+
+    def collect_on_base(self, files: Sequence[str]) -> Observations:
+        suite = self.suite
+        if not files or not suite:
+            return {}
+        return self._run("base", lambda context: suite.collect(context, files), ["collect", files], ())
+
+    def observe_old_tests(self, only: Collection[str], base_files: Collection[str]) -> Observations:
+        """Runs these groups on head, with `base_files` as they are on base."""
+        if not only or "head" in self.obstacles:
+            return {}
+        with self.context("head").workspace.with_files_of(self.sides.project.change.base.commit, base_files, "base"):
+            return self.observe("head", only)
 
     def measure(self) -> Finding:
         """Lets a paired check drive both sides."""
@@ -111,6 +132,8 @@ class SideRunner:
         except CannotCompareError as error:
             self.obstacles[side] = self._cannot_compare(f"({side})", side.capitalize(), error)
             return {}
+        failed = (observation.id for observation in observations if observation.outcome is Outcome.FAILED)
+        self.ran_change.update(id for id in failed if workspace.line_log.lines_of([id]))
         killed = any(execution.exit_code in KILLED for execution in self.executor.executions[first_execution:])
         self.disturbed |= killed or any(observation.outcome in _CUT_SHORT for observation in observations)
         self.reads_log |= any(observation.reads_log for observation in observations)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -89,21 +89,22 @@ class Workspace:
         self._used = will_write
 
     @contextmanager
-    def with_files_of(self, head: str, paths: Collection[str]) -> Iterator[None]:
-        """Lays these files of `head` over the side for the time being, so that base can run head's tests."""
+    def with_files_of(self, commit: str, paths: Collection[str], owner: Side = "head") -> Iterator[None]:
+        """Makes these files as they are in `commit` for the time being, so that a side can run `owner`'s tests."""
         if not paths:
             yield
             return
         self.start_clean()
         before = self._clean_state, self.label
-        self._git_with_paths(paths, "checkout", head)
+        self._git_with_paths(paths, "checkout", "--no-overlay", commit)
         # Python takes a cached .pyc for current when size and whole seconds match.
         moment = next(self._past_seconds)
         for path in paths:
-            os.utime(self.root / path, (moment, moment), follow_symlinks=False)
+            with suppress(FileNotFoundError):
+                os.utime(self.root / path, (moment, moment), follow_symlinks=False)
         self.git.attempt("update-index", "-q", "--refresh")
         self._clean_state = self.git.text("write-tree")
-        self.label += " with head's tests"
+        self.label += f" with {owner}'s tests"
         self._used = False
         try:
             yield

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
 from backport_evidence.model.ids import file_of, names_test
-from backport_evidence.model.run import Finding, Observation, Verdict
+from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.probe import PytestProbe
 from backport_validators.checks.pytest.settings import PytestSettings, normalise
@@ -18,6 +20,10 @@ class PytestCheck(PytestSettings, frozen=True):
 
     def replay(self, context: CheckContext, steps: Sequence[str]) -> list[Observation]:
         return PytestProbe(self, context).observe_listed(steps, order="exact", judges_exit=False)
+
+    def collect(self, context: CheckContext, files: Collection[str]) -> list[Observation]:
+        seen = PytestProbe(self, context).observe_listed(files, judges_exit=False, collect_only=True)
+        return [test if test.container else replace(test, outcome=Outcome.SKIPPED) for test in seen]
 
     def warn_of_settings(self, context: CheckContext, findings: Sequence[Finding]) -> None:
         """Warns of each entry of `quarantine` that names no test, or only tests that pass."""

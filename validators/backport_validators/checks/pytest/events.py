@@ -15,13 +15,14 @@ from backport_evidence.model.ids import file_of
 from backport_evidence.model.run import Leak, Observation, Outcome, Problem
 from backport_evidence.model.shards import IDLE
 from backport_evidence.storage import codec
-from backport_validators.python.project_layout import folders_of
+from backport_validators.python.project_layout import Layout, folders_of
 from backport_validators.system.process import KILLED, Finished
 from backport_validators.workspace.workspace import Project
 
 SESSION = "(pytest)"
 _OK, _TESTS_FAILED, _USAGE_ERROR, _NO_TESTS = 0, 1, 4, 5
 _ROOM_FOR_OUTPUT = 4_000_000  # characters, for all failures of a process
+_MODULES = (".py", ".pyi", ".pyx")
 _NO_ROOM = "Too many tests failed to keep each one's output. It is in the log."
 
 
@@ -32,6 +33,8 @@ class _Event(Struct, gc=False):
     phase: str = ""
     outcome: str = ""
     message: str = ""
+    whole_message: str = ""
+    failed_import: str = ""
     output: str = ""
     error: str = ""
     statements: tuple[str, ...] = ()
@@ -176,6 +179,8 @@ class Events:
             return Observation(test_id, outcome, detail, group=group, container=container)
         # Every xdist worker reports a failure to collect. Other repeats are subtests, and each counts.
         problems = tuple(map(_problem, failures[:1] if container else failures))
+        if container and (module := failures[0].failed_import) and not _is_own_module(module, self._project):
+            problems = (replace(problems[0], dependency=module),)
         output = "\n\n".join(dict.fromkeys(event.output for event in failures))
         wrong_reason = container or all(self._tested_nothing(event, group) for event in failures)
         return Observation(test_id, Outcome.FAILED, "", output, problems, group, container, wrong_reason=wrong_reason)
@@ -229,7 +234,16 @@ def _problem(event: _Event) -> Problem:
     error = event.error or re.sub(r"\d+|s\b", "", event.message)
     key = "\n".join([event.phase, error, event.subtest, *event.statements])
     prefix = {"call": "", "collect": "Cannot be collected: "}.get(event.phase, f"In {event.phase}: ")
-    return Problem(sys.intern(key), prefix + event.message)
+    messages = (sys.intern(event.whole_message),) if event.whole_message else ()
+    return Problem(sys.intern(key), prefix + event.message, messages=messages)
+
+
+def _is_own_module(module: str, project: Project) -> bool:
+    """Whether the module's top package is the project's, on either side or where the series came from."""
+    top, upstream = module.partition(".")[0], project.change.upstream
+    layouts = [*project.layouts.values(), *([Layout(upstream)] if upstream else [])]
+    sources = ((layout, path) for layout in layouts for path in layout.tree.files if path.endswith(_MODULES))
+    return any(name.partition(".")[0] == top for layout, path in sources for name in layout.module_names(path))
 
 
 def _last_error(finished: Finished) -> str:

@@ -37,7 +37,13 @@ class PytestProbe:
         return self._check.chosen(self._context.project)
 
     def observe_listed(
-        self, only: Collection[str] | None, *, whole: bool = False, order: Order = "usual", judges_exit: bool = True
+        self,
+        only: Collection[str] | None,
+        *,
+        whole: bool = False,
+        order: Order = "usual",
+        judges_exit: bool = True,
+        collect_only: bool = False,
     ) -> list[Observation]:
         # pytest gives up on a path or an id that it cannot find, so it gets files that exist, and filters.
         listed = self._existing(self._listed)
@@ -49,7 +55,11 @@ class PytestProbe:
             return []
         files = [file_of(entry) for entry in listed if only is None or overlaps(entry, only)]
         run = self._pytest.run_whole if whole else self._pytest.run
-        return run(PytestRequest(list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit))
+        return run(
+            PytestRequest(
+                list(dict.fromkeys(files)), filters, order, judges_exit=judges_exit, collect_only=collect_only
+            )
+        )
 
     def _unmatched(self, observations: list[Observation]) -> Iterator[Observation]:
         """Reports the entries of `select` that name nothing, unless a failure to collect explains it."""

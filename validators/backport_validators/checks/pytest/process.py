@@ -34,6 +34,7 @@ class PytestRequest(NamedTuple):
     ranks: Sequence[str] = ()  # for the order "ranked": the files to run first
     left_out: Sequence[str] = ()  # files and folders that are not even collected
     judges_exit: bool = True  # Without it only the tests' results matter, so the process may skip its clean-up.
+    collect_only: bool = False
 
 
 class PytestProcess:
@@ -76,6 +77,7 @@ class PytestProcess:
         orders = folder / "request.json"
         orders.write_text(json.dumps(plugins))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, *self._junit_options(folder)]
+        ours += ["--collect-only"] if request.collect_only else []
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in request.paths]
 
         def show_progress() -> None:

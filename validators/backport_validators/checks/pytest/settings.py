@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
-from backport_validators.api.suite import SeriesTests, SuiteCheck
+from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
+from backport_validators.python.project_layout import PYTEST_FILES, is_conftest
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.system.git_trees import Change, is_within
 from backport_validators.workspace.workspace import Project
@@ -45,7 +46,8 @@ class PytestSettings(SuiteCheck, frozen=True):
         former = [*change.removed, *filter(None, change.written.values())]
         # Head's tests may need head's settings, but the rest of a pyproject.toml is no reason to lay it over base.
         settings = [head.pytest_file] if head.pytest_file and head.pytest_settings != base.pytest_settings else []
-        governed = [dirname(path) for path in change.paths if basename(path) == "conftest.py"]
+        governed = [dirname(path) for path in change.paths if is_conftest(path)]
+        governed += [dirname(path) for path in change.paths if dirname(path) and basename(path) in PYTEST_FILES]
         if head.pytest_settings != base.pytest_settings:
             governed.append("")
         exposed = {path for path in change.base.files if any(is_within(path, folder) for folder in governed)}
@@ -60,6 +62,16 @@ class PytestSettings(SuiteCheck, frozen=True):
             files=frozenset([*filter(head.supports_tests, change.written), *settings]),
             exposed=frozenset(path for path in exposed if base.is_test(path) and share.has(path)),
         )
+
+    def old_tests(self, project: Project) -> OldTests:
+        change, base, share = project.change, project.layouts["base"], self.share(project)
+        former = [path for path in (*change.removed, *change.written.values()) if path and base.supports_tests(path)]
+        # A new file matters to an old test only if pytest loads it unasked.
+        files = frozenset([*former, *filter(is_conftest, change.written)])
+        tests = {old: new for new, old in change.written.items() if old and base.is_test(old) and share.has(new)}
+        before, after = change.base.read(tests), change.head.read(tests.values())
+        edited = (old for old, new in tests.items() if _loses_lines(before.get(old, b""), after.get(new, b"")))
+        return OldTests(files, frozenset(edited), not all(map(base.is_test, files)))
 
     def selection(self, project: Project) -> tuple[SelectedTest, ...]:
         if not self.selects:
@@ -131,6 +143,12 @@ class PytestSettings(SuiteCheck, frozen=True):
     @property
     def listed(self) -> list[str]:
         return [] if isinstance(self.select, str) else list(map(normalise, self.select))
+
+
+def _loses_lines(before: bytes, after: bytes) -> bool:
+    """Whether a line of code was changed or removed."""
+    left = iter(after.splitlines())
+    return not all(line in left for line in before.splitlines() if line.strip()[:1] not in (b"", b"#"))
 
 
 def normalise(entry: str) -> str:

@@ -7,13 +7,30 @@ import builtins
 import functools
 import os
 import re
+import tempfile
 import traceback
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from os.path import relpath
 from pathlib import Path
 from typing import Any
 
 _VARYING_VALUE = re.compile(r"0x[0-9a-f]{6,}|pytest-\d+")
+_VARYING_IN_MESSAGE = re.compile(
+    r"""
+      (?<=\.\.\.)x?[0-9a-f]+(?=>) | \bid='\d+'                    # a shortened address, and a mock's
+    | (?<![\w/.-])(?=[\w.-]*/)[\w/.-]*\.\.\.[\w/.-]*              # a shortened path, which may hold half of the root
+    | \bpopen-gw\d+/ | (?<=/)tmp[a-z0-9_]{8}\b                    # temporary paths
+    | (?<=\.py):\d+ | (?<=\.py",\ line\ )\d+ | (?<=\.py,\ line\ )\d+
+    | \b\d{4}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d(?:[.,]\d+)?            # timestamps
+    | (?<![\w.])1[6-9]\d{8}\.\d+
+    | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b
+    | \b(?:pid|PID)[ =:]+\d+
+    """,
+    re.VERBOSE,
+)
 _LONGEST_LINE = 2_000
+_MOST_CAUSES = 10
 
 
 def without_varying_parts(text: str, root: str) -> str:
@@ -26,7 +43,7 @@ def shortened(line: str) -> str:
 
 
 def describe_cause(info: Any, root: str, file: str, function: str | None) -> dict[str, Any]:
-    """Returns the exception's type and the project's failing statements: how a test fails, without its values."""
+    """Returns the exception's type and the project's failing statements, and its message: how a test fails."""
     error = info.value
     while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
         error = error.__cause__
@@ -40,6 +57,8 @@ def describe_cause(info: Any, root: str, file: str, function: str | None) -> dic
     statements = examples or list(dict.fromkeys(map(_statement, relevant)))
     return {
         "message": message,
+        "whole_message": _whole_message(error, root),
+        "failed_import": _failed_import(error, root),
         "error": " ".join([kind, *(type(inner).__name__ for inner in getattr(error, "exceptions", ()))]),
         "statements": statements or [without_varying_parts(message, root)],
         # The test asked for something that this side does not have, before it tested anything.
@@ -51,6 +70,37 @@ def describe_cause(info: Any, root: str, file: str, function: str | None) -> dic
         "no_file": f"{error.filename or error}" if isinstance(error, FileNotFoundError) else "",
         "raised_in": next((relpath(frame.filename, root) for frame in own[::-1] if frame.name != "__getattr__"), ""),
     }
+
+
+def _whole_message(error: BaseException, root: str) -> str:
+    """Returns what the exception and its causes say, without what surely varies, or both ends of that if it is long."""
+    text = "\n".join(islice(_messages(error), _MOST_CAUSES)).replace(root, "")
+    if len(text) > 2 * _LONGEST_LINE:
+        text = f"{shortened(text)}\n{text[-_LONGEST_LINE:].partition(' ')[2]}"
+    if tempfile.tempdir:  # Each side may have its own.
+        text = text.replace(os.fsdecode(tempfile.tempdir) + os.sep, "<tmp>/")
+    return _VARYING_VALUE.sub("", _VARYING_IN_MESSAGE.sub("", text))
+
+
+def _messages(error: Any) -> Iterator[str]:
+    if _failed_examples(error):
+        for failure in getattr(error, "failures", [error]):
+            yield failure.got if hasattr(failure, "got") else repr(failure.exc_info[1])
+        return
+    yield f"{type(error).__name__}: {_text(error)}"
+    for inner in [*getattr(error, "exceptions", ()), error.__cause__]:
+        if isinstance(inner, BaseException) and inner is not error:
+            yield from _messages(inner)
+
+
+def _failed_import(error: BaseException, root: str) -> str:
+    """Returns the module that the project's code was importing, if the error arose in that import."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    beyond = list(takewhile(lambda frame: not frame.f_code.co_filename.startswith(root + os.sep), frames[::-1]))
+    loading = [frame for frame in beyond if frame.f_code.co_name == "<module>"]
+    if loading:
+        return str(loading[-1].f_globals.get("__name__", ""))
+    return (error.name or "") if isinstance(error, ImportError) else ""
 
 
 def _lacks_name(error: BaseException, frames: list[traceback.FrameSummary], own: list[traceback.FrameSummary]) -> bool:
@@ -73,12 +123,17 @@ def _failed_examples(error: BaseException) -> list[str]:
 
 def _message(error: BaseException) -> str:
     kind = type(error).__name__
-    try:
-        text = f"fixture '{error.argname}' not found" if kind == "FixtureLookupError" else str(error)  # type: ignore[attr-defined]
-    except Exception:
-        text = ""
-    first_line = shortened(text.strip().partition("\n")[0])
+    first_line = shortened(_text(error).partition("\n")[0])
     return f"{kind}: {first_line}" if first_line else kind
+
+
+def _text(error: Any) -> str:
+    if type(error).__name__ == "FixtureLookupError":
+        return f"fixture '{error.argname}' not found"
+    try:
+        return str(error).strip()
+    except Exception:
+        return ""
 
 
 def _statement(frame: traceback.FrameSummary) -> str:
