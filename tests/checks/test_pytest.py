@@ -14,7 +14,7 @@ def test_each_verdict(repo, args):
     old = module(
         passes="assert core.VALUE",
         regresses="assert core.VALUE == 1",
-        was_red="assert core.VALUE == 9",
+        was_red="assert bool(core.VALUE) == 9",
         other_statement="assert core.VALUE == 2\n    assert core.VALUE == 9",
         other_error="assert [0, 0][core.VALUE]",
         skips="pytest.skip('no GPU')",
@@ -325,10 +325,10 @@ def test_a_test_that_we_ran_early_is_judged_in_the_projects_own_order(repo):
     assert result.verdicts("tests")["test_second"] == "passed"
 
 
-def test_an_old_failure_is_run_once_more_and_only_on_head(repo):
+def test_an_old_failure_is_run_once_more_on_each_side(repo):
     repo.compare(APP | {"tests/test_a.py": module(old="assert False", ok="pass")}, CHANGED, expect=0)
 
-    assert sides_run(repo) == ["head", "base", "head"]
+    assert sides_run(repo) == ["head", "base", "head", "base"]
 
 
 @pytest.mark.parametrize("config", [None, ALL])
@@ -381,7 +381,7 @@ def test_doctests_are_told_apart_by_their_example(repo):
         from app.core import VALUE
 
         def old():
-            '>>> VALUE'
+            '>>> bool(VALUE)'
 
         def earlier():
             '>>> assert VALUE == 1\\n>>> assert False'

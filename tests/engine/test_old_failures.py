@@ -68,6 +68,13 @@ def test_a_failure_that_base_does_not_confirm_is_not_old(rerun):
     assert summary(compare({A: in_turn(False, rerun)}, {A: False})) == ("inconclusive", False)
 
 
+@both_kinds
+def test_a_message_that_base_gives_only_once_is_not_old(kind):
+    result = compare({A: in_turn(says("0.0"), says("0.89"))}, {A: says("0.0")}, kind=kind)
+
+    assert summary(result) == ("inconclusive", False)
+
+
 def test_old_pollution_on_a_red_release_is_confirmed_in_order():
     tests = {"test_0.py::first": True, A: lambda earlier: "test_0.py::first" not in earlier} | RED
 

@@ -37,7 +37,7 @@ def test_a_test_that_flips_is_flaky_and_a_steady_one_regressed(repo, tmp_path):
 def test_a_test_that_alternates_is_not_taken_for_polluted(repo, tmp_path):
     tests = module(first="pass", alternates=counted(tmp_path / "count", "n % 2 == 0"))
 
-    finding = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, ALL, expect=4).findings("tests")
+    finding = repo.compare(APP | {"tests/test_a.py": tests}, CHANGED, ALL, expect=0).findings("tests")
 
     assert finding["tests/test_a.py::test_alternates"]["flaky"]
 

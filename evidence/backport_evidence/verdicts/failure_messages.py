@@ -28,9 +28,10 @@ def is_same_message(head: str, base: Sequence[str]) -> bool:
 
 def _differences(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:
     """Yields what `new` has in each place where it differs. Token N of `old` is at 2N + 1, with a gap on each side."""
-    shapes = (["0" if _is_number(token) else token for token in tokens] for tokens in (old, new))
+    old_shape, new_shape = (["0" if _is_number(token) else token for token in tokens] for tokens in (old, new))
     # Equal numbers in different places must not be paired up.
-    for _, start, end, new_start, new_end in SequenceMatcher(None, *shapes, autojunk=False).get_opcodes():
+    matcher = SequenceMatcher(None, old_shape, new_shape, autojunk=False)
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
         if end - start == new_end - new_start:
             pairs = enumerate(new[new_start:new_end], start)
             yield from ((2 * index + 1, token) for index, token in pairs if token != old[index])

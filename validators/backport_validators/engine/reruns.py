@@ -86,23 +86,28 @@ class Reruns:
             self._pass_on_base([id for id in left if id in passing], seen)
         for order, asked in self._orders(left) if self._replays.can_isolate else ():
             seen = self._replays.confirm_on_base(order)
-            unsteady = [id for id in self._take_repeats(order, asked, seen) if outcome_of(id, seen) is _PASSED]
+            unconfirmed = self._take_repeats(order, asked, seen)
+            unsteady = [id for id in unconfirmed if outcome_of(id, seen) is _PASSED]
             self._pass_on_base(unsteady, seen)
             on_head = self._replay("head", order) if unsteady else {}
             self._mark_flaky("head", [id for id in unsteady if outcome_of(id, on_head) is _PASSED])
-            left = [id for id in left if id not in asked or not is_similar_failure(seen.get(id), self._head[id])]
+            left = [id for id in left if id not in asked or id in unconfirmed]
         self._result.unconfirmed.update(left)
 
     def _take_repeats(self, steps: list[str], tests: list[str], seen: Observations) -> list[str]:
         """Learns what varies in base's messages, from its run of `steps`. Returns what it did not fail again."""
         again = [id for id in tests if is_similar_failure(seen.get(id), self._head[id])]
+        # A message that is head's own may have been the flake, so it counts only if it comes again.
+        first = {id: self._base[id] for id in again if is_same_failure(self._base[id], self._head[id])}
+        self._base.update((id, seen[id]) for id in first)
         left = again
         for repeat in range(_MESSAGE_REPEATS + 1):
             if repeat and left:
                 seen = self._replay("base", steps)
             self._base.update((id, _with_messages(self._base[id], seen[id])) for id in left if id in seen)
             left = [id for id in left if not is_same_failure(self._base[id], self._head[id])]
-        return [id for id in tests if id not in again]
+        self._base.update((id, first[id]) for id in left if id in first)
+        return [id for id in tests if id not in again or (id in left and id in first)]
 
     def _pass_on_base(self, tests: list[str], seen: Observations) -> None:
         self._replace_on_base(tests, seen)
