@@ -14,7 +14,7 @@ def test_each_verdict(repo, args):
     old = module(
         passes="assert core.VALUE",
         regresses="assert core.VALUE == 1",
-        was_red="assert bool(core.VALUE) == 9",
+        was_red="assert False",
         other_statement="assert core.VALUE == 2\n    assert core.VALUE == 9",
         other_error="assert [0, 0][core.VALUE]",
         skips="pytest.skip('no GPU')",

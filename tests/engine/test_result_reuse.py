@@ -223,17 +223,17 @@ def test_jobs_end_with_the_command(repo, tmp_path, ending):
     wait_until(lambda: not any(is_running(pid.read_text().strip()) for pid in pids))
 
 
-def test_base_of_a_red_release_runs_once_and_only_new_failures_run_again(repo):
-    red = {f"tests/test_{name}.py": module(**{name: "assert core.VALUE == 9"}) for name in "abc"}
+def test_on_a_red_release_base_confirms_old_failures_and_head_reruns_only_new_ones(repo):
+    red = {f"tests/test_{name}.py": module(**{name: "assert False"}) for name in "abc"}
     base = APP | red | {"tests/test_d.py": module(passes="assert core.VALUE == 2")}
     assert repo.compare(base, CHANGED, NO_STATIC + ALL, expect=0).verdicts("tests")["test_passes"] == "passed"
-    assert sides_run(repo) == ["head", "base"]
+    assert sides_run(repo) == ["head", "base", "base"]
 
     more = {"tests/test_d.py": module(regresses="assert core.VALUE == 2")}
     result = repo.compare(more, {"app/core.py": "VALUE = 3\n"}, expect=1)
 
     assert list(result.verdicts("tests").values()) == ["preexisting"] * 3 + ["regressed"]
-    assert sides_run(repo, run=2) == ["head", "base", "base", "head"]
+    assert sides_run(repo, run=2) == ["head", "base", "base", "head", "base"]
     assert "test_a.py" not in repo.read(".git/backport/runs/2/checks/tests/4-head/output.log")
 
 
