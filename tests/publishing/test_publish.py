@@ -111,6 +111,7 @@ def test_notes_survive_a_run_in_another_clone(ready, github):
     note_id = ready.backport("note", "Checked on an H100.").out.split()[2].rstrip(".")
     ready.backport("publish", expect=0)
     other = github.origin.clone("ci", "--branch", BRANCH)
+    other.write({"backport.toml": NO_COVERAGE + "[check.static]\n"})
     other.backport("validate", expect=0)
 
     other.backport("comment", "--repo", "acme/service", expect=0)
