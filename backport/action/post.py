@@ -10,6 +10,7 @@ from backport.publishing.checkout_pr import check_out
 from backport.publishing.commenter import Commenter
 from backport.publishing.publisher import PublishOptions
 from backport_evidence.errors import ExitCode, RefusedError
+from backport_evidence.verdicts.readiness import readiness
 from backport_validators.system.git_trees import Tree
 
 
@@ -28,7 +29,7 @@ def post(inputs: ActionInputs, workflow: Workflow) -> int:
                 hint="Change the PR's base, or validate and comment from a clone.",
             )
         with merged_configuration(repository, pull.base, inputs.default_branch) as config:
-            invoke(["merge", f"--config={config}", "--", *map(str, bundles)])
+            invoke(["merge", f"--config={config}", "--in-force", "--", *map(str, bundles)])
         with merged_configuration(repository, inputs.default_branch) as config:
             published = Commenter(repository, PublishOptions(config=config), workflow).post(pull.number)
         evidence = published.evidence
@@ -38,4 +39,4 @@ def post(inputs: ActionInputs, workflow: Workflow) -> int:
     if evidence.stale or not evidence.run:
         workflow.fail(f"The evidence is stale: {' and '.join(evidence.stale)}.", "Run all jobs again.")
         return ExitCode.INCOMPLETE
-    return evidence.run.verdict.exit_code
+    return readiness(evidence).exit_code

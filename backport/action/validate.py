@@ -15,6 +15,7 @@ from backport.record.reader import require_current
 from backport.validating.evidence import series_evidence
 from backport_evidence.errors import ExitCode, RefusedError
 from backport_evidence.storage.bundle import Bundle
+from backport_evidence.verdicts.diff_coverage import with_diff_coverage
 from backport_validators.system.env_vars import TOKEN_VARIABLES
 from backport_validators.system.git_trees import Tree
 
@@ -29,13 +30,20 @@ def validate(inputs: ActionInputs, workflow: Workflow) -> int:
     file = inputs.folder / "bundle.zip"
     with merged_configuration(repository, current.backport.onto, inputs.default_branch) as config:
         # A runner that is used again holds results that other PRs' code could write to.
-        code = invoke(["validate", "--fresh", f"--config={config}", f"--shard={inputs.shard}", f"--export={file}"])
+        options = [f"--config={config}", "--in-force", f"--shard={inputs.shard}", f"--export={file}"]
+        code = invoke(["validate", "--fresh", *options])
     run = Bundle(file.name, file).record.run
-    evidence = replace(series_evidence(repository, current), run=run)
+    evidence = series_evidence(repository, current)
+    evidence = replace(evidence, run=run if run.is_partial else with_diff_coverage(run, evidence.notes))
     workflow.show(evidence, Tree(repository.git, current.backport.head).files)
-    # Whether another job had that hardware is for `post` to say.
     own = (finding for result in run.results if not result.pending_on for finding in result.findings)
-    return code if any(finding.blocks for finding in own) else ExitCode.OK
+    if any(finding.blocks for finding in own):
+        return code
+    if code:  # This job has no token to read waivers with, and sees no other job's results.
+        workflow.tell(
+            "This job leaves the verdict to `post`: another job or a waiver may make up for what did not run."
+        )
+    return ExitCode.OK
 
 
 def _require_no_credentials(repository: Repository) -> None:

@@ -105,6 +105,11 @@ def handle_errors(work: Callable[[], int], print_error: Callable[[str, str], Non
     except OSError as error:
         print_error(str(error), "Check the path, its permissions and the free disk space, then try again.")
         return ExitCode.EXTERNAL
+    except MemoryError:
+        print_error(
+            "backport ran out of memory.", "Free some, or raise the limit that `ulimit -v` shows. Then try again."
+        )
+        return ExitCode.EXTERNAL
     except Exception as error:
         print_error(f"This is a bug in backport: {error!r}", f"Please report it, with {_save_traceback()}.")
         return ExitCode.BUG

@@ -21,6 +21,7 @@ from backport.record.reader import find_current, require_current
 from backport.validating.evidence import latest_evidence, redactor_for, series_evidence
 from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.model.evidence import Evidence
+from backport_evidence.storage.store import Store
 
 
 class Commenter:
@@ -58,7 +59,7 @@ class Commenter:
             context = context._replace(evidence=replace(evidence, backport=None))
         elif backport and goes_to(pull, backport.onto):
             context = context._replace(base=backport.onto, fetched_tip=fetched_tip)
-        sync = PrSync(forge, self._listener, context)
+        sync = PrSync(forge, self._listener, context, Store(self._repository.data).failure_mark(context.head))
 
         def count_changes(pull: Pull) -> PrUpdate:
             return PrUpdate("unchanged", sync.count_changes(pull), evidence, own_comments(forge, pull.number))

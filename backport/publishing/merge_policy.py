@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from backport.forge.model import STATUS_NAME, CommitStatus, PrState
 from backport.forge.settings import GitHubSettings, MergeMethod
-from backport.publishing.pr_body import Handled, Stack, made_a_commit, own_picks
+from backport.publishing.pr_body import Handled, Stack, own_picks
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Evidence
-from backport_evidence.model.warnings import WarningKind
 from backport_evidence.reports.summary import headline
+from backport_evidence.verdicts.readiness import readiness
 
 _STATES = {ExitCode.OK: "success", ExitCode.FAILED: "failure"}
 
@@ -56,20 +56,15 @@ def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitSta
     if evidence.stale or run.subject.base != base_tip:
         validated = run.subject.base[:8]
         return CommitStatus("pending", f"Stale: validated against {validated}, not the tip of the base branch")
-    state, words = _STATES.get(run.verdict.exit_code, "pending"), headline(evidence).state
-    picks = evidence.backport.picks if evidence.backport else ()
-    if state == "success" and any(pick.unmerged for pick in picks):
-        state = "pending"  # `refresh` ends this, once the PR has merged.
-    elif state == "success" and any(pick.unreviewed for pick in picks):
-        # Nothing records a review, so a required status that waited for one would block the PR for ever.
-        words += ", but a resolution needs a review"
-    return CommitStatus(state, words, base_tip[:12])
+    # A doubt leaves it a success: nothing records a review, so a required status would block the PR for ever.
+    state = _STATES.get(readiness(evidence).exit_code, "pending")
+    return CommitStatus(state, headline(evidence).state, base_tip[:12])
 
 
 def stale_if_base_moved(evidence: Evidence, base_tip: str | None) -> Evidence:
     """Marks a run against another base as stale. This clone's copy of the release may be behind, or be a fork's."""
     run = evidence.run
-    if evidence.backport and run and not evidence.stale and base_tip not in (None, run.subject.base):
+    if run and not evidence.stale and base_tip not in (None, run.subject.base):
         return replace(evidence, stale=(f"the PR's base is {base_tip:.8}, but {run.subject.base[:8]} was validated",))
     return evidence
 
@@ -127,7 +122,7 @@ def dry_run_lines(context: PrContext) -> Iterator[str]:
 
 def should_be_draft(context: PrContext, status: CommitStatus) -> bool:
     """Whether the PR should be a draft. A doubt keeps it one, so that whoever marks it ready can look at the picks."""
-    return status.state != "success" or _doubt(context) is not None
+    return status.state != "success" or bool(readiness(context.evidence).doubt)
 
 
 def merge_obstacle(context: PrContext, status: CommitStatus) -> str | None:
@@ -136,17 +131,4 @@ def merge_obstacle(context: PrContext, status: CommitStatus) -> str | None:
         return f"the evidence does not pass ({status.description})"
     if context.stack.branches:
         return f"it builds on the backport of {', '.join(context.stack.labels)}"
-    return _doubt(context)
-
-
-def _doubt(context: PrContext) -> str | None:
-    """Returns a reason for a person to look at the picks, which no check can settle, or None."""
-    for pick in context.evidence.backport.picks if context.evidence.backport else ():
-        kinds = {warning.kind for warning in pick.warnings}
-        if pick.unreviewed:
-            return "no person has seen how a conflict was resolved"
-        if WarningKind.REVERTED in kinds and made_a_commit(pick):
-            return f"{pick.label} has been reverted on the source branch"
-        if WarningKind.DISCARDED in kinds:
-            return f"a merge driver discarded the change of {pick.label}"
-    return None
+    return readiness(context.evidence).doubt or None

@@ -9,7 +9,6 @@ from backport.forge.model import Comment, Pull
 from backport.git.repository import Repository
 from backport.publishing.evidence_comment import Action, Posted, notes_in, own_comments, post_evidence
 from backport.publishing.external_results import attach
-from backport.publishing.merge_policy import stale_if_base_moved
 from backport.publishing.pr_sync import PrSync
 from backport.validating.evidence import keep_notes, redactor_for
 from backport_evidence.model.evidence import Evidence, Note, merge_notes
@@ -57,7 +56,7 @@ def post(
         pull = sync.withdraw_auto_merge(pull)
     action, updated, evidence, comments = update_pull(pull)
     imported = redactor_for(repository).deep(Store(repository.data).imported(sync.context.head))
-    evidence = stale_if_base_moved(_with_waivers(replace(evidence, imported=imported), notes), sync.base_tip)
+    evidence = sync.revise(_with_waivers(replace(evidence, imported=imported), notes))
     posted = post_evidence(sync.forge, updated.number, evidence, comments, keep=sync.validated_elsewhere)
     sync.listener.did(f"Evidence comment {posted.action}: {posted.url}")
     if posted.notes != evidence.notes:

@@ -7,7 +7,10 @@ fails the command, once the rest has been tried.
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from backport.forge.connection import Forge
 from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, Pull, RemoteState, Triage
@@ -16,7 +19,10 @@ from backport.publishing import merge_policy
 from backport.publishing.merge_policy import PrChanges, PrContext, is_verdict
 from backport.publishing.pr_body import Handled, made_a_commit, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_by_source, tell_source
+from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.external_results import ExternalResults
+from backport_evidence.storage import codec
+from backport_evidence.verdicts.earlier_failures import with_failure_status
 
 _MOST_ASSIGNEES = 10
 _log = logging.getLogger(__name__)
@@ -31,7 +37,8 @@ class Listener(Protocol):
 class PrSync:
     """Reads a PR's state once, and then brings it in line. Call the methods in the order that they stand here."""
 
-    def __init__(self, forge: Forge, listener: Listener, context: PrContext) -> None:
+    def __init__(self, forge: Forge, listener: Listener, context: PrContext, failure_mark: Path) -> None:
+        """`failure_mark` is as in `Store`."""
         self.forge, self.listener, self.context = forge, listener, context
         self._backport = backport = context.evidence.backport
         if context.auto_merge and backport is None:
@@ -41,6 +48,8 @@ class PrSync:
         self._picks = own_picks(backport, context.stack) if backport else []
         self._remote: RemoteState | None = None
         self._outage: ApiError | None = None
+        self._failure_mark = failure_mark
+        self._failed_elsewhere = False
         self.changes = PrChanges(Handled())
 
     def read_state(self, pull: Pull | None) -> ExternalResults | None:
@@ -56,6 +65,14 @@ class PrSync:
                 self._remote = self.forge.read_state(
                     number, context.base, context.head, sources, checks=settings.import_checks, teams=teams
                 )
+        present = self._remote.status if self._remote else None
+        is_red = present is not None and present.state == "failure" and is_verdict(present, self.base_tip)
+        if is_red and self._is_trial_without_failure and not self._failure_mark.exists():
+            self.listener.warn(
+                "The status stays `failure`: another clone set it, and this run is a trial with --config."
+            )
+            self._failed_elsewhere = True
+            self.revise(context.evidence)
         self.changes = self._decide(pull, handled)
         if self._remote and settings.import_checks:
             with self._extra():
@@ -73,6 +90,15 @@ class PrSync:
     def count_changes(self, pull: Pull) -> Pull:
         """Records in the PR's body that the changes which we are about to make are ours."""
         return self.forge.edit_pull(pull, body=with_handled(pull.body, self.changes.handled))
+
+    def revise(self, evidence: Evidence) -> Evidence:
+        """Returns the evidence with what the forge has told, and goes by that from now on, as the comment does."""
+        if evidence.run and self._failed_elsewhere:
+            evidence = replace(evidence, run=with_failure_status(evidence.run))
+        if evidence.backport or self._settings.status:
+            evidence = merge_policy.stale_if_base_moved(evidence, self.base_tip)
+        self.context = self.context._replace(evidence=evidence if self._backport else replace(evidence, backport=None))
+        return evidence
 
     def add_labels_and_people(self, pull: Pull) -> None:
         if self._remote is None:
@@ -93,7 +119,7 @@ class PrSync:
             with self._extra():
                 self.forge.set_draft(pull, draft)
                 self.listener.did("Marked as a draft." if draft else "Marked as ready for review.")
-        if self.changes.auto_merge and self._method:
+        if self.changes.auto_merge and self._method and not merge_policy.merge_obstacle(self.context, self._status):
             with self._extra():
                 self.forge.enable_auto_merge(pull, self._method, self.context.head)
                 self.listener.did(f"Auto-merge switched on ({self._method}).")
@@ -111,7 +137,13 @@ class PrSync:
     @property
     def validated_elsewhere(self) -> bool:
         """Whether our comment holds a run that this clone lacks, and the base has not moved since."""
-        return self.context.validated_elsewhere and self.base_tip == self.context.fetched_tip
+        is_current = self.context.validated_elsewhere and self.base_tip == self.context.fetched_tip
+        return is_current or self._failed_elsewhere
+
+    @property
+    def _is_trial_without_failure(self) -> bool:
+        run, status = self.context.evidence.run, self._status
+        return bool(run and run.trial and is_verdict(status, self.base_tip) and status.state != "failure")
 
     @property
     def _status(self) -> CommitStatus:
@@ -145,16 +177,24 @@ class PrSync:
         return theirs and not is_verdict(self._status, self.base_tip)
 
     def _set_status(self, url: str) -> None:
-        """Sets the status if it differs. Where the present one could not be read, only a verdict replaces it."""
+        """Sets the status if it differs. Where the present one could not be read, only a verdict replaces it.
+
+        A trial's verdict does so only if it is a failure, since the present one may be.
+        """
         remote, status = self._remote, self._status._replace(url=url)
         present = remote.status if remote else None
-        held = self._defers(remote) if remote else not is_verdict(status, self.base_tip)
+        may_overrule = is_verdict(status, self.base_tip) and not self._is_trial_without_failure
+        held = (self._defers(remote) or self._failed_elsewhere) if remote else not may_overrule
         if self._settings.status is False or status == present or held:
             return
         withdraws = present is not None and present.state == "success" and status.state != "success"
         with self._extra("To do without it, set `status = false` in [github].", essential=withdraws):
             self.forge.set_status(self.context.head, status)
             self.listener.did(f"Status {STATUS_NAME}: {status.state}.")
+            if status.state != "failure":
+                self._failure_mark.unlink(missing_ok=True)
+            elif not (present and present.state == "failure"):
+                codec.write_atomically(self._failure_mark, b"")
 
     def _tell_sources(self, pull: Pull) -> None:
         if not (self._remote and self._settings.source_comment and self._backport):

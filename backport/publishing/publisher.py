@@ -25,6 +25,7 @@ from backport.validating.evidence import series_evidence
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.model.backport import Backport
 from backport_evidence.model.evidence import Evidence
+from backport_evidence.storage.store import Store
 
 
 class PublishOptions(NamedTuple):
@@ -94,7 +95,7 @@ class Publisher:
         comments = own_comments(forge, found.number) if found else []
         if not _is_current(context.evidence) and is_about(comments, Validated(current.release_tip(), backport.head)):
             context = context._replace(validated_elsewhere=True)
-        sync = PrSync(forge, self.listener, context)
+        sync = PrSync(forge, self.listener, context, Store(self.repository.data).failure_mark(context.head))
 
         def push_and_describe(pull: Pull | None) -> PrUpdate:
             pull, evidence = self._push(current, pull), context.evidence

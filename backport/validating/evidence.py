@@ -14,6 +14,7 @@ from backport_evidence.model.evidence import Evidence, Note, merge_notes
 from backport_evidence.model.run import ComparedCommits
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
+from backport_evidence.verdicts.diff_coverage import with_diff_coverage
 
 
 def redactor_for(repository: Repository) -> Redactor:
@@ -26,7 +27,9 @@ def series_evidence(repository: Repository, current: CurrentBackport) -> Evidenc
     store = Store(repository.data)
     run = store.latest(lambda subject: (subject.base, subject.head) == (backport.base, backport.head))
     run = run or store.latest(lambda subject: subject.branch == backport.branch)
-    evidence = Evidence(backport, run, notes=store.notes(backport.branch), imported=store.imported(backport.head))
+    notes = store.notes(backport.branch)
+    run = run and with_diff_coverage(run, notes)  # It may have been made under another branch, with other waivers.
+    evidence = Evidence(backport, run, notes=notes, imported=store.imported(backport.head))
     if run and run.subject.head != backport.head:
         evidence = replace(evidence, stale=(f"head moved from {run.subject.head[:8]} to {backport.head[:8]}",))
     if run and run.subject.base != (tip := current.release_tip()):

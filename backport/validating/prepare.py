@@ -9,6 +9,7 @@ from typing import NamedTuple
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport.record.reader import CurrentBackport, find_current, require_current
+from backport.validating.config_warnings import config_warnings
 from backport.validating.pr_steps import describe_series
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import CheckResult, ComparedCommits, Run
@@ -16,12 +17,13 @@ from backport_evidence.storage.bundle import Bundle
 from backport_evidence.storage.store import Store
 from backport_evidence.text import count
 from backport_validators.config.files import FILE_NAMES
-from backport_validators.config.loader import LoadedConfig, load_config
+from backport_validators.config.loader import LoadedConfig, is_trial, load_config
 from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.runner import Runner, RunOptions
 from backport_validators.python.project_layout import PYTEST_FILES
 from backport_validators.system.git_trees import Change, Tree, is_within
 from backport_validators.workspace.executor import Progress
+from backport_validators.workspace.shared_paths import lfs_files
 
 
 class Validation(NamedTuple):
@@ -51,9 +53,18 @@ class Validation(NamedTuple):
 
 
 def describe_validation(
-    repository: Repository, *, base: str | None, head: str | None, config: Path | None, usual_base: str | None = None
+    repository: Repository,
+    *,
+    base: str | None,
+    head: str | None,
+    config: Path | None,
+    in_force: bool = False,
+    usual_base: str | None = None,
 ) -> Validation:
-    """Finds the two commits and the configuration. `usual_base` serves if neither `base` nor a backport names one."""
+    """Finds the two commits and the configuration. `usual_base` serves if neither `base` nor a backport names one.
+
+    With `in_force`, `config` is no trial, whatever the checkout has.
+    """
     if base is None and head is not None:
         raise RefusedError("--head needs --base.", hint="Name both commits, or neither.")
     hint = "Switch to one, or name a base with --base REF."
@@ -72,7 +83,9 @@ def describe_validation(
     source = branches.find(current.backport.source) if current else branches.default_source()
     change = Change(repository.git, subject.base, subject.head, source.commit if source else None)
     loaded = load_config(config, repository.git, change)
-    warnings = list(_checkout_warnings(repository, change, loaded))
+    if config and not in_force:
+        loaded = loaded._replace(trial=is_trial(loaded, repository.git, change))
+    warnings = [*config_warnings(repository, change, loaded), *_checkout_warnings(repository, change, loaded)]
     backport = current.backport if current and subject.branch else None
     series = describe_series(repository, change, backport, loaded.config)
     return Validation(repository, current, subject, change, series, loaded, warnings)
@@ -111,7 +124,9 @@ def _checkout_warnings(repository: Repository, change: Change, loaded: LoadedCon
     if loaded.file_name and not loaded.content.strip():
         yield f"{loaded.origin} is empty, so only the default checks ran."
     if _uses_lfs(change.head) and not (shutil.which("git-lfs") and "filter.lfs.smudge" in repository.config):
-        yield "git-lfs is not set up, so the checks saw only pointers for the files that it stores."
+        shared = lfs_files(repository.git, loaded.config.settings.share)
+        if not shared or set(lfs_files(repository.git)).difference(shared):
+            yield "git-lfs is not set up, so the checks saw only pointers for the files that it stores."
 
 
 def _untracked_sources(repository: Repository) -> Iterator[str]:

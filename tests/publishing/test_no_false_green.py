@@ -89,5 +89,5 @@ def test_passing_checks_do_not_settle_a_doubtful_pick(project, github, doubt):
     assert (status["state"], status["description"].partition(" (")[0]) == {
         "unmerged": ("pending", "Unmerged code"),
         "unreviewed": ("success", "Passed, but a resolution needs a review"),
-        "reverted": ("success", "Passed"),
+        "reverted": ("success", f"Passed, but {commit[:8]} has been reverted on the source branch"),
     }[doubt]

@@ -157,7 +157,7 @@ def test_a_job_with_other_routes(service):
         ("print('KeyError: a') or 500, {}", "print('NameError: b') or 500, {}", "{}", "failed", 1),
         ("404, {}", "404, {}", "{}", "not-run", 4),
         ("200, {}", "404, {}", "{}", "regressed", 1),
-        ("500, {'error': 'a'}", "500, {'error': 'a'}", "{}", "preexisting", 0),
+        ("500, {'error': 'a'}", "500, {'error': 'a'}", "{}", "not-run", 4),
         ("500, {'error': 'out of memory'}", "500, {'error': 'wrong shape'}", "{}", "failed", 1),
         ("200, {}", "400, {}", "{ status = [400, 422] }", "passed", 0),
     ],

@@ -14,16 +14,17 @@ from backport.record.reader import CurrentBackport, find_current
 from backport.validating.evidence import latest_evidence
 from backport.validating.prepare import describe_validation
 from backport_evidence.errors import ExitCode, RefusedError
+from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import Run
 from backport_evidence.model.shards import Shard
 from backport_evidence.reports.json import agenda_document, run_document
 from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
-from backport_evidence.verdicts.diff_coverage import with_diff_coverage
 from backport_validators.engine.runner import RunOptions
 
 commit_options = option_group(
     click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
+    click.option("--in-force", is_flag=True, hidden=True),  # The Action's --config is the merged one, and no trial.
     click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
     click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
 )
@@ -42,6 +43,7 @@ commit_options = option_group(
 @json_option
 def command(
     config: Path | None,
+    in_force: bool,
     base: str | None,
     head: str | None,
     only: tuple[str, ...],
@@ -67,7 +69,7 @@ def command(
     gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
     repository = Repository(Path.cwd())
     with repository.locked():
-        validation = describe_validation(repository, base=base, head=head, config=config)
+        validation = describe_validation(repository, base=base, head=head, config=config, in_force=in_force)
         if ray:
             with show_progress() as progress:
                 run = validation.run_on_ray(ray, only, progress)
@@ -89,8 +91,6 @@ def command(
                 runner.export(run, file)
         ran = any(not result.carried_from for result in run.results)  # The branch may have moved meanwhile.
         code = show_run(repository, run, find_current(repository) if ran else validation.current, as_json)
-        if shard.total > 1:
-            say(f"Shard {shard} by itself: {run.verdict}. The evidence needs the other shards too.", err=as_json)
         if export:
             say(printable(f"Wrote {export}. Next: backport merge BUNDLE..."), err=as_json)
         return code
@@ -98,13 +98,17 @@ def command(
 
 def show_run(repository: Repository, run: Run, current: CurrentBackport | None, as_json: bool) -> ExitCode:
     evidence = latest_evidence(repository, current)  # With --only, it holds more checks than this run.
-    if len(run.results) >= len(run.planned):
-        run = with_diff_coverage(run, Store(repository.data).notes(run.subject.notes_owner))
+    if not run.is_partial:
+        run = Store(repository.data).latest_on(run.subject) or run  # judged as a whole, as the evidence is
     if as_json:
         say_json(run_document(replace(evidence, run=run)))
     else:
         logs = printable(os.path.relpath(Store(repository.data).run_folder(run.id)))
         ending = f"Logs are in {logs}; `backport report` prints the evidence."
-        lines = ["", *run_lines(run, evidence.notes), *verdict_lines(evidence), ending]
+        verdict = list(verdict_lines(evidence))
+        if run.is_partial:  # The exit code is this run's own, so its line comes first.
+            verdict[0] = f"The evidence as a whole is: {verdict[0]}"
+            verdict[:0] = verdict_lines(Evidence(None, run))
+        lines = ["", *run_lines(run, evidence.notes), *verdict, ending]
         say("\n".join(lines).replace("\n\n\n", "\n\n"))
     return run.verdict.exit_code

@@ -56,7 +56,8 @@ class PublishPrinter:
 
     def verdict(self, published: Published) -> None:
         kept = "It is about this head, and this clone has no current run. To replace it, validate and publish again."
-        say(kept if published.comment.kept else "\n".join(verdict_lines(published.evidence)), err=self._as_json)
+        lacks_run = published.comment.kept and (published.evidence.run is None or published.evidence.stale)
+        say(kept if lacks_run else "\n".join(verdict_lines(published.evidence)), err=self._as_json)
 
     def end(self, published: Published | None = None, **more: object) -> None:
         if self._as_json:

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from backport_evidence.model.backport import Backport
 from backport_evidence.model.external_results import ExternalResults
-from backport_evidence.model.run import CheckResult, PlannedCheck, Run
+from backport_evidence.model.run import CheckResult, PlannedCheck, Run, Verdict
+from backport_evidence.model.shards import IDLE
 
 
 class Note(Struct, frozen=True, omit_defaults=True):
@@ -47,7 +48,16 @@ def join(newest: Run, older: Iterable[Run]) -> Run:
                 results[result.check] = replace(result, remarks=(*result.remarks, f"From run {run.id}."))
         if all(check in results for check in newest.planned):
             break
-    return replace(newest, results=tuple(results.get(check) or _missing(check, newest) for check in newest.planned))
+    joined = {check: results.get(check) or _missing(check, newest) for check in newest.planned}
+    for check in newest.planned:
+        if check.shard and check in results and (whole := results.get(replace(check, shard=""))):
+            # A shard's tests are the whole check's too, so only those with another verdict count again.
+            known = {(finding.id, finding.verdict) for finding in whole.findings} | {(IDLE, Verdict.SKIPPED)}
+            news = tuple(finding for finding in joined[check].findings if (finding.id, finding.verdict) not in known)
+            joined[check] = replace(joined[check], findings=news)
+            if not news:
+                del joined[check]
+    return replace(newest, planned=tuple(joined), results=tuple(joined.values()))
 
 
 def merge_notes(*collections: Iterable[Note]) -> tuple[Note, ...]:

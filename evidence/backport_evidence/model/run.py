@@ -266,11 +266,18 @@ class Run(Struct, frozen=True):
     coverage_warnings: tuple[str, ...] | None = None
     # The share of each step's changed lines that must run. With 0 any will do, and with None none was recorded.
     required_coverage: float | None = None
+    trial: bool = False  # Its --config differs from the configuration in force.
+    earlier_failures: tuple[CheckResult, ...] = ()  # what earlier runs on the same commits left regressed or failed
 
     def __post_init__(self) -> None:
         if self.coverage_warnings is None:  # The first release stored them among `warnings` alone.
             stored = tuple(warning for warning in self.warnings if warning.startswith("No check ran"))
             force_setattr(self, "coverage_warnings", stored)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether a planned check has no result here, as after --only or --shard until the run is joined."""
+        return not {result.check for result in self.results}.issuperset(self.planned)
 
     @property
     def platforms(self) -> list[str]:

@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from backport_evidence.errors import ExitCode
 from backport_evidence.model.backport import Conflict, Pick
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, count_verdicts, overall
 from backport_evidence.text import count, first_few
 from backport_evidence.verdicts.diff_coverage import DIFF_COVERAGE, PrCoverage, run_coverage
 from backport_evidence.verdicts.proofs import Proof
+from backport_evidence.verdicts.readiness import readiness
 
 _KEPT = {
     "release": "kept the release's version",
@@ -82,7 +84,7 @@ def check_verdict(findings: Iterable[Finding]) -> Verdict:
 
 def headline(evidence: Evidence) -> Headline:
     """Returns the first line of a report."""
-    run, backport = evidence.run, evidence.backport
+    run, backport, ready = evidence.run, evidence.backport, readiness(evidence)
     if backport and backport.unfinished:
         return Headline("Unfinished", "the series has picks left. Finish it with `backport cherry-pick --continue`.")
     if run is None:
@@ -90,13 +92,15 @@ def headline(evidence: Evidence) -> Headline:
     elif evidence.stale:
         line = Headline("Stale", f"{' and '.join(evidence.stale)}. The earlier verdict was {run.verdict}.")
     else:
-        line = _blocked_headline(run) if run.verdict.blocks else _passed_headline(run)
+        line = _blocked_headline(run) if run.verdict.blocks else _passed_headline(run, ready.doubt)
         if evidence.other_than:
             commits = f"{run.subject.head[:8]} against {run.subject.base[:8]}, not {evidence.other_than}"
             line = Headline("Other commits", f"this run is about {commits}. {line.state}: {line.advice}")
     if backport and (unmerged := [pick.label for pick in backport.picks if pick.unmerged]):
-        listed = first_few(unmerged, 10)
-        return Headline("Unmerged code", f"{listed} had not been merged when picked. {line.state}: {line.advice}")
+        sentence = f"{first_few(unmerged, 10)} had not been merged when picked."
+        if ready.exit_code is ExitCode.FAILED:
+            return line._replace(advice=f"{line.advice} {sentence}")
+        return Headline("Unmerged code", f"{sentence} {line.state}: {line.advice}")
     return line
 
 
@@ -112,7 +116,10 @@ def _blocked_headline(run: Run) -> Headline:
     return Headline("Do not merge", f"{where}. Look at {first_few(culprits, 5)}." if culprits else f"{where}.", "bad")
 
 
-def _passed_headline(run: Run) -> Headline:
+def _passed_headline(run: Run, doubt: str) -> Headline:
+    if run.is_partial:
+        ran = first_few([f"`{result.check.label}`" for result in run.results], 5) or "this share of the checks"
+        return Headline("Partial run", f"nothing blocks in {ran}, but a pass needs the other checks and shards too.")
     findings = run.findings
     seen = count_verdicts(findings)
     parts = [
@@ -130,8 +137,10 @@ def _passed_headline(run: Run) -> Headline:
     if unmeasured := [pr.cause.label for pr in run_coverage(run) if not pr.total and pr.is_enough(0)]:
         parts.append(f"which lines of {first_few(unmeasured, 3)} ran was not measured")
     advice = "; ".join(parts) + "."
-    if warnings := sum(finding.warning for finding in findings) + len(run.warnings):
-        return Headline(f"Passed with {count(warnings, 'warning')}", advice)
+    warnings = sum(finding.warning for finding in findings) + len(run.warnings)
+    if warnings or doubt:
+        state = f"Passed with {count(warnings, 'warning')}" if warnings else "Passed"
+        return Headline(f"{state}, but {doubt}" if doubt else state, advice)
     return Headline("Passed", advice, "good")
 
 

@@ -11,6 +11,7 @@ from backport_evidence.model.external_results import ExternalResults
 from backport_evidence.model.run import ComparedCommits, Run
 from backport_evidence.storage import codec
 from backport_evidence.verdicts.diff_coverage import with_diff_coverage
+from backport_evidence.verdicts.earlier_failures import with_earlier_failures
 
 
 class _Notes(Struct):
@@ -50,8 +51,16 @@ class Store:
             header = codec.load(path, _RunHeader)
             if header and wanted(header.subject) and (newest := codec.load(path, Run)):
                 joined = join(newest, filter(None, (codec.load(older, Run) for older in paths)))
-                return with_diff_coverage(joined, self.notes(newest.subject.notes_owner))
+                return with_diff_coverage(with_earlier_failures(joined), self.notes(newest.subject.notes_owner))
         return None
+
+    def latest_on(self, commits: ComparedCommits) -> Run | None:
+        """Returns `latest` for these two commits, whatever names they went by."""
+        return self.latest(lambda other: (other.base, other.head) == (commits.base, commits.head))
+
+    def failure_mark(self, head: str) -> Path:
+        """Returns the file that exists if it was this clone that last turned the commit's status to `failure`."""
+        return self.folder / "failure-statuses" / head
 
     def notes(self, branch: str) -> tuple[Note, ...]:
         stored = codec.load(self.folder / "notes" / file_name(branch), _Notes)

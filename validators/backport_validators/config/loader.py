@@ -8,6 +8,8 @@ from pathlib import Path
 from posixpath import normpath
 from typing import Any, NamedTuple, cast
 
+from msgspec import to_builtins
+
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import PlannedCheck
 from backport_evidence.storage import codec
@@ -19,6 +21,7 @@ from backport_validators.system.hardware import Platform
 from backport_validators.workspace.workspace import SharedFile
 
 _LARGEST_ENTRY = 2**30
+_LARGEST_IN_MEMORY = 2**20
 _log = logging.getLogger(__name__)
 
 
@@ -30,6 +33,9 @@ class LoadedConfig(NamedTuple):
     shared: Mapping[str, SharedFile]
     places: tuple[Path, ...]  # where the files that it names are, if not on head
     table: dict[str, Any]
+    shared_digests: bytes = b""  # the path and the SHA-256 of each of `shared`
+    folder: Path | None = None  # where the file is, if it is on disk
+    trial: bool = False  # as in a Run
 
     def on(self, platform: str | None) -> "LoadedConfig":
         """Returns the configuration as it holds on that platform, or with None on this machine."""
@@ -44,9 +50,11 @@ class LoadedConfig(NamedTuple):
     def plan(self) -> tuple[PlannedCheck, ...]:
         """Returns the enabled checks, each with a fingerprint of all the settings that it depends on."""
         config = self.config
-        common = hashlib.sha256(to_bytes(codec.encode([config.settings, config.models, config.hardware.platform])))
-        for path, file in sorted(self.shared.items()):
-            common.update(to_bytes(path) + hashlib.sha256(file.content).digest())
+        settings = to_builtins(config.settings)
+        if not config.settings.share:
+            del settings["share"]  # The first release's fingerprints lack it.
+        common = hashlib.sha256(to_bytes(codec.encode([settings, config.models, config.hardware.platform])))
+        common.update(self.shared_digests)
         planned = []
         for name, check in config.checks.items():
             own = to_bytes(codec.encode([check, *(config.services[service] for service in check.services)]))
@@ -68,11 +76,27 @@ def load_config(explicit: Path | None, checkout: Git, change: Change) -> LoadedC
             if reads_disk and checkout.attempt("config", "--bool", "core.sparseCheckout").text == "true":
                 places.append(Tree(checkout, "HEAD"))  # A sparse checkout has files that are not on disk.
             shared = _shared_files(entries, file.origin, places)
-            return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table)
+            digests = b"".join(to_bytes(path) + shared[path].digest() for path in sorted(shared))
+            folder = None if file.commit else on_disk[0]
+            return LoadedConfig(config, file.origin, file.name, file.content, shared, on_disk, table, digests, folder)
     if explicit:
         raise RefusedError(f"{explicit} has no [tool.backport] table.", hint="Add one, or name another file.")
     _log.debug("no configuration is in the checkout or on %s, so the defaults hold", " or ".join(trees))
     return LoadedConfig(parse_config({}, "defaults"), "none, so the defaults", "", b"", {}, on_disk, {})
+
+
+def is_trial(explicit: LoadedConfig, checkout: Git, change: Change) -> bool:
+    """Whether a configuration that --config names says something else about the checks than the one in force."""
+    try:
+        usual = load_config(None, checkout, change)
+    except RefusedError:
+        return True
+    return (about_checks(explicit.table), explicit.shared_digests) != (about_checks(usual.table), usual.shared_digests)
+
+
+def about_checks(table: dict[str, Any]) -> dict[str, Any]:
+    """Returns a configuration's table without the part that has no say in a verdict."""
+    return {key: value for key, value in table.items() if key != "github"}
 
 
 def _shared_files(entries: Iterable[str], origin: str, places: Iterable[Path | Tree]) -> dict[str, SharedFile]:
@@ -98,4 +122,10 @@ def _files_at(entry: str, place: Path | Tree) -> dict[str, SharedFile]:
             f"`files` names '{entry}', which is over {_LARGEST_ENTRY // 2**20} MiB.",
             hint="It is for scripts and small data. Give the path of anything larger to the check in `env`.",
         )
-    return {paths[path].as_posix(): SharedFile(path.read_bytes(), os.access(path, os.X_OK)) for path in files}
+    return {paths[path].as_posix(): _shared_file(path) for path in files}
+
+
+def _shared_file(path: Path) -> SharedFile:
+    """Reads a small file at once, so that both sides get the same script though it is edited during the run."""
+    is_small = path.stat().st_size <= _LARGEST_IN_MEMORY
+    return SharedFile(path.read_bytes() if is_small else path, os.access(path, os.X_OK))

@@ -72,10 +72,12 @@ def parse_config(table: dict[str, Any], origin: str, platform: Platform | None =
     wanted = convert(
         {key: table[key] for key in table if key.replace("_", "-") in evidence_keys}, EvidenceSettings, origin
     )
-    for path in (*settings.files, *settings.source):
+    for path in (*settings.files, *settings.source, *settings.share):
         if PurePosixPath(path).is_absolute() or {"..", ".git"} & set(PurePosixPath(path).parts):
             hint = "Give a path from the project's root."
             raise RefusedError(f"{origin}: '{path}' is outside the project.", hint=hint)
+    if not all(PurePosixPath(path).parts for path in settings.share):
+        raise RefusedError(f"{origin}: `share` names the whole project.", hint='Name its parts, such as "data/".')
     hardware = Hardware(platform) if platform else detect_hardware(os.environ | settings.env)
     reader = _SectionReader(table, origin, hardware.platform)
     models = reader.section("model", _parse_model)

@@ -16,6 +16,8 @@ from backport_evidence.model.shards import Shard, join_parts
 from backport_evidence.reports.markdown.report import render_markdown
 from backport_evidence.storage.bundle import Bundle, damaged
 from backport_evidence.storage.store import Store
+from backport_evidence.verdicts.earlier_failures import open_failures
+from backport_evidence.verdicts.whole_check import require_a_pass
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.coverage_warnings import with_coverage_warnings
@@ -42,7 +44,8 @@ def merge_bundles(
     """
     tried = {check for bundle in bundles for check in _accepted_plan(bundle, subject, loaded)}
     tried.update(result.check for result in lost)
-    planned = whole_plan(loaded, {*tried, *tried_before(store, subject)})
+    before = store.latest_on(subject)
+    planned = whole_plan(loaded, {*tried, *tried_before(before)})
     run_id = store.new_run_id()
     parts: dict[PlannedCheck, list[CheckResult]] = defaultdict(list, {result.check: [result] for result in lost})
     try:
@@ -66,11 +69,13 @@ def merge_bundles(
         loaded.origin,
         first,
         planned,
-        tuple(replace(join_parts(check, parts[check]), run=run_id) for check in planned if check in parts),
+        tuple(replace(_joined(check, parts[check], loaded), run=run_id) for check in planned if check in parts),
         tuple(dict.fromkeys(warnings)),
         tuple(series),
         tuple(others),
         required_coverage=loaded.config.required_coverage,
+        trial=loaded.trial,
+        earlier_failures=open_failures(before),
     )
     # What a bundle should have brought is not made up for by an older run.
     results = (result for result in join(run, ()).results if result.check in tried or result.check in parts)
@@ -80,6 +85,13 @@ def merge_bundles(
     loaded.keep_copy(store.run_folder(run_id))
     store.save(run)
     return run
+
+
+def _joined(check: PlannedCheck, parts: Sequence[CheckResult], loaded: LoadedConfig) -> CheckResult:
+    result = join_parts(check, parts)
+    if not loaded.on(check.platform).config.checks[check.name].runs_project_code:
+        return result
+    return replace(result, findings=require_a_pass(check.name, result.findings))
 
 
 def _ran_code(result: CheckResult, loaded: LoadedConfig) -> bool:

@@ -50,6 +50,10 @@ def make_task(
         for path in built_files.built_paths(built_files.ignored_paths(checkout), Layout(change.head, settings.source)):
             files = (file for file in (root / path, *(root / path).rglob("*")) if file.is_file())
             built |= {str(file.relative_to(root)): file.read_bytes() for file in files if file.suffix != ".pyc"}
+    loaded = loaded._replace(shared={path: file.in_memory() for path, file in loaded.shared.items()})
+    if settings.share:
+        advice = "Put it where every node can read it, and give its path in `env`."
+        warnings = [*warnings, f"--ray does not send what `share` names, so the checks ran without it. {advice}"]
     object_format = checkout.text("rev-parse", "--show-object-format")
     return RayTask(pack, commits, object_format, upstream, subject, series, loaded, built, root, warnings)
 

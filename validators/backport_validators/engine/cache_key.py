@@ -12,7 +12,7 @@ from pathlib import Path
 
 from backport_validators.system.disk_cache import digest
 from backport_validators.system.git import Git
-from backport_validators.workspace import built_files
+from backport_validators.workspace import built_files, shared_paths
 from backport_validators.workspace.workspace import Project
 
 # These differ from one terminal or shell to the next. Every other variable counts.
@@ -21,15 +21,17 @@ _TERMINAL_VARIABLES = re.compile(
 )
 
 
-def describe_conditions(checkout: Git, project: Project) -> str:
+def describe_conditions(checkout: Git, project: Project, share: Sequence[str]) -> str:
     interpreter = project.interpreter
     variables = sorted(pair for pair in project.variables.items() if not _TERMINAL_VARIABLES.fullmatch(pair[0]))
-    built = built_files.built_paths(built_files.ignored_paths(checkout), project.layouts["head"])
+    ignored = built_files.ignored_paths(checkout)
+    built = built_files.built_paths(ignored, project.layouts["head"])
+    shared = [*shared_paths.ignored_among(share, ignored, checkout.folder), *shared_paths.lfs_files(checkout, share)]
     return digest(
         [str(interpreter.executable), interpreter.version, interpreter.packages],
         [platform.node(), platform.release(), project.hardware],
         variables,
-        [_stamps(checkout.folder / path) for path in built],
+        [_stamps(checkout.folder / path) for path in (*built, *shared)],
         _stamps(Path(__file__).parents[1]),  # Another release of ours may see or judge otherwise.
     )
 

@@ -17,6 +17,7 @@ from backport_evidence.reports import summary
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import clip, count
 from backport_evidence.verdicts.suite import SuiteFacts, judge_test
+from backport_evidence.verdicts.whole_check import require_a_pass, with_unshared_paths
 from backport_validators.api.check import Check, PairedCheck
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
@@ -102,6 +103,8 @@ class GroupRunner:
                 lines_run = self._lines_run(findings, runner, lines[runner] if runner in lines else line_log.by_test())
                 if runner.suite:
                     runner.suite.warn_of_settings(runner.head_context, findings)
+                if runner.check.runs_project_code:
+                    findings = self._judged_together(findings, runner.name)
                 findings = self._with_causes(findings, runner, comparisons.get(runner))
             yield self._redactor.deep(replace(self._result(findings, runner, models[runner.name]), lines_run=lines_run))
 
@@ -131,6 +134,11 @@ class GroupRunner:
                 if runner.executor.on_first_results:
                     _announce_findings(runner, self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
+
+    def _judged_together(self, findings: list[Finding], name: str) -> list[Finding]:
+        findings = with_unshared_paths(findings, self._sides.unshared_paths, self._config.settings.share)
+        # Something may pass in another shard, so a shard's share is judged when they are merged.
+        return findings if self._spec.planned[name].shard else list(require_a_pass(name, findings))
 
     def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
         """Bisects the series for each failure, and notes the pull requests that it goes back to."""

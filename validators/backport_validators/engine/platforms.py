@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from backport_evidence.model.run import ComparedCommits, PlannedCheck
-from backport_evidence.storage.store import Store
+from backport_evidence.model.run import PlannedCheck, Run
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.config.parser import Config
 
@@ -26,9 +25,8 @@ def whole_plan(loaded: LoadedConfig, tried: Collection[PlannedCheck]) -> tuple[P
     return tuple(check for checks in suited.values() for check in checks)
 
 
-def tried_before(store: Store, subject: ComparedCommits) -> list[PlannedCheck]:
-    """Returns the checks that have a result for these commits, so that other platforms' stay in the evidence."""
-    before = store.latest(lambda other: (other.base, other.head) == (subject.base, subject.head))
+def tried_before(before: Run | None) -> list[PlannedCheck]:
+    """Returns the checks with a result in the same commits' last run, so that other platforms' stay in the evidence."""
     return [result.check for result in before.results if result.run] if before else []
 
 

@@ -15,6 +15,7 @@ from backport_evidence.model.shards import Shard
 from backport_evidence.storage.bundle import BundleManifest, write_bundle
 from backport_evidence.storage.redaction import Redactor
 from backport_evidence.storage.store import Store
+from backport_evidence.verdicts.earlier_failures import open_failures
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
@@ -67,11 +68,11 @@ class Runner:
         if python and "/" in python and options.python_from:
             python = str(options.python_from / os.path.expanduser(python))
         project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
-        conditions = describe_conditions(checkout, project)
+        conditions = describe_conditions(checkout, project, settings.share)
         common = checkout.tree_id(change.base.commit), conditions, config.required_coverage
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
         cache = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
-        traces = Traces(cache, digest(conditions, settings, sorted(loaded.shared.items())))
+        traces = Traces(cache, digest(conditions, settings, loaded.shared_digests))
         project = project._replace(shard=options.shard, traces=traces, required_coverage=config.required_coverage)
         if config.required_coverage is not None:
             project = project._replace(steps=tuple(series.stops))
@@ -105,11 +106,13 @@ class Runner:
         for folder in abandoned_folders(self._spec.checkout):
             remove_folder(self._spec.checkout, folder)
         started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-        planned, stops = self._plan(subject), tuple(self._spec.series.stops)
+        before = store.latest_on(subject)
+        planned, stops = self._plan(before), tuple(self._spec.series.stops)
         run = Run(
             store.new_run_id(), started, subject, loaded.origin, _environment(project), planned, (), (*warnings,), stops
         )
         run = self._redactor.deep(replace(run, required_coverage=loaded.config.required_coverage))
+        run = replace(run, trial=loaded.trial, earlier_failures=open_failures(before))
         spec = self._spec._replace(run_folder=store.run_folder(run.id))
         loaded.keep_copy(spec.run_folder)
         store.save(run)
@@ -133,12 +136,13 @@ class Runner:
         def redacted(log: Path) -> str:
             return self._redactor.text(read_log(log, limit=_EXPORTED_LOG_BYTES))
 
+        run = replace(run, earlier_failures=())  # They are about this clone's other runs.
         write_bundle(file, BundleManifest(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
 
-    def _plan(self, subject: ComparedCommits) -> tuple[PlannedCheck, ...]:
+    def _plan(self, before: Run | None) -> tuple[PlannedCheck, ...]:
         """Returns the checks that the evidence needs. A shard is listed beside its whole check, which is still owed."""
         loaded = self._spec.loaded
-        whole = whole_plan(loaded, {*loaded.plan(), *tried_before(self._store, subject)})
+        whole = whole_plan(loaded, {*loaded.plan(), *tried_before(before)})
         return (*whole, *(check for check in self._planned.values() if check.shard and check.name in self._checks))
 
     def _results(self, spec: RunSpec, run: Run, progress: Progress) -> Iterator[CheckResult]:

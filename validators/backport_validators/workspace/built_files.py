@@ -30,11 +30,11 @@ def borrow(ignored: Iterable[str], checkout: Path, root: Path, layout: Layout) -
         if copy.exists() or not copy.parent.is_dir():
             continue
         if source.is_file():
-            _copy(str(source), str(copy))
+            copy_or_link(str(source), str(copy))
             yield path
         elif source.is_dir():
             skip = shutil.ignore_patterns(*_CACHES)
-            shutil.copytree(source, copy, symlinks=True, ignore=skip, copy_function=_copy)
+            shutil.copytree(source, copy, symlinks=True, ignore=skip, copy_function=copy_or_link)
             yield from (str(file.relative_to(root)) for file in copy.rglob("*") if file.is_file())
 
 
@@ -58,7 +58,7 @@ def _is_built(path: str, layout: Layout) -> bool:
     return name.endswith(".egg-info") or (dirname(path) in layout.roots and name.endswith((".py", *BINARIES)))
 
 
-def _copy(source: str, copy: str) -> None:
+def copy_or_link(source: str, copy: str) -> None:
     """Copies a file, so that a check cannot write to the user's own. A large one is only linked."""
     if Path(source).stat().st_size > _LARGEST_COPY:
         Path(copy).symlink_to(source)

@@ -17,3 +17,6 @@ class Settings(Struct, frozen=True, rename="kebab"):
     source: tuple[str, ...] = ()  #: These folders hold more of the project's packages, such as `["libs/core"]`.
     #: This shell command builds a side in place, once. With it, no built file is copied from the checkout.
     build: str | None = None
+    #: Both sides get these paths from your checkout, such as `["data/", "node_modules/"]`: what git ignores there, and
+    #: the content behind LFS pointers.
+    share: tuple[str, ...] = ()

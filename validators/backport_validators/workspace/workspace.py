@@ -1,9 +1,12 @@
 """One side of a comparison: a real git worktree in which checks run."""
 
+import hashlib
 import os
+import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from backport_evidence.model.run import SeriesStep
@@ -23,8 +26,17 @@ Side = Literal["base", "head"]
 class SharedFile(NamedTuple):
     """A file that the configuration lays over both sides."""
 
-    content: bytes
+    content: bytes | Path  # A large one stays on disk.
     executable: bool
+
+    def digest(self) -> bytes:
+        if isinstance(self.content, bytes):
+            return hashlib.sha256(self.content).digest()
+        with self.content.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    def in_memory(self) -> "SharedFile":
+        return self if isinstance(self.content, bytes) else self._replace(content=self.content.read_bytes())
 
 
 class Project(NamedTuple):
@@ -62,15 +74,23 @@ class Workspace:
             place = self.root / path
             place.parent.mkdir(parents=True, exist_ok=True)
             place.unlink(missing_ok=True)
-            place.write_bytes(file.content)
+            if isinstance(file.content, bytes):
+                place.write_bytes(file.content)
+            else:
+                shutil.copyfile(file.content, place)
             place.chmod(0o755 if file.executable else 0o644)
-        if files:
-            self._git_with_paths(files, "add", "--force")
+        self.accept_files(files)
+
+    def accept_files(self, paths: Collection[str]) -> None:
+        """Makes these files, as they are now, a part of the state that checks start from."""
+        if paths:
+            self._git_with_paths(paths, "add", "--force")
             self._clean_state = self.git.text("write-tree")
 
-    def add_borrowed(self, paths: Collection[str]) -> None:
-        self._kept += paths
-        self.import_guard.note_borrowed(paths)
+    def add_borrowed(self, files: Collection[str], within: Collection[str] = ()) -> None:
+        """Notes files that came from the checkout. `within` are fewer paths that hold them all."""
+        self._kept += within or files
+        self.import_guard.note_borrowed(files)
 
     def accept_state(self) -> None:
         """Makes what is there now, such as a build's output, the state that checks start from."""

@@ -12,12 +12,13 @@ from backport_validators.system.env_vars import environment_without_tokens, in_e
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Hardware
-from backport_validators.workspace import built_files
+from backport_validators.workspace import built_files, shared_paths
 from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.import_guard import CannotCompareError, ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
 from backport_validators.workspace.settings import Settings
 from backport_validators.workspace.temp_folders import is_side, side_folder, worktree_lock, worktrees
+from backport_validators.workspace.unshared_paths import UnsharedPaths
 from backport_validators.workspace.workspace import Project, SharedFile, Side, Workspace
 
 # The user's hooks, sparse patterns, line ends and short cuts are for the user's checkout.
@@ -59,6 +60,10 @@ class Sides:
             raise CannotCompareError(fault)
         return workspace
 
+    def unshared_paths(self, text: str) -> list[str]:
+        """Returns the entries of `share` that would give head what a failure's text says that it lacks."""
+        return self._unshared.named_in(text)
+
     @contextmanager
     def with_head(self, commit: str, label: str) -> Iterator["Sides"]:
         """Opens new worktrees that compare the same base with another commit."""
@@ -86,7 +91,16 @@ class Sides:
             borrowed = list(built_files.borrow(self._ignored, self._checkout.folder, root, layout))
             _log.debug("no `build` is set, so %s borrows the checkout's built files: %s", side, borrowed or "none")
             workspace.add_borrowed(borrowed)
+        if self._settings.share:
+            self._add_share(workspace)
         return workspace
+
+    def _add_share(self, workspace: Workspace) -> None:
+        share, checkout, root = self._settings.share, self._checkout.folder, workspace.root
+        paths = shared_paths.ignored_among(share, self._ignored, checkout)
+        workspace.add_borrowed(list(shared_paths.copy_ignored(paths, checkout, root)), paths)
+        pointers = shared_paths.lfs_files(workspace.git, share)
+        workspace.accept_files(list(shared_paths.replace_pointers(pointers, checkout, root)))
 
     def _prepare(self, workspace: Workspace, executor: Executor) -> str | None:
         """Checks out the submodules and runs `build`. Returns what went wrong, if anything did."""
@@ -100,6 +114,10 @@ class Sides:
                 return f"`build` {finished.ending}.\n{finished.tail()}"
             workspace.accept_state()
         return None
+
+    @cached_property
+    def _unshared(self) -> UnsharedPaths:
+        return UnsharedPaths(self._checkout.folder, self._ignored, self.workspace("head").git)
 
     @cached_property
     def _ignored(self) -> list[str]:
