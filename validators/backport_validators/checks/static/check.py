@@ -16,6 +16,7 @@ from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.text import count
 from backport_validators.api.check import Check
 from backport_validators.api.context import CheckContext
+from backport_validators.checks.static.added_builtins import AddedBuiltins
 from backport_validators.checks.static.missing_imports import WorkspaceImports
 from backport_validators.checks.static.removed_names import importers_of_removed_names
 from backport_validators.selection.module_graph import ModuleGraph
@@ -25,7 +26,9 @@ from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.interpreter import INJECTED
 from backport_validators.workspace.workspace import Workspace
 
-_WHITESPACE_FAULT = re.compile(r"^(?![+\s])(.+):(\d+): (.+?)\.?$", re.MULTILINE)
+_WHITESPACE_FAULT = re.compile(r"^(?![+\s])(.+):(\d+): (.+?)\.?$(?:\n\+(.*))?", re.MULTILINE)
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_LINE_BREAK = re.compile(r"\S {2,}\r?$")
 
 
 class StaticCheck(Check, frozen=True):
@@ -85,7 +88,10 @@ def _whitespace_problems(workspace: Workspace) -> Iterator[tuple[str, Problem]]:
     # Without cr-at-eol, every new line of a file with Windows line ends is at fault.
     git, change = workspace.git.configured("core.whitespace=cr-at-eol"), workspace.project.change
     report = git.run("diff-tree", "-r", "-M", "--check", change.base.commit, change.head.commit, ok=(0, 2)).text
-    for path, line, fault in _WHITESPACE_FAULT.findall(report):
+    for path, line, fault, text in _WHITESPACE_FAULT.findall(report):
+        is_markdown = path.rstrip('"').lower().endswith(_MARKDOWN)
+        if is_markdown and fault == "trailing whitespace" and _LINE_BREAK.search(text):
+            continue
         # git takes an underlined heading for a conflict marker, so markers are left to our own search.
         if "conflict marker" not in fault:
             yield path, Problem(f"whitespace {line}", f"line {line}: {fault}")
@@ -102,14 +108,15 @@ def _python_problems(context: CheckContext, paths: Collection[str]) -> Iterator[
     results = _inspect(context, str(theirs.executable), sources, with_names=recent)
     if not recent and (compiling := [path for path in sources if "syntax" not in results[path]]):
         results |= _inspect(context, sys.executable, compiling, with_names=True)
-    imports = WorkspaceImports(context.workspace)
+    imports, builtins = WorkspaceImports(context.workspace), AddedBuiltins(context.workspace.layout)
     for path, result in results.items():
         if "syntax" in result:
             line, message, text = result["syntax"]
             key = f"syntax {re.sub(r'[0-9]+', '', message)} {text}"
             yield path, Problem(key, f"line {line}: does not compile: {message}")
         for line, name in result.get("undefined", ()) if path.endswith(".py") else ():
-            yield path, Problem(f"undefined {name}", f"line {line}: undefined name {name}")
+            if not builtins.has(name, path):
+                yield path, Problem(f"undefined {name}", f"line {line}: undefined name {name}")
         for line, module, names in result.get("imports", ()):
             for name in imports.missing(path, module, names):
                 what = f"{name} from {module}, which has no such name" if name else f"{module}, which does not exist"
