@@ -44,9 +44,12 @@ def merge_drivers(repository: Repository) -> list[str]:
     return [key for key in repository.config if key.startswith("merge.") and key.endswith(".driver")]
 
 
-def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = False) -> Merge:
-    """Applies the span's change to `onto`. Merge drivers run only if asked for, since one may discard the change."""
-    plain = [] if drivers else merge_drivers(repository)
+def merge(repository: Repository, span: Span, onto: str, *, drivers: bool = False, union: bool = True) -> Merge:
+    """Applies the span's change to `onto`. Merge drivers run only if asked for, since one may discard the change.
+
+    git's own `union` driver discards nothing, so it runs unless it is switched off.
+    """
+    plain = [*([] if drivers else merge_drivers(repository)), *([] if union else ["merge.union.driver"])]
     git = repository.git.configured(*(f"{key}=git merge-file %A %O %B" for key in plain))
     # merge-tree takes no base before git 2.40, so the release's side is made a child of the span's start.
     known = repository.seen.get(span[1])

@@ -149,4 +149,6 @@ def _doubt(context: PrContext) -> str | None:
             return f"{pick.label} has been reverted on the source branch"
         if WarningKind.DISCARDED in kinds:
             return f"a merge driver discarded the change of {pick.label}"
+        if WarningKind.EXTRA_LINES in kinds:
+            return f"a merge driver may have duplicated lines in {pick.label}"
     return None

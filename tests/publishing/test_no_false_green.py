@@ -69,6 +69,20 @@ def test_a_test_merge_or_another_pr_gets_only_a_stale_comment(passed, github):
     assert (github.pulls[7], {commit: github.status(commit) for commit in github.statuses}) == (other, statuses)
 
 
+def test_lines_that_a_merge_driver_adds_keep_auto_merge_off(project, github):
+    project.commit("Pin", {".gitattributes": "pins merge=union\n", "pins": "beta==0.9.0\n"}, on=RELEASE)
+    project.commit("Pin", {"pins": "beta==1.0.0\n"}, on="main")
+    commit = project.commit("Update beta", {"pins": "beta==1.0.1\n"}, on="main")
+    project.git("push", "origin", "main", RELEASE)
+    project.configure(STEERED)
+    project.pick(commit)
+    project.backport("waive", commit, "--reason", "Only a pin.")
+    project.validate()
+
+    assert "a merge driver may have duplicated lines" in project.backport("publish", expect=0).err
+    assert github.pulls[100]["auto_merge"] is None
+
+
 @pytest.mark.parametrize("doubt", ["unmerged", "unreviewed", "reverted"])
 def test_passing_checks_do_not_settle_a_doubtful_pick(project, github, doubt):
     project.commit("Use os", {"limits.py": "import os\n\nRETRIES = 1\n"}, on=RELEASE)

@@ -35,7 +35,7 @@ def handle_conflict(queue: Queue, applier: Applier, step: Step, merge: Merge) ->
             return
         step = step.with_warnings(PickWarning(WarningKind.NOT_TAKEN, f"--resolve auto leaves it to you: {reason}."))
     tree = one_sided(git, tree, unresolved, "theirs")
-    applier.stop(queue.with_missing_names(step, tree), merge, tree)
+    applier.stop(queue.with_result_warnings(step, tree), merge, tree)
 
 
 def _with_advice(queue: Queue, step: Step, merge: Merge) -> tuple[Step, str]:

@@ -39,7 +39,7 @@ class DryRunApplier:
     def take_suggestions(self, step: Step, merge: Merge, tree: str) -> None:
         git, head = self._repository.git, self._queue.batch.head
         step = with_suggestions_taken(git, step, head, step.conflicts, unreviewed=True)
-        self.assume(self._queue.with_missing_names(step.without_advice(), tree), tree)
+        self.assume(self._queue.with_result_warnings(step.without_advice(), tree), tree)
 
     def stop(self, step: Step, merge: Merge, tree: str) -> None:
         if len(self._queue.batch.queue) > 1:

@@ -126,10 +126,10 @@ class GitApplier:
         if amendable and (step.conflicts or not recorded):
             own_words = None if recorded else made.message.replace(trailers.picked_line(step.source), "")
             step = cherry_pick.with_resolution(self._git, step, made.parents[0], made.id)
-            step = self.queue.with_missing_names(step, made.id)
+            step = self.queue.with_result_warnings(step, made.id)
             self._amend(self.queue.message_for(step, own_words))
         elif amendable:  # A kill came before the pick's names were checked.
-            if warnings := self.queue.with_missing_names(replace(step, warnings=()), made.id).warnings:
+            if warnings := self.queue.with_result_warnings(replace(step, warnings=()), made.id).warnings:
                 record = trailers.parse(made.message)
                 step = step.with_warnings(*(record.steps[-1].warnings if record else ()), *warnings)
                 self.reword(step, made.id)
@@ -149,7 +149,7 @@ class GitApplier:
         cherry_pick.refuse_markers(self._git, step, "HEAD", tree, "Remove them and `git add` each file")
         step = cherry_pick.with_resolution(self._git, step, "HEAD", tree)
         if staged_files(self._git):
-            step = self.queue.with_missing_names(step, tree)
+            step = self.queue.with_result_warnings(step, tree)
             message = self.queue.message_for(step)
             options = [] if verify else ["--no-verify"]
             result = self._git.attempt("commit", "--quiet", *options, "--file=-", stdin=message)

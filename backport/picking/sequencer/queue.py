@@ -72,14 +72,16 @@ class Queue:
         steps = [*self.state.unnoted, replace(step, outcome="picked")]
         return trailers.pick_message(text, self.state.series, steps, signature)
 
-    def with_missing_names(self, step: Step, result: str) -> Step:
-        """Adds a warning for each name that the step uses and `result`, a tree or commit, lacks."""
+    def with_result_warnings(self, step: Step, result: str) -> Step:
+        """Warns of names that the step uses and `result`, a tree or commit, lacks, and for extra lines."""
         if step.release_only:
             return step
         from backport.analysis.missing_names.finder import missing_name_warnings
+        from backport.picking.sequencer.merge_drivers import extra_line_warnings
 
         warnings = missing_name_warnings(self.repository, self.batch.head, result, [step.source])
-        return step.with_warnings(*warnings[step.source])
+        extra_lines = extra_line_warnings(self.repository, step, self.batch.head, result)
+        return step.with_warnings(*warnings[step.source], *extra_lines)
 
     def _requeue_disturbed(self, picked: Step, before: str) -> None:
         """Queues again the steps that counted as applied until `picked` gave them something to do."""

@@ -103,7 +103,7 @@ class Sequencer:
     def _settle_clean_pick(self, step: Step, commit: str) -> None:
         if len(self._batch.queue) > 1:  # The next step's look-up can run while this one's names are checked.
             detect_applied(self._repository, self._batch.queue[1], commit)
-        checked = self._queue.with_missing_names(step, commit) if self._check_names else step
+        checked = self._queue.with_result_warnings(step, commit) if self._check_names else step
         if checked != step:
             commit = self._applier.reword(checked, commit)
         self._queue.settle(checked, "picked", commit)

@@ -48,7 +48,7 @@ def restore(repository: Repository, tree: str, paths: Collection[str], *options:
 
 def lfs_warnings(repository: Repository, commit: Commit, paths: Collection[str]) -> tuple[PickWarning, ...]:
     """Warns if git-lfs is missing. The pick then works, but leaves pointer text for the checks to read."""
-    if not _may_use_lfs(repository, paths):
+    if not may_have_attribute(repository, paths, b"filter=lfs"):
         return ()
     import shutil
 
@@ -66,14 +66,16 @@ def lfs_warnings(repository: Repository, commit: Commit, paths: Collection[str])
     return (PickWarning(WarningKind.LFS, message),)
 
 
-def _may_use_lfs(repository: Repository, paths: Collection[str]) -> bool:
-    """Returns False if no attributes file names LFS for the paths, which spares most picks a call to git."""
+def may_have_attribute(repository: Repository, paths: Collection[str], text: bytes) -> bool:
+    """Returns False if no attributes file for the paths has this text, which spares most picks a call to git."""
     if any(path.endswith(".gitattributes") for path in paths):
         return True
     folders = {folder for path in paths for folder in PurePosixPath(path).parents}
     files = [repository.root / folder / ".gitattributes" for folder in folders]
-    files.append(repository.common_dir / "info/attributes")
-    return any(os.path.isfile(file) and b"filter=lfs" in file.read_bytes() for file in files)
+    user_settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+    own = os.path.expanduser(repository.config.get("core.attributesfile", user_settings / "git/attributes"))
+    files += [repository.common_dir / "info/attributes", repository.root / own]
+    return any(os.path.isfile(file) and text in file.read_bytes() for file in files)
 
 
 def _first_file(root: Path, path: str) -> str | None:

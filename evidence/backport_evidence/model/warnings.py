@@ -32,6 +32,7 @@ class WarningKind(StrEnum):
     CHANGED_SINCE = "changed-since"
     MAYBE_APPLIED = "maybe-applied"
     DISCARDED = "discarded"
+    EXTRA_LINES = "extra-lines"
     LFS = "lfs"
     PARTIAL = "partial"
     EMPTIED = "emptied"
