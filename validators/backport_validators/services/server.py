@@ -31,7 +31,8 @@ class Server(Service):
             self._port: int = probe.getsockname()[1]
         command = ["/bin/sh", "-c", spec.run.replace("{port}", str(self._port))]
         env = {**env, "PORT": str(self._port)}
-        self.launch = Launch(executor, workspace, command, executor.new_folder(workspace), shown=spec.run, env=env)
+        folder = executor.new_folder(workspace)
+        self.launch = Launch(executor, workspace, command, folder, shown=spec.run, env=env, shell=True)
 
     def start(self, timeout: float) -> None:
         self._memory.start()

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from backport_evidence.errors import ExternalError
 from backport_evidence.model.run import Artifact, CheckResult, Execution, Observation
+from backport_validators.system.pipes import with_pipe_status
 from backport_validators.system.process import Finished, Process
 from backport_validators.workspace.orphans import note_leader
+from backport_validators.workspace.python_wrappers import wrapper_variables
 from backport_validators.workspace.workspace import Workspace
 
 Variables = Mapping[str, str]
@@ -82,8 +84,14 @@ class Executor:
             joined[key] = execution
         self.executions[:] = joined.values()
 
-    def run_shell(self, workspace: Workspace, script: str) -> Finished:
-        return self.run(workspace, ["/bin/sh", "-c", script], self.new_folder(workspace), shown=script)
+    def run_shell(self, workspace: Workspace, script: str, env: Variables | None = None) -> Finished:
+        command = ["/bin/sh", "-c", script]
+        if rewritten := with_pipe_status(script):
+            if bash := shutil.which("bash", path=workspace.project.variables.get("PATH")):
+                command = [bash, "--posix", "-c", rewritten]
+            else:
+                self.warnings["(pipe)"] = "Its pipe hides the command's exit code. Install bash, or take the pipe out."
+        return self.run(workspace, command, self.new_folder(workspace), shown=script, env=env, shell=True)
 
     def run(
         self,
@@ -95,27 +103,43 @@ class Executor:
         env: Variables | None = None,
         on_tick: Callable[[], None] | None = None,
         read_only: bool = False,
+        shell: bool = False,
     ) -> Finished:
         self.progress.started(self.check, workspace.label)
         workspace.start_clean(will_write=not read_only)
-        launch = Launch(self, workspace, command, folder, shown=shown, env={**self.env, **(env or {})})
+        launch = Launch(self, workspace, command, folder, shown=shown, env={**self.env, **(env or {})}, shell=shell)
         try:
             launch.process.wait(self.timeout, on_tick)
         finally:
             finished = launch.end()
         launch.environment.verify_imports(self)
+        if shell and finished.exit_code is not None and "PYTHONPATH=" in shown and not launch.environment.has_proof:
+            self.warnings["(imports)"] = (
+                "It sets PYTHONPATH, and nothing shows that each side imported its own code. "
+                "Add to the variable, as in PYTHONPATH=$PYTHONPATH:lib, or start `python` from PATH."
+            )
         return finished
 
 
 class SideEnvironment:
-    """The variables that make a process import this side's code, and leave proof of it."""
+    """The variables that make a process import this side's code, and leave proof of it.
 
-    def __init__(self, workspace: Workspace, env: Variables) -> None:
+    `shell` is for the user's own command, which may replace them.
+    """
+
+    def __init__(self, workspace: Workspace, env: Variables, *, shell: bool = False) -> None:
         self._workspace = workspace
         self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
         inherited = {**workspace.project.variables, **env}
         self.added = {**env, **workspace.import_guard.variables(inherited, self._proofs), "PWD": str(workspace.root)}
         self.added |= workspace.line_log.variables
+        if shell:
+            self.added |= wrapper_variables(workspace, inherited)
+
+    @property
+    def has_proof(self) -> bool:
+        """Whether any Python process has run under the import guard."""
+        return any(self._proofs.iterdir())
 
     def verify_imports(self, executor: Executor) -> None:
         _require_room(self._proofs, executor.run_folder)
@@ -137,12 +161,13 @@ class Launch:
         env: Variables,
         pass_fds: Sequence[int] = (),
         label: str | None = None,
+        shell: bool = False,
     ) -> None:
         self._executor = executor
         self._label = label or workspace.label
         self._shown = shown
         self._finished: Finished | None = None
-        self.environment = SideEnvironment(workspace, env)
+        self.environment = SideEnvironment(workspace, env, shell=shell)
         added = self.environment.added
         exact = {"command": command, "cwd": str(workspace.root), "env": added}
         (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")

@@ -22,7 +22,9 @@ class CommandSampler(Sampler):
         super().__init__(plan)
         self._script = script
         env = self.head.executor.env
-        self._environments = {side: SideEnvironment(context.workspace, env) for side, context in plan.contexts.items()}
+        self._environments = {
+            side: SideEnvironment(context.workspace, env, shell=True) for side, context in plan.contexts.items()
+        }
         self._warm = False
         self._start_timer()
 
