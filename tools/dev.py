@@ -1,7 +1,7 @@
 """Sets up .venv, then runs the demo or the checks of this project, or writes its reference pages.
 
-It needs only Python and git. Some slow tests need Chromium, its driver and actionlint. `test` installs those where it
-can, and otherwise names them. Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as it is in CI.
+It needs only Python and git. Some slow tests need Chromium, its driver, Node.js and actionlint. `test` installs those
+where it can, and otherwise names them. Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as in CI.
 `test --quick` runs the linters, and the tests that are not marked `slow`.
 
 usage: python3 tools/dev.py demo [--ml] | test [--quick] [PYTEST ARGUMENTS] | docs
@@ -24,7 +24,8 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / "programs"
 MEMORY = "/dev/shm"
 OLDEST_PYTHON = (3, 11)
-DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver"}
+DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver", "make": "make"}
+CONDA_PACKAGES = {"actionlint": "actionlint", "node": "nodejs>=20"}
 
 
 def run(*command: str) -> None:
@@ -62,12 +63,12 @@ def install_programs() -> None:
     if packages and os.geteuid() == 0 and shutil.which("apt-get"):
         attempt("apt-get", "update", "-qq")
         attempt("apt-get", "install", "-qq", "--yes", "--no-install-recommends", *packages, "fonts-liberation")
-    if not shutil.which("actionlint") and shutil.which("micromamba"):
-        attempt(
-            "micromamba", "create", "--quiet", "--yes", "--prefix", str(PROGRAMS), "-c", "conda-forge", "actionlint"
-        )
+    packages = [package for name, package in CONDA_PACKAGES.items() if not shutil.which(name)]
+    if packages and shutil.which("micromamba"):
+        verb = "install" if (PROGRAMS / "conda-meta").exists() else "create"
+        attempt("micromamba", verb, "--quiet", "--yes", "--prefix", str(PROGRAMS), "-c", "conda-forge", *packages)
     advice = {name: f"sudo apt-get install {package}" for name, package in DEBIAN_PACKAGES.items()}
-    advice["actionlint"] = "install micromamba and run this again"
+    advice.update(dict.fromkeys(CONDA_PACKAGES, "install micromamba and run this again"))
     missing = [name for name in advice if not shutil.which(name)]
     for name in missing:
         print(f"Some tests need {name}. Put it on PATH, or: {advice[name]}", file=sys.stderr)

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from backport.git.repository import Repository
 from backport.init import from_cherry_picker, from_npm_backport
+from backport.init.runners import needs_node_modules, other_runners, python_runner
 from backport_evidence.errors import RefusedError
 from backport_evidence.text import count, printable
 from backport_validators.config.convert import decode_text
 from backport_validators.config.files import FILE_NAMES, ConfigFile
-from backport_validators.python.project_layout import Layout
+from backport_validators.python.project_layout import PROJECT_FILES, Layout
 from backport_validators.system.git_trees import Tree
 
 _ENVIRONMENTS = (".venv", "venv", "env")
@@ -55,18 +56,15 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
     yield f"# The project's interpreter. Without this, the active environment's is used.\n{setting}"
     yield '# Variables for every check.\n# env = { HF_HUB_OFFLINE = "1" }'
     yield '# Files to lay over both sides, for scripts that an old release lacks.\n# files = ["checks/"]'
-    if any(path.endswith(_BUILD_SIGNS) for path in files):
+    if needs_node_modules(layout):
+        yield '# Ignored paths of the checkout that both sides need.\nshare = ["node_modules/"]'
+    if any(path.endswith(_BUILD_SIGNS) for path in files) and layout.tree.named(*PROJECT_FILES):
         yield (
             "# This project has native sources. Without `build`, both sides borrow the checkout's built files.\n"
             '# build = "python setup.py build_ext --inplace"'
         )
     yield "# Changed files compile, and gain no undefined name or missing import.\n[check.static]\nenabled = true"
-    tests = sum(map(layout.is_test, files))
-    yield f"# Found {count(tests, 'test file')}.\n" + _commented_unless(
-        '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "traced", "all", or a list of paths\n'
-        '# args = ["-m", "not slow"]\n# timeout = "1h"',
-        tests > 0,
-    )
+    yield from _test_checks(layout)
     dependencies = layout.tree.read(filter(_DEPENDENCY_FILE.fullmatch, files)).values()
     if any(b"torch" in text or b"vllm" in text for text in dependencies):
         yield (
@@ -81,6 +79,19 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
         reason = "Found .pre-commit-config.yaml" + ("." if installed else "; install pre-commit to use this.")
     lint = '[check.lint]\nkind = "command"\nrun = "pre-commit run --all-files"'
     yield f"# {reason}\n" + _commented_unless(lint, bool(found and installed))
+
+
+def _test_checks(layout: Layout) -> Iterator[str]:
+    tests, others = sum(map(layout.is_test, layout.tree.files)), list(other_runners(layout))
+    if runner := python_runner(layout):
+        yield runner.toml()
+    elif tests or not others:
+        yield f"# Found {count(tests, 'test file')}.\n" + _commented_unless(
+            '[check.unit]\nkind = "pytest"\nselect = "affected"  # or "traced", "all", or a list of paths\n'
+            '# args = ["-m", "not slow"]\n# timeout = "1h"',
+            tests > 0,
+        )
+    yield from (other.toml() for other in others)
 
 
 def _commented_unless(text: str, on: bool) -> str:

@@ -51,7 +51,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     def __post_init__(self) -> None:
         seconds(self.timeout, "timeout")
         for pattern in (*self.artifacts, *self.paths):
-            if not _is_project_pattern(pattern):
+            if not is_project_pattern(pattern):
                 raise ValueError(f"'{pattern}' is not a pattern for files in the project, such as 'out/**/*.png'")
 
     def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
@@ -107,7 +107,7 @@ class PairedCheck(Check, frozen=True):
         raise NotImplementedError
 
 
-def _is_project_pattern(pattern: str) -> bool:
+def is_project_pattern(pattern: str) -> bool:
     parts = PurePosixPath(pattern).parts
     if not parts or parts[0] == "/" or ".." in parts:
         return False

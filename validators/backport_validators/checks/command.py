@@ -71,13 +71,18 @@ class CommandCheck(Check, frozen=True):
         if not patch and finished.exit_code == 0:
             return [Observation(name, Outcome.PASSED, claimed=claimed)]
         rewritten = list(_rewrite_problems(patch))
-        ended = Problem(ending, f"{ending}.", killed=finished.exit_code in KILLED)
-        problems = (*rewritten, ended, *_output_problems(finished, context.root))
+        problems = (*rewritten, *exit_problems(finished, context.root))
         detail = f"{ending}: {last_line}" if last_line else f"{ending}."
         if patch:
             detail = f"The command rewrites {count(len(rewritten), 'file')}."
             output = f"{_keep_patch(patch, finished, workspace)}\n\n{output}"
         return [Observation(name, Outcome.FAILED, detail, output, problems, claimed=claimed)]
+
+
+def exit_problems(finished: Finished, root: Path) -> tuple[Problem, ...]:
+    """Returns what a command's failure is compared by: its exit code, and what it printed."""
+    ending = f"The command {finished.ending}"
+    return Problem(ending, f"{ending}.", killed=finished.exit_code in KILLED), *_output_problems(finished, root)
 
 
 def _keep_patch(patch: bytes, finished: Finished, workspace: Workspace) -> str:
