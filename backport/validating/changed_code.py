@@ -9,8 +9,8 @@ from backport.git.diff import DiffHunk, Patch, patches_of
 from backport_evidence.model.coverage import ChangedFile, ChangedStatement
 from backport_evidence.text import clip
 from backport_validators.python.parsing import parse_module
-from backport_validators.python.project_layout import Layout
-from backport_validators.python.statements import Statement, Statements, has_same_code
+from backport_validators.python.project_layout import ANY_TEST_FILE, Layout
+from backport_validators.python.statements import Depth, Statement, Statements, has_same_code
 from backport_validators.system.git_trees import Change
 
 _WIDTH = 160
@@ -22,12 +22,12 @@ class ChangedCode(NamedTuple):
 
 
 class _Edit(NamedTuple):
-    """A line that a step wrote, or after which it deleted code. `text` is that line, or the first deleted one."""
+    """A line that a step wrote, or after which it deleted lines."""
 
     step: int
     line: int
-    text: str
-    is_deletion: bool = False
+    text: str = ""
+    deleted: Sequence[str] = ()
 
 
 def changed_code(change: Change, layout: Layout, spans: Sequence[tuple[str, str]]) -> list[ChangedCode]:
@@ -35,13 +35,21 @@ def changed_code(change: Change, layout: Layout, spans: Sequence[tuple[str, str]
     by_commit = patches_of(change.head.git, spans)
     patches = [by_commit.get(commit, []) for _, commit in spans]
     edits, touched_by = _follow_edits(patches)
-    paths = [path for path in change.paths if not (layout.is_prose(path) or layout.supports_tests(path))]
+    paths = [
+        path
+        for path in change.paths
+        if not (layout.is_prose(path) or layout.supports_tests(path) or _is_other_test(path))
+    ]
     found: list[dict[str, list[tuple[Statement, _Edit]] | None]] = [{} for _ in spans]
     for path, statements in _parse_sources(change, paths):
         for step in touched_by[path]:
             own = [edit for edit in edits[path] if edit.step == step]
             found[step][path] = list(_locate(own, statements)) if statements else None
     return [ChangedCode(tuple(_describe(files)), _digest(patch)) for files, patch in zip(found, patches, strict=True)]
+
+
+def _is_other_test(path: str) -> bool:
+    return not path.endswith(".py") and bool(ANY_TEST_FILE.search(path))
 
 
 def _follow_edits(patches: Sequence[Patch]) -> tuple[dict[str, list[_Edit]], dict[str, set[int]]]:
@@ -64,13 +72,14 @@ def _moved(edit: _Edit, hunks: Sequence[DiffHunk]) -> _Edit | None:
     below = edit.line - hunk.old - len(hunk.removed)
     if below > 0:
         return edit._replace(line=hunk.new + len(hunk.added) + below)
-    return edit._replace(line=hunk.new) if edit.is_deletion else None
+    return edit._replace(line=hunk.new) if edit.deleted else None
 
 
 def _edits_of(hunk: DiffHunk, step: int) -> list[_Edit]:
-    written = [_Edit(step, line, text) for line, text in enumerate(hunk.added, hunk.new + 1) if _is_code(text)]
-    removed = next(filter(_is_code, hunk.removed), None)
-    return written or ([_Edit(step, hunk.new, removed, is_deletion=True)] if removed else [])
+    edits = [_Edit(step, line, text) for line, text in enumerate(hunk.added, hunk.new + 1)]
+    if hunk.removed and not any(map(_is_code, hunk.added)):
+        edits.append(_Edit(step, hunk.new, deleted=list(filter(_is_code, hunk.removed)) or hunk.removed))
+    return edits
 
 
 def _is_code(line: str) -> bool:
@@ -78,7 +87,7 @@ def _is_code(line: str) -> bool:
 
 
 def _parse_sources(change: Change, paths: Sequence[str]) -> Iterator[tuple[str, Statements | None]]:
-    """Yields each path with its statements on head, or with None if it has none that we can read."""
+    """Yields each path with its statements on head, or with None if they cannot show its change."""
     sources = change.head.read(path for path in paths if path.endswith(".py"))
     earlier = change.base.read(sources)
     for path in paths:
@@ -86,19 +95,22 @@ def _parse_sources(change: Change, paths: Sequence[str]) -> Iterator[tuple[str, 
         before = parse_module(earlier[path]) if path in earlier else None
         if not (before and after and has_same_code(before, after)):
             yield path, Statements(after) if after else None
+        elif change.base.files[path].mode != change.head.files[path].mode:
+            yield path, None
 
 
 def _locate(edits: Sequence[_Edit], statements: Statements) -> Iterator[tuple[Statement, _Edit]]:
     for edit in edits:
-        indentation = len(edit.text) - len(edit.text.lstrip())
-        statement = statements.around(edit.line, indentation) if edit.is_deletion else statements.at(edit.line)
-        if statement:
-            yield statement, edit
+        line_before = edit.line if edit.deleted else edit.line - 1
+        if any(map(_is_code, edit.deleted or [edit.text])) or statements.is_in_string(line_before):
+            statement = statements.around(edit.line, edit.deleted) if edit.deleted else statements.at(edit.line)
+            if statement:
+                yield statement, edit
 
 
 def _describe(files: dict[str, list[tuple[Statement, _Edit]] | None]) -> Iterator[ChangedFile]:
     # An import or a constant runs in any test that loads the file, so it must not vouch for a function beside it.
-    changes_function = any(statement.function for found in files.values() for statement, _ in found or ())
+    deepest = max((statement.depth for found in files.values() for statement, _ in found or ()), default=None)
     for path, found in files.items():
         if found is None:
             yield ChangedFile(path, opaque=True)
@@ -106,18 +118,18 @@ def _describe(files: dict[str, list[tuple[Statement, _Edit]] | None]) -> Iterato
         by_statement: dict[Statement, list[_Edit]] = defaultdict(list)
         for statement, edit in found:
             by_statement[statement].append(edit)
-        counted = [statement for statement in by_statement if statement.function or not changes_function]
+        counted = [statement for statement in by_statement if statement.depth == deepest]
         if by_statement:
             yield ChangedFile(
                 path,
                 tuple(_changed(statement, by_statement[statement]) for statement in counted if statement.probes),
                 opaque=not all(statement.probes for statement in counted),
-                acts_on_import=any(not (statement.function or statement.is_import) for statement in by_statement),
+                acts_on_import=any(statement.depth is Depth.LOADING for statement in by_statement),
             )
 
 
 def _changed(statement: Statement, edits: Sequence[_Edit]) -> ChangedStatement:
-    written = [edit for edit in edits if not edit.is_deletion]
+    written = [edit for edit in edits if not edit.deleted]
     line = written[0].line if written else edits[0].line + 1
     return ChangedStatement(line, tuple(clip(edit.text.rstrip(), _WIDTH) for edit in written), statement.probes)
 

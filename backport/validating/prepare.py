@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
@@ -86,9 +87,21 @@ def describe_validation(
     if config and not in_force:
         loaded = loaded._replace(trial=is_trial(loaded, repository.git, change))
     warnings = [*config_warnings(repository, change, loaded), *_checkout_warnings(repository, change, loaded)]
+    warnings += _trial_warnings(repository, change, loaded)
     backport = current.backport if current and subject.branch else None
     series = describe_series(repository, change, backport, loaded.config)
     return Validation(repository, current, subject, change, series, loaded, warnings)
+
+
+def _trial_warnings(repository: Repository, change: Change, loaded: LoadedConfig) -> Iterator[str]:
+    if loaded.trial:
+        with suppress(RefusedError):
+            usual, own = (
+                load_config(None, repository.git, change).config.required_coverage,
+                loaded.config.required_coverage,
+            )
+            if usual is not None and (own is None or own < usual):
+                yield f"{loaded.origin} asks for less diff coverage than the configuration in force."
 
 
 def _subject(

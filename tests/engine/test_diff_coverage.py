@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.repo import RELEASE
-from support.suites import ALL, NO_STATIC, command
+from support.suites import ALL, NO_COVERAGE, NO_STATIC, command
 
 pytestmark = pytest.mark.slow
 
@@ -248,3 +248,54 @@ def test_each_python_tells_a_call_from_a_definition(repo, python):
     config = command("run", f"{python} -c 'import lib; lib.other()'")
 
     assert lines(repo.compare({"lib.py": LIB}, head, config, expect=0)) == {"ran": [8], "not_run": [7, 11]}
+
+
+def test_a_trial_that_switches_it_off_says_so(repo, tmp_path):
+    repo.compare(project(), EDITED, expect=4)
+    (tmp_path / "quick.toml").write_text(NO_COVERAGE)
+
+    out = repo.backport("validate", "--base", "HEAD^", "--config", tmp_path / "quick.toml", expect=0).out
+
+    assert "asks for less diff coverage than the configuration in force" in out
+    assert "; diff coverage is off." in out
+
+
+@pytest.mark.parametrize(
+    ("edit", "warns"),
+    [
+        (lambda text: text + "\ndef test_it():\n    assert lib.other()\n", True),
+        (
+            lambda text: text.replace(
+                "    assert lib.other() ==", "    lib.other(); return\n    assert lib.other() =="
+            ),
+            True,
+        ),
+        (lambda text: text.replace("def test_it", "def test_new():\n    lib.other()\n\n@skip\ndef test_it"), False),
+    ],
+    ids=["shadowed", "returns early", "skipped, which has its own warning"],
+)
+def test_an_edit_that_only_adds_lines_may_still_weaken_a_test(repo, edit, warns):
+    files = project("assert lib.other() == 1")
+    files["test_lib.py"] = "from unittest import skip\n" + files["test_lib.py"]
+
+    result = repo.compare(files, {"lib.py": LIB[:-2] + "2\n", "test_lib.py": edit(files["test_lib.py"])}, expect=0)
+
+    assert ("(base's version) test_lib.py" in result.findings("tests")) == warns
+
+
+def test_an_old_failure_that_differs_where_pytest_shortens_it_is_new(repo):
+    source = "def numbers():\n    return [n for n in range(100)]\n"
+    test = "import lib\n\ndef test_it():\n    assert lib.numbers() == [1, *range(1, 100)]\n"
+
+    head = {"lib.py": source.replace("[n for", "[n * (n != 50) for")}
+
+    assert repo.compare({"lib.py": source, "test_lib.py": test}, head, expect=1).verdicts("tests") == {
+        "test_it": "failed"
+    }
+
+
+@pytest.mark.parametrize(("name", "sound", "broken"), [("a.json", "{}\n", "{\n"), ("a.toml", "a = 1\n", "a =\n")])
+def test_a_data_file_that_no_test_reads_must_still_parse(repo, name, sound, broken):
+    result = repo.compare(project() | {name: sound}, {name: broken}, expect=1)
+
+    assert result.findings("static")[name]["detail"].startswith("can no longer be parsed")

@@ -51,10 +51,16 @@ def watched(repo, *versions):
         ("def second():\n    return 2", "def second(): return 3", {18: (-18,)}),
         ("LIMIT = 1", "LIMIT = 2", {3: (3,)}),
         ("LIMIT = 1", "LIMIT = lambda: 2", {3: (-3,)}),
-        ("    check(size)\n", "", {11: (-6, 11, 12, 13, 14)}),
+        ("    check(size)\n", "", {11: (11, 12, 13, 14)}),
+        ("@decorated\n", "", {6: (-6,)}),
+        ("    return 2", "    global LIMIT\n    return 2", {19: (-18,)}),
+        ("second():\n    return 2", "second(a=1):\n    yield 2", {18: (19,), 19: (19,)}),
+        ("LIMIT = 1", "LIMIT = {\n    1: lambda: 2,\n}", {4: (-4,)}),
+        ("        LIMIT,", "        (LIMIT\n         if size else 0),", {14: (14,), 15: (15,)}),
+        ("import os\n", "import re\nif __name__ == '__main__':\n    main()\n", {3: (3,)}),
         ("        LIMIT,\n", "", {14: (12, 13, 14)}),
         ("\n\ndef second():\n    return 2\n", "", {16: (0,)}),
-        ("    check(size)", "    # check(size)", {11: (-6, 12, 13, 14, 15)}),
+        ("    check(size)", "    # check(size)", {11: (12, 13, 14, 15)}),
         ("    on two lines.\n", "", None),
         ("Its docstring", "A docstring", None),
         ("check(size)", "check( size )  # why", None),
@@ -67,6 +73,18 @@ def test_the_probes_of_an_edit(repo, old, new, expected):
     found = watched(repo, {"lib.py": LIBRARY}, {"lib.py": LIBRARY.replace(old, new)})
 
     assert found == [{"lib.py": expected} if expected else {}]
+
+
+def test_a_line_of_a_string_is_no_comment(repo):
+    script = "def script():\n    return '''\n#!/bin/sh\n'''\n"
+
+    assert watched(repo, {"a.py": script}, {"a.py": script.replace("sh", "bash")})[0]["a.py"][3] == (2, 3, 4)
+
+
+def test_a_deletion_needs_its_own_block_to_run(repo):
+    source = "def f(x):\n    if x:\n        log(x)\n        x = 1\n    return x\n"
+
+    assert watched(repo, {"a.py": source}, {"a.py": source.replace("        x = 1\n", "")}) == [{"a.py": {4: (3,)}}]
 
 
 def test_an_import_or_a_constant_does_not_vouch_for_a_function(repo):

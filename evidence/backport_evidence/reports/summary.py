@@ -134,6 +134,8 @@ def _passed_headline(run: Run, doubt: str) -> Headline:
     kinds_run = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
     if kinds_run <= {"static"}:
         parts.append("no test or command was run")
+    if run.required_coverage is None and any(step.files for step in run.series):
+        parts.append("diff coverage is off")
     if unmeasured := [pr.cause.label for pr in run_coverage(run) if not pr.total and pr.is_enough(0)]:
         parts.append(f"which lines of {first_few(unmeasured, 3)} ran was not measured")
     advice = "; ".join(parts) + "."

@@ -26,8 +26,9 @@ class OldTests(NamedTuple):
     """What it takes to run base's version of the tests on head."""
 
     files: frozenset[str] = frozenset()  # what must be as on base
-    edited: frozenset[str] = frozenset()  # the test files on base in which the series changes or removes lines
+    edited: frozenset[str] = frozenset()  # the test files on base in which the series does more than add tests
     support_changed: bool = False  # Any test may then be another than it was.
+    groups: frozenset[str] = frozenset()  # what to run in any case, for a suite whose groups are not files
 
 
 class SuiteCheck(Check, frozen=True):

@@ -13,17 +13,14 @@ from backport_evidence.model.shards import IDLE
 from backport_evidence.storage.junit_reader import Case, read_cases
 from backport_validators.api.check import is_project_pattern
 from backport_validators.api.context import CheckContext
-from backport_validators.api.suite import SeriesTests, SuiteCheck
+from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
 from backport_validators.checks.command import exit_problems
+from backport_validators.python.project_layout import ANY_TEST_FILE
 from backport_validators.system.process import Finished
 from backport_validators.workspace.workspace import Project, Workspace
 
 _WHOLE_RUN = "(run)"
 _ALL_TESTS = "(tests)"  # the group of every test, since the command cannot run fewer
-_TEST_FILE = re.compile(
-    r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|__mocks__|testdata)/|(?:^|/)test[-_][^/]*$"
-    r"|(?:[._-](?:test|spec)|[a-z\d]Tests?|(?:^|/)tests?)\.\w+$"
-)
 _RUNNER_SETTINGS = re.compile(r"(?:^|/)(?:package\.json|(?:jest|vitest)\.config\.\w+|\.mocharc\.\w+)$")
 _RUST_TEST = re.compile(rb"#\[(?:cfg\(|\w+::)?test\b")
 _STACK_FRAME = re.compile(r"^\s*at .*\n?", re.MULTILINE)
@@ -61,16 +58,20 @@ class JunitCheck(SuiteCheck, frozen=True):
         if project.shard.number != 1:
             return SeriesTests()
         change = project.change
-        written = frozenset(filter(_TEST_FILE.search, change.written))
+        written = frozenset(filter(ANY_TEST_FILE.search, change.written))
         rust = change.base.read(path for path in change.paths if path.endswith(".rs")).values()
         may_lose_tests = any(map(_RUST_TEST.search, rust)) or any(
-            _TEST_FILE.search(path) or _RUNNER_SETTINGS.search(path) for path in change.paths
+            ANY_TEST_FILE.search(path) or _RUNNER_SETTINGS.search(path) for path in change.paths
         )
         return SeriesTests(
             written=written | {_ALL_TESTS} if written else written,
             replaced=frozenset([_ALL_TESTS] if may_lose_tests else []),
             files=written,
         )
+
+    def old_tests(self, project: Project) -> OldTests:
+        edited = frozenset(old for old in project.change.written.values() if old and ANY_TEST_FILE.search(old))
+        return OldTests(edited, groups=frozenset([_ALL_TESTS] if edited and project.shard.number == 1 else []))
 
     def replay(self, context: CheckContext, steps: Sequence[str]) -> list[Observation]:
         return self.observe(context, steps)

@@ -17,7 +17,7 @@ def old_test_warnings(
     old, files = suite.old_tests(project), project.change.base.files
     ran = {test.group for test in head.values() if test.group and test.outcome is Outcome.PASSED and not test.container}
     renamed = {former: path for path, former in project.change.written.items()}
-    groups = {path for path in old.edited if renamed[path] in ran}
+    groups = {*old.groups, *(path for path in old.edited if renamed[path] in ran)}
     groups.update(path for path in ran if old.support_changed and path in files)
     seen = runner.observe_old_tests(sorted(groups), old.files).values()
     failures = [test for test in seen if test.outcome is Outcome.FAILED and test.group and test.id not in gone]

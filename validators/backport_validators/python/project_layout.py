@@ -28,6 +28,11 @@ PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # setuptools' package-dir, as a dictionary, a TOML table or an indented list.
 _PACKAGE_DIR = re.compile(r"package[-_]dir(?:\s*=\s*(?:\{[^}]*|dict\([^)]*|.*(?:\n[ \t]+.*)*)|\][^\[]*)")
 _PAIR = re.compile(r"""([\w.]+)["']?[ \t]*[:=][ \t]*["']?([\w./-]+)""")
+# What is named like a test in any language.
+ANY_TEST_FILE = re.compile(
+    r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|__mocks__|testdata)/|(?:^|/)test[-_][^/]*$"
+    r"|(?:[._-](?:test|spec)|[a-z\d]Tests?|(?:^|/)tests?)\.\w+$"
+)
 _HOUSEKEEPING = re.compile(
     r"^(?:\.github/|\.(?:gitlab-ci|readthedocs|pre-commit-config)\.ya?ml$|mkdocs\.yml$|backport\.toml$)"
     r"|(?:^|/)(?:\.(?:gitignore|mailmap|editorconfig|git-blame-ignore-revs)|CODEOWNERS"

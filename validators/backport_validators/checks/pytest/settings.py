@@ -1,5 +1,6 @@
 """Works out from a `pytest` check's settings which tests it runs."""
 
+import ast
 from collections.abc import Collection
 from posixpath import basename, dirname, normpath
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
 from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
+from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import PYTEST_FILES, is_conftest
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.system.git_trees import Change, is_within
@@ -70,7 +72,7 @@ class PytestSettings(SuiteCheck, frozen=True):
         files = frozenset([*former, *filter(is_conftest, change.written)])
         tests = {old: new for new, old in change.written.items() if old and base.is_test(old) and share.has(new)}
         before, after = change.base.read(tests), change.head.read(tests.values())
-        edited = (old for old, new in tests.items() if _loses_lines(before.get(old, b""), after.get(new, b"")))
+        edited = (old for old, new in tests.items() if _alters_tests(before.get(old, b""), after.get(new, b"")))
         return OldTests(files, frozenset(edited), not all(map(base.is_test, files)))
 
     def selection(self, project: Project) -> tuple[SelectedTest, ...]:
@@ -145,10 +147,28 @@ class PytestSettings(SuiteCheck, frozen=True):
         return [] if isinstance(self.select, str) else list(map(normalise, self.select))
 
 
-def _loses_lines(before: bytes, after: bytes) -> bool:
-    """Whether a line of code was changed or removed."""
-    left = iter(after.splitlines())
-    return not all(line in left for line in before.splitlines() if line.strip()[:1] not in (b"", b"#"))
+def _alters_tests(before: bytes, after: bytes) -> bool:
+    """Whether a test file's new version does more than add imports and tests with new names."""
+    old, new = parse_module(before), parse_module(after)
+    return not (old and new and _only_adds_tests(old.body, new.body))
+
+
+def _only_adds_tests(old: list[ast.stmt], new: list[ast.stmt]) -> bool:
+    left = {ast.dump(node): node for node in old}
+    named = {getattr(node, "name", None): node for node in old}
+    for node in new:
+        name = getattr(node, "name", "")
+        if left.pop(ast.dump(node), None) or isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        if isinstance(node, ast.ClassDef) and isinstance(former := named.get(name), ast.ClassDef):
+            headers = [[*map(ast.dump, (*version.bases, *version.decorator_list))] for version in (former, node)]
+            if headers[0] != headers[1] or not _only_adds_tests(former.body, node.body):
+                return False
+            if not left.pop(ast.dump(former), None):
+                return False
+        elif name in named or not name.lower().startswith("test"):
+            return False
+    return not left
 
 
 def normalise(entry: str) -> str:

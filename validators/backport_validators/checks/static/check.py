@@ -3,9 +3,11 @@
 import json
 import re
 import sys
+import tomllib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,13 +28,14 @@ from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.interpreter import INJECTED
 from backport_validators.workspace.workspace import Workspace
 
+_JSON_WITH_COMMENTS = re.compile(r"(?:^|/)(?:\.[^/]+/.*|\.[^/]*|[jt]sconfig[^/]*)\.json$")
 _WHITESPACE_FAULT = re.compile(r"^(?![+\s])(.+):(\d+): (.+?)\.?$(?:\n\+(.*))?", re.MULTILINE)
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _LINE_BREAK = re.compile(r"\S {2,}\r?$")
 
 
 class StaticCheck(Check, frozen=True):
-    """Finds syntax errors, conflict markers, bad whitespace, undefined names and missing imports in changed files."""
+    """Finds syntax errors, also in JSON and TOML, conflict markers, bad whitespace, and missing names and imports."""
 
     runs_project_code: ClassVar[bool] = False
 
@@ -47,7 +50,11 @@ class StaticCheck(Check, frozen=True):
         if not names:
             return [Observation("static", Outcome.SKIPPED, "No file is added or changed.")] if on_head else []
         problems: dict[str, list[Problem]] = defaultdict(list)
-        searches = _conflict_markers(workspace, names), _python_problems(context, names)
+        searches = (
+            _conflict_markers(workspace, names),
+            _python_problems(context, names),
+            _data_problems(workspace, names),
+        )
         for path, problem in chain(*searches, _whitespace_problems(workspace) if on_head else ()):
             problems[path].append(problem)
         return [
@@ -95,6 +102,24 @@ def _whitespace_problems(workspace: Workspace) -> Iterator[tuple[str, Problem]]:
         # git takes an underlined heading for a conflict marker, so markers are left to our own search.
         if "conflict marker" not in fault:
             yield path, Problem(f"whitespace {line}", f"line {line}: {fault}")
+
+
+def _data_problems(workspace: Workspace, paths: Collection[str]) -> Iterator[tuple[str, Problem]]:
+    """Finds JSON and TOML files that the series breaks. A new one may be another dialect, or broken on purpose."""
+    change, layout = workspace.project.change, workspace.layout
+    edited = [path for path in paths if change.written.get(path) == path and not layout.supports_tests(path)]
+    edited = [path for path in edited if not _JSON_WITH_COMMENTS.search(path)]
+    for path, content in layout.tree.read(path for path in edited if path.endswith((".json", ".toml"))).items():
+        if (fault := _parse_fault(path, content)) and not _parse_fault(path, change.base.read([path]).get(path, b"")):
+            yield path, Problem("unparsable", f"can no longer be parsed: {fault}")
+
+
+def _parse_fault(path: str, content: bytes) -> str:
+    try:
+        (json.load if path.endswith(".json") else tomllib.load)(BytesIO(content))
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return ""
 
 
 def _python_problems(context: CheckContext, paths: Collection[str]) -> Iterator[tuple[str, Problem]]:

@@ -10,6 +10,7 @@ import re
 import tempfile
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, takewhile
 from os.path import relpath
 from pathlib import Path
@@ -42,7 +43,7 @@ def shortened(line: str) -> str:
     return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE].rpartition(" ")[0] + " …"
 
 
-def describe_cause(info: Any, root: str, file: str, function: str | None) -> dict[str, Any]:
+def describe_cause(info: Any, root: str, file: str, function: str | None, compared: list[object]) -> dict[str, Any]:
     """Returns the exception's type and the project's failing statements, and its message: how a test fails."""
     error = info.value
     while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
@@ -57,7 +58,7 @@ def describe_cause(info: Any, root: str, file: str, function: str | None) -> dic
     statements = examples or list(dict.fromkeys(map(_statement, relevant)))
     return {
         "message": message,
-        "whole_message": _whole_message(error, root),
+        "whole_message": _whole_message(error, root, compared),
         "failed_import": _failed_import(error, root),
         "error": " ".join([kind, *(type(inner).__name__ for inner in getattr(error, "exceptions", ()))]),
         "statements": statements or [without_varying_parts(message, root)],
@@ -72,9 +73,13 @@ def describe_cause(info: Any, root: str, file: str, function: str | None) -> dic
     }
 
 
-def _whole_message(error: BaseException, root: str) -> str:
+def _whole_message(error: BaseException, root: str, compared: list[object]) -> str:
     """Returns what the exception and its causes say, without what surely varies, or both ends of that if it is long."""
-    text = "\n".join(islice(_messages(error), _MOST_CAUSES)).replace(root, "")
+    text = "\n".join(islice(_messages(error), _MOST_CAUSES))
+    if isinstance(error, AssertionError) and "..." in text:
+        with suppress(Exception):  # The repr of an item may fail.
+            text += "".join(f"\n{value!r}" for value in compared if type(value) in (str, bytes, list, tuple, dict))
+    text = text.replace(root, "")
     if len(text) > 2 * _LONGEST_LINE:
         text = f"{shortened(text)}\n{text[-_LONGEST_LINE:].partition(' ')[2]}"
     if tempfile.tempdir:  # Each side may have its own.

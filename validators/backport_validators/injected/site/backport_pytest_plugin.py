@@ -78,6 +78,7 @@ class Recorder:
         self._paths: dict[object, str] = {}
         self._ids: dict[str, str] = {}
         self._lines = getattr(sys.modules.get("backport_line_recorder"), "recorder", None)
+        self._compared: list[object] = []
         self._has_passed = False  # whether the current test has, in every phase so far
 
     def _write(self, event: str, **facts: Any) -> None:
@@ -169,6 +170,11 @@ class Recorder:
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         report.backport_cause = self._cause(call.excinfo, item)
+        self._compared = []
+
+    def pytest_assertrepr_compare(self, left: object, right: object) -> None:
+        """Keeps a failed comparison's values, whose middle pytest's own message leaves out."""
+        self._compared = [left, right]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.nodeid in self._ids:
@@ -198,4 +204,5 @@ class Recorder:
         return facts
 
     def _cause(self, info: Any, node: Any) -> Any:
-        return describe_cause(info, self._root, str(_path(node)), getattr(node, "originalname", None)) if info else {}
+        function = getattr(node, "originalname", None)
+        return describe_cause(info, self._root, str(_path(node)), function, self._compared) if info else {}
