@@ -152,5 +152,5 @@ def test_a_loosened_test_is_a_warning(repo):
     result = repo.compare(lib(1) | suite(exact="value, 1"), lib(2) | suite(exact="value, value"), check(), expect=0)
 
     (warning,) = [finding for finding in result.findings("web").values() if finding["warning"]]
-    assert "base's version of test::exact fails on head" in warning["detail"]
+    assert "base's version of exact fails on head" in warning["detail"]
     assert [file["path"] for file in result.json["coverage"][0]["files"]] == ["lib.js"]

@@ -44,7 +44,8 @@ def test_a_shallow_partial_or_sparse_clone(repo, options):
     result = clone.validate("--base", f"origin/{RELEASE}", expect=1)
 
     finding = result.findings("it")["it"]
-    assert (finding["verdict"], result.json["warnings"]) == ("regressed", [])
+    assert finding["verdict"] == "regressed"
+    assert ["backport.toml" in warning for warning in result.json["warnings"]] == [True]  # The series adds that.
     assert [each["pr"] for each in finding["caused_by"]] == ([] if "--depth=1" in options else [2])
 
 

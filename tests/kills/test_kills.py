@@ -21,6 +21,7 @@ import pytest
 from support.fault_injection import FULL_DISK, SIGNALS, can_mount, processes_in, random_moment, run_struck
 from support.processes import BACKPORT, wait_until
 from support.repo import RELEASE
+from support.suites import NO_COVERAGE
 
 pytestmark = pytest.mark.slow
 
@@ -198,7 +199,10 @@ def test_publishing(repo, github, rewritten):
     github.add_pull(1, landed=[repo.commit("Add a (#1)", {"a.py": "A = 1\n"})])
     repo.git("push", "origin", "main")
     repo.write(
-        {"backport.toml": '[check.static]\n[github]\nsource-comment = true\ndraft = true\nauto-merge = "squash"'}
+        {
+            "backport.toml": NO_COVERAGE
+            + '[check.static]\n[github]\nsource-comment = true\ndraft = true\nauto-merge = "squash"'
+        }
     )
     repo.pick(1)
     repo.backport("validate", expect=0)
