@@ -66,7 +66,7 @@ def time_recording(clone: Path, python: Path, commit: str, rounds: int) -> None:
             config.write_text(f'diff-coverage = "{mode}"\n[check.tests]\nkind = "pytest"\nselect = "all"\n')
             run = validate(clone, python, commit, "--config", str(config))
             stored = Path(git(clone, "rev-parse", "--absolute-git-dir"), "backport/runs", run["run"], "run.json")
-            seconds[mode].append(json.loads(stored.read_text())["results"][-1]["executions"][0]["seconds"])
+            seconds[mode].append(json.loads(stored.read_text())["results"][1]["executions"][0]["seconds"])
     on, off = (statistics.median(times) for times in seconds.values())
     print(f"The suite on head: {on:.2f} s with recording, {off:.2f} s without, which is {on / off - 1:+.1%}.")
 

@@ -178,6 +178,11 @@ class PlannedCheck(Struct, frozen=True):
     shard: str = ""  # such as "1/4", for a result that holds only a share of the tests
 
     @property
+    def only_reads_code(self) -> bool:
+        """Whether it is no test or command, so that its pass does not show that anything ran."""
+        return self.kind in ("static", "compatibility")
+
+    @property
     def label(self) -> str:
         return f"{self.name} (shard {self.shard})" if self.shard else self.name
 

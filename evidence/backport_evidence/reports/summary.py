@@ -131,8 +131,8 @@ def _passed_headline(run: Run, doubt: str) -> Headline:
         parts.append(f"{old} failing on base too")
     if excused := sum(map(is_excused, findings)):
         parts.append(f"{excused} failing in quarantine")
-    kinds_run = {result.check.kind for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED}
-    if kinds_run <= {"static"}:
+    checks = [result.check for result in run.results if check_verdict(result.findings) is not Verdict.SKIPPED]
+    if all(check.only_reads_code for check in checks):
         parts.append("no test or command was run")
     if run.required_coverage is None and any(step.files for step in run.series):
         parts.append("diff coverage is off")

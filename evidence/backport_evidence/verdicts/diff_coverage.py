@@ -126,7 +126,7 @@ def _judge(pr: PrCoverage, run: Run) -> Finding | None:
     else:
         reason = f"No check ran this change: {unrun}."
     has_tests = any(
-        finding.passed for result in run.results if result.check.kind != "static" for finding in result.findings
+        finding.passed for result in run.results if not result.check.only_reads_code for finding in result.findings
     )
     advice = "Add a test or a check that runs it" if has_tests else "Set up a check that runs it (see `backport init`)"
     waive = f"backport waive {pr.cause.pr or label} --reason TEXT"

@@ -12,16 +12,17 @@ of pyproject.toml; install the project again after you add that line. The subcla
 
 A check only says what happened on one side. The engine decides what to run on base, and `verdicts` what it means.
 What passes on head is not run on base, unless its observation is `claimed` to prove a fix, as in `CommandCheck`.
-Subclass `SuiteCheck` for a test runner, `ServiceCheck` to send requests, and `PairedCheck` to time the sides.
+Subclass `SuiteCheck` for a test runner, `ServiceCheck` to send requests, `PairedCheck` to time the sides, and
+`ChangeCheck` to read what differs between the commits.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from backport_evidence.model.run import Finding, Observation
+from backport_evidence.model.run import Finding, Observation, SeriesStep
 from backport_evidence.verdicts.pass_fail import judge
 from backport_validators.api.context import CheckContext
 from backport_validators.services.huggingface import Model
@@ -31,13 +32,15 @@ from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Platform
 from backport_validators.workspace.workspace import Project, Side
 
+Contexts = Callable[[Side], CheckContext]  # A side's worktree is made when its context is first asked for.
+
 
 class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     """Every check has these keys. A table `[check.NAME.platform.cuda]` replaces any of its keys on that platform."""
 
     runs_project_code: ClassVar[bool] = True  # If not, the sides need no `build` for it.
 
-    kind: str  #: One of the kinds below. A check named `static` needs none.
+    kind: str  #: One of the kinds below. A check named `static` or `compatibility` needs none.
     enabled: bool = True  #: With `false`, the check does not run and is not reported.
     timeout: Duration = "1h"  #: The limit for one process or request: `"90s"`, `"10m"`, `"1h30m"` or seconds.
     env: dict[str, str] = {}  #: Environment variables for this check's processes.
@@ -104,6 +107,15 @@ class PairedCheck(Check, frozen=True):
 
     def measure(self, contexts: Mapping[Side, CheckContext]) -> Finding:
         """Compares the sides. No service is running when it is called, and none may be when it returns."""
+        raise NotImplementedError
+
+
+class ChangeCheck(Check, frozen=True):
+    """A kind that compares the two commits itself, in the place of `observe`, and names the cause of each finding."""
+
+    runs_project_code: ClassVar[bool] = False
+
+    def review(self, contexts: Contexts, steps: Sequence[SeriesStep]) -> list[Finding]:
         raise NotImplementedError
 
 

@@ -85,14 +85,27 @@ def parse_config(table: dict[str, Any], origin: str, platform: Platform | None =
     for section, shape in _SERVICE_SECTIONS.items():
         parsed = reader.section(section, partial(_parse_service, shape))
         services |= {f"{section} {name}": spec for name, spec in parsed.items()}
-    checks = reader.section("check", _parse_check) or {"tests": _parse_check("tests", {"kind": "pytest"}, origin)}
-    if "static" not in checks and not any(check.kind == "static" for check in checks.values()):
-        checks = {"static": _parse_check("static", {}, origin)} | checks
-    enabled = {name: check for name, check in checks.items() if check.enabled}
-    if not enabled:
-        raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
+    enabled = _enabled_checks(reader.section("check", _parse_check), origin)
     platforms = (wanted.platforms,) if isinstance(wanted.platforms, str) else wanted.platforms
     return Config(settings, hardware, enabled, services, models, platforms, wanted.required_coverage)
+
+
+def _enabled_checks(configured: dict[str, Check], origin: str) -> dict[str, Check]:
+    """Adds the checks that run by default, and leaves out those that are switched off."""
+
+    def default(name: str, kind: str, checks: dict[str, Check]) -> dict[str, Check]:
+        is_there = name in checks or any(check.kind == kind for check in checks.values())
+        return {} if is_there else {name: _parse_check(name, {"kind": kind}, origin)}
+
+    checks = configured
+    if all(check.kind == "compatibility" for check in configured.values()):
+        checks = default("tests", "pytest", checks) | checks
+    checks = default("static", "static", checks) | checks
+    if not any(check.enabled for check in checks.values()):
+        raise RefusedError(f"{origin} switches every check off.", hint="Enable a check, or add one.")
+    # It comes last, so that the others keep their shards and their places in the JSON.
+    checks |= default("compatibility", "compatibility", checks)
+    return {name: check for name, check in checks.items() if check.enabled}
 
 
 class _SectionReader:
@@ -146,7 +159,7 @@ def _parse_service(shape: type[ServiceSpec], name: str, table: dict[str, Any], p
 
 
 def _parse_check(name: str, table: dict[str, Any], place: str) -> Check:
-    table = ({"kind": "static"} if name == "static" else {}) | table
+    table = ({"kind": name} if name in ("static", "compatibility") else {}) | table
     kinds = {point.name: point for point in entry_points(group="backport.kinds")}
     if "kind" not in table:
         raise RefusedError(f"{place}: it needs the key `kind`.", hint=f"The kinds are: {', '.join(sorted(kinds))}.")

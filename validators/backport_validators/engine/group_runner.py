@@ -18,7 +18,7 @@ from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import clip, count
 from backport_evidence.verdicts.suite import SuiteFacts, judge_test
 from backport_evidence.verdicts.whole_check import require_a_pass, with_unshared_paths
-from backport_validators.api.check import Check, PairedCheck
+from backport_validators.api.check import ChangeCheck, Check, PairedCheck
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.base_cache import BaseCache
@@ -82,7 +82,8 @@ class GroupRunner:
         models = {name: self._preflight.readiness(name).models for name in names}
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
         runners = [self._side_runner(name, services) for name in names]
-        comparisons = {runner: Comparison(runner) for runner in runners if not isinstance(runner.check, PairedCheck)}
+        observing = (runner for runner in runners if not isinstance(runner.check, PairedCheck | ChangeCheck))
+        comparisons = {runner: Comparison(runner) for runner in observing}
         line_log, lines = self._sides.workspace("head").line_log, dict[SideRunner, dict[str, LinesRun]]()
         line_log.saw_python = False
         # One side at a time: each server starts once, and two models need not fit side by side.
@@ -99,13 +100,14 @@ class GroupRunner:
             self._observe_base(comparisons)
         for runner in runners:
             with self._timed(runner):
-                findings = comparisons[runner].findings() if runner in comparisons else [runner.measure()]
+                compared = comparisons.get(runner)
+                findings = compared.findings() if compared else runner.compare_by_itself(self._spec.series.stops)
                 lines_run = self._lines_run(findings, runner, lines[runner] if runner in lines else line_log.by_test())
                 if runner.suite:
                     runner.suite.warn_of_settings(runner.head_context, findings)
                 if runner.check.runs_project_code:
                     findings = self._judged_together(findings, runner.name)
-                findings = self._with_causes(findings, runner, comparisons.get(runner))
+                findings = self._with_causes(findings, runner, compared)
             yield self._redactor.deep(replace(self._result(findings, runner, models[runner.name]), lines_run=lines_run))
 
     @cached_property
@@ -144,7 +146,7 @@ class GroupRunner:
     def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
         """Bisects the series for each failure, and notes the pull requests that it goes back to."""
         spec, check = self._spec, runner.check
-        if not (check.blame and spec.series.can_bisect):
+        if not (check.blame and spec.series.can_bisect) or isinstance(check, ChangeCheck):
             return findings
         blocking = [finding for finding in findings if finding.blocks]
         if comparison:

@@ -4,8 +4,8 @@ import logging
 import random
 from collections.abc import Callable, Collection, Sequence
 
-from backport_evidence.model.run import Finding, Observation, Outcome
-from backport_validators.api.check import Check, PairedCheck
+from backport_evidence.model.run import Finding, Observation, Outcome, SeriesStep
+from backport_validators.api.check import ChangeCheck, Check, PairedCheck
 from backport_validators.api.context import CheckContext
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.engine.base_cache import BaseCache
@@ -96,6 +96,10 @@ class SideRunner:
             return self.check.measure({side: self.context(side) for side in sides})
         except CannotCompareError as error:
             return self._cannot_compare(self.name, "The sides", error)
+
+    def compare_by_itself(self, steps: Sequence[SeriesStep]) -> list[Finding]:
+        """Returns the findings of a kind that does not `observe`."""
+        return self.check.review(self.context, steps) if isinstance(self.check, ChangeCheck) else [self.measure()]
 
     def judge(self, base: Observation | None, head: Observation) -> Finding:
         return self.check.judge(self.head_context, base, head)

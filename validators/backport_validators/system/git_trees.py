@@ -67,6 +67,10 @@ class Change:
     def paths(self) -> list[str]:
         return [*self.written, *self.removed]
 
+    def up_to(self, commit: str) -> "Change":
+        """Returns the change from the same base to another commit."""
+        return Change(self.base.git, self.base.commit, commit, self.upstream.commit if self.upstream else None)
+
     def only(self, path: str) -> "Change":
         """Returns the part of the change that is about one file."""
         part = copy(self)

@@ -67,8 +67,7 @@ class Sides:
     @contextmanager
     def with_head(self, commit: str, label: str) -> Iterator["Sides"]:
         """Opens new worktrees that compare the same base with another commit."""
-        old, settings = self.project.change, self._settings
-        change = Change(self._checkout, old.base.commit, commit, old.upstream.commit if old.upstream else None)
+        change, settings = self.project.change.up_to(commit), self._settings
         layouts = {**self.project.layouts, "head": Layout(change.head, settings.source)}
         project = self.project._replace(change=change, layouts=layouts, steps=())
         with open_sides(self._checkout, project, settings, self._shared) as other:

@@ -1,0 +1,65 @@
+"""The settings of the `compatibility` kind, and the verdict for each thing that its parts find."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from backport_evidence.model.run import Finding, SeriesStep, Verdict
+from backport_validators.api.check import ChangeCheck, Contexts
+from backport_validators.checks.compatibility.causes import Causes
+from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
+
+_VERDICTS = {
+    Severity.NOTE: Verdict.PASSED,
+    Severity.CHANGED: Verdict.PASSED,
+    Severity.BROKEN: Verdict.REGRESSED,
+    Severity.UNCHECKED: Verdict.SKIPPED,
+    Severity.SKIPPED: Verdict.SKIPPED,
+    Severity.NOT_RUN: Verdict.NOT_RUN,
+}
+_WHEN_STRICT = {Severity.CHANGED: Severity.BROKEN, Severity.UNCHECKED: Severity.NOT_RUN}
+
+
+class CompatibilityCheck(ChangeCheck, frozen=True):
+    """Reports changes to the API, flags, variables, routes and dependencies, code that cannot work, and a bad wheel."""
+
+    #: These modules and names are the Python API, such as `["shop", "shop_client.Client"]`, with everything in them
+    #: that has no leading underscore. The default is what the project exports or documents.
+    public: tuple[str, ...] = ()
+    #: These findings are meant, for these reasons, as in `{ "shop.total(tax)" = "The old default was the bug." }`.
+    #: A `*` matches any text.
+    accept: dict[str, str] = {}
+    strict: bool = False  #: With `true`, what would be a warning blocks, unless it is accepted.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, reason in self.accept.items():
+            if not reason.strip():
+                raise ValueError(f"`accept` gives no reason for '{name}'")
+
+    def review(self, contexts: Contexts, steps: Sequence[SeriesStep]) -> list[Finding]:
+        head = contexts("head")
+        causes = Causes(head.project.change, steps)
+        findings = [self._finding(head.name, found, search, causes) for found, search in self._found(contexts, steps)]
+        if any(finding.verdict is not Verdict.SKIPPED for finding in findings):
+            return findings
+        return [Finding(head.name, head.name, Verdict.PASSED), *findings]
+
+    def _found(
+        self, contexts: Contexts, steps: Sequence[SeriesStep]
+    ) -> Iterator[tuple[Incompatibility, Search | None]]:
+        """Yields what the parts find, each with the search that can find it again at another commit."""
+        project = contexts("head").project
+        searches: list[Search] = []
+        for search in searches:
+            yield from ((found, search) for found in search(project.change))
+
+    def _finding(self, check: str, found: Incompatibility, search: Search | None, causes: Causes) -> Finding:
+        severity, detail = found.severity, found.detail
+        patterns = (name for name in self.accept if fnmatchcase(found.id, name.replace("[", "[[]")))
+        if accepted := next(patterns, None):
+            severity, detail = Severity.NOTE, f"{detail} Accepted: {self.accept[accepted]}"
+        elif self.strict:
+            severity = _WHEN_STRICT.get(severity, severity)
+        caused_by = causes.of(found, search) if self.blame else ()
+        warning = severity in _WHEN_STRICT
+        return Finding(check, found.id, _VERDICTS[severity], detail, found.output, warning=warning, caused_by=caused_by)
