@@ -19,10 +19,12 @@ from os.path import basename, realpath
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every process.
 if TYPE_CHECKING:
+    from collections.abc import Generator
     from typing import Any
 
 SETTINGS, TEST = "BACKPORT_LINES", "BACKPORT_TEST"
 _SPAWNING = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}  # where each audit event has the environment
+_SETTING_OUR_TRACER = ("_bootstrap_inner", "begin_test", "paused")  # The first starts a thread.
 _FREE_TOOL_IDS = (3, 4)
 recorder: LineRecorder | None = None
 
@@ -37,6 +39,7 @@ class LineRecorder:
         self._paths: dict[object, str] = {}  # by a module's file name, its watched path or ""
         self._trace_call = self._make_tracer()
         self._is_tracing = False
+        self._watches_pytest: bool | None = None
 
     def start(self) -> None:
         self._note("started", "", 0)
@@ -53,6 +56,20 @@ class LineRecorder:
         self._noted = set()
         if self._is_tracing and sys.gettrace() is None:  # Python drops a tracer that meets the recursion limit.
             sys.settrace(self._trace_call)
+
+    def paused(self) -> Generator[None, Any, None]:
+        """A hook wrapper for pytest's own work, which a tracer would make twice as slow."""
+        pauses = self._is_tracing and sys.gettrace() is self._trace_call and not self._may_be_plugin()
+        if pauses:
+            sys.settrace(None)
+        yield
+        if pauses and self._is_tracing and sys.gettrace() is None:
+            sys.settrace(self._trace_call)
+
+    def _may_be_plugin(self) -> bool:
+        if self._watches_pytest is None:
+            self._watches_pytest = any(b"pytest" in _read(path) for path in self._wanted)
+        return self._watches_pytest
 
     def stop_watching_what_ran(self) -> None:
         """Call this after a test has passed. Once every statement has run, the other tests run at full speed."""
@@ -71,7 +88,7 @@ class LineRecorder:
             path = realpath(file) if isinstance(file, str) and "\0" not in file else ""
             namesakes = (own for own in self._wanted if basename(own) == basename(path))
             # A build may have copied the file, and the tests import the copy.
-            copied = (own for own in namesakes if _is_copy(path, own))
+            copied = (own for own in namesakes if _read(path) == _read(own) != b"")
             self._paths[file] = path if path in self._wanted else next(copied, "")
         return self._paths[file]
 
@@ -171,8 +188,7 @@ class LineRecorder:
             if event in _SPAWNING:
                 if _hides_python(arguments[1], arguments[_SPAWNING[event]]):
                     self._note("unseen", "", 0)
-            # A new thread sets the tracer too, and so does `begin_test`.
-            elif self._is_tracing and sys._getframe(1).f_code.co_name not in ("_bootstrap_inner", "begin_test"):
+            elif self._is_tracing and sys._getframe(1).f_code.co_name not in _SETTING_OUR_TRACER:
                 self._start_profile()
 
         return audit
@@ -181,12 +197,12 @@ class LineRecorder:
 _lines_of: dict[Any, set[int]] = {}
 
 
-def _is_copy(path: str, original: str) -> bool:
+def _read(path: str) -> bytes:
     try:
-        with FileIO(path) as copy, FileIO(original) as file:
-            return copy.read() == file.read()
+        with FileIO(path) as file:
+            return file.read()
     except OSError:
-        return False
+        return b""
 
 
 def _entry_probe(code: Any) -> int:

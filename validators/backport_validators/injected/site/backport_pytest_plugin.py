@@ -38,6 +38,8 @@ def pytest_configure(config: Any) -> None:
     request = _request()
     if request:
         config.pluginmanager.register(Recorder(config, **request["recorder"]), "backport-recorder")
+    if request and _lines() and sys.version_info < (3, 12):
+        config.pluginmanager.register(Untraced(), "backport-untraced")
     if request.get("pause"):
         from backport_pytest_pause import Pause  # type: ignore[import-not-found]
 
@@ -62,6 +64,20 @@ def _path(node: Any) -> object:
     return getattr(node, "path", None) or node.fspath  # pytest 6 has no `path`.
 
 
+def _lines() -> Any:
+    return getattr(sys.modules.get("backport_line_recorder"), "recorder", None)
+
+
+class Untraced:
+    """Records no lines while pytest makes, sorts and reports its tests."""
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, None]:
+        yield from _lines().paused()
+
+    pytest_collection_modifyitems = pytest_runtest_makereport = pytest_runtest_logreport = pytest_pycollect_makeitem
+
+
 class Recorder:
     def __init__(
         self, config: Any, root: str, events: str, partial: bool, judges_exit: bool, choice: dict[str, Any]
@@ -77,7 +93,7 @@ class Recorder:
         self._events = os.open(events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         self._paths: dict[object, str] = {}
         self._ids: dict[str, str] = {}
-        self._lines = getattr(sys.modules.get("backport_line_recorder"), "recorder", None)
+        self._lines = _lines()
         self._compared: list[object] = []
         self._has_passed = False  # whether the current test has, in every phase so far
 
