@@ -36,9 +36,9 @@ def without_mended(repository: Repository, step: Step, head: str) -> Step:
     by_hand = not all(trailers.has_pick(commit.message) for commit in since)
     if not by_hand and not any(warning.path in paths for warning in stored):
         return step
-    from backport.analysis.missing_names.finder import missing_name_warnings
+    from backport.analysis.missing_names.finder import MissingNames
 
-    now = missing_name_warnings(repository, repository.commit(step.commit).parents[0], head, [step.source])[step.source]
+    now = MissingNames(repository, thorough=True).warnings(repository.commit(step.commit).parents[0], head, step.source)
     return replace(step, warnings=(*(warning for warning in step.warnings if warning not in stored), *now))
 
 

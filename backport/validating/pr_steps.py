@@ -1,6 +1,7 @@
 """Finds where each PR of a series ends, and which tests and checks are its own."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
@@ -8,6 +9,7 @@ from itertools import groupby, pairwise
 from backport.git.merge_tree import merged_tree, scratch_commit
 from backport.git.pr_refs import pr_number
 from backport.git.repository import Repository
+from backport.git.trailers import PICKED_START
 from backport.validating.changed_code import ChangedCode, changed_code
 from backport_evidence.model.backport import Backport, Cause
 from backport_evidence.model.run import SeriesStep
@@ -18,11 +20,13 @@ from backport_validators.python.project_layout import Layout
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 
+_PICKED_FROM = re.compile(rf"{re.escape(PICKED_START)}([0-9a-f]{{7,64}})\)")
 _MOST_STEPS = 500  # A longer stretch of history is no series whose proofs anyone reads.
 
 
 def describe_series(repository: Repository, change: Change, backport: Backport | None, config: Config) -> SeriesPath:
-    causes = _causes(repository, change, backport)
+    sources = _sources_by_cause(repository, change, backport)
+    causes = list(sources)
     # Without a series to go along, the change is one step.
     is_series = 0 < len(causes) <= _MOST_STEPS
     ends = causes or [Cause(change.head.commit, None)]
@@ -36,7 +40,11 @@ def describe_series(repository: Repository, change: Change, backport: Backport |
     code[:0] = [ChangedCode((), "")] * (len(spans) - len(code))
     stops = [
         SeriesStep(
-            cause, tuple(own_tests), tuple(name for name, pr in proving.items() if pr and pr == cause.pr), *changed
+            cause,
+            tuple(own_tests),
+            tuple(name for name, pr in proving.items() if pr and pr == cause.pr),
+            *changed,
+            sources=sources.get(cause, ()),
         )
         for cause, own_tests, changed in zip(ends, own, code, strict=True)
     ]
@@ -49,14 +57,21 @@ def transplant(git: Git, span: tuple[str, str], onto: str) -> str | None:
     return scratch_commit(git, tree, "blame", onto) if tree else None
 
 
-def _causes(repository: Repository, change: Change, backport: Backport | None) -> list[Cause]:
-    """Returns the last commit of each PR, and every commit that has none. It is empty unless head builds on base."""
+def _sources_by_cause(
+    repository: Repository, change: Change, backport: Backport | None
+) -> dict[Cause, tuple[str, ...]]:
+    """Returns the last commit of each PR, and every commit that has none, with the commits that they were picked from.
+
+    It is empty unless head builds on base.
+    """
     commits = repository.log("--reverse", "--first-parent", f"{change.base.commit}..{change.head.commit}")
     if not commits or not repository.git.is_ancestor(change.base.commit, commits[0].id):
-        return []
+        return {}
     picked = {step.commit: step.pr for pick in backport.picks for step in pick.steps} if backport else {}
     causes = (Cause(commit.id, picked[commit.id] if commit.id in picked else pr_number(commit)) for commit in commits)
-    return [list(group)[-1] for _, group in groupby(causes, lambda cause: cause.pr or cause.commit)]
+    sources = {commit.id: _PICKED_FROM.findall(commit.message)[-1:] for commit in commits}
+    groups = (list(group) for _, group in groupby(causes, lambda cause: cause.pr or cause.commit))
+    return {group[-1]: tuple(source for cause in group for source in sources[cause.commit]) for group in groups}
 
 
 def _own_tests(git: Git, spans: Sequence[tuple[str, str]], tests: Sequence[str]) -> list[list[str]]:

@@ -1,6 +1,6 @@
 import re
 
-from backport.analysis.missing_names.finder import missing_name_warnings
+from backport.analysis.missing_names.finder import MissingNames
 from backport.git import merge_tree
 from backport.git.repository import Repository
 from support.repo import RELEASE
@@ -13,13 +13,13 @@ def start(repo, files):
     repo.git("branch", "--force", RELEASE)
 
 
-def warnings(repo, *sources):
+def warnings(repo, *sources, thorough=False):
     """For the last of `sources`, which all pick cleanly."""
     repository = Repository(repo.path)
     base = tree = repo.git("rev-parse", RELEASE)
     for source in sources:
         tree = merge_tree.merged_tree(repository, merge_tree.span_of(repository, source), tree)
-    notices = missing_name_warnings(repository, base, tree, sources)[sources[-1]]
+    notices = MissingNames(repository, thorough=thorough).warnings(base, tree, sources[-1])
     assert all(notice.kind == "dangling-import" for notice in notices)
     return sorted(re.sub(r", which the release lacks. (\S+) brought it", r": \1", each.message) for each in notices)
 

@@ -19,9 +19,10 @@ class MissingName(NamedTuple):
 
     user: str
     need: str  # in words: "imports a.b"
-    home: str
+    home: str  # empty if none is known
     text: str = ""  # what to search the history of `home` for; empty if that whole file is missing
-    name: str = ""  # the name that is undefined, or whose attribute is missing
+    name: str = ""  # that of the missing thing alone
+    by_pick: bool = False  # The pick itself takes it away.
 
 
 class PickedFile:
@@ -99,6 +100,21 @@ class NameContext:
         stem = "/" + module.replace(".", "/")
         named = self._modules.get(module.rpartition(".")[2], ())
         return [path for path in named if f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py"))]
+
+    def imported_by(self, file: PickedFile) -> dict[str, str]:
+        """Returns the modules that the file imports and that differ, by their paths."""
+        return {path: name for name in file.modules for path in self.files_of(name) if path != file.path}
+
+    def files_that_gained(self, word: str) -> list[str]:
+        """Returns the source's Python files with a word that the result's copies do not define, likeliest first."""
+        texts = self.read(path for path in self.source.grep([word], "*.py") if path in self.status)
+        defining = re.compile(rf"(?:def|class) {word}\b|\b{word} *(?::|=[^=])")
+        gained = (path for path, (_, in_result) in texts.items() if not defining.search(in_result))
+        return sorted(gained, key=lambda path: (not defining.search(texts[path][0]), not texts[path][1]))
+
+    def path_on_source(self, path: str) -> str:
+        moved = (other for other, status in self.status.items() if status == "A" and self.path_in_result(other) == path)
+        return next(moved, path) if self.status.get(path) == "D" else path
 
     def path_in_result(self, path: str) -> str:
         """Returns where the result has a file. One that it lacks has moved, if it alone has one file of that name."""

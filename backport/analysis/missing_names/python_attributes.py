@@ -1,65 +1,34 @@
-"""Finds attributes that a pick's Python uses, and that only the source branch's modules and classes have."""
+"""Finds attributes that only the source branch's classes have, where a type checker cannot tell the object's class."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from backport.analysis.missing_names.context import MissingName, NameContext, PickedFile, mentions
-from backport_validators.system.git import to_bytes
 
 _ATTRIBUTE = re.compile(r"(?<!\w)(?=(\w*)\.([A-Za-z_]\w*))")
+_CLASS = re.compile(r"^class (\w+)", re.MULTILINE)
 _NOT_CODE = re.compile(r"^ *(?:from|import) .*|# .*", re.MULTILINE)
 # A name is defined by `def`, `class`, an assignment or an annotation; or in a string, as for `setattr`.
 _DEFINITION = re.compile(r"""(?:def|class) +(\w+)|\b(\w+) *=(?!=)|^\s*(?:self\.)?(\w+) *:|["'](\w+)["']""")
 _OF_BUILTINS = frozenset(name for kind in (str, bytes, list, dict, set) for name in dir(kind))
 
 
-class AttributeUse(NamedTuple):
-    file: PickedFile
-    owner: str
-    name: str
-    homes: list[str]  # the imported modules that may have it
-    of_module: bool
-
-
-def doubtful_uses(file: PickedFile, modules: Mapping[str, str], files: Sequence[PickedFile]) -> Iterator[AttributeUse]:
-    """Yields the uses in one file that the pick's `files` do not explain. `modules` are its differing imports."""
-    plain_imports = {name for module, names in file.imports if not module for name in names}
-    last_names = {path: module.rpartition(".")[2] for path, module in modules.items()}
-    for owner, name in dict.fromkeys(_ATTRIBUTE.findall(_NOT_CODE.sub("", "\n".join(file.added)))):
-        if name.startswith("__") or mentions(file.without_added, name):
-            continue
-        maybe_aliased = last_names.values() if f" as {owner}" in file.in_result else ()
-        meant = {owner, *(last for last in maybe_aliased if mentions(file.in_result, f"{last} as {owner}"))}
-        if homes := [path for path, last in last_names.items() if last in meant]:
-            yield AttributeUse(file, owner, name, homes, of_module=True)
-        elif owner in plain_imports or name in _OF_BUILTINS or any(_defines(other.added, name) for other in files):
-            continue
-        elif owner in ("self", "cls") or not any(mentions(other.without_added, name) for other in files):
-            yield AttributeUse(file, owner, name, list(modules), of_module=False)
-
-
-def missing_attributes(
-    context: NameContext, files: Sequence[PickedFile], uses: list[AttributeUse], texts: Mapping[str, tuple[str, str]]
-) -> Iterator[MissingName]:
-    """Yields the uses that the result lacks an attribute for. `texts` has their modules, as `context.read` gives."""
+def missing_attributes(context: NameContext, files: Sequence[PickedFile]) -> Iterator[MissingName]:
+    """Yields the attributes that the source defines in the file or in its imports, and that the result has nowhere."""
+    uses = [(file, *use) for file in files for use in _doubtful_uses(file, files)]
+    texts = context.read(path for file, _, _ in uses for path in context.imported_by(file))
     suspects = []
-    for file, owner, name, paths, of_module in uses:
+    for file, owner, name in uses:
         # A module that is missing altogether has its own warning.
-        homes = {path: texts[path] for path in paths if texts[path][1]}
-        if not of_module:
-            homes[file.path] = file.on_source, file.without_added
-        for home, (on_source, in_result) in homes.items():
-            if mentions(on_source, name) and not mentions(in_result, name):
-                missing = MissingName(context.path_in_result(file.path), f"uses {owner}.{name}", home, name, owner)
-                if of_module and not _may_provide(context, home, in_result, name):
-                    yield missing
-                elif not of_module and _defines(on_source.split("\n"), name):
-                    suspects.append((file, owner, name, missing))
+        homes = {path: texts[path] for path in context.imported_by(file) if texts[path][1]}
+        for home, (on_source, in_result) in (homes | {file.path: (file.on_source, file.without_added)}).items():
+            if mentions(on_source, name) and not mentions(in_result, name) and _defines(on_source.split("\n"), name):
+                missing = MissingName(context.path_in_result(file.path), f"uses {owner}.{name}", home, name, name)
+                suspects.append((file, owner, missing))
     added = {line for file in files for line in file.added}
-    lines = context.grep({name for _, _, name, _ in suspects}, context.result, (".py", ".pyi", ".pyx"))
-    for file, owner, name, missing in suspects:
-        others = {path for path, line in lines[name] if line not in added}
+    lines = context.grep({missing.name for _, _, missing in suspects}, context.result, (".py", ".pyi", ".pyx"))
+    for file, owner, missing in suspects:
+        others = {path for path, line in lines[missing.name] if line not in added}
         # Any object may have an attribute that the project knows, but `self` has it from a base class or not at all.
         if owner in ("self", "cls") and missing.home == file.path:
             others = {path for path in others if _is_imported(path, file)}
@@ -67,12 +36,16 @@ def missing_attributes(
             yield missing
 
 
-def _may_provide(context: NameContext, module: str, text: str, name: str) -> bool:
-    """Returns whether a module may have an attribute that its text does not mention, such as a submodule."""
-    from backport_validators.checks.static.missing_imports import hides_names
-
-    prefixes = tuple(module.removesuffix("__init__.py") + name + separator for separator in "./")
-    return hides_names(to_bytes(text)) or any(path.startswith(prefixes) for path in context.result.files)
+def _doubtful_uses(file: PickedFile, files: Sequence[PickedFile]) -> Iterator[tuple[str, str]]:
+    """Yields the object and the name of each attribute that the pick's `files` do not explain."""
+    # The type checker knows what is imported, and classes.
+    known = {name for _, names in file.imports for name in names}.union(_CLASS.findall(file.on_source))
+    for owner, name in dict.fromkeys(_ATTRIBUTE.findall(_NOT_CODE.sub("", "\n".join(file.added)))):
+        if name.startswith("__") or owner in known or name in _OF_BUILTINS or mentions(file.without_added, name):
+            continue
+        is_unknown = owner in ("self", "cls") or not any(mentions(other.without_added, name) for other in files)
+        if is_unknown and not any(_defines(other.added, name) for other in files):
+            yield owner, name
 
 
 def _is_imported(path: str, file: PickedFile) -> bool:

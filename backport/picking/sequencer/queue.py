@@ -1,6 +1,8 @@
 """Moves a batch's queue on, and words the record of its steps."""
 
+from functools import cached_property
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,6 +14,9 @@ from backport.picking.sequencer.replay import with_earlier_conflicts
 from backport.record.state import Batch, SeriesState, save_state
 from backport_evidence.model.backport import Step, StepOutcome
 from backport_evidence.model.warnings import PickWarning, WarningKind
+
+if TYPE_CHECKING:
+    from backport.analysis.missing_names.finder import MissingNames
 
 _MOST_PATHS = 1000  # for one command line
 
@@ -76,12 +81,17 @@ class Queue:
         """Warns of names that the step uses and `result`, a tree or commit, lacks, and for extra lines."""
         if step.release_only:
             return step
-        from backport.analysis.missing_names.finder import missing_name_warnings
         from backport.picking.sequencer.merge_drivers import extra_line_warnings
 
-        warnings = missing_name_warnings(self.repository, self.batch.head, result, [step.source])
+        warnings = self._missing_names.warnings(self.batch.head, result, step.source)
         extra_lines = extra_line_warnings(self.repository, step, self.batch.head, result)
-        return step.with_warnings(*warnings[step.source], *extra_lines)
+        return step.with_warnings(*warnings, *extra_lines)
+
+    @cached_property
+    def _missing_names(self) -> "MissingNames":
+        from backport.analysis.missing_names.finder import MissingNames
+
+        return MissingNames(self.repository, thorough=self._dry_run)
 
     def _requeue_disturbed(self, picked: Step, before: str) -> None:
         """Queues again the steps that counted as applied until `picked` gave them something to do."""

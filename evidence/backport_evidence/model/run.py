@@ -255,6 +255,7 @@ class SeriesStep(Struct, frozen=True):
     checks: tuple[str, ...] = ()
     files: tuple[ChangedFile, ...] = ()  # the code that it changes, as far as head still has that
     digest: str = ""  # of its patch
+    sources: tuple[str, ...] = ()  # the commits that it was picked from
 
 
 class Run(Struct, frozen=True):

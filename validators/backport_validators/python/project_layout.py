@@ -39,6 +39,8 @@ _HOUSEKEEPING = re.compile(
     r"|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUT[A-Z]+|CHANGE[A-Z]+|HISTORY|NEWS)(?:\.(?:md|rst|txt))?)$"
 )
 _PROSE = re.compile(r"\.(?:mdx?|rst|adoc)$|^(?:docs?|news|newsfragments|change(?:s|log|log\.d))/", re.IGNORECASE)
+_NOT_SHIPPED = re.compile(r"(?:\.[^/]+|docs?|examples?|samples|demos?|bench\w*|t)/|(?:setup|noxfile)\.py$")
+_FOR_MAINTAINERS = ("scripts", "tools", "utils", "extra", "ci", "testing")  # unless they are packages
 _TEMPLATES = re.compile(r"(?:^|/)(?:prompts|templates)/")
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 
@@ -60,6 +62,7 @@ def is_named_for_tests(folder: str) -> bool:
 class Layout:
     def __init__(self, tree: Tree, source: Iterable[str] = ()) -> None:
         self.tree = tree
+        self.source = tuple(source)  # as configured
         self.packages = {dirname(path) for path in tree.files if path.endswith("/__init__.py")}
         self._package_names: dict[str, set[str]] = {}
         self._holds_test_code: dict[str, bool] = {}
@@ -68,7 +71,7 @@ class Layout:
             with_code.add("src")
         usual = [root for root in _USUAL_ROOTS if root in with_code and root not in self.packages]
         # The folders that go on the import path; "" is the root.
-        self.roots = list(dict.fromkeys([*map(_normal, source), *usual, ""]))
+        self.roots = list(dict.fromkeys([*map(_normal, self.source), *usual, ""]))
 
     def top_package(self, path: str) -> str | None:
         """Returns the outermost package folder that holds a path."""
@@ -105,6 +108,12 @@ class Layout:
         if folder not in self._holds_test_code:
             self._holds_test_code[folder] = any(map(self._is_for_tests, folders_of(path)))
         return self._holds_test_code[folder] or is_conftest(path) or self.is_test(path) or path in self._named_tests
+
+    def is_shipped(self, path: str) -> bool:
+        """Tells whether the file is for the release's users to run: no test, example or maintainer's script."""
+        top = path.partition("/")[0]
+        is_for_maintainers = top in _FOR_MAINTAINERS and top not in self.packages
+        return not (is_for_maintainers or _NOT_SHIPPED.match(path) or self.supports_tests(path))
 
     def is_prose(self, path: str) -> bool:
         """Tells whether the file is documentation or the repository's housekeeping, which no check needs to run."""

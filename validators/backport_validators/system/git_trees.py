@@ -37,6 +37,16 @@ class Tree:
         """Returns the paths of the files that have one of these names, in any folder."""
         return [path for path in self.files if path.endswith(names) and path.rpartition("/")[2] in names]
 
+    def grep(self, words: Iterable[str], *patterns: str, whole_words: bool = True) -> list[str]:
+        """Returns the text files that have any of these words, among those that match a pattern such as "*.py"."""
+        wanted = "".join(f"{word}\n" for word in words)
+        search = ("grep", "-lzIFw" if whole_words else "-lzIF", "--no-color", "--no-recurse-submodules", "--full-name")
+        places = (f":/{pattern}" for pattern in patterns or [""])
+        found = (
+            self.git.run(*search, "-f", "-", self.commit, "--", *places, stdin=wanted, ok=(0, 1)) if wanted else None
+        )
+        return [match.partition(":")[2] for match in found.text.split("\0") if match] if found else []
+
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Returns the contents of those paths that are ordinary files here."""
         ids = {path: entry.id for path in paths if (entry := self.files.get(path)) and entry.is_file}
@@ -71,11 +81,11 @@ class Change:
         """Returns the change from the same base to another commit."""
         return Change(self.base.git, self.base.commit, commit, self.upstream.commit if self.upstream else None)
 
-    def only(self, path: str) -> "Change":
-        """Returns the part of the change that is about one file."""
+    def only(self, *paths: str) -> "Change":
+        """Returns the part of the change that is about these files."""
         part = copy(self)
-        part.written = {new: old for new, old in self.written.items() if new == path}
-        part.removed = [old for old in self.removed if old == path]
+        part.written = {new: old for new, old in self.written.items() if new in paths}
+        part.removed = [old for old in self.removed if old in paths]
         return part
 
 

@@ -22,11 +22,14 @@ class Causes:
         suspects = [cause for cause, paths in self._changed_paths.items() if not paths.isdisjoint(found.paths)]
         if search is None or len(suspects) < 2:
             return tuple(suspects[-1:])
-        first = bisect_left(suspects[:-1], True, key=lambda cause: found.id in self._found_at(search, cause.commit))
-        return (suspects[first],)
 
-    def _search_at(self, search: Search, commit: str) -> set[str]:
-        return {found.id for found in search(self._change.up_to(commit))}
+        def is_there(cause: Cause) -> bool:
+            return found.id in self._found_at(search, cause.commit, found.paths)
+
+        return (suspects[bisect_left(suspects[:-1], True, key=is_there)],)
+
+    def _search_at(self, search: Search, commit: str, paths: Sequence[str]) -> set[str]:
+        return {found.id for found in search(self._change.up_to(commit).only(*paths))}
 
     @cached_property
     def _changed_paths(self) -> dict[Cause, set[str]]:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from backport_evidence.model.run import Finding, SeriesStep, Verdict
 from backport_validators.api.check import ChangeCheck, Contexts
+from backport_validators.checks.compatibility.broken_code import BrokenCode
 from backport_validators.checks.compatibility.causes import Causes
 from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
 
@@ -49,7 +50,13 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
     ) -> Iterator[tuple[Incompatibility, Search | None]]:
         """Yields what the parts find, each with the search that can find it again at another commit."""
         project = contexts("head").project
-        searches: list[Search] = []
+        git, roots = project.change.base.git, project.layouts["head"].source
+        sources = [source for step in steps for source in step.sources if git.commit_id(f"{source}^")]
+        searches: list[Search] = [BrokenCode(sources, roots)]
+        if any(path.endswith(".py") for path in project.change.paths):
+            from backport_validators.checks.compatibility.python_api.search import ApiChanges
+
+            searches.append(ApiChanges(project.layouts["base"], self.public, roots))
         for search in searches:
             yield from ((found, search) for found in search(project.change))
 

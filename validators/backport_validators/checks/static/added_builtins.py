@@ -36,11 +36,7 @@ class AddedBuiltins:
     @cached_property
     def _installed(self) -> list[tuple[str, str]]:
         tree = self._layout.tree
-        words = ("-e", "builtins", "-e", "gettext")
-        found = tree.git.run(
-            "grep", "-lzF", "--no-color", "--full-name", *words, tree.commit, "--", ":/*.py", ok=(0, 1)
-        )
-        sources = tree.read(match.partition(":")[2] for match in found.text.split("\0"))
+        sources = tree.read(tree.grep(["builtins", "gettext"], "*.py", whole_words=False))
         return [(name, path) for path, code in sources.items() for name in _installed_by(code.decode(errors="replace"))]
 
     @cached_property

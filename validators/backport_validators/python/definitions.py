@@ -1,0 +1,84 @@
+"""Finds the names that a change takes out of a module or gives other parameters, and the files that use them."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from posixpath import basename
+from typing import NamedTuple
+
+from backport_validators.python.parsing import parse_module
+from backport_validators.system.git_trees import Change
+
+
+class Signature(NamedTuple):
+    """A function's parameters, or a class's fields. Anything else has none."""
+
+    positional: tuple[str, ...] = ()
+    names: frozenset[str] = frozenset()
+    required: frozenset[str] = frozenset()
+
+    def takes_calls_of(self, old: "Signature") -> bool:
+        in_order = self.positional[: len(old.positional)] == old.positional
+        return in_order and old.names <= self.names and self.required <= old.required
+
+
+def definitions(source: bytes) -> dict[str, Signature] | None:
+    """Returns what a module defines or imports, by names such as "Cart.total", or None if it cannot be parsed."""
+    module = parse_module(source)
+    return dict(_defined_in(module, "")) if module else None
+
+
+def changed_names(change: Change) -> dict[str, set[str]]:
+    """Returns each name that old code may no longer be able to use, with the module or class that had it."""
+    edited = (path for path, old in change.written.items() if old == path)
+    paths = [path for path in (*edited, *change.removed) if path.endswith(".py")]
+    heads = change.head.read(paths)
+    changed = defaultdict(set)
+    for path, content in change.base.read(paths).items():
+        before, after = definitions(content), definitions(heads.get(path, b""))
+        if before is None or after is None:
+            continue
+        module = basename(path.removesuffix(".py").removesuffix("/__init__"))
+        for name, signature in before.items():
+            if name not in after or not after[name].takes_calls_of(signature):
+                owner, last = f"{module}.{name.removesuffix('.__init__').removesuffix('.__call__')}".split(".")[-2:]
+                changed[last].add(owner)
+    return dict(changed)
+
+
+def files_using(change: Change, names: dict[str, set[str]]) -> list[str]:
+    """Returns head's Python files that mention one of `names`. Those that mention its owner too come first."""
+    users = change.head.grep(names, "*.py")
+    near = set(change.head.grep({owner for owners in names.values() for owner in owners}, "*.py")) if users else set()
+    return sorted(users, key=lambda path: path not in near)
+
+
+def _defined_in(scope: ast.AST, prefix: str) -> Iterator[tuple[str, Signature]]:
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield prefix + node.name, _signature(node.args)
+            attributes = (each for each in ast.walk(node) if isinstance(each, ast.Attribute)) if prefix else ()
+            own = (each for each in attributes if isinstance(each.ctx, ast.Store) and ast.unparse(each.value) == "self")
+            yield from ((prefix + each.attr, Signature()) for each in own)
+        elif isinstance(node, ast.ClassDef):
+            yield prefix + node.name, _fields(node)
+            yield from _defined_in(node, f"{prefix}{node.name}.")
+        elif isinstance(node, ast.alias):
+            yield prefix + (node.asname or node.name.partition(".")[0]), Signature()
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield prefix + node.id, Signature()
+        elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple):
+            yield from _defined_in(node, prefix)
+
+
+def _signature(arguments: ast.arguments) -> Signature:
+    positional = tuple(argument.arg for argument in (*arguments.posonlyargs, *arguments.args))
+    keywords = dict(zip((argument.arg for argument in arguments.kwonlyargs), arguments.kw_defaults, strict=True))
+    required = [*positional[: len(positional) - len(arguments.defaults)], *(k for k in keywords if not keywords[k])]
+    stars = (star for star, there in (("*", arguments.vararg), ("**", arguments.kwarg)) if there)
+    return Signature(positional, frozenset({*positional, *keywords, *stars}), frozenset(required))
+
+
+def _fields(node: ast.ClassDef) -> Signature:
+    fields = {ast.unparse(each.target): each.value for each in node.body if isinstance(each, ast.AnnAssign)}
+    return Signature(tuple(fields), frozenset(fields), frozenset(name for name in fields if not fields[name]))
