@@ -10,6 +10,8 @@ from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import PROJECT_FILES, Layout
 from backport_validators.system.git_trees import Change, Tree
 
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_UNION = re.compile(rb"\| *None|None *\||->.*\||\w: [^=]*\||isinstance.*\|")
 _OLDEST = re.compile(
     rb"""^[ \t]*["']?(?:requires-python|python_requires|python)["']?\s*[=:][^\n#]*?(?:>=?|~=|==|\^)\s*3\.(\d+)"""
     rb"""|^[^\n#]*[(,] ?python_requires\s*=\s*["']>=\s*3\.(\d+)""",
@@ -32,23 +34,32 @@ def oldest_python(tree: Tree) -> int | None:
 def features_added(change: Change, layout: Layout, minor: int) -> Iterator[tuple[str, NewerFeature]]:
     """Yields each shipped file that the change makes need a Python after 3.`minor`, with what it needs that for."""
     for path, content in change.head.read(path for path in change.written if path.endswith(".py")).items():
-        if layout.is_shipped(path) and (found := list(_newer_features(content, minor))):
-            before = b"".join(change.base.read([change.written[path] or path]).values())
+        before = b"".join(change.base.read([change.written[path] or path]).values())
+        if layout.is_shipped(path) and (found := list(_newer_features(content, minor, known=before))):
             old = {each.feature for each in _newer_features(before, minor)}
             yield from ((path, each) for each in found if each.feature not in old)
 
 
-def _newer_features(source: bytes, minor: int) -> Iterator[NewerFeature]:
-    """Yields the syntax and the standard library's names that Python 3.`minor` lacks, unless the code expects that."""
+def _newer_features(source: bytes, minor: int, known: bytes = b"") -> Iterator[NewerFeature]:
+    """Yields the syntax and the standard library's names that Python 3.`minor` lacks, unless the code expects that.
+
+    To save time, it leaves out the bodies of the functions that `known` has too.
+    """
     import vermin
 
     module = parse_module(source)
     if module is None:
         return
+    lines = source.splitlines(keepends=True)
+    for body in module.body, *(node.body for node in module.body if isinstance(node, ast.ClassDef)):
+        for node in body:
+            if isinstance(node, _Function) and b"".join(lines[node.lineno - 1 : node.end_lineno]) in known:
+                node.body = [ast.copy_location(ast.Pass(), node)]
     guarded = guarded_lines(module)
     _drop_unevaluated_annotations(module)
     config = vermin.Config()
     config.set_eval_annotations(True)
+    config.enable_feature("union-types")
     config.set_format(vermin.formats.ParsableFormat())
     visitor = vermin.SourceVisitor(config, "", source)
     visitor.set_no_lines(set())
@@ -58,14 +69,15 @@ def _newer_features(source: bytes, minor: int) -> Iterator[NewerFeature]:
     except (RecursionError, vermin.InvalidVersionException):
         return
     for line, needed, feature in re.findall(r"^[^:]*:(\d+):\d*:[^:]*:3\.(\d+):(.*)", visitor.output_text(), re.M):
-        if int(needed) > minor and int(line) not in guarded:
+        is_doubtful = feature.startswith("union") and not _UNION.search(lines[int(line) - 1])  # It may join flags.
+        if int(needed) > minor and int(line) not in guarded and not is_doubtful:
             yield NewerFeature(int(line), int(needed), re.sub(r"^'(.*)'(?: member| module)?$", r"`\1`", feature))
 
 
 def _drop_unevaluated_annotations(module: ast.Module) -> None:
     futures = (node for node in module.body if isinstance(node, ast.ImportFrom) and node.module == "__future__")
     are_lazy = any(alias.name == "annotations" for node in futures for alias in node.names)
-    functions = [node for node in ast.walk(module) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    functions = [node for node in ast.walk(module) if isinstance(node, _Function)]
     for scope in [module] if are_lazy else functions:
         for node in ast.walk(scope):
             if isinstance(node, ast.AnnAssign) or (are_lazy and isinstance(node, ast.arg)):

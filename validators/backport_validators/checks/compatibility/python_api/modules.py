@@ -44,7 +44,8 @@ class Modules(griffe.ModulesCollection):
             parent = self.module(name.rpartition(".")[0])
             if name not in self._loaded:  # The parent's `import *` may have loaded it.
                 self._loaded[name] = module = self._visit(name, parent)
-                self._loader.expand_exports(module)
+                if module.exports is not None:
+                    module.exports = [name for each in module.exports for name in self._exported(each)]
                 self._loader.expand_wildcards(module, external=False)
         return self._loaded.get(name)
 
@@ -52,6 +53,13 @@ class Modules(griffe.ModulesCollection):
         """Returns what `from module import name` gives, which may be an alias."""
         found = self.module(module)
         return found.members.get(name) or self.module(f"{module}.{name}") if found else None
+
+    def _exported(self, entry: str | griffe.ExprName) -> list[str | griffe.ExprName]:
+        """Expands `other.__all__` in an `__all__`. griffe's own method would load all that the module imports."""
+        if isinstance(entry, str):
+            return [entry]
+        other = self.module(entry.canonical_path.rpartition(".")[0])
+        return other.exports or [] if other else []
 
     def _visit(self, name: str, parent: griffe.Module | None) -> griffe.Module:
         path = self._files.get(name, f"{name.replace('.', '/')}/__init__.py")

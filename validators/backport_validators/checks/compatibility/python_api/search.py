@@ -1,7 +1,7 @@
 """Finds what a change does to the public Python API. It loads only the modules that can have to do with it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import griffe
 
@@ -10,6 +10,7 @@ from backport_validators.checks.compatibility.python_api.breakages import Breaka
 from backport_validators.checks.compatibility.python_api.modules import Member, Modules
 from backport_validators.checks.compatibility.python_api.public_names import Place, PublicNames
 from backport_validators.python.project_layout import Layout
+from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import Change
 
 _MOST_DEPENDENTS = 40
@@ -62,13 +63,17 @@ class ApiChanges:
         for _ in range(_STEPS_TO_DEPENDENTS):
             members = ((self._base.member(*place), cause) for place, cause in fresh.items())
             causes = {old.name: cause for old, cause in members if isinstance(old, griffe.Class | griffe.Attribute)}
-            users = [path for path in self._base.layout.tree.grep(causes, "*.py") if path in self._base.names]
             fresh = {}
-            for _, place, old in self._members(sorted(users, key=lambda path: path not in paths)[:_MOST_DEPENDENTS]):
-                used = causes.keys() & re.findall(r"\w+", _text(old)) if isinstance(old, griffe.Object) else set()
+            for _, place, old in self._members(self._dependents(causes)):
+                used = causes.keys() & _taken_over(_text(old)) if isinstance(old, griffe.Object) else set()
                 if used and place not in changed and any(self._breakages(head, place)):
                     changed[place] = fresh[place] = [path for name in used for path in causes[name]]
         return changed
+
+    def _dependents(self, names: Collection[str]) -> list[str]:
+        tree = self._base.layout.tree
+        texts = tree.read(path for path in tree.grep(names, "*.py") if path in self._base.names)
+        return [path for path in texts if _taken_over(to_text(texts[path])).intersection(names)][:_MOST_DEPENDENTS]
 
     def _members(self, paths: Iterable[str]) -> Iterator[tuple[str, Place, Member]]:
         for path in paths:
@@ -91,6 +96,11 @@ class ApiChanges:
 def _leaves_all(old: Member, module: griffe.Module | None) -> bool:
     was_exported = isinstance(old.parent, griffe.Module) and old.name in (old.parent.exports or ())
     return was_exported and module is not None and module.exports is not None and old.name not in module.exports
+
+
+def _taken_over(code: str) -> set[str]:
+    """Returns the names of the base classes in some code, and of the constants that may be its defaults."""
+    return set(re.findall(r"\w+", " ".join(re.findall(r"\bclass \w+\([^)]*|= ?(?:\w+\.)*_?[A-Z][A-Z\d_]*\b", code))))
 
 
 def _text(member: Member | None) -> str:
