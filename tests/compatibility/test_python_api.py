@@ -128,6 +128,7 @@ def test_a_module_that_cannot_be_read_is_named(repo):
     findings = found(repo, {"shop/__init__.py": "def total(:\n"}, {"shop/__init__.py": TOTAL})
 
     assert "cannot read it: " in findings["shop/__init__.py"]
+    assert "1 warning" in repo.backport("report").out
 
 
 def test_a_warning_names_its_pr_and_can_be_accepted_or_block(repo):

@@ -13,6 +13,7 @@ from backport_validators.python.project_layout import Layout
 from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import Change
 
+_DEFINITION = re.compile(rb"^\s*(?:(?:async )?def [^_][^)]*|def __init__[^)]*|class \w+|__all__[^\])]*)", re.MULTILINE)
 _MOST_DEPENDENTS = 40
 _STEPS_TO_DEPENDENTS = 2
 
@@ -37,8 +38,12 @@ class ApiChanges:
             yield from self._public_changes(head, changed)
         for path, reason in (base.unreadable | head.unreadable).items():
             if path in paths:
+                old, new = (
+                    set(_DEFINITION.findall(b"".join(tree.read([path]).values())))
+                    for tree in (change.base, change.head)
+                )
                 detail = f"Its API was not compared, because the Python that runs backport cannot read it: {reason}."
-                yield Incompatibility(path, Severity.UNCHECKED, detail, (path,))
+                yield Incompatibility(path, Severity.UNCHECKED if old - new else Severity.SKIPPED, detail, (path,))
 
     def _public_changes(self, head: Modules, changed: dict[Place, list[str]]) -> Iterator[Incompatibility]:
         public, seen = PublicNames(self._base, {name for _, name in changed}, self._listed), set()
