@@ -56,7 +56,9 @@ def measure_cost(clone: Path, backport: str) -> None:
     base, head = commits_of(clone, backport)
     for state, options in ("cold", ["--fresh"]), ("warm", []):
         _, both, memory = validate(clone, base, head, "--only=static", "--only=compatibility", *options)
-        _, alone, _ = validate(clone, base, head, "--only=static", *options)
+        with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
+            print("[check.compatibility]\nenabled = false", file=config, flush=True)
+            _, alone, _ = validate(clone, base, head, "--only=static", f"--config={config.name}", *options)
         print(f"{backport}, {state}: {both:.1f} s and {memory:.0f} MB with the check, and {alone:.1f} s without.")
 
 

@@ -34,6 +34,12 @@ class Config(NamedTuple):
     models: dict[str, Model]
     platforms: tuple[Platform, ...]  # that the evidence must cover
     required_coverage: float | None  # as in a Run
+    names_compatibility: bool  # whether it has a table for that check
+
+    def with_implied(self, only: Collection[str]) -> Collection[str]:
+        """Adds the default `compatibility` to the first check, so that jobs which name all the others are complete."""
+        is_implied = not self.names_compatibility and next(iter(self.checks)) in only
+        return [*only, "compatibility"] if is_implied else only
 
     def gpus_of(self, name: str) -> int:
         """Returns the most GPUs that any one process of a check needs."""
@@ -85,9 +91,11 @@ def parse_config(table: dict[str, Any], origin: str, platform: Platform | None =
     for section, shape in _SERVICE_SECTIONS.items():
         parsed = reader.section(section, partial(_parse_service, shape))
         services |= {f"{section} {name}": spec for name, spec in parsed.items()}
-    enabled = _enabled_checks(reader.section("check", _parse_check), origin)
+    configured = reader.section("check", _parse_check)
+    enabled = _enabled_checks(configured, origin)
+    is_named = "compatibility" in configured or "compatibility" not in enabled
     platforms = (wanted.platforms,) if isinstance(wanted.platforms, str) else wanted.platforms
-    return Config(settings, hardware, enabled, services, models, platforms, wanted.required_coverage)
+    return Config(settings, hardware, enabled, services, models, platforms, wanted.required_coverage, is_named)
 
 
 def _enabled_checks(configured: dict[str, Check], origin: str) -> dict[str, Check]:

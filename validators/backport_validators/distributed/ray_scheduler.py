@@ -81,7 +81,7 @@ def _connected(address: str) -> Iterator[None]:
 def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
     """Returns what each group needs. One that asks for no GPU gets none, and so runs with the CPU's settings."""
     on_cpu, on_gpu = loaded.on("cpu").config, loaded.on("cuda").config
-    checks = chosen_checks(on_gpu.checks | on_cpu.checks, only)
+    checks = chosen_checks(on_gpu.checks | on_cpu.checks, on_cpu.with_implied(only))
     has_gpus, demands = any(node.get("GPU") for node in _nodes()), []
     for group in groups_of(checks):
         prefers_gpu = has_gpus or not on_cpu.checks.keys() >= set(group)

@@ -57,7 +57,7 @@ class Runner:
         config, settings = loaded.config, loaded.config.settings
         self._store = store
         self._jobs = options.jobs
-        self._chosen = schedule.chosen_checks(config.checks, options.only)
+        self._chosen = schedule.chosen_checks(config.checks, config.with_implied(options.only))
         self._checks = schedule.share_of(self._chosen, options.shard)
         part = str(options.shard) if options.shard.total > 1 else ""
         self._planned: dict[str, PlannedCheck] = {}
