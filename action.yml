@@ -23,6 +23,9 @@ inputs:
   shard:
     description: For validate, the share of the checks and tests to run, such as 1/4.
     default: 1/1
+  install:
+    description: For validate, true gives each side the dependencies that the backport changes.
+    default: "false"
   python:
     description: A Python of 3.11 or later, for backport itself. The checks use the project's.
     default: python3
@@ -63,6 +66,7 @@ runs:
         INPUT_ONTO: ${{ inputs.onto }}
         INPUT_RESOLVE: ${{ inputs.resolve }}
         INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_INSTALL: ${{ inputs.install }}
         INPUT_TOKEN: ${{ (inputs.step == 'pick' || inputs.step == 'post') && inputs.token || '' }}
       run: exec "$BACKPORT_PYTHON" -I -m backport.action
 

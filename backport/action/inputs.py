@@ -37,6 +37,7 @@ class ActionInputs(Struct):
     onto: str = ""
     resolve: Resolve = "suggest"
     shard: str = "1/1"
+    install: bool = False
 
     @property
     def default_branch(self) -> str:

@@ -3,11 +3,13 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from posixpath import basename
 from typing import NamedTuple
 
 from backport.git.diff import DiffHunk, Patch, patches_of
 from backport_evidence.model.coverage import ChangedFile, ChangedStatement
 from backport_evidence.text import clip
+from backport_validators.dependencies.project_files import changes_only_dependencies
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import ANY_TEST_FILE, Layout
 from backport_validators.python.statements import Depth, Statement, Statements, has_same_code
@@ -94,7 +96,11 @@ def _parse_sources(change: Change, paths: Sequence[str]) -> Iterator[tuple[str, 
         after = parse_module(sources[path]) if path in sources else None
         before = parse_module(earlier[path]) if path in earlier else None
         if not (before and after and has_same_code(before, after)):
-            yield path, Statements(after) if after else None
+            # No test runs a setup.py, and its lists of requirements are data like any requirements file.
+            is_data = (
+                before and basename(path) == "setup.py" and changes_only_dependencies(earlier[path], sources[path])
+            )
+            yield path, Statements(after) if after and not is_data else None
         elif change.base.files[path].mode != change.head.files[path].mode:
             yield path, None
 

@@ -39,12 +39,12 @@ class Validation(NamedTuple):
     def runner(self, options: RunOptions) -> Runner:
         return Runner(self.repository.git, self.change, self.series, self.loaded, Store(self.repository.data), options)
 
-    def run_on_ray(self, address: str, only: Collection[str], progress: Progress) -> Run:
+    def run_on_ray(self, address: str, only: Collection[str], progress: Progress, *, install: bool = False) -> Run:
         from backport_validators.distributed.ray_scheduler import run_on_ray
         from backport_validators.distributed.ray_task import make_task
 
         task = make_task(self.repository.git, self.change, self.subject, self.series, self.loaded, self.warnings)
-        return self.merge(*run_on_ray(address, task, only, progress))
+        return self.merge(*run_on_ray(address, task._replace(install=install), only, progress))
 
     def merge(self, bundles: Sequence[Bundle], lost: Sequence[CheckResult] = ()) -> Run:
         from backport_validators.distributed.merge_bundles import merge_bundles

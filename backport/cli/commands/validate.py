@@ -35,6 +35,7 @@ commit_options = option_group(
 @click.option("--only", metavar="NAME", multiple=True, help="Run only this check. May repeat.")
 @click.option("--jobs", "-j", metavar="N", type=click.IntRange(min=1), default=1, help="Run up to N checks at once.")
 @click.option("--fresh", is_flag=True, help="Use no earlier result.")
+@click.option("--install", is_flag=True, help="Give each side the dependencies that the series changes.")
 @click.option("--explain", is_flag=True, help="First say why each check and test file is chosen.")
 @click.option("--dry-run", is_flag=True, help="Say why each check and test file is chosen, and run nothing.")
 @click.option("--shard", metavar="I/N", type=Shard.parse, default="1/1", help="Run this share of the checks and tests.")
@@ -49,6 +50,7 @@ def command(
     only: tuple[str, ...],
     jobs: int,
     fresh: bool,
+    install: bool,
     explain: bool,
     dry_run: bool,
     shard: Shard,
@@ -72,9 +74,9 @@ def command(
         validation = describe_validation(repository, base=base, head=head, config=config, in_force=in_force)
         if ray:
             with show_progress() as progress:
-                run = validation.run_on_ray(ray, only, progress)
+                run = validation.run_on_ray(ray, only, progress, install=install)
             return show_run(repository, run, find_current(repository), as_json)
-        runner = validation.runner(RunOptions(only, jobs, fresh, shard))
+        runner = validation.runner(RunOptions(only, jobs, fresh, shard, install=install))
         if explain or dry_run:
             decisions = list(runner.intents())
             say("\n".join(decision_lines(decisions)), err=as_json)

@@ -25,6 +25,7 @@ from msgspec import Meta, Struct
 from backport_evidence.model.run import Finding, Observation, SeriesStep
 from backport_evidence.verdicts.pass_fail import judge
 from backport_validators.api.context import CheckContext
+from backport_validators.dependencies.declarations import listed_requirements
 from backport_validators.services.huggingface import Model
 from backport_validators.services.specs import GpuCount
 from backport_validators.system.durations import Duration, seconds
@@ -44,6 +45,9 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     enabled: bool = True  #: With `false`, the check does not run and is not reported.
     timeout: Duration = "1h"  #: The limit for one process or request: `"90s"`, `"10m"`, `"1h30m"` or seconds.
     env: dict[str, str] = {}  #: Environment variables for this check's processes.
+    python: str | None = None  #: The interpreter for this check, in the place of the project's.
+    #: These packages are laid over the environment on both sides, such as `["transformers==4.41.2"]`.
+    requirements: tuple[str, ...] = ()
     needs: Platform | tuple[Platform, ...] = ()  #: The platforms that can run it. On others it is `not-run`.
     gpus: GpuCount | None = None  #: How many GPUs it needs and is given. By default it sees all that there are.
     cpus: Annotated[int, Meta(ge=1)] = 1  #: How many CPUs `--ray` reserves for it.
@@ -53,6 +57,8 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
 
     def __post_init__(self) -> None:
         seconds(self.timeout, "timeout")
+        if faults := listed_requirements(self.requirements).faults:
+            raise ValueError(f"in `requirements`, {faults[0]}")
         for pattern in (*self.artifacts, *self.paths):
             if not is_project_pattern(pattern):
                 raise ValueError(f"'{pattern}' is not a pattern for files in the project, such as 'out/**/*.png'")
@@ -76,6 +82,11 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     def platforms(self) -> tuple[Platform, ...]:
         """The platforms that can run it. With none, any machine can."""
         return (self.needs,) if isinstance(self.needs, str) else self.needs
+
+    @property
+    def environment(self) -> tuple[str | None, tuple[str, ...]]:
+        """What checks must agree in to share worktrees and servers."""
+        return self.python, self.requirements
 
     @property
     def services(self) -> tuple[str, ...]:

@@ -57,7 +57,10 @@ class LoadedConfig(NamedTuple):
         common.update(self.shared_digests)
         planned = []
         for name, check in config.checks.items():
-            own = to_bytes(codec.encode([check, *(config.services[service] for service in check.services)]))
+            # The first release's fingerprints lack these keys.
+            unset = [key for key in ("python", "requirements") if not getattr(check, key)]
+            keys = {key: value for key, value in to_builtins(check).items() if key not in unset}
+            own = to_bytes(codec.encode([keys, *(config.services[service] for service in check.services)]))
             fingerprint = hashlib.sha256(common.digest() + own).hexdigest()
             planned.append(PlannedCheck(name, check.kind, fingerprint, config.hardware.platform))
         return tuple(planned)

@@ -29,6 +29,7 @@ class RayTask(NamedTuple):
     built: dict[str, bytes]
     origin: Path  # the checkout, to which `python` is relative
     warnings: Sequence[str]
+    install: bool = False
 
 
 def make_task(
@@ -66,7 +67,7 @@ def run_task(task: RayTask, checks: Sequence[str], with_devices: bool) -> bytes:
         checkout = _make_checkout(task, Path(folder).resolve())
         change = Change(checkout, task.subject.base, task.subject.head, task.upstream)
         loaded = task.loaded.on(None)._replace(places=(checkout.folder,))
-        options = RunOptions(checks, python_from=task.origin)
+        options = RunOptions(checks, python_from=task.origin, install=task.install)
         runner = Runner(checkout, change, task.series, loaded, Store(checkout.folder / ".git/backport"), options)
         bundle = io.BytesIO()
         runner.export(runner.run(task.subject, task.warnings, _SilentProgress()), bundle)

@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from backport_validators.engine.base_cache import BaseCache
 from backport_validators.engine.bisection import Bisection, CommitState, SeriesPath, measured_states, observed_states
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
+from backport_validators.engine.environments import environment_obstacle
 from backport_validators.engine.preflight import Preflight
 from backport_validators.engine.schedule import first_trigger
 from backport_validators.engine.side_runner import SideRunner, counterpart
@@ -50,12 +51,35 @@ class RunSpec(NamedTuple):
     cache: DiskCache
     planned: dict[str, PlannedCheck]
     keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions
+    projects: dict[str, Project]  # for each check, the project with that check's interpreter and packages
 
 
 @contextmanager
-def open_group_runner(spec: RunSpec, progress: Progress) -> Iterator["GroupRunner"]:
-    with open_sides(spec.checkout, spec.project, spec.loaded.config.settings, spec.loaded.shared) as sides:
-        yield GroupRunner(spec, sides, progress)
+def open_group_runner(spec: RunSpec, progress: Progress) -> Iterator["GroupRunners"]:
+    with ExitStack() as stack:
+        yield GroupRunners(spec, stack, progress)
+
+
+class GroupRunners:
+    """Has a pair of worktrees for each environment, since a build or a server is good for only one."""
+
+    def __init__(self, spec: RunSpec, stack: ExitStack, progress: Progress) -> None:
+        self._spec, self._stack, self._progress = spec, stack, progress
+        self._runners: dict[object, GroupRunner] = {}
+
+    def result_if_unready(self, name: str) -> CheckResult | None:
+        return self._runner_of(name).result_if_unready(name)
+
+    def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
+        return self._runner_of(names[0]).run(names)
+
+    def _runner_of(self, name: str) -> "GroupRunner":
+        spec, loaded = self._spec._replace(project=self._spec.projects[name]), self._spec.loaded
+        environment = loaded.config.checks[name].environment
+        if environment not in self._runners:
+            sides = open_sides(spec.checkout, spec.project, loaded.config.settings, loaded.shared)
+            self._runners[environment] = GroupRunner(spec, self._stack.enter_context(sides), self._progress)
+        return self._runners[environment]
 
 
 class GroupRunner:
@@ -70,18 +94,32 @@ class GroupRunner:
         self._seconds: dict[str, float] = defaultdict(float)
 
     def result_if_unready(self, name: str) -> CheckResult | None:
-        """Returns the result of a check that lacks its hardware, a library or a model, or None if it can run."""
+        """Returns the result of a check that lacks its hardware, a package or a model, or None if it can run."""
         obstacle, pending_on, _ = self._preflight.readiness(name)
+        obstacle, _, output = (obstacle, "", "") if obstacle else self._lacking_packages(name).partition("\n")
         if not obstacle:
             return None
-        result = CheckResult.not_run(self._spec.planned[name], self._config.hardware.platform, obstacle, pending_on)
-        return self._redactor.deep(result)
+        findings, platform = (Finding.not_run(name, obstacle, output=output),), self._config.hardware.platform
+        return self._redactor.deep(CheckResult(self._spec.planned[name], findings, platform, pending_on=pending_on))
+
+    def _lacking_packages(self, name: str) -> str:
+        """Installs what the check's sides lack, if that is allowed. Returns why it cannot run, or ""."""
+        check = self._config.checks[name]
+        if (obstacle := environment_obstacle(check, self._spec.project)) or not check.runs_project_code:
+            return obstacle
+        for side in self._spec.project.layouts:
+            if fault := self._sides.lay_packages(side, self._progress):
+                return f"{side.capitalize()} did not get its packages. {fault}"
+        return ""
 
     def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         """Runs one group: checks that share servers or pipelines, or a single check."""
         models = {name: self._preflight.readiness(name).models for name in names}
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
         runners = [self._side_runner(name, services) for name in names]
+        self._lacking_packages(
+            names[0]
+        )  # A job of its own has yet to find them, and base may be answered by the cache.
         observing = (runner for runner in runners if not isinstance(runner.check, PairedCheck | ChangeCheck))
         comparisons = {runner: Comparison(runner) for runner in observing}
         line_log, lines = self._sides.workspace("head").line_log, dict[SideRunner, dict[str, LinesRun]]()
@@ -188,6 +226,10 @@ class GroupRunner:
         name, executor, project = runner.name, runner.executor, self._spec.project
         findings = findings or [Finding.not_run(name, "It reported nothing.")]
         warnings = [Finding.skipped(name, reason, id=about) for about, reason in executor.warnings.items()]
+        if runner.check.python:
+            executor.remarks.append(f"It ran with Python {'.'.join(map(str, project.interpreter.version))}.")
+        if runner.check.runs_project_code:
+            executor.remarks += self._sides.overlay_remarks()
         imported = self._sides.workspace("head").import_guard.loaded
         added = (path for path, old in project.change.written.items() if old is None and path in imported)
         return CheckResult(

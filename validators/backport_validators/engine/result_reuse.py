@@ -88,7 +88,7 @@ class ResultCache:
         return self._runs[run_id] if run_id else None
 
     def _is_affected(self, name: str, earlier_head: str, recorded: set[str]) -> bool:
-        git, project, check = self._spec.checkout, self._spec.project, self._spec.loaded.config.checks[name]
+        git, project, check = self._spec.checkout, self._spec.projects[name], self._spec.loaded.config.checks[name]
         head = project.change.head.commit
         if earlier_head == head:
             return False

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -21,21 +22,18 @@ from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine import schedule
 from backport_validators.engine.bisection import SeriesPath
-from backport_validators.engine.cache_key import describe_conditions
 from backport_validators.engine.coverage_warnings import with_coverage_warnings
+from backport_validators.engine.environments import Environments, environment_obstacle
 from backport_validators.engine.group_runner import RunSpec, open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import ResultCache
-from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.system.process import read_log
 from backport_validators.workspace.executor import Progress
-from backport_validators.workspace.interpreter import find_interpreter
 from backport_validators.workspace.temp_folders import abandoned_folders, remove_folder
-from backport_validators.workspace.workspace import Project
-from backport_validators.workspace.worktrees import describe_project
+from backport_validators.workspace.workspace import Packages, Project
 
 _EXPORTED_LOG_BYTES = 200_000
 
@@ -46,6 +44,7 @@ class RunOptions(NamedTuple):
     fresh: bool = False
     shard: Shard = Shard()
     python_from: Path | None = None  # what a relative `python` starts from, if not the checkout
+    install: bool = False
 
 
 class Runner:
@@ -54,9 +53,10 @@ class Runner:
     def __init__(
         self, checkout: Git, change: Change, series: SeriesPath, loaded: LoadedConfig, store: Store, options: RunOptions
     ) -> None:
-        config, settings = loaded.config, loaded.config.settings
+        config = loaded.config
         self._store = store
         self._jobs = options.jobs
+        self._fresh = options.fresh
         self._chosen = schedule.chosen_checks(config.checks, options.only)
         self._checks = schedule.share_of(self._chosen, options.shard)
         part = str(options.shard) if options.shard.total > 1 else ""
@@ -64,19 +64,20 @@ class Runner:
         for planned in loaded.plan():
             is_suite = isinstance(config.checks[planned.name], SuiteCheck)
             self._planned[planned.name] = replace(planned, shard=part) if is_suite else planned
-        python = settings.python
-        if python and "/" in python and options.python_from:
-            python = str(options.python_from / os.path.expanduser(python))
-        project = describe_project(change, find_interpreter(python, checkout.folder), settings, config.hardware)
-        conditions = describe_conditions(checkout, project, settings.share)
-        common = checkout.tree_id(change.base.commit), conditions, config.required_coverage
-        keys = {name: digest(common, planned) for name, planned in self._planned.items()}
         cache = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
-        traces = Traces(cache, digest(conditions, settings, loaded.shared_digests))
-        project = project._replace(shard=options.shard, traces=traces, required_coverage=config.required_coverage)
-        if config.required_coverage is not None:
-            project = project._replace(steps=tuple(series.stops))
-        self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys)
+        packages = Packages(store.folder / "cache" / "packages", options.install)
+        environments = Environments(checkout, change, loaded, packages, options.python_from)
+        steps = () if config.required_coverage is None else tuple(series.stops)
+        common = checkout.tree_id(change.base.commit), config.required_coverage
+
+        def in_this_run(project: Project) -> Project:
+            return project._replace(shard=options.shard, required_coverage=config.required_coverage, steps=steps)
+
+        project, projects, keys = in_this_run(environments.usual), {}, {}
+        for name, check in self._checks.items():
+            own, conditions = environments.of(check, cache)
+            projects[name], keys[name] = in_this_run(own), digest(common, conditions, self._planned[name])
+        self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys, projects)
         self._result_cache = ResultCache(self._spec, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
@@ -87,10 +88,11 @@ class Runner:
 
     def intents(self) -> Iterator[CheckDecision]:
         """Yields, for each check, whether it will run and why."""
-        project = self._spec.project
         for name, check in self._checks.items():
-            known = self._known.get(name)
-            if known is None:
+            known, project = self._known.get(name), self._spec.projects[name]
+            if known is None and (obstacle := environment_obstacle(check, project)):
+                yield CheckDecision(name, False, obstacle)
+            elif known is None:
                 trigger = schedule.first_trigger(check.paths, project.change.paths)
                 selection = check.selection(project) if isinstance(check, SuiteCheck) else ()
                 yield CheckDecision(name, True, f"{trigger} is among its `paths`." if trigger else "", selection)
@@ -105,6 +107,8 @@ class Runner:
         store, loaded, project = self._store, self._spec.loaded, self._spec.project
         for folder in abandoned_folders(self._spec.checkout):
             remove_folder(self._spec.checkout, folder)
+        if self._fresh:
+            shutil.rmtree(project.packages.cache, ignore_errors=True)
         started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
         before = store.latest_on(subject)
         planned, stops = self._plan(before), tuple(self._spec.series.stops)

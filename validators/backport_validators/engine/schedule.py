@@ -54,7 +54,8 @@ def _sharing_services(checks: Mapping[str, Check]) -> Iterator[list[str]]:
         group = {waiting[0]}
         while True:
             services = {service for name in group for service in checks[name].services}
-            linked = {name for name in waiting if services.intersection(checks[name].services)}
+            alike = (name for name in waiting if checks[name].environment == checks[waiting[0]].environment)
+            linked = {name for name in alike if services.intersection(checks[name].services)}
             if linked <= group:
                 break
             group |= linked

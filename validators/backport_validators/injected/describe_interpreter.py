@@ -1,9 +1,10 @@
-"""Prints this interpreter's path, version and packages as one line of JSON."""
+"""Prints this interpreter's path, version, packages and markers as one line of JSON."""
 
 from __future__ import annotations
 
 import json
 import os
+import platform
 import re
 import sys
 
@@ -19,6 +20,19 @@ def installed_packages() -> dict[str, str]:
     return dict(sorted(packages.items()))
 
 
+def markers() -> dict[str, str]:
+    """Returns what the markers of requirements may ask about the interpreter, as opposed to the machine."""
+    return {
+        "python_version": ".".join(platform.python_version_tuple()[:2]),
+        "python_full_version": platform.python_version().rstrip("+"),
+        "implementation_name": sys.implementation.name,
+        "implementation_version": ".".join(map(str, sys.implementation.version[:3])),
+        "platform_python_implementation": platform.python_implementation(),
+        "platform_machine": platform.machine(),
+    }
+
+
 if __name__ == "__main__":
     facts = {"executable": sys.executable, "version": sys.version_info[:3], "packages": installed_packages()}
+    facts.update(path=sys.path[1:], markers=markers())
     sys.stdout.write("\n" + json.dumps(facts) + "\n")

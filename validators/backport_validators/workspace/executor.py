@@ -130,6 +130,7 @@ class SideEnvironment:
     def __init__(self, workspace: Workspace, env: Variables, *, shell: bool = False) -> None:
         self._workspace = workspace
         self._proofs = Path(tempfile.mkdtemp(dir=workspace.root.parent))
+        env = {**env, **workspace.overlay_variables({**workspace.project.variables, **env})}
         inherited = {**workspace.project.variables, **env}
         self.added = {**env, **workspace.import_guard.variables(inherited, self._proofs), "PWD": str(workspace.root)}
         self.added |= workspace.line_log.variables

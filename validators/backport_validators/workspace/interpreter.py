@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backport_evidence.errors import RefusedError
+from backport_validators.dependencies.installed import Installed
 from backport_validators.system.hardware import query
 
 INJECTED = Path(__file__).parents[1] / "injected"
@@ -18,6 +19,11 @@ class Interpreter(NamedTuple):
     executable: Path
     version: tuple[int, ...]
     packages: dict[str, str]
+    path: list[str]  # where it imports from
+    markers: dict[str, str]
+
+    def installed(self, *overlays: Path) -> Installed:
+        return Installed([*map(str, overlays), *self.path], self.markers)
 
 
 def find_interpreter(configured: str | None, checkout: Path) -> Interpreter:
@@ -48,6 +54,7 @@ def _describe(executable: str, checkout: Path) -> Interpreter | None:
     output = query([executable, str(INJECTED / "describe_interpreter.py")], checkout)
     try:
         facts = json.loads(output.splitlines()[-1])
-        return Interpreter(Path(facts["executable"]), tuple(facts["version"]), facts["packages"])
+        executable, version = facts["executable"], tuple(facts["version"])
+        return Interpreter(Path(executable), version, facts["packages"], facts["path"], facts["markers"])
     except (IndexError, ValueError, TypeError, KeyError):
         return None

@@ -32,20 +32,28 @@ runpy.run_path({program!r}, run_name="__main__")
 
 def wrapper_variables(workspace: Workspace, inherited: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables that make a shell find a wrapper in the place of each Python program of the environment."""
-    programs, wrappers = workspace.project.interpreter.executable.parent, workspace.root.with_suffix(".bin")
-    path = inherited.get("PATH", "").split(os.pathsep)
+    programs, path = workspace.project.interpreter.executable.parent, inherited.get("PATH", "").split(os.pathsep)
     if str(programs) not in path:
         return {}
-    if not wrappers.exists():
-        wrappers.mkdir()
-        for program in filter(_runs_python, programs.iterdir()):
-            site, quoted = shlex.quote(str(INJECTED / "site")), shlex.quote(str(program))
-            wrapper = wrappers / program.name
-            wrapper.write_bytes(os.fsencode(_WRAPPER.format(site=site, quoted=quoted, program=str(program))))
-            wrapper.chmod(0o755)
-    path.insert(path.index(str(programs)), str(wrappers))
-    roots = (str(workspace.root / root) for root in workspace.layout.roots)
-    return {"PATH": os.pathsep.join(path), "BACKPORT_ROOTS": os.pathsep.join(roots)}
+    folders = {workspace.root.with_suffix(".bin"): programs}
+    roots = [workspace.root / root for root in workspace.layout.roots]
+    if workspace.overlay:
+        folders[workspace.root.with_suffix(".overlay-bin")] = workspace.overlay.folder / "bin"
+        roots.append(workspace.overlay.folder)
+    for wrappers, wrapped in folders.items():
+        if not wrappers.exists():
+            _write_wrappers(wrappers, wrapped)
+        path.insert(path.index(str(wrapped)), str(wrappers))
+    return {"PATH": os.pathsep.join(path), "BACKPORT_ROOTS": os.pathsep.join(map(str, roots))}
+
+
+def _write_wrappers(wrappers: Path, programs: Path) -> None:
+    wrappers.mkdir()
+    for program in filter(_runs_python, programs.glob("*")):
+        site, quoted = shlex.quote(str(INJECTED / "site")), shlex.quote(str(program))
+        wrapper = wrappers / program.name
+        wrapper.write_bytes(os.fsencode(_WRAPPER.format(site=site, quoted=quoted, program=str(program))))
+        wrapper.chmod(0o755)
 
 
 def _runs_python(program: Path) -> bool:

@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple
 
 from backport_evidence.model.run import SeriesStep
 from backport_evidence.model.shards import Shard
+from backport_validators.dependencies.declared import DependencyChanges
+from backport_validators.dependencies.needs import Needs
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.git import Git, nul_joined
@@ -19,6 +21,7 @@ from backport_validators.system.hardware import Hardware
 from backport_validators.workspace.import_guard import ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
 from backport_validators.workspace.line_log import LineLog
+from backport_validators.workspace.overlays import Overlay
 
 Side = Literal["base", "head"]
 
@@ -39,6 +42,15 @@ class SharedFile(NamedTuple):
         return self if isinstance(self.content, bytes) else self._replace(content=self.content.read_bytes())
 
 
+class Packages(NamedTuple):
+    """What decides which packages are laid over the environment."""
+
+    cache: Path = Path()
+    install: bool = False  # as with --install
+    changes: DependencyChanges | None = None
+    requirements: tuple[str, ...] = ()  # a check's own
+
+
 class Project(NamedTuple):
     """What both sides have in common."""
 
@@ -51,6 +63,13 @@ class Project(NamedTuple):
     traces: Traces | None = None
     steps: tuple[SeriesStep, ...] = ()  # those whose changed lines are recorded on head
     required_coverage: float | None = None  # as in a Run
+    packages: Packages = Packages()
+    obstacle: str = ""  # why no check can use this interpreter
+    unmet: str = ""  # why the project's code cannot be run in this environment
+
+    def needs(self, side: Side) -> Needs:
+        tree, installed, packages = self.layouts[side].tree, self.interpreter.installed(), self.packages
+        return Needs(tree, packages.changes, installed, self.hardware.platform, packages.requirements)
 
 
 class Workspace:
@@ -62,12 +81,22 @@ class Workspace:
         self.project = project
         self.layout = project.layouts[side]
         self.import_guard = import_guard
+        self.overlay: Overlay | None = None
         watched = [file for step in project.steps for file in step.files] if side == "head" else []
         self.line_log = LineLog(self.root, watched)
         self._clean_state = self.layout.tree.commit  # the tree that `start_clean` goes back to
         self._kept: list[str] = []  # borrowed files, which `start_clean` must not remove
         self._used = False
         self._past_seconds = count(1_000_000_000)
+
+    def overlay_variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """Returns the variables that put this side's own packages and their programs before the environment's."""
+        if self.overlay is None:
+            return {"BACKPORT_OVERLAY": ""}  # A process that times both sides has head's.
+        folder = self.overlay.folder
+        leading = {"PYTHONPATH": str(folder), "PATH": str(folder / "bin")}
+        paths = {name: os.pathsep.join(filter(None, [first, inherited.get(name)])) for name, first in leading.items()}
+        return paths | {"BACKPORT_OVERLAY": str(folder)}
 
     def add_shared(self, files: Mapping[str, SharedFile]) -> None:
         for path, file in files.items():

@@ -13,9 +13,10 @@ from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Hardware
 from backport_validators.workspace import built_files, shared_paths
-from backport_validators.workspace.executor import Executor
+from backport_validators.workspace.executor import Executor, Progress
 from backport_validators.workspace.import_guard import CannotCompareError, ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
+from backport_validators.workspace.overlays import Installer
 from backport_validators.workspace.settings import Settings
 from backport_validators.workspace.temp_folders import is_side, side_folder, worktree_lock, worktrees
 from backport_validators.workspace.unshared_paths import UnsharedPaths
@@ -45,6 +46,7 @@ class Sides:
         self._shared = shared
         self._workspaces: dict[Side, Workspace] = {}
         self._preparation_faults: dict[Side, str | None] = {}
+        self._install_faults: dict[Side, str | None] = {}
 
     def workspace(self, side: Side) -> Workspace:
         if side not in self._workspaces:
@@ -59,6 +61,30 @@ class Sides:
         if fault := self._preparation_faults[side]:
             raise CannotCompareError(fault)
         return workspace
+
+    def lay_packages(self, side: Side, progress: Progress) -> str | None:
+        """Gives a side the packages that it needs and the environment lacks. Returns why it could not."""
+        if side not in self._install_faults:
+            self._install_faults[side] = self._install(side, progress)
+        return self._install_faults[side]
+
+    def overlay_remarks(self) -> Iterator[str]:
+        for side, workspace in sorted(self._workspaces.items()):
+            if workspace.overlay:
+                yield f"Laid over {side}: {workspace.overlay.packages}."
+
+    def _install(self, side: Side, progress: Progress) -> str | None:
+        project, needs = self.project, self.project.needs(side)
+        if needs.unmet and not project.packages.install:  # Bisection has come to a commit with needs of its own.
+            return f"It needs {needs.unmet[0].text}, which takes --install."
+        if needs.to_install:
+            workspace, cache = self.workspace(side), project.packages.cache
+            installer = Installer(project.interpreter, project.variables, cache, workspace.root, progress.announce)
+            try:
+                workspace.overlay = installer.overlay(needs)
+            except CannotCompareError as error:
+                return str(error)
+        return None
 
     def unshared_paths(self, text: str) -> list[str]:
         """Returns the entries of `share` that would give head what a failure's text says that it lacks."""
@@ -102,7 +128,9 @@ class Sides:
         workspace.accept_files(list(shared_paths.replace_pointers(pointers, checkout, root)))
 
     def _prepare(self, workspace: Workspace, executor: Executor) -> str | None:
-        """Checks out the submodules and runs `build`. Returns what went wrong, if anything did."""
+        """Lays packages, checks out the submodules and runs `build`. Returns what went wrong, if anything did."""
+        if fault := self.lay_packages(workspace.side, executor.progress):
+            return fault
         if ".gitmodules" in workspace.layout.tree.files:
             result = workspace.git.attempt("submodule", "update", "--init", "--recursive")
             if result.code:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from backport_evidence.model.run import Finding, SeriesStep, Verdict
 from backport_validators.api.check import ChangeCheck, Contexts
 from backport_validators.checks.compatibility.causes import Causes
+from backport_validators.checks.compatibility.dependencies import changed_dependencies
 from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
 
 _VERDICTS = {
@@ -50,6 +51,7 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         """Yields what the parts find, each with the search that can find it again at another commit."""
         project = contexts("head").project
         searches: list[Search] = []
+        searches.append(changed_dependencies)
         for search in searches:
             yield from ((found, search) for found in search(project.change))
 

@@ -147,6 +147,8 @@ if __name__ == "sitecustomize":
     try:
         run_hidden_sitecustomize()
     finally:
+        if os.environ.get("BACKPORT_OVERLAY"):  # Python reads no .pth file on PYTHONPATH.
+            importlib.import_module("site").addsitedir(os.environ["BACKPORT_OVERLAY"])
         if "BACKPORT_IMPORTS" in os.environ:
             install(os.environ["BACKPORT_IMPORTS"])
         if "BACKPORT_LINES" in os.environ:
