@@ -69,7 +69,7 @@ class DependencyFile:
             self.faults.append(f"'{text.strip()}' is not a requirement ({str(error).splitlines()[0]})")
             return
         requirement.name = canonicalize_name(requirement.name)
-        if is_tooling(self.path.rpartition("/")[0]):
+        if in_tooling_folder(self.path):
             role = Role.TOOLING
         self.declarations.append(Declaration(requirement.name, str(requirement), role, self.path, group, locked))
 
@@ -86,21 +86,24 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", name.lower())
 
 
-def is_tooling(name: str) -> bool:
-    return any(map(_TOOLING_WORDS.fullmatch, words_of(name)))
+def in_tooling_folder(path: str) -> bool:
+    return any(_TOOLING_WORDS.fullmatch(folder.lower().lstrip(".")) for folder in path.split("/")[:-1])
 
 
 def role_of_group(name: str, otherwise: Role) -> Role:
-    if is_tooling(name):
+    if any(map(_TOOLING_WORDS.fullmatch, words_of(name))):
         return Role.TOOLING
     return Role.TESTING if any(map(_TESTING_WORDS.fullmatch, words_of(name))) else otherwise
 
 
 def role_of_file(path: str) -> Role:
     """Returns the role of what a requirements file lists."""
-    stem = path.rpartition(".")[0]
-    start = stem.find("requirements/")
-    words = set(words_of(stem[start:] if start >= 0 else stem.rpartition("/")[2]))
-    if "constraints" in words:
-        return Role.TOOLING if is_tooling(stem) else Role.PIN
-    return role_of_group(stem, Role.REQUIRED if words <= _PLAIN_WORDS else Role.OPTIONAL)
+    folder, _, name = path.rpartition(".")[0].rpartition("/")
+    # A folder says what its files are for only if it holds requirements or tests.
+    purpose = re.search(r"(?:^|/)((?:requirements|tests?)(?:/.*)?)$", folder)
+    label = f"{purpose[1]}/{name}" if purpose else name
+    words = set(words_of(label))
+    role = role_of_group(label, Role.REQUIRED if words <= _PLAIN_WORDS else Role.OPTIONAL)
+    if in_tooling_folder(path):
+        return Role.TOOLING
+    return Role.PIN if "constraints" in words and role is not Role.TOOLING else role

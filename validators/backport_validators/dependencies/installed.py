@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import Distribution, distributions
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -39,7 +40,7 @@ class Installed:
         if package is None:
             return False
         if requirement.url:
-            return requirement.url.partition("#")[0].replace(".git@", "@").removesuffix(".git") in _origins(package)
+            return _plain(requirement.url) in _origins(package)
         with suppress(ValueError):
             return not requirement.specifier or requirement.specifier.contains(package.version, prereleases=True)
         return False
@@ -57,6 +58,7 @@ class Installed:
         for text in (package.requires if package else None) or ():
             with suppress(InvalidRequirement):
                 if self.applies(requirement := Requirement(text), extras):
+                    requirement.name = canonicalize_name(requirement.name)
                     yield requirement
 
     def with_dependencies(self, requirements: Iterable[Requirement]) -> set[str]:
@@ -80,10 +82,15 @@ class Installed:
         return self.packages[name].version if name in self.packages else "none"
 
 
+def _plain(url: str) -> str:
+    """Returns a URL without what installers leave out of their records, or need not agree on."""
+    return re.sub(r"(?<=//)[^/@]*@|#.*|\.git(?=@|#|$)", "", unquote(url))
+
+
 def _origins(package: Distribution) -> set[str]:
     """Returns the ways to write the URL that a package was installed from."""
     origin = json.loads(package.read_text("direct_url.json") or "{}")
-    url, vcs = origin.get("url", "").removesuffix(".git"), origin.get("vcs_info")
+    url, vcs = _plain(origin.get("url", "")), origin.get("vcs_info")
     if not vcs:
         return {url}
     revisions = (f"@{vcs[key]}" for key in ("requested_revision", "commit_id") if key in vcs)

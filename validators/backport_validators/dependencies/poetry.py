@@ -7,7 +7,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-_CLAUSE = re.compile(r"(\^|~=?|[<>=!]=*)?\s*([^\s,]+)")
+_CLAUSE = re.compile(r"(\^|~=?|[<>=!]=*)?\s*([\w*][^\s,]*)")
 
 
 def poetry_requirements(name: str, value: Any) -> Iterator[tuple[str, bool]]:

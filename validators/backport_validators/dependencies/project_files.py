@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from posixpath import dirname, join, normpath
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from backport_validators.dependencies.declarations import DependencyFile, Include, Role, role_of_group
 from backport_validators.dependencies.poetry import poetry_requirements, poetry_specifier
 from backport_validators.python.parsing import parse_module
@@ -77,11 +79,17 @@ def read_setup_py(file: DependencyFile, text: str) -> None:
     module = parse_module(text.encode())
     if module is None:
         raise ValueError("it is not valid Python")
+    looked_up = set()  # as in `install_requires = [deps["numpy"]]`
     for group, role, node in _literal_lists(module):
+        keys = (entry.slice for entry in node.elts if role is Role.REQUIRED and isinstance(entry, ast.Subscript))
+        looked_up |= {canonicalize_name(_string(key)) for key in keys}
         group, _, marker = group.partition(":")
         for entry in node.elts:
             if written := _string(entry):
                 file.add(f"{written} ; {marker}" if marker and ";" not in written else written, role, group)
+    file.declarations = [
+        each._replace(role=Role.REQUIRED) if each.name in looked_up else each for each in file.declarations
+    ]
     arguments = _setup_arguments(module)
     file.project, file.requires_python = _string(arguments.get("name")), _string(arguments.get("python_requires"))
 

@@ -11,7 +11,9 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _LOCATION = re.compile(r"[\w+]+://|file:|[./~$]|[\w.-]+/|[^\s@]+\.(?:whl|zip|tar\.gz)\b")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "--no-index")
-_OTHER_OPTIONS = ("--pre", "--prefer-binary", "--require-hashes", "--trusted-host", "--use-feature")
+_OTHER_OPTIONS = re.compile(
+    r"--(?:pre|(?:prefer|no|only)-binary|require-hashes|trusted-host|use-feature|\w+-(?:releases|final))"
+)
 
 
 def read_requirements(file: DependencyFile, text: str) -> None:
@@ -21,6 +23,8 @@ def read_requirements(file: DependencyFile, text: str) -> None:
     for line in filter(None, map(str.strip, f"{uncommented}\n".replace("\\\n", "").splitlines())):
         option = _OPTION.fullmatch(line)
         name, value = (option[1], option[2].strip("\"'")) if option else ("", line)
+        if name in ("-e", "--editable") and "://" not in value:
+            continue
         if name in ("", "-e", "--editable"):
             _add_requirement(file, re.split(r"\s+--", value)[0], role, options)
         elif name in ("-r", "--requirement", "-c", "--constraint"):
@@ -28,10 +32,10 @@ def read_requirements(file: DependencyFile, text: str) -> None:
                 is_constraint = name in ("-c", "--constraint") and role is not Role.TOOLING
                 file.includes.append(Include(normpath(join(folder, value)), Role.PIN if is_constraint else role))
         elif name in ("-f", "--find-links"):
-            options += ["--find-links", value if "://" in value else join(folder, value)]
+            options.append(f"--find-links {value if '://' in value else join(folder, value)}")
         elif name in _INDEX_OPTIONS:
-            options += [name, *value.split()]
-        elif name not in (*_OTHER_OPTIONS, "--no-binary", "--only-binary"):
+            options.append(line)
+        elif not _OTHER_OPTIONS.fullmatch(name):
             file.faults.append(f"'{name}' is not an option of requirements files")
     file.declarations = [declared._replace(options=tuple(options)) for declared in file.declarations]
 
@@ -47,7 +51,7 @@ def _add_requirement(file: DependencyFile, text: str, role: Role, options: list[
     if last.endswith(".whl"):
         name, version, *_ = parse_wheel_filename(last.replace("%2B", "+"))
         file.add(f"{name} @ {location}{condition}" if is_url else f"{name}=={version}{condition}", role)
-        options += [] if is_url else ["--find-links", dirname(location) or "."]
+        options += [] if is_url else [f"--find-links {dirname(location) or '.'}"]
     elif is_url:
         egg = re.search(r"[#&]egg=([\w.-]+)", location)
         guess = re.split(r"@|\.git|\.zip|\.tar|-\d", last)[0] or "unnamed"

@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from importlib.util import find_spec
@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from backport_validators.dependencies.declarations import Role
 from backport_validators.dependencies.installed import Installed
@@ -22,6 +21,7 @@ from backport_validators.system.disk_cache import digest
 from backport_validators.system.process import Process
 from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.interpreter import Interpreter
+from backport_validators.workspace.orphans import note_leader
 
 _TIMEOUT = 3600
 _MOST_ROUNDS = 30
@@ -53,50 +53,53 @@ class Installer(NamedTuple):
                 finished = self._install_with_dependencies(needs, Path(draft))
                 with suppress(OSError):  # Another job has just installed the same.
                     finished.rename(folder)
-        laid, below = Installed([str(folder)], interpreter.markers), interpreter.installed()
-        names = sorted(laid.packages)
-        packages = (f"{name} {laid.describe(name)} (the environment has {below.describe(name)})" for name in names)
-        return Overlay(folder, ", ".join(packages))
+        return Overlay(folder, _describe(folder, interpreter))
 
     def _install_with_dependencies(self, needs: Needs, draft: Path) -> Path:
         """Installs in rounds, without dependencies, since an installer would fill a new folder with all of them."""
-        target, options = draft / "packages", dict.fromkeys(each.options for each in needs.to_install)
+        target, options = draft / "packages", dict.fromkeys(line for each in needs.to_install for line in each.options)
         target.mkdir()
         wanted: dict[str, list[Requirement]] = defaultdict(list)
         for declaration in (*needs.own, *needs.changed):
             wanted[declaration.name].append(declaration.requirement)
-        laid: set[str] = set()
-        names = {each.name for each in needs.to_install}
+        laid: dict[str, str] = {}  # what the installer was asked for, by name
         for _ in range(_MOST_ROUNDS):
             present = self.interpreter.installed(target)
-            for requirement in list(_lacking_dependencies(present, wanted, names, laid)):
-                wanted[canonicalize_name(requirement.name)].append(requirement)
-                names.add(canonicalize_name(requirement.name))
-            lacking = {name for name in names if not all(map(present.has, wanted[name]))}
-            if lacking & laid:  # A later package needs another version of an earlier one.
-                shutil.rmtree(target)
-                lacking |= laid
-            elif not lacking and not any(_lacking_dependencies(present, wanted, names, laid)):
+            needed = [each for each in _dependencies(present, wanted, laid) if each.name not in needs.projects]
+            new = [each for each in needed if each not in wanted[each.name]]
+            for requirement in new:
+                wanted[requirement.name].append(requirement)
+            lacking = (name for name, asked in wanted.items() if not all(map(present.has, asked)))
+            texts = {name: text for name in lacking if (text := _joined(name, wanted[name], needs)) != laid.get(name)}
+            if not (texts or new):
                 return target
-            if lacking:
-                texts = [_joined(name, wanted[name], needs) for name in sorted(lacking)]
-                self._install(texts, [word for words in options for word in words], draft, target)
-            laid |= lacking
+            if texts.keys() & laid:  # A later package needs another version of an earlier one.
+                shutil.rmtree(target)
+                texts = laid | texts
+            if texts:
+                self._install(sorted(texts.values()), list(options), draft, target)
+            laid |= texts
         raise CannotCompareError(f"No versions of {', '.join(sorted(laid))} were found that fit together.")
 
     def _install(self, requirements: Sequence[str], options: Sequence[str], draft: Path, target: Path) -> None:
-        self.announce(f"installing {', '.join(requirements)}")
+        names = ", ".join(text.partition(" @ ")[0] for text in requirements)  # A URL may hold a password.
+        self.announce(f"installing {names}")
         # pip would skip a folder that two rounds share, such as bin/ or a namespace package.
-        fresh = Path(tempfile.mkdtemp(dir=draft))
-        arguments = ["--no-deps", "--target", str(fresh), *options, "--", *requirements]
-        self._run([*self._install_command(draft), *arguments], draft, f"Installing {', '.join(requirements)}")
+        fresh, listing = Path(tempfile.mkdtemp(dir=draft)), draft / "requirements.txt"
+        listing.write_text("\n".join([*map(self._from_root, options), *requirements]), encoding="utf-8")
+        arguments = ["--no-deps", "--target", str(fresh), "--requirement", str(listing)]
+        self._run([*self._install_command(draft), *arguments], draft, f"Installing {names}")
         shutil.copytree(fresh, target, dirs_exist_ok=True, copy_function=shutil.move)
+
+    def _from_root(self, option: str) -> str:
+        name, _, place = option.partition(" ")
+        return f"{name} {(self.root / place).as_uri()}" if name == "--find-links" and ":" not in place else option
 
     def _install_command(self, draft: Path) -> list[str]:
         python = str(self.interpreter.executable)
         if uv := shutil.which("uv", path=self.variables.get("PATH")):
-            return [uv, "pip", "install", "--python", python]
-        install = ["install", "--disable-pip-version-check", "--no-input", "--no-user", "--no-compile"]
+            return [uv, "pip", "install", "--compile-bytecode", "--python", python]
+        install = ["install", "--disable-pip-version-check", "--no-input", "--no-user"]
         if "pip" in self.interpreter.packages:
             return [python, "-I", "-m", "pip", *install]
         lender = sys.executable if find_spec("pip") else str(draft / "pip/bin/python")
@@ -107,6 +110,7 @@ class Installer(NamedTuple):
     def _run(self, command: Sequence[str], draft: Path, what: str) -> None:
         process = Process(command, cwd=self.root, env=self.variables, log=draft / "output.log")
         try:
+            note_leader(self.root.parent, process.handle)
             process.wait(_TIMEOUT)
         finally:
             finished = process.end()
@@ -117,16 +121,29 @@ class Installer(NamedTuple):
             raise CannotCompareError(f"{what} {finished.ending}: {reason}\n{output}")
 
 
-def _lacking_dependencies(
-    present: Installed, wanted: Mapping[str, list[Requirement]], names: set[str], laid: set[str]
+def _dependencies(
+    present: Installed, wanted: Mapping[str, list[Requirement]], laid: Container[str]
 ) -> Iterator[Requirement]:
-    """Yields what the laid packages need, and the extras of the others, unless it is there or already wanted."""
-    for name in sorted(names):
-        for requirement in filter(present.has, wanted[name]):
-            extras = requirement.extras
-            for needed in present.dependencies(name, extras) if name in laid else present.added_by_extras(requirement):
-                if not present.meets(needed) and needed not in wanted.get(canonicalize_name(needed.name), ()):
-                    yield needed
+    """Yields all that the laid packages need, and what the wanted extras add to the environment's."""
+    for name, requirements in wanted.items():
+        for requirement in requirements:
+            if name in laid:
+                yield from present.dependencies(name, requirement.extras)
+            elif present.has(requirement):
+                yield from present.added_by_extras(requirement)
+
+
+def _describe(folder: Path, interpreter: Interpreter) -> str:
+    below, both = interpreter.installed(), interpreter.installed(folder)
+    laid = sorted(Installed([str(folder)], interpreter.markers).packages)
+    listed = ", ".join(f"{name} {both.describe(name)} (the environment has {below.describe(name)})" for name in laid)
+    needed = ((name, each) for name in sorted(both.packages) for each in both.dependencies(name))
+    clashes = (
+        f"; {name} asks for {each.name}{each.specifier}"
+        for name, each in needed
+        if each.name in laid and not both.has(each)
+    )
+    return listed + "".join(clashes)
 
 
 def _joined(name: str, wanted: Sequence[Requirement], needs: Needs) -> str:

@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from backport_evidence.text import count, first_few
 from backport_validators.checks.compatibility.incompatibility import Incompatibility, Severity
-from backport_validators.dependencies.declarations import Declaration, Role, is_tooling, role_of_file
+from backport_validators.dependencies.declarations import Declaration, Role, in_tooling_folder, role_of_file
 from backport_validators.dependencies.declared import Declared, DependencyChanges, dependency_changes
 from backport_validators.dependencies.needs import is_tool
 from backport_validators.system.git_trees import Change
@@ -65,7 +65,7 @@ def _unreadable(changes: DependencyChanges, change: Change) -> Iterator[Incompat
         old_faults = base.faults.get(path, [])
         if faults and (path in change.written or faults != old_faults):
             is_required = role_of_file(path) is Role.REQUIRED or path == "pyproject.toml"
-            is_broken = is_required and path in base.files and not old_faults
+            is_broken = is_required and path in base.files and not old_faults and "${" not in str(faults)
             outcome = "can no longer be installed" if is_broken else "cannot be read, so its changes may be missed"
             detail = f"{path} {outcome}: {first_few(faults, 3, '; ')}."
             severity = Severity.BROKEN if is_broken else Severity.UNCHECKED
@@ -96,5 +96,5 @@ def _python_versions(changes: DependencyChanges) -> Iterator[Incompatibility]:
 
 def _required_pythons(declared: Declared) -> dict[str, tuple[str, str]]:
     """Returns, for each project's folder, the file that names its Python and what it says."""
-    files = (file for file in reversed(declared.files.values()) if not is_tooling(dirname(file.path)))
+    files = (file for file in reversed(declared.files.values()) if not in_tooling_folder(file.path))
     return {dirname(file.path): (file.path, file.requires_python) for file in files if file.requires_python}
