@@ -162,6 +162,13 @@ def test_checks_with_other_requirements_do_not_share_a_server(repo, environment,
     assert (result.verdicts("old"), result.verdicts("new")) == ({"old": "passed"}, {"new": "passed"})
 
 
+def test_a_perf_check_measures_each_side_with_its_own_packages(bumped):
+    run = """python -c "import lib; print('took', lib.VERSION)" """
+    bumped.write({"backport.toml": command(run, more="metric = 'took (.+)'").replace("'command'", "'perf'")})
+
+    assert bumped.validate(*BASE, "--install", expect=1).verdicts("u") == {"u": "regressed"}
+
+
 def test_a_check_has_its_own_python(bumped, index, tmp_path):
     other = index.environment(tmp_path / "other")
     other.install("lib", "0.5")

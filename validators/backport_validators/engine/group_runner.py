@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -35,7 +35,7 @@ from backport_validators.system.durations import seconds
 from backport_validators.system.git import Git
 from backport_validators.workspace.executor import Executor, Progress
 from backport_validators.workspace.workspace import Project
-from backport_validators.workspace.worktrees import Sides, open_sides
+from backport_validators.workspace.worktrees import Sides
 
 _MOST_ANNOUNCED = 5
 
@@ -52,34 +52,6 @@ class RunSpec(NamedTuple):
     planned: dict[str, PlannedCheck]
     keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions
     projects: dict[str, Project]  # for each check, the project with that check's interpreter and packages
-
-
-@contextmanager
-def open_group_runner(spec: RunSpec, progress: Progress) -> Iterator["GroupRunners"]:
-    with ExitStack() as stack:
-        yield GroupRunners(spec, stack, progress)
-
-
-class GroupRunners:
-    """Has a pair of worktrees for each environment, since a build or a server is good for only one."""
-
-    def __init__(self, spec: RunSpec, stack: ExitStack, progress: Progress) -> None:
-        self._spec, self._stack, self._progress = spec, stack, progress
-        self._runners: dict[object, GroupRunner] = {}
-
-    def result_if_unready(self, name: str) -> CheckResult | None:
-        return self._runner_of(name).result_if_unready(name)
-
-    def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
-        return self._runner_of(names[0]).run(names)
-
-    def _runner_of(self, name: str) -> "GroupRunner":
-        spec, loaded = self._spec._replace(project=self._spec.projects[name]), self._spec.loaded
-        environment = loaded.config.checks[name].environment
-        if environment not in self._runners:
-            sides = open_sides(spec.checkout, spec.project, loaded.config.settings, loaded.shared)
-            self._runners[environment] = GroupRunner(spec, self._stack.enter_context(sides), self._progress)
-        return self._runners[environment]
 
 
 class GroupRunner:

@@ -15,7 +15,8 @@ from typing import Any
 
 from backport_evidence.errors import ExternalError
 from backport_evidence.model.run import CheckResult
-from backport_validators.engine.group_runner import RunSpec, open_group_runner
+from backport_validators.engine.group_runner import RunSpec
+from backport_validators.engine.group_runners import open_group_runner
 from backport_validators.workspace.executor import Progress
 
 Group = Sequence[str]

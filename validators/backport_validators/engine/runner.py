@@ -24,7 +24,8 @@ from backport_validators.engine import schedule
 from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.coverage_warnings import with_coverage_warnings
 from backport_validators.engine.environments import Environments, environment_obstacle
-from backport_validators.engine.group_runner import RunSpec, open_group_runner
+from backport_validators.engine.group_runner import RunSpec
+from backport_validators.engine.group_runners import open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import ResultCache
 from backport_validators.system.disk_cache import DiskCache, digest
