@@ -7,6 +7,7 @@ from backport_evidence.model.run import Finding, SeriesStep, Verdict
 from backport_validators.api.check import ChangeCheck, Contexts
 from backport_validators.checks.compatibility.broken_code import BrokenCode
 from backport_validators.checks.compatibility.causes import Causes
+from backport_validators.checks.compatibility.dependencies import changed_dependencies
 from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
 
 _VERDICTS = {
@@ -52,7 +53,7 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         project = contexts("head").project
         git, roots = project.change.base.git, project.layouts["head"].source
         sources = [source for step in steps for source in step.sources if git.commit_id(f"{source}^")]
-        searches: list[Search] = [BrokenCode(sources, roots)]
+        searches: list[Search] = [BrokenCode(sources, roots), changed_dependencies]
         if any(path.endswith(".py") for path in project.change.paths):
             from backport_validators.checks.compatibility.python_api.search import ApiChanges
 
