@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 
 from backport_evidence.model.run import Finding, SeriesStep, Verdict
 from backport_validators.api.check import ChangeCheck, Contexts
 from backport_validators.checks.compatibility.causes import Causes
 from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
+from backport_validators.checks.compatibility.interface.search import interface_changes
+from backport_validators.checks.compatibility.wheel.review import wheel_faults
 
 _VERDICTS = {
     Severity.NOTE: Verdict.PASSED,
@@ -29,6 +32,9 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
     #: A `*` matches any text.
     accept: dict[str, str] = {}
     strict: bool = False  #: With `true`, what would be a warning blocks, unless it is accepted.
+    #: By default the wheel is built if the series can have altered it, and that is quick and needs no download. With
+    #: `true` it is always built, and what cannot be checked is `not-run`. With `false` it never is.
+    wheel: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,8 +56,10 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         """Yields what the parts find, each with the search that can find it again at another commit."""
         project = contexts("head").project
         searches: list[Search] = []
+        searches.append(partial(interface_changes, python=project.interpreter.executable))
         for search in searches:
             yield from ((found, search) for found in search(project.change))
+        yield from ((found, None) for found in wheel_faults(contexts, self.wheel))
 
     def _finding(self, check: str, found: Incompatibility, search: Search | None, causes: Causes) -> Finding:
         severity, detail = found.severity, found.detail
