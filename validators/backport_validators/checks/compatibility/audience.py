@@ -19,5 +19,7 @@ def is_for_users(layout: Layout, path: str) -> bool:
     package = layout.top_package(path)
     if not package and basename(path) in _MAINTAINERS_FILES:
         return False
+    if package and basename(package) == "utils":  # Only without an `__init__.py` is it a folder of scripts.
+        return True
     outer_folders = folders_of(f"{package or dirname(path)}/")
     return not any(_MAINTAINERS_FOLDER.fullmatch(basename(folder)) for folder in outer_folders)

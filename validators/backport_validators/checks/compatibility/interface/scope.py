@@ -10,14 +10,16 @@ from backport_validators.checks.compatibility.interface.routes import included_r
 from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import Change
 
-_DECLARES = re.compile(
-    rb"add_argument|add_?option|add_parser|click|typer|\.command\(|environ|getenv|envvar|env\w*\(\s*[\"'A-Z]"
-    rb"|@[\w.]+\.(?:get|post|put|patch|delete|head|options|websocket)\(|route|Router|[Bb]lueprint|add_url_rule"
+# A file without these texts declares nothing, which saves walking its syntax.
+FLAGS = re.compile(rb"add_argument|add_?option|add_parser|\bclick\b|\btyper\b|\.command\(")
+VARIABLES = re.compile(rb"environ\b|getenv|envvar|environment_variables|env\w*\(\s*[\"'A-Z]")
+ROUTES = re.compile(
+    rb"@[\w.]+\.(?:get|post|put|patch|delete|head|options|websocket)\(|router?\(|blueprint\(|url_rule\("
 )
 
 
 def may_declare(module: Module) -> bool:
-    return _DECLARES.search(module.source) is not None
+    return any(marker.search(module.source) for marker in (FLAGS, VARIABLES, ROUTES))
 
 
 class Scope:
@@ -26,9 +28,13 @@ class Scope:
     def __init__(self, change: Change) -> None:
         self.sides = self.base, self.head = Modules(change.base), Modules(change.head)
         changed = {path for path in change.paths if path.endswith(".py") and is_for_users(self.head.layout, path)}
+        # A new file that declares nothing matters only where another uses it, and is read then.
+        changed -= {each.path for each in self.head.read(changed - change.base.files.keys()) if not may_declare(each)}
         sides = (("base", self.base), ("head", self.head))
         # For each file that cannot be parsed, the last side on which that is so.
-        self.unparsed = {each.path: (name, each) for name, side in sides for each in side.read(changed) if not each.syntax}
+        self.unparsed = {
+            each.path: (name, each) for name, side in sides for each in side.read(changed) if not each.syntax
+        }
         self._left_out = set(self.unparsed)
         self._left_out |= {old for new, old in change.written.items() if old and new in self._left_out}
         self._changed = changed - self._left_out
@@ -38,8 +44,8 @@ class Scope:
         self._edited_constants = {(path, name) for path, name, _ in before - after}
         self.paths = self._changed | self.naming({name for _, name in self._edited_constants}, "--word-regexp")
 
-    def declaring(self, side: Modules, paths: Collection[str]) -> list[Module]:
-        return [module for module in side.read(set(paths) - self._left_out) if may_declare(module)]
+    def declaring(self, side: Modules, paths: Collection[str], marker: re.Pattern[bytes]) -> list[Module]:
+        return [module for module in side.read(set(paths) - self._left_out) if marker.search(module.source)]
 
     def naming(self, words: Collection[str], *options: str) -> set[str]:
         """Returns the Python files for users that hold any of these texts on head."""
@@ -56,7 +62,7 @@ class Scope:
         found: set[str] = set()
         waiting = self.paths
         while waiting:
-            modules = (module for side in self.sides for module in self.declaring(side, waiting))
+            modules = (module for side in self.sides for module in self.declaring(side, waiting, ROUTES))
             waiting = {router.module.path for module in modules for router, _ in included_routers(module)} - found
             found |= waiting
         return found

@@ -15,7 +15,7 @@ from backport_validators.checks.compatibility.interface.declarations import Comm
 from backport_validators.checks.compatibility.interface.flag_changes import flag_pairs, flags
 from backport_validators.checks.compatibility.interface.modules import Module
 from backport_validators.checks.compatibility.interface.routes import MOUNTS, route_pairs, routes
-from backport_validators.checks.compatibility.interface.scope import Scope, may_declare
+from backport_validators.checks.compatibility.interface.scope import FLAGS, ROUTES, VARIABLES, Scope, may_declare
 from backport_validators.checks.compatibility.interface.variables import is_own, variable_pairs, variables
 from backport_validators.system.git_trees import Change
 
@@ -77,26 +77,29 @@ def _flags(scope: Scope) -> Iterator[Pair]:
         before, after = (sum(len(word.findall(each.source)) for each in side.read([path])) for side in scope.sides)
         return bool(shared.place) and after > before
 
-    return _pairs(scope, flags, lambda base, head: flag_pairs(base, head, newly_uses))
+    return _pairs(scope, FLAGS, flags, lambda base, head: flag_pairs(base, head, newly_uses))
 
 
 def _variables(scope: Scope) -> Iterator[Pair]:
     layout = scope.base.layout
     tops = (package for package in layout.packages if layout.top_package(package) is None)
     packages = {basename(top).strip("_").partition("_")[0] for top in tops if is_for_users(layout, f"{top}/a.py")}
-    pairs = _pairs(scope, lambda module: list(variables(module)), variable_pairs)
+    pairs = _pairs(scope, VARIABLES, lambda module: list(variables(module)), variable_pairs)
     return (pair for pair in pairs if is_own(pair[0], packages))
 
 
 def _pairs(
     scope: Scope,
+    marker: re.Pattern[bytes],
     find: Callable[[Module], list[Declaration]],
     pair: Callable[[list[Declaration], list[Declaration]], Iterator[Pair]],
 ) -> Iterator[Pair]:
     """Pairs what the touched files declare. If anything differs, the other files that name it have their say."""
 
     def declared(paths: Collection[str]) -> list[list[Declaration]]:
-        return [[each for module in scope.declaring(side, paths) for each in find(module)] for side in scope.sides]
+        return [
+            [each for module in scope.declaring(side, paths, marker) for each in find(module)] for side in scope.sides
+        ]
 
     base, head = declared(scope.paths)
     names = {name for name, old, new in pair(base, head) if _difference(name, old, new)}
@@ -111,7 +114,7 @@ def _pairs(
 
 def _routes(scope: Scope) -> Iterator[Pair]:
     def declared(paths: Collection[str], mounting: Collection[str]) -> list[list[Declaration]]:
-        return [list(routes(scope.declaring(side, paths), side.read(mounting))) for side in scope.sides]
+        return [list(routes(scope.declaring(side, paths, ROUTES), side.read(mounting))) for side in scope.sides]
 
     paths = scope.paths | scope.router_paths()
     if not any(declared(paths, ())):

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -46,7 +47,9 @@ class Builder:
 
     def build(self) -> Path:
         from build import BuildBackendException, BuildException, ProjectBuilder
+        from pyproject_hooks import BuildBackendWarning
 
+        warnings.simplefilter("ignore", BuildBackendWarning)  # The library would repeat them in our terminal.
         if self.distribution.is_native and not self._asked:
             raise NotCheckedError(f"it has native code, which is slow to build. To build it, {_INSIST}.")
         self._copy_commit()

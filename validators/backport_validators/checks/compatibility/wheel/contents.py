@@ -13,9 +13,10 @@ from backport_validators.checks.compatibility.audience import is_for_users
 from backport_validators.checks.compatibility.wheel.distributions import Distribution, imported_names
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import NATIVE_SOURCES, folders_of
-from backport_validators.system.git import to_bytes
+from backport_validators.system.git import to_bytes, to_text
 
 _OPTIONAL = re.compile(r"ImportError|ModuleNotFoundError|Exception|TYPE_CHECKING")
+_QUOTED = re.compile(r"""["'/]([\w.-]++)(?=["':])""")  # what may be the name of a file or a module in a string
 _EXCLUSION = re.compile(r"(?:exclude|prune)[^\n\[(]*(?:[\[(][^\])]*|(?:\n[ \t]+.*)*)")
 
 
@@ -75,22 +76,20 @@ class Wheel:
     def needed(self) -> dict[str, str]:
         """Gives, for each file that is left out though shipped code imports or names it, the first such module."""
         modules = {name: path for path in self.left_out if path.endswith(".py") for name in self._module_names(path)}
-        data = [path for path in self.left_out if not path.endswith(".py")]
-        inside = [
-            path for path in data if self.is_in_shipped_package(path) and not basename(path).startswith((".", "README"))
-        ]
-        beside = [
-            path
-            for path in data
-            if "/" in path and not self.is_in_shipped_package(path) and is_for_users(self._layout, path)
-        ]
+        by_name = defaultdict(list)
+        for path in self.left_out:
+            is_near = self.is_in_shipped_package(path) or ("/" in path and is_for_users(self._layout, path))
+            if is_near and not path.endswith(".py") and not basename(path).startswith((".", "README")):
+                by_name[basename(path)].append(path)
         needed: dict[str, str] = {}
         for user, member in self.shipped.items():
             if not user.endswith(".py") or self._layout.supports_tests(user):
                 continue
             source = self._read(user) or b""
-            files = [path for path in inside + beside * (b"__file__" in source) if to_bytes(basename(path)) in source]
-            spelled = {name for name in modules if "." in name and to_bytes(name) in source}
+            quoted = {basename(text) for text in _QUOTED.findall(to_text(source))}
+            named = (path for name in quoted & by_name.keys() for path in by_name[name])
+            files = [path for path in named if self.is_in_shipped_package(path) or b"__file__" in source]
+            spelled = {name for name in modules.keys() & quoted if "." in name}
             if files or spelled or modules.keys() & imported_names(member, source):
                 imports, strings = _uses(member, source)
                 used = [modules[name] for name in modules.keys() & (imports | (spelled & strings))]

@@ -75,7 +75,7 @@ class Distribution:
         return [
             *self.configuring(change),
             *(path for path in moved if self._is_for_users(path) or self._is_named(path)),
-            *(path for path in edited if self._is_named(path) or self._has_entry_point(path)),
+            *(path for path in edited if self._is_named(path) or self.has_entry_point(path)),
             *self._importing_outsiders(change, [path for path in edited if path.endswith(".py")]),
         ]
 
@@ -90,7 +90,7 @@ class Distribution:
         name = re.escape(path.removeprefix(f"{self.folder}/"))
         return is_within(path, self.folder) and bool(re.search(rf"(?<![\w/.-]){name}(?![\w/.-])", self.build_text))
 
-    def _has_entry_point(self, path: str) -> bool:
+    def has_entry_point(self, path: str) -> bool:
         """Loading `shop.cli:main` runs the `__init__.py` of `shop` too. A plugin may be a whole module."""
         names = "|".join(map(re.escape, self.layout.module_names(path))) if path.endswith(".py") else ""
         targets = (

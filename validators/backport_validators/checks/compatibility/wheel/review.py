@@ -148,6 +148,9 @@ class _Comparison:
                 yield Incompatibility(
                     name, Severity.CHANGED, "The wheel no longer installs this command.", self._configuring
                 )
+        is_edited = any(map(self._sources["head"].has_entry_point, self._change.written))
+        if not (self._asked or self._configuring or self._change.removed or is_edited):
+            return  # Loading may import all of torch, and new files alone do not alter an entry point.
         for id, loading in load(self._builder("head"), head).items():
             target = entry_points(head)[id].value
             if loading.outcome == "lacks a dependency":
