@@ -37,7 +37,9 @@ def load(target: str, is_script: bool, own: set[str]) -> list[str]:
             cause = cause.__cause__ or cause.__context__
         is_foreign = isinstance(cause, ImportError) and str(cause.name).partition(".")[0] not in own
         summary = f"{type(error).__name__}: {error}".splitlines()[0]
-        return ["lacks a dependency" if is_foreign else "failed", summary, traceback.format_exc()]
+        frames = traceback.extract_tb(error.__traceback__)
+        shown = [frame for frame in frames if "importlib" not in frame.filename and frame.filename != __file__]
+        return ["lacks a dependency" if is_foreign else "failed", summary, "".join(traceback.format_list(shown))]
     return ["loaded"]
 
 
