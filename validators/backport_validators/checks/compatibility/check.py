@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 
 from backport_evidence.model.run import Finding, SeriesStep, Verdict
 from backport_validators.api.check import ChangeCheck, Contexts
@@ -9,6 +10,8 @@ from backport_validators.checks.compatibility.broken_code import BrokenCode
 from backport_validators.checks.compatibility.causes import Causes
 from backport_validators.checks.compatibility.dependencies import changed_dependencies
 from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
+from backport_validators.checks.compatibility.interface.search import interface_changes
+from backport_validators.checks.compatibility.wheel.review import wheel_faults
 
 _VERDICTS = {
     Severity.NOTE: Verdict.PASSED,
@@ -31,6 +34,9 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
     #: A `*` matches any text.
     accept: dict[str, str] = {}
     strict: bool = False  #: With `true`, what would be a warning blocks, unless it is accepted.
+    #: By default the wheel is built if the series can have altered it, and that is quick and needs no download. With
+    #: `true` it is always built, and what cannot be checked is `not-run`. With `false` it never is.
+    wheel: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,13 +59,15 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         project = contexts("head").project
         git, roots = project.change.base.git, project.layouts["head"].source
         sources = [source for step in steps for source in step.sources if git.commit_id(f"{source}^")]
-        searches: list[Search] = [BrokenCode(sources, roots), changed_dependencies]
+        flags = partial(interface_changes, python=project.interpreter.executable)
+        searches: list[Search] = [BrokenCode(sources, roots), flags, changed_dependencies]
         if any(path.endswith(".py") for path in project.change.paths):
             from backport_validators.checks.compatibility.python_api.search import ApiChanges
 
             searches.append(ApiChanges(project.layouts["base"], self.public, roots))
         for search in searches:
             yield from ((found, search) for found in search(project.change))
+        yield from ((found, None) for found in wheel_faults(contexts, self.wheel))
 
     def _finding(self, check: str, found: Incompatibility, search: Search | None, causes: Causes) -> Finding:
         severity, detail = found.severity, found.detail
