@@ -42,15 +42,20 @@ return 200, file.getvalue()
         ("picture(noise=2)", "picture(9, noise=2)", "", "regressed", "base's repeats allow"),
         ("picture(noise=99)", "picture(noise=99)", "", "inconclusive", "too far apart to judge by"),
         ("picture()", "picture(mode='L')", "ssim = 0.1", "regressed", "Its mode RGB became L."),
-        ("picture()", "{'data': picture()['data'] * 2}", "", "regressed", "Its parts were"),
+        ("picture()", "{'data': picture()['data'] * 2}", "", "regressed", "`data` had 1 item, and has 2."),
         ("{'id': time.time(), 'text': 'a'}", "{'id': 0, 'text': 'a'}", "", "passed", "Identical."),
-        ("{'text': 'a'}", "{'text': 'b'}", "", "regressed", '{"text": "a"} became {"text": "b"}'),
+        ("{'text': 'a'}", "{'text': 'b'}", "", "regressed", '`text` changed: "a" became "b".'),
         ("{'text': 'a', 'took': 1}", "{'text': 'a', 'took': 2}", 'field = "text"', "passed", "Identical."),
         ("{'text': 'a'}", "{'text': 'a'}", 'field = "txet"', "not-run", "no `txet` to compare"),
         ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "", "regressed", "Mismatched elements: 1 / 2"),
         ("{'e': [1.0, 2.0]}", "{'e': [1.0, 2.001]}", "rtol = 1e-3", "passed", "the bound is rtol 0.001"),
-        ("{'score': 0.5}", "{'score': 0.5001}", "atol = 1e-3", "passed", "the bound is atol 0.001"),
-        ("{'label': {'id': 3}}", "{'label': {'id': 7}}", "", "regressed", "became"),
+        ("{'score': 0.5}", "{'score': 0.5001}", "atol = 1e-3", "passed", "which is within the bounds"),
+        ("{'e': [0.1, 0.2]}", "{'e': [0.1, 0.2000001]}", "", "passed", "which is within rounding"),
+        ("{'e': [1.0, 200000.0]}", "{'e': [1.0, 200001.0]}", "", "regressed", "Mismatched elements: 1 / 2"),
+        ("picture() | {'size': 1}", "picture()", "", "regressed", "`size` is gone."),
+        ("{'a': 1, 'b': 1}", "{'a': 2, 'b': 1}", 'accept = { a = "Why." }', "passed", "Accepted: Why. (`a` was 1"),
+        ("{'a': 1, 'ab': 1}", "{'a': 2, 'ab': 2}", 'accept = { a = "Why." }', "regressed", "`ab` was 1, and is 2."),
+        ("{'label': {'id': 3}}", "{'label': {'id': 7}}", "", "regressed", "`label.id` was 3, and is 7."),
         ("picture() | {'text': 'a rabbit'}", "picture() | {'text': 'junk'}", "", "regressed", "junk"),
         ("picture(size=(64, 7))", "picture(1, size=(64, 7))", "ssim = 0.9", "passed", "SSIM 0.9"),
         (
@@ -89,9 +94,17 @@ def test_audio_is_compared_as_tensors(service, level, code):
     assert finding["detail"].startswith("Mismatched elements: 800 / 800" if code else "Identical")
 
 
-@pytest.mark.parametrize("head", ["200, picture()", "500, {}"])
-def test_nothing_to_compare_with_is_no_pass(service, head):
-    service.compare("return 500, {}", f"return {head}", CHECK, expect=4)
+@pytest.mark.parametrize(
+    ("base", "head", "verdict", "code"),
+    [
+        ("500, {}", "200, picture()", "fixed", 0),
+        ("500, {}", "200, {'score': float('nan')}", "inconclusive", 4),
+        ("500, {}", "500, {}", "not-run", 4),
+        ("404, {}", "200, picture()", "not-run", 4),
+    ],
+)
+def test_a_request_that_fails_on_base(service, base, head, verdict, code):
+    assert service.compare(f"return {base}", f"return {head}", CHECK, expect=code).verdicts("c") == {"c": verdict}
 
 
 def test_an_accepted_change_shows_its_reason_and_keeps_both_outputs_and_their_difference(service):

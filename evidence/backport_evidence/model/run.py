@@ -71,6 +71,8 @@ class Observation(Struct, frozen=True):
     turn: tuple[int, int] | None = None  # for a test: the process that ran it, and its place in that process's order
     leaks: tuple[Leak, ...] = ()
     reads_log: bool = False  # It rests on a service's log, which depends on what the service was asked before.
+    # For a streamed reply: the signs that it was complete. Only base can tell which are due, so base is always asked.
+    stream_end: tuple[str, ...] | None = None
 
 
 class Verdict(StrEnum):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from backport_evidence.model.run import RANK, Finding, Measure, Verdict
+from backport_evidence.model.run import Verdict
+from backport_evidence.verdicts.json_differences import ROUNDING
 
 # Customary bounds are no default: SSIM 0.94 and 28 dB pass a tiny model's video for another prompt.
 # A run may stray this many times as far as the furthest two repeats did.
@@ -29,6 +29,7 @@ class OutputDistance(Struct, frozen=True):
     worst_frame: int = 0
     largest: float | None = None  # of the differences between two tensors
     scale: float = 0.0  # the largest magnitude in the reference
+    is_whole: bool = False  # Both tensors hold whole numbers, which do not round.
 
     @property
     def distance(self) -> float:
@@ -107,6 +108,7 @@ class PartVerdict(NamedTuple):
     verdict: Verdict
     detail: str
     distance: OutputDistance = OutputDistance()
+    warning: bool = False
 
 
 def judge_part(part: ComparedPart, noise_source: str = "base's repeats") -> PartVerdict:
@@ -127,6 +129,9 @@ def judge_part(part: ComparedPart, noise_source: str = "base's repeats") -> Part
     else:
         fault = part.tensor_fault(bounds.rtol or 0, bounds.atol or 0)
         within, found = fault is None, fault or str(distance)
+        may_round = fault and not (part.stated or distance.is_whole)
+        if may_round and part.tensor_fault(ROUNDING, ROUNDING * min(distance.scale, 1)) is None:
+            return PartVerdict(Verdict.PASSED, f"{distance}, which is within rounding.", distance)
     calibrated = f"{noise_source} allow {bounds}" if str(bounds) else f"{noise_source} are identical"
     rule = f"the bound is {bounds}" if part.stated else calibrated
     return PartVerdict(Verdict.PASSED if within else Verdict.REGRESSED, f"{found}; {rule}.", distance)
@@ -134,40 +139,7 @@ def judge_part(part: ComparedPart, noise_source: str = "base's repeats") -> Part
 
 def judge_served_part(base: ComparedPart, head: ComparedPart) -> PartVerdict:
     """Judges a part that each side served, against the same side's offline result."""
-    verdict, detail, _ = judge_part(head, "base's served and offline results")
+    verdict, detail, *_ = judge_part(head, "base's served and offline results")
     if judge_part(base).verdict is not Verdict.PASSED and verdict is not Verdict.INCONCLUSIVE:
         verdict = Verdict.FIXED if verdict is Verdict.PASSED else Verdict.FAILED
     return PartVerdict(verdict, f"Served against offline: {detail} On base: {base.distance}.", head.distance)
-
-
-def judge_part_names(finding: Finding, repeats: Sequence[list[str]], head: list[str]) -> Finding | None:
-    """Returns a finding if base's repeats and head's run do not all have the same parts."""
-    if any(names != repeats[0] for names in repeats):
-        return replace(finding, verdict=Verdict.INCONCLUSIVE, detail="Base's repeats differ in their parts.")
-    if head != repeats[0]:
-        detail = f"Its parts were {', '.join(repeats[0])}, and are {', '.join(head)}."
-        return replace(finding, verdict=Verdict.REGRESSED, detail=detail)
-    return None
-
-
-def judge_unpaired_parts(finding: Finding, offline: list[str], served: list[str]) -> Finding:
-    """Returns the finding for a server and a pipeline that give different numbers of parts."""
-    detail = f"Offline gives {', '.join(offline)}; served gives {', '.join(served)}."
-    return replace(finding, verdict=Verdict.FAILED, detail=detail)
-
-
-def worst_part(finding: Finding, names: Sequence[str], verdicts: Sequence[PartVerdict]) -> Finding:
-    """Fills in the finding from the part with the worst verdict, or else from one that is not identical."""
-    parts = zip(names, verdicts, strict=True)
-    name, (verdict, detail, distance) = min(parts, key=lambda part: (RANK[part[1].verdict], part[1].distance.identical))
-    figures = (("ssim", distance.ssim), ("psnr", distance.psnr), ("largest difference", distance.largest))
-    measures = [Measure(label, None, value) for label, value in figures if value is not None and math.isfinite(value)]
-    detail = f"{name}: {detail}" if len(names) > 1 else detail
-    return replace(finding, verdict=verdict, detail=detail, measures=tuple(measures))
-
-
-def accept_change(finding: Finding, reason: str) -> Finding:
-    """Lets a changed output pass. It stays a warning, since the reason would excuse any later change as well."""
-    if finding.verdict is not Verdict.REGRESSED:
-        return finding
-    return replace(finding, verdict=Verdict.PASSED, warning=True, detail=f"Accepted: {reason} ({finding.detail})")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation, Outcome, Problem, Verdict
 from backport_evidence.text import shorten
 from backport_evidence.verdicts.failure_messages import is_same_message
+from backport_evidence.verdicts.stream_ends import fail_if_short
 
 _LISTED_PROBLEMS = 3
 _WIDTH = 170  # of each side's message, so that the terminal shows both
@@ -17,8 +18,9 @@ _WIDTH = 170  # of each side's message, so that the terminal shows both
 
 def judge(check: str, base: Observation | None, head: Observation) -> Finding:
     """Returns the verdict and its reason. `base` is None if base has no such test, or was not asked."""
+    head = fail_if_short(head, base)
     if head.outcome is Outcome.PASSED:
-        return _judge_pass(check, base, head)
+        return _judge_pass(check, base and fail_if_short(base, head), head)
     if head.outcome is Outcome.SKIPPED:
         ran_on_base = base is not None and base.outcome in (Outcome.PASSED, Outcome.FAILED)
         detail = f"Ran on base, but not on head: {head.detail}" if ran_on_base else head.detail
@@ -31,6 +33,7 @@ def judge_comparison(
     check: str, base: Observation | None, head: Observation, compare: Callable[[Any, Any, Finding], Finding]
 ) -> Finding:
     """Judges a kind that compares two samples. `compare` gets both, and a finding to fill in."""
+    head = fail_if_short(head, base)
     if head.sample is None:
         finding = judge(check, base, head)
         # A failure on both sides leaves the question open, however old it is.

@@ -123,7 +123,7 @@ class Comparison:
         if _completed(self._head):
             needed.update(self._series_tests.replaced, self._series_tests.exposed - _groups_with_tests(self._head))
         for test in self._head.values():
-            if test.outcome in FAILING or test.claimed or test.sample is not None:
+            if test.outcome in FAILING or test.claimed or test.sample is not None or test.stream_end is not None:
                 needed.add(test.group)  # The whole group, since it may depend on the earlier tests there.
             elif test.outcome is Outcome.SKIPPED and test.group is not None:
                 needed.add(test.id)

@@ -15,6 +15,7 @@ from backport_validators.media.files import Media, MediaKind
 Array = NDArray[Any]
 Facts = dict[str, str | int | float]
 _PICTURE_NAME = re.compile(r"(?:^|\.)(?:(frames|videos?)|images?)(?:\.\d+)*$")
+_MEDIA_NAME = re.compile(r"(?:^|\.)(?:frames|videos?|images?|audios?|waveforms?)(?:\.\d+)*$")
 _DEEP_MODES = ("I", "F")  # and their variants, which do not fit in a byte
 
 
@@ -85,6 +86,8 @@ def _describe(media: Media) -> Facts:
         return {}
     if media.path.suffix == ".npy":
         array = numbers(media)
+        if not array.size and _MEDIA_NAME.search(media.name):
+            raise UndecodableError(f"{media.name} is empty")
         facts: Facts = {"shape": "x".join(map(str, array.shape)) or "scalar", "type": media.dtype or str(array.dtype)}
         if media.kind != "tensor":
             count, height, width, _ = _pixels(array).shape

@@ -5,7 +5,7 @@ import binascii
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,6 +32,8 @@ _SIGNATURES: tuple[tuple[bytes, MediaKind, str], ...] = (
 )
 _DECLARED: dict[str, MediaKind] = {"image": "image", "video": "video", "audio": "audio"}
 _RAW_SOUND = ("audio/pcm", "audio/l16")
+_ENCODED_FIELDS = {"b64_json": "image/", "audio.data": "audio/pcm"}
+_WAV_HEADER = re.compile(rb"RIFF....WAVE.{0,200}?data(....)", re.DOTALL)
 _DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
 
 
@@ -64,13 +66,29 @@ def media_in_document(value: Any, name: str = "") -> Iterator[tuple[str, str, by
             yield from media_in_document(item, f"{name}.{key}".lstrip("."))
     elif isinstance(value, str):
         url = _DATA_URL.match(value)
-        by_name = "image/" if name.endswith("b64_json") else ""
+        by_name = next((media_type for end, media_type in _ENCODED_FIELDS.items() if name.endswith(end)), "")
         declared = url[1] if url else by_name
         if declared or len(value) > 64:
             try:
                 yield name, declared, base64.b64decode(value[url.end() if url else 0 :], validate=not declared)
             except (binascii.Error, ValueError):
                 yield name, declared, b""
+
+
+def is_empty(media: Media) -> bool:
+    """Whether a file has no content, or only the header of a WAV file."""
+    with media.path.open("rb") as file:
+        start = file.read(256)
+    return not start or bool(_WAV_HEADER.fullmatch(start))
+
+
+def join_sound(pieces: Sequence[bytes]) -> bytes:
+    """Joins the pieces of streamed sound. If they are WAV files, the first header stays, with its length unstated."""
+    pieces = [piece for piece in pieces if piece]
+    if not pieces or not (first := _WAV_HEADER.match(pieces[0])):
+        return b"".join(pieces)
+    samples = (piece[header.end() :] if (header := _WAV_HEADER.match(piece)) else piece for piece in pieces)
+    return pieces[0][: first.start(1)] + b"\xff" * 4 + b"".join(samples)
 
 
 def upload(source: str, index: int, locate: Callable[[str], Path]) -> tuple[str, bytes]:

@@ -9,7 +9,8 @@ import av.filter
 import numpy
 from msgspec.structs import replace
 
-from backport_evidence.text import in_short
+from backport_evidence.text import first_few
+from backport_evidence.verdicts.json_differences import Kind, compare_json
 from backport_evidence.verdicts.output import OutputDistance
 from backport_validators.media.decoding import describe, frames, numbers
 from backport_validators.media.files import PICTURES, Media
@@ -27,10 +28,9 @@ def measure(reference: Media, other: Media, *, same_form: bool = True) -> Output
         changes = (f"{key} {ours.get(key, 0)} became {theirs.get(key, 0)}" for key in changed)
         return OutputDistance(mismatch=", ".join(changes))
     if reference.kind == "data":
-        before, after = json.loads(reference.path.read_text()), json.loads(other.path.read_text())
-        if before == after:
-            return OutputDistance(identical=True)
-        return OutputDistance(mismatch=f"{in_short(before)} became {in_short(after)}")
+        differences = compare_json([json.loads(reference.path.read_text())], json.loads(other.path.read_text()))
+        words = [str(found) for found in differences if found.kind not in (Kind.IGNORED, Kind.TOLERATED)]
+        return OutputDistance(identical=not words, mismatch=first_few(words, 3, "; "))
     if reference.kind not in PICTURES:
         return _number_gap(reference, other)
     gap = _picture_gap(reference, other)
@@ -65,7 +65,8 @@ def _number_gap(reference: Media, other: Media) -> OutputDistance:
     wide = numpy.result_type(ours, theirs, numpy.float64)
     largest = numpy.abs(ours[unequal].astype(wide) - theirs[unequal].astype(wide)).max()
     scale = numpy.abs(ours[numpy.isfinite(ours)].astype(wide)).max(initial=0)
-    return OutputDistance(largest=float(largest), scale=float(scale))
+    is_whole = all(array.dtype.kind in "biu" or (array == array.round()).all() for array in (ours, theirs))
+    return OutputDistance(largest=float(largest), scale=float(scale), is_whole=is_whole)
 
 
 def _picture_gap(reference: Media, other: Media) -> OutputDistance:

@@ -6,18 +6,21 @@ import random
 import re
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import requests
+from msgspec.structs import replace
 from requests.exceptions import InvalidJSONError
 from urllib3.exceptions import HTTPError
 
 from backport_evidence.model.run import Outcome
-from backport_evidence.text import in_short, shorten
-from backport_validators.media.files import media_in_document, save_media, upload
+from backport_evidence.text import in_short
+from backport_validators.media.files import is_empty, media_in_document, save_media, upload
 from backport_validators.services.base import Call
+from backport_validators.services.http_response import Response
 from backport_validators.services.messages import ABSENT, JobPolling, Reply, ReplyResult, Request, ServiceError, look_up
+from backport_validators.services.stream_joining import join_events
 
 _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")
 # These blame the caller, but not what it asked for.
@@ -28,35 +31,6 @@ _AS_JSON = (bool, dict, list)  # in a form
 
 class BrokenConnectionError(Exception):
     pass
-
-
-class _Response(NamedTuple):
-    status: int
-    type: str
-    body: bytes
-    document: Any
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    @property
-    def text(self) -> str:
-        return "" if b"\0" in self.body[:1000] else self.body.decode(errors="replace")
-
-    @property
-    def reason(self) -> str:
-        for path in ("error.message", "detail.message", "detail", "error", "message"):
-            value = look_up(self.document, path)
-            if value is not ABSENT and value:
-                return shorten(value if isinstance(value, str) else in_short(value), 600)
-        return shorten(self.text, 600) if self.document is None else ""
-
-    def __str__(self) -> str:
-        shown = in_short(self.text if self.document is None else self.document)
-        if self.body and not shown:
-            shown = f"{self.type}, {len(self.body)} bytes"
-        return f"{self.status} {shown}".strip()
 
 
 class Exchange:
@@ -94,11 +68,20 @@ class Exchange:
             places = {"{endpoint}": request.endpoint.rstrip("/"), "{id}": quote(str(job_id), safe="")}
             return self._follow_job(job, places, first, call)
         if first.ok:
-            return self._accept(first, first, first, call, must_hold_media="/images/" in request.endpoint)
+            return self._accept_at_once(request, first, call)
         blames_request = 400 <= first.status < 500 and first.status not in _NOT_ABOUT_THE_REQUEST
         return self._reply("rejected" if blames_request else "error", first, first, message=first.reason)
 
-    def _follow_job(self, job: JobPolling, places: dict[str, str], first: _Response, call: Call) -> Reply:
+    def _accept_at_once(self, request: Request, first: Response, call: Call) -> Reply:
+        is_speech = request.endpoint.rstrip("/").endswith("/audio/speech")
+        if is_speech and first.type == "application/octet-stream":
+            first = first._replace(type="audio/pcm")
+        must_hold_media = "/images/" in request.endpoint or (is_speech and bool(first.stream or not first.body))
+        reply = self._accept(first, first, first, call, must_hold_media=must_hold_media)
+        wants_stream = request.fields.get("stream") in (True, "true") or request.endpoint.endswith("stream")
+        return replace(reply, stream_end=()) if wants_stream and reply.stream_end is None else reply
+
+    def _follow_job(self, job: JobPolling, places: dict[str, str], first: Response, call: Call) -> Reply:
         poll, content = job.poll, job.content
         for placeholder, value in places.items():
             poll, content = poll.replace(placeholder, value), content.replace(placeholder, value)
@@ -127,20 +110,28 @@ class Exchange:
         return self._accept(first, polled, result, call, must_hold_media=not result.body, job="completed")
 
     def _accept(
-        self, first: _Response, last: _Response, result: _Response, call: Call, *, must_hold_media: bool, **more: Any
+        self, first: Response, last: Response, result: Response, call: Call, *, must_hold_media: bool, **more: Any
     ) -> Reply:
+        joined = join_events(result.stream.events) if result.stream else None
+        more |= {"joined": joined, "stream_end": result.stream.end if result.stream else None}
+        if failure := result.failure:
+            how = "a failed stream" if result.stream else f"an error inside a {result.status}"
+            return self._reply("error", first, result, how=how, message=failure, **more)
         linked, unseen = self._fetch_links(result)
-        inline = [("body", result.type, result.body)] if result.document is None else media_in_document(result.document)
+        document = result.document if joined is None else joined
+        inline = [("body", result.type, result.body)] if document is None else media_in_document(document)
         saved = (
             save_media(name, media_type, content, call.stem.with_name(f"{call.stem.name}-{number}"))
             for number, (name, media_type, content) in enumerate([*inline, *linked], 1)
         )
         media = tuple(filter(None, saved))
+        if empty := next(filter(is_empty, media), None):
+            return self._reply("error", first, last, how=f"an empty {empty.kind} in {empty.name}")
         if must_hold_media and not (media or unseen):
             return self._reply("error", first, last, how=f"an empty {result.status}")
         return self._reply("accepted", first, last if media else result, media=media, unseen=unseen, **more)
 
-    def _fetch_links(self, response: _Response) -> tuple[list[tuple[str, str, bytes]], tuple[str, ...]]:
+    def _fetch_links(self, response: Response) -> tuple[list[tuple[str, str, bytes]], tuple[str, ...]]:
         """Returns what `data[].url` leads to on this server, and a description of each link that leads elsewhere."""
         found, unseen = [], []
         items = look_up(response.document, "data")
@@ -154,11 +145,11 @@ class Exchange:
                     unseen.append(f"data.{index}.url, a link to another host")
         return found, tuple(unseen)
 
-    def _reply(self, result: ReplyResult, first: _Response, last: _Response, **more: Any) -> Reply:
+    def _reply(self, result: ReplyResult, first: Response, last: Response, **more: Any) -> Reply:
         facts = {"how": str(first.status), "status": first.status, "text": last.text, "document": last.document}
         return Reply(result, summary="\n".join(self.lines), **facts | more)
 
-    def _fetch(self, method: str, path: str, **body: Any) -> _Response:
+    def _fetch(self, method: str, path: str, **body: Any) -> Response:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
@@ -183,18 +174,7 @@ class Exchange:
             raise ServiceError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
         except (requests.RequestException, HTTPError) as error:
             raise TimeoutError if time.monotonic() >= self._deadline else BrokenConnectionError from error
-        media_type = response.headers.get("Content-Type", "").partition(";")[0]
-        return _Response(response.status_code, media_type, bytes(content), _parse_json(bytes(content)))
-
-
-def _parse_json(body: bytes) -> Any:
-    """Returns the JSON of a body, if it has any. A stream of events gives a list."""
-    try:
-        if body.startswith((b"data:", b"event:")):
-            return [json.loads(event) for event in re.findall(rb"^data: ?(\{.*)$", body, re.MULTILINE)] or None
-        return json.loads(body) if body.lstrip().startswith((b"{", b"[")) else None
-    except ValueError:
-        return None
+        return Response.read(response.status_code, response.headers.get("Content-Type", ""), bytes(content))
 
 
 def _encode_body(request: Request, call: Call) -> dict[str, Any]:

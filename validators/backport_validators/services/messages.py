@@ -69,12 +69,21 @@ class Request(Struct, frozen=True, rename="kebab"):
     def fields(self) -> dict[str, Any]:
         return self.json or self.form or {}
 
+    @property
+    def last_message(self) -> str:
+        """The path of the content of a chat's last message, or "" if it is no chat."""
+        messages = self.fields.get("messages")
+        return f"messages.{len(messages) - 1}.content" if isinstance(messages, list) and messages else ""
+
     def with_fields(self, values: Mapping[str, Any], *, keep_own: bool = False) -> Self:
         """Returns a copy with these fields, whose keys may be dotted paths. With `keep_own`, none is overwritten."""
         fields = deepcopy(self.fields)
         for path, value in values.items():
             parent, _, key = path.rpartition(".")
             holder = look_up(fields, parent) if parent and not self.is_form else ABSENT
+            if isinstance(holder, list) and look_up(holder, key) is not ABSENT:
+                holder[int(key)] = holder[int(key)] if keep_own else value
+                continue
             if not isinstance(holder, dict):
                 holder, key = fields, path
             if not (keep_own and key in holder):
@@ -91,12 +100,19 @@ class Reply(Struct, frozen=True):
     status: int | None = None
     message: str = ""  # why it was not accepted
     text: str = ""
-    document: Any = None
+    document: Any = None  # its JSON; for a stream, the list of its events
+    joined: Any = None  # for a stream: its events joined into one document
+    stream_end: tuple[str, ...] | None = None  # the signs that it was complete, if it is a stream or should be one
     job: str | None = None
     media: tuple[Media, ...] = ()
     unseen: tuple[str, ...] = ()  # parts of the result that we could not take in
     log: str = ""
     measured: dict[str, Any] = {}
+
+    def value_at(self, path: str) -> Any:
+        """Returns a part of its JSON, or ABSENT. A stream is joined, unless the path starts with an event's number."""
+        is_joined = self.joined is not None and not path.partition(".")[0].isdecimal()
+        return look_up(self.joined if is_joined else self.document, path)
 
     @property
     def refusal(self) -> str:
@@ -104,6 +120,7 @@ class Reply(Struct, frozen=True):
 
     def observation(self, problems: Iterable[Problem], detail: str = "", **more: Any) -> Observation:
         """Returns a pass with `detail`, or a failure with the problems and the end of what was logged meanwhile."""
+        more.setdefault("stream_end", self.stream_end)
         if not (found := tuple(problems)):
             return Observation("", Outcome.PASSED, detail, self.summary, **more)
         log = "\n".join(self.log.splitlines()[-_LOG_LINES:])

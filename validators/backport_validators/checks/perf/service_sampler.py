@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from backport_evidence.model.run import Outcome
+from backport_evidence.verdicts.stream_ends import StreamEnd, common_end, shortfall
 from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan, SideError
 from backport_validators.services.base import Call, Service, TimingOptions
 from backport_validators.services.messages import Reply, Request, ServiceError
@@ -35,9 +36,16 @@ class ServiceSampler(Sampler):
         self._replies = self.head.new_folder()
         self._call = Call(self.head.executor, self._replies / "reply", self.head.services.locate, timed)
         self._numbers = count()
+        self._stream_ends: dict[Side, StreamEnd] = {"base": None, "head": None}
 
     def take_round(self, most_pairs: int) -> Round:
-        most_pairs = min(most_pairs, max(self.plan.max_pairs // _ROUNDS_IN_MAX_PAIRS, 1))
+        round = self._sample_both(min(most_pairs, max(self.plan.max_pairs // _ROUNDS_IN_MAX_PAIRS, 1)))
+        # A stream that stops early would look fast.
+        if text := shortfall(self._stream_ends["head"], self._stream_ends["base"]):
+            raise SideError("head", ServiceError(Outcome.FAILED, text))
+        return round
+
+    def _sample_both(self, most_pairs: int) -> Round:
         if not self._alternate:
             try:
                 return self._sample(self.shuffled(), most_pairs)
@@ -65,6 +73,7 @@ class ServiceSampler(Sampler):
                 for side in self.shuffled(sides):
                     with self.blaming(side):
                         reply = self._send(services[side])
+                        self._stream_ends[side] = common_end([self._stream_ends[side], reply.stream_end])
                         seconds, stages = reply.measured["seconds"], reply.measured.get("stages", {})
                         round.samples[side].append(self.plan.reader.read(seconds, reply.log, reply.document, stages))
                 if not exactly and time.monotonic() > deadline:

@@ -10,7 +10,7 @@ from backport_evidence.model.run import Problem
 from backport_evidence.text import in_short, shorten
 from backport_validators.config.convert import require_pattern
 from backport_validators.media.files import SIZE
-from backport_validators.services.messages import ABSENT, Reply, look_up
+from backport_validators.services.messages import ABSENT, Reply
 
 Patterns = str | tuple[str, ...]
 
@@ -54,6 +54,11 @@ class Expect(Struct, frozen=True, rename="kebab"):
             problem = Problem(f"job {reply.job}", f"The job is {reply.job or 'absent'}, not {self.job}")
             return reply.acceptance_problems() or [problem]
         expected_failure = self.job == "failed" or (statuses and not 200 <= (reply.status or 0) < 300)
+        if reply.result == "error" and reply.status == 200 and reply.text:  # An error inside a 200 may be asked for.
+            paths = [path for path, wanted in _paths(self.json) if "error" in path and wanted]
+            matches = (re.search(pattern, reply.text) for pattern in _as_tuple(self.body) if "error" in pattern)
+            if paths or any(matches):
+                return []
         return [] if expected_failure else reply.acceptance_problems()
 
     def content_problems(self, reply: Reply, media: list[dict[str, Any]]) -> Iterator[Problem]:
@@ -61,7 +66,7 @@ class Expect(Struct, frozen=True, rename="kebab"):
             if not re.search(pattern, reply.text):
                 yield Problem(f"body {pattern}", f"The body does not match '{pattern}'")
         for path, wanted in _paths(self.json):
-            if (found := look_up(reply.document, path)) != wanted:
+            if (found := reply.value_at(path)) != wanted:
                 shown = "absent" if found is ABSENT else in_short(found)
                 yield Problem(f"json {path}", f"{path} is {shown}, not {in_short(wanted)}")
         if self.count not in (None, len(reply.media)) or (self.metadata and not reply.media):

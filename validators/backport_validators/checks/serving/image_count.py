@@ -13,14 +13,16 @@ from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.prompts import plain_prompt
 from backport_validators.config.convert import require_pattern
 from backport_validators.media.files import DECODERS, SIZE, upload
-from backport_validators.services.messages import Reply
+from backport_validators.services.messages import ABSENT, Reply, look_up
 
 
 class ImageCountCheck(ServiceCheck, frozen=True):
     """Checks that a request with as many input images as the cap is served, and that one more is clearly refused."""
 
     limit: Annotated[int, Meta(gt=0, le=1000)]  #: This many images must be served, with an output that decodes.
-    field: str = "image"  #: The images go into this field. With `request.json`, they go as data URLs.
+    #: The images go into this field. With `request.json`, they go as data URLs. In a chat, the default stands for the
+    #: last message.
+    field: str = "image"
     image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"  #: The size of the made-up images.
     #: The refusal's message must match this pattern. The default wants "image", and a number or a word like "limit".
     reason: str = r"(?s)(?=.*image).*(?:\d|most|many|limit|exceed|maximum|only|single)"
@@ -43,7 +45,12 @@ class ImageCountCheck(ServiceCheck, frozen=True):
         reply = self._send(session, self.limit)
         media, undecodable = reply.decode_media()
         size = next((facts["size"] for facts in media if "size" in facts), None)
-        empty = [] if size else [Problem("empty", "Accepted, but no image or video came back")]
+        is_chat = bool(self.base_request.last_message)
+        text = any(reply.value_at(f"choices.0.{key}.content") not in (ABSENT, None, "") for key in ("message", "delta"))
+        size = size or ("text" if is_chat and text else None)
+        empty = (
+            [] if size else [Problem("empty", f"Accepted, but no {'text' if is_chat else 'image or video'} came back")]
+        )
         problems = reply.acceptance_problems() or undecodable or empty
         return reply.observation(problems, f"Accepted; the output is {size}.", claimed=True)
 
@@ -61,5 +68,14 @@ class ImageCountCheck(ServiceCheck, frozen=True):
         else:
             images = (upload(self.image_size, index, session.context.services.locate)[1] for index in range(number))
             urls = [f"data:image/png;base64,{base64.b64encode(image).decode()}" for image in images]
-            request = request.with_fields({self.field: urls})
-        return session.send(request.with_fields({"prompt": plain_prompt(4)}, keep_own=True))
+            if request.last_message and self.field == "image":
+                content = look_up(request.fields, request.last_message)
+                text = content if isinstance(content, str) else plain_prompt(4)
+                parts = content if isinstance(content, list) else [{"type": "text", "text": text}]
+                parts = [*parts, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
+                request = request.with_fields({request.last_message: parts})
+            else:
+                request = request.with_fields({self.field: urls})
+        if not request.last_message:
+            request = request.with_fields({"prompt": plain_prompt(4)}, keep_own=True)
+        return session.send(request)

@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
-from backport_evidence.verdicts.output import Bounds, accept_change
+from backport_evidence.model.run import Finding, Observation, Outcome
+from backport_evidence.verdicts.output import Bounds
+from backport_evidence.verdicts.output_findings import judge_output
 from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_evidence.verdicts.stream_ends import common_end
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.request_file import read_requests
@@ -16,6 +18,7 @@ from backport_validators.media.files import DECODERS, Parts
 from backport_validators.services.messages import Reply, Request, ServiceError
 
 Tolerance = Annotated[float, Meta(ge=0)]
+Reason = Annotated[str, Meta(pattern=r"\S")]
 
 
 class OutputCheck(ServiceCheck, frozen=True):
@@ -37,8 +40,9 @@ class OutputCheck(ServiceCheck, frozen=True):
     atol: Tolerance | None = None  #: Tensors and sound may differ by this amount. With only `rtol`, it is 0.
     #: With no bounds stated, base runs up to this many times, and head may stray twice as far as those runs did.
     repeats: Annotated[int, Meta(ge=2)] = 5
-    #: A changed result passes, with a warning that shows this reason. Take it out after the backport.
-    accept: Annotated[str, Meta(pattern=r"\S")] | None = None
+    #: A changed result passes, with a warning that shows this reason. A table, as in `{ "usage.total_tokens" = "…" }`,
+    #: excuses only those paths. Take it out after the backport.
+    accept: Reason | dict[str, Reason] | None = None
 
     def validate_services(self) -> None:
         if not self.services:
@@ -47,8 +51,6 @@ class OutputCheck(ServiceCheck, frozen=True):
             raise ValueError("it needs an `endpoint`")
         if self.requests and self._served_against_offline:
             raise ValueError("`requests` needs one target, since a server and a pipeline name their inputs differently")
-        if self.proves is not None and not self._served_against_offline:
-            raise ValueError("base cannot differ from itself, so `proves` needs both a server and a pipeline")
 
     @property
     def libraries(self) -> tuple[str, ...]:
@@ -70,7 +72,11 @@ class OutputCheck(ServiceCheck, frozen=True):
         return {name: partial(self._observe, session, request) for name, (request, _) in replayed.items()}
 
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
-        return judge_comparison(context.name, base, head, partial(self._compare, context))
+        from backport_validators.checks.serving.output_compare import has_nan
+
+        if self._served_against_offline:
+            return judge_comparison(context.name, base, head, partial(self._compare, context))
+        return judge_output(context.name, base, head, partial(self._compare, context), has_nan)
 
     def _compare(
         self, context: CheckContext, base: Sequence[Parts], head: Sequence[Parts], finding: Finding
@@ -79,32 +85,32 @@ class OutputCheck(ServiceCheck, frozen=True):
 
         # Bisection judges other commits against the same base, in a folder of its own, and keeps no pictures.
         reported = all(context.executor.run_folder in part.path.parents for run in base for part in run)
-        comparer = OutputComparer(self._bounds, context.executor, reported=reported)
+        comparer = OutputComparer(self._bounds, context.executor, reported=reported, accept=self.accept)
         if self._served_against_offline:
-            finding = comparer.served_against_offline(base, head, finding, should_mend=self.proves is not None)
-        else:
-            finding = comparer.head_against_base(base, head, finding)
-        if self.accept and finding.verdict is Verdict.PASSED:
-            context.remark(f"{finding.id} did not change, so `accept` was not needed for it.")
-        return accept_change(finding, self.accept) if self.accept else finding
+            return comparer.served_against_offline(base, head, finding, should_mend=self.proves is not None)
+        return comparer.head_against_base(base, head, finding)
 
     def _observe(self, session: Session, request: Request) -> Observation:
         """Returns as its sample a list of runs: head's one, base's repeats, or an offline run and a served one."""
+        from backport_validators.checks.serving.output_compare import needs_no_repeat
+
         if self._served_against_offline:
             plan = [(self.services[1], Request()), (self.services[0], request)]
         else:
             plan = [(self.services[0], request)] * (self.repeats if session.context.side == "base" else 1)
-        runs, summaries = [], []
+        runs, replies = list[Parts](), list[Reply]()
         for service, planned in plan:
             reply = self._send_seeded(session, planned, service)
             if problems := reply.acceptance_problems() or reply.decode_media()[1]:
-                return reply.observation(problems)
-            summaries.append(reply.summary)
+                # If base fails only at a repeat, head must still give what base gave before that.
+                return reply.observation(problems, sample=None if self._served_against_offline else tuple(runs) or None)
+            replies.append(reply)
             runs.append(self._parts(reply, session))
-            if not self._served_against_offline and self._needs_no_repeat(runs):
+            if not self._served_against_offline and needs_no_repeat(runs, self._bounds):
                 break
-        shown = summaries if self._served_against_offline else summaries[:1]
-        return Observation("", Outcome.PASSED, output="\n".join(shown), sample=tuple(runs))
+        shown = "\n".join(reply.summary for reply in (replies if self._served_against_offline else replies[:1]))
+        end = common_end(reply.stream_end for reply in replies)
+        return Observation("", Outcome.PASSED, output=shown, sample=tuple(runs), stream_end=end)
 
     def _send_seeded(self, session: Session, request: Request, service: str) -> Reply:
         if not service.startswith("server"):
@@ -113,20 +119,15 @@ class OutputCheck(ServiceCheck, frozen=True):
             request = request.with_fields({self.seed_field: self.seed}, keep_own=True)
         return session.send(request, service)
 
-    def _needs_no_repeat(self, runs: list[Parts]) -> bool:
-        """Whether every part has stated bounds, or base has repeated itself exactly."""
-        from backport_validators.checks.serving.output_compare import are_identical, is_bounded
-
-        return all(is_bounded(part, self._bounds) for part in runs[0]) or (len(runs) == 2 and are_identical(*runs))
-
     def _parts(self, reply: Reply, session: Session) -> Parts:
-        from backport_validators.checks.serving.output_compare import parts_of
+        from backport_validators.checks.serving.output_parts import parts_of
 
         if unseen := [part for part in reply.unseen if part.startswith(self.field)]:
             message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."
             raise ServiceError(Outcome.UNAVAILABLE, message, reply.summary)
         as_numbers = self._bounds.for_tensors and not self._bounds.for_pictures
-        parts = parts_of(reply, self.field, self.media or ("tensor" if as_numbers else None), session.new_stem())
+        wanted = self.media or ("tensor" if as_numbers else None)
+        parts = parts_of(reply, self.field, wanted, session.new_stem(), with_json=not self._served_against_offline)
         if not parts:
             what = f"`{self.field}`" if self.field else "image, video, audio, tensor or data"
             raise ServiceError(Outcome.UNAVAILABLE, f"The result has no {what} to compare.", reply.summary)

@@ -2,32 +2,45 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
-from pathlib import Path
-from typing import Any
 
-import numpy
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Picture
-from backport_evidence.verdicts import output
+from backport_evidence.verdicts import output, output_findings
+from backport_evidence.verdicts.json_differences import Difference, Kind, compare_json
 from backport_evidence.verdicts.output import Bounds, ComparedPart, OutputDistance, PartVerdict
-from backport_validators.media.decoding import describe, interpret, sound_of
+from backport_evidence.verdicts.output_findings import Accept, Judged
+from backport_validators.checks.serving.output_parts import WHOLE_JSON
+from backport_validators.media.decoding import describe
 from backport_validators.media.drawing import Drawing
-from backport_validators.media.files import PICTURES, Media, MediaKind, Parts
+from backport_validators.media.files import PICTURES, Media, Parts
 from backport_validators.media.similarity import measure, tensor_fault
-from backport_validators.services.messages import ABSENT, Reply, look_up
 from backport_validators.workspace.executor import Executor
 
-# OpenAI-style replies differ in these from one request to the next.
-_VOLATILE = frozenset({"created", "created_at", "completed_at", "request_id", "system_fingerprint"})
-_GENERATED_TEXT = frozenset({"content", "text", "transcript", "revised_prompt"})
+
+def needs_no_repeat(runs: Sequence[Parts], bounds: Bounds) -> bool:
+    """Whether every part has stated bounds, or base has repeated it, apart from ids and times."""
+    if len(runs) != 2 or _names(runs[0]) != _names(runs[1]):
+        return len(runs) == 1 and all(is_bounded(part, bounds) for part in runs[0])
+    return all(
+        all(found.kind is Kind.IGNORED for found in _compare_data(pair, pair[0], bounds))
+        if pair[0].kind == pair[1].kind == "data"
+        else is_bounded(pair[0], bounds) or measure(*pair).identical
+        for pair in zip(*runs, strict=True)
+    )
 
 
-def are_identical(first: Parts, second: Parts) -> bool:
-    return _names(first) == _names(second) and all(measure(*pair).identical for pair in zip(first, second, strict=True))
+def has_nan(runs: Sequence[Parts]) -> bool:
+    return any(
+        any(found.words == "is NaN" for found in _compare_data([part], part, Bounds()))
+        if part.kind == "data"
+        else "NaN" in describe(part)
+        for parts in runs
+        for part in parts
+    )
 
 
 def is_bounded(part: Media, bounds: Bounds) -> bool:
@@ -37,7 +50,8 @@ def is_bounded(part: Media, bounds: Bounds) -> bool:
 
 
 class OutputComparer:
-    def __init__(self, stated: Bounds, executor: Executor, *, reported: bool) -> None:
+    def __init__(self, stated: Bounds, executor: Executor, *, reported: bool, accept: Accept = None) -> None:
+        self._accept = accept
         self._stated = stated
         self._reported = reported
         self._executor = executor
@@ -47,17 +61,27 @@ class OutputComparer:
     def head_against_base(self, repeats: Sequence[Parts], runs: Sequence[Parts], finding: Finding) -> Finding:
         (head,) = runs
         self._keep(repeats[0], head)
-        if mismatch := output.judge_part_names(finding, list(map(_names, repeats)), _names(head)):
-            return mismatch
-        verdicts = []
-        for part, *references in zip(head, *repeats, strict=True):
-            distances = ((measure(reference, part), reference) for reference in references)
-            gap, nearest = min(distances, key=lambda pair: pair[0].distance)
-            needs_noise = not (is_bounded(part, self._stated) or gap.identical)
-            noise = [measure(*pair) for pair in combinations(references, 2)] if needs_noise else []
-            verdicts.append(output.judge_part(self._pair(nearest, part, gap, noise)))
-            self._draw(nearest, part, gap, ("base", "head"))
-        return self._conclude(finding, head, verdicts)
+        bases = [{part.name: part for part in parts} for parts in repeats]
+        differences, judged = list[Difference](), list[Judged]()
+        for part in head:
+            references = [base[part.name] for base in bases if part.name in base]
+            if references and all(other.kind == "data" for other in (part, *references)):
+                differences += _compare_data(references, part, self._stated)
+            elif references:
+                judged.append(_named(part, head, self._judge_part(references, part)))
+        # The JSON has a mark for each part, so it may have said already that one came or went.
+        told = tuple(f"{found.path}." for found in differences if found.kind in (Kind.CHANGED, Kind.ADDED))
+        missing = output_findings.part_differences(list(map(_names, repeats)), _names(head))
+        differences += [found for found in missing if not f"{found.path}.".startswith(told)]
+        return self._conclude(finding, [*judged, *output_findings.judge_differences(differences)])
+
+    def _judge_part(self, references: Sequence[Media], part: Media) -> PartVerdict:
+        distances = ((measure(reference, part), reference) for reference in references)
+        gap, nearest = min(distances, key=lambda pair: pair[0].distance)
+        needs_noise = not (is_bounded(part, self._stated) or gap.identical)
+        noise = [measure(*pair) for pair in combinations(references, 2)] if needs_noise else []
+        self._draw(nearest, part, gap, ("base", "head"))
+        return output.judge_part(self._pair(nearest, part, gap, noise))
 
     def served_against_offline(
         self, base: Sequence[Parts], head: Sequence[Parts], finding: Finding, *, should_mend: bool
@@ -68,20 +92,21 @@ class OutputComparer:
         """
         self._keep(*head)
         if len({len(parts) for parts in (*base, *head)}) != 1:
-            return output.judge_unpaired_parts(finding, _names(head[0]), _names(head[1]))
-        verdicts = []
+            return output_findings.judge_unpaired_parts(finding, _names(head[0]), _names(head[1]))
+        judged = []
         for old_offline, old_served, offline, served in zip(*base, *head, strict=True):
             before, gap = measure(old_offline, old_served, same_form=False), measure(offline, served, same_form=False)
             noise = [] if should_mend else [before]
             on_base = self._pair(old_offline, old_served, before, noise)
-            verdicts.append(output.judge_served_part(on_base, self._pair(offline, served, gap, noise)))
+            verdict = output.judge_served_part(on_base, self._pair(offline, served, gap, noise))
+            judged.append(_named(served, head[1], verdict))
             self._draw(offline, served, gap, ("offline", "served"))
-        return self._conclude(finding, head[1], verdicts)
+        return self._conclude(finding, judged)
 
     def _pair(self, reference: Media, part: Media, gap: OutputDistance, noise: list[OutputDistance]) -> ComparedPart:
         stated = self._stated if is_bounded(part, self._stated) else None
-        has_nan, fault = "NaN" in describe(part), partial(tensor_fault, reference, part)
-        return ComparedPart(gap, noise, stated, part.kind == "data", has_nan, fault)
+        is_nan, fault = "NaN" in describe(part), partial(tensor_fault, reference, part)
+        return ComparedPart(gap, noise, stated, part.kind == "data", is_nan, fault)
 
     def _keep(self, *runs: Parts) -> None:
         if self._reported:
@@ -96,59 +121,26 @@ class OutputComparer:
             self._sheets.append(f"Picture of the difference, in the run's folder: {self._executor.artifacts[-1].path}")
         self._pictures += drawing.keep_panels()
 
-    def _conclude(self, finding: Finding, parts: Parts, verdicts: Sequence[PartVerdict]) -> Finding:
-        worst = output.worst_part(finding, _names(parts), verdicts)
-        return replace(worst, output="\n".join([finding.output, *self._sheets]), pictures=tuple(self._pictures))
+    def _conclude(self, finding: Finding, judged: Sequence[Judged]) -> Finding:
+        finding = output_findings.conclude(finding, judged, self._accept)
+        if self._reported and finding.passed:
+            for path in output_findings.unneeded(self._accept, judged):
+                subject = f"`{path}` of {finding.id}" if path else finding.id
+                self._executor.remarks.append(f"{subject} did not change, so `accept` was not needed for it.")
+        return replace(finding, output="\n".join([finding.output, *self._sheets]), pictures=tuple(self._pictures))
+
+
+def _compare_data(references: Sequence[Media], part: Media, bounds: Bounds) -> list[Difference]:
+    *bases, head = (json.loads(media.path.read_text()) for media in (*references, part))
+    stated = (bounds.rtol or 0, bounds.atol or 0) if bounds.for_tensors else None
+    return compare_json(bases, head, "" if part.name == WHOLE_JSON else part.name, stated)
+
+
+def _named(part: Media, parts: Parts, verdict: PartVerdict) -> Judged:
+    """Puts the part's name before the verdict's reason, unless it is the only medium."""
+    is_alone = len(parts) == 1 or (part.kind != "tensor" and sum(other.kind != "data" for other in parts) == 1)
+    return Judged(part.name, verdict if is_alone else verdict._replace(detail=f"{part.name}: {verdict.detail}"))
 
 
 def _names(parts: Parts) -> list[str]:
     return [part.name for part in parts]
-
-
-def parts_of(reply: Reply, field: str, wanted: MediaKind | None, stem: Path) -> tuple[Media, ...]:
-    """Splits a reply into its media and their generated text, or else its JSON or text. Floats become tensors."""
-    chosen = [part for part in reply.media if not field or f"{part.name}.".startswith(f"{field}.")]
-    media = [interpret(part, wanted) for part in chosen]
-    value = look_up((reply.text or ABSENT) if reply.document is None else reply.document, field)
-    if media:
-        texts = dict(_generated_texts(value, field, {part.name for part in media}))
-        return (*media, *filter(None, map(sound_of, media)), *(_save_parts(texts, {}, "text", stem) if texts else ()))
-    if value is ABSENT:
-        return ()
-    if isinstance(value, dict) and not field:
-        value = {key: item for key, item in value.items() if key != "id"}
-    tensors: dict[str, list[float]] = {}
-    return tuple(_save_parts(_without_floats(value, field, tensors), tensors, field or "body", stem))
-
-
-def _generated_texts(value: Any, name: str, media_names: set[str]) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _generated_texts(item, f"{name}.{key}".lstrip("."), media_names)
-    elif isinstance(value, str) and name.rpartition(".")[2] in _GENERATED_TEXT and name not in media_names:
-        yield name, value
-
-
-def _without_floats(value: Any, name: str, tensors: dict[str, list[float]]) -> Any:
-    """Moves each list of floats into `tensors`, and all the single ones into one more."""
-    if isinstance(value, dict):
-        # A nested `id` that is a number is a token or a label; one that is a string is made up for the request.
-        kept = (key for key in value if key not in _VOLATILE and not (key == "id" and isinstance(value[key], str)))
-        return {key: _without_floats(value[key], f"{name}.{key}".lstrip("."), tensors) for key in sorted(kept)}
-    if isinstance(value, list):
-        if set(map(type, value)) not in ({float}, {float, int}):
-            return [_without_floats(item, f"{name}.{index}".lstrip("."), tensors) for index, item in enumerate(value)]
-        tensors[name or "numbers"] = value
-    elif isinstance(value, float):
-        tensors.setdefault("single numbers", []).append(value)
-    return "…" if isinstance(value, list | float) else value
-
-
-def _save_parts(rest: Any, tensors: dict[str, list[float]], name: str, stem: Path) -> Iterator[Media]:
-    path = stem.with_suffix(".json")
-    path.write_text(json.dumps(rest))
-    yield Media(name, "data", path)
-    for number, (place, values) in enumerate(tensors.items(), 1):
-        path = stem.with_name(f"{stem.name}-{number}.npy")
-        numpy.save(path, numpy.array(values, dtype=float))
-        yield Media(place, "tensor", path)

@@ -1,5 +1,6 @@
 """The `sequence-length` kind."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Problem
 from backport_evidence.verdicts.sequence_length import TokenLimit, judge_limit
+from backport_evidence.verdicts.stream_ends import common_end
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.prompts import Prompts, plain_prompt
@@ -18,6 +20,8 @@ from backport_validators.services.huggingface import TOKENIZER_FILES, Model
 from backport_validators.services.messages import Reply
 
 Positive = Annotated[int, Meta(gt=0)]
+_REASON = r"(?s)(?=.*(?:token|length|prompt|sequence|input)).*(?:too (?:long|many)|longer|limit|exceed|max|at most)"
+_WITHOUT_NEGATIVE = re.compile(r"/(?:completions|embeddings|responses|messages|rerank|score|audio/speech)/?$")
 
 
 class SequenceLengthCheck(ServiceCheck, frozen=True):
@@ -29,15 +33,18 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
     #: vanished is `regressed`.
     limit: Positive | None = None
     search_up_to: Positive = 8192  #: Bisection looks no further than this many tokens.
-    field: str = "prompt"  #: The prompt goes into this field, which may be a path such as `"messages.0.content"`.
-    negative: bool | str = True  #: This field is tried too. `true` means `negative_prompt`, and `false` means none.
+    #: The prompt goes into this field, which may be a path such as `"messages.0.content"`. In a chat, the default
+    #: stands for the last message.
+    field: str = "prompt"
+    #: This field is tried too. `true` means `negative_prompt`, unless the route is one for text or speech, which has
+    #: none. `false` means none.
+    negative: bool | str = True
     template: str = "{prompt}"  #: The tokens are counted in this text, with the prompt in the place of `{prompt}`.
     special_tokens: bool = True  #: The tokenizer's special tokens count towards the limit, unless this is `false`.
     #: The refusal's message must match this pattern. The default wants both a subject, such as "token", and a
-    #: complaint, such as "too long", so that a crash which merely mentions a tokenizer does not count.
-    reason: str = (
-        r"(?s)(?=.*(?:token|length|prompt|sequence|input)).*(?:too (?:long|many)|longer|limit|exceed|max|at most)"
-    )
+    #: complaint, such as "exceeds", so that a crash which merely mentions a tokenizer does not count. It also takes
+    #: "too long", or a complaint that names the limit.
+    reason: str = _REASON
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,9 +72,8 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         on_hub = self.models(services.places)
         folder = services.model_path(on_hub[0]) if on_hub else services.locate(str(self.tokenizer), folder=True)
         prompts = Prompts(folder, self.template, self.special_tokens)
-        negative = "negative_prompt" if self.negative is True else self.negative or ""
         cases = {}
-        for field in filter(None, (self.field, negative)):
+        for field in filter(None, (self._prompt_field, self._negative_field)):
             send = partial(self._send, session, prompts, field)
             if self.limit is None:
                 cases[f"{field}: limit"] = partial(self._search, send, prompts)
@@ -79,13 +85,33 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
         return judge_limit(context.name, base, head)
 
+    @property
+    def _prompt_field(self) -> str:
+        request = self.base_request
+        return (self.field == "prompt" and "prompt" not in request.fields and request.last_message) or self.field
+
+    @property
+    def _negative_field(self) -> str:
+        if self.negative is not True:
+            return self.negative or ""
+        request = self.base_request
+        lacks_it = request.last_message or _WITHOUT_NEGATIVE.search(request.endpoint)
+        return "" if lacks_it and "negative_prompt" not in request.fields else "negative_prompt"
+
+    def _reason(self, limit: int) -> str:
+        if self.reason != _REASON:
+            return self.reason
+        return rf"{_REASON}|too long|(?:limit|exceed|max|at most|more than).*\b{limit}\b"
+
     def _at_limit(self, send: Callable[[int], Reply], limit: int) -> Observation:
         reply = send(limit)
         return reply.observation(reply.acceptance_problems(), "Accepted.", claimed=True)
 
     def _over_limit(self, send: Callable[[int], Reply], limit: int) -> Observation:
         reply = send(limit + 1)
-        problems = reply.rejection_problems(self.reason, "Accepted: it is cut off silently, or there is no limit")
+        problems = reply.rejection_problems(
+            self._reason(limit), "Accepted: it is cut off silently, or there is no limit"
+        )
         return reply.observation(problems, f"Rejected with {reply.refusal}", claimed=True)
 
     def _search(self, send: Callable[[int], Reply], prompts: Prompts) -> Observation:
@@ -94,22 +120,23 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         reply = send(low)
         if problems := reply.acceptance_problems():
             return reply.observation(problems, claimed=True)
-        refused = send(high)
+        refused, end = send(high), reply.stream_end
         if refused.result == "accepted":
             text = f"{high} tokens are accepted: they are cut off silently, or the limit is higher"
             return refused.observation([Problem("accepted", text)], sample=TokenLimit(high, exact=False))
         while high - low > 1:
             middle = (low + high) // 2
             if (reply := send(middle)).result == "accepted":
-                low = middle
+                low, end = middle, common_end([end, reply.stream_end])
             else:
                 high, refused = middle, reply
         detail = f"One more is rejected with {refused.refusal}"
-        return refused.observation(refused.rejection_problems(self.reason), detail, sample=TokenLimit(low, exact=True))
+        problems = refused.rejection_problems(self._reason(low))
+        return refused.observation(problems, detail, sample=TokenLimit(low, exact=True), stream_end=end)
 
     def _send(self, session: Session, prompts: Prompts, field: str, tokens: int) -> Reply:
         request = self.base_request
         if request.endpoint.rstrip("/").endswith("/images/edits") and request.is_form and not request.files:
             request = replace(request, files={"image": "512x512"})
-        request = request.with_fields({self.field: plain_prompt(1)})
+        request = request.with_fields({self._prompt_field: plain_prompt(1)})
         return session.send(request.with_fields({field: prompts.of_length(tokens)}))
