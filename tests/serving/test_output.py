@@ -116,9 +116,8 @@ def test_an_accepted_change_shows_its_reason_and_keeps_both_outputs_and_their_di
     assert report.startswith("⚠️ **Passed with 1 warning**")
     assert "Accepted: New scheduler. (SSIM 0." in report
     run = service.repo.path / ".git/backport/runs/1"
-    base, head, difference = (
-        Image.open(run / artifact["path"]) for artifact in result.json["checks"][0]["artifacts"][:3]
-    )
+    paths = [artifact["path"] for artifact in result.json["checks"][0]["artifacts"]]
+    base, head, difference = [Image.open(run / path) for path in paths if not path.endswith(".json")][:3]
     assert base.tobytes() != head.tobytes()
     assert difference.width > 3 * base.width
 

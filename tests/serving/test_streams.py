@@ -42,7 +42,7 @@ def test_json_lines():
     body = b'{"response": "ha", "done": false}\r\n{"response": "ha", "done": true}\n'
 
     assert joined(body, "application/json") == {"response": "haha", "done": True}
-    assert read_stream("", body).end == ("done",)
+    assert read_stream("", body).end == ("the field done",)
 
 
 @pytest.mark.parametrize("body", [b'{\n"a": 1\n}', b"data:image/png;base64,AAAA", b"id: 7", b""])
@@ -90,7 +90,8 @@ def test_sound_does_not_depend_on_its_chunks():
         return file.getvalue()
 
     assert joined(speech(b"ab", b"cd")) == joined(speech(b"abcd")) != joined(speech(b"abce"))
-    assert joined(speech(wav(b"ab"), wav(b"cd")))["speech"]["audio"]["delta"]["audio"].endswith("/2FiY2Q=")
+    url = joined(speech(wav(b"ab"), wav(b"cd")))["speech"]["audio"]["delta"]["audio"]
+    assert base64.b64decode(url.partition(",")[2]) == wav(b"ab")[:40] + b"\xff\xff\xff\xffabcd"
 
 
 WHOLE = events(chunk(content="a"), chunk(end="stop"), "[DONE]")

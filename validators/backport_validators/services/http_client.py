@@ -126,7 +126,7 @@ class Exchange:
         )
         media = tuple(filter(None, saved))
         if empty := next(filter(is_empty, media), None):
-            return self._reply("error", first, last, how=f"an empty {empty.kind} in {empty.name}")
+            return self._reply("error", first, last, how=f"empty {empty.kind} data in {empty.name}")
         if must_hold_media and not (media or unseen):
             return self._reply("error", first, last, how=f"an empty {result.status}")
         return self._reply("accepted", first, last if media else result, media=media, unseen=unseen, **more)

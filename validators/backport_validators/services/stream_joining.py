@@ -11,7 +11,7 @@ from backport_validators.media.files import join_sound
 from backport_validators.services.streams import Event
 
 _PLACES = ("output_index", "content_index", "partial_image_index")  # They tell apart the events of one name.
-_LAST_COUNTS = re.compile(r"(?:^|\.)(?:usage|timings|metrics|created|created_at|timestamp)(?:\.|$)")
+_LAST_COUNTS = re.compile(r"^id$|(?:^|\.)(?:usage|timings|metrics|created|created_at|timestamp)(?:\.|$)")
 _SOUND = re.compile(r"(?:^|[._])audio(?:\.data|\.delta\.(?:delta|data)|\.choices\.delta\.content)?$")
 _ABOUT_THE_CHUNK = ("sequence_number", "obfuscation")
 

@@ -113,7 +113,7 @@ def _signs_of_end(event: Event) -> Iterator[str]:
     elif _LAST_EVENT.search(event.name):
         yield f"the event {event.name}"
     if isinstance(event.data, dict):
-        yield from (field for field in _END_FIELDS if event.data.get(field))
+        yield from (f"the field {field}" for field in _END_FIELDS if event.data.get(field))
         for position, choice in enumerate(_choices(event.data)):
             if choice.get("finish_reason"):
                 yield f"choices.{choice.get('index', position)}.finish_reason"
