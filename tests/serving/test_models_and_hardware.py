@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from backport_validators.config.parser import parse_config
-from backport_validators.system.hardware import Hardware
 
 pytestmark = pytest.mark.slow
 
@@ -80,20 +79,6 @@ def test_what_needs_other_hardware_is_pending(repo):
     assert "Still to run on **npu**: `b`." in repo.backport("report").out
 
 
-@pytest.mark.parametrize(
-    ("platform", "wanted", "taken", "variables"),
-    [
-        ("cuda", 2, 0, {"CUDA_VISIBLE_DEVICES": "4,5"}),
-        ("cuda", 2, 2, {"CUDA_VISIBLE_DEVICES": "7,4"}),
-        ("rocm", 1, 1, {"HIP_VISIBLE_DEVICES": "5"}),
-        ("npu", 0, 0, {"ASCEND_RT_VISIBLE_DEVICES": ""}),
-        ("cuda", None, 0, {}),
-    ],
-)
-def test_gpus_are_handed_out_from_those_that_we_may_use(platform, wanted, taken, variables):
-    assert Hardware(platform, ("4", "5", "7")).hand_out(wanted, taken) == variables
-
-
 def test_artifacts_are_kept_by_pattern(repo):
     config = '[check.c]\nkind = "command"\nrun = "mkdir -p o/d; echo hi > o/d/a.txt"\nartifacts = ["o/**/*.txt"]\n'
 
@@ -117,9 +102,10 @@ def test_artifacts_are_kept_by_pattern(repo):
         ),
         (HTTP + 'kind = "http"\nserver = "s"\nrequest = { endpoint = "/a", method = "PO ST" }', "must be a word"),
         (HTTP + 'kind = "http"\nserver = "s"\nrequest = { endpoint = "/a", headers.A = "兔" }', "plain ASCII"),
-        (HTTP + 'kind = "padding"\nserver = "s"', "it needs a `pipeline`"),
+        (HTTP + 'kind = "padding"\nserver = "s"', "it needs an `endpoint`"),
         (HTTP + 'kind = "padding"\npipeline = "p"\ngpus = 1', "belong in its table"),
-        (HTTP + 'kind = "device"\nserver = "s"\ndevice = "cuda"', "so it needs `log`"),
+        (HTTP + 'kind = "device"\nserver = "s"\ndevice = "cuda"', "it needs an `endpoint`"),
+        (HTTP + 'kind = "device"\nserver = "s"\nlog = "on (.*)"', "it needs the `device`"),
         (
             HTTP + 'kind = "output"\npipeline = "p"\nplatform.cuda.sim = 1',
             "[check.c.platform.cuda]: there is no key 'sim'",

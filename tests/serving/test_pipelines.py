@@ -7,7 +7,8 @@ import pytest
 
 from backport.demo import ml
 from backport.demo.sample_repo import RELEASE, SampleRepo
-from backport_evidence.verdicts.padding import Encoding, judge_padding
+from backport_evidence.model.modules import Encoding
+from backport_evidence.verdicts.padding import judge_padding
 from support.processes import BACKPORT
 from support.repo import Repo
 
@@ -52,6 +53,8 @@ def test_a_torch_module(repo):
         mended='kind = "device"\ncomponent = "late"\ndevice = "meta"',
         wrong='kind = "device"\ncomponent = "steady"\ndevice = "meta"',
         right='kind = "device"\ncomponent = "steady"\ndevice = "cpu"',
+        whole='kind = "device"\ndevice = "cpu"',
+        compared='kind = "device"',
         idle='kind = "device"\ncomponent = "unused"\ndevice = "cpu"',
         typo='kind = "device"\ncomponent = "stedy"\ndevice = "cpu"',
         padding='kind = "padding"\nprompts.p = "one two"\nproves = 1',
@@ -71,6 +74,8 @@ def test_a_torch_module(repo):
         "mended": "fixed",
         "wrong": "failed",
         "right": "passed",
+        "whole": "regressed",
+        "compared": "fixed",
         "idle": "not-run",
         "typo": "not-run",
         "padding": "fixed",

@@ -2,36 +2,8 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from backport_evidence.model.run import Finding, Measure, Observation, Verdict
-from backport_evidence.verdicts.pass_fail import judge_comparison
-
-
-class Encoding(Struct, frozen=True):
-    """One call of a text encoder."""
-
-    real: int
-    padded: int
-    seconds: float
-
-    @property
-    def padding(self) -> int:
-        return self.padded - self.real
-
-    def __str__(self) -> str:
-        return f"{self.real} tokens in {self.padded}, {self.seconds * 1000:.3g} ms"
-
-
-def judge_encodings(check: str, base: Observation | None, head: Observation, *, should_shrink: bool) -> Finding:
-    """Judges two observations whose samples are the calls of the encoder."""
-
-    def compare(before: Sequence[Encoding], after: Sequence[Encoding], finding: Finding) -> Finding:
-        verdict, detail, measures = judge_padding(before, after, should_shrink=should_shrink)
-        return replace(finding, verdict=verdict, detail=detail, measures=measures)
-
-    return judge_comparison(check, base, head, compare)
+from backport_evidence.model.modules import Encoding
+from backport_evidence.model.run import Measure, Verdict
 
 
 def judge_padding(

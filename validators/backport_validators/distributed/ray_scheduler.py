@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ from backport_evidence.errors import ExternalError, RefusedError
 from backport_evidence.model.run import CheckResult, PlannedCheck
 from backport_evidence.storage.bundle import Bundle
 from backport_evidence.text import count
-from backport_validators.api.check import PairedCheck
+from backport_validators.api.check import Check, PairedCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.distributed.ray_task import RayTask, run_task
 from backport_validators.engine.schedule import chosen_checks, groups_of
+from backport_validators.system.hardware import Platform
 from backport_validators.workspace.executor import Progress
 
 try:
@@ -24,6 +25,7 @@ except ImportError as error:
     hint = "Install backport with its `ray` extra, here and on each node."
     raise RefusedError("--ray needs Ray.", hint=hint) from error
 
+_RESOURCES: dict[Platform, str] = {"cuda": "GPU", "npu": "NPU"}
 _RETRIES = 2
 _PATIENCE = 5.0  # between looks at whether a node that fits is still alive
 
@@ -35,6 +37,7 @@ class _Demand(NamedTuple):
     cpus: float
     gpus: int
     whole_node: bool
+    resource: str  # Ray's name for the accelerators
 
     @property
     def checks(self) -> list[str]:
@@ -42,7 +45,7 @@ class _Demand(NamedTuple):
 
     def __str__(self) -> str:
         cpus = "1 CPU" if self.cpus == 1 else f"{self.cpus:g} CPUs"
-        return f"{cpus} and {count(self.gpus, 'GPU')}" if self.gpus else cpus
+        return f"{cpus} and {count(self.gpus, self.resource)}" if self.gpus else cpus
 
 
 class RayResults(NamedTuple):
@@ -80,19 +83,33 @@ def _connected(address: str) -> Iterator[None]:
 
 def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
     """Returns what each group needs. One that asks for no GPU gets none, and so runs with the CPU's settings."""
-    on_cpu, on_gpu = loaded.on("cpu").config, loaded.on("cuda").config
-    checks = chosen_checks(on_gpu.checks | on_cpu.checks, only)
-    has_gpus, demands = any(node.get("GPU") for node in _nodes()), []
+    configs = {platform: loaded.on(platform).config for platform in ("cpu", *_RESOURCES)}
+    # Of the two kinds of accelerator, one that the cluster has is tried first.
+    present = [platform for platform, resource in _RESOURCES.items() if any(node.get(resource) for node in _nodes())]
+    order: list[Platform] = list(dict.fromkeys([*present, "cpu", *_RESOURCES]))
+    checks = chosen_checks(
+        {name: check for key in reversed(order) for name, check in configs[key].checks.items()}, only
+    )
+    demands = []
     for group in groups_of(checks):
-        prefers_gpu = has_gpus or not on_cpu.checks.keys() >= set(group)
-        config = on_gpu if prefers_gpu and on_gpu.checks.keys() >= set(group) else on_cpu
-        own = [config.checks[name] for name in group]
+        possible = [platform for platform in order if configs[platform].checks.keys() >= set(group)] or order
+        platform = next((each for each in possible if _suits(each, configs[each].checks, group)), possible[0])
+        config = configs[platform]
+        own = [config.checks[name] for name in group if name in config.checks]
         served = sum(config.services[name].gpus or 0 for name in {name for check in own for name in check.services})
         needs_one = any(check.platforms and "cpu" not in check.platforms for check in own)
         gpus = max(served, 1 if needs_one else 0, *(check.gpus or 0 for check in own))
-        planned = [check for check in loaded.on("cuda" if gpus else "cpu").plan() if check.name in group]
-        demands.append(_Demand(planned, max(check.cpus for check in own), gpus, isinstance(own[0], PairedCheck)))
+        accelerator: Platform = "npu" if platform == "npu" else "cuda"
+        planned = [check for check in loaded.on(accelerator if gpus else "cpu").plan() if check.name in group]
+        cpus, alone = max(check.cpus for check in own), isinstance(own[0], PairedCheck)
+        demands.append(_Demand(planned, cpus, gpus, alone, _RESOURCES[accelerator]))
     return [demand for demand in demands if demand.planned]
+
+
+def _suits(platform: Platform, checks: Mapping[str, Check], group: Collection[str]) -> bool:
+    """Whether the group's `needs` allow it. Ray does not tell the makers of GPUs apart, so `cuda` stands for all."""
+    kinds = {"cuda", "rocm", "xpu"} if platform == "cuda" else {platform}
+    return all(not check.platforms or kinds & set(check.platforms) for name, check in checks.items() if name in group)
 
 
 def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, progress: Progress) -> None:
@@ -109,7 +126,10 @@ def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, prog
             continue
         demand = demand._replace(cpus=min(sizes)) if demand.whole_node else demand
         # A process serves one call, so that none inherits another's variables or devices.
-        task = ray.remote(num_cpus=demand.cpus, num_gpus=demand.gpus, max_retries=_RETRIES, max_calls=1)(run_task)
+        devices: dict[str, Any] = {"num_gpus": demand.gpus}
+        if demand.resource != "GPU":
+            devices = {"resources": {demand.resource: demand.gpus}}
+        task = ray.remote(num_cpus=demand.cpus, max_retries=_RETRIES, max_calls=1, **devices)(run_task)
         running[task.remote(shipped, demand.checks, demand.gpus > 0)] = demand
         progress.started(", ".join(demand.checks), f"Ray, with {demand}")
     try:
@@ -141,4 +161,5 @@ def _nodes() -> list[dict[str, float]]:
 
 def _fitting_sizes(demand: _Demand) -> list[float]:
     """Returns the number of CPUs of each node that could meet the demand."""
-    return [node["CPU"] for node in _nodes() if node.get("CPU", 0) >= demand.cpus and node.get("GPU", 0) >= demand.gpus]
+    equipped = (node for node in _nodes() if node.get(demand.resource, 0) >= demand.gpus)
+    return [node["CPU"] for node in equipped if node.get("CPU", 0) >= demand.cpus]

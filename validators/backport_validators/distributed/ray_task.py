@@ -15,6 +15,7 @@ from backport_validators.engine.runner import Runner, RunOptions
 from backport_validators.python.project_layout import Layout
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
+from backport_validators.system.hardware import VISIBILITY
 from backport_validators.workspace import built_files
 
 
@@ -61,7 +62,7 @@ def make_task(
 def run_task(task: RayTask, checks: Sequence[str], with_devices: bool) -> bytes:
     """Runs these checks on a node, and returns their bundle."""
     if not with_devices:
-        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")  # They are other tasks'.
+        os.environ.update({name: "" for names in VISIBILITY.values() for name in names})  # They are other tasks'.
     with tempfile.TemporaryDirectory(prefix="backport-node-") as folder:
         checkout = _make_checkout(task, Path(folder).resolve())
         change = Change(checkout, task.subject.base, task.subject.head, task.upstream)

@@ -23,6 +23,7 @@ from typing import Any
 
 # Its neighbour, since this file runs as a script.
 hooks: Any = importlib.import_module("backport_torch_hooks")
+recorder: Any = importlib.import_module("backport_module_recorder")
 _DEEPEST = 6
 _PLAIN = (str, int, float, bool, type(None))
 
@@ -151,12 +152,12 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
     inputs = {key: build_input(value, pipeline) for key, value in order["inputs"].items()}
     inputs = with_seed(pipeline, inputs, order.get("seed", 0))
     answer: dict[str, Any] = {"measured": {}}
-    watch = getattr(hooks, f"watch_{order['watch']}") if "watch" in order else None
-    timed = order.get("watch") == "time"
+    timed = "timed" in order
     try:
+        hooks.require_device(order.get("needs", "cpu"))
         with torch.no_grad(), hooks.watch_memory(answer), contextlib.ExitStack() as stack:
-            if watch:
-                stack.enter_context(watch(pipeline, answer["measured"], **order["settings"]))
+            if timed:
+                stack.enter_context(hooks.watch_time(pipeline, answer["measured"], order["timed"]))
             result = pipeline(**inputs)
             if timed and inspect.isgenerator(result):  # Its work is still to be done.
                 result = list(result)
@@ -185,6 +186,7 @@ def main(descriptor: str, source: str) -> None:
     channel = socket.socket(fileno=int(descriptor))
     channel.set_inheritable(False)
     pipeline = load(**json.loads(source))
+    recorder.pipeline = pipeline
     channel.sendall(b"{}\n")
     for line in channel.makefile("rb"):
         answer = call(pipeline, json.loads(line))

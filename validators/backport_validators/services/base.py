@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from backport_evidence.model.run import Outcome
 from backport_validators.services.messages import Reply, Request, ServiceError
+from backport_validators.services.observer import Observer
 from backport_validators.system.process import LARGEST_LOG, read_log
 from backport_validators.workspace.executor import Executor, Launch
 
@@ -30,6 +31,8 @@ class Call(NamedTuple):
 class Service:
     name: str
     launch: Launch
+    devices: tuple[str, ...] = ()  # the accelerators that it was handed
+    observer: Observer  # Only one that checks share has it, so that nothing disturbs one that is timed.
 
     @property
     def peak_memory(self) -> int | None:

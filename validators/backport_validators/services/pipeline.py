@@ -38,13 +38,13 @@ class Pipeline(Service):
         self.wait_until_ready(lambda: self._channel.poll(self.launch.process) is not None, timeout)
 
     def send(self, request: Request, call: Call, **probe: Any) -> Reply:
-        """Calls the pipeline. `probe` goes to the worker: a seed, or a component to watch."""
+        """Calls the pipeline. `probe` goes to the worker: a seed, or a device that its torch `needs`."""
         inputs = self._spec.inputs | request.fields
         asked = f"call {in_short(inputs)}" + (f", seed {probe['seed']}" if "seed" in probe else "")
         readable = {key: _with_images(value, call) for key, value in inputs.items()}
         order = {"inputs": readable, "stem": str(call.stem), **probe}
         if call.timed:
-            order |= {"watch": "time", "settings": {"components": call.timed.components}}
+            order["timed"] = call.timed.components
         position, deadline = self.log_position, time.monotonic() + call.executor.timeout
         self._channel.send(order)
         while (answer := self._channel.poll(self.launch.process)) is None:

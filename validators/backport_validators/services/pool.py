@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from backport_evidence.model.run import Outcome
 from backport_validators.services.base import Service
 from backport_validators.services.huggingface import Fetched, Model
 from backport_validators.services.messages import ServiceError
+from backport_validators.services.observer import Observer
 from backport_validators.services.specs import PipelineSpec, ServerSpec, ServiceSpec
 from backport_validators.system.durations import seconds
 from backport_validators.workspace.executor import Executor
@@ -64,31 +65,35 @@ class ServicePool:
         executor.progress.started(name, workspace.side)
         if not self._running:
             workspace.start_clean()
-        offset = sum(self.gpus_of(other) or 0 for other in self._running)
+        observer = Observer(workspace.root.parent)
         try:
-            self._running[name] = self._stack.enter_context(self.start_fresh(name, workspace, executor, offset, {}))
+            fresh = self.start_fresh(name, workspace, executor, self._running.values(), observer.variables)
+            self._running[name] = self._stack.enter_context(fresh)
         except ServiceError as error:
             self._failures[name] = error
             raise
+        self._running[name].observer = observer
         return self._running[name]
 
     @contextmanager
     def start_fresh(
-        self, name: str, workspace: Workspace, executor: Executor, offset: int, env: Mapping[str, str]
+        self, name: str, workspace: Workspace, executor: Executor, beside: Iterable[Service], env: Mapping[str, str]
     ) -> Iterator[Service]:
-        """Runs a new instance of a service, on the GPUs after the first `offset`, which others are using."""
+        """Runs a new instance of a service, if possible on other GPUs than those that run `beside` it."""
         from backport_validators.services.pipeline import Pipeline
         from backport_validators.services.server import Server
 
-        spec = self._specs[name]
+        spec, hardware = self._specs[name], workspace.project.hardware
+        taken = [device for other in beside for device in other.devices]
         # A log line that waits in a buffer would be counted to the wrong request.
-        env = {"PYTHONUNBUFFERED": "1", **env, **spec.env, **workspace.project.hardware.hand_out(spec.gpus, offset)}
+        env = {"PYTHONUNBUFFERED": "1", **env, **spec.env, **hardware.hand_out(spec.gpus, taken)}
         if isinstance(spec, ServerSpec):
             service: Service = Server(name, spec, workspace, executor, env)
         else:
             assert isinstance(spec, PipelineSpec)
             model = self.model_path(spec.model) if spec.model else None
             service = Pipeline(name, spec, workspace, executor, env, model)
+        service.devices = hardware.choose(spec.gpus or 0, taken)
         _log.debug("starting %s on %s, with its log in %s", name, workspace.label, service.launch.process.log)
         try:
             service.start(seconds(spec.ready_timeout))

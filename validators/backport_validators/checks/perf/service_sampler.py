@@ -29,7 +29,6 @@ class ServiceSampler(Sampler):
         self._name = name
         self._request = request
         hardware, gpus = self.head.project.hardware, self.head.services.gpus_of(name)
-        self._gpus = gpus or 0
         self._share_devices = hardware.platform != "cpu" and (gpus is None or 2 * gpus > len(hardware.ids))
         self._alternate = self._share_devices if alternate is None else alternate
         self._replies = self.head.new_folder()
@@ -85,7 +84,7 @@ class ServiceSampler(Sampler):
             try:
                 for side in sides:
                     workspace, executor, pool = self.plan.contexts[side]
-                    fresh = pool.start_fresh(self._name, workspace, executor, len(services) * self._gpus, self.jitter())
+                    fresh = pool.start_fresh(self._name, workspace, executor, services.values(), self.jitter())
                     with self.blaming(side):
                         services[side] = stack.enter_context(fresh)
                 for side in (side for _ in range(self.plan.warm_up) for side in self.shuffled(sides)):

@@ -1,13 +1,19 @@
 """The `device` kind."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from backport_evidence.model.run import Observation, Outcome, Problem
+from backport_evidence.model.modules import ModuleRun
+from backport_evidence.model.run import Finding, Observation, Outcome, Problem
+from backport_evidence.verdicts.modules import judge_module_devices
+from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
+from backport_validators.checks.serving.modules import WHOLE_PIPELINE, observe_modules
 from backport_validators.config.convert import require_pattern
 from backport_validators.services.messages import ServiceError
 from backport_validators.system.hardware import Platform
@@ -17,46 +23,63 @@ _PLATFORMS: dict[str, tuple[Platform, ...]] = {"cuda": ("cuda", "rocm"), "npu": 
 
 
 class DeviceCheck(ServiceCheck, frozen=True):
-    """Checks that a model's component has its parameters on the right device, and computes there."""
+    """Checks that no module has left the accelerator that it has on base, or that modules are on a given device."""
 
-    #: It must be here: `cuda`, `cuda:1`, `npu`, `xpu`, `mps` or `cpu`. Without that accelerator it is `not-run`.
-    device: Annotated[str, Meta(pattern=r"^(?:cpu|cuda|npu|xpu|mps|meta)(?::\d+)?$")]
-    component: str = ""  #: Hooks watch this attribute path of the pipeline during a call, even if the call loads it.
-    #: Instead of hooks, this pattern's group gives the device. Every match in the service's whole log must be right.
+    #: They must be here: `cuda`, `cuda:1`, `npu`, `xpu`, `mps` or `cpu`. Without that accelerator it is `not-run`. By
+    #: default each module's device and dtype are compared with base's.
+    device: Annotated[str, Meta(pattern=r"^(?:cpu|cuda|npu|xpu|mps|meta)(?::\d+)?$")] | None = None
+    #: Only this module counts: an attribute path of a pipeline, or a part of the name that a report gives it.
+    component: str = ""
+    #: Instead of observing, this pattern's group gives the device. Every match in the service's log must be right.
     log: str | None = None
     offload: bool = False  #: With `true`, its parameters may rest elsewhere.
 
     def validate_services(self) -> None:
+        if self.log is None:
+            super().validate_services()
+            return
         if len(self.services) != 1:
             raise ValueError("it needs either `server` or `pipeline`")
-        if self.log is not None:
-            require_pattern(self.log, "log", groups=1)
-        elif self.server:
-            raise ValueError("a server tells its devices only in its log, so it needs `log`")
+        require_pattern(self.log, "log", groups=1)
+        if self.device is None:
+            raise ValueError("with `log`, it needs the `device` that the log must name")
 
     @property
     def platforms(self) -> tuple[Platform, ...]:
-        return super().platforms or _PLATFORMS.get(self.device.partition(":")[0], ())
+        return super().platforms or _PLATFORMS.get((self.device or "").partition(":")[0], ())
 
     @property
     def reads_log(self) -> bool:
         return self.log is not None
 
     def cases(self, session: Session) -> Cases:
-        return {self.component or session.context.name: partial(self._by_log if self.log else self._by_hooks, session)}
+        observe = self._by_log if self.log else self._by_observing
+        return {self.component or session.context.name: partial(observe, session)}
 
-    def _by_hooks(self, session: Session) -> Observation:
-        settings = {"component": self.component, "expected": self.device}
-        reply = session.send(self.base_request, watch="devices", settings=settings)
-        if problems := reply.acceptance_problems():
-            return reply.observation(problems, claimed=True)
-        parameters, compute = reply.measured["parameters"], reply.measured["compute"]
+    def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        return super().judge(context, base, head) if self.device else judge_module_devices(context.name, base, head)
+
+    def _by_observing(self, session: Session) -> Observation:
+        if self.device is None:
+            return observe_modules(session, self.base_request, self.component)
+        component = self.component or (WHOLE_PIPELINE if self.pipeline else "")
+        probe = {"needs": self.device} if self.pipeline else {}
+        seen = observe_modules(session, self.base_request, component, **probe)
+        if seen.sample is None:
+            return replace(seen, claimed=True)
+        modules: Sequence[ModuleRun] = seen.sample.modules
+        modules = [module for module in modules if module.parameters] or modules
+        compute = sorted({device for module in modules for device in module.compute})
+        parameters = sorted({device for module in modules for device in module.parameters})
         if not compute:
-            message = "The component did not run in this call. Check the pipeline's inputs."
-            raise ServiceError(Outcome.UNAVAILABLE, message)
+            raise ServiceError(Outcome.UNAVAILABLE, "It gave no tensor, so nothing shows where it computes.")
+        if seen.sample.gaps:
+            session.context.warn("(unobserved)", " ".join(seen.sample.gaps))
         found = f"It computes on {', '.join(compute)}; its parameters are on {', '.join(parameters) or 'no device'}"
-        problems = self._misplacement(compute if self.offload else [*compute, *parameters], found)
-        return reply.observation(problems, f"{found}.", claimed=True)
+        if problems := self._misplacement(compute if self.offload else [*compute, *parameters], found):
+            places = (f"{module.name}: {', '.join(module.compute)}" for module in modules if self.server)
+            return Observation("", Outcome.FAILED, "", "\n".join([seen.output, *places]), tuple(problems), claimed=True)
+        return Observation("", Outcome.PASSED, f"{found}.", seen.output, claimed=True)
 
     def _by_log(self, session: Session) -> Observation:
         service = session.context.service(session.service_name)

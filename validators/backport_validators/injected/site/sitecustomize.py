@@ -149,5 +149,7 @@ if __name__ == "sitecustomize":
     finally:
         if "BACKPORT_IMPORTS" in os.environ:
             install(os.environ["BACKPORT_IMPORTS"])
+        if "BACKPORT_MODULES" in os.environ:
+            importlib.import_module("backport_module_switch").install(os.environ["BACKPORT_MODULES"])
         if "BACKPORT_LINES" in os.environ:
             importlib.import_module("backport_line_recorder").install()
