@@ -43,6 +43,11 @@ class _Demand(NamedTuple):
     def checks(self) -> list[str]:
         return [check.name for check in self.planned]
 
+    @property
+    def devices(self) -> dict[str, Any]:
+        """The options of `ray.remote` that ask for its accelerators."""
+        return {"num_gpus": self.gpus} if self.resource == "GPU" else {"resources": {self.resource: self.gpus}}
+
     def __str__(self) -> str:
         cpus = "1 CPU" if self.cpus == 1 else f"{self.cpus:g} CPUs"
         return f"{cpus} and {count(self.gpus, self.resource)}" if self.gpus else cpus
@@ -126,10 +131,7 @@ def _run_batch(batch: Sequence[_Demand], shipped: Any, outcome: RayResults, prog
             continue
         demand = demand._replace(cpus=min(sizes)) if demand.whole_node else demand
         # A process serves one call, so that none inherits another's variables or devices.
-        devices: dict[str, Any] = {"num_gpus": demand.gpus}
-        if demand.resource != "GPU":
-            devices = {"resources": {demand.resource: demand.gpus}}
-        task = ray.remote(num_cpus=demand.cpus, max_retries=_RETRIES, max_calls=1, **devices)(run_task)
+        task = ray.remote(num_cpus=demand.cpus, max_retries=_RETRIES, max_calls=1, **demand.devices)(run_task)
         running[task.remote(shipped, demand.checks, demand.gpus > 0)] = demand
         progress.started(", ".join(demand.checks), f"Ray, with {demand}")
     try:

@@ -1,4 +1,4 @@
-"""Measures a pipeline call's time and memory. torch is imported on use, so that the project's factory imports it first."""
+"""Measures a call's time and memory. torch is imported on use, after the project's factory has imported it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from backport_module_names import UnavailableError, component_at
+from backport_module_names import UnavailableError, component_at  # type: ignore[import-not-found]
 
 # A VAE or a language model is seldom entered through `forward`.
 _ENTRIES = ("forward", "encode", "decode", "generate")

@@ -15,8 +15,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from backport_module_inputs import tensors, token_lengths
-from backport_module_names import ComponentNames, UnavailableError, component_at, is_module, modules_in
+from backport_module_inputs import tensors, token_lengths  # type: ignore[import-not-found]
+from backport_module_names import (  # type: ignore[import-not-found]
+    ComponentNames,
+    UnavailableError,
+    component_at,
+    is_module,
+    modules_in,
+)
 
 pipeline: Any = None  # The worker of a pipeline sets it, so that a component can be named by its path.
 
@@ -136,7 +142,7 @@ class ModuleRecorder:
             self._name_component()  # The request may have loaded it.
         if module not in self._names.of and next(module.parameters(), None) is not None:
             self._names.learn(module)
-        return self._names.of.get(module, "")
+        return str(self._names.of.get(module, ""))
 
     def _name_component(self) -> None:
         with contextlib.suppress(UnavailableError):

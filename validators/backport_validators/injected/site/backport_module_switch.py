@@ -69,7 +69,7 @@ class Switch:
             self._write("on", "", "")
 
     def _start_recording(self, **settings: Any) -> None:
-        from backport_module_recorder import ModuleRecorder
+        from backport_module_recorder import ModuleRecorder  # type: ignore[import-not-found]
 
         self._recorder = ModuleRecorder(self._write, **settings)
         self._recorder.start()
