@@ -129,6 +129,7 @@ def test_every_part_of_a_result_is_compared_or_named(repo):
     [
         ([(5, 512)], [(2048, 2048)], "regressed"),  # A mask of ones hides the padding.
         ([(512, 512)], [(654, 654)], "passed"),  # It is no longer cut off.
+        ([(5, 5), *[(1, 1)] * 9], [(5, 8), (1, 1)], "regressed"),  # A shorter answer does not hide it.
         ([(9, 512)], [(5, 512)], "passed"),
         ([(5, 512), (5, 5)], [(5, 512)] * 3, "regressed"),
         ([(5, 512), (1, 512)], [(5, 5), (1, 2048)], "regressed"),

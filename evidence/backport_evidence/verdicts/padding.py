@@ -11,6 +11,9 @@ def judge_padding(
 ) -> tuple[Verdict, str, tuple[Measure, ...]]:
     """Compares the padded lengths, which are exact. The times only show what the padding costs."""
     if len(base) != len(head):
+        # A language model makes a call of one token for each that it writes, so those follow its answer's length.
+        base, head = ([call for call in side if call.padded > 1] or side for side in (base, head))
+    if len(base) != len(head):
         base, head = [_total(base)], [_total(head)]
     pairs = list(zip(base, head, strict=True))
     grown = [pair for pair in pairs if _pads_further(*pair)]
