@@ -151,5 +151,7 @@ if __name__ == "sitecustomize":
             importlib.import_module("site").addsitedir(os.environ["BACKPORT_OVERLAY"])
         if "BACKPORT_IMPORTS" in os.environ:
             install(os.environ["BACKPORT_IMPORTS"])
+        if "BACKPORT_MODULES" in os.environ:
+            importlib.import_module("backport_module_switch").install(os.environ["BACKPORT_MODULES"])
         if "BACKPORT_LINES" in os.environ:
             importlib.import_module("backport_line_recorder").install()
