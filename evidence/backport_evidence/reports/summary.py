@@ -33,6 +33,8 @@ def counts(findings: Iterable[Finding]) -> str:
     listed = list(findings)
     counted = [finding for finding in listed if not is_excused(finding)]
     parts = [f"{number} {verdict}" for verdict, number in count_verdicts(counted).items()]
+    if warned := sum(finding.warning and finding.passed for finding in counted):
+        parts.append(f"{warned} with a warning")
     if excused := len(listed) - len(counted):
         parts.append(f"{excused} failing in quarantine")
     return ", ".join(parts)

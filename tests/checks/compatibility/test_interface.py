@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from backport_validators.checks.compatibility.incompatibility import Severity
+from backport_evidence.verdicts.compatibility import Severity
 from backport_validators.checks.compatibility.interface.search import interface_changes
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change

@@ -93,7 +93,8 @@ def _demands(loaded: LoadedConfig, only: Collection[str]) -> list[_Demand]:
     present = [platform for platform, resource in _RESOURCES.items() if any(node.get(resource) for node in _nodes())]
     order: list[Platform] = list(dict.fromkeys([*present, "cpu", *_RESOURCES]))
     checks = chosen_checks(
-        {name: check for key in reversed(order) for name, check in configs[key].checks.items()}, configs["cpu"].with_implied(only)
+        {name: check for key in reversed(order) for name, check in configs[key].checks.items()},
+        configs["cpu"].with_implied(only),
     )
     demands = []
     for group in groups_of(checks):

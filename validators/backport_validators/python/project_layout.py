@@ -39,8 +39,11 @@ _HOUSEKEEPING = re.compile(
     r"|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUT[A-Z]+|CHANGE[A-Z]+|HISTORY|NEWS)(?:\.(?:md|rst|txt))?)$"
 )
 _PROSE = re.compile(r"\.(?:mdx?|rst|adoc)$|^(?:docs?|news|newsfragments|change(?:s|log|log\.d))/", re.IGNORECASE)
-_NOT_SHIPPED = re.compile(r"(?:\.[^/]+|docs?|examples?|samples|demos?|bench\w*|t)/|(?:setup|noxfile)\.py$")
-_FOR_MAINTAINERS = ("scripts", "tools", "utils", "extra", "ci", "testing")  # unless they are packages
+_MAINTAINERS_FOLDER = re.compile(
+    r"\..*|_?(?:bench(?:marks?|marking)?|build|ci|demos?|dev|docker|docs?|e2e|examples?|extra|hack|misc|notebooks?"
+    r"|release|samples?|scripts?|t|testing|tests?|tools?|tutorials?|utils)(?:[-_](?:tools|scripts|tests))?"
+)
+_MAINTAINERS_FILES = ("setup.py", "noxfile.py", "fabfile.py", "hatch_build.py", "versioneer.py", "release.py")
 _TEMPLATES = re.compile(r"(?:^|/)(?:prompts|templates)/")
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 
@@ -110,10 +113,14 @@ class Layout:
         return self._holds_test_code[folder] or is_conftest(path) or self.is_test(path) or path in self._named_tests
 
     def is_shipped(self, path: str) -> bool:
-        """Tells whether the file is for the release's users to run: no test, example or maintainer's script."""
-        top = path.partition("/")[0]
-        is_for_maintainers = top in _FOR_MAINTAINERS and top not in self.packages
-        return not (is_for_maintainers or _NOT_SHIPPED.match(path) or self.supports_tests(path))
+        """Tells whether the file is for the release's users. Inside a package, even a `benchmarks` folder is."""
+        package = self.top_package(path)
+        if self.supports_tests(path) or self.is_prose(path) or (not package and basename(path) in _MAINTAINERS_FILES):
+            return False
+        if package and basename(package) == "utils":  # Only without an `__init__.py` is it a folder of scripts.
+            return True
+        outer_folders = folders_of(f"{package or dirname(path)}/")
+        return not any(_MAINTAINERS_FOLDER.fullmatch(basename(folder)) for folder in outer_folders)
 
     def is_prose(self, path: str) -> bool:
         """Tells whether the file is documentation or the repository's housekeeping, which no check needs to run."""

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Severity
+from backport_evidence.verdicts.compatibility import Incompatibility, Severity
 from backport_validators.python.new_errors import Evidence, NewError, new_errors
 from backport_validators.python.project_layout import Layout
 from backport_validators.python.references import dangling_references

@@ -1,14 +1,17 @@
 """Finds the pull request behind an incompatibility."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 
 from backport_evidence.model.backport import Cause
 from backport_evidence.model.run import SeriesStep
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search
+from backport_evidence.verdicts.compatibility import Incompatibility
 from backport_validators.system.git_trees import Change
+
+# A part of the check that reads only commits, so that it can be asked about any step of the series.
+Search = Callable[[Change], Iterable[Incompatibility]]
 
 
 class Causes:

@@ -1,27 +1,16 @@
-"""The settings of the `compatibility` kind, and the verdict for each thing that its parts find."""
+"""The settings of the `compatibility` kind, and the parts that it runs."""
 
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 
-from backport_evidence.model.run import Finding, SeriesStep, Verdict
+from backport_evidence.model.run import Finding, SeriesStep
+from backport_evidence.verdicts.compatibility import Incompatibility, judge_incompatibilities
 from backport_validators.api.check import ChangeCheck, Contexts
 from backport_validators.checks.compatibility.broken_code import BrokenCode
-from backport_validators.checks.compatibility.causes import Causes
+from backport_validators.checks.compatibility.causes import Causes, Search
 from backport_validators.checks.compatibility.dependencies import changed_dependencies
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Search, Severity
 from backport_validators.checks.compatibility.interface.search import interface_changes
 from backport_validators.checks.compatibility.wheel.review import wheel_faults
-
-_VERDICTS = {
-    Severity.NOTE: Verdict.PASSED,
-    Severity.CHANGED: Verdict.PASSED,
-    Severity.BROKEN: Verdict.REGRESSED,
-    Severity.UNCHECKED: Verdict.SKIPPED,
-    Severity.SKIPPED: Verdict.SKIPPED,
-    Severity.NOT_RUN: Verdict.NOT_RUN,
-}
-_WHEN_STRICT = {Severity.CHANGED: Severity.BROKEN, Severity.UNCHECKED: Severity.NOT_RUN}
 
 
 class CompatibilityCheck(ChangeCheck, frozen=True):
@@ -47,10 +36,8 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
     def review(self, contexts: Contexts, steps: Sequence[SeriesStep]) -> list[Finding]:
         head = contexts("head")
         causes = Causes(head.project.change, steps)
-        findings = [self._finding(head.name, found, search, causes) for found, search in self._found(contexts, steps)]
-        if any(finding.verdict is not Verdict.SKIPPED for finding in findings):
-            return findings
-        return [Finding(head.name, head.name, Verdict.PASSED), *findings]
+        found = ((each, causes.of(each, search) if self.blame else ()) for each, search in self._found(contexts, steps))
+        return judge_incompatibilities(head.name, found, self.accept, strict=self.strict)
 
     def _found(
         self, contexts: Contexts, steps: Sequence[SeriesStep]
@@ -68,14 +55,3 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         for search in searches:
             yield from ((found, search) for found in search(project.change))
         yield from ((found, None) for found in wheel_faults(contexts, self.wheel))
-
-    def _finding(self, check: str, found: Incompatibility, search: Search | None, causes: Causes) -> Finding:
-        severity, detail = found.severity, found.detail
-        patterns = (name for name in self.accept if fnmatchcase(found.id, name.replace("[", "[[]")))
-        if accepted := next(patterns, None):
-            severity, detail = Severity.NOTE, f"{detail} Accepted: {self.accept[accepted]}"
-        elif self.strict:
-            severity = _WHEN_STRICT.get(severity, severity)
-        caused_by = causes.of(found, search) if self.blame else ()
-        warning = severity in _WHEN_STRICT
-        return Finding(check, found.id, _VERDICTS[severity], detail, found.output, warning=warning, caused_by=caused_by)

@@ -7,7 +7,7 @@ from posixpath import dirname
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from backport_evidence.text import count, first_few
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Severity
+from backport_evidence.verdicts.compatibility import Incompatibility, Severity
 from backport_validators.dependencies.declarations import Declaration, Role, in_tooling_folder, role_of_file
 from backport_validators.dependencies.declared import Declared, DependencyChanges, dependency_changes
 from backport_validators.dependencies.needs import is_tool

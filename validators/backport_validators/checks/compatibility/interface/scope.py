@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
-from backport_validators.checks.compatibility.audience import is_for_users
 from backport_validators.checks.compatibility.interface.modules import Module, Modules
 from backport_validators.checks.compatibility.interface.routes import included_routers
 from backport_validators.system.git import to_text
@@ -27,7 +26,7 @@ class Scope:
 
     def __init__(self, change: Change) -> None:
         self.sides = self.base, self.head = Modules(change.base), Modules(change.head)
-        changed = {path for path in change.paths if path.endswith(".py") and is_for_users(self.head.layout, path)}
+        changed = {path for path in change.paths if path.endswith(".py") and self.head.layout.is_shipped(path)}
         # A new file that declares nothing matters only where another uses it, and is read then.
         changed -= {each.path for each in self.head.read(changed - change.base.files.keys()) if not may_declare(each)}
         sides = (("base", self.base), ("head", self.head))
@@ -55,7 +54,7 @@ class Scope:
         search = ("grep", "-z", "--files-with-matches", "--full-name", "--fixed-strings", *options, "-f", "-")
         output = tree.git.run(*search, tree.commit, "--", ":/*.py", stdin="\n".join(words), ok=(0, 1)).stdout
         paths = (field.partition(":")[2] for field in to_text(output).split("\0") if field)
-        return {path for path in paths if is_for_users(self.head.layout, path)}
+        return {path for path in paths if self.head.layout.is_shipped(path)}
 
     def router_paths(self) -> set[str]:
         """Returns the files of the routers that the touched files include, directly or through each other."""

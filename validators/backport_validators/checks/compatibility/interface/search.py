@@ -9,8 +9,7 @@ from pathlib import Path
 from posixpath import basename
 
 from backport_evidence.text import first_few
-from backport_validators.checks.compatibility.audience import is_for_users
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Severity
+from backport_evidence.verdicts.compatibility import Incompatibility, Severity
 from backport_validators.checks.compatibility.interface.declarations import Command, Declaration, Pair
 from backport_validators.checks.compatibility.interface.flag_changes import flag_pairs, flags
 from backport_validators.checks.compatibility.interface.modules import Module
@@ -83,7 +82,7 @@ def _flags(scope: Scope) -> Iterator[Pair]:
 def _variables(scope: Scope) -> Iterator[Pair]:
     layout = scope.base.layout
     tops = (package for package in layout.packages if layout.top_package(package) is None)
-    packages = {basename(top).strip("_").partition("_")[0] for top in tops if is_for_users(layout, f"{top}/a.py")}
+    packages = {basename(top).strip("_").partition("_")[0] for top in tops if layout.is_shipped(f"{top}/a.py")}
     pairs = _pairs(scope, VARIABLES, lambda module: list(variables(module)), variable_pairs)
     return (pair for pair in pairs if is_own(pair[0], packages))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import griffe
 
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Severity
+from backport_evidence.verdicts.compatibility import Incompatibility, Severity
 from backport_validators.checks.compatibility.python_api.breakages import Breakage, breakages
 from backport_validators.checks.compatibility.python_api.modules import Member, Modules
 from backport_validators.checks.compatibility.python_api.public_names import Place, PublicNames

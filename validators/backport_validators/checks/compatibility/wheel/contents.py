@@ -9,7 +9,6 @@ from pathlib import Path
 from posixpath import basename, dirname, splitext
 from zipfile import ZipFile
 
-from backport_validators.checks.compatibility.audience import is_for_users
 from backport_validators.checks.compatibility.wheel.distributions import Distribution, imported_names
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import NATIVE_SOURCES, folders_of
@@ -58,7 +57,7 @@ class Wheel:
         is_for_building = basename(path).startswith(".") or path.endswith(NATIVE_SOURCES)
         return (
             bool(is_in_package or path.endswith(".py"))
-            and is_for_users(self._layout, path)
+            and self._layout.is_shipped(path)
             and not (is_text or is_for_building)
         )
 
@@ -78,7 +77,7 @@ class Wheel:
         modules = {name: path for path in self.left_out if path.endswith(".py") for name in self._module_names(path)}
         by_name = defaultdict(list)
         for path in self.left_out:
-            is_near = self.is_in_shipped_package(path) or ("/" in path and is_for_users(self._layout, path))
+            is_near = self.is_in_shipped_package(path) or ("/" in path and self._layout.is_shipped(path))
             if is_near and not path.endswith(".py") and not basename(path).startswith((".", "README")):
                 by_name[basename(path)].append(path)
         needed: dict[str, str] = {}

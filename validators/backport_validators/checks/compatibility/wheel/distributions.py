@@ -7,7 +7,6 @@ from functools import cached_property
 from posixpath import basename, dirname, join
 from typing import Any
 
-from backport_validators.checks.compatibility.audience import is_for_users
 from backport_validators.python.imports import written_imports
 from backport_validators.python.project_layout import PROJECT_FILES, Layout, folders_of
 from backport_validators.system.git import to_text
@@ -65,16 +64,16 @@ class Distribution:
         own = {join(self.folder, name) for name in _BUILD_FILES}
         if re.search("hatchling|poetry", self.build_text):  # They leave out what git ignores.
             own.add(join(self.folder, ".gitignore"))
-        markers = [path for path in change.removed if basename(path) == "__init__.py" and self._is_for_users(path)]
+        markers = [path for path in change.removed if basename(path) == "__init__.py" and self._is_shipped(path)]
         return [*(path for path in change.paths if path in own), *markers]
 
     def altering(self, change: Change) -> list[str]:
         """Returns the changed files that can have altered the wheel's list of files, or its entry points."""
         moved = [*change.removed, *(new for new, old in change.written.items() if new != old)]
-        edited = [path for path, old in change.written.items() if path == old and self._is_for_users(path)]
+        edited = [path for path, old in change.written.items() if path == old and self._is_shipped(path)]
         return [
             *self.configuring(change),
-            *(path for path in moved if self._is_for_users(path) or self._is_named(path)),
+            *(path for path in moved if self._is_shipped(path) or self._is_named(path)),
             *(path for path in edited if self._is_named(path) or self.has_entry_point(path)),
             *self._importing_outsiders(change, [path for path in edited if path.endswith(".py")]),
         ]
@@ -83,8 +82,8 @@ class Distribution:
     def _pyproject(self) -> str:
         return self.build_files.get(join(self.folder, "pyproject.toml"), b"").decode("utf-8-sig", "replace")
 
-    def _is_for_users(self, path: str) -> bool:
-        return is_within(path, self.folder) and is_for_users(self.layout, path)
+    def _is_shipped(self, path: str) -> bool:
+        return is_within(path, self.folder) and self.layout.is_shipped(path)
 
     def _is_named(self, path: str) -> bool:
         name = re.escape(path.removeprefix(f"{self.folder}/"))
@@ -130,7 +129,7 @@ def project_folders(base: Layout, head: Layout) -> list[str]:
         dirname(path)
         for layout in (base, head)
         for path in layout.tree.named("pyproject.toml", "setup.py")
-        if not layout.top_package(path) and is_for_users(layout, join(dirname(path), "pyproject.toml"))
+        if not layout.top_package(path) and layout.is_shipped(join(dirname(path), "pyproject.toml"))
         if Distribution(layout, dirname(path)).is_package
     }
     return sorted(found)

@@ -8,8 +8,8 @@ from posixpath import dirname, splitext
 from tempfile import TemporaryDirectory
 
 from backport_evidence.text import count, first_few
+from backport_evidence.verdicts.compatibility import Incompatibility, Severity
 from backport_validators.api.check import Contexts
-from backport_validators.checks.compatibility.incompatibility import Incompatibility, Severity
 from backport_validators.checks.compatibility.wheel.building import Builder, BuildFailedError, NotCheckedError
 from backport_validators.checks.compatibility.wheel.contents import Wheel
 from backport_validators.checks.compatibility.wheel.distributions import Distribution, project_folders
