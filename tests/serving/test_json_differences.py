@@ -36,6 +36,7 @@ def kinds(bases, head):
         ("tokens", [10**6] * 2, 10**6 + 1, Kind.CHANGED),
         ("flag", [1] * 2, True, Kind.CHANGED),
     ],
+    ids=lambda value: "number" if isinstance(value, int) else None,  # The time would differ between workers.
 )
 def test_values(key, bases, head, kind):
     assert kinds([{key: base} for base in bases], {key: head}) == {key: kind}
