@@ -61,6 +61,7 @@ def describe_validation(
     config: Path | None,
     in_force: bool = False,
     usual_base: str | None = None,
+    serve: Sequence[str] = (),
 ) -> Validation:
     """Finds the two commits and the configuration. `usual_base` serves if neither `base` nor a backport names one.
 
@@ -88,6 +89,7 @@ def describe_validation(
         loaded = loaded._replace(trial=is_trial(loaded, repository.git, change))
     warnings = [*config_warnings(repository, change, loaded), *_checkout_warnings(repository, change, loaded)]
     warnings += _trial_warnings(repository, change, loaded)
+    loaded = loaded.with_servers(serve)
     backport = current.backport if current and subject.branch else None
     series = describe_series(repository, change, backport, loaded.config)
     return Validation(repository, current, subject, change, series, loaded, warnings)

@@ -16,7 +16,7 @@ from backport_evidence.storage.store import Store
 @commit_options
 @json_option
 def command(
-    files: tuple[Path, ...], config: Path | None, in_force: bool, base: str | None, head: str | None, as_json: bool
+    files: tuple[Path, ...], config: Path | None, in_force: bool, base: str | None, head: str | None, serve: tuple[str, ...], as_json: bool
 ) -> ExitCode:
     """Join the bundles that `validate --export` wrote into one run. It runs none of the project's code.
 
@@ -27,7 +27,7 @@ def command(
     with repository.locked():
         usual_base = bundles[0].record.run.subject.base
         validation = describe_validation(
-            repository, base=base, head=head, config=config, in_force=in_force, usual_base=usual_base
+            repository, base=base, head=head, config=config, in_force=in_force, usual_base=usual_base, serve=serve
         )
         run = validation.merge(bundles)
         whole = Store(repository.data).latest(lambda subject: subject == run.subject) or run

@@ -27,6 +27,7 @@ commit_options = option_group(
     click.option("--in-force", is_flag=True, hidden=True),  # The Action's --config is the merged one, and no trial.
     click.option("--base", metavar="REF", help="Compare with this commit, backport or not."),
     click.option("--head", metavar="REF", help="With --base: the commit to judge. Default: HEAD."),
+    click.option("--serve", metavar="COMMAND", multiple=True, help="Check the server that this starts on {port}. May repeat."),
 )
 
 
@@ -47,6 +48,7 @@ def command(
     in_force: bool,
     base: str | None,
     head: str | None,
+    serve: tuple[str, ...],
     only: tuple[str, ...],
     jobs: int,
     fresh: bool,
@@ -71,7 +73,7 @@ def command(
     gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
     repository = Repository(Path.cwd())
     with repository.locked():
-        validation = describe_validation(repository, base=base, head=head, config=config, in_force=in_force)
+        validation = describe_validation(repository, base=base, head=head, config=config, in_force=in_force, serve=serve)
         if ray:
             with show_progress() as progress:
                 run = validation.run_on_ray(ray, only, progress, install=install)

@@ -45,6 +45,7 @@ class Problem(Struct, frozen=True):
     killed: bool = False  # as by a machine that is out of memory, which says nothing about the code
     # The whole message without what surely varies, from each run that had the problem. With none, the key decides.
     messages: tuple[str, ...] = ()
+    refusal: bool = False  # A service turned the request down, and did not break on it.
     dependency: str = ""  # the module from outside the project that could not be imported
 
 

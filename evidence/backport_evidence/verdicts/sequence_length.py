@@ -1,18 +1,20 @@
-"""Judges how the longest prompt that a model accepts has moved."""
+"""Judges how the longest prompt that a model accepts, or its cap on images, has moved."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Verdict
+from backport_evidence.text import count
 from backport_evidence.verdicts.pass_fail import judge
 
 
-class TokenLimit(Struct, frozen=True):
-    tokens: int
-    exact: bool  # If not, the longest prompt that was tried had this many tokens, and was accepted.
+class Limit(Struct, frozen=True):
+    size: int
+    unit: str  # "token", "word" or "image"
+    exact: bool  # If not, this is the largest size that was tried, and it was accepted.
 
     def __str__(self) -> str:
-        return f"{self.tokens} tokens" if self.exact else f"none up to {self.tokens} tokens"
+        return count(self.size, self.unit) if self.exact else f"none up to {count(self.size, self.unit)}"
 
 
 def judge_limit(check: str, base: Observation | None, head: Observation) -> Finding:
@@ -24,7 +26,7 @@ def judge_limit(check: str, base: Observation | None, head: Observation) -> Find
     if before == after:
         return replace(finding, detail=f"The limit is {after} on both sides. {finding.detail}".strip())
     finding = replace(finding, detail=f"The limit moved from {before} to {after}. {finding.detail}".strip())
-    if after.tokens >= before.tokens or finding.verdict.blocks:
+    if after.size >= before.size or finding.verdict.blocks:
         return finding
     # A first limit mends silent truncation, but it also turns away prompts that used to be served.
     return replace(finding, verdict=Verdict.REGRESSED) if before.exact else replace(finding, warning=True)

@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from posixpath import normpath
 from typing import Any, NamedTuple, cast
@@ -42,6 +44,23 @@ class LoadedConfig(NamedTuple):
         if platform == self.config.hardware.platform:
             return self
         return self._replace(config=parse_config(self.table, self.origin, cast(Platform | None, platform)))
+
+    def with_servers(self, commands: Sequence[str]) -> "LoadedConfig":
+        """Adds a server and a `serving` check of it for each command, as --serve asks."""
+        if not commands:
+            return self
+        servers, checks = dict(self.table.get("server", {})), dict(self.table.get("check", {}))
+        if "tests" in self.config.checks:  # It may be the default, which any other table would replace.
+            checks = {"tests": {"kind": "pytest"}} | checks
+        names = (f"serving-{number}" if number > 1 else "serving" for number in count(1))
+        for command in commands:
+            if not re.search(r"\{port\}|\$\{?PORT\b", command):
+                hint = "Write {port} where it takes its port, as in --serve 'vllm serve MODEL --port {port}'."
+                raise RefusedError(f"--serve cannot tell '{command}' which port to use.", hint=hint)
+            name = next(name for name in names if name not in servers and name not in checks)
+            servers[name], checks[name] = {"run": command}, {"kind": "serving", "server": name}
+        table = self.table | {"server": servers, "check": checks}
+        return self._replace(table=table, config=parse_config(table, self.origin), origin=f"{self.origin}, with --serve")
 
     def keep_copy(self, run_folder: Path) -> None:
         if self.file_name:

@@ -88,6 +88,9 @@ class Request(Struct, frozen=True, rename="kebab"):
                 holder, key = fields, path
             if not (keep_own and key in holder):
                 holder[key] = value
+        return self.with_body(fields)
+
+    def with_body(self, fields: dict[str, Any]) -> Self:
         return replace(self, form=fields) if self.is_form else replace(self, json=fields)
 
 
@@ -134,7 +137,8 @@ class Reply(Struct, frozen=True):
         # A bare 500 tells one crash from another only in the log.
         raised = re.findall(r"\b(\w+(?:Error|Exception)):", self.log) if self.result == "error" else []
         key = " ".join([self.how, re.sub(r"[0-9][0-9a-f-]*", "", self.message), *sorted(set(raised))])
-        return [Problem(key, f"{'Rejected' if self.result == 'rejected' else 'Failed'} with {self.refusal}")]
+        is_refusal = self.result == "rejected"
+        return [Problem(key, f"{'Rejected' if is_refusal else 'Failed'} with {self.refusal}", refusal=is_refusal)]
 
     def rejection_problems(self, reason: str, if_accepted: str = "") -> list[Problem]:
         """Returns what is wrong if the request should have been rejected, with a message that matches `reason`."""

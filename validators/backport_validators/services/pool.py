@@ -16,6 +16,7 @@ from backport_validators.system.durations import seconds
 from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.workspace import Workspace
 
+_LONG_LIVED = {"BACKPORT_SERVICE": "1"}  # It tells the line recorder that one process serves many cases.
 _log = logging.getLogger(__name__)
 
 
@@ -33,6 +34,9 @@ class ServicePool:
 
     def model_path(self, model: Model) -> Path:
         return self._models[repr(model)].path
+
+    def spec_of(self, name: str) -> ServiceSpec:
+        return self._specs[name]
 
     def locate(self, path: str, *, folder: bool = False) -> Path:
         """Finds a file or a folder that the configuration names. Both sides get the same one."""
@@ -67,7 +71,7 @@ class ServicePool:
             workspace.start_clean()
         observer = Observer(workspace.root.parent)
         try:
-            fresh = self.start_fresh(name, workspace, executor, self._running.values(), observer.variables)
+            fresh = self.start_fresh(name, workspace, executor, self._running.values(), observer.variables | _LONG_LIVED)
             self._running[name] = self._stack.enter_context(fresh)
         except ServiceError as error:
             self._failures[name] = error

@@ -1,6 +1,6 @@
 """The base class of the kinds that send requests to a service."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -51,24 +51,23 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
 
     def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
         whole = Observation(f"({' and '.join(self.services)})", Outcome.PASSED, container=True)
+        session = Session(context, self.services[0])
         try:
-            cases = self.cases(Session(context, self.services[0]))
+            cases = self.cases(session)
             for name in self.services:
                 context.service(name).launch.environment.verify_imports(context.executor)
+            context.executor.progress.started(context.name, context.workspace.label)
+            context.workspace.line_log.read()  # What ran at the start belongs to no case.
+            observations = list(self.try_cases(session, cases, only))
         except ServiceError as error:
             return [replace(whole, outcome=error.outcome, detail=str(error), output=error.output)]
-        context.executor.progress.started(context.name, context.workspace.label)
-        context.workspace.line_log.read()  # What ran at the start belongs to no case.
-        names, observations = [name for name in cases if only is None or name in only], []
+        return [*(replace(seen, claimed=seen.claimed or self.proves is not None) for seen in observations), whole]
+
+    def try_cases(self, session: "Session", cases: Cases, only: Collection[str] | None) -> Iterator[Observation]:
+        names = [name for name in cases if only is None or name in only]
         for done, name in enumerate(names):
-            context.executor.progress.advanced(done, len(names))
-            try:
-                seen = cases[name]()
-            except ServiceError as error:
-                seen = Observation("", error.outcome, str(error), error.output)
-            context.workspace.line_log.read(name)
-            observations.append(replace(seen, id=name, group=name, claimed=seen.claimed or self.proves is not None))
-        return [*observations, whole]
+            session.context.executor.progress.advanced(done, len(names))
+            yield session.try_case(name, cases[name])
 
     def cases(self, session: "Session") -> Cases:
         """Returns the things to try. A kind implements this in the place of `observe`."""
@@ -93,6 +92,15 @@ class Session:
             self.context.remark(f"A part of a result was not looked at: {part}.")
         executor.note_memory(workspace, service.peak_memory)
         return reply
+
+    def try_case(self, name: str, observe: Callable[[], Observation]) -> Observation:
+        """Returns the case's observation, and credits it with the changed lines that have run meanwhile."""
+        try:
+            seen = observe()
+        except ServiceError as error:
+            seen = Observation("", error.outcome, str(error), error.output)
+        self.context.workspace.line_log.read(name)
+        return replace(seen, id=name, group=name)
 
     def new_stem(self) -> Path:
         return self._folder / str(next(self._numbers))

@@ -35,12 +35,12 @@ class HttpCheck(ServiceCheck, frozen=True):
 
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
-            return {session.context.name: partial(_observe, session, self.base_request, self.expect)}
+            return {session.context.name: partial(observe_request, session, self.base_request, self.expect)}
         lines = read_requests(session.context.services.locate(self.requests), self.base_request, for_server=True)
-        return {name: partial(_observe, session, request, own or self.expect) for name, (request, own) in lines.items()}
+        return {name: partial(observe_request, session, request, own or self.expect) for name, (request, own) in lines.items()}
 
 
-def _observe(session: Session, request: Request, expect: Expect) -> Observation:
+def observe_request(session: Session, request: Request, expect: Expect) -> Observation:
     can_decode = all(map(find_spec, DECODERS))
     if expect.metadata and not can_decode:
         raise ServiceError(Outcome.NOT_RUN, "To decode media, install backport with its `ml` extra.")

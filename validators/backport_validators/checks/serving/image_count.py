@@ -2,6 +2,7 @@
 
 import base64
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
@@ -13,7 +14,9 @@ from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.prompts import plain_prompt
 from backport_validators.config.convert import require_pattern
 from backport_validators.media.files import DECODERS, SIZE, upload
-from backport_validators.services.messages import ABSENT, Reply, look_up
+from backport_validators.services.messages import ABSENT, Reply, Request, look_up
+
+IMAGE_REASON = r"(?s)(?=.*image).*(?:\d|most|many|limit|exceed|maximum|only|single)"
 
 
 class ImageCountCheck(ServiceCheck, frozen=True):
@@ -25,7 +28,7 @@ class ImageCountCheck(ServiceCheck, frozen=True):
     field: str = "image"
     image_size: Annotated[str, Meta(pattern=SIZE)] = "512x512"  #: The size of the made-up images.
     #: The refusal's message must match this pattern. The default wants "image", and a number or a word like "limit".
-    reason: str = r"(?s)(?=.*image).*(?:\d|most|many|limit|exceed|maximum|only|single)"
+    reason: str = IMAGE_REASON
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,19 +66,22 @@ class ImageCountCheck(ServiceCheck, frozen=True):
         request = self.base_request
         if self.pipeline:
             return session.send(request.with_fields({self.field: [{"image": self.image_size}] * number}))
-        if request.json is None:
-            request = replace(request, files=request.files | {self.field: (self.image_size,) * number})
+        return session.send(with_images(request, self.field, number, self.image_size))
+
+
+def with_images(request: Request, field: str, number: int, size: str) -> Request:
+    """Returns a server's request with that many made-up images, and with a prompt if it had none."""
+    if request.json is None:
+        request = replace(request, files=request.files | {field: (size,) * number})
+    else:
+        images = (upload(size, index, Path)[1] for index in range(number))
+        urls = [f"data:image/png;base64,{base64.b64encode(image).decode()}" for image in images]
+        if request.last_message and field == "image":
+            content = look_up(request.fields, request.last_message)
+            text = content if isinstance(content, str) else plain_prompt(4)
+            parts = content if isinstance(content, list) else [{"type": "text", "text": text}]
+            parts = [*parts, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
+            request = request.with_fields({request.last_message: parts})
         else:
-            images = (upload(self.image_size, index, session.context.services.locate)[1] for index in range(number))
-            urls = [f"data:image/png;base64,{base64.b64encode(image).decode()}" for image in images]
-            if request.last_message and self.field == "image":
-                content = look_up(request.fields, request.last_message)
-                text = content if isinstance(content, str) else plain_prompt(4)
-                parts = content if isinstance(content, list) else [{"type": "text", "text": text}]
-                parts = [*parts, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
-                request = request.with_fields({request.last_message: parts})
-            else:
-                request = request.with_fields({self.field: urls})
-        if not request.last_message:
-            request = request.with_fields({"prompt": plain_prompt(4)}, keep_own=True)
-        return session.send(request)
+            request = request.with_fields({field: urls})
+    return request if request.last_message else request.with_fields({"prompt": plain_prompt(4)}, keep_own=True)

@@ -66,10 +66,10 @@ class OutputCheck(ServiceCheck, frozen=True):
 
     def cases(self, session: Session) -> Cases:
         if self.requests is None:
-            return {session.context.name: partial(self._observe, session, self.base_request)}
+            return {session.context.name: partial(self.observe_request, session, self.base_request)}
         path = session.context.services.locate(self.requests)
         replayed = read_requests(path, self.base_request, for_server=bool(self.server))
-        return {name: partial(self._observe, session, request) for name, (request, _) in replayed.items()}
+        return {name: partial(self.observe_request, session, request) for name, (request, _) in replayed.items()}
 
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
         from backport_validators.checks.serving.output_compare import has_nan
@@ -90,7 +90,7 @@ class OutputCheck(ServiceCheck, frozen=True):
             return comparer.served_against_offline(base, head, finding, should_mend=self.proves is not None)
         return comparer.head_against_base(base, head, finding)
 
-    def _observe(self, session: Session, request: Request) -> Observation:
+    def observe_request(self, session: Session, request: Request) -> Observation:
         """Returns as its sample a list of runs: head's one, base's repeats, or an offline run and a served one."""
         from backport_validators.checks.serving.output_compare import needs_no_repeat
 

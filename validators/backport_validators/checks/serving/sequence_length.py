@@ -10,10 +10,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Problem
-from backport_evidence.verdicts.sequence_length import TokenLimit, judge_limit
+from backport_evidence.verdicts.sequence_length import judge_limit
 from backport_evidence.verdicts.stream_ends import common_end
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
+from backport_validators.checks.serving.limits import search_limit
 from backport_validators.checks.serving.prompts import Prompts, plain_prompt
 from backport_validators.config.convert import require_pattern
 from backport_validators.services.huggingface import TOKENIZER_FILES, Model
@@ -76,7 +77,7 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         for field in filter(None, (self._prompt_field, self._negative_field)):
             send = partial(self._send, session, prompts, field)
             if self.limit is None:
-                cases[f"{field}: limit"] = partial(self._search, send, prompts)
+                cases[f"{field}: limit"] = partial(search_limit, send, (prompts.shortest, self.search_up_to), "token", self._reason)
             else:
                 cases[f"{field}: {self.limit} tokens"] = partial(self._at_limit, send, self.limit)
                 cases[f"{field}: {self.limit + 1} tokens"] = partial(self._over_limit, send, self.limit)
@@ -99,9 +100,7 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         return "" if lacks_it and "negative_prompt" not in request.fields else "negative_prompt"
 
     def _reason(self, limit: int) -> str:
-        if self.reason != _REASON:
-            return self.reason
-        return rf"{_REASON}|too long|(?:limit|exceed|max|at most|more than).*\b{limit}\b"
+        return length_reason(limit) if self.reason == _REASON else self.reason
 
     def _at_limit(self, send: Callable[[int], Reply], limit: int) -> Observation:
         reply = send(limit)
@@ -114,29 +113,14 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         )
         return reply.observation(problems, f"Rejected with {reply.refusal}", claimed=True)
 
-    def _search(self, send: Callable[[int], Reply], prompts: Prompts) -> Observation:
-        """Finds the limit, by bisecting between a length that is accepted and one that is not."""
-        low, high = prompts.shortest, self.search_up_to
-        reply = send(low)
-        if problems := reply.acceptance_problems():
-            return reply.observation(problems, claimed=True)
-        refused, end = send(high), reply.stream_end
-        if refused.result == "accepted":
-            text = f"{high} tokens are accepted: they are cut off silently, or the limit is higher"
-            return refused.observation([Problem("accepted", text)], sample=TokenLimit(high, exact=False))
-        while high - low > 1:
-            middle = (low + high) // 2
-            if (reply := send(middle)).result == "accepted":
-                low, end = middle, common_end([end, reply.stream_end])
-            else:
-                high, refused = middle, reply
-        detail = f"One more is rejected with {refused.refusal}"
-        problems = refused.rejection_problems(self._reason(low))
-        return refused.observation(problems, detail, sample=TokenLimit(low, exact=True), stream_end=end)
-
     def _send(self, session: Session, prompts: Prompts, field: str, tokens: int) -> Reply:
         request = self.base_request
         if request.endpoint.rstrip("/").endswith("/images/edits") and request.is_form and not request.files:
             request = replace(request, files={"image": "512x512"})
         request = request.with_fields({self._prompt_field: plain_prompt(1)})
         return session.send(request.with_fields({field: prompts.of_length(tokens)}))
+
+
+def length_reason(limit: int) -> str:
+    """Returns the pattern for a refusal that says clearly that a prompt is longer than `limit`."""
+    return rf"{_REASON}|too long|(?:limit|exceed|max|at most|more than).*\b{limit}\b"

@@ -16,6 +16,7 @@ from json import dumps, loads
 from os import close, write
 from os import open as open_descriptor
 from os.path import basename, realpath
+from time import monotonic
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every process.
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ class LineRecorder:
         self._test = os.environ.get(TEST, "")  # A process that a test starts belongs to that test.
         self._statements = watched
         self._wanted = {path: {probe for probes in groups for probe in probes} for path, groups in watched.items()}
-        self._noted: set[tuple[str, str, int]] = set()
+        self._noted: dict[tuple[str, str, int], float] = {}  # and until when that holds
+        # A service cannot tell its cases apart, so it notes a line again, for the next one, after a moment.
+        self._memory = 0.02 if "BACKPORT_SERVICE" in os.environ else float("inf")
         self._paths: dict[object, str] = {}  # by a module's file name, its watched path or ""
         self._trace_call = self._make_tracer()
         self._is_tracing = False
@@ -53,7 +56,7 @@ class LineRecorder:
 
     def begin_test(self, test_id: str) -> None:
         self._test = os.environ[TEST] = test_id
-        self._noted = set()
+        self._noted = {}
         if self._is_tracing and sys.gettrace() is None:  # Python drops a tracer that meets the recursion limit.
             sys.settrace(self._trace_call)
 
@@ -100,8 +103,8 @@ class LineRecorder:
         return False
 
     def _note(self, kind: str, path: str, probe: int) -> None:
-        if (kind, path, probe) not in self._noted:
-            self._noted.add((kind, path, probe))
+        if (now := monotonic()) >= self._noted.get((kind, path, probe), 0):
+            self._noted[kind, path, probe] = now + self._memory
             try:  # At once, because a server is killed, and each time anew, because a daemon closes its files.
                 log = open_descriptor(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
                 write(log, (dumps([self._test, kind, path, probe]) + "\n").encode())

@@ -1,0 +1,100 @@
+"""The settings of the `serving` kind, and which judge each of its cases gets."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any, ClassVar
+
+from backport_evidence.model.run import Finding, Observation
+from backport_evidence.verdicts import serving
+from backport_evidence.verdicts.modules import judge_module_devices, judge_module_padding
+from backport_evidence.verdicts.openapi import compare_descriptions
+from backport_evidence.verdicts.pass_fail import judge, judge_comparison
+from backport_validators.api.context import CheckContext
+from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
+from backport_validators.checks.serving.discovery import trial
+from backport_validators.checks.serving.discovery.offer import Offer
+from backport_validators.checks.serving.discovery.routes import ROUTES, SAMPLED
+from backport_validators.checks.serving.examples import Example, find_examples
+from backport_validators.checks.serving.output import OutputCheck, Reason
+from backport_validators.services.messages import Request
+
+_NAMES = [route.name for route in ROUTES]
+
+
+class ServingCheck(ServiceCheck, frozen=True):
+    """Finds the OpenAI-style routes of a server, and compares its replies, limits and modules with base's.
+
+    Of `request`, it takes only the `headers`.
+    """
+
+    reads_descriptions: ClassVar[bool] = True
+
+    #: Only these are tried, of `chat`, `completions`, `embeddings`, `images`, `edits`, `videos`, `speech` and
+    #: `transcription`.
+    routes: tuple[str, ...] = ()
+    #: These are added to a route's requests, or replace ours, as in `{ videos = { size = "832x480" } }`.
+    fields: dict[str, dict[str, Any]] = {}
+    limits: bool = True  #: With `false`, the prompt limit and the image cap are not sought.
+    examples: bool = True  #: With `false`, the `curl` examples of the PRs and the docs are not sent.
+    #: These changes are meant, for these reasons. A key is a finding's name, in which `*` matches any text, or a field
+    #: such as `"usage.total_tokens"`. They become warnings.
+    accept: dict[str, Reason] = {}
+
+    def validate_services(self) -> None:
+        if self.pipeline or not self.server:
+            raise ValueError("it needs a `server`")
+        if self.base_request != Request(headers=self.request.headers) or self.proves is not None:
+            raise ValueError("it makes its own requests, so give `fields`, or use another kind for a request or a proof")
+        if unknown := [name for name in (*self.routes, *self.fields) if name not in _NAMES]:
+            raise ValueError(f"there is no route '{unknown[0]}'; the routes are {', '.join(_NAMES)}")
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return self._output.libraries
+
+    @property
+    def _output(self) -> OutputCheck:
+        fields = {path: reason for path, reason in self.accept.items() if path not in _NAMES and " " not in path}
+        return OutputCheck(kind="output", server=self.server, endpoint="/", seed_field="", accept=fields or None)
+
+    def cases(self, session: Session) -> Cases:
+        Offer(session, self.request.headers, self.fields).wait_until_healthy()
+        return {}
+
+    def try_cases(self, session: Session, cases: Cases, only: Collection[str] | None) -> Iterator[Observation]:
+        offer = Offer(session, self.request.headers, self.fields)
+        routes = [route for route in ROUTES if route.name in (self.routes or _NAMES)]
+        return trial.Trial(session, offer, self._output, only, self.limits).run(routes, self._examples(session.context))
+
+    def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        return serving.with_accepted(self._judge(context, base, head), self.accept)
+
+    def _judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
+        case, name = head.id.rpartition(": ")[2], context.name
+        if head.group in (None, trial.ROUTES):
+            return judge(name, base, head)
+        if case in (trial.PADDING, trial.DEVICES):
+            padding = partial(judge_module_padding, should_shrink=False)
+            return serving.judge_observed(name, base, head, padding if case == trial.PADDING else judge_module_devices)
+        is_example = head.id.startswith(trial.EXAMPLE)
+        by_kind: serving.Judge = partial(self._judge_output, context)
+        if is_example or case == trial.BAD_REQUEST:
+            by_kind = judge
+        elif case in (trial.PROMPT_LIMIT, trial.IMAGE_CAP):
+            by_kind = serving.judge_found_limit
+        elif case == trial.DESCRIPTION:
+            by_kind = partial(judge_comparison, compare=partial(compare_descriptions, accept=self.accept))
+        expected = is_example and head.id.removeprefix(trial.EXAMPLE).partition(": ")[0] in context.project.descriptions
+        return serving.judge_attempt(name, base, head, by_kind, optional=case in (SAMPLED, trial.MODELS), expected=expected)
+
+    def _judge_output(self, context: CheckContext, check: str, base: Observation | None, head: Observation) -> Finding:
+        return self._output.judge(context, base, head)
+
+    def _examples(self, context: CheckContext) -> list[Example]:
+        if not self.examples:
+            return []
+        change = context.project.change
+        examples, left_out = find_examples(change.head, context.project.descriptions, change.written)
+        for sentence in left_out[:5]:
+            context.remark(sentence)
+        return examples
