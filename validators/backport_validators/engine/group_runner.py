@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from backport_evidence.model.backport import Cause
 from backport_evidence.model.coverage import LinesRun, assuming_all
 from backport_evidence.model.run import CheckResult, Finding, Observation, Outcome, PlannedCheck, Verdict
 from backport_evidence.reports import summary
@@ -22,7 +23,14 @@ from backport_validators.api.check import ChangeCheck, Check, PairedCheck
 from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.engine.bisection import Bisection, CommitState, SeriesPath, measured_states, observed_states
+from backport_validators.engine.bisection import (
+    Bisection,
+    CommitState,
+    SeriesPath,
+    Suspect,
+    measured_states,
+    observed_states,
+)
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.compare import Comparison
 from backport_validators.engine.preflight import Preflight
@@ -37,6 +45,7 @@ from backport_validators.workspace.workspace import Project
 from backport_validators.workspace.worktrees import Sides, open_sides
 
 _MOST_ANNOUNCED = 5
+_Suspects = Mapping[str, Suspect | None]  # By id. A paired check has no observation to suspect.
 
 
 class RunSpec(NamedTuple):
@@ -98,6 +107,15 @@ class GroupRunner:
                 runner.cache = None  # Base's server must hear what head's did.
         with services.serving():
             self._observe_base(comparisons)
+        judged, failing = dict[SideRunner, tuple[list[Finding], LinesRun]](), dict[SideRunner, _Suspects]()
+
+        def result(runner: SideRunner, causes: Mapping[str, tuple[Cause, ...]]) -> CheckResult:
+            findings, lines_run = judged[runner]
+            if runner in failing:
+                findings = [replace(each, caused_by=causes.get(_key(runner, each.id), ())) for each in findings]
+            whole = self._result(findings, runner, models[runner.name])
+            return self._redactor.deep(replace(whole, lines_run=lines_run))
+
         for runner in runners:
             with self._timed(runner):
                 compared = comparisons.get(runner)
@@ -107,8 +125,13 @@ class GroupRunner:
                     runner.suite.warn_of_settings(runner.head_context, findings)
                 if runner.check.runs_project_code:
                     findings = self._judged_together(findings, runner.name)
-                findings = self._with_causes(findings, runner, compared)
-            yield self._redactor.deep(replace(self._result(findings, runner, models[runner.name]), lines_run=lines_run))
+            judged[runner] = findings, lines_run
+            if suspects := self._suspects(findings, runner, compared):
+                failing[runner] = suspects
+            else:
+                yield result(runner, {})
+        causes = self._causes(failing, services)
+        yield from (result(runner, causes) for runner in failing)
 
     @cached_property
     def _preflight(self) -> Preflight:
@@ -143,32 +166,40 @@ class GroupRunner:
         # Something may pass in another shard, so a shard's share is judged when they are merged.
         return findings if self._spec.planned[name].shard else list(require_a_pass(name, findings))
 
-    def _with_causes(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> list[Finding]:
-        """Bisects the series for each failure, and notes the pull requests that it goes back to."""
-        spec, check = self._spec, runner.check
-        if not (check.blame and spec.series.can_bisect) or isinstance(check, ChangeCheck):
-            return findings
+    def _suspects(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> _Suspects:
+        """Returns the failures that a pull request of the series may have caused."""
+        if not (runner.check.blame and self._spec.series.can_bisect) or isinstance(runner.check, ChangeCheck):
+            return {}
         blocking = [finding for finding in findings if finding.blocks]
         if comparison:
-            suspects = list(filter(None, map(comparison.suspect, blocking)))
-            ids = [suspect.head.id for suspect in suspects]
-        else:
-            ids = [finding.id for finding in blocking if finding.verdict is Verdict.REGRESSED]
-        tried = []
+            return {suspect.head.id: suspect for suspect in map(comparison.suspect, blocking) if suspect}
+        return {finding.id: None for finding in blocking if finding.verdict is Verdict.REGRESSED}
+
+    def _causes(self, failing: Mapping[SideRunner, _Suspects], services: ServicePool) -> dict[str, tuple[Cause, ...]]:
+        """Bisects the series for each failure, by its `_key`. At each commit, one start serves all the checks."""
+        spec, tried = self._spec, []
 
         def states_at(commit: str, label: str) -> Mapping[str, CommitState]:
             tried.append(commit)
-            executor = self._executor(runner.name, check, spec.run_folder / "blame" / commit[:12])
-            with self._sides.with_head(commit, label) as sides, runner.services.serving():
-                there = SideRunner(check, sides, runner.services, executor)
-                return observed_states(suspects, there) if comparison else measured_states(there)
+            states: dict[str, CommitState] = {}
+            with self._sides.with_head(commit, label) as sides, services.serving():
+                for runner, suspects in failing.items():
+                    executor = self._executor(runner.name, runner.check, spec.run_folder / "blame" / commit[:12])
+                    there = SideRunner(runner.check, sides, services, executor)
+                    observed = list(filter(None, suspects.values()))
+                    with self._timed(runner):
+                        seen = observed_states(observed, there) if observed else measured_states(there)
+                    states |= {_key(runner, id): state for id, state in seen.items()}
+            return states
 
         bisection = Bisection(spec.checkout, spec.project.change.base.commit, spec.series, states_at)
-        causes = {id: bisection.causes(id) for id in ids}
+        keys = (_key(runner, id) for runner, suspects in failing.items() for id in suspects)
+        causes = {key: bisection.causes(key) for key in keys}
         if tried:
             remark = f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
-            runner.executor.remarks.append(remark)
-        return [replace(finding, caused_by=causes.get(finding.id, ())) for finding in findings]
+            for runner in failing:
+                runner.executor.remarks.append(remark)
+        return causes
 
     def _lines_run(self, findings: list[Finding], runner: SideRunner, by_test: Mapping[str, LinesRun]) -> LinesRun:
         """Returns the changed code that ran in the check's passes, or that they must be trusted to have run."""
@@ -212,6 +243,11 @@ class GroupRunner:
         started = time.monotonic()
         yield
         self._seconds[runner.name] += time.monotonic() - started
+
+
+def _key(runner: SideRunner, id: str) -> str:
+    """Names a finding among those of all checks."""
+    return f"[{runner.name}] {id}"
 
 
 def _announce_first_files(
