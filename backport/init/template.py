@@ -9,6 +9,7 @@ from pathlib import Path
 from backport.git.repository import Repository
 from backport.init import from_cherry_picker, from_npm_backport
 from backport.init.runners import needs_node_modules, other_runners, python_runner
+from backport.init.servers import find_server
 from backport_evidence.errors import RefusedError
 from backport_evidence.text import count, printable
 from backport_validators.config.convert import decode_text
@@ -66,7 +67,9 @@ def _sections(root: Path, layout: Layout) -> Iterator[str]:
     yield "# Changed files compile, and gain no undefined name or missing import.\n[check.static]\nenabled = true"
     yield from _test_checks(layout)
     dependencies = layout.tree.read(filter(_DEPENDENCY_FILE.fullmatch, files)).values()
-    if any(b"torch" in text or b"vllm" in text for text in dependencies):
+    if server := find_server(layout):
+        yield f"{server.comment}\n{_commented_unless(server.tables, not server.needs_model)}"
+    elif any(b"torch" in text or b"vllm" in text for text in dependencies):
         yield (
             "# This looks like an ML project. Checks can start its server, and ask both sides the same.\n"
             '# [server.api]\n# run = "python -m app.server --port {port}"\n# ready = "/health"\n'
