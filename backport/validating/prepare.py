@@ -11,6 +11,7 @@ from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport.record.reader import CurrentBackport, find_current, require_current
 from backport.validating.config_warnings import config_warnings
+from backport.validating.descriptions import read_descriptions
 from backport.validating.pr_steps import describe_series
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import CheckResult, ComparedCommits, Run
@@ -90,6 +91,9 @@ def describe_validation(
     warnings += _trial_warnings(repository, change, loaded)
     backport = current.backport if current and subject.branch else None
     series = describe_series(repository, change, backport, loaded.config)
+    if any(check.reads_descriptions for check in loaded.config.checks.values()):
+        descriptions, unread = read_descriptions(repository, branches, change, series)
+        series, warnings = series._replace(descriptions=descriptions), [*warnings, *unread]
     return Validation(repository, current, subject, change, series, loaded, warnings)
 
 

@@ -56,10 +56,17 @@ class Operation:
         data = {"ref": {"target": {"oid": tip}} if tip else None, "object": self._commit()}
         if variables["opened"]:
             data["pullRequest"] = self._own_pull(github.pulls[variables["number"]])
+        return data | self._numbered(self._source)
+
+    def _descriptions(self):
+        return self._numbered(lambda pull: {"body": pull["body"] or ""})
+
+    def _numbered(self, describe):
+        data = {}
         for alias, number in re.findall(r"(pr\d+): pullRequest\(number: (\d+)\)", self.text):
-            pull = github.pulls.get(int(number))
+            pull = self.github.pulls.get(int(number))
             missing = f"Could not resolve to a PullRequest with the number of {number}."
-            data[alias] = self._source(pull) if pull else self._fail("NOT_FOUND", missing, "repository", alias)
+            data[alias] = describe(pull) if pull else self._fail("NOT_FOUND", missing, "repository", alias)
         return data
 
     def _checks(self):

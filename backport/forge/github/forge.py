@@ -1,16 +1,32 @@
 """GitHub as a forge: the client's PRs and comments, and with them statuses, drafts, auto-merge, labels and reviews."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from backport.forge.github import check_runs, pr_state_query
 from backport.forge.github.client import Client
 from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, Pull, Triage
+
+_DESCRIPTIONS = (
+    "query Descriptions($owner: String!, $name: String!) { repository(owner: $owner, name: $name) { FIELDS } }"
+)
+_MOST_WITHOUT_TOKEN = 20  # GitHub allows 60 such requests in an hour.
 
 
 class GitHubForge(Client):
     # These two take the client as their first argument, so they serve as methods.
     read_state = pr_state_query.read_remote_state
     read_checks = check_runs.read_checks
+
+    def descriptions(self, numbers: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """Yields the body of each of these PRs that can be seen. Only with a token does one request read many."""
+        if self._token is None:
+            yield from ((pull.number, pull.body) for pull in map(self.pull, numbers[:_MOST_WITHOUT_TOKEN]) if pull)
+            return
+        for start in range(0, len(numbers), 100):
+            some = numbers[start : start + 100]
+            fields = " ".join(f"pr{number}: pullRequest(number: {number}) {{ body }}" for number in some)
+            found = self.query("read the PRs' descriptions", _DESCRIPTIONS.replace("FIELDS", fields), {}).data
+            yield from ((number, pull["body"] or "") for number in some if (pull := found.get(f"pr{number}")))
 
     def set_status(self, commit: str, status: CommitStatus) -> None:
         fields = {"state": status.state, "description": status.description, "target_url": status.url}

@@ -36,6 +36,7 @@ class SeriesPath(NamedTuple):
     # Makes a commit that has the change between two commits on top of a third, or None if that conflicts.
     transplant: Callable[[Git, tuple[str, str], str], str | None]
     can_bisect: bool = True  # It cannot if head is not built on base.
+    descriptions: Mapping[str, str] = {}  # as in a Project
 
 
 class _CannotTellError(Exception):

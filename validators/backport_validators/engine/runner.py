@@ -71,9 +71,13 @@ class Runner:
         conditions = describe_conditions(checkout, project, settings.share)
         common = checkout.tree_id(change.base.commit), conditions, config.required_coverage
         keys = {name: digest(common, planned) for name, planned in self._planned.items()}
+        if examples := sorted(text for text in series.descriptions.values() if "curl" in text):
+            readers = (name for name in keys if config.checks[name].reads_descriptions)
+            keys |= {name: digest(keys[name], examples) for name in readers}
         cache = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
         traces = Traces(cache, digest(conditions, settings, loaded.shared_digests))
         project = project._replace(shard=options.shard, traces=traces, required_coverage=config.required_coverage)
+        project = project._replace(descriptions=series.descriptions)
         if config.required_coverage is not None:
             project = project._replace(steps=tuple(series.stops))
         self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys)

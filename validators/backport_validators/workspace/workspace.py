@@ -51,6 +51,8 @@ class Project(NamedTuple):
     traces: Traces | None = None
     steps: tuple[SeriesStep, ...] = ()  # those whose changed lines are recorded on head
     required_coverage: float | None = None  # as in a Run
+    # Each PR's description and commit messages, by a label such as "#12". See `Check.reads_descriptions`.
+    descriptions: Mapping[str, str] = {}
 
 
 class Workspace:
