@@ -12,6 +12,7 @@ from backport_validators.system.hardware import detect_hardware
 
 _SOURCE = Path(__file__).parent / "sample_service"
 _GENERATION, _SERVER = "studio/generation.py", "studio/server.py"
+_SERVE = ("--serve", "python -m studio.server {port}")
 _LIMIT = """\
         if max(lengths) > self.max_tokens:
             raise ValueError(f"The prompt has {max(lengths)} tokens; the limit is {self.max_tokens}.")
@@ -45,40 +46,30 @@ def play(sample: SampleRepo) -> None:
             f"This demo needs {', '.join(lacking)}.", hint="Install backport with its extra: pip install '.[ml]'"
         )
     build_history(sample)
-    device = "fixed" if detect_hardware(os.environ).platform in ("cuda", "rocm") else "not-run"
-    sample.narrate("1. Three fixes for a small image and video service apply cleanly. These are its checks:")
+    device = "fixed" if detect_hardware(os.environ).platform in ("cuda", "rocm") else "skipped"
+    sample.narrate("1. Three fixes for a small image and video service apply cleanly. It has no tests.")
     sample.backport("cherry-pick", "21", "22", "23", "--onto", RELEASE)
-    sample.show_command("cat backport.toml")
-    sample.show_text((_SOURCE / "backport.toml").read_text(encoding="utf-8"))
-    sample.narrate("2. The image cap works. But a long prompt now gets a 500, and a documented example is rejected.")
-    sample.backport("validate", expect=ExitCode.FAILED)
+    sample.narrate("2. The image cap works. But a long prompt now gets a 500, and the README's example is rejected.")
+    sample.backport("validate", *_SERVE, expect=ExitCode.FAILED)
     sample.require_verdicts(
-        {"smoke": "passed", "5 images": "fixed", "prompt: 65 tokens": "failed", "a long story": "regressed"}
-        | {"interpolator": device, "short": "passed", "same-video": "passed"}
+        {"edits: image cap": "fixed", "images: prompt limit": "failed", "example README.md:4": "regressed"}
+        | {"videos: devices": device, "videos: padding": "passed"}
     )
-    sample.narrate("3. PR 24 mends both by raising the limit. Every prompt is now padded to that limit.")
-    sample.backport("cherry-pick", "24")
-    sample.backport("validate", "--only", "padding", expect=ExitCode.FAILED)
-    sample.require_verdicts({"short": "regressed"})
-    sample.narrate(
-        "4. PR 25 mends the padding, and all seems well. Only the comparison shows that the video has changed."
-    )
-    sample.backport("cherry-pick", "25")
-    sample.backport("validate", expect=ExitCode.FAILED)
+    sample.narrate("3. PR 24 mends both by raising the limit, and PR 25 keeps that from padding every prompt further.")
+    sample.backport("cherry-pick", "24", "25")
+    sample.narrate("4. All seems well. Only the comparison shows that the pictures have changed.")
+    sample.backport("validate", *_SERVE, expect=ExitCode.FAILED)
     sample.require_verdicts(
-        {"prompt: 65 tokens": "fixed", "a long story": "passed", "short": "passed", "same-video": "regressed"}
+        {"images: prompt limit": "fixed", "example README.md:4": "passed", "videos: padding": "passed"}
+        | {"videos": "regressed"}
     )
-    sample.narrate('If that is intended, `accept = "the reason"` in that check lets it pass, and the report shows why.')
+    sample.narrate("If that is intended, `accept` in a `serving` check lets it pass, and the report shows why.")
 
 
 def build_history(sample: SampleRepo) -> None:
     files = {f"studio/{path.name}": path.read_text(encoding="utf-8") for path in _SOURCE.glob("*.py")}
-    examples = (
-        {"name": "a picture", "endpoint": "/v1/images/generations", "json": {"prompt": plain_prompt(8)}},
-        {"name": "a long story", "endpoint": "/v1/videos", "form": {"prompt": plain_prompt(90)}},
-    )
-    data = {"examples.jsonl": "".join(json.dumps(line) + "\n" for line in examples), **_tokenizer_files()}
-    sample.start_history(files | data, (_SOURCE / "backport.toml").read_text(encoding="utf-8"))
+    readme = f"# Studio\n\n```sh\ncurl http://localhost:8000/v1/videos -F 'prompt={plain_prompt(90)}'\n```\n"
+    sample.start_history(files | {"README.md": readme, **_tokenizer_files()}, 'env = { HF_HUB_OFFLINE = "1" }\n')
     for subject, edits in _HISTORY.items():
         for path, old, new in edits:
             files[path] = files[path].replace(old, new)

@@ -16,7 +16,13 @@ from backport_evidence.storage.store import Store
 @commit_options
 @json_option
 def command(
-    files: tuple[Path, ...], config: Path | None, in_force: bool, base: str | None, head: str | None, serve: tuple[str, ...], as_json: bool
+    files: tuple[Path, ...],
+    config: Path | None,
+    in_force: bool,
+    base: str | None,
+    head: str | None,
+    serve: tuple[str, ...],
+    as_json: bool,
 ) -> ExitCode:
     """Join the bundles that `validate --export` wrote into one run. It runs none of the project's code.
 

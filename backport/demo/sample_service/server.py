@@ -42,8 +42,8 @@ def make_video(inputs: dict[str, Any]) -> bytes:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        if self.path == "/health":
-            return self.reply(200, {})
+        if not self.path.startswith("/v1/videos/"):
+            return self.reply(200 if self.path == "/health" else 404, {})
         number, _, part = self.path.removeprefix("/v1/videos/").partition("/")
         job = jobs[int(number)]
         if not job.done():
@@ -54,6 +54,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         inputs = self.read_inputs()
+        inputs.pop("size", None)  # The models have only one.
+        if self.path not in ("/v1/images/generations", "/v1/images/edits", "/v1/videos"):
+            return self.reply(404, {})
+        if "prompt" not in inputs:
+            return self.reply(400, {"error": {"message": "The prompt is missing."}})
         if self.path == "/v1/videos":
             jobs.append(worker.submit(make_video, inputs))
             return self.reply(200, {"id": str(len(jobs) - 1), "status": "queued"})

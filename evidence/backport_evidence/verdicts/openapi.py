@@ -19,7 +19,9 @@ Description = dict[str, dict[str, Field]]  # by route, and then by a dotted path
 
 def compare_descriptions(base: Description, head: Description, finding: Finding, accept: Accept) -> Finding:
     """Fills in `finding`. `accept` names a route or a field."""
-    same = Judged("", PartVerdict(Verdict.PASSED, f"Head describes base's {count(len(base), 'route')} and their fields."))
+    same = Judged(
+        "", PartVerdict(Verdict.PASSED, f"Head describes base's {count(len(base), 'route')} and their fields.")
+    )
     return conclude(finding, [*_changes(base, head), same], accept)
 
 
@@ -37,5 +39,7 @@ def _changes(base: Description, head: Description) -> Iterator[Judged]:
             elif new.required and not (old and old.required):
                 yield Judged(name, PartVerdict(Verdict.REGRESSED, f"`{name}` of {route} is now required."))
             elif old and old.default != new.default:
-                detail = f"The default of `{name}` in {route} was {in_short(old.default)}, and is {in_short(new.default)}."
+                detail = (
+                    f"The default of `{name}` in {route} was {in_short(old.default)}, and is {in_short(new.default)}."
+                )
                 yield Judged(name, PartVerdict(Verdict.PASSED, detail, warning=True))

@@ -64,4 +64,6 @@ def with_accepted(finding: Finding, accept: Mapping[str, str]) -> Finding:
     name = next((name for name in accept if fnmatchcase(finding.id, name.replace("[", "[[]"))), None)
     if name is None or not finding.blocks or finding.verdict is Verdict.NOT_RUN:
         return finding
-    return replace(finding, verdict=Verdict.SKIPPED, detail=f"Accepted: {accept[name]} ({finding.detail})", warning=True)
+    return replace(
+        finding, verdict=Verdict.SKIPPED, detail=f"Accepted: {accept[name]} ({finding.detail})", warning=True
+    )

@@ -60,7 +60,9 @@ class LoadedConfig(NamedTuple):
             name = next(name for name in names if name not in servers and name not in checks)
             servers[name], checks[name] = {"run": command}, {"kind": "serving", "server": name}
         table = self.table | {"server": servers, "check": checks}
-        return self._replace(table=table, config=parse_config(table, self.origin), origin=f"{self.origin}, with --serve")
+        return self._replace(
+            table=table, config=parse_config(table, self.origin), origin=f"{self.origin}, with --serve"
+        )
 
     def keep_copy(self, run_folder: Path) -> None:
         if self.file_name:

@@ -72,12 +72,14 @@ class Runner:
         common = checkout.tree_id(change.base.commit), config.required_coverage
 
         def in_this_run(project: Project) -> Project:
+            project = project._replace(descriptions=series.descriptions)
             return project._replace(shard=options.shard, required_coverage=config.required_coverage, steps=steps)
 
         project, projects, keys = in_this_run(environments.usual), {}, {}
         for name, check in self._checks.items():
             own, conditions = environments.of(check, cache)
-            projects[name], keys[name] = in_this_run(own), digest(common, conditions, self._planned[name])
+            examples = [text for text in series.descriptions.values() if "curl" in text and check.reads_descriptions]
+            projects[name], keys[name] = in_this_run(own), digest(common, conditions, self._planned[name], examples)
         self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys, projects)
         self._result_cache = ResultCache(self._spec, store, fresh=options.fresh)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])

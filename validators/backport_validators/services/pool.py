@@ -71,7 +71,9 @@ class ServicePool:
             workspace.start_clean()
         observer = Observer(workspace.root.parent)
         try:
-            fresh = self.start_fresh(name, workspace, executor, self._running.values(), observer.variables | _LONG_LIVED)
+            fresh = self.start_fresh(
+                name, workspace, executor, self._running.values(), observer.variables | _LONG_LIVED
+            )
             self._running[name] = self._stack.enter_context(fresh)
         except ServiceError as error:
             self._failures[name] = error

@@ -66,6 +66,9 @@ class Project(NamedTuple):
     packages: Packages = Packages()
     obstacle: str = ""  # why no check can use this interpreter
     unmet: str = ""  # why the project's code cannot be run in this environment
+    # Each PR's description and commit messages, by a label such as "#12". See `Check.reads_descriptions`.
+    descriptions: Mapping[str, str] = {}
+    whole_change: Change | None = None  # while `change` leads only to a commit that is tried for a cause
 
     def needs(self, side: Side) -> Needs:
         tree, installed, packages = self.layouts[side].tree, self.interpreter.installed(), self.packages

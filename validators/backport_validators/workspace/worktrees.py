@@ -95,7 +95,7 @@ class Sides:
         """Opens new worktrees that compare the same base with another commit."""
         change, settings = self.project.change.up_to(commit), self._settings
         layouts = {**self.project.layouts, "head": Layout(change.head, settings.source)}
-        project = self.project._replace(change=change, layouts=layouts, steps=())
+        project = self.project._replace(change=change, whole_change=self.project.change, layouts=layouts, steps=())
         with open_sides(self._checkout, project, settings, self._shared) as other:
             other.final_head = self.final_head
             other.workspace("head").label = label

@@ -37,7 +37,10 @@ class HttpCheck(ServiceCheck, frozen=True):
         if self.requests is None:
             return {session.context.name: partial(observe_request, session, self.base_request, self.expect)}
         lines = read_requests(session.context.services.locate(self.requests), self.base_request, for_server=True)
-        return {name: partial(observe_request, session, request, own or self.expect) for name, (request, own) in lines.items()}
+        return {
+            name: partial(observe_request, session, request, own or self.expect)
+            for name, (request, own) in lines.items()
+        }
 
 
 def observe_request(session: Session, request: Request, expect: Expect) -> Observation:

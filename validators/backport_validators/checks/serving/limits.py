@@ -10,7 +10,11 @@ from backport_validators.services.messages import Reply
 
 
 def search_limit(
-    send: Callable[[int], Reply], sizes: Sequence[int], unit: str, reason: Callable[[int], str], patience: float = math.inf
+    send: Callable[[int], Reply],
+    sizes: Sequence[int],
+    unit: str,
+    reason: Callable[[int], str],
+    patience: float = math.inf,
 ) -> Observation:
     """Tries `sizes` in turn until one is not served, and then bisects. The sample is the `Limit`.
 

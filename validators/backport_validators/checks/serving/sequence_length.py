@@ -9,9 +9,8 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from backport_evidence.model.run import Finding, Observation, Problem
+from backport_evidence.model.run import Finding, Observation
 from backport_evidence.verdicts.sequence_length import judge_limit
-from backport_evidence.verdicts.stream_ends import common_end
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.limits import search_limit
@@ -77,7 +76,9 @@ class SequenceLengthCheck(ServiceCheck, frozen=True):
         for field in filter(None, (self._prompt_field, self._negative_field)):
             send = partial(self._send, session, prompts, field)
             if self.limit is None:
-                cases[f"{field}: limit"] = partial(search_limit, send, (prompts.shortest, self.search_up_to), "token", self._reason)
+                cases[f"{field}: limit"] = partial(
+                    search_limit, send, (prompts.shortest, self.search_up_to), "token", self._reason
+                )
             else:
                 cases[f"{field}: {self.limit} tokens"] = partial(self._at_limit, send, self.limit)
                 cases[f"{field}: {self.limit + 1} tokens"] = partial(self._over_limit, send, self.limit)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from backport_evidence.model.run import Finding, Observation
+from backport_evidence.text import count
 from backport_evidence.verdicts import serving
 from backport_evidence.verdicts.modules import judge_module_devices, judge_module_padding
 from backport_evidence.verdicts.openapi import compare_descriptions
@@ -44,7 +45,9 @@ class ServingCheck(ServiceCheck, frozen=True):
         if self.pipeline or not self.server:
             raise ValueError("it needs a `server`")
         if self.base_request != Request(headers=self.request.headers) or self.proves is not None:
-            raise ValueError("it makes its own requests, so give `fields`, or use another kind for a request or a proof")
+            raise ValueError(
+                "it makes its own requests, so give `fields`, or use another kind for a request or a proof"
+            )
         if unknown := [name for name in (*self.routes, *self.fields) if name not in _NAMES]:
             raise ValueError(f"there is no route '{unknown[0]}'; the routes are {', '.join(_NAMES)}")
 
@@ -85,7 +88,9 @@ class ServingCheck(ServiceCheck, frozen=True):
         elif case == trial.DESCRIPTION:
             by_kind = partial(judge_comparison, compare=partial(compare_descriptions, accept=self.accept))
         expected = is_example and head.id.removeprefix(trial.EXAMPLE).partition(": ")[0] in context.project.descriptions
-        return serving.judge_attempt(name, base, head, by_kind, optional=case in (SAMPLED, trial.MODELS), expected=expected)
+        return serving.judge_attempt(
+            name, base, head, by_kind, optional=case in (SAMPLED, trial.MODELS), expected=expected
+        )
 
     def _judge_output(self, context: CheckContext, check: str, base: Observation | None, head: Observation) -> Finding:
         return self._output.judge(context, base, head)
@@ -93,8 +98,8 @@ class ServingCheck(ServiceCheck, frozen=True):
     def _examples(self, context: CheckContext) -> list[Example]:
         if not self.examples:
             return []
-        change = context.project.change
+        change = context.project.whole_change or context.project.change
         examples, left_out = find_examples(change.head, context.project.descriptions, change.written)
-        for sentence in left_out[:5]:
-            context.remark(sentence)
+        if left_out:
+            context.remark(f"It leaves out {count(len(left_out), 'example')}. {' '.join(left_out[:3])}")
         return examples

@@ -73,7 +73,9 @@ class Offer:
     def model(self) -> Fields:
         """The entry of /v1/models that the server's command names, or else the first."""
         listed = look_up(self.get("/v1/models").document, "data")
-        models = [each for each in listed if isinstance(each, dict) and "id" in each] if isinstance(listed, list) else []
+        models = (
+            [each for each in listed if isinstance(each, dict) and "id" in each] if isinstance(listed, list) else []
+        )
         named = (each for each in models if str(each["id"]) in getattr(self._spec, "run", ""))
         return next(named, models[0] if models else {})
 

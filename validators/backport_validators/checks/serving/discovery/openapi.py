@@ -42,7 +42,9 @@ def _forms(document: Any, schema: Any, depth: int) -> Iterator[dict[str, Any]]:
     """Yields a schema, with what it refers to, its alternatives and its items."""
     schema = _table(schema)
     yield schema
-    named = look_up(document, schema["$ref"].lstrip("#").replace("/", ".")) if isinstance(schema.get("$ref"), str) else {}
+    named = (
+        look_up(document, schema["$ref"].lstrip("#").replace("/", ".")) if isinstance(schema.get("$ref"), str) else {}
+    )
     alternatives = (each for key in ("anyOf", "oneOf", "allOf") for each in _items(schema.get(key)))
     for inner in (named, schema.get("items"), *alternatives) if depth else ():
         if _table(inner):

@@ -70,8 +70,12 @@ ROUTES = (
         prompt="messages.0.content",
         images="image",
     ),
-    Route("completions", "/completions", {"prompt": _PROMPT}, _GREEDY, {"max_tokens": 12}, {"logprobs": 5}, _TEXT_CASES),
-    Route("embeddings", "/embeddings", {"input": _PROMPT}, cases={"batch": {"input": [_PROMPT, "Zoë"]}}, prompt="input"),
+    Route(
+        "completions", "/completions", {"prompt": _PROMPT}, _GREEDY, {"max_tokens": 12}, {"logprobs": 5}, _TEXT_CASES
+    ),
+    Route(
+        "embeddings", "/embeddings", {"input": _PROMPT}, cases={"batch": {"input": [_PROMPT, "Zoë"]}}, prompt="input"
+    ),
     Route("images", "/images/generations", *_PICTURE, extensions=_STEPS, cases=_PICTURE_CASES),
     Route(
         "edits",

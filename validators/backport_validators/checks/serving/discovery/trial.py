@@ -58,9 +58,15 @@ class Trial(NamedTuple):
         if self.only is None:
             yield self._summary(routes, served, refused)
 
-    def _route(self, route: Route, served: dict[str, Request], refused: dict[str, Observation]) -> Iterator[Observation]:
+    def _route(
+        self, route: Route, served: dict[str, Request], refused: dict[str, Observation]
+    ) -> Iterator[Observation]:
         for name, request in self.offer.requests(route).items():
-            if self.only is None and route.name in refused and not self._is_worth_trying(route, name, refused[route.name]):
+            if (
+                self.only is None
+                and route.name in refused
+                and not self._is_worth_trying(route, name, refused[route.name])
+            ):
                 continue
             seen = self._try((name, partial(self.output.observe_request, self.session, request)))
             yield from seen
@@ -142,7 +148,9 @@ class Trial(NamedTuple):
         wanted = (case for case in cases if self.only is None or case[0] in self.only)
         return [self.session.try_case(name, partial(_attempt, observe)) for name, observe in wanted]
 
-    def _summary(self, routes: Collection[Route], served: Mapping[str, Request], refused: Mapping[str, Observation]) -> Observation:
+    def _summary(
+        self, routes: Collection[Route], served: Mapping[str, Request], refused: Mapping[str, Observation]
+    ) -> Observation:
         context = self.session.context
         failures = {name: each.problems[0].text if each.problems else each.detail for name, each in refused.items()}
         if served:
@@ -150,7 +158,9 @@ class Trial(NamedTuple):
             context.executor.progress.announce(f"{context.name}: the server offers {', '.join(served)}.{untried}")
             return Observation(ROUTES, Outcome.PASSED, group=ROUTES, container=True)
         lines = "\n".join(f"{name}: {text}" for name, text in failures.items())
-        return Observation(ROUTES, Outcome.NOT_RUN, _advice(refused, needs_key=self.offer.needs_key(routes)), lines, group=ROUTES)
+        return Observation(
+            ROUTES, Outcome.NOT_RUN, _advice(refused, needs_key=self.offer.needs_key(routes)), lines, group=ROUTES
+        )
 
 
 def _attempt(observe: Callable[[], Observation]) -> Observation:
@@ -169,5 +179,7 @@ def _advice(refused: Mapping[str, Observation], *, needs_key: bool) -> str:
         table = 'request.headers = { Authorization = "Bearer KEY" }'
         return f"The server asks for a key. Start it without one, or give a `serving` check `{table}`."
     if known := [name for name, seen in refused.items() if not seen.wrong_reason]:
-        return f"The server serves no request on {first_few(known, 4)}. If it needs other inputs, give them in `fields`."
+        return (
+            f"The server serves no request on {first_few(known, 4)}. If it needs other inputs, give them in `fields`."
+        )
     return f"The server offers none of the {count(len(refused), 'known route')}. Check its own with `http` or `output`."
