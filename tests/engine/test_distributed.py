@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.loopback_only import ISOLATED
 from support.processes import is_running
 from support.repo import RELEASE
 from support.suites import APP, CHANGED, module
@@ -220,10 +221,9 @@ def test_a_ray_cluster_gives_the_findings_of_a_local_run_and_survives_a_lost_nod
     config = f'{COMMANDS}{TESTS}[check.long]\nkind = "command"\ncpus = 2\nrun = "{hang}"\n'
     series.write({"backport.toml": config + '[check.kernel]\nkind = "command"\nrun = "true"\ngpus = 1\n'})
     cluster = Path(__file__).parents[1] / "support/ray_cluster.py"
-    isolated = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
 
     done = subprocess.run(
-        [*isolated, sys.executable, cluster, asked, "validate", "--json"],
+        [*ISOLATED, sys.executable, cluster, asked, "validate", "--json"],
         cwd=series.path,
         env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_enable_worker_prestart": "false"},
         capture_output=True,

@@ -4,21 +4,14 @@ usage, in a network namespace of its own: ray_cluster.py SIGNAL_FILE ARGUMENT...
 """
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from fcntl import ioctl
 from pathlib import Path
-from struct import pack
 
 from ray.cluster_utils import Cluster
 
-SET_INTERFACE_FLAGS, UP_AND_RUNNING = 0x8914, 0x41
-
-assert [name for _, name in socket.if_nameindex()] == ["lo"]
-ioctl(socket.socket(), SET_INTERFACE_FLAGS, pack("16sH22x", b"lo", UP_AND_RUNNING))
 results = os.dup(1)  # Standard output is backport's alone.
 os.dup2(2, 1)
 signal_file, arguments = Path(sys.argv[1]), sys.argv[2:]

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.run import Finding, Measure, Observation, Outcome, Verdict
+from backport_evidence.text import count
 from backport_evidence.verdicts.pass_fail import judge
-from backport_evidence.verdicts.sequence_length import judge_limit
+from backport_evidence.verdicts.sequence_length import Limit, judge_limit
 
 Judge = Callable[[str, Observation | None, Observation], Finding]
 
@@ -44,12 +45,25 @@ def judge_found_limit(check: str, base: Observation | None, head: Observation) -
     if not (base and base.sample and head.sample):
         return finding
     before, after = base.sample, head.sample
+    sides = f"Base takes {_amount(before)}, and head {_amount(after)}."
     if not after.exact and not (before.exact and after.size > 2 * before.size):
-        return replace(finding, verdict=Verdict.PASSED, detail=f"Base has {before}, and head {after}.", warning=False)
+        return replace(finding, verdict=Verdict.PASSED, detail=sides, warning=False)
+    detail = f"{sides} {head.detail or head.problems[0].text}"
     if not before.exact and after.size >= before.size and head.outcome is Outcome.PASSED:
-        return replace(finding, verdict=Verdict.PASSED, detail=f"Base has {before}, and head {after}. {head.detail}")
+        return replace(finding, verdict=Verdict.PASSED, detail=detail)
     moved = (Measure(f"most {after.unit}s", before.size, after.size),) if before != after else ()
-    return replace(finding, measures=moved)
+    return replace(finding, detail=detail, measures=moved)
+
+
+def _amount(limit: Limit) -> str:
+    return f"{'at most' if limit.exact else 'at least'} {count(limit.size, limit.unit)}"
+
+
+def without_equal_measures(finding: Finding) -> Finding:
+    """Keeps a pass in which nothing moved out of the terminal, which lists every finding that has figures."""
+    counts = (measure for measure in finding.measures if measure.base is not None and "seconds" not in measure.name)
+    is_plain = finding.verdict is Verdict.PASSED and all(measure.base == measure.head for measure in counts)
+    return replace(finding, measures=()) if is_plain and not finding.warning else finding
 
 
 def judge_observed(check: str, base: Observation | None, head: Observation, by_kind: Judge) -> Finding:

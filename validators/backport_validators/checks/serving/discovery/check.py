@@ -70,7 +70,7 @@ class ServingCheck(ServiceCheck, frozen=True):
         return trial.Trial(session, offer, self._output, only, self.limits).run(routes, self._examples(session.context))
 
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
-        return serving.with_accepted(self._judge(context, base, head), self.accept)
+        return serving.without_equal_measures(serving.with_accepted(self._judge(context, base, head), self.accept))
 
     def _judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
         case, name = head.id.rpartition(": ")[2], context.name
@@ -88,9 +88,8 @@ class ServingCheck(ServiceCheck, frozen=True):
         elif case == trial.DESCRIPTION:
             by_kind = partial(judge_comparison, compare=partial(compare_descriptions, accept=self.accept))
         expected = is_example and head.id.removeprefix(trial.EXAMPLE).partition(": ")[0] in context.project.descriptions
-        return serving.judge_attempt(
-            name, base, head, by_kind, optional=case in (SAMPLED, trial.MODELS), expected=expected
-        )
+        optional = case in (SAMPLED, trial.MODELS) or trial.is_picture_chat(head)
+        return serving.judge_attempt(name, base, head, by_kind, optional=optional, expected=expected)
 
     def _judge_output(self, context: CheckContext, check: str, base: Observation | None, head: Observation) -> Finding:
         return self._output.judge(context, base, head)

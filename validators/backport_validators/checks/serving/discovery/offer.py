@@ -13,11 +13,14 @@ from msgspec.structs import replace
 from backport_evidence.verdicts.openapi import Description
 from backport_validators.checks.serving.base import Session
 from backport_validators.checks.serving.discovery.openapi import read_description
-from backport_validators.checks.serving.discovery.routes import MADE_UP_SOUND, NOT_STANDARD, Fields, Route
+from backport_validators.checks.serving.discovery.routes import IMAGE_SIZE, MADE_UP_SOUND, NOT_STANDARD, Fields, Route
 from backport_validators.services.messages import Reply, Request, look_up
 from backport_validators.system.durations import seconds
 
 _RATE = 16_000
+# An example keeps its prompt, but not the sizes that would make it take minutes.
+_ALWAYS_CHEAP = {"size": IMAGE_SIZE, "num_inference_steps": 2, "num_frames": 5, "max_tokens": 12}
+_CHEAP = {**_ALWAYS_CHEAP, "width": 64, "height": 64, "seconds": 1, "max_completion_tokens": 12}
 
 
 class Offer:
@@ -47,7 +50,7 @@ class Offer:
         return Request(path, headers=self._headers)
 
     def adopt(self, request: Request, contents: Mapping[str, bytes]) -> Request:
-        """Returns an example's request with the user's headers, and with its files on disk."""
+        """Returns an example's request made cheap and for this server's model, with its files on disk."""
 
         def on_disk(source: str) -> str:
             if source not in contents:
@@ -57,6 +60,11 @@ class Offer:
             (folder / PurePath(source).name).write_bytes(contents[source])
             return str(folder / PurePath(source).name)
 
+        if request.fields:
+            described = self.description.get(f"POST {request.endpoint}", ["max_tokens"] if request.last_message else [])
+            fields = {**request.fields, **{key: _CHEAP[key] for key in _ALWAYS_CHEAP if key in described}}
+            fields = {key: self.model.get("id") if key == "model" else _CHEAP.get(key, fields[key]) for key in fields}
+            request = request.with_body({key: value for key, value in fields.items() if key != "model" or value})
         listed = {field: (named,) if isinstance(named, str) else named for field, named in request.files.items()}
         files = {field: tuple(map(on_disk, named)) for field, named in listed.items()}
         return replace(request, headers=request.headers | self._headers, files={**files})

@@ -19,6 +19,7 @@ from backport_validators.checks.serving.limits import search_limit
 from backport_validators.checks.serving.modules import observe_modules
 from backport_validators.checks.serving.output import OutputCheck
 from backport_validators.checks.serving.sequence_length import length_reason
+from backport_validators.media.files import PICTURES
 from backport_validators.services.messages import Reply, Request, ServiceError
 
 # A case's name is a request's, such as "chat", or that and one of these, such as "chat: prompt limit".
@@ -28,9 +29,6 @@ DESCRIPTION, MODELS, ROUTES, EXAMPLE = "OpenAPI description", "list of models", 
 _WORDS, _IMAGES = (1, 2048, 8192, 32768), (1, 5, 9, 17)
 _PATIENCE = 3  # seconds
 _MOST_EXAMPLES = 20
-# An example keeps its prompt, but not the sizes that would make it take minutes.
-_COSTLY = {"size": IMAGE_SIZE, "width": 64, "height": 64, "num_inference_steps": 2, "num_frames": 5, "seconds": 1}
-_COSTLY |= {"max_tokens": 12, "max_completion_tokens": 12}
 
 Case = tuple[str, Callable[[], Observation]]
 
@@ -75,8 +73,7 @@ class Trial(NamedTuple):
             elif seen[0].outcome is Outcome.PASSED:
                 served[name] = request
                 refused.pop(route.name, None)
-                # A picture model that also answers in a chat does so at its full size.
-                if route.name != "chat" or all(part.kind in ("data", "tensor", "audio") for part in seen[0].sample[0]):
+                if not is_picture_chat(seen[0]):
                     yield from self._try(*self._cases(route, name, request))
                 return
             else:
@@ -108,9 +105,7 @@ class Trial(NamedTuple):
         name, request = EXAMPLE + example.name, example.request
         if self.only is not None and not any(case.startswith(name) for case in self.only):
             return
-        smaller = {key: value for key, value in _COSTLY.items() if key in request.fields}
-        smaller |= {"model": self.offer.model["id"]} if "model" in request.fields and self.offer.model else {}
-        request = self.offer.adopt(request.with_fields(smaller) if smaller else request, example.files)
+        request = self.offer.adopt(request, example.files)
         seen = self._try((name, partial(observe_request, self.session, request, Expect())))
         yield from seen
         # A PR's example may switch on just what the PR changes.
@@ -161,6 +156,12 @@ class Trial(NamedTuple):
         return Observation(
             ROUTES, Outcome.NOT_RUN, _advice(refused, needs_key=self.offer.needs_key(routes)), lines, group=ROUTES
         )
+
+
+def is_picture_chat(seen: Observation) -> bool:
+    """Whether a picture model has answered in a chat. It then works at its full size, and may ignore the seed."""
+    is_answer = seen.id.startswith("chat") and isinstance(seen.sample, tuple) and bool(seen.sample)
+    return is_answer and any(part.kind in PICTURES for part in seen.sample[0])
 
 
 def _attempt(observe: Callable[[], Observation]) -> Observation:
