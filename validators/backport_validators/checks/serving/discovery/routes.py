@@ -7,7 +7,7 @@ Fields = Mapping[str, Any]
 MADE_UP_SOUND = "(sound)"
 IMAGE_SIZE = "64x64"
 SAMPLED = "sampled"
-_PROMPT = "A small white rabbit sits in the green grass"
+_PROMPT = "A white rabbit"
 
 
 class Route(NamedTuple):
