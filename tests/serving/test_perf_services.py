@@ -27,7 +27,8 @@ ANSWER = 'return 200, {"latency": 1.125}'
 
 
 def timings(repo):
-    (result,) = json.loads((repo.path / ".git/backport/runs/1/run.json").read_text())["results"]
+    results = json.loads((repo.path / ".git/backport/runs/1/run.json").read_text())["results"]
+    (result,) = (each for each in results if any(finding.get("timings") for finding in each["findings"]))
     return result, {timing["name"]: timing for timing in result["findings"][0]["timings"]}
 
 
@@ -59,6 +60,55 @@ def test_servers_that_do_not_fit_together_take_turns(service, monkeypatch, tmp_p
     stored, _ = timings(service.repo)
     assert any("took turns" in remark for remark in stored["remarks"])
     assert any(execution["exit_code"] == 1 for execution in stored["executions"]) == (reason == "crowded")
+
+
+def test_one_start_a_side_decides_though_the_sides_do_not_fit_together(service):
+    answer = 'return 200, {{"latency": {}}}'
+    check = f"{CHECK}starts = 1\nalternate = true\nbudget = 0.001"
+    result = service.compare(answer.format(1.125), answer.format(1.375), check, expect=1)
+    detail = result.findings("speed")["speed"]["detail"]
+    assert detail.startswith("latency 22.2% worse. latency: 1.125 → 1.375, +22.2% ")
+    assert "in 8 pairs from 1 start of each side" in detail
+    assert "It cannot rule out" in detail
+    assert service.starts == 2
+
+
+def test_kernel_time_comes_by_stage_from_calls_of_its_own(repo):
+    source = """
+        import sys, time, torch
+
+        torch.set_num_threads(1)
+        sys.modules["backport_kernel_time"].profiled_device = lambda: "cpu"  # Its operators stand in for kernels.
+
+        class Pipeline:
+            def encode(self):
+                time.sleep(0.2 if torch.autograd.profiler._is_profiler_enabled else 0)
+
+            def denoise(self):
+                for _ in range({}):
+                    torch.ones(128, 128) @ torch.ones(128, 128)
+
+            def __call__(self):
+                self.encode()
+                self.denoise()
+    """
+    config = """
+        check.static.enabled = false
+        pipeline.p.factory = "model:Pipeline"
+        [check.speed]
+        kind = "perf"
+        pipeline = "p"
+        components = ["encode", "denoise"]
+        starts = 1
+        max-pairs = 12
+    """
+    repo.compare({"model.py": source.format(1)}, {"model.py": source.format(200)}, config, expect=1)
+    measured = timings(repo)[1]
+    assert {name for name in measured if "kernel" in name} == {"kernel time", "denoise kernel time"}
+    assert measured["kernel time"]["verdict"] == "regressed"
+    assert measured["kernel time"]["pairs"] == measured["denoise kernel time"]["pairs"]
+    assert (measured["wall time"]["rounds"], measured["kernel time"]["rounds"]) == ([12], [8])
+    assert min(base for base, _ in measured["encode"]["pairs"]) < 0.2
 
 
 def test_a_request_that_fails_fast_is_no_gain(service):

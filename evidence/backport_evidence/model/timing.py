@@ -26,6 +26,8 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     missing: str = ""  # in which runs it was not reported
     bound: float | None = None  # the greatest `ratio` allowed, such as 1.01
     share_bound: float | None = None  # the greatest `share` allowed, such as 0.01
+    kernel: bool = False  # whether it is time in which the accelerator was busy
+    process_noise: float = 0.0  # the standard deviation that is assumed between processes; 0 if none is
     # The rest follows from the above, by `judge_timings`.
     ratio: Interval | None = None  # of head to base, turned so that more than 1 is worse
     share: Interval | None = None  # the time that a stage adds, as a fraction of base's total
@@ -37,3 +39,11 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         from statistics import median  # Every command loads this module.
 
         return median(base for base, _ in self.pairs), median(head for _, head in self.pairs)
+
+    @property
+    def typical(self) -> tuple[float, float]:
+        """Base's median, and what `ratio` makes of it. Head's own median ignores the pairing, and may disagree."""
+        base, head = self.medians
+        if self.ratio is None or not (base and head):
+            return base, head
+        return base, base / self.ratio.estimate if self.higher_is_better else base * self.ratio.estimate

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.model.timing import Interval, Timing
+from backport_evidence.verdicts import few_rounds
 from backport_evidence.verdicts.confidence_sequences import FEWEST_ROUNDS, interval, rounds_to_exclude
 
 # The chance of a wrong interval, for a whole check and both directions together.
@@ -24,33 +25,39 @@ class _Question(NamedTuple):
     limit: float
     blur: float  # how far the rounding of printed figures may have moved them
     error: float
+    process_noise: float  # 0 if it must be learnt from the rounds
 
     def interval(self) -> Interval:
-        found = interval(self.rounds, self.error)
+        if self.process_noise:
+            found = few_rounds.interval(self.rounds, self.process_noise, self.error)
+        else:
+            found = interval(self.rounds, self.error)
         if found.low is None or found.high is None:
             return found
         return Interval(found.estimate, found.low - self.blur, found.high + self.blur)
 
     def pairs_needed(self, estimate: float) -> int | None:
         pairs = sum(map(len, self.rounds))
-        if len(self.rounds) == 1:
+        if len(self.rounds) == 1 and not self.process_noise:
             return max(pairs * FEWEST_ROUNDS, _FEWEST_PAIRS_TO_PASS)
         if abs(estimate - self.limit) <= self.blur:
             return None
         blurred_limit = self.limit + math.copysign(self.blur, estimate - self.limit)
-        rounds = rounds_to_exclude(self.rounds, blurred_limit, self.error)
+        if self.process_noise:
+            rounds = few_rounds.rounds_to_exclude(self.rounds, blurred_limit, self.process_noise, self.error)
+        else:
+            rounds = rounds_to_exclude(self.rounds, blurred_limit, self.error)
         return max(math.ceil(rounds * pairs / len(self.rounds)), _FEWEST_PAIRS_TO_PASS) if rounds else None
 
 
 def judge_benchmark(
-    check: str, timings: tuple[Timing, ...], summary: str, max_pairs: int, *, should_improve: bool
+    check: str, timings: tuple[Timing, ...], summary: str, limit: str, *, should_improve: bool
 ) -> Finding:
-    """`summary` gives the figures in a sentence, and leads the finding's detail."""
+    """`summary` gives the figures in a sentence, and leads the detail. `limit` is the setting that ends sampling."""
     verdict, detail = overall_verdict(timings, should_improve=should_improve), summary
     if should_improve and verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE):
         detail += " The series should make it faster, and that is not shown."
     if verdict is Verdict.INCONCLUSIVE:
-        limit = "max-pairs" if len(timings[0].pairs) >= max_pairs else "budget"
         detail += f" It stopped at `{limit}`."
     too_coarse = not verdict.blocks and any(map(is_too_coarse, timings))
     return Finding(check, check, verdict, detail, warning=too_coarse, timings=timings)
@@ -74,13 +81,16 @@ def judge_failed_runs(check: str, failures: dict[str, Observation], good_pairs: 
 
 
 def judge_timings(timings: Sequence[Timing]) -> tuple[Timing, ...]:
-    """Fills in intervals and verdicts. The stages are parts of the first timing that is a metric in seconds."""
+    """Fills in intervals and verdicts. The stages are parts of the first metric in seconds, or of kernel time."""
     measured = [timing for timing in timings if timing.pairs]
     questions = sum(timing.bound is not None for timing in measured)
     # A stage can be found slower by its share, and faster by its ratio.
     questions += 2 * sum(timing.share_bound is not None for timing in measured)
-    total = next(timing for timing in timings if timing.role == "metric" and timing.unit == "s")
-    return tuple(_judge(timing, total, ERROR / max(questions, 1)) for timing in timings)
+    totals = {each.kernel: each for each in reversed(timings) if each.role == "metric" and each.unit == "s"}
+    # The total of kernel time is what shows a small change, so it gets half of the chance of error.
+    favoured = totals.get(True)
+    error = ERROR / 2 / max(questions - 1, 1) if favoured else ERROR / max(questions, 1)
+    return tuple(_judge(each, totals[each.kernel], ERROR / 2 if each is favoured else error) for each in timings)
 
 
 def overall_verdict(timings: Sequence[Timing], *, should_improve: bool) -> Verdict:
@@ -127,18 +137,27 @@ def _judge(timing: Timing, total: Timing, error: float) -> Timing:
     step = 0.0 if len(set(timing.pairs)) == 1 else timing.step
     typical = replace(timing, pairs=tuple(pairs)).medians[0]
     logs = [math.log(base / head if timing.higher_is_better else head / base) for base, head in pairs]
-    own = _Question(_in_rounds(logs, timing), math.log(timing.bound or 1), step / typical, error)
+    rounds = _in_rounds(logs, timing)
+    if not few_rounds.knows_call_noise(rounds):
+        timing = replace(timing, process_noise=0.0)
+    # Stages that run side by side may add up to more than the total.
+    whole = max(total.medians[0], typical) if timing.role == "stage" else typical
+    # Each stage has its part of the total's variance, so a short one varies more for its length.
+    noise = timing.process_noise * math.sqrt(whole / typical)
+    own = _Question(rounds, math.log(timing.bound or 1), step / typical, error, noise)
     found = own.interval()
     ends = (None if end is None else math.exp(min(end, _WIDEST_LOG)) for end in (found.low, found.high))
     timing = replace(timing, ratio=Interval(math.exp(found.estimate), *ends))
     answers = [(own, found)] if timing.bound is not None else []
     if timing.share_bound is not None:
-        # Stages that run side by side may add up to more than the total.
-        whole = max(total.medians[0], typical)
         added = _in_rounds([(head - base) / whole for base, head in pairs], timing)
-        question = _Question(added, timing.share_bound, step / whole, error)
+        question = _Question(added, timing.share_bound, step / whole, error, noise * typical / whole)
         share = question.interval()
-        timing = replace(timing, share=share)
+        # The share that is shown follows from the ratio, so that a reader can work out one from the other.
+        shown = typical * math.expm1(found.estimate) / whole
+        if share.low is not None and share.high is not None:
+            shown = min(max(shown, share.low), share.high)
+        timing = replace(timing, share=replace(share, estimate=shown))
         # The total vouches for its parts, unless one looks too slow, which another's gain would hide.
         if share.estimate > question.limit or _is_within(share, question.limit):
             answers.append((question, share))

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import backport_kernel_time as kernel_time  # type: ignore[import-not-found]
 from backport_module_names import UnavailableError, component_at  # type: ignore[import-not-found]
 
 # A VAE or a language model is seldom entered through `forward`.
@@ -38,8 +39,8 @@ def watch_memory(answer: dict[str, Any]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -> Iterator[None]:
-    """Records the seconds of the whole call, and those spent in each component that ran."""
+def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str], profiled: bool) -> Iterator[None]:
+    """Records the seconds of the whole call and of each component that ran, and if `profiled` those of the kernels."""
     stages: dict[str, float] = measured.setdefault("stages", {})
     entered: set[str] = set()
 
@@ -52,7 +53,8 @@ def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -
             _synchronize()
             started = time.perf_counter()
             try:
-                return original(*arguments, **keywords)
+                with kernel_time.marking(name) if profiled else contextlib.nullcontext():
+                    return original(*arguments, **keywords)
             finally:
                 _synchronize()
                 stages[name] = stages.get(name, 0.0) + time.perf_counter() - started
@@ -65,10 +67,13 @@ def watch_time(pipeline: Any, measured: dict[str, Any], components: list[str]) -
             for holder, entry in _entries(pipeline, name):
                 stack.enter_context(_patched(holder, entry, timing(name, getattr(holder, entry))))
         _synchronize()
+        if profiled:
+            stack.enter_context(kernel_time.watch_kernels(measured))
         started = time.perf_counter()
         yield
         _synchronize()
         measured["seconds"] = time.perf_counter() - started
+        measured["has_kernels"] = kernel_time.profiled_device() is not None
 
 
 def _entries(pipeline: Any, path: str) -> list[tuple[Any, str]]:

@@ -157,7 +157,7 @@ def call(pipeline: Any, order: dict[str, Any]) -> dict[str, Any]:
         hooks.require_device(order.get("needs", "cpu"))
         with torch.no_grad(), hooks.watch_memory(answer), contextlib.ExitStack() as stack:
             if timed:
-                stack.enter_context(hooks.watch_time(pipeline, answer["measured"], order["timed"]))
+                stack.enter_context(hooks.watch_time(pipeline, answer["measured"], order["timed"], order["profiled"]))
             result = pipeline(**inputs)
             if timed and inspect.isgenerator(result):  # Its work is still to be done.
                 result = list(result)

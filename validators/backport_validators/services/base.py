@@ -17,6 +17,7 @@ class TimingOptions(NamedTuple):
 
     components: tuple[str, ...]  # of a pipeline; their seconds are `stages`
     reads_log: bool
+    profiled: bool = False  # asks a pipeline for the seconds of its `kernels`, which slows the call
 
 
 class Call(NamedTuple):

@@ -44,7 +44,7 @@ class Pipeline(Service):
         readable = {key: _with_images(value, call) for key, value in inputs.items()}
         order = {"inputs": readable, "stem": str(call.stem), **probe}
         if call.timed:
-            order["timed"] = call.timed.components
+            order.update(timed=call.timed.components, profiled=call.timed.profiled)
         position, deadline = self.log_position, time.monotonic() + call.executor.timeout
         self._channel.send(order)
         while (answer := self._channel.poll(self.launch.process)) is None:

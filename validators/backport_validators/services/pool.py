@@ -83,9 +83,19 @@ class ServicePool:
 
     @contextmanager
     def start_fresh(
-        self, name: str, workspace: Workspace, executor: Executor, beside: Iterable[Service], env: Mapping[str, str]
+        self,
+        name: str,
+        workspace: Workspace,
+        executor: Executor,
+        beside: Iterable[Service],
+        env: Mapping[str, str],
+        *,
+        wait: bool = True,
     ) -> Iterator[Service]:
-        """Runs a new instance of a service, if possible on other GPUs than those that run `beside` it."""
+        """Runs a new instance of a service, if possible on other GPUs than those that run `beside` it.
+
+        Without `wait` it is only launched, and the caller must `start` it.
+        """
         from backport_validators.services.pipeline import Pipeline
         from backport_validators.services.server import Server
 
@@ -102,7 +112,8 @@ class ServicePool:
         service.devices = hardware.choose(spec.gpus or 0, taken)
         _log.debug("starting %s on %s, with its log in %s", name, workspace.label, service.launch.process.log)
         try:
-            service.start(seconds(spec.ready_timeout))
+            if wait:
+                service.start(seconds(spec.ready_timeout))
             yield service
         finally:
             service.stop()

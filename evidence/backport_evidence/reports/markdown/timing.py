@@ -18,7 +18,7 @@ def timing_sections(run: Run, detail: DetailLevel) -> Iterator[str]:
         yield "### Performance"
     for finding in timed:
         effort = words.effort(finding.timings[0])
-        yield f"{code(finding.check)}: medians of {effort}, with {words.CONFIDENCE} confidence intervals."
+        yield f"{code(finding.check)}: typical values of {effort}, with {words.CONFIDENCE} confidence intervals."
         worst_first = sorted(finding.timings, key=lambda timing: timing.verdict in _NOT_BLOCKING)
         yield capped_table(_HEADERS, [_row(timing) for timing in worst_first], detail.extras)
 
@@ -27,7 +27,7 @@ def _row(timing: Timing) -> tuple[str, ...]:
     bounds = [] if timing.bound is None else [words.percentage(timing.bound - 1)]
     if timing.share_bound is not None:
         bounds.append(f"{words.percentage(timing.share_bound)} of the total")
-    medians = [words.quantity(median, timing.unit) for median in timing.medians] if timing.pairs else ["", ""]
+    medians = [words.quantity(median, timing.unit) for median in timing.typical] if timing.pairs else ["", ""]
     return (
         code(timing.name),
         *medians,

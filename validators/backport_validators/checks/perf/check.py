@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
+from backport_evidence.verdicts.few_rounds import KERNEL_NOISE, ROUNDS_TO_CHECK_NOISE, WALL_NOISE
 from backport_evidence.verdicts.timing import is_settled, judge_benchmark, judge_failed_runs, judge_timings
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.context import CheckContext
@@ -47,6 +48,9 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     warm_up: Annotated[int, Meta(ge=0)] = 1  #: This many runs are discarded on each side, or after each start.
     #: With `true`, the two services take turns. By default they do if they would have to share a GPU.
     alternate: bool | None = None
+    #: Each side is started at most this often to be timed, and `budget` then counts only sampling. With 1, how much two
+    #: processes differ is assumed instead of measured.
+    starts: Annotated[int, Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +74,8 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     def validate_services(self) -> None:
         if len(self.services) != (0 if self.run and self.run.strip() else 1):
             raise ValueError("it needs one of `run`, `server` and `pipeline`")
+        if self.starts and not self.services:
+            raise ValueError("`starts` is for a server or a pipeline; a command starts afresh for every run")
         if self.components and not self.pipeline:
             raise ValueError("only a `pipeline` has components; `stages` reads them from a log")
         if self.services:
@@ -86,12 +92,14 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         executor.progress.started(name, f"base and head for up to {budget:g} s")
         reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
         plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
+        plan = plan._replace(starts=self.starts, kernel_time=not self.metric)
         line_log = contexts["head"].workspace.line_log
         with closing(self._sampler(plan)) as sampler:
             try:
                 timings = self._sample(sampler, rounds)
                 proves = self.proves is not None
-                finding = judge_benchmark(name, timings, summary(timings), self.max_pairs, should_improve=proves)
+                limit = self._limit(len(timings[0].pairs))
+                finding = judge_benchmark(name, timings, summary(timings), limit, should_improve=proves)
                 if finding.passed and any(file.statements for file in line_log.files):
                     with line_log.recording():  # Recording would slow a timed run.
                         sampler.try_alone("head")
@@ -125,16 +133,28 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
             pairs += len(rounds[-1].samples["base"])
             spent = plan.budget - plan.seconds_left
             sampler.head.executor.progress.advanced(round(spent), round(plan.budget))
-            last = pairs >= self.max_pairs or spent / len(rounds) > plan.seconds_left
+            no_more = len(rounds) >= self.starts if self.starts else spent / len(rounds) > plan.seconds_left
+            last = pairs >= self.max_pairs or no_more
             # Judging takes longer as the pairs grow, so it is done less often.
             if last or len(rounds) >= next_look:
                 next_look = len(rounds) + 1 + len(rounds) // 16
-                timings = judge_timings(list(self._bounded_timings(rounds)))
-                if last or is_settled(timings, should_improve=self.proves is not None):
-                    limit = "it reached `max-pairs`" if pairs >= self.max_pairs else "no more fit in `budget`"
-                    reason = limit if last else "the verdict is settled"
+                timings = judge_timings(self._with_process_noise(list(self._bounded_timings(rounds))))
+                too_soon = len(rounds) < ROUNDS_TO_CHECK_NOISE and any(timing.process_noise for timing in timings)
+                if last or (not too_soon and is_settled(timings, should_improve=self.proves is not None)):
+                    reason = f"it reached `{self._limit(pairs)}`" if last else "the verdict is settled"
                     _log.debug("%s: sampling stops after %d pairs, since %s", sampler.head.name, pairs, reason)
                     return timings
+
+    def _limit(self, pairs: int) -> str:
+        """Returns the setting that ends the sampling, if the verdict does not."""
+        return "max-pairs" if pairs >= self.max_pairs else "starts" if self.starts else "budget"
+
+    def _with_process_noise(self, timings: list[Timing]) -> list[Timing]:
+        """Assumes how much processes differ where starts are dear: on an accelerator, or if `starts` limits them."""
+        if not self.starts and not any(timing.kernel for timing in timings):
+            return timings
+        noise = {True: KERNEL_NOISE, False: WALL_NOISE}
+        return [each if each.role == "memory" else replace(each, process_noise=noise[each.kernel]) for each in timings]
 
     def _bounded_timings(self, rounds: Rounds) -> Iterator[Timing]:
         metrics = self._metrics()
@@ -150,6 +170,12 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         for stage in stages:
             bound = _ratio(self.max_stage_slowdown.get(stage.name))
             yield replace(stage, role="stage", bound=bound, share_bound=fraction(self.max_slowdown))
+        for timing in rounds.kernel_timings():
+            if timing.role == "stage":
+                bound, name = _ratio(self.max_stage_slowdown.get(timing.name)), f"{timing.name} kernel time"
+                yield replace(timing, name=name, bound=bound, share_bound=fraction(self.max_slowdown))
+            else:
+                yield replace(timing, bound=_ratio(self.max_slowdown))
         for timing in rounds.memory_timings():
             yield replace(timing, bound=_ratio(self.max_memory_growth))
 

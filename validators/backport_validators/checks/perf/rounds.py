@@ -6,12 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from backport_evidence.model.timing import Timing
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.metric_parsing import Reading, Sample, SampleReader
 from backport_validators.services.messages import ServiceError
 from backport_validators.workspace.workspace import Side
 
+KERNEL_TIME = "kernel time"
+_KERNEL_STEP = 1e-9
 _SIDES: tuple[Side, ...] = ("base", "head")
 
 
@@ -20,6 +24,8 @@ class Round(NamedTuple):
 
     samples: dict[Side, list[Sample]]
     memory: dict[Side, tuple[int, int]]  # the peaks on the host and on the device; 0 if not known
+    # From calls of their own: the seconds of each stage's kernels, and under "" of all of them.
+    kernels: Mapping[Side, list[dict[str, float]]] = {}
 
 
 class Rounds(list[Round]):
@@ -39,6 +45,20 @@ class Rounds(list[Round]):
             before, after = ([run.stages[name] for run in side if name in run.stages] for side in (base, head))
             missing = _describe_gaps(len(before), len(after), len(base))
             yield Timing(name, "s", (), missing=missing) if missing else self._timing(name, before, after)
+
+    def kernel_timings(self) -> Iterator[Timing]:
+        """Yields the total and then the stages, if there were kernels. A call in which none was seen is no sample."""
+        base, head = ([round.kernels.get(side, []) for round in self] for side in _SIDES)
+        paired = (zip(*round, strict=False) for round in zip(base, head, strict=True))
+        rounds = [seen for calls in paired if (seen := [pair for pair in calls if all(c.get("") for c in pair)])]
+        calls = [pair for round in rounds for pair in round]
+        for name in dict.fromkeys(name for pair in calls for call in pair for name in call if call[name]):
+            pairs = tuple((_short(before.get(name, 0)), _short(after.get(name, 0))) for before, after in calls)
+            timing = Timing(KERNEL_TIME, "s", pairs, rounds=tuple(map(len, rounds)), step=_KERNEL_STEP, kernel=True)
+            yield replace(timing, name=name, role="stage") if name else timing
+        on_base, on_head = (any(call.get("") for round in side for call in round) for side in (base, head))
+        if on_base != on_head:
+            yield Timing(KERNEL_TIME, "s", (), missing=_describe_gaps(on_base, on_head, 1), kernel=True)
 
     def memory_timings(self) -> Iterator[Timing]:
         """Takes one pair from each round, since a peak belongs to a process."""
@@ -71,6 +91,8 @@ class SamplingPlan(NamedTuple):
     max_pairs: int
     budget: float
     started: float
+    starts: int | None = None  # the most rounds; their starts then do not count against the budget
+    kernel_time: bool = False  # whether to take it, where there is any
 
     @property
     def seconds_left(self) -> float:

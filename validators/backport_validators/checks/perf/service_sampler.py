@@ -1,5 +1,6 @@
 """Samples a server or a pipeline. Each round starts both sides afresh, together or one after the other."""
 
+import math
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -7,15 +8,21 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from backport_evidence.model.run import Outcome
+from backport_evidence.verdicts.few_rounds import FEWEST_REPEATS
 from backport_evidence.verdicts.stream_ends import StreamEnd, common_end, shortfall
 from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan, SideError
 from backport_validators.services.base import Call, Service, TimingOptions
 from backport_validators.services.messages import Reply, Request, ServiceError
+from backport_validators.services.specs import PipelineSpec
+from backport_validators.system.durations import seconds as in_seconds
 from backport_validators.workspace.workspace import Side
 
-# The interval narrows with the number of rounds, much more than with their length.
+# More calls narrow the interval only until the difference between processes is what remains.
 _ROUNDS_IN_BUDGET = 12
 _ROUNDS_IN_MAX_PAIRS = 50
+_LEAST_SAMPLING = 1 / 3  # of the time that it took to start
+_ENOUGH_PAIRS = 100
+_FEWEST_PROFILED = 8
 
 
 class _CrowdedError(Exception):
@@ -35,10 +42,16 @@ class ServiceSampler(Sampler):
         self._replies = self.head.new_folder()
         self._call = Call(self.head.executor, self._replies / "reply", self.head.services.locate, timed)
         self._numbers = count()
+        # With fewer, the starts that are allowed would be spent without any interval.
+        self._fewest_pairs = 1 + math.ceil(FEWEST_REPEATS / plan.starts) if plan.starts else 1
+        self._profiled: set[Side] = set()  # the sides that are known to have kernels to time
         self._stream_ends: dict[Side, StreamEnd] = {"base": None, "head": None}
 
     def take_round(self, most_pairs: int) -> Round:
-        round = self._sample_both(min(most_pairs, max(self.plan.max_pairs // _ROUNDS_IN_MAX_PAIRS, 1)))
+        share = self.plan.max_pairs // _ROUNDS_IN_MAX_PAIRS
+        if self.plan.starts:
+            share = max(share, min(self.plan.max_pairs // self.plan.starts, _ENOUGH_PAIRS))
+        round = self._sample_both(min(most_pairs, max(share, 1)))
         # A stream that stops early would look fast.
         if text := shortfall(self._stream_ends["head"], self._stream_ends["base"]):
             raise SideError("head", ServiceError(Outcome.FAILED, text))
@@ -55,7 +68,8 @@ class ServiceSampler(Sampler):
         leading = self._sample([first], most_pairs)
         following = self._sample([second], len(leading.samples[first]), exactly=True)
         self.head.remark("Base and head took turns: only one of them was running at a time.")
-        return Round(leading.samples | following.samples, leading.memory | following.memory)
+        kernels = {**leading.kernels, **following.kernels}
+        return Round(leading.samples | following.samples, leading.memory | following.memory, kernels=kernels)
 
     def try_alone(self, side: Side) -> None:
         self._sample([side], 1)
@@ -67,7 +81,7 @@ class ServiceSampler(Sampler):
         """Starts these sides together, and asks each as many times as `pairs`, or fewer if time is short."""
         began, round = time.monotonic(), Round({side: [] for side in sides}, {})
         with self._start_and_warm_up(sides) as services:
-            deadline = time.monotonic() + self._seconds_to_sample(time.monotonic() - began, len(sides))
+            ready, deadline = time.monotonic(), 0.0
             for _ in range(pairs):
                 for side in self.shuffled(sides):
                     with self.blaming(side):
@@ -75,27 +89,56 @@ class ServiceSampler(Sampler):
                         self._stream_ends[side] = common_end([self._stream_ends[side], reply.stream_end])
                         seconds, stages = reply.measured["seconds"], reply.measured.get("stages", {})
                         round.samples[side].append(self.plan.reader.read(seconds, reply.log, reply.document, stages))
-                if not exactly and time.monotonic() > deadline:
+                        if self.plan.kernel_time and reply.measured.get("has_kernels"):
+                            self._profiled.add(side)
+                deadline = deadline or ready + self._seconds_to_sample(ready - began, len(sides))
+                if not exactly and len(round.samples[sides[0]]) >= self._fewest_pairs and time.monotonic() > deadline:
                     break
             round.memory.update({side: self._finish(side, services[side], len(sides)) for side in sides})
-        return round
+            # These come last, because the profiler leaves a process slower and larger.
+            return round._replace(kernels=self._profile(services, len(round.samples[sides[0]])))
+
+    def _profile(self, services: dict[Side, Service], timed_calls: int) -> dict[Side, list[dict[str, float]]]:
+        """Takes kernel time in calls of its own, and in fewer of them, since it varies less than wall time."""
+        kernels: dict[Side, list[dict[str, float]]] = {side: [] for side in self._profiled & services.keys()}
+        call = self._call._replace(timed=self._call.timed and self._call.timed._replace(profiled=True))
+        for _ in range(min(timed_calls, max(timed_calls // 2, _FEWEST_PROFILED))):
+            for side in self.shuffled(kernels):
+                with self.blaming(side):
+                    measured = self._send(services[side], call).measured
+                kernels[side].append(measured.get("kernels", {}))
+                if not kernels[side][-1].get(""):
+                    reason = measured.get("profiler_fault", "it saw no kernel")
+                    self.head.remark(f"torch's profiler gave no kernel time for a call on {side}: {reason}.")
+        return kernels
 
     def _seconds_to_sample(self, start_up: float, sides: int) -> float:
-        """Returns as long as it took to start, and longer as rounds go by, so that the starts stay few."""
+        """Returns how long to take wall time for: about as long as it took to start, and longer as rounds go by."""
+        if self.plan.starts:
+            return self.plan.budget / self.plan.starts * sides / 2 / (2 if self._profiled else 1)
+        least = min(start_up * _LEAST_SAMPLING, self.plan.seconds_left * sides / 2)
+        if self._profiled:  # Few calls show a process's kernel time, and they need time as well.
+            return least
         room = min(self.plan.budget / _ROUNDS_IN_BUDGET, self.plan.seconds_left) * sides / 2 - start_up
-        return min(start_up * (1 + next(self._numbers) / _ROUNDS_IN_BUDGET), room)
+        return max(min(start_up * (1 + next(self._numbers) / _ROUNDS_IN_BUDGET), room), least)
 
     @contextmanager
     def _start_and_warm_up(self, sides: Sequence[Side]) -> Iterator[dict[Side, Service]]:
         """Gives the first devices to the side that starts first, so that a slower device is not always one side's."""
         services: dict[Side, Service] = {}
+        spec = self.head.services.spec_of(self._name)
+        # Servers may measure the free memory or pick ports as they start, so only pipelines load at the same time.
+        wait = len(sides) == 1 or not isinstance(spec, PipelineSpec)
         with ExitStack() as stack:
             try:
                 for side in sides:
                     workspace, executor, pool = self.plan.contexts[side]
-                    fresh = pool.start_fresh(self._name, workspace, executor, services.values(), self.jitter())
+                    fresh = pool.start_fresh(self._name, workspace, executor, services.values(), self.jitter(), wait=wait)
                     with self.blaming(side):
                         services[side] = stack.enter_context(fresh)
+                for side in () if wait else sides:
+                    with self.blaming(side):
+                        services[side].start(in_seconds(spec.ready_timeout))
                 for side in (side for _ in range(self.plan.warm_up) for side in self.shuffled(sides)):
                     with self.blaming(side):
                         self._send(services[side])
@@ -105,9 +148,9 @@ class ServiceSampler(Sampler):
                 raise
             yield services
 
-    def _send(self, service: Service) -> Reply:
+    def _send(self, service: Service, call: Call | None = None) -> Reply:
         try:
-            reply = service.send(self._request, self._call)
+            reply = service.send(self._request, call or self._call)
         except ServiceError as error:
             if error.outcome is Outcome.UNAVAILABLE:  # A component is not there, which is not the same as a failure.
                 raise ServiceError(Outcome.NOT_RUN, str(error)) from error
