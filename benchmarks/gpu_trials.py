@@ -113,7 +113,9 @@ def main() -> None:
     parser.add_argument("--bound", default="1%", help="max-slowdown or max-growth")
     parser.add_argument("--starts", type=int, help="the most starts of each side in a perf check")
     parser.add_argument("--alternate", action="store_true", help="load one side at a time")
-    parser.add_argument("--jobs", type=int, default=1, help="trials at a time; on one GPU they disturb each other's timing")
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="trials at a time; on one GPU they disturb each other's timing"
+    )
     parser.add_argument("--cpu", action="store_true", help="use a small pipeline on the CPU")
     parser.add_argument("--keep", type=Path, help="append each trial's samples to this file, as a line of JSON")
     parser.add_argument("--backport", default="backport", help="the command that runs backport")

@@ -133,7 +133,9 @@ class ServiceSampler(Sampler):
             try:
                 for side in sides:
                     workspace, executor, pool = self.plan.contexts[side]
-                    fresh = pool.start_fresh(self._name, workspace, executor, services.values(), self.jitter(), wait=wait)
+                    fresh = pool.start_fresh(
+                        self._name, workspace, executor, services.values(), self.jitter(), wait=wait
+                    )
                     with self.blaming(side):
                         services[side] = stack.enter_context(fresh)
                 for side in () if wait else sides:
