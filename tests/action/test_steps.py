@@ -43,7 +43,7 @@ def test_a_merged_labelled_pr_becomes_two_backports_and_a_rerun_changes_nothing(
         ran.unlink()
         posted = runner.post(backport, event)
         (evidence,) = comments(github, backport["pr"])
-        assert "**Passed**: nothing regressed in 2 checks" in evidence
+        assert "**Passed**: nothing regressed in 3 checks" in evidence
         assert "**Passed**" in posted.summary
         assert github.tip(github.pulls[backport["pr"]]["head"]) == backport["head"]
         assert github.status(backport["head"]) == "success"

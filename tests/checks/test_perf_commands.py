@@ -6,6 +6,8 @@ from textwrap import dedent
 
 import pytest
 
+from support.suites import NO_STATIC
+
 from backport_validators.checks.perf.metric_parsing import Metric, read_metric, read_stages
 from backport_validators.services.messages import ServiceError
 from support.processes import is_running
@@ -17,7 +19,7 @@ STAGES = r"stages = '\[profile\] (\S+) ran for ([\d.]+)'"
 
 
 def compare(repo, base, head, settings, *, expect):
-    config = f'[check.static]\nenabled = false\n[check.speed]\nkind = "perf"\nrun = "sh bench.sh"\n{dedent(settings)}'
+    config = f'{NO_STATIC}[check.speed]\nkind = "perf"\nrun = "sh bench.sh"\n{dedent(settings)}'
     result = repo.compare({"bench.sh": base}, {"bench.sh": f"{head}\n# head\n"}, config, expect=expect)
     return result.findings("speed")["speed"]
 

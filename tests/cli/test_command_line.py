@@ -65,7 +65,7 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
     done = subprocess.run([tmp_path / "env/bin/backport", "demo"], cwd=tmp_path, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
-    assert "✅ **Passed**: nothing regressed in 2 checks; 2 fixed" in done.stdout
+    assert "✅ **Passed**: nothing regressed in 3 checks; 2 fixed" in done.stdout
 
 
 def test_nothing_printed_in_a_workflow_is_a_command_to_its_runner(repo, monkeypatch):

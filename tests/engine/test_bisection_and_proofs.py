@@ -80,7 +80,7 @@ def test_a_fix_that_does_nothing_has_no_cause_and_blame_can_be_switched_off(repo
     idle = '[check.idle]\nkind = "command"\nrun = "false"\nproves = 1\n'
     repo.write({"backport.toml": f'{idle}[check.off]\nkind = "command"\nrun = "test ! -e 1"\nblame = false\n'})
 
-    assert [each["caused_by"] for each in repo.validate(expect=1).json["findings"] if each["check"] != "static"] == [
+    assert [each["caused_by"] for each in repo.validate(expect=1).json["findings"] if each["verdict"] != "passed"] == [
         [],
         [],
     ]

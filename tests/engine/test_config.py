@@ -10,7 +10,7 @@ def named(name, script="true"):
 def checks(repo, *arguments):
     """The names of those that ran, none of which may block."""
     findings = repo.backport("validate", "--json", *arguments).json["findings"]
-    findings = [finding for finding in findings if finding["check"] != "diff-coverage"]
+    findings = [finding for finding in findings if finding["check"] not in ("diff-coverage", "compatibility")]
     assert {finding["verdict"] for finding in findings} <= {"passed", "skipped"}
     return list(dict.fromkeys(finding["check"] for finding in findings))
 

@@ -134,7 +134,7 @@ def test_each_platform_has_a_column_and_a_missing_one_is_not_run(repo, tmp_path,
         return {
             (each["check"], each["platform"]): each["verdict"]
             for each in result.json["findings"]
-            if each["check"] not in ("static", "proof")
+            if each["check"] not in ("static", "compatibility", "proof")
         }
 
     missing = {("both", "cpu"): "passed", ("both", "cuda"): "not-run", ("kernel", "cuda"): "not-run"}
@@ -172,7 +172,7 @@ def test_a_bundle_is_untrusted(series, tmp_path):
     runs = series.path / ".git/backport/runs"
 
     def small(record):
-        return record["run"]["results"][-1]
+        return next(result for result in record["run"]["results"] if result["check"]["name"] == "small")
 
     for change, complaint in [
         (lambda record: record["run"]["subject"].update(head="0" * 40), "is about 00000000"),
@@ -233,6 +233,6 @@ def test_a_ray_cluster_gives_the_findings_of_a_local_run_and_survives_a_lost_nod
 
     assert (done.returncode, done.stdout[:1]) == (1, "{"), done.stdout + done.stderr
     on_ray, local = comparable(json.loads(done.stdout)), comparable(series.validate(expect=1).json)
-    assert on_ray[0][:4] == ("kernel", "kernel", "not-run", "No node has 1 CPU and 1 GPU.")
-    assert on_ray[1:] == local[1:]
+    assert on_ray[1][:4] == ("kernel", "kernel", "not-run", "No node has 1 CPU and 1 GPU.")
+    assert [on_ray[0], *on_ray[2:]] == [local[0], *local[2:]]
     assert not is_running(asked.read_text().strip())

@@ -28,7 +28,11 @@ def test_git_settings_hooks_and_language_change_no_result(repo, tmp_path, monkey
 
     findings = repo.validate("--base", "HEAD^", expect=1).json["findings"]
 
-    assert [each["verdict"] for each in findings if each["check"] != "static"] == ["regressed", "regressed", "passed"]
+    assert [each["verdict"] for each in findings if each["check"] not in ("static", "compatibility")] == [
+        "regressed",
+        "regressed",
+        "passed",
+    ]
     assert {each["verdict"] for each in findings if each["check"] == "static"} == {"passed"}
 
 

@@ -129,7 +129,7 @@ def test_a_follow_up_runs_only_the_test_checks_that_it_reaches(repo):
     repo.validate(*BASE, expect=0)
 
     repo.commit("Follow-up", {"app/other.py": "X = 2\n", "README.md": "Hello\n"})
-    assert carried(repo.validate(*BASE, expect=0)) == {"static": None, "a": first, "b": None}
+    assert carried(repo.validate(*BASE, expect=0)) == {"static": None, "a": first, "b": None, "compatibility": None}
 
     repo.commit("A script that a test may start", {"tool.sh": "true\n"})
     intents = repo.validate(*BASE, "--dry-run", expect=0).json["checks"]
@@ -205,6 +205,7 @@ def test_jobs_run_checks_side_by_side_in_trees_of_their_own(repo, tmp_path):
     assert [(each["check"], each["verdict"]) for each in result.json["findings"]] == [
         *[(name, "passed") for name in ("static", "a", "b")],
         ("c", "regressed"),
+        ("compatibility", "passed"),
     ]
     assert repo.git("worktree", "list", "--porcelain").count("worktree ") == 1
 

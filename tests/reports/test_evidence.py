@@ -45,11 +45,12 @@ def test_the_public_json(picked):
 def test_only_cannot_turn_the_evidence_green_but_runs_add_up(picked):
     picked.backport("validate", "--only", "one", expect=0)
     assert headline(picked) == (
-        "⚠️ **Incomplete**: 1 not-run in `static`; 1 not-run in `two`. Nothing failed, but this is not a pass."
+        "⚠️ **Incomplete**: 1 not-run in `static`; 1 not-run in `two`; 1 not-run in `compatibility`. "
+        "Nothing failed, but this is not a pass."
     )
 
-    picked.backport("validate", "--only", "two", "--only", "static", expect=0)
-    assert headline(picked) == "✅ **Passed**: nothing regressed in 3 checks."
+    picked.backport("validate", "--only", "two", "--only", "static", expect=0)  # `compatibility` runs with the first.
+    assert headline(picked) == "✅ **Passed**: nothing regressed in 4 checks."
 
 
 def test_only_keeps_another_checks_failure(picked):
@@ -133,6 +134,7 @@ def test_junit_and_output(picked, tmp_path):
         ("static", "0"),
         ("one", "0"),
         ("two", "1"),
+        ("compatibility", "0"),
     ]
     assert "cannot be written" in picked.backport("report", "-o", tmp_path / "no/such/file", expect=2).err
 

@@ -85,4 +85,4 @@ def test_a_resolver_that_hangs_is_ended_and_not_asked_again(resolve, monkeypatch
     first, second = outcome.suggestion.remarks
     assert "timed out after" in first
     assert "timed out on another file" in second
-    assert not psutil.Process().children()
+    assert not [child for child in psutil.Process().children() if "resource_tracker" not in str(child.cmdline())]

@@ -5,6 +5,7 @@ from textwrap import dedent, indent
 import pytest
 
 from support.processes import is_running
+from support.suites import NO_STATIC
 
 SERVER = Path(__file__).parents[1] / "support/plain_server.py"
 PRELUDE = """\
@@ -35,7 +36,7 @@ class Service:
         self.repo.commit("Base", {"server.py": SERVER.read_text(), "rules.py": rules(base)} | (files or {}))
         self.repo.commit("Head", {"rules.py": rules(head or base, top) + "# head\n"})
         server = f'[server.s]\nrun = "python server.py {{port}}"\nready = "/health"\nenv.PIDS = "{self.pids}"\n'
-        self.repo.write({"backport.toml": f"[check.static]\nenabled = false\n{server}{dedent(checks)}"})
+        self.repo.write({"backport.toml": f"{NO_STATIC}{server}{dedent(checks)}"})
 
     def compare(self, *arguments, expect, **options):
         self.prepare(*arguments, **options)

@@ -74,7 +74,14 @@ def test_what_needs_other_hardware_is_pending(repo):
 
     result = repo.compare({}, {"a": "a\n"}, config, expect=4)
 
-    assert [check["pending_on"] for check in result.json["checks"]] == [None, "4 GPUs", "npu", "cuda or rocm", None]
+    assert [check["pending_on"] for check in result.json["checks"]] == [
+        None,
+        "4 GPUs",
+        "npu",
+        "cuda or rocm",
+        None,
+        None,
+    ]
     assert result.verdicts("d") == {"d": "passed"}
     assert "Still to run on **npu**: `b`." in repo.backport("report").out
 

@@ -94,6 +94,7 @@ def test_kernel_time_comes_by_stage_from_calls_of_its_own(repo):
     """
     config = """
         check.static.enabled = false
+        check.compatibility.enabled = false
         pipeline.p.factory = "model:Pipeline"
         [check.speed]
         kind = "perf"
@@ -155,6 +156,7 @@ def test_hooks_time_a_pipelines_components_however_they_are_entered(repo):
     """
     config = """
         check.static.enabled = false
+        check.compatibility.enabled = false
         pipeline.p.factory = "model:Pipeline"
         [check.speed]
         kind = "perf"

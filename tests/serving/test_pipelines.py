@@ -71,6 +71,7 @@ def test_a_torch_module(repo):
     findings = {finding["check"]: finding for finding in result.json["findings"]}
     assert {name: finding["verdict"] for name, finding in findings.items()} == {
         "static": "passed",
+        "compatibility": "passed",
         "mended": "fixed",
         "wrong": "failed",
         "right": "passed",
@@ -227,7 +228,7 @@ def test_served_against_offline_logged_devices_and_a_pipeline_from_the_hub_cache
     }
     assert result.findings("logged")["logged"]["verdict"] == "failed"
     assert result.verdicts("uncapped") == {"2 images": "passed", "3 images": "failed"}
-    assert result.json["checks"][-1]["models"] == [f"acme/tiny@{commit}"]
+    assert result.json["checks"][-2]["models"] == [f"acme/tiny@{commit}"]
     assert result.err.count("server studio: running") == 2
 
 
@@ -235,5 +236,10 @@ def test_the_demo_finds_each_fault(tmp_path):
     done = subprocess.run([*BACKPORT, "demo", "--ml"], cwd=tmp_path, capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    for line in ("Not a client error, but 500", "Head: 5 tokens in 512", "regressed same-video", f"--onto {RELEASE}"):
+    for line in (
+        "Not a client error, but 500",
+        "head at most 4 images",
+        "regressed serving: videos",
+        f"--onto {RELEASE}",
+    ):
         assert line in done.stdout

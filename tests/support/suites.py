@@ -4,7 +4,8 @@ APP = {"app/__init__.py": "", "app/core.py": "VALUE = 1\n"}
 CHANGED = {"app/core.py": "VALUE = 2\n"}
 ALL = '[check.tests]\nkind = "pytest"\nselect = "all"\n'
 NO_COVERAGE = 'diff-coverage = "off"\n'  # for a test of something else, whose checks run no code
-NO_STATIC = "[check.static]\nenabled = false\n"
+NO_COMPATIBILITY = "[check.compatibility]\nenabled = false\n"
+NO_STATIC = f"{NO_COMPATIBILITY}[check.static]\nenabled = false\n"  # nor the other check that only reads code
 
 
 def command(name, run, more=""):
