@@ -126,3 +126,17 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(repo, path, before, 
 )
 def test_poetry_constraints(written, standard):
     assert poetry_specifier(written) == standard
+
+
+@pytest.mark.parametrize(
+    ("path", "start"),
+    [
+        ("pyproject.toml", "[project]\nname = 'shop'\n[project.optional-dependencies]\n"),
+        ("pyproject.toml", "[tool.poetry]\nname = 'shop'\n[tool.poetry.extras]\n"),
+        ("setup.cfg", "[metadata]\nname = shop\n[options.extras_require]\n"),
+    ],
+)
+def test_an_extra_for_users_that_is_gone_is_a_changed_promise(repo, path, start):
+    found = listed(repo, {path: start + "redis = []\ndocs = []\nfast_io = []\n"}, {path: start + "fast-io = []\n"})
+
+    assert [name for name in found if found[name][0] == "CHANGED"] == ["shop[redis]"]

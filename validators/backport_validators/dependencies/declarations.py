@@ -61,6 +61,7 @@ class DependencyFile:
     readable: bool = True  # If not, nothing is known of what it declares.
     project: str = ""  # the name of the distribution that it describes
     requires_python: str = ""
+    extras: set[str] | None = None  # None if the file does not say which there are
 
     def add(self, text: str, role: Role, group: str = "", *, locked: bool = False) -> None:
         try:

@@ -24,6 +24,8 @@ def read_pyproject(file: DependencyFile, text: str) -> None:
     poetry, dynamic = tools.get("poetry", {}), tools.get("setuptools", {}).get("dynamic", {})
     file.project = str(project.get("name") or poetry.get("name", ""))
     file.requires_python = str(project.get("requires-python", ""))
+    if file.project and "optional-dependencies" not in project.get("dynamic", []):
+        file.extras = {*project.get("optional-dependencies", {}), *poetry.get("extras", {})}
     lists = [
         ("", Role.REQUIRED, project.get("dependencies", [])),
         ("build-system", Role.TOOLING, document.get("build-system", {}).get("requires", [])),
@@ -63,6 +65,7 @@ def read_setup_cfg(file: DependencyFile, text: str) -> None:
     file.project = parser.get("metadata", "name", fallback="")
     file.requires_python = parser.get("options", "python_requires", fallback="")
     extras = dict(parser["options.extras_require"]) if parser.has_section("options.extras_require") else {}
+    file.extras = set(extras) or None  # They may have moved to setup.py.
     lists = [("", role, parser.get("options", key, fallback="")) for key, role in _SETUP_ROLES.items()]
     for group, role, value in [*lists, *_groups(extras, Role.OPTIONAL)]:
         if value.strip().startswith("file:"):

@@ -5,10 +5,17 @@ from collections.abc import Iterable, Iterator
 from posixpath import dirname
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from backport_evidence.text import count, first_few
 from backport_evidence.verdicts.compatibility import Incompatibility, Severity
-from backport_validators.dependencies.declarations import Declaration, Role, in_tooling_folder, role_of_file
+from backport_validators.dependencies.declarations import (
+    Declaration,
+    Role,
+    in_tooling_folder,
+    role_of_file,
+    role_of_group,
+)
 from backport_validators.dependencies.declared import Declared, DependencyChanges, dependency_changes
 from backport_validators.dependencies.needs import is_tool
 from backport_validators.system.git_trees import Change
@@ -22,6 +29,7 @@ def changed_dependencies(change: Change) -> Iterator[Incompatibility]:
         return
     yield from _unreadable(changes, change)
     yield from _python_versions(changes)
+    yield from _lost_extras(changes)
     before, after = changes.among(changes.base), changes.among(changes.head)
     required_before = {each.name for each in changes.base.declarations if each.role is Role.REQUIRED}
     for name in sorted({each.name for each in (*before, *after) if not each.locked}):
@@ -73,6 +81,16 @@ def _unreadable(changes: DependencyChanges, change: Change) -> Iterator[Incompat
         elif path in change.written and path in base.files and not base.files[path].readable:
             detail = f"{path} cannot be read on base, so its changes are not known: {old_faults[0]}."
             yield Incompatibility(f"{path} (syntax)", Severity.UNCHECKED, detail, (path,))
+
+
+def _lost_extras(changes: DependencyChanges) -> Iterator[Incompatibility]:
+    for path, old in changes.base.files.items():
+        new = changes.head.files.get(path)
+        if old.extras and new and new.extras is not None and not in_tooling_folder(path):
+            for extra in sorted({*map(canonicalize_name, old.extras)} - {*map(canonicalize_name, new.extras)}):
+                if role_of_group(extra, Role.OPTIONAL) is Role.OPTIONAL:
+                    detail = f"The extra is gone from {path}, so those who ask for it no longer get its packages."
+                    yield Incompatibility(f"{old.project}[{extra}]", Severity.CHANGED, detail, (path,))
 
 
 def _python_versions(changes: DependencyChanges) -> Iterator[Incompatibility]:
