@@ -161,3 +161,45 @@ def test_its_table_alone_keeps_the_default_tests_and_its_pass_shows_nothing_ran(
     result = repo.validate("--base", "HEAD^", expect=4)
 
     assert {finding["check"] for finding in result.json["findings"]} >= {"static", "tests", "compatibility"}
+
+
+def test_async_and_the_fields_of_models_and_named_tuples(repo):
+    code = """
+        from typing import Annotated, ClassVar, NamedTuple
+        from pydantic import BaseModel, Field
+        {}def total(): ...
+        class Point(NamedTuple):
+            x: int
+            {}
+        class Request(BaseModel):
+            size: int = Field({}description="How many")
+            {}
+        """
+    optional = "a: int = Field(1); b: Annotated[int, Field(default=1)]; c: ClassVar[int]; d: int = 0; _e: int"
+    old, new = code.format("", "", "default=1, ", ""), code.format("async ", "y: int = 0", "", f"name: str; {optional}")
+
+    assert found(repo, {"shop/__init__.py": old}, {"shop/__init__.py": new}) == {
+        "shop.total": "It is now `async`.",
+        "shop.Point": "Its fields are now x, y, so it unpacks otherwise.",
+        "shop.Request(size)": "The parameter is now required.",
+        "shop.Request(name)": "The parameter is new, and required.",
+    }
+
+
+def test_names_that_no_caller_writes_may_change(repo):
+    old = "class Cart:\n    @classmethod\n    def of(self, item, /, *args, n=1, **kw): ...\n"
+    new = "class Cart:\n    @classmethod\n    def of(cls, thing, /, *more, n=2, **options): ...\n"
+
+    assert list(found(repo, {"shop/__init__.py": old}, {"shop/__init__.py": new})) == ["shop.Cart.of(n)"]
+
+
+def test_a_name_that_a_package_loads_on_request_is_public(repo):
+    base = {"shop/__init__.py": "__all__ = ['total']\ndef __getattr__(name): ...\n", "shop/_cart.py": TOTAL}
+
+    assert list(found(repo, base, {"shop/_cart.py": TOTAL.replace("0.2", "0.3")})) == ["shop.total(tax)"]
+
+
+def test_a_move_is_quiet_where_no_caller_gives_the_parameter_by_position(repo):
+    code = "def long(a, b, c, d, e, f, g, h, i, j, {0}last=1): ...\ndef short(a, {0}_rank=1): ...\n"
+
+    assert found(repo, {"shop/__init__.py": code.format("")}, {"shop/__init__.py": code.format("new=0, ")}) == {}

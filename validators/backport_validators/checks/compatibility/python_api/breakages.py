@@ -12,7 +12,16 @@ from backport_evidence.text import shorten
 from backport_validators.checks.compatibility.python_api.modules import UNRESOLVED, Member, target_of
 
 _Kind = griffe.BreakageKind
+_DETAILS = {
+    _Kind.PARAMETER_REMOVED: "The parameter is gone.",
+    _Kind.PARAMETER_MOVED: "The parameter has moved, so a call that gives it by position sets another.",
+    _Kind.PARAMETER_CHANGED_REQUIRED: "The parameter is now required.",
+    _Kind.PARAMETER_ADDED_REQUIRED: "The parameter is new, and required.",
+}
 _INHERITED = {*dir(object), "__post_init__", "__del__", "__slots__"}  # Without its own, a class still works.
+_RECORDS = {"BaseModel", "NamedTuple", "Struct"}  # Their fields are parameters, as those of a dataclass are.
+_HAS_DEFAULT = re.compile(r"\bdefault(?:_factory)?=(?!\.\.\.)")
+_MOST_BY_POSITION = 10  # Callers give any later parameter by its name.
 _VERSION = re.compile(r"version", re.IGNORECASE)
 
 
@@ -49,6 +58,8 @@ def _compare_classes(old: griffe.Class, new: griffe.Class, suffix: str) -> Itera
     for base in sorted(_ancestors(old) - _ancestors(new)):
         if re.search(r"Error$|Exception$|Warning$", base):
             yield Breakage(f"{old.path}({base})", suffix, f"It is no longer a subclass of {base}.")
+    if _RECORDS & _ancestors(old) & _ancestors(new) and "__init__" not in {*old.all_members, *new.all_members}:
+        yield from _compare_fields(old, new, suffix)
     members = new.all_members
     for name, member in old.all_members.items():
         before = target_of(member)
@@ -66,7 +77,38 @@ def _compare_classes(old: griffe.Class, new: griffe.Class, suffix: str) -> Itera
             yield from _compare(before, after, f"{suffix}.{name}")
 
 
+def _compare_fields(old: griffe.Class, new: griffe.Class, suffix: str) -> Iterator[Breakage]:
+    before, after = _fields(old), _fields(new)
+    details = {
+        name: _DETAILS[_Kind.PARAMETER_CHANGED_REQUIRED if name in before else _Kind.PARAMETER_ADDED_REQUIRED]
+        for name, is_required in after.items()
+        if is_required and not before.get(name)
+    }
+    if "NamedTuple" in _ancestors(old) and before.keys() <= after.keys() and list(before) != list(after):
+        yield Breakage(
+            f"{old.path}()", suffix, f"Its fields are now {shorten(', '.join(after))}, so it unpacks otherwise."
+        )
+    else:
+        yield from (Breakage(f"{old.path}({name})", f"{suffix}({name})", details[name]) for name in details)
+
+
+def _fields(cls: griffe.Class) -> dict[str, bool]:
+    """Returns whether each field is required."""
+    fields = {}
+    for name, member in cls.all_members.items():
+        field = target_of(member)
+        if isinstance(field, griffe.Attribute) and "instance-attribute" in field.labels and not name.startswith("_"):
+            is_bare = field.value is None or re.match(r"(?:\w+\.)?[Ff]ield\((?:\.\.\.|\)|\w+=)", str(field.value))
+            fields[name] = bool(is_bare) and not _HAS_DEFAULT.search(f"{field.annotation} {field.value}")
+    return fields
+
+
 def _compare_functions(old: griffe.Function, new: griffe.Function, suffix: str) -> Iterator[Breakage]:
+    if "async" in old.labels ^ new.labels:
+        yield Breakage(old.path, suffix, f"It is {'now' if 'async' in new.labels else 'no longer'} `async`.")
+    for was, now in zip(_unnamed(old), _unnamed(new), strict=False):
+        if was.kind is now.kind:
+            now.name = was.name
     for function in old, new:
         for parameter in function.parameters:
             if parameter.default is not None:
@@ -74,14 +116,24 @@ def _compare_functions(old: griffe.Function, new: griffe.Function, suffix: str) 
     found = list(griffe.find_breaking_changes(_holder(old), _holder(new)))
     # One parameter that comes or goes moves all that follow it.
     is_explained = any(each.kind in (_Kind.PARAMETER_REMOVED, _Kind.PARAMETER_ADDED_REQUIRED) for each in found)
+    by_position = [parameter.name for parameter in old.parameters][:_MOST_BY_POSITION]
     for each in found:
         if each.kind is _Kind.PARAMETER_MOVED:
-            if is_explained:
+            moved = each.old_value.name
+            if is_explained or moved.startswith("_") or moved not in by_position:
                 continue
             is_explained = True
         if detail := _describe(each):
             name = (each.old_value or each.new_value).name
             yield Breakage(f"{old.path}({name})", f"{suffix}({name})", detail)
+
+
+def _unnamed(function: griffe.Function) -> Iterator[griffe.Parameter]:
+    """Yields the parameters whose names no caller writes."""
+    kinds = griffe.ParameterKind
+    for each in function.parameters:
+        if each.name in ("self", "cls") or each.kind not in (kinds.positional_or_keyword, kinds.keyword_only):
+            yield each
 
 
 def _describe(found: griffe.Breakage) -> str:
@@ -91,12 +143,7 @@ def _describe(found: griffe.Breakage) -> str:
         return f"It is now {found.new_value.kind.value}."
     if found.kind is _Kind.PARAMETER_REMOVED and found.old_value.name in ("self", "cls"):
         return ""
-    return {
-        _Kind.PARAMETER_REMOVED: "The parameter is gone.",
-        _Kind.PARAMETER_MOVED: "The parameter has moved, so a call that gives it by position sets another.",
-        _Kind.PARAMETER_CHANGED_REQUIRED: "The parameter is now required.",
-        _Kind.PARAMETER_ADDED_REQUIRED: "The parameter is new, and required.",
-    }.get(found.kind, "")
+    return _DETAILS.get(found.kind, "")
 
 
 def _holder(member: griffe.Object) -> griffe.Module:

@@ -1,6 +1,8 @@
 """Loads a commit's modules into griffe as they are asked for. To load all of a large project takes many seconds."""
 
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.util import decode_source
 from pathlib import Path
@@ -10,9 +12,11 @@ from typing import Any
 import griffe
 
 from backport_validators.python.project_layout import Layout
+from backport_validators.system.git import to_text
 
 Member = griffe.Object | griffe.Alias
 UNRESOLVED = (KeyError, griffe.AliasResolutionError, griffe.CyclicAliasError)
+_DEFINED = re.compile(r"^(?:class|def|async def) (\w+)", re.MULTILINE)
 
 
 class Modules(griffe.ModulesCollection):
@@ -47,12 +51,26 @@ class Modules(griffe.ModulesCollection):
                 if module.exports is not None:
                     module.exports = [name for each in module.exports for name in self._exported(each)]
                 self._loader.expand_wildcards(module, external=False)
+                if module.is_init_module and "__getattr__" in module.members:
+                    self._add_lazy_exports(module)
         return self._loaded.get(name)
 
     def member(self, module: str, name: str) -> Member | None:
         """Returns what `from module import name` gives, which may be an alias."""
         found = self.module(module)
         return found.members.get(name) or self.module(f"{module}.{name}") if found else None
+
+    def _add_lazy_exports(self, package: griffe.Module) -> None:
+        """Links each name that `__all__` lists and `__getattr__` serves to its only definition in the package."""
+        lazy = {name for name in package.exports or () if isinstance(name, str)} - package.members.keys()
+        tree, homes = self.layout.tree, defaultdict(list)
+        paths = tree.grep(lazy, f"{dirname(str(package.filepath))}/*.py")
+        for path, content in tree.read(path for path in paths if path in self.names).items():
+            for name in lazy.intersection(_DEFINED.findall(to_text(content))):
+                homes[name].append(self.names[path])
+        for name, (home, *others) in homes.items():
+            if not others:
+                package.members[name] = griffe.Alias(name, f"{home}.{name}", parent=package)
 
     def _exported(self, entry: str | griffe.ExprName) -> list[str | griffe.ExprName]:
         """Expands `other.__all__` in an `__all__`. griffe's own method would load all that the module imports."""
