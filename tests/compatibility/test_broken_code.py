@@ -120,3 +120,79 @@ def test_without_a_source_commit_a_doubtful_call_is_only_a_warning(repo):
     findings = repo.compare(FORGE, head, ONLY_READING, expect=0).findings("compatibility")
 
     assert {name: each["warning"] for name, each in findings.items()} == {"forge/use.py: Runner.load(rank)": True}
+
+
+CONFIG = "from dataclasses import dataclass\n@dataclass\nclass Config:\n    name: str\n"
+
+
+@pytest.mark.parametrize(
+    ("release", "arguments", "need", "name"),
+    [
+        (CONFIG, "'é', depth=int()", "the parameter depth", "Config(depth)"),
+        (CONFIG, "str(), 2", "other parameters", "Config()"),
+        (CONFIG + "    size: int\n", "'a'", "other parameters", "Config(size)"),
+        ("class Config: ...\n", "name='a'", "the parameter name", "Config(name)"),
+    ],
+)
+def test_a_class_without_a_written_constructor_is_named(repo, release, arguments, need, name):
+    use = {"forge/use.py": f"from forge import Config\ndef start():\n    print(Config({arguments}))\n"}
+    newer = {"forge/__init__.py": CONFIG + "    depth: int = 1\n"}
+
+    warnings, findings = backport(repo, {"forge/__init__.py": release}, newer, use, expect=1)
+
+    assert warnings == [f"forge/use.py calls Config with {need}, which the release lacks. #1 brought it."]
+    assert findings == {f"forge/use.py: {name}": "regressed"}
+
+
+def test_a_new_required_field_breaks_a_call_that_only_the_release_has(repo):
+    release = {"forge/__init__.py": "", "forge/config.py": CONFIG}
+    release["forge/use.py"] = "from forge.config import Config\nConfig('a')\n"
+
+    _, findings = backport(repo, release, {"forge/use.py": ""}, {"forge/config.py": CONFIG + "    n: int\n"}, expect=1)
+
+    assert findings == {"forge/use.py: Config(n)": "regressed"}
+
+
+def test_a_module_that_is_not_in_utf_8_is_checked(repo):
+    release = FORGE | {"forge/_runner.py": b"# coding: latin-1\n# \xe9\n" + RUNNER.format("").encode()}
+    newer = {"forge/_runner.py": RUNNER.format(", rank=0")}
+
+    _, findings = backport(repo, release, newer, {"forge/use.py": USE.format("'a', rank=1")}, expect=1)
+
+    assert findings == {"forge/use.py: Runner.load(rank)": "regressed"}
+
+
+@pytest.mark.parametrize(
+    ("release", "main", "line"),
+    [
+        ("def load() -> tuple[int, int]", "def load() -> tuple[int, int, int]", "a, b, c = load()"),
+        ("def load() -> int", "async def load() -> int", "await load()"),
+        ("async def load()", "def load()", "load()"),
+    ],
+)
+def test_a_result_that_is_used_as_on_main_is_a_warning(repo, release, main, line):
+    old, new = ({"forge/__init__.py": f"{header}: ...\n"} for header in (release, main))
+    use = {"forge/use.py": f"from forge import load\nasync def start():\n    {line}\n"}
+
+    warnings, findings = backport(repo, old, new, use, expect=0)
+
+    assert warnings == ["forge/use.py expects another result from load, which the release lacks. #1 brought it."]
+    assert findings == {"forge/use.py: load": True}
+
+
+def test_a_function_becomes_async_and_the_release_does_not_await_it(repo):
+    release = {"forge/__init__.py": "", "forge/io.py": "def save(): ...\n"}
+    release["forge/use.py"] = "from forge.io import save\ndef stop():\n    save()\n"
+
+    warnings, findings = backport(repo, release, {"forge/use.py": ""}, {"forge/io.py": "async def save(): ...\n"}, 0)
+
+    assert warnings[0].startswith("forge/use.py still uses the old result of save")
+    assert findings == {"forge/use.py: save": True}
+
+
+def test_a_callback_with_a_wrong_annotation_is_quiet(repo):
+    code = "from typing import Callable\ndef run(on_step: Callable[[int], None]):\n    on_step(1, 2)\n    on_step()\n"
+
+    findings = repo.compare(FORGE, {"forge/use.py": code}, ONLY_READING, expect=0).findings("compatibility")
+
+    assert list(findings) == ["compatibility"]

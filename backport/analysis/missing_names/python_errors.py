@@ -31,6 +31,7 @@ def _missing(context: NameContext, found: NewError) -> Iterator[MissingName]:
     on_source = context.path_on_source(user)
     if found.evidence is Evidence.REMOVED:
         used = f"the old parameters of {owner}" if fault is Fault.CALL else name
+        used = f"the old result of {name}" if fault is Fault.RESULT else used
         is_on_source = found.text in context.read([on_source])[on_source][0]
         yield MissingName(user, f"still uses {used}", "" if is_on_source else on_source, found.text, name, by_pick=True)
     elif fault is Fault.SYNTAX:
@@ -41,6 +42,8 @@ def _missing(context: NameContext, found: NewError) -> Iterator[MissingName]:
     elif fault is Fault.CALL:
         need = f"the parameter {name}" if message.startswith("Argument") else "other parameters"
         yield MissingName(user, f"calls {owner.removesuffix('.__init__')} with {need}", *_callee(context, error), name)
+    elif fault is Fault.RESULT:
+        yield MissingName(user, f"expects another result from {name}", *_callee(context, error), name)
     elif fault in (Fault.MODULE, Fault.IMPORTED_NAME):
         yield from _missing_import(context, error, on_source.rpartition("/")[0].replace("/", "."))
     else:
@@ -66,8 +69,8 @@ def _binding(context: NameContext, path: str, name: str) -> str:
 
 
 def _callee(context: NameContext, error: CodeError) -> tuple[str, str]:
-    """Returns the file that defines what is called, and a parameter that only one of the branches has there."""
-    callee = error.owner.removesuffix(".__init__").rpartition(".")[2]
+    """Returns the file that defines what is called, and a part of its signature that only one branch has."""
+    callee = (error.owner or error.name).removesuffix(".__init__").rpartition(".")[2]
     paths = (path for path in context.source.grep([callee], "*.py") if path in context.status)
     for path, texts in context.read(paths).items():
         on_source, in_result = (definitions(to_bytes(text)) or {} for text in texts)
@@ -75,6 +78,8 @@ def _callee(context: NameContext, error: CodeError) -> tuple[str, str]:
             if callee in name.removesuffix(".__init__").split(".")[-1:]:
                 other = in_result.get(name, Signature())
                 differing = signature.names ^ other.names or signature.required ^ other.required
+                if error.fault is Fault.RESULT:
+                    differing = frozenset({*signature.result} - {*other.result} or other.result)
                 if differing := differing - {"*", "**"}:
                     return path, error.name if error.name in differing else min(differing)
     return "", ""

@@ -16,10 +16,11 @@ class Signature(NamedTuple):
     positional: tuple[str, ...] = ()
     names: frozenset[str] = frozenset()
     required: frozenset[str] = frozenset()
+    result: tuple[str, ...] = ()  # its "async def", and the tuple that it says it returns
 
     def takes_calls_of(self, old: "Signature") -> bool:
         in_order = self.positional[: len(old.positional)] == old.positional
-        return in_order and old.names <= self.names and self.required <= old.required
+        return in_order and old.names <= self.names and self.required <= old.required and self.result == old.result
 
 
 def definitions(source: bytes) -> dict[str, Signature] | None:
@@ -56,7 +57,7 @@ def files_using(change: Change, names: dict[str, set[str]]) -> list[str]:
 def _defined_in(scope: ast.AST, prefix: str) -> Iterator[tuple[str, Signature]]:
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            yield prefix + node.name, _signature(node.args)
+            yield prefix + node.name, _signature(node)
             attributes = (each for each in ast.walk(node) if isinstance(each, ast.Attribute)) if prefix else ()
             own = (each for each in attributes if isinstance(each.ctx, ast.Store) and ast.unparse(each.value) == "self")
             yield from ((prefix + each.attr, Signature()) for each in own)
@@ -71,12 +72,15 @@ def _defined_in(scope: ast.AST, prefix: str) -> Iterator[tuple[str, Signature]]:
             yield from _defined_in(node, prefix)
 
 
-def _signature(arguments: ast.arguments) -> Signature:
+def _signature(function: ast.FunctionDef | ast.AsyncFunctionDef) -> Signature:
+    arguments, returns = function.args, ast.unparse(function.returns) if function.returns else ""
+    result = [f"async def {function.name}("] if isinstance(function, ast.AsyncFunctionDef) else []
+    result += [returns] if returns.lower().startswith("tuple[") else []
     positional = tuple(argument.arg for argument in (*arguments.posonlyargs, *arguments.args))
     keywords = dict(zip((argument.arg for argument in arguments.kwonlyargs), arguments.kw_defaults, strict=True))
     required = [*positional[: len(positional) - len(arguments.defaults)], *(k for k in keywords if not keywords[k])]
     stars = (star for star, there in (("*", arguments.vararg), ("**", arguments.kwarg)) if there)
-    return Signature(positional, frozenset({*positional, *keywords, *stars}), frozenset(required))
+    return Signature(positional, frozenset({*positional, *keywords, *stars}), frozenset(required), tuple(result))
 
 
 def _fields(node: ast.ClassDef) -> Signature:

@@ -82,7 +82,7 @@ def _suspects(change: Change, errors: Sequence[CodeError], names: Iterable[str])
             )
             if text not in old_lines:
                 found.append(NewError(error, text, Evidence.NONE))
-            elif used.rpartition(".")[2] in changed:
+            elif changed & {used.rpartition(".")[2], error.name}:  # A parameter may be a base class's field.
                 found.append(NewError(error, text, Evidence.REMOVED))
             elif error.fault is Fault.CALL and path in change.written:
                 found.append(NewError(error, text, Evidence.NONE))  # Another of the call's lines may be new.

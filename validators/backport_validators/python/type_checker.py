@@ -6,18 +6,20 @@ import shutil
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from backport_validators.python.callees import Callees
 from backport_validators.python.project_layout import Layout
 from backport_validators.python.versions import oldest_python
 
 SOURCES = (".py", ".pyi")
 _TIME_LIMIT = 120
 _QUOTED = re.compile(r"`([^`]*)`")
+_NAMES_CALLEE = re.compile(r" (?:of|to) [a-z ]*`(?!object\.__init__)")
 
 
 class Fault(Enum):
@@ -28,6 +30,7 @@ class Fault(Enum):
     MODULE_ATTRIBUTE = auto()
     ATTRIBUTE = auto()
     CALL = auto()
+    RESULT = auto()  # What a call returns is awaited or unpacked, and cannot be, or it must be awaited and is not.
 
 
 _RULES = {
@@ -38,6 +41,7 @@ _RULES = {
     "missing-attribute": Fault.ATTRIBUTE,
     **dict.fromkeys(("unknown-argument", "missing-argument", "too-many-positional-arguments"), Fault.CALL),
     **dict.fromkeys(("parameter-already-assigned", "positional-only-parameter-as-kwarg"), Fault.CALL),
+    **dict.fromkeys(("invalid-await", "unused-coroutine", "invalid-assignment"), Fault.RESULT),
 }
 
 
@@ -45,7 +49,7 @@ class CodeError(NamedTuple):
     path: str
     line: int
     fault: Fault
-    name: str  # the module, name, attribute or parameter that is at fault, if ty names one
+    name: str  # the module, name, attribute, parameter or callee that is at fault, if there is one
     owner: str  # the module, type or function that should have it
     message: str
 
@@ -77,7 +81,8 @@ class TypeChecker:
         oldest = oldest_python(layout.tree)
         options = ["--python-version", f"3.{min(max(oldest, 7), 15)}"] if oldest else []
         options += ["--config", f"environment.root={json.dumps(list(filter(_is_folder, roots)), ensure_ascii=False)}"]
-        found = (_read_error(each) for each in self._run([*options, *(f"./{path}" for path in paths)], root))
+        callees = cache(lambda path: Callees((root / path).read_bytes()))
+        found = (_read_error(each, callees) for each in self._run([*options, *(f"./{path}" for path in paths)], root))
         return [error for error in found if error]
 
     def _run(self, arguments: list[str], root: Path) -> Any:
@@ -109,7 +114,7 @@ class TypeChecker:
             path for path in wanted if wanted[path] != self._written.get(path)
         ).items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
-            (root / path).write_bytes(content)
+            (root / path).write_bytes(content.decode("utf-8-sig", "replace").encode())  # ty reads only UTF-8.
         self._written = wanted
         return root
 
@@ -128,7 +133,7 @@ def _is_folder(path: str) -> bool:
     return Path(path).is_dir()
 
 
-def _read_error(diagnostic: Any) -> CodeError | None:
+def _read_error(diagnostic: Any, callees: Callable[[str], Callees]) -> CodeError | None:
     rule, _, message = diagnostic["description"].partition(": ")
     fault, names = _RULES.get(rule), _QUOTED.findall(message)
     # To set a new attribute works, and other faults of syntax are the compiler's to find.
@@ -136,12 +141,23 @@ def _read_error(diagnostic: Any) -> CodeError | None:
         not fault
         or message.startswith("Unresolved attribute")
         or (fault is Fault.SYNTAX and " on Python 3." not in message)
+        or (rule == "invalid-assignment" and "values to unpack" not in message)
     ):
         return None
     if fault is Fault.ATTRIBUTE and message.startswith("Module"):
         fault = Fault.MODULE_ATTRIBUTE
     name, owner = (names[-1], names[0]) if len(names) > 1 else ("".join(names), "")
-    if fault is Fault.CALL:
+    path, span = diagnostic["location"]["path"], diagnostic["location"]["positions"]
+    end = span["end"]["line"], span["end"]["column"]
+    if fault is Fault.RESULT:
+        name, owner = callees(path).by_call.get(end, "").rpartition(".")[2], ""
+        if not name:
+            return None
+    elif fault is Fault.CALL and _NAMES_CALLEE.search(message):
         name, owner = owner, name
-    place = diagnostic["location"]
-    return CodeError(place["path"], place["positions"]["begin"]["line"], fault, name, owner, message)
+    elif fault is Fault.CALL:
+        table = callees(path).by_call if rule == "missing-argument" else callees(path).by_argument
+        name, owner = next(filter(str.isidentifier, names), ""), table.get(end, "")
+        if not name and owner.islower() and owner not in ("cls", "super().__init__"):
+            return None  # It is a variable, and its `Callable[...]` annotation binds nobody.
+    return CodeError(path, span["begin"]["line"], fault, name, owner, message)

@@ -89,7 +89,10 @@ def _severity(found: NewError, layout: Layout) -> Severity | None:
     if error.fault is Fault.SYNTAX:
         return Severity.BROKEN if layout.is_shipped(error.path) else None
     if found.evidence is Evidence.NONE:
-        return Severity.CHANGED if error.fault is not Fault.ATTRIBUTE and layout.is_shipped(error.path) else None
+        is_telling = error.fault not in (Fault.ATTRIBUTE, Fault.RESULT)
+        return Severity.CHANGED if is_telling and layout.is_shipped(error.path) else None
+    if error.fault is Fault.RESULT:  # It rests on an annotation, which may be wrong.
+        return Severity.CHANGED
     if layout.supports_tests(error.path) or (error.fault is not Fault.CALL and _may_be_set(error.name, layout.tree)):
         return Severity.CHANGED
     return Severity.BROKEN
