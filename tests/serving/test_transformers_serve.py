@@ -69,3 +69,6 @@ def test_planted_faults_are_caught_and_the_rest_passes(repo, hub_cache):
         "chat: streamed with usage",
     }
     assert {verdicts[name] for name in ("chat", "chat: sampled", "chat: conversation", "chat: padding")} == {"passed"}
+    cost = next(each for each in json.loads(done.stdout)["findings"] if each["id"] == "chat: cost")
+    assert "The counts equal base's" in cost["detail"]
+    assert "incomplete" not in cost["detail"]

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from backport_evidence.model.cost import Count
+
 
 class Encoding(Struct, frozen=True):
     """One call of a module that is given tokens, such as a text encoder."""
@@ -35,3 +37,4 @@ class ModuleSample(Struct, frozen=True):
 
     modules: tuple[ModuleRun, ...]
     gaps: tuple[str, ...] = ()  # sentences that say what may have run unobserved
+    count: Count = Count()  # empty unless it was asked for

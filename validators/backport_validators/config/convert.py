@@ -17,6 +17,7 @@ _TYPE_WORDS = {
     "Invalid enum value": "it cannot be",
 }
 S = TypeVar("S", bound=msgspec.Struct)
+Percentage = str | float
 
 
 def decode_text(content: bytes) -> str:
@@ -84,3 +85,10 @@ def _require_settable(table: dict[str, Any], place: str) -> None:
 
 def _list_keys(known: list[str]) -> str:
     return f"The keys here are: {', '.join(sorted(known))}."
+
+
+def fraction(percentage: Percentage, key: str = "it") -> float:
+    """Turns "1%" into 0.01. A bare number is refused, because 1 could mean 1% or 100%."""
+    if not (written := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?%", str(percentage))):
+        raise ValueError(f"{key} is {percentage!r}, but must be a percentage such as '1%'")
+    return float(written[1]) / 100

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from backport_evidence import text
+from backport_evidence.model.cost import Cost, Count
 from backport_evidence.model.modules import Encoding, ModuleRun, ModuleSample
 from backport_validators.services.messages import Reply
 
@@ -33,14 +34,18 @@ class Observer:
         self._numbers = count(1)
         self.variables = {"BACKPORT_MODULES": str(self._folder)}  # for the service's processes
 
-    def observe(self, send: Callable[[], Reply], component: str = "", repeats: int = 0) -> tuple[Reply, ModuleSample]:
+    def observe(
+        self, send: Callable[[], Reply], component: str = "", repeats: int = 0, *, counting: bool = False
+    ) -> tuple[Reply, ModuleSample]:
         """Returns the reply of `send`, and what ran meanwhile. Without any module, the sample's gaps say why.
 
         In a pipeline, the `component` at that path gets the path as its name, and each of its calls with tokens is
-        repeated `repeats` times for timing.
+        repeated `repeats` times for timing. With `counting`, the sample has a count of the operations too.
         """
         number, order, draft = next(self._numbers), self._folder / "order.json", self._folder / "draft"
-        draft.write_text(json.dumps({"number": number, "component": component, "repeats": repeats}))
+        draft.write_text(
+            json.dumps({"number": number, "component": component, "repeats": repeats, "counting": counting})
+        )
         draft.replace(order)
         try:
             silent = self._wait_for("on", number, set())
@@ -57,7 +62,7 @@ class Observer:
             gaps.append("No Python process of it has imported torch, or it runs out of reach, as in a container.")
         elif not modules:
             gaps.insert(0, "No torch module was seen to run for this request.")
-        return reply, ModuleSample(modules, tuple(gaps))
+        return reply, ModuleSample(modules, tuple(gaps), _count(processes))
 
     def _wait_for(self, answer: str, number: int, given_up: set[Path]) -> set[Path]:
         """Waits until every living process has given that answer, and returns those that have not."""
@@ -98,7 +103,7 @@ def _modules(processes: list[list[_Fact]]) -> tuple[ModuleRun, ...]:
         for kind, module, value in facts:
             if kind == "tokens":
                 own[module].append(Encoding(*value))
-            else:
+            elif kind != "cost":
                 values[kind, module].add(value)
         for module, encodings in own.items():
             calls[module][tuple((call.real, call.padded) for call in encodings)] = encodings
@@ -114,6 +119,13 @@ def _modules(processes: list[list[_Fact]]) -> tuple[ModuleRun, ...]:
         )
         for name in sorted(name for kind, name in values if kind == "ran")
     )
+
+
+def _count(processes: list[list[_Fact]]) -> Count:
+    components, uncounted = defaultdict[str, list[Cost]](list), defaultdict[str, list[Cost]](list)
+    for _, component, (operation, counts) in (fact for facts in processes for fact in facts if fact.kind == "cost"):
+        (uncounted[operation] if operation else components[component]).append(Cost(**counts))
+    return Count(*({name: Cost.total(costs) for name, costs in each.items()} for each in (components, uncounted)))
 
 
 def _gaps(facts: list[_Fact], modules: tuple[ModuleRun, ...]) -> list[str]:

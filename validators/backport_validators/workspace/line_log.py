@@ -45,18 +45,33 @@ class LineLog:
         """Takes in the new entries. Those that name no test are filed under `owner`."""
         if not self._all:
             return
+        entries, self._position = self._entries_from(self._position)
+        for test, kind, path, probe in entries:
+            self.saw_python = True
+            if kind == "unseen":
+                self._by_test[test or owner]["assumed"] |= self._all
+            elif kind != "started":
+                self._by_test[test or owner][kind].add((path, probe))
+
+    @property
+    def end(self) -> int:
+        return self._log.stat().st_size if self._all else 0
+
+    def files_run_since(self, end: int) -> set[str]:
+        """Returns the files whose changed lines were seen to run after the log had that `end`. It takes nothing in."""
+        entries = self._entries_from(end)[0] if self._all else []
+        return {path.removeprefix(self._root) for _, kind, path, _ in entries if kind == "seen"}
+
+    def _entries_from(self, position: int) -> tuple[list[tuple[str, str, str, int]], int]:
         with self._log.open("rb") as log:
-            log.seek(self._position)
+            log.seek(position)
             new = log.read().rpartition(b"\n")[0]  # The last line may still be being written.
-        self._position += len(new) + bool(new)
+        entries = []
         for line in new.splitlines():
             with suppress(ValueError):  # A full disk may cut a line short, which only loses evidence.
                 test, kind, path, probe = json.loads(line)
-                self.saw_python = True
-                if kind == "unseen":
-                    self._by_test[test or owner]["assumed"] |= self._all
-                elif kind != "started":
-                    self._by_test[test or owner][kind].add((path, probe))
+                entries.append((test, kind, path, probe))
+        return entries, position + len(new) + bool(new)
 
     def lines_of(self, tests: Iterable[str] | None) -> LinesRun:
         """Returns what ran in these tests, or with None in any. "" stands for what ran outside all tests."""

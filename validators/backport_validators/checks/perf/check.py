@@ -16,11 +16,11 @@ from backport_evidence.verdicts.timing import is_settled, judge_benchmark, judge
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.command_sampler import CommandSampler
-from backport_validators.checks.perf.metric_parsing import WALL_TIME, Metric, Percentage, SampleReader, fraction
+from backport_validators.checks.perf.metric_parsing import WALL_TIME, Metric, SampleReader
 from backport_validators.checks.perf.rounds import Rounds, Sampler, SamplingPlan, SideError
 from backport_validators.checks.perf.service_sampler import ServiceSampler
 from backport_validators.checks.serving.base import ServiceCheck
-from backport_validators.config.convert import require_pattern
+from backport_validators.config.convert import Percentage, fraction, require_pattern
 from backport_validators.services.base import TimingOptions
 from backport_validators.services.messages import Request, ServiceError
 from backport_validators.system.durations import Duration, seconds

@@ -12,10 +12,9 @@ from msgspec import Struct
 
 from backport_evidence.model.run import Outcome
 from backport_evidence.text import in_short
-from backport_validators.config.convert import require_pattern
+from backport_validators.config.convert import Percentage, fraction, require_pattern
 from backport_validators.services.messages import ABSENT, ServiceError, look_up
 
-Percentage = str | float
 WALL_TIME = "wall time"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60}
 _UNIT = re.compile(r" ?(?:(min)(?:utes?)?|([nuµm]?s)(?:ec(?:ond)?s?)?)\b")
@@ -67,13 +66,6 @@ class SampleReader(NamedTuple):
         metrics = {name: read_metric(name, metric, text, document) for name, metric in self.metrics.items()}
         stages = read_stages(self.stages, text) if self.stages else {name: Reading(hooked[name]) for name in hooked}
         return Sample(metrics | {WALL_TIME: Reading(seconds)}, stages)
-
-
-def fraction(percentage: Percentage, key: str = "it") -> float:
-    """Turns "1%" into 0.01. A bare number is refused, because 1 could mean 1% or 100%."""
-    if not (written := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?%", str(percentage))):
-        raise ValueError(f"{key} is {percentage!r}, but must be a percentage such as '1%'")
-    return float(written[1]) / 100
 
 
 def read_metric(name: str, metric: Metric, text: str, document: Any) -> Reading:

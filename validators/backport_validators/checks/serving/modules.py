@@ -26,11 +26,15 @@ def observe_modules(
     )
     if problems := reply.acceptance_problems():
         return reply.observation(problems)
-    if not sample.modules:
-        raise ServiceError(Outcome.UNAVAILABLE, " ".join([f"{session.service_name} was not observed.", *sample.gaps]))
+    require_modules(session, sample)
     if component not in ("", WHOLE_PIPELINE):
         sample = _narrowed(sample, component)
     return reply.observation([], f"{count(len(sample.modules), 'module')} ran.", sample=sample)
+
+
+def require_modules(session: Session, sample: ModuleSample) -> None:
+    if not sample.modules:
+        raise ServiceError(Outcome.UNAVAILABLE, " ".join([f"{session.service_name} was not observed.", *sample.gaps]))
 
 
 def _narrowed(sample: ModuleSample, component: str) -> ModuleSample:

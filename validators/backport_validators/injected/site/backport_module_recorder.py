@@ -1,4 +1,4 @@
-"""Records where the torch modules of this process run, in which dtype, and on how many tokens.
+"""Records where the torch modules of this process run, in which dtype, on how many tokens, and at what cost.
 
 It stands in for `Module.__call__` while a request is observed. Hooks would not do: torch.compile traces them into its
 graphs, where they fail, and compiles again whenever one is added.
@@ -7,7 +7,6 @@ graphs, where they fail, and compiles again whenever one is added.
 from __future__ import annotations
 
 import contextlib
-import functools
 import statistics
 import sys
 import threading
@@ -15,6 +14,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from backport_module_counter import OperationCounter, has_compiled, never_compiled  # type: ignore[import-not-found]
 from backport_module_inputs import tensors, token_lengths  # type: ignore[import-not-found]
 from backport_module_names import (  # type: ignore[import-not-found]
     ComponentNames,
@@ -28,7 +28,7 @@ pipeline: Any = None  # The worker of a pipeline sets it, so that a component ca
 
 
 class ModuleRecorder:
-    def __init__(self, write: Callable[..., None], component: str, repeats: int) -> None:
+    def __init__(self, write: Callable[..., None], component: str, repeats: int, counting: bool) -> None:
         self._torch: Any = sys.modules["torch"]
         self._write = write
         self._component = component if pipeline is not None else ""
@@ -39,6 +39,8 @@ class ModuleRecorder:
         self._thread = threading.local()
         self._undo = contextlib.ExitStack()
         self._is_on = True
+        self._counter = OperationCounter(write, self._noting_faults) if counting else None
+        self._charging: Any = self._counter.charging if self._counter else contextlib.nullcontext
 
     def start(self) -> None:
         graph = self._torch.cuda.CUDAGraph
@@ -50,6 +52,8 @@ class ModuleRecorder:
 
         self._replace(graph, "replay", note_replay)
         self._replace(self._torch.nn.Module, "__call__", self._watching(self._torch.nn.Module.__call__))
+        if self._counter:
+            self._counter.start(self._replace)
         self._name_component()
         if (encoder := self._encoder) is not None and not _is_compiled(encoder):
             # A pipeline may call `forward` itself.
@@ -60,9 +64,10 @@ class ModuleRecorder:
     def stop(self) -> None:
         self._is_on = False
         self._undo.close()
+        if self._counter:
+            self._counter.stop()
         noted = set(self._noted)
-        counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-        if counters.get("stats", {}).get("unique_graphs"):
+        if has_compiled():
             self._note("compiler", "", "")
         for name, modules in list(self._names.components.items()):
             if ("ran", name, "") not in noted and any(_own_weights(module) for module in modules):
@@ -86,30 +91,29 @@ class ModuleRecorder:
                 return original(module, *arguments, **keywords)
             return self._run(original, module, arguments, keywords)
 
-        if hasattr(frames, "skip_code"):  # before torch 2.7
-            frames.skip_code(call.__code__)
-        else:
-            actions = frames._FrameAction
-            frames.set_code_exec_strategy(call.__code__, frames._FrameExecStrategy(actions.SKIP, actions.DEFAULT))
-        return call
+        return never_compiled(call, with_callees=False)
 
     def _run(self, original: Any, module: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         outer: tuple[str, int] = getattr(self._thread, "encoding", ("", 0))  # the component, and its padded length
         name, lengths, is_encoder = "", None, module is self._encoder
-        with self._noting_faults():
+        with self._noting_faults(), self._charging(None):
             name = self._name(module)
             if name and name != outer[0]:
                 lengths = token_lengths(module, arguments, keywords, is_encoder)
                 if lengths and lengths[1] == outer[1] and not is_encoder:  # Its caller has handed the tokens on.
                     lengths = None
+
+        def call() -> Any:
+            with self._charging(name):
+                return original(module, *arguments, **keywords)
+
         if lengths is None:
-            result = original(module, *arguments, **keywords)
+            result = call()
         else:
             self._thread.encoding = name, lengths[1]
             try:
                 # Only an encoder that the check has named is known to be safe to call again.
                 calls = 1 + (self._repeats if is_encoder else 0)
-                call = functools.partial(original, module, *arguments, **keywords)
                 result, seconds = self._timed(call, calls, arguments, keywords)
             finally:
                 self._thread.encoding = outer
@@ -124,8 +128,9 @@ class ModuleRecorder:
         devices = {tensor.device for tensor in tensors(inputs) if tensor.device.type in ("cuda", "xpu", "npu")}
 
         def now() -> float:
-            for device in devices:  # Kernels run after their launch has returned.
-                getattr(self._torch, device.type).current_stream(device).synchronize()
+            with self._charging(None):
+                for device in devices:  # Kernels run after their launch has returned.
+                    getattr(self._torch, device.type).current_stream(device).synchronize()
             return time.perf_counter()
 
         marks = [now()]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.text import count
 from backport_evidence.verdicts import serving
+from backport_evidence.verdicts.cost import judge_cost
 from backport_evidence.verdicts.modules import judge_module_devices, judge_module_padding
 from backport_evidence.verdicts.openapi import compare_descriptions
 from backport_evidence.verdicts.pass_fail import judge, judge_comparison
@@ -76,6 +77,8 @@ class ServingCheck(ServiceCheck, frozen=True):
         case, name = head.id.rpartition(": ")[2], context.name
         if head.group in (None, trial.ROUTES):
             return judge(name, base, head)
+        if case == trial.COST:
+            return serving.judge_observed(name, base, head, judge_cost)
         if case in (trial.PADDING, trial.DEVICES):
             padding = partial(judge_module_padding, should_shrink=False)
             return serving.judge_observed(name, base, head, padding if case == trial.PADDING else judge_module_devices)

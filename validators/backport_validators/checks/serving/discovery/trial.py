@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.text import count, first_few
 from backport_validators.checks.serving.base import Session
+from backport_validators.checks.serving.cost import observe_cost
 from backport_validators.checks.serving.discovery.offer import Offer
 from backport_validators.checks.serving.discovery.routes import IMAGE_SIZE, Route
 from backport_validators.checks.serving.examples import Example
@@ -24,7 +25,7 @@ from backport_validators.services.messages import Reply, Request, ServiceError
 
 # A case's name is a request's, such as "chat", or that and one of these, such as "chat: prompt limit".
 PROMPT_LIMIT, IMAGE_CAP, BAD_REQUEST = "prompt limit", "image cap", "bad request"
-PADDING, DEVICES = "padding", "devices"
+PADDING, DEVICES, COST = "padding", "devices", "cost"
 DESCRIPTION, MODELS, ROUTES, EXAMPLE = "OpenAPI description", "list of models", "(routes)", "example "
 _WORDS, _IMAGES = (1, 2048, 8192, 32768), (1, 5, 9, 17)
 _PATIENCE = 3  # seconds
@@ -100,6 +101,7 @@ class Trial(NamedTuple):
     def _inside(self, name: str, request: Request) -> Iterator[Case]:
         observe = cache(partial(observe_modules, self.session, request))
         yield from ((f"{name}: {case}", observe) for case in (PADDING, DEVICES))
+        yield f"{name}: {COST}", partial(observe_cost, self.session, request)
 
     def _example(self, example: Example) -> Iterator[Observation]:
         name, request = EXAMPLE + example.name, example.request
