@@ -69,3 +69,29 @@ def answer(path, fields):
     assert (costly["verdict"], [cause["commit"] for cause in costly["caused_by"]]) == ("regressed", [head])
     assert (other["verdict"], other.get("warning", False)) == ("skipped", False)
     assert "not seen to run the changes in rules.py" in other["detail"]
+
+
+@pytest.mark.slow
+def test_recording_heads_lines_does_not_raise_its_peak(repo):
+    model = """\
+import torch
+
+class Pipeline:
+    def __init__(self):
+        self.encoder, self.layer = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+
+    def __call__(self):
+        x = torch.ones(64, 8) + self.encoder(torch.ones(8))
+        for _ in range({}):
+            x = x - self.layer(x)
+        return x
+"""
+    repo.commit("Base", {"model.py": model.format("4")})
+    repo.commit("Head", {"model.py": model.format("3 + 1")})
+    repo.write(
+        {"backport.toml": 'pipeline.p.factory = "model:Pipeline"\n[check.work]\nkind = "cost"\npipeline = "p"\n'}
+    )
+
+    found = repo.backport("validate", "--base", "HEAD^", "--json", expect=0).findings("work")
+
+    assert found["work"]["detail"].startswith("The counts equal base's")

@@ -82,7 +82,7 @@ def worker(tmp_path_factory):
 
         def count(expression):
             before = ask(expression)
-            counted, sample = observer.observe(lambda: ask(expression), counting=True)
+            counted, sample = observer.observe(lambda: ask(expression), counting="alone")
             assert before == counted == ask(expression)
             return sample
 

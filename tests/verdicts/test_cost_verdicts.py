@@ -13,7 +13,7 @@ def side(kernel=0, vae=10**8, *, about=(), **counts):
     count = Count(
         {"unet": replace(USUAL, **counts), "vae": Cost(vae)}, {"acme::fused": Cost(calls=kernel)} if kernel else {}
     )
-    return CostSample(**{"first": count, "second": count, "reached": ("a.py",), **dict(about)})
+    return CostSample(**{"count": count, "repeat": count, "reached": ("a.py",), **dict(about)})
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def side(kernel=0, vae=10**8, *, about=(), **counts):
         (side(), side(about={"reached": (), "unreached": ("b.py",)}), "not-run", "b.py"),
         (side(), side(about={"reached": (), "opaque": ("k.cu",)}), "not-run", "k.cu"),
         (side(), side(about={"unreached": ("b.py",)}), "passed", "b.py"),
-        (side(), side(about={"first": side(flops=2 * 10**9).first}), "inconclusive", "Repeating the request on head"),
+        (side(), side(about={"repeat": side(flops=2 * 10**9).count}), "inconclusive", "Repeating the request on head"),
         (
             side(about={"answer_length": 9}),
             side(flops=2 * 10**9, about={"answer_length": 12}),

@@ -34,8 +34,8 @@ class Count(Struct, frozen=True):
 class CostSample(Struct, frozen=True):
     """Two counts of the same request on one side, and what they leave out."""
 
-    first: Count
-    second: Count
+    count: Count
+    repeat: Count  # It shows whether the count is steady, apart from its peak.
     answer_length: int = 0  # in tokens, for a model that writes them one by one
     gaps: tuple[str, ...] = ()  # sentences that say what may have run uncounted
     # The series' changed files, by whether the request ran their changed lines. Only head has them.

@@ -55,7 +55,7 @@ def judge_cost(check: str, base: Observation | None, head: Observation, max_grow
 
 def compare_costs(base: CostSample, head: CostSample, finding: Finding, max_growth: float = DEFAULT_GROWTH) -> Finding:
     """Fills in `finding`. Growth is that of the whole request, and the components that add most to it are named."""
-    old, new = base.second, head.second
+    old, new = base.count, head.count
     moved = [each for each in _QUANTITIES if each.of(old.total) != each.of(new.total)]
     grown = _grown(old, new, max_growth)
     measures = tuple(Measure(each.name, each.of(old.total), each.of(new.total)) for each in moved or _QUANTITIES[:1])
@@ -95,8 +95,9 @@ def _grown(old: Count, new: Count, max_growth: float) -> list[_Quantity]:
 
 def _why_incomparable(base: CostSample, head: CostSample, max_growth: float, *, has_grown: bool) -> str:
     for name, side in (("base", base), ("head", head)):
-        if varying := _grown(side.first, side.second, max_growth) or _grown(side.second, side.first, max_growth):
-            change = varying[0].change(varying[0].of(side.first.total), varying[0].of(side.second.total))
+        moved = _grown(side.count, side.repeat, max_growth) + _grown(side.repeat, side.count, max_growth)
+        if varying := [each for each in moved if each.field != "peak"]:
+            change = varying[0].change(varying[0].of(side.count.total), varying[0].of(side.repeat.total))
             return (
                 f"Repeating the request on {name} changed its {varying[0].name} {change}. Seed it, or make it greedy."
             )
@@ -107,7 +108,7 @@ def _why_incomparable(base: CostSample, head: CostSample, max_growth: float, *, 
         return f"The answer has {lengths[0]} tokens on base and {lengths[1]} on head. {advice}"
     if has_grown and (hidden := [gap for gap in base.gaps if gap not in head.gaps]):
         return f"Base may do the same work uncounted. {hidden[0]}"
-    if has_grown and (replaced := _more_uncounted(head.second, base.second)):
+    if has_grown and (replaced := _more_uncounted(head.count, base.count)):
         return f"Base may do the same work in {replaced}."
     return ""
 

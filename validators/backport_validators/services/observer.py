@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from backport_evidence import text
 from backport_evidence.model.cost import Cost, Count
 from backport_evidence.model.modules import Encoding, ModuleRun, ModuleSample
 from backport_validators.services.messages import Reply
 
+Counting = Literal["", "alone", "with lines"]  # Recording the changed lines may raise the peak of memory.
 _PATIENCE = 20.0  # for a process to follow an order
 
 
@@ -35,7 +36,7 @@ class Observer:
         self.variables = {"BACKPORT_MODULES": str(self._folder)}  # for the service's processes
 
     def observe(
-        self, send: Callable[[], Reply], component: str = "", repeats: int = 0, *, counting: bool = False
+        self, send: Callable[[], Reply], component: str = "", repeats: int = 0, *, counting: Counting = ""
     ) -> tuple[Reply, ModuleSample]:
         """Returns the reply of `send`, and what ran meanwhile. Without any module, the sample's gaps say why.
 

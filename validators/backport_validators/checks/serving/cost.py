@@ -42,9 +42,9 @@ def observe_cost(session: Session, request: Request) -> Observation:
     """
     send, log = partial(session.send, request), session.context.workspace.line_log
     reply, samples = send(), list[ModuleSample]()
-    start = log.end
+    observer, start = session.context.service(session.service_name).observer, log.end
     while not (problems := reply.acceptance_problems()) and len(samples) < 2:
-        reply, sample = session.context.service(session.service_name).observer.observe(send, counting=True)
+        reply, sample = observer.observe(send, counting="with lines" if samples else "alone")
         samples.append(sample)
     if problems:
         return reply.observation(problems)
@@ -57,7 +57,7 @@ def observe_cost(session: Session, request: Request) -> Observation:
     opaque = {file.path for file in log.files if file.opaque}
     unreached = {file.path for file in log.files} - reached - opaque
     files = (tuple(sorted(paths)) for paths in (reached, unreached, opaque))
-    counted = CostSample(first.count, second.count, _answer_length(reply, second), tuple(gaps), *files)
+    counted = CostSample(first.count, second.count, _answer_length(reply, first), tuple(gaps), *files)
     return reply.observation([], sample=counted)
 
 

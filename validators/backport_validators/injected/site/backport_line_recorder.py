@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 SETTINGS, TEST = "BACKPORT_LINES", "BACKPORT_TEST"
 _SPAWNING = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}  # where each audit event has the environment
-_SETTING_OUR_TRACER = ("_bootstrap_inner", "begin_test", "paused")  # The first starts a thread.
+_SETTING_OUR_TRACER = ("_bootstrap_inner", "begin_test", "paused", "set_tracing")  # The first starts a thread.
 _FREE_TOOL_IDS = (3, 4)
 recorder: LineRecorder | None = None
 
@@ -68,6 +68,11 @@ class LineRecorder:
         yield
         if pauses and self._is_tracing and sys.gettrace() is None:
             sys.settrace(self._trace_call)
+
+    def set_tracing(self, is_wanted: bool) -> None:
+        """Takes our tracer off this thread, or puts it back."""
+        if self._is_tracing and sys.gettrace() in (None, self._trace_call):
+            sys.settrace(self._trace_call if is_wanted else None)
 
     def _may_be_plugin(self) -> bool:
         if self._watches_pytest is None:

@@ -17,6 +17,7 @@ from typing import Any
 
 from backport_module_inputs import tensors  # type: ignore[import-not-found]
 from backport_operation_costs import COMPOSITE, cost_of, inner_kernel  # type: ignore[import-not-found]
+from backport_torch_compiler import has_compiled, never_compiled  # type: ignore[import-not-found]
 
 
 class _Thread(threading.local):
@@ -26,9 +27,11 @@ class _Thread(threading.local):
 
 
 class OperationCounter:
-    def __init__(self, write: Callable[..., None], noting_faults: Callable[[], Any]) -> None:
+    def __init__(self, write: Callable[..., None], noting_faults: Callable[[], Any], with_lines: bool) -> None:
         self._torch: Any = sys.modules["torch"]
         self._write, self._noting_faults = write, noting_faults
+        # A tracer makes Python keep copies of local variables, and with them tensors that would be freed.
+        self._tracer = None if with_lines else getattr(sys.modules.get("backport_line_recorder"), "recorder", None)
         self._thread = _Thread()
         self._mode: Any = None
         self._is_on = True
@@ -107,6 +110,8 @@ class OperationCounter:
                     # `with mode` would also set flags that all threads share.
                     torch._C._push_on_torch_dispatch_stack(self._mode)
                     thread.has_mode = True
+                    if self._tracer:
+                        self._tracer.set_tracing(False)
 
     def _leave(self) -> None:
         thread = self._thread
@@ -114,6 +119,8 @@ class OperationCounter:
         if thread.has_mode and not thread.depth:
             thread.has_mode = False
             self._torch._C._pop_torch_dispatch_stack(None)
+            if self._tracer:
+                self._tracer.set_tracing(True)
         if thread.component == "":  # A worker may end before the request does.
             self._flush()
 
@@ -191,20 +198,3 @@ class OperationCounter:
                 counted, self._counts = self._counts, defaultdict(Counter)
                 for (component, uncounted), counts in counted.items():
                     self._write("cost", component, [uncounted, counts])
-
-
-def has_compiled() -> bool:
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return bool(counters.get("stats", {}).get("unique_graphs"))
-
-
-def never_compiled(function: Any, *, with_callees: bool = True) -> Any:
-    """Keeps torch.compile from compiling a function of ours that is called between its graphs."""
-    frames = sys.modules["torch"]._C._dynamo.eval_frame
-    if hasattr(frames, "skip_code"):  # before torch 2.7
-        frames.skip_code(function.__code__)
-    else:
-        skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
-        strategy = frames._FrameExecStrategy(skip, skip if with_callees else default)
-        frames.set_code_exec_strategy(function.__code__, strategy)
-    return function

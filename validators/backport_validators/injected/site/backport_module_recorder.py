@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from backport_module_counter import OperationCounter, has_compiled, never_compiled  # type: ignore[import-not-found]
+from backport_module_counter import OperationCounter  # type: ignore[import-not-found]
 from backport_module_inputs import tensors, token_lengths  # type: ignore[import-not-found]
 from backport_module_names import (  # type: ignore[import-not-found]
     ComponentNames,
@@ -23,12 +23,13 @@ from backport_module_names import (  # type: ignore[import-not-found]
     is_module,
     modules_in,
 )
+from backport_torch_compiler import has_compiled, never_compiled  # type: ignore[import-not-found]
 
 pipeline: Any = None  # The worker of a pipeline sets it, so that a component can be named by its path.
 
 
 class ModuleRecorder:
-    def __init__(self, write: Callable[..., None], component: str, repeats: int, counting: bool) -> None:
+    def __init__(self, write: Callable[..., None], component: str, repeats: int, counting: str) -> None:
         self._torch: Any = sys.modules["torch"]
         self._write = write
         self._component = component if pipeline is not None else ""
@@ -39,7 +40,7 @@ class ModuleRecorder:
         self._thread = threading.local()
         self._undo = contextlib.ExitStack()
         self._is_on = True
-        self._counter = OperationCounter(write, self._noting_faults) if counting else None
+        self._counter = OperationCounter(write, self._noting_faults, counting == "with lines") if counting else None
         self._charging: Any = self._counter.charging if self._counter else contextlib.nullcontext
 
     def start(self) -> None:

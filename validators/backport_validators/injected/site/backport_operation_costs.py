@@ -75,6 +75,7 @@ def _flops(operation: Any, name: str, arguments: Any, keywords: Any, result: Any
     return int(formula(*arguments, **keywords, out_val=result)) if formula else None
 
 
+@functools.cache
 def _formula(operation: Any) -> Any:
     from torch.utils.flop_counter import flop_registry
 
