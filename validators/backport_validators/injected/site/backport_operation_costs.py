@@ -11,7 +11,9 @@ from backport_module_inputs import tensors  # type: ignore[import-not-found]
 
 COMPOSITE = "CompositeImplicitAutograd"
 # Operations of torch's own whose work is not in proportion to the size of their tensors.
-_HEAVY = re.compile(r"mm(_|$)|matmul|linear$|conv(olution|_|\d)|attention|transformer|rnn|lstm|gru|fft|linalg|cdist")
+_HEAVY = re.compile(
+    r"mm(_|$)|matmul|linear$|conv(olution|_|\d)|attention|transformer|rnn|lstm|gru|fft|linalg_(?!vector_norm)|cdist"
+)
 _FREE = re.compile(r"(new_)?empty|_unsafe_view|lift_fresh|set_|resize_|record_stream|sym_|is_")
 # These touch only a part of their first tensor, which may be a whole vocabulary or cache.
 _PARTIAL = re.compile(r"embedding|index$|index_select|gather|_?index_\w+_$|scatter\w*_$")
