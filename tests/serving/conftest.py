@@ -24,6 +24,8 @@ HUB_CACHE = os.environ.get("HF_HUB_CACHE") or f"{os.environ.get('HF_HOME', Path.
 class Service:
     """Compares two versions of a server's `answer(path, fields)`."""
 
+    source = SERVER.read_text()
+
     def __init__(self, repo, pids):
         self.repo = repo
         self.pids = pids
@@ -32,7 +34,7 @@ class Service:
         def rules(body, top=""):
             return f"{PRELUDE}\n{top}\ndef answer(path, fields):\n{indent(dedent(body), '    ')}\n"
 
-        self.repo.commit("Base", {"server.py": SERVER.read_text(), "rules.py": rules(base)} | (files or {}))
+        self.repo.commit("Base", {"server.py": self.source, "rules.py": rules(base)} | (files or {}))
         self.repo.commit("Head", {"rules.py": rules(head or base, top) + "# head\n"})
         server = f'[server.s]\nrun = "python server.py {{port}}"\nready = "/health"\nenv.PIDS = "{self.pids}"\n'
         self.repo.write({"backport.toml": f"[check.static]\nenabled = false\n{server}{dedent(checks)}"})

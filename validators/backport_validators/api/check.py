@@ -13,7 +13,7 @@ of pyproject.toml; install the project again after you add that line. The subcla
 A check only says what happened on one side. The engine decides what to run on base, and `verdicts` what it means.
 What passes on head is not run on base, unless its observation is `claimed` to prove a fix, as in `CommandCheck`.
 Subclass `SuiteCheck` for a test runner, `ServiceCheck` to send requests, `PairedCheck` to time the sides, and
-`ChangeCheck` to read what differs between the commits.
+`ChangeCheck` to read what differs between the commits. `ClientCheck` runs a user's command against a server.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -93,6 +93,11 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     def services(self) -> tuple[str, ...]:
         """The servers and pipelines that it uses, by names such as "server edit"."""
         return ()
+
+    @property
+    def new_keys(self) -> tuple[str, ...]:
+        """The keys that the first release's fingerprints lack. They count only when they are set."""
+        return ("python", "requirements")
 
     @property
     def reads_log(self) -> bool:

@@ -10,7 +10,7 @@ from posixpath import basename, normpath
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.storage.redaction import strip_colour
 from backport_evidence.text import count
-from backport_validators.api.check import Check
+from backport_validators.api.client import ClientCheck, observe_as_client, require_address
 from backport_validators.api.context import CheckContext
 from backport_validators.python.project_layout import folders_of
 from backport_validators.system.git_trees import Change
@@ -35,7 +35,7 @@ _NO_NAME = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")
 _NO_TEST = re.compile(r"^ERROR: not found: |^=* ?\d+ deselected in ", re.MULTILINE)
 
 
-class CommandCheck(Check, frozen=True):
+class CommandCheck(ClientCheck, frozen=True):
     """Runs a shell command, which must succeed and leave the tracked files as they are."""
 
     run: str  #: This shell command runs in the root of each side.
@@ -45,6 +45,7 @@ class CommandCheck(Check, frozen=True):
         super().__post_init__()
         if not self.run.strip():
             raise ValueError("run is empty, so the check could never fail")
+        require_address(self, self.run)
 
     @property
     def opaque_command(self) -> str:
@@ -54,6 +55,9 @@ class CommandCheck(Check, frozen=True):
         return True  # It may read the commits' messages.
 
     def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
+        return observe_as_client(self, context, lambda: self._observe_command(context))
+
+    def _observe_command(self, context: CheckContext) -> list[Observation]:
         name, workspace, claimed = context.name, context.workspace, self.proves is not None
         finished = context.run_shell(self.run)
         output, ending = finished.tail(), f"The command {finished.ending}"

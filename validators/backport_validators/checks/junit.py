@@ -11,10 +11,11 @@ from backport_evidence.model.ids import names_test
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_evidence.model.shards import IDLE
 from backport_evidence.storage.junit_reader import Case, read_cases
-from backport_validators.api.check import is_project_pattern
+from backport_validators.api.client import ClientCheck, observe_as_client, require_address
 from backport_validators.api.context import CheckContext
 from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
 from backport_validators.checks.command import exit_problems
+from backport_validators.checks.result_files import ResultFiles, require_results_pattern
 from backport_validators.python.project_layout import ANY_TEST_FILE
 from backport_validators.system.process import Finished
 from backport_validators.workspace.workspace import Project, Workspace
@@ -31,7 +32,7 @@ _RUNNER_VARIABLES = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true"}
 _FIRST_SHELL_CODE = 126  # From here on, an exit code is the shell's: the command was not found, or was killed.
 
 
-class JunitCheck(SuiteCheck, frozen=True):
+class JunitCheck(ClientCheck, SuiteCheck, frozen=True):
     """Runs any test runner that writes JUnit XML, and gives a finding for each test."""
 
     can_isolate: ClassVar[bool] = False
@@ -44,8 +45,8 @@ class JunitCheck(SuiteCheck, frozen=True):
         super().__post_init__()
         if not self.run.strip():
             raise ValueError("run is empty, so no test could run")
-        if not is_project_pattern(self.results):
-            raise ValueError(f"results is '{self.results}', but must name files in the project, such as 'junit.xml'")
+        require_results_pattern(self.results, "junit.xml")
+        require_address(self, self.run)
 
     @property
     def opaque_command(self) -> str:
@@ -79,33 +80,23 @@ class JunitCheck(SuiteCheck, frozen=True):
     def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
         if context.project.shard.number != 1:
             return [Observation(IDLE, Outcome.SKIPPED, "The first shard runs all its tests.", container=True)]
-        old = self._clear_results(context.workspace)
+        return observe_as_client(self, context, lambda: self._observe_command(context, only))
+
+    def _observe_command(self, context: CheckContext, only: Collection[str] | None) -> list[Observation]:
+        context.workspace.start_clean(will_write=False)  # Otherwise the command's start would write tracked files anew.
+        results = ResultFiles(context.workspace, self.results)
         finished = context.executor.run_shell(context.workspace, self.run, _RUNNER_VARIABLES | self.env)
         try:
-            tests, fault = list(_observe_tests(self._read_results(context.root, old), context.workspace)), ""
+            cases = self._read_results(context.root, results.written())
+            tests, fault = list(_observe_tests(cases, context.workspace)), ""
         except ValueError as error:
             tests, fault = [], str(error)
         whole = _observe_run(finished, tests, fault, context.root)
         wanted = None if only is None else set(only)
         return [*(test for test in tests if wanted is None or wanted & {test.id, test.group}), whole]
 
-    def _result_files(self, root: Path) -> dict[Path, int]:
-        """Returns the files that match `results`, each with the time of its last change."""
-        return {file: file.stat().st_ctime_ns for file in sorted(root.glob(self.results)) if file.is_file()}
-
-    def _clear_results(self, workspace: Workspace) -> dict[Path, int]:
-        """Removes an earlier run's results. Returns the files that stay: tracked ones, and those behind a link."""
-        root = workspace.root
-        workspace.start_clean(will_write=False)  # Otherwise the start of the command would write tracked files anew.
-        for file in self._result_files(root):
-            is_tracked = file.relative_to(root).as_posix() in workspace.layout.tree.files
-            if not is_tracked and file.resolve().is_relative_to(root):
-                file.unlink()
-        return self._result_files(root)
-
-    def _read_results(self, root: Path, old: dict[Path, int]) -> list[Case]:
+    def _read_results(self, root: Path, files: Sequence[Path]) -> list[Case]:
         """Returns the cases of the files that the command wrote. Raises ValueError if there is none, or a bad one."""
-        files = [file for file, changed in self._result_files(root).items() if old.get(file) != changed]
         if not files:
             raise ValueError(f"wrote no {self.results}")
         cases = []

@@ -78,8 +78,7 @@ class LoadedConfig(NamedTuple):
         common.update(self.shared_digests)
         planned = []
         for name, check in config.checks.items():
-            # The first release's fingerprints lack these keys.
-            unset = [key for key in ("python", "requirements") if not getattr(check, key)]
+            unset = [key for key in check.new_keys if not getattr(check, key)]
             keys = {key: value for key, value in to_builtins(check).items() if key not in unset}
             own = to_bytes(codec.encode([keys, *(config.services[service] for service in check.services)]))
             fingerprint = hashlib.sha256(common.digest() + own).hexdigest()

@@ -43,6 +43,7 @@ class Comparison:
     def observe_base(self, *, everything: bool = False) -> None:
         """Runs on base what head's results call for, and then reruns a suite's failures."""
         runner = self._runner
+        runner.head_is_closed = bool(runner.check.services)
         if runner.obstacles:
             return
         needed = None if everything else self._needed_on_base()

@@ -37,6 +37,7 @@ class SideRunner:
         self.cache = cache
         self.obstacles: dict[Side, Finding] = {}  # why a side cannot be run at all
         self.reads_log = check.reads_log
+        self.head_is_closed = False  # Head's servers have ended, and are too costly to start again.
         self.disturbed = False  # Something timed out, could not start or was killed.
         self.ran_change: set[str] = set()  # the tests that were seen to run changed code when they failed
 
@@ -119,6 +120,9 @@ class SideRunner:
     ) -> Observations:
         """Calls `observe` on a side. `asked` describes the call to the cache, or is None to keep it out of that."""
         if side in self.obstacles:
+            return {}
+        if side == "head" and self.head_is_closed:
+            self.executor.remarks.append("No test was run again on head, since its server starts only once.")
             return {}
         cache = self.cache if asked and side == "base" and self.check.runs_project_code else None
         key = cache.key(asked, head_files) if cache else ""

@@ -63,6 +63,7 @@ class ServicePool:
         if name in self._failures:
             raise self._failures[name]
         if name in self._running and self._running[name].launch.process.running():
+            assert self._running[name].launch.process in workspace.services, "one side is served at a time"
             return self._running[name]
         if dead := self._running.pop(name, None):
             dead.stop()
@@ -79,6 +80,7 @@ class ServicePool:
             self._failures[name] = error
             raise
         self._running[name].observer = observer
+        workspace.services.append(self._running[name].launch.process)
         return self._running[name]
 
     @contextmanager

@@ -17,6 +17,7 @@ from backport_validators.workspace.executor import Executor, Launch, Variables
 from backport_validators.workspace.workspace import Workspace
 
 _QUIET_SECONDS = 0.1
+_RECOVERY_SECONDS = 30  # It may still be busy with requests that a client gave up.
 # These listen on behalf of a server in a container.
 _FORWARDERS = ("docker", "com.docker", "rootless", "slirp4netns", "pasta", "conmon", "podman", "gvproxy")
 
@@ -52,6 +53,21 @@ class Server(Service):
         if call.timed is None or call.timed.reads_log:
             self._let_log_settle()
         return replace(reply, log=self.log_since(position), measured={"seconds": exchange.seconds})
+
+    @property
+    def port(self) -> int:
+        return self._port
+
+    def require_serving(self) -> None:
+        """Raises if it has crashed since it was ready. It may outlive its engine, so it must be ready still."""
+        process, deadline = self.launch.process, time.monotonic() + _RECOVERY_SECONDS
+        while process.running() and time.monotonic() < deadline:
+            if self._is_ready():
+                return
+            process.wait(_QUIET_SECONDS)
+        finished = self.launch.end()
+        ending = "stopped answering" if finished.exit_code is None else finished.ending
+        raise ServiceError(Outcome.UNAVAILABLE, f"{self.name} {ending} while the check ran.", finished.tail())
 
     @property
     def peak_memory(self) -> int | None:

@@ -1,6 +1,7 @@
 """Starts a check's processes, and keeps their commands, logs and files."""
 
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from backport_validators.workspace.python_wrappers import wrapper_variables
 from backport_validators.workspace.workspace import Workspace
 
 Variables = Mapping[str, str]
+ADDRESS_PLACEHOLDER = re.compile(r"(?<!\$)\{(url|port)\}")  # With a dollar sign it is the shell's variable.
 _LEAST_ROOM = 2**20
 
 
@@ -44,6 +46,7 @@ class Executor:
         self.remarks: list[str] = []
         self.warnings: dict[str, str] = {}  # what was left unchecked, and why
         self.on_first_results: Callable[[Sequence[Observation]], None] | None = None  # of a long check, on head
+        self.server_port: int | None = None  # while its processes are a server's clients
         self._folders = 0
 
     def new_folder(self, workspace: Workspace) -> Path:
@@ -107,7 +110,9 @@ class Executor:
     ) -> Finished:
         self.progress.started(self.check, workspace.label)
         workspace.start_clean(will_write=not read_only)
-        launch = Launch(self, workspace, command, folder, shown=shown, env={**self.env, **(env or {})}, shell=shell)
+        command = list(map(self.with_address, command))
+        env = {name: self.with_address(value) for name, value in {**self.env, **(env or {})}.items()}
+        launch = Launch(self, workspace, command, folder, shown=shown, env=env, shell=shell)
         try:
             launch.process.wait(self.timeout, on_tick)
         finally:
@@ -119,6 +124,11 @@ class Executor:
                 "Add to the variable, as in PYTHONPATH=$PYTHONPATH:lib, or start `python` from PATH."
             )
         return finished
+
+    def with_address(self, text: str) -> str:
+        """Fills in `{url}` and `{port}`, if a server is being called."""
+        address = {"url": f"http://127.0.0.1:{self.server_port}", "port": str(self.server_port)}
+        return ADDRESS_PLACEHOLDER.sub(lambda match: address[match[1]], text) if self.server_port else text
 
 
 class SideEnvironment:
@@ -164,6 +174,7 @@ class Launch:
         label: str | None = None,
         shell: bool = False,
     ) -> None:
+        self.side = workspace.side
         self._executor = executor
         self._label = label or workspace.label
         self._shown = shown

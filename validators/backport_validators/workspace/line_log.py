@@ -18,6 +18,7 @@ class LineLog:
         self._root = f"{root}/"
         self._log, self._settings = root.with_suffix(".lines"), root.with_suffix(".watched")
         self._position = 0
+        self._client = ""  # the test that is calling a server
         self._by_test: dict[str, dict[str, set[tuple[str, int]]]] = defaultdict(lambda: defaultdict(set))
         watched: dict[str, list[tuple[int, ...]]] = defaultdict(list)
         for file in files:
@@ -40,6 +41,7 @@ class LineLog:
         finally:
             self.variables = {}
             self.read()
+            self._client = ""
 
     def read(self, owner: str = "") -> None:
         """Takes in the new entries. Those that name no test are filed under `owner`."""
@@ -53,10 +55,13 @@ class LineLog:
             with suppress(ValueError):  # A full disk may cut a line short, which only loses evidence.
                 test, kind, path, probe = json.loads(line)
                 self.saw_python = True
-                if kind == "unseen":
-                    self._by_test[test or owner]["assumed"] |= self._all
+                test = test or self._client or owner
+                if kind == "began":
+                    self._client = test
+                elif kind == "unseen":
+                    self._by_test[test]["assumed"] |= self._all
                 elif kind != "started":
-                    self._by_test[test or owner][kind].add((path, probe))
+                    self._by_test[test][kind].add((path, probe))
 
     def lines_of(self, tests: Iterable[str] | None) -> LinesRun:
         """Returns what ran in these tests, or with None in any. "" stands for what ran outside all tests."""

@@ -18,6 +18,7 @@ from backport_validators.selection.tracing.narrowing import Traces
 from backport_validators.system.git import Git, nul_joined
 from backport_validators.system.git_trees import Change
 from backport_validators.system.hardware import Hardware
+from backport_validators.system.process import Process
 from backport_validators.workspace.import_guard import ImportGuard
 from backport_validators.workspace.interpreter import Interpreter
 from backport_validators.workspace.line_log import LineLog
@@ -87,6 +88,7 @@ class Workspace:
         self.overlay: Overlay | None = None
         watched = [file for step in project.steps for file in step.files] if side == "head" else []
         self.line_log = LineLog(self.root, watched)
+        self.services: list[Process] = []  # the shared servers and pipelines that were started here
         self._clean_state = self.layout.tree.commit  # the tree that `start_clean` goes back to
         self._kept: list[str] = []  # borrowed files, which `start_clean` must not remove
         self._used = False
@@ -134,11 +136,13 @@ class Workspace:
         return self.git.run("diff-index", "--patch", "--binary", "--ignore-submodules", self._clean_state).stdout
 
     def start_clean(self, *, will_write: bool = True) -> None:
-        """Undoes what the last process wrote, so that no check sees another's files."""
+        """Undoes what the last process wrote, so that no check sees another's files. A service keeps its new ones."""
+        is_serving = any(service.running() for service in self.services)
         if self._used:
             self.git.run("read-tree", "--reset", "-u", self._clean_state)
-            self.git.run("clean", "-fdq", *(f"--exclude=/{path}" for path in self._kept))
-        self._used = will_write
+            if not is_serving:
+                self.git.run("clean", "-fdq", *(f"--exclude=/{path}" for path in self._kept))
+        self._used = will_write or is_serving
 
     @contextmanager
     def with_files_of(self, commit: str, paths: Collection[str], owner: Side = "head") -> Iterator[None]:

@@ -14,11 +14,15 @@ from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
 from backport_evidence.verdicts.timing import is_settled, judge_benchmark, judge_failed_runs, judge_timings
 from backport_validators.api.check import PairedCheck
+from backport_validators.api.client import require_address
 from backport_validators.api.context import CheckContext
+from backport_validators.checks.perf.client_sampler import ClientSampler
 from backport_validators.checks.perf.command_sampler import CommandSampler
 from backport_validators.checks.perf.metric_parsing import WALL_TIME, Metric, Percentage, SampleReader, fraction
 from backport_validators.checks.perf.rounds import Rounds, Sampler, SamplingPlan, SideError
 from backport_validators.checks.perf.service_sampler import ServiceSampler
+from backport_validators.checks.perf.tool_results import is_rate
+from backport_validators.checks.result_files import require_results_pattern
 from backport_validators.checks.serving.base import ServiceCheck
 from backport_validators.config.convert import require_pattern
 from backport_validators.services.base import TimingOptions
@@ -32,7 +36,10 @@ _log = logging.getLogger(__name__)
 class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     """Times base and head in pairs, until it is clear whether head is too slow or, with `proves`, is faster."""
 
-    run: str | None = None  #: This shell command is timed, in a fresh process each time, instead of a service.
+    #: This shell command is timed, in a fresh process each time. Beside `server`, it gets `{url}` and `{port}`.
+    run: str | None = None
+    #: The JSON file that `run` writes, or a pattern. Those of `vllm bench serve` and guidellm need no `metric`.
+    results: str | None = None
     #: A pattern, a table for one metric, or several by name. Without it, wall time is judged.
     metric: str | dict[str, str | Metric] = {}
     #: The two groups of this pattern give each stage's name and time, in the output or the log.
@@ -67,7 +74,18 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         if self.max_stage_slowdown and not (self.stages or self.components):
             raise ValueError("max-stage-slowdown needs `stages` or `components`")
 
+    @property
+    def new_keys(self) -> tuple[str, ...]:
+        return (*super().new_keys, "results")
+
     def validate_services(self) -> None:
+        if self.results is not None:
+            require_results_pattern(self.results, "bench.json")
+            if not self.run:
+                raise ValueError("`results` is what `run` writes, so it needs `run`")
+        if self.run and self.server and not (self.pipeline or self.components or self.base_request != Request()):
+            require_address(self, self.run)
+            return
         if len(self.services) != (0 if self.run and self.run.strip() else 1):
             raise ValueError("it needs one of `run`, `server` and `pipeline`")
         if self.components and not self.pipeline:
@@ -112,7 +130,9 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
 
     def _sampler(self, plan: SamplingPlan) -> Sampler:
         if not self.services:
-            return CommandSampler(plan, self.run or "")
+            return CommandSampler(plan, self.run or "", self.results)
+        if self.run:
+            return ClientSampler(CommandSampler(plan, self.run, self.results), self.services[0], self.alternate)
         reads_log = bool(self.stages or self.after or any(metric.pattern for metric in self._metrics().values()))
         timed = TimingOptions(self.components, reads_log)
         return ServiceSampler(plan, self.services[0], self.base_request, timed, self.alternate)
@@ -141,7 +161,11 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         for timing in rounds.metric_timings():
             if metric := metrics.get(timing.name):
                 bound = _ratio(metric.max_slowdown or self.max_slowdown)
-                yield replace(timing, bound=bound, higher_is_better=metric.better == "higher")
+                is_higher = metric.better == "higher" or bool(self.results and is_rate(metric.json or ""))
+                yield replace(timing, bound=bound, higher_is_better=is_higher)
+            elif self.results:
+                judged = replace(timing, bound=_ratio(self.max_slowdown), higher_is_better=is_rate(timing.name))
+                yield timing if timing.name == WALL_TIME else judged
             else:  # Wall time is judged only if no metric is configured.
                 yield timing if metrics else replace(timing, bound=_ratio(self.max_slowdown))
         stages = list(rounds.stage_timings([*self.components, *self.max_stage_slowdown]))

@@ -2,10 +2,13 @@
 
 import sys
 import time
+from typing import NamedTuple
 
 from backport_evidence.model.run import Outcome
-from backport_validators.checks.perf.metric_parsing import Sample
+from backport_validators.checks.perf.metric_parsing import Results, Sample
 from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan
+from backport_validators.checks.perf.tool_results import read_results
+from backport_validators.checks.result_files import ResultFiles
 from backport_validators.services.messages import ServiceError
 from backport_validators.system.channel import Channel
 from backport_validators.system.hardware import MemoryWatch
@@ -15,12 +18,21 @@ from backport_validators.workspace.interpreter import INJECTED
 from backport_validators.workspace.workspace import Side
 
 
+class CommandRun(NamedTuple):
+    seconds: float
+    memory: int  # its peak
+    output: str
+    results: Results | None
+
+
 class CommandSampler(Sampler):
     """One timer process starts the commands of both sides, so that they get the same treatment."""
 
-    def __init__(self, plan: SamplingPlan, script: str) -> None:
+    def __init__(self, plan: SamplingPlan, script: str, results: str | None) -> None:
         super().__init__(plan)
         self._script = script
+        self._results = results
+        self._metric_names: set[str] = set()  # in the first run's results
         env = self.head.executor.env
         self._environments = {
             side: SideEnvironment(context.workspace, env, shell=True) for side, context in plan.contexts.items()
@@ -44,9 +56,6 @@ class CommandSampler(Sampler):
 
     def try_alone(self, side: Side) -> None:
         """Runs a side once, and watches the device's memory. A timed run cannot, since that would disturb it."""
-        if not self._launch.process.running():
-            self._channel.close()
-            self._start_timer()
         watch = MemoryWatch(self.head.project.hardware, self.head.executor.env)
         watch.start()
         try:
@@ -76,21 +85,48 @@ class CommandSampler(Sampler):
             environment.verify_imports(self.head.executor)
 
     def _run(self, side: Side) -> tuple[Sample, int]:
-        """Returns a run's sample and its peak memory. Each run of a side writes over the last one's log."""
-        log, timeout = self._folder / f"{side}.log", self.head.executor.timeout
-        log.touch()
-        env = self._environments[side].added | self.jitter() | self.plan.contexts[side].workspace.line_log.variables
-        self._channel.send({"script": self._script, "folder": self.plan.contexts[side].root, "env": env, "log": log})
-        deadline = time.monotonic() + timeout
+        """Returns a run's sample and its peak memory."""
         with self.blaming(side):
-            while (answer := self._channel.poll(self._launch.process)) is None:
-                if time.monotonic() > deadline or not self._launch.process.running():
-                    ended = self._launch.end()._replace(seconds=timeout, log=log)
-                    outcome = Outcome.TIMED_OUT if ended.exit_code is None else Outcome.FAILED
-                    raise ServiceError(outcome, f"The command {ended.ending}.", ended.tail())
-            if answer["code"]:
-                ended = Finished(answer["code"], answer["seconds"], log)
-                last_line = ended.tail().strip().rpartition("\n")[2]
-                message = f"The command {ended.ending}{f': {last_line}' if last_line else '.'}"
-                raise ServiceError(Outcome.FAILED, message, ended.tail())
-            return self.plan.reader.read(answer["seconds"], read_log(log)), answer["memory"]
+            run = self.run(side)
+            return self.plan.reader.read(run.seconds, run.output, run.results), run.memory
+
+    def run(self, side: Side) -> CommandRun:
+        """Runs the command once, or raises ServiceError. Each run of a side writes over the last one's log."""
+        if not self._launch.process.running():
+            self._channel.close()
+            self._start_timer()
+        workspace, executor, _ = self.plan.contexts[side]
+        log, timeout = self._folder / f"{side}.log", executor.timeout
+        log.touch()
+        env = {name: executor.with_address(value) for name, value in self._environments[side].added.items()}
+        env |= self.jitter() | workspace.line_log.variables
+        files = ResultFiles(workspace, self._results) if self._results else None
+        script = executor.with_address(self._script)
+        self._channel.send({"script": script, "folder": workspace.root, "env": env, "log": log})
+        deadline = time.monotonic() + timeout
+        while (answer := self._channel.poll(self._launch.process)) is None:
+            if time.monotonic() > deadline or not self._launch.process.running():
+                ended = self._launch.end()._replace(seconds=timeout, log=log)
+                outcome = Outcome.TIMED_OUT if ended.exit_code is None else Outcome.FAILED
+                raise ServiceError(outcome, f"The command {ended.ending}.", ended.tail())
+        ended = Finished(answer["code"], answer["seconds"], log)
+        if ended.exit_code:
+            last_line = ended.tail().strip().rpartition("\n")[2]
+            message = f"The command {ended.ending}{f': {last_line}' if last_line else '.'}"
+            raise ServiceError(Outcome.FAILED, message, ended.tail())
+        return CommandRun(ended.seconds, answer["memory"], read_log(log), self._read(files, ended) if files else None)
+
+    def _read(self, files: ResultFiles, ended: Finished) -> Results:
+        if not (written := files.written()):
+            message = f"The command wrote no {self._results}. Check `run` and `results`."
+            raise ServiceError(Outcome.NOT_RUN, message, ended.tail())
+        results = read_results(written)
+        if self.plan.reader.metrics:
+            return results
+        if not results.usual_metrics:
+            message = f"{self._results} is neither `vllm bench serve`'s nor guidellm's. Name its figures in `metric`."
+            raise ServiceError(Outcome.NOT_RUN, message)
+        self._metric_names = self._metric_names or set(results.usual_metrics)
+        if odd := sorted(self._metric_names ^ set(results.usual_metrics)):
+            raise ServiceError(Outcome.NOT_RUN, f"Only some runs report {odd[0]}. Name the figures in `metric`.")
+        return results

@@ -53,6 +53,13 @@ class Sample(NamedTuple):
     stages: dict[str, Reading]
 
 
+class Results(NamedTuple):
+    """What a command wrote to its `results`."""
+
+    document: Any
+    usual_metrics: dict[str, Reading]  # none unless a known tool wrote it
+
+
 class SampleReader(NamedTuple):
     metrics: dict[str, Metric]
     stages: str | None
@@ -64,7 +71,8 @@ class SampleReader(NamedTuple):
             if not (matches := list(re.finditer(self.after, text, re.MULTILINE))):
                 raise _unreadable(f"Nothing matches `after`, '{self.after}'.", text)
             text = text[matches[-1].end() :]
-        metrics = {name: read_metric(name, metric, text, document) for name, metric in self.metrics.items()}
+        document, usual = document if isinstance(document, Results) else (document, {})
+        metrics = {name: read_metric(name, metric, text, document) for name, metric in self.metrics.items()} or usual
         stages = read_stages(self.stages, text) if self.stages else {name: Reading(hooked[name]) for name in hooked}
         return Sample(metrics | {WALL_TIME: Reading(seconds)}, stages)
 

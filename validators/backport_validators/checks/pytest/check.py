@@ -1,11 +1,13 @@
 """The `pytest` kind."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
+from backport_validators.api.client import observe_as_client
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.probe import PytestProbe
 from backport_validators.checks.pytest.settings import PytestSettings, normalise
@@ -16,13 +18,15 @@ class PytestCheck(PytestSettings, frozen=True):
     """Runs the project's tests with its own pytest and plugins, and gives a finding for each test."""
 
     def observe(self, context: CheckContext, only: Collection[str] | None = None) -> list[Observation]:
-        return PytestProbe(self, context).observe(only)
+        return observe_as_client(self, context, lambda: PytestProbe(self, context).observe(only))
 
     def replay(self, context: CheckContext, steps: Sequence[str]) -> list[Observation]:
-        return PytestProbe(self, context).observe_listed(steps, order="exact", judges_exit=False)
+        probe = PytestProbe(self, context)
+        return observe_as_client(self, context, lambda: probe.observe_listed(steps, order="exact", judges_exit=False))
 
     def collect(self, context: CheckContext, files: Collection[str]) -> list[Observation]:
-        seen = PytestProbe(self, context).observe_listed(files, judges_exit=False, collect_only=True)
+        listing = partial(PytestProbe(self, context).observe_listed, files, judges_exit=False, collect_only=True)
+        seen = observe_as_client(self, context, listing)
         return [test if test.container else replace(test, outcome=Outcome.SKIPPED) for test in seen]
 
     def warn_of_settings(self, context: CheckContext, findings: Sequence[Finding]) -> None:

@@ -70,7 +70,7 @@ class PytestProcess:
         first = self._check.first_files(project) if whole and not done and executor.on_first_results else []
         marker = folder / "paused"
         first_results = FirstResults(executor, set(first), len(asked), marker)
-        traces = project.traces if whole and self._check.select == "traced" else None
+        traces = project.traces if whole and self._check.selects and self._check.select == "traced" else None
         pause = {"files": [str(workspace.root / path) for path in first], "marker": str(marker)} if first else None
         calls = {"root": str(workspace.root), "folder": str(folder)} if traces else None
         plugins = {"recorder": self._recorder_settings(request, events, done), "pause": pause, "calls": calls}
@@ -91,7 +91,7 @@ class PytestProcess:
             [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
             folder,
             shown=f"{shlex.join(['pytest', *self._check.args])} {quote_first_few(asked, ' ')}",
-            env={"BACKPORT_PYTEST": str(orders)},
+            env={"BACKPORT_PYTEST": str(orders)} | ({"BACKPORT_CLIENT": "1"} if self._check.server else {}),
             on_tick=show_progress,
         )
         show_progress()

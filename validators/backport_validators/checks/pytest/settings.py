@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
+from backport_validators.api.client import ClientCheck, require_address
 from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import PYTEST_FILES, is_conftest
@@ -29,7 +30,7 @@ class Share(NamedTuple):
         return path not in self.files if self.all_but else path in self.files
 
 
-class PytestSettings(SuiteCheck, frozen=True):
+class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
     """The settings of a `pytest` check, and the tests that they choose."""
 
     #: These tests run: `"affected"` for those that the change can reach, `"traced"` to spare those of them that ran no
@@ -42,6 +43,7 @@ class PytestSettings(SuiteCheck, frozen=True):
         super().__post_init__()
         if not self.select or (isinstance(self.select, str) and self.select not in (*_SELECTING, "all")):
             raise ValueError(f"select is {self.select!r}, but must be 'affected', 'traced', 'all' or a list of paths")
+        require_address(self, *self.args)
 
     def series_tests(self, project: Project) -> SeriesTests:
         change, base, head = project.change, project.layouts["base"], project.layouts["head"]
@@ -92,7 +94,7 @@ class PytestSettings(SuiteCheck, frozen=True):
 
     def is_affected_by(self, new_commits: Change, project: Project) -> bool:
         head = project.layouts["head"]
-        if self.select == "all":
+        if self.select == "all" or self.server:
             return bool(new_commits.paths)
         # A list is also the way to run tests whose reach cannot be followed.
         if not self.selects and new_commits.paths:
@@ -139,8 +141,8 @@ class PytestSettings(SuiteCheck, frozen=True):
 
     @property
     def selects(self) -> bool:
-        """Whether the change decides which tests run."""
-        return self.select in _SELECTING
+        """Whether the change decides which tests run. No import shows what a test reaches through a server."""
+        return self.select in _SELECTING and not self.server
 
     @property
     def listed(self) -> list[str]:

@@ -29,7 +29,7 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.validate_services()
-        if self.services and (self.env or self.gpus is not None):
+        if self.services and not self.has_own_process and (self.env or self.gpus is not None):
             raise ValueError("checks share their server or pipeline, so `env` and `gpus` belong in its table")
         if self.base_request.endpoint and not self.server:
             raise ValueError("a pipeline has no endpoint; give its inputs as `request = { json = { ... } }`")
@@ -44,6 +44,11 @@ class ServiceCheck(Check, kw_only=True, frozen=True):
     def services(self) -> tuple[str, ...]:
         named = (("server", self.server), ("pipeline", self.pipeline))
         return tuple(f"{section} {name}" for section, name in named if name is not None)
+
+    @property
+    def has_own_process(self) -> bool:
+        """Whether a command of its own, which `env` and `gpus` are for, runs beside the server."""
+        return bool(getattr(self, "run", None))
 
     @property
     def base_request(self) -> Request:

@@ -57,6 +57,8 @@ class LineRecorder:
     def begin_test(self, test_id: str) -> None:
         self._test = os.environ[TEST] = test_id
         self._noted = {}
+        if "BACKPORT_CLIENT" in os.environ:  # A server's lines name no test, and belong to the one that began last.
+            self._note("began", "", 0)
         if self._is_tracing and sys.gettrace() is None:  # Python drops a tracer that meets the recursion limit.
             sys.settrace(self._trace_call)
 

@@ -1,0 +1,1 @@
+"""The `accuracy` kind: scores the same samples on base and on head."""
