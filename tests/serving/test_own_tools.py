@@ -28,7 +28,7 @@ results = "out.xml"
 
 
 def verdicts(result):
-    return {finding["id"].rpartition("::")[2]: finding["verdict"] for finding in result.json["findings"]}
+    return {each["id"]: each["verdict"] for each in result.json["findings"] if each["check"] != "compatibility"}
 
 
 def test_every_kind_shares_one_start_of_each_side(service):
@@ -90,11 +90,21 @@ def test_a_command_must_be_told_the_address(service):
 
 
 BENCH = """\
-import json, sys, urllib.request
-figures = json.load(urllib.request.urlopen(sys.argv[1] + "/work"))
-json.dump({"num_prompts": 6, "completed": 6, "request_throughput": 50, "median_ttft_ms": 20} | figures, open("b.json", "w"))
+import json, socket, sys
+connection = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+connection.sendall(b"GET /work HTTP/1.0\\r\\n\\r\\n")
+figures = json.loads(connection.makefile().readlines()[-1])
+usual = {"num_prompts": 6, "completed": 6, "request_throughput": 50, "median_ttft_ms": 20}
+json.dump(usual | figures, open("b.json", "w"))
 """
-PERF = '[check.bench]\nkind = "perf"\nserver = "s"\nrun = "python -S bench.py {url}"\nresults = "b.json"\nwarm-up = 0\n'
+PERF = """\
+[check.bench]
+kind = "perf"
+server = "s"
+run = "python -S bench.py {port}"
+results = "b.json"
+warm-up = 0
+"""
 
 
 @pytest.mark.parametrize(

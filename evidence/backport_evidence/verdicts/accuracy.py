@@ -58,7 +58,9 @@ class _Limits(NamedTuple):
     should_improve: bool
 
 
-def _judge_score(name: str, base: Sequence[Scored], head: Sequence[Scored], finding: Finding, limits: _Limits) -> Finding:
+def _judge_score(
+    name: str, base: Sequence[Scored], head: Sequence[Scored], finding: Finding, limits: _Limits
+) -> Finding:
     before, after, title = _usable(base), _usable(head), f"{name}: " if name else ""
     shared = [(before[id], after[id]) for id in before if id in after]
     pairs = [(old, new) for old, new in shared if (old.question, old.digest) == (new.question, new.digest)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from backport_evidence.model.run import Outcome
 from backport_evidence.text import first_few
-from backport_evidence.verdicts.accuracy import Scored, Scores, is_score
+from backport_evidence.verdicts.accuracy import Scored, Scores
 from backport_validators.config.convert import decode_text
 from backport_validators.services.messages import ABSENT, ServiceError, look_up
 
@@ -84,7 +84,7 @@ def _lm_eval_scores(line: dict[str, Any], lower_is_better: set[str]) -> Iterator
     for metric in map(str, line["metrics"]):
         name, score = f"{metric},{line.get('filter', 'none')}", line.get(metric)
         if metric in lower_is_better:
-            name, score = f"1 - {name}", 1 - score if is_score(score) else score
+            name, score = f"1 - {name}", 1 - score if isinstance(score, int | float) else score
         yield name, Scored(str(line["doc_id"]), score, question, answer, digest)
 
 

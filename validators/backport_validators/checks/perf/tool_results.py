@@ -42,7 +42,7 @@ def read_results(files: Sequence[Path]) -> Results:
     """Raises ServiceError if a request failed, since a server that drops requests looks fast."""
     documents = [document for file in files for document in _documents(file)]
     benchmarks = [benchmark for document in documents for benchmark in _benchmarks(document)]
-    metrics, seen = {}, Counter[str]()
+    metrics, seen = dict[str, Reading](), Counter[str]()
     for level, served, failed, own in benchmarks:
         seen[level] += 1
         label = f" ({level}{f', run {seen[level]}' if seen[level] > 1 else ''})" if len(benchmarks) > 1 else ""
