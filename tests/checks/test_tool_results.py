@@ -45,7 +45,9 @@ def test_appended_results_are_levels(tmp_path):
 def test_lm_eval_gives_a_score_for_each_task_metric_and_filter():
     scores = read_scores(SAMPLES, pool=False)
 
-    assert {name: [sample.score for sample in samples] for name, samples in chosen(scores, ["exact_match"]).items()} == {
+    assert {
+        name: [sample.score for sample in samples] for name, samples in chosen(scores, ["exact_match"]).items()
+    } == {
         "sums exact_match,strict-match": [0, 0, 0],
         "sums exact_match,flexible-extract": [1, 1, 0],
         "sums_again exact_match,none": [0, 0, 0],
