@@ -119,7 +119,9 @@ warm-up = 0
 def test_a_benchmark_is_judged_by_its_results(service, figures, settings, code, said):
     result = service.compare(OK, f"return 200, {figures}", PERF + settings, files={"bench.py": BENCH}, expect=code)
 
-    assert said in result.findings("bench")["bench"]["detail"]
+    finding = result.findings("bench")["bench"]
+    assert said in finding["detail"]
+    assert ("GET /work" in finding["output"]) == ("completed" in figures)  # The server's log may say why.
 
 
 def test_a_benchmark_that_writes_nothing_is_not_judged_by_an_old_file(service):
