@@ -18,6 +18,7 @@ class LineLog:
         self._root = f"{root}/"
         self._log, self._settings = root.with_suffix(".lines"), root.with_suffix(".watched")
         self._position = 0
+        self._client = ""  # the test that is calling a server
         self._by_test: dict[str, dict[str, set[tuple[str, int]]]] = defaultdict(lambda: defaultdict(set))
         watched: dict[str, list[tuple[int, ...]]] = defaultdict(list)
         for file in files:
@@ -40,6 +41,7 @@ class LineLog:
         finally:
             self.variables = {}
             self.read()
+            self._client = ""
 
     def read(self, owner: str = "") -> None:
         """Takes in the new entries. Those that name no test are filed under `owner`."""
@@ -48,10 +50,13 @@ class LineLog:
         entries, self._position = self._entries_from(self._position)
         for test, kind, path, probe in entries:
             self.saw_python = True
-            if kind == "unseen":
-                self._by_test[test or owner]["assumed"] |= self._all
+            test = test or self._client or owner
+            if kind == "began":
+                self._client = test
+            elif kind == "unseen":
+                self._by_test[test]["assumed"] |= self._all
             elif kind != "started":
-                self._by_test[test or owner][kind].add((path, probe))
+                self._by_test[test][kind].add((path, probe))
 
     @property
     def end(self) -> int:
