@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+LATENCY, THROUGHPUT = "latency", "throughput"  # Under load, the metrics have names such as "latency at 8".
+
 
 class Interval(Struct, frozen=True):
     """An estimate and its confidence interval, which has no ends while the runs are too few."""
@@ -26,6 +28,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     missing: str = ""  # in which runs it was not reported
     bound: float | None = None  # the greatest `ratio` allowed, such as 1.01
     share_bound: float | None = None  # the greatest `share` allowed, such as 0.01
+    concurrency: int = 0  # the level of load that it was measured at, if any
     # The rest follows from the above, by `judge_timings`.
     ratio: Interval | None = None  # of head to base, turned so that more than 1 is worse
     share: Interval | None = None  # the time that a stage adds, as a fraction of base's total

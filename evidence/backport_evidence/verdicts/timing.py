@@ -56,10 +56,10 @@ def judge_benchmark(
     return Finding(check, check, verdict, detail, warning=too_coarse, timings=timings)
 
 
-def judge_failed_runs(check: str, failures: dict[str, Observation], good_pairs: int) -> Finding:
+def judge_failed_runs(check: str, failures: dict[str, Observation], good_pairs: int, *, under_load: bool = False) -> Finding:
     """`failures` holds, by side, the run that ended the sampling and then the other side's if that fails too."""
     side, failure = next(iter(failures.items()))
-    verdict = Verdict.NOT_RUN
+    verdict = Verdict.FAILED if under_load and len(failures) == 2 else Verdict.NOT_RUN
     if good_pairs:
         verdict, detail = Verdict.INCONCLUSIVE, f"On {side}, after {good_pairs} good runs: {failure.detail}"
     elif len(failures) == 1:

@@ -79,7 +79,7 @@ class LoadedConfig(NamedTuple):
         planned = []
         for name, check in config.checks.items():
             # The first release's fingerprints lack these keys.
-            unset = [key for key in ("python", "requirements") if not getattr(check, key)]
+            unset = [key for key in ("python", "requirements", "concurrency") if not getattr(check, key, None)]
             keys = {key: value for key, value in to_builtins(check).items() if key not in unset}
             own = to_bytes(codec.encode([keys, *(config.services[service] for service in check.services)]))
             fingerprint = hashlib.sha256(common.digest() + own).hexdigest()

@@ -39,6 +39,11 @@ class Service:
         """The most bytes that it has held on the accelerator since it started."""
         raise NotImplementedError
 
+    @property
+    def device_memory(self) -> int | None:
+        """The bytes in use on its accelerators now, or for a pipeline the peak of its latest call."""
+        raise NotImplementedError
+
     def start(self, timeout: float) -> None:
         """Returns once it is ready. The caller stops it, whatever happens."""
         raise NotImplementedError

@@ -21,6 +21,7 @@ from backport_validators.services.base import Call
 from backport_validators.services.http_response import Response
 from backport_validators.services.messages import ABSENT, JobPolling, Reply, ReplyResult, Request, ServiceError, look_up
 from backport_validators.services.stream_joining import join_events
+from backport_validators.services.token_times import Arrival, token_times
 
 _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submitted")
 # These blame the caller, but not what it asked for.
@@ -40,6 +41,7 @@ class Exchange:
         self.lines: list[str] = []
         self.seconds = 0.0  # from the first byte sent to the last one received
         self._began: float | None = None
+        self._arrivals: list[Arrival] = []  # of the latest response
         self._port = port
         self._deadline = time.monotonic() + timeout
         self._still_running = still_running
@@ -77,9 +79,15 @@ class Exchange:
         if is_speech and first.type == "application/octet-stream":
             first = first._replace(type="audio/pcm")
         must_hold_media = "/images/" in request.endpoint or (is_speech and bool(first.stream or not first.body))
+        arrivals = self._arrivals
         reply = self._accept(first, first, first, call, must_hold_media=must_hold_media)
         wants_stream = request.fields.get("stream") in (True, "true") or request.endpoint.endswith("stream")
-        return replace(reply, stream_end=()) if wants_stream and reply.stream_end is None else reply
+        if not (wants_stream or first.stream):
+            return reply
+        if reply.result == "accepted" and arrivals:
+            is_audio = is_speech or first.type.startswith("audio/")
+            reply = replace(reply, token_times=token_times(first.body, first.stream, arrivals, is_audio=is_audio))
+        return replace(reply, stream_end=reply.stream_end or ())
 
     def _follow_job(self, job: JobPolling, places: dict[str, str], first: Response, call: Call) -> Reply:
         poll, content = job.poll, job.content
@@ -155,7 +163,7 @@ class Exchange:
             raise TimeoutError
         if not self._still_running():
             raise BrokenConnectionError
-        content = bytearray()
+        content, self._arrivals = bytearray(), []
         try:
             with requests.Session() as session:
                 session.trust_env = False  # A proxy cannot reach our loopback.
@@ -165,6 +173,7 @@ class Exchange:
                 # read1 returns what has come so far, so a body that trickles cannot outlast the deadline.
                 while chunk := response.raw.read1(2**20, decode_content=True):
                     content += chunk
+                    self._arrivals.append(Arrival(len(content), time.perf_counter() - self._began))
                     if time.monotonic() > self._deadline:
                         raise TimeoutError
                     if len(content) > _LARGEST_BODY:

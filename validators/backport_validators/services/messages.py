@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Observation, Outcome, Problem
 from backport_validators.media.files import Media
+from backport_validators.services.token_times import TokenTimes
 
 # The OpenAI-style routes that take a form.
 _FORM_ROUTES = re.compile(r"/(?:videos(?:/sync)?|images/(?:edits|variations)|audio/(?:transcriptions|translations))/?$")
@@ -106,6 +107,7 @@ class Reply(Struct, frozen=True):
     document: Any = None  # its JSON; for a stream, the list of its events
     joined: Any = None  # for a stream: its events joined into one document
     stream_end: tuple[str, ...] | None = None  # the signs that it was complete, if it is a stream or should be one
+    token_times: TokenTimes | None = None  # if it is a stream or should be one
     job: str | None = None
     media: tuple[Media, ...] = ()
     unseen: tuple[str, ...] = ()  # parts of the result that we could not take in

@@ -25,7 +25,7 @@ class Pipeline(Service):
     ) -> None:
         self.name = name
         self._spec = spec
-        self._peak_memory = 0
+        self._peak_memory = self._latest_memory = 0
         self._channel = Channel()
         source = {"factory": spec.factory, "model": path, "arguments": spec.arguments, "device": spec.device}
         python, worker = workspace.project.interpreter.executable, INJECTED / "pipeline_worker.py"
@@ -52,7 +52,8 @@ class Pipeline(Service):
                 return self.reply_for_broken_connection(asked)
             if time.monotonic() > deadline:
                 raise self.end_after_timeout(call.executor.timeout, asked)
-        self._peak_memory = max(self._peak_memory, answer.get("memory", 0))
+        self._latest_memory = answer.get("memory", 0)
+        self._peak_memory = max(self._peak_memory, self._latest_memory)
         if "unavailable" in answer:
             raise ServiceError(Outcome.UNAVAILABLE, answer["unavailable"])
         facts = {"log": self.log_since(position), "measured": answer.get("measured", {})}
@@ -68,6 +69,10 @@ class Pipeline(Service):
     @property
     def peak_memory(self) -> int | None:
         return self._peak_memory
+
+    @property
+    def device_memory(self) -> int | None:
+        return self._latest_memory
 
     def stop(self) -> None:
         self._channel.close()

@@ -42,7 +42,7 @@ class Server(Service):
 
     def send(self, request: Request, call: Call) -> Reply:
         position = self.log_position
-        exchange = Exchange(self._port, call.executor.timeout, self.launch.process.running)
+        exchange = self.exchange(call.executor.timeout)
         try:
             reply = exchange.run(request, call)
         except TimeoutError:
@@ -58,6 +58,13 @@ class Server(Service):
         self._memory.sample()
         return self._memory.peak
 
+    @property
+    def device_memory(self) -> int | None:
+        return self._memory.in_use()
+
+    def exchange(self, timeout: float) -> Exchange:
+        return Exchange(self._port, timeout, self.launch.process.running)
+
     def stop(self) -> None:
         self._memory.stop()
         super().stop()
@@ -66,7 +73,7 @@ class Server(Service):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", self._port)):
                 return False
-        if self._ready is None or Exchange(self._port, 5, self.launch.process.running).is_ok(self._ready):
+        if self._ready is None or self.exchange(5).is_ok(self._ready):
             return True
         time.sleep(0.2)
         return False

@@ -20,6 +20,7 @@ _DONE = "[DONE]"
 class Event(NamedTuple):
     name: str  # from its `event:` line, or else its `type`
     data: Any  # a JSON object, or else its text
+    last_line: int = 0  # the index of the line that completes it
 
 
 class Stream(NamedTuple):
@@ -37,7 +38,7 @@ def read_stream(media_type: str, body: bytes) -> Stream | None:
             unclosed = [lines[-1], *takewhile(bool, reversed(lines[:-1]))]
             return _stream(events, is_closed=not any(line.startswith(("data", "event")) for line in unclosed))
     elif media_type in _JSON_LINES or (body.startswith(b"{") and parse_json(body) is None):
-        events = [_event("", line) for line in _lines(body) if line.strip()]
+        events = [_event("", line, index) for index, line in enumerate(_lines(body)) if line.strip()]
         if media_type in _JSON_LINES or isinstance(events[0].data, dict):
             return _stream(events, is_closed=True)
     return None
@@ -72,7 +73,7 @@ def _lines(body: bytes) -> list[str]:
 
 def _server_sent_events(lines: list[str]) -> Iterator[Event]:
     name, data = "", list[str]()
-    for line in (*lines, ""):
+    for index, line in enumerate((*lines, "")):
         field, _, value = line.partition(":")
         if field == "event":
             name = value.strip()
@@ -80,14 +81,14 @@ def _server_sent_events(lines: list[str]) -> Iterator[Event]:
             data.append(value.removeprefix(" "))
         elif not line:
             if data or name:
-                yield _event(name, "\n".join(data))
+                yield _event(name, "\n".join(data), index)
             name, data = "", []
 
 
-def _event(name: str, text: str) -> Event:
+def _event(name: str, text: str, last_line: int) -> Event:
     if not isinstance(data := parse_json(text), dict):
-        return Event("" if name == "message" else name, text)
-    return Event(str(data.get("type") or "") if name in ("", "message") else name, data)
+        return Event("" if name == "message" else name, text, last_line)
+    return Event(str(data.get("type") or "") if name in ("", "message") else name, data, last_line)
 
 
 def _stream(events: list[Event], *, is_closed: bool) -> Stream:

@@ -62,8 +62,11 @@ class MemoryWatch:
         if self._before is not None:
             threading.Thread(target=self._watch, daemon=True).start()
 
+    def in_use(self) -> int | None:
+        return self._hardware.memory_in_use(self._variables)
+
     def sample(self) -> None:
-        if self._before is not None and (used := self._hardware.memory_in_use(self._variables)):
+        if self._before is not None and (used := self.in_use()):
             self.peak = max(self.peak or 0, used - self._before)
 
     def stop(self) -> None:

@@ -108,9 +108,14 @@ class Process:
 
     def peak_memory(self) -> int:
         """Returns the sum of the peaks of the tree's living processes, in bytes."""
-        with suppress(psutil.Error):
-            return sum(map(_peak_memory, {self.handle, *self._descendants, *self.handle.children(recursive=True)}))
-        return 0
+        return int(self._sum_over_tree(_peak_memory))
+
+    def memory(self) -> int:
+        """Returns the resident memory of the tree's living processes, in bytes."""
+        return int(self._sum_over_tree(lambda process: process.memory_info().rss))
+
+    def cpu_seconds(self) -> float:
+        return self._sum_over_tree(lambda process: sum(process.cpu_times()[:4]))
 
     def end(self) -> Finished:
         """Asks the tree to stop, then kills what is left. Returns once its memory and its ports are free."""
@@ -123,6 +128,14 @@ class Process:
             self._signal_tree(signal.SIGKILL, _KILL_TIMEOUT)
             self._popen.wait()
         return finished
+
+    def _sum_over_tree(self, measure: Callable[[psutil.Process], float]) -> float:
+        total = 0.0
+        with suppress(psutil.Error):
+            for process in {self.handle, *self._descendants, *self.handle.children(recursive=True)}:
+                with suppress(psutil.Error):
+                    total += measure(process)
+        return total
 
     def _watch_tree(self) -> None:
         """Remembers the descendants while they are still in the tree: one that sets its title loses the mark."""

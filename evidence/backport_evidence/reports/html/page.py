@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.reports import range_diff, summary, timing_summary
-from backport_evidence.reports.html import changes, plots, results
+from backport_evidence.reports.html import changes, load_plot, plots, results
 from backport_evidence.reports.html.gallery import gallery
 from backport_evidence.reports.markdown import external_results
 from backport_evidence.storage.store import Store
@@ -80,7 +80,7 @@ def _page_template() -> Template:
     environment.filters["tone"] = lambda state: _TONES.get(state, "warn")
     environment.filters["policy_hash"] = _policy_hash
     environment.tests["web_address"] = _WEB_ADDRESS.fullmatch
-    for module in changes, external_results, plots, range_diff, results, summary, timing_summary:
+    for module in changes, external_results, load_plot, plots, range_diff, results, summary, timing_summary:
         environment.globals[module.__name__.rpartition(".")[2]] = module
     for name, file in ("style", "page.css"), ("script", "filter.js"):
         environment.globals[name] = Markup(files(__package__).joinpath("templates", file).read_text(encoding="utf-8"))

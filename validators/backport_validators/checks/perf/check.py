@@ -12,12 +12,15 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
+from backport_evidence.verdicts.leaks import with_leaks
 from backport_evidence.verdicts.timing import is_settled, judge_benchmark, judge_failed_runs, judge_timings
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.command_sampler import CommandSampler
+from backport_validators.checks.perf.load_metrics import with_bound
+from backport_validators.checks.perf.load_sampler import LoadSampler
 from backport_validators.checks.perf.metric_parsing import WALL_TIME, Metric, Percentage, SampleReader, fraction
-from backport_validators.checks.perf.rounds import Rounds, Sampler, SamplingPlan, SideError
+from backport_validators.checks.perf.rounds import LoadError, Rounds, Sampler, SamplingPlan, SideError
 from backport_validators.checks.perf.service_sampler import ServiceSampler
 from backport_validators.checks.serving.base import ServiceCheck
 from backport_validators.config.convert import require_pattern
@@ -39,9 +42,12 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     stages: str | None = None
     components: tuple[str, ...] = ()  #: Instead of `stages`, hooks time these modules or methods of a pipeline.
     after: str | None = None  #: Only what follows the last match of this pattern is read, such as after a warm-up.
+    #: With `[1, 8, 64]`, throughput and latency are judged under the load of so many clients, and so are leaks.
+    concurrency: tuple[Annotated[int, Meta(gt=0, le=4096)], ...] = ()
     max_slowdown: Percentage = "5%"  #: This bounds each metric, and each stage's added time as a part of the total.
     max_stage_slowdown: dict[str, Percentage] = {}  #: These bound single stages, as in `{ vae = "50%" }`.
-    max_memory_growth: Percentage | None = None  #: This bounds peak memory, which is otherwise only shown.
+    #: This bounds peak memory, which is otherwise only shown. A server or pipeline is then tested for leaks too.
+    max_memory_growth: Percentage | None = None
     budget: Duration = "10m"  #: Sampling stops after this long, with starts and warm-up. The first round always runs.
     max_pairs: Annotated[int, Meta(gt=0)] = 5000  #: Sampling stops after this many pairs, too.
     warm_up: Annotated[int, Meta(ge=0)] = 1  #: This many runs are discarded on each side, or after each start.
@@ -70,6 +76,10 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
     def validate_services(self) -> None:
         if len(self.services) != (0 if self.run and self.run.strip() else 1):
             raise ValueError("it needs one of `run`, `server` and `pipeline`")
+        if self.concurrency and (not self.server or self.run):
+            raise ValueError("`concurrency` is for a `server` and its `request`")
+        if self.concurrency and (self.metric or self.stages or self.after):
+            raise ValueError("`concurrency` has metrics of its own, so give `metric` and `stages` another check")
         if self.components and not self.pipeline:
             raise ValueError("only a `pipeline` has components; `stages` reads them from a log")
         if self.services:
@@ -86,12 +96,14 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         executor.progress.started(name, f"base and head for up to {budget:g} s")
         reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
         plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
+        plan = plan._replace(soaks=bool(self.concurrency) or self.max_memory_growth is not None)
         line_log = contexts["head"].workspace.line_log
         with closing(self._sampler(plan)) as sampler:
             try:
                 timings = self._sample(sampler, rounds)
                 proves = self.proves is not None
                 finding = judge_benchmark(name, timings, summary(timings), self.max_pairs, should_improve=proves)
+                finding = with_leaks(finding, *(sampler.memory_curves.get(side, {}) for side in ("base", "head")))
                 if finding.passed and any(file.statements for file in line_log.files):
                     with line_log.recording():  # Recording would slow a timed run.
                         sampler.try_alone("head")
@@ -115,14 +127,18 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
             return CommandSampler(plan, self.run or "")
         reads_log = bool(self.stages or self.after or any(metric.pattern for metric in self._metrics().values()))
         timed = TimingOptions(self.components, reads_log)
+        if self.concurrency:
+            levels = self.concurrency
+            return LoadSampler(plan, self.services[0], self.base_request, timed, self.alternate, levels=levels)
         return ServiceSampler(plan, self.services[0], self.base_request, timed, self.alternate)
 
     def _sample(self, sampler: Sampler, rounds: Rounds) -> tuple[Timing, ...]:
         """Adds rounds until the verdict is settled or another would not fit, and returns the judged timings."""
-        plan, pairs, next_look = sampler.plan, 0, 1
+        pairs, next_look = 0, 1
         while True:
             rounds.append(sampler.take_round(self.max_pairs - pairs))
             pairs += len(rounds[-1].samples["base"])
+            plan = sampler.plan
             spent = plan.budget - plan.seconds_left
             sampler.head.executor.progress.advanced(round(spent), round(plan.budget))
             last = pairs >= self.max_pairs or spent / len(rounds) > plan.seconds_left
@@ -142,8 +158,8 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
             if metric := metrics.get(timing.name):
                 bound = _ratio(metric.max_slowdown or self.max_slowdown)
                 yield replace(timing, bound=bound, higher_is_better=metric.better == "higher")
-            else:  # Wall time is judged only if no metric is configured.
-                yield timing if metrics else replace(timing, bound=_ratio(self.max_slowdown))
+            else:  # Our own metrics are judged only if none is configured.
+                yield timing if metrics else with_bound(timing, 1 + fraction(self.max_slowdown))
         stages = list(rounds.stage_timings([*self.components, *self.max_stage_slowdown]))
         if self.stages and not stages:
             stages.append(Timing(f"a line like '{self.stages}'", "s", (), missing="on base and on head"))
@@ -161,10 +177,13 @@ def _ratio(allowed: Percentage | None) -> float | None:
 def _judge_fault(check: str, fault: SideError, sampler: Sampler, good_pairs: int) -> Finding:
     """Judges a failed run, which is never a sample. If it was the first, the other side is tried as well."""
     errors: dict[str, ServiceError] = {fault.side: fault.error}
+    if isinstance(fault.error, LoadError):  # Load may bring out a failure only now and then.
+        good_pairs = 0
     if not good_pairs:
         try:
             sampler.try_alone("base" if fault.side == "head" else "head")
         except SideError as other:
             errors[other.side] = other.error
     failures = {side: Observation(check, error.outcome, str(error), error.output) for side, error in errors.items()}
-    return judge_failed_runs(check, failures, good_pairs)
+    under_load = all(isinstance(error, LoadError) for error in errors.values())
+    return judge_failed_runs(check, failures, good_pairs, under_load=under_load)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from backport_evidence.model.timing import Timing
+from backport_evidence.verdicts.leaks import Curves
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.metric_parsing import Reading, Sample, SampleReader
 from backport_validators.services.messages import ServiceError
@@ -29,8 +30,11 @@ class Rounds(list[Round]):
         return [sample for round in self for sample in round.samples[side]]
 
     def metric_timings(self) -> Iterator[Timing]:
-        for name in self[0].samples["base"][0].metrics:
-            yield self._timing(name, *([sample.metrics[name] for sample in self.samples(side)] for side in _SIDES))
+        base, head = map(self.samples, _SIDES)
+        for name in base[0].metrics:
+            before, after = ([run.metrics[name] for run in side if name in run.metrics] for side in (base, head))
+            missing = _describe_gaps(len(before), len(after), len(base))  # Only a stream has a first token.
+            yield Timing(name, "s", (), missing=missing) if missing else self._timing(name, before, after)
 
     def stage_timings(self, expected: Sequence[str]) -> Iterator[Timing]:
         """Marks a stage as missing if some run did not report it, because a lost line would look like a gain."""
@@ -64,6 +68,10 @@ class SideError(Exception):
         self.error = error
 
 
+class LoadError(ServiceError):
+    """A request that is served alone failed under load."""
+
+
 class SamplingPlan(NamedTuple):
     contexts: Mapping[Side, CheckContext]
     reader: SampleReader
@@ -71,6 +79,7 @@ class SamplingPlan(NamedTuple):
     max_pairs: int
     budget: float
     started: float
+    soaks: bool = False  # whether to read how memory grows
 
     @property
     def seconds_left(self) -> float:
@@ -81,6 +90,7 @@ class Sampler:
     def __init__(self, plan: SamplingPlan) -> None:
         self.plan = plan
         self.head = plan.contexts["head"]  # The sides share its executor and services.
+        self.memory_curves: dict[Side, Curves] = {}
 
     def take_round(self, most_pairs: int) -> Round:
         """Samples a fresh process of each side. Raises SideError."""

@@ -4,18 +4,23 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count
 
 from backport_evidence.model.run import Outcome
 from backport_evidence.verdicts.stream_ends import StreamEnd, common_end, shortfall
+from backport_validators.checks.perf.load_metrics import stream_readings
+from backport_validators.checks.perf.metric_parsing import Sample
 from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan, SideError
 from backport_validators.services.base import Call, Service, TimingOptions
 from backport_validators.services.messages import Reply, Request, ServiceError
+from backport_validators.services.soak import soak
 from backport_validators.workspace.workspace import Side
 
 # The interval narrows with the number of rounds, much more than with their length.
 _ROUNDS_IN_BUDGET = 12
 _ROUNDS_IN_MAX_PAIRS = 50
+_SOAK_SECONDS, _LEAST_SOAK_LIMIT = 2, 30  # while memory is level, and while it grows
 
 
 class _CrowdedError(Exception):
@@ -73,11 +78,11 @@ class ServiceSampler(Sampler):
                     with self.blaming(side):
                         reply = self._send(services[side])
                         self._stream_ends[side] = common_end([self._stream_ends[side], reply.stream_end])
-                        seconds, stages = reply.measured["seconds"], reply.measured.get("stages", {})
-                        round.samples[side].append(self.plan.reader.read(seconds, reply.log, reply.document, stages))
+                        round.samples[side].append(self._read(side, services[side], reply))
                 if not exactly and time.monotonic() > deadline:
                     break
             round.memory.update({side: self._finish(side, services[side], len(sides)) for side in sides})
+            self._soak_once(services)
         return round
 
     def _seconds_to_sample(self, start_up: float, sides: int) -> float:
@@ -115,6 +120,24 @@ class ServiceSampler(Sampler):
         if problems := reply.acceptance_problems():
             raise ServiceError(Outcome.FAILED, problems[0].text, reply.observation(problems).output)
         return reply
+
+    def _read(self, side: Side, service: Service, reply: Reply) -> Sample:
+        seconds, stages = reply.measured["seconds"], reply.measured.get("stages", {})
+        sample = self.plan.reader.read(seconds, reply.log, reply.document, stages)
+        return sample._replace(metrics=sample.metrics | stream_readings(reply.token_times))
+
+    def _soak_once(self, services: dict[Side, Service]) -> None:
+        """Reads how memory grows in each side's first process. That is not taken from the budget for timing."""
+        began, longest = time.monotonic(), max(self.plan.budget / 2, _LEAST_SOAK_LIMIT)
+        for side in (side for side in services if self.plan.soaks and side not in self.memory_curves):
+            with self.blaming(side):
+                send = partial(self._send_for_soak, side, services[side])
+                self.memory_curves[side] = soak(services[side], send, _SOAK_SECONDS, longest)
+        self.plan = self.plan._replace(started=self.plan.started + time.monotonic() - began)
+
+    def _send_for_soak(self, side: Side, service: Service) -> int:
+        self._send(service)
+        return 1
 
     def _finish(self, side: Side, service: Service, running: int) -> tuple[int, int]:
         """Verifies a service's imports, and returns its peak memory on the host and on the device."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.text import count
 from backport_evidence.verdicts import serving
+from backport_evidence.verdicts.load import compare_short_loads
 from backport_evidence.verdicts.modules import judge_module_devices, judge_module_padding
 from backport_evidence.verdicts.openapi import compare_descriptions
 from backport_evidence.verdicts.pass_fail import judge, judge_comparison
@@ -85,10 +86,12 @@ class ServingCheck(ServiceCheck, frozen=True):
             by_kind = judge
         elif case in (trial.PROMPT_LIMIT, trial.IMAGE_CAP):
             by_kind = serving.judge_found_limit
+        elif case == trial.LOAD:
+            by_kind = partial(judge_comparison, compare=compare_short_loads)
         elif case == trial.DESCRIPTION:
             by_kind = partial(judge_comparison, compare=partial(compare_descriptions, accept=self.accept))
         expected = is_example and head.id.removeprefix(trial.EXAMPLE).partition(": ")[0] in context.project.descriptions
-        optional = case in (SAMPLED, trial.MODELS) or trial.is_picture_chat(head)
+        optional = case in (SAMPLED, trial.MODELS, trial.LOAD) or trial.is_picture_chat(head)
         return serving.judge_attempt(name, base, head, by_kind, optional=optional, expected=expected)
 
     def _judge_output(self, context: CheckContext, check: str, base: Observation | None, head: Observation) -> Finding:

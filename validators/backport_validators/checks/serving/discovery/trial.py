@@ -11,6 +11,7 @@ from backport_evidence.text import count, first_few
 from backport_validators.checks.serving.base import Session
 from backport_validators.checks.serving.discovery.offer import Offer
 from backport_validators.checks.serving.discovery.routes import IMAGE_SIZE, Route
+from backport_validators.checks.serving.discovery.short_load import observe_load
 from backport_validators.checks.serving.examples import Example
 from backport_validators.checks.serving.expectations import Expect
 from backport_validators.checks.serving.http import observe_request
@@ -25,6 +26,7 @@ from backport_validators.services.messages import Reply, Request, ServiceError
 # A case's name is a request's, such as "chat", or that and one of these, such as "chat: prompt limit".
 PROMPT_LIMIT, IMAGE_CAP, BAD_REQUEST = "prompt limit", "image cap", "bad request"
 PADDING, DEVICES = "padding", "devices"
+LOAD = "load"
 DESCRIPTION, MODELS, ROUTES, EXAMPLE = "OpenAPI description", "list of models", "(routes)", "example "
 _WORDS, _IMAGES = (1, 2048, 8192, 32768), (1, 5, 9, 17)
 _PATIENCE = 3  # seconds
@@ -44,9 +46,10 @@ class Trial(NamedTuple):
         models = partial(self.output.observe_request, self.session, self.offer.get_request("/v1/models"))
         yield from self._try((DESCRIPTION, self._description), (MODELS, models))
         served, refused = dict[str, Request](), dict[str, Observation]()
+        loaded: list[Observation] = []  # Only the first route that is served gets a load.
         for route in routes:
             if self.only is None or any(name.startswith(route.name) for name in self.only):
-                yield from self._route(route, served, refused)
+                yield from self._route(route, served, refused, loaded)
         unserved = {self.offer.path_of(route) for route in routes if route.name in refused}
         wanted = [example for example in examples if example.request.endpoint not in unserved or self.only]
         if len(wanted) > _MOST_EXAMPLES and not self.only:
@@ -57,7 +60,7 @@ class Trial(NamedTuple):
             yield self._summary(routes, served, refused)
 
     def _route(
-        self, route: Route, served: dict[str, Request], refused: dict[str, Observation]
+        self, route: Route, served: dict[str, Request], refused: dict[str, Observation], loaded: list[Observation]
     ) -> Iterator[Observation]:
         for name, request in self.offer.requests(route).items():
             if (
@@ -69,12 +72,15 @@ class Trial(NamedTuple):
             seen = self._try((name, partial(self.output.observe_request, self.session, request)))
             yield from seen
             if self.only is not None:
-                yield from self._try(*self._cases(route, name, request))
+                yield from self._try(*self._cases(route, name, request), self._load(route, name, request))
             elif seen[0].outcome is Outcome.PASSED:
                 served[name] = request
                 refused.pop(route.name, None)
                 if not is_picture_chat(seen[0]):
                     yield from self._try(*self._cases(route, name, request))
+                    if not loaded:
+                        loaded += self._try(self._load(route, name, request))
+                        yield from loaded
                 return
             else:
                 refused.setdefault(route.name, seen[0])
@@ -96,6 +102,10 @@ class Trial(NamedTuple):
             yield f"{name}: {PROMPT_LIMIT}", partial(self._prompt_limit, route, brief)
         if route.images and self.seeks_limits:
             yield f"{name}: {IMAGE_CAP}", partial(self._image_cap, route, brief)
+
+    def _load(self, route: Route, name: str, request: Request) -> Case:
+        variations = dict(self.offer.variations(route, request))
+        return f"{name}: {LOAD}", partial(observe_load, self.session, request, variations)
 
     def _inside(self, name: str, request: Request) -> Iterator[Case]:
         observe = cache(partial(observe_modules, self.session, request))
