@@ -82,6 +82,16 @@ def test_the_short_load(base, head, words):
     assert words in finding.detail
 
 
+@pytest.mark.parametrize(("starts", "blocks"), [((1, 8, 15), True), ((1, 8, 8), False), ((1, 2, 2), False)])
+def test_streams_that_take_turns_show_a_lock_where_times_are_too_noisy(starts, blocks):
+    def slow(starts, alone):
+        wave = Wave([start + 6 for start in starts], 2, [(start, start + 6) for start in starts])
+        return side(TOGETHER, alone=alone, clients=len(starts), waves=[wave])
+
+    finding = Finding("serving", "chat: load", Verdict.PASSED)
+    assert compare_short_loads(slow((1, 1, 1, 1), 5), slow(starts, 12), finding).blocks == blocks
+
+
 def test_memory_that_wanders_is_seldom_a_leak():
     def wandering(seed):
         chance = random.Random(seed)

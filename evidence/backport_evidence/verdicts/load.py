@@ -15,6 +15,7 @@ from backport_evidence.verdicts.leaks import Curves, compare_growth
 
 _SMALLEST_LEAK = 256 * 2**10
 _SHORTEST_TIME = 0.015  # seconds; a busy machine delays anything by about this much
+_SHORTEST_OVERLAP = 0.1  # seconds; shorter streams may miss each other by chance
 _FEWEST_LENGTHS = 4
 
 
@@ -23,6 +24,13 @@ class Wave(NamedTuple):
 
     latencies: list[float]
     busy_cores: float  # how many the server used meanwhile
+    streams: Sequence[tuple[float, float]] = ()  # when each one's first and last token came
+
+    @property
+    def overlap(self) -> float:
+        """How many streams gave tokens at a time, on average. Behind a lock that is at most 1 on any machine."""
+        whole = max(last for _, last in self.streams) - min(first for first, _ in self.streams)
+        return sum(last - first for first, last in self.streams) / whole if whole else 0
 
 
 class ShortLoad(NamedTuple):
@@ -85,11 +93,19 @@ def _is_serialised(base: ShortLoad, head: ShortLoad) -> bool:
         return False
     # Base's figure is a low estimate for as many clients as head had, and head's is a high one.
     before = median(_at_once(wave, min(*base.alone, *wave.latencies)) for wave in base.waves)
+    if before >= 1.5 and _streams_take_turns(base, head):
+        return True
     before = 1 + (before - 1) * min((head.clients - 1) / (base.clients - 1), 1)
     after = max(_at_once(wave, median(head.alone)) for wave in head.waves)
     # A server that is short of cores gains nothing from concurrency either, but it has no queue.
     is_waiting = (wave.busy_cores < 0.5 or _at_once(wave, min(wave.latencies)) < 2 for wave in head.waves)
     return after <= 1.6 and before >= max(2 * after, 1.8) and all(is_waiting)
+
+
+def _streams_take_turns(base: ShortLoad, head: ShortLoad) -> bool:
+    if not all(wave.streams for wave in (*base.waves, *head.waves)) or _low(head.streaming or [0]) < _SHORTEST_OVERLAP:
+        return False
+    return min(wave.overlap for wave in base.waves) >= 2 and all(0.25 <= wave.overlap <= 1.1 for wave in head.waves)
 
 
 def _at_once(wave: Wave, latency: float) -> float:

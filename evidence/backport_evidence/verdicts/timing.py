@@ -56,7 +56,9 @@ def judge_benchmark(
     return Finding(check, check, verdict, detail, warning=too_coarse, timings=timings)
 
 
-def judge_failed_runs(check: str, failures: dict[str, Observation], good_pairs: int, *, under_load: bool = False) -> Finding:
+def judge_failed_runs(
+    check: str, failures: dict[str, Observation], good_pairs: int, *, under_load: bool = False
+) -> Finding:
     """`failures` holds, by side, the run that ended the sampling and then the other side's if that fails too."""
     side, failure = next(iter(failures.items()))
     verdict = Verdict.FAILED if under_load and len(failures) == 2 else Verdict.NOT_RUN

@@ -12,6 +12,8 @@ from urllib.parse import quote
 import requests
 from msgspec.structs import replace
 from requests.exceptions import InvalidJSONError
+from requests.utils import default_headers
+from urllib3 import HTTPConnectionPool
 from urllib3.exceptions import HTTPError
 
 from backport_evidence.model.run import Outcome
@@ -28,6 +30,7 @@ _WAITING = ("queued", "in_progress", "pending", "running", "processing", "submit
 _NOT_ABOUT_THE_REQUEST = (401, 403, 404, 405, 407, 408, 429)
 _LARGEST_BODY = 2**30
 _AS_JSON = (bool, dict, list)  # in a form
+_Raw = tuple[int, str, bytes]  # a response's status, content type and body
 
 
 class BrokenConnectionError(Exception):
@@ -54,12 +57,19 @@ class Exchange:
             return False
 
     def run(self, request: Request, call: Call) -> Reply:
+        return self.begin(request, call)()
+
+    def begin(self, request: Request, call: Call) -> Callable[[], Reply]:
+        """Takes in the first response. The function that it returns reads that, and follows its job or its links."""
         self._headers = request.headers
         has_body = request.json is not None or request.form is not None or bool(request.files)
         method = (request.method or ("POST" if has_body else "GET")).upper()
         shown = in_short(request.fields | request.files) if has_body else ""
         self.lines.append(f"{method} {request.endpoint} {shown}".strip())
-        first = self._fetch(method, request.endpoint, **(_encode_body(request, call) if has_body else {}))
+        raw = self._transfer(method, request.endpoint, **(_encode_body(request, call) if has_body else {}))
+        return lambda: self._finish(request, call, method, Response.read(*raw))
+
+    def _finish(self, request: Request, call: Call, method: str, first: Response) -> Reply:
         self.lines.append(f"→ {first}")
         job = request.job if isinstance(request.job, JobPolling) else JobPolling()
         job_id = look_up(first.document, job.id)
@@ -158,6 +168,9 @@ class Exchange:
         return Reply(result, summary="\n".join(self.lines), **facts | more)
 
     def _fetch(self, method: str, path: str, **body: Any) -> Response:
+        return Response.read(*self._transfer(method, path, **body))
+
+    def _transfer(self, method: str, path: str, **body: Any) -> _Raw:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
@@ -165,25 +178,27 @@ class Exchange:
             raise BrokenConnectionError
         content, self._arrivals = bytearray(), []
         try:
-            with requests.Session() as session:
-                session.trust_env = False  # A proxy cannot reach our loopback.
-                options = {"headers": self._headers, "timeout": left, "stream": True, "allow_redirects": False}
+            headers = {**default_headers(), **self._headers}
+            sent = requests.Request(method, f"http://127.0.0.1:{self._port}{path}", headers, **body).prepare()
+            # A session of `requests` takes more time than a quick server does.
+            with HTTPConnectionPool("127.0.0.1", self._port, timeout=left, retries=False) as pool:
                 self._began = self._began or time.perf_counter()
-                response = session.request(method, f"http://127.0.0.1:{self._port}{path}", **options, **body)  # type: ignore[arg-type]
-                # read1 returns what has come so far, so a body that trickles cannot outlast the deadline.
-                while chunk := response.raw.read1(2**20, decode_content=True):
-                    content += chunk
-                    self._arrivals.append(Arrival(len(content), time.perf_counter() - self._began))
-                    if time.monotonic() > self._deadline:
-                        raise TimeoutError
-                    if len(content) > _LARGEST_BODY:
-                        raise ServiceError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
-                self.seconds = time.perf_counter() - self._began
+                parts = method, sent.path_url, sent.body, sent.headers
+                with pool.urlopen(*parts, redirect=False, preload_content=False) as response:
+                    # read1 returns what has come so far, so a body that trickles cannot outlast the deadline.
+                    while chunk := response.read1(2**20, decode_content=True):
+                        self._arrivals.append(Arrival(len(content) + len(chunk), time.perf_counter() - self._began))
+                        content += chunk
+                        if time.monotonic() > self._deadline:
+                            raise TimeoutError
+                        if len(content) > _LARGEST_BODY:
+                            raise ServiceError(Outcome.NOT_RUN, f"The reply to {path} is over 1 GiB.")
+                    self.seconds = time.perf_counter() - self._began
         except (ValueError, InvalidJSONError) as error:
             raise ServiceError(Outcome.NOT_RUN, f"The request cannot be sent: {error}") from error
         except (requests.RequestException, HTTPError) as error:
             raise TimeoutError if time.monotonic() >= self._deadline else BrokenConnectionError from error
-        return Response.read(response.status_code, response.headers.get("Content-Type", ""), bytes(content))
+        return response.status, response.headers.get("Content-Type", ""), bytes(content)
 
 
 def _encode_body(request: Request, call: Call) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from backport_evidence.model.run import Outcome
@@ -55,10 +56,10 @@ class LoadGenerator(NamedTuple):
     alone: Reply
 
     def burst(self, clients: int, requests_each: int = 1, seconds: float = math.inf) -> Burst:
-        """No client starts a further request after `seconds`, or after a failure. A server that loses one is ended."""
+        """No client starts a further request after `seconds`, or once one is lost. The server is then ended."""
         queue = clients * self.alone.measured["seconds"]
         patience = min(self.call.executor.timeout, _PATIENCE + _TIMES_THE_QUEUE * queue)
-        results: list[Served] = []
+        finishers: list[Callable[[], Served]] = []
         errors: list[Exception] = []
         start, position = threading.Event(), self.server.log_position
 
@@ -67,7 +68,7 @@ class LoadGenerator(NamedTuple):
             start.wait()
             for _ in range(requests_each):
                 try:
-                    results.append(self._send(call, patience))
+                    finishers.append(self._send(call, patience))
                 except Exception as error:  # The calling thread reports or raises it.
                     errors.append(error)
                 if errors or time.perf_counter() - began > seconds:
@@ -83,17 +84,29 @@ class LoadGenerator(NamedTuple):
         for thread in threads:
             thread.join()
         spent = time.perf_counter() - began
-        burst = Burst(clients, spent, results, [], is_limited_by_client=time.process_time() - computed > 0.9 * spent)
+        burst = Burst(clients, spent, [], [], is_limited_by_client=time.process_time() - computed > 0.9 * spent)
+        for finish in finishers:
+            try:
+                burst.served.append(finish())
+            except (ServiceError, TimeoutError, BrokenConnectionError) as error:
+                errors.append(error)
         return self._with_failures(burst, errors, patience, position) if errors else burst
 
-    def _send(self, call: Call, patience: float) -> Served:
+    def _send(self, call: Call, patience: float) -> Callable[[], Served]:
+        """Leaves the reply to be read after the burst if it can, since reading it would delay the other clients."""
         exchange = self.server.exchange(patience)
-        reply = exchange.run(self.request, call)
+        finish = exchange.begin(self.request, call)
+        if self.alone.token_times or not (self.alone.job or self.alone.media):
+            return lambda: self._served(finish(), exchange.seconds)
+        reply = finish()
+        return lambda: self._served(reply, exchange.seconds)
+
+    def _served(self, reply: Reply, seconds: float) -> Served:
         if reply.result != "accepted":
             raise ServiceError(Outcome.FAILED, f"It answered with {reply.refusal}")
         if text := shortfall(reply.stream_end, self.alone.stream_end):
             raise ServiceError(Outcome.FAILED, text)
-        return Served(exchange.seconds, reply.token_times)
+        return Served(seconds, reply.token_times)
 
     def _with_failures(self, burst: Burst, errors: list[Exception], patience: float, position: int) -> Burst:
         reasons: dict[type, str] = {

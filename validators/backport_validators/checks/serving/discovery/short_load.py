@@ -18,7 +18,7 @@ from backport_validators.services.soak import soak
 _ALONE, _WAVES = 7, 3  # at most
 _SECONDS_EACH = 2  # for the requests alone, for the waves, and for a soak in which memory stays level
 _LONGEST_SOAK = 15
-_CLIENTS = ((2, 8), (6, 4))  # for a request that takes up to so many seconds; a slower one gets 2
+_CLIENTS = ((2, 8), (6, 4))  # for a request that takes up to so many seconds; a slower one gets 3
 _SLOW = 0.25  # seconds; memory is then read over requests for a single token
 
 
@@ -37,6 +37,11 @@ def observe_load(session: Session, request: Request, variations: Mapping[str, Re
     return reply.observation(reply.acceptance_problems())
 
 
+def _wave(burst: Burst, busy_cores: float) -> Wave:
+    streams = [(each.token_times.first, each.token_times.last) for each in burst.served if each.token_times]
+    return Wave([each.seconds for each in burst.served], busy_cores, streams)
+
+
 class _Load:
     def __init__(self, generator: LoadGenerator) -> None:
         self._generator = generator
@@ -51,8 +56,8 @@ class _Load:
         alone = [seconds for seconds, _ in served]
         streaming = [times.last - times.first if times else 0 for _, times in served] if first.token_times else []
         latency = median(alone)
-        clients = next((clients for longest, clients in _CLIENTS if latency <= longest), 2)
-        waves = [Wave([each.seconds for each in burst.served], cores) for burst, cores in self._repeat(clients, _WAVES)]
+        clients = next((clients for longest, clients in _CLIENTS if latency <= longest), 3)
+        waves = [_wave(burst, cores) for burst, cores in self._repeat(clients, _WAVES)]
         lengths = [each.token_times.length for burst in self._bursts for each in burst.served if each.token_times]
         is_brief = latency > _SLOW and "max_tokens" in self._generator.request.fields
         sample = ShortLoad(clients, alone, streaming, waves, lengths, {}, is_brief)
