@@ -6,11 +6,10 @@ from textwrap import dedent
 
 import pytest
 
-from support.suites import NO_STATIC
-
 from backport_validators.checks.perf.metric_parsing import Metric, read_metric, read_stages
 from backport_validators.services.messages import ServiceError
 from support.processes import is_running
+from support.suites import NO_STATIC
 
 pytestmark = pytest.mark.slow
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+LATENCY, THROUGHPUT = "latency", "throughput"  # Under load, the metrics have names such as "latency at 8".
+
 
 class Interval(Struct, frozen=True):
     """An estimate and its confidence interval, which has no ends while the runs are too few."""
@@ -28,6 +30,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     share_bound: float | None = None  # the greatest `share` allowed, such as 0.01
     kernel: bool = False  # whether it is time in which the accelerator was busy
     process_noise: float = 0.0  # the standard deviation that is assumed between processes; 0 if none is
+    concurrency: int = 0  # the level of load that it was measured at, if any
     # The rest follows from the above, by `judge_timings`.
     ratio: Interval | None = None  # of head to base, turned so that more than 1 is worse
     share: Interval | None = None  # the time that a stage adds, as a fraction of base's total

@@ -13,10 +13,9 @@ from backport_validators.api.context import CheckContext
 from backport_validators.checks.accuracy.questions import answer_in, read_questions, with_question
 from backport_validators.checks.accuracy.score_files import chosen, read_scores
 from backport_validators.checks.command import exit_problems
-from backport_validators.checks.perf.metric_parsing import Percentage, fraction
 from backport_validators.checks.result_files import ResultFiles, require_results_pattern
 from backport_validators.checks.serving.base import ServiceCheck, Session
-from backport_validators.config.convert import require_pattern
+from backport_validators.config.convert import Percentage, fraction, require_pattern
 from backport_validators.services.base import Call, TimingOptions
 from backport_validators.services.messages import Request, ServiceError
 

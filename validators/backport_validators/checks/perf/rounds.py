@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport_evidence.model.timing import Timing
+from backport_evidence.verdicts.leaks import Curves
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.metric_parsing import Reading, Sample, SampleReader
 from backport_validators.services.messages import ServiceError
@@ -35,8 +36,11 @@ class Rounds(list[Round]):
         return [sample for round in self for sample in round.samples[side]]
 
     def metric_timings(self) -> Iterator[Timing]:
-        for name in self[0].samples["base"][0].metrics:
-            yield self._timing(name, *([sample.metrics[name] for sample in self.samples(side)] for side in _SIDES))
+        base, head = map(self.samples, _SIDES)
+        for name in base[0].metrics:
+            before, after = ([run.metrics[name] for run in side if name in run.metrics] for side in (base, head))
+            missing = _describe_gaps(len(before), len(after), len(base))  # Only a stream has a first token.
+            yield Timing(name, "s", (), missing=missing) if missing else self._timing(name, before, after)
 
     def stage_timings(self, expected: Sequence[str]) -> Iterator[Timing]:
         """Marks a stage as missing if some run did not report it, because a lost line would look like a gain."""
@@ -84,6 +88,10 @@ class SideError(Exception):
         self.error = error
 
 
+class LoadError(ServiceError):
+    """A request that is served alone failed under load."""
+
+
 class SamplingPlan(NamedTuple):
     contexts: Mapping[Side, CheckContext]
     reader: SampleReader
@@ -93,6 +101,7 @@ class SamplingPlan(NamedTuple):
     started: float
     starts: int | None = None  # the most rounds; their starts then do not count against the budget
     kernel_time: bool = False  # whether to take it, where there is any
+    soaks: bool = False  # whether to read how memory grows
 
     @property
     def seconds_left(self) -> float:
@@ -103,6 +112,7 @@ class Sampler:
     def __init__(self, plan: SamplingPlan) -> None:
         self.plan = plan
         self.head = plan.contexts["head"]  # The sides share its executor and services.
+        self.memory_curves: dict[Side, Curves] = {}
 
     def take_round(self, most_pairs: int) -> Round:
         """Samples a fresh process of each side. Raises SideError."""
