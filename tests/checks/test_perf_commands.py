@@ -34,7 +34,7 @@ def stored(repo):
     [
         ("", "the verdict is settled"),
         ("max-pairs = 2", "it reached `max-pairs`"),
-        ("budget = '1ms'", "no more fit in `budget`"),
+        ("budget = '1ms'", "it reached `budget`"),
     ],
 )
 def test_verbose_says_what_was_chosen_and_why_sampling_stopped(repo, settings, reason):
@@ -112,7 +112,7 @@ def test_it_names_the_stage_that_slowed(repo):
     """
     settings = f"{TOOK}\n{STAGES}\nafter = 'warmed up'\nmax-slowdown = '1%'"
     finding = compare(repo, script.format(400), script.format(1600), settings, expect=1)
-    assert finding["detail"].startswith("text_encoder 4.0 times slower, denoising unchanged")
+    assert finding["detail"].startswith("text_encoder 4.0 times slower, metric unclear, denoising unchanged")
     assert "800 ms → 3.2 s, +2.1% (+2.1% to +2.1%) of the total against a bound of 1%" in finding["detail"]
 
 

@@ -133,7 +133,7 @@ def test_a_follow_up_runs_only_the_test_checks_that_it_reaches(repo):
 
     repo.commit("A script that a test may start", {"tool.sh": "true\n"})
     intents = repo.validate(*BASE, "--dry-run", expect=0).json["checks"]
-    assert [each["runs"] for each in intents] == [True, True, True]
+    assert [each["runs"] for each in intents] == [True] * 4
     assert not (repo.path / ".git/backport/runs/3").exists()
 
 

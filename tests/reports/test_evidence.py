@@ -50,7 +50,7 @@ def test_only_cannot_turn_the_evidence_green_but_runs_add_up(picked):
     )
 
     picked.backport("validate", "--only", "two", "--only", "static", expect=0)  # `compatibility` runs with the first.
-    assert headline(picked) == "✅ **Passed**: nothing regressed in 4 checks."
+    assert headline(picked) == "✅ **Passed**: nothing regressed in 4 checks; diff coverage is off."
 
 
 def test_only_keeps_another_checks_failure(picked):

@@ -1,6 +1,6 @@
 import pytest
 
-from support.suites import NO_COVERAGE, NO_STATIC
+from support.suites import NO_COVERAGE
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ HATCH = {"pyproject.toml": PYPROJECT, "src/kiln/__init__.py": "", "src/kiln/cli.
 
 
 def compare(repo, base, head, *, expect, settings=""):
-    config = f"{NO_COVERAGE}{NO_STATIC}[check.compatibility]\n{settings}\n"
+    config = f"{NO_COVERAGE}[check.static]\nenabled = false\n[check.compatibility]\n{settings}\n"
     found = repo.compare(base, head, config, expect=expect).findings("compatibility")
     return {id: finding for id, finding in found.items() if finding["verdict"] != "passed" or finding["warning"]}
 

@@ -38,6 +38,7 @@ class Server(Service):
     def start(self, timeout: float) -> None:
         self._memory.start()
         self.wait_until_ready(self._is_ready, timeout)
+        self.launch.process.note_descendants()  # The first request may crash it, and leave its workers as orphans.
         self._require_own_port()
         self._let_log_settle()
 

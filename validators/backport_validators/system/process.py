@@ -129,6 +129,11 @@ class Process:
             self._popen.wait()
         return finished
 
+    def note_descendants(self) -> None:
+        with suppress(psutil.Error):
+            known = {*self._descendants, *self.handle.children(recursive=True)}
+            self._descendants = {child for child in known if child.is_running()}
+
     def _sum_over_tree(self, measure: Callable[[psutil.Process], float]) -> float:
         total = 0.0
         with suppress(psutil.Error):
@@ -142,9 +147,7 @@ class Process:
         ended = False
         while not ended:
             ended = self._ended.wait(_SCAN_INTERVAL)
-            with suppress(psutil.Error):
-                self._descendants = {child for child in self._descendants if child.is_running()}
-                self._descendants.update(self.handle.children(recursive=True))
+            self.note_descendants()
 
     def _signal_tree(self, number: int, timeout: float) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS reports a group of zombies as forbidden.
