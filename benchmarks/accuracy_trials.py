@@ -10,7 +10,7 @@ from collections import Counter
 from tabulate import tabulate
 
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.accuracy import Scored, judge_accuracy
+from backport_evidence.verdicts.measurements.accuracy import Scored, judge_accuracy
 
 VERDICTS = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.PASSED)
 

@@ -7,8 +7,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from backport_evidence.model.timing import Timing
-from backport_evidence.verdicts.few_rounds import KERNEL_NOISE, ROUNDS_TO_CHECK_NOISE, WALL_NOISE
-from backport_evidence.verdicts.timing import is_settled, judge_timings, overall_verdict
+from backport_evidence.verdicts.measurements.few_rounds import KERNEL_NOISE, ROUNDS_TO_CHECK_NOISE, WALL_NOISE
+from backport_evidence.verdicts.measurements.timing import is_settled, judge_timings, overall_verdict
 
 
 class Case(NamedTuple):

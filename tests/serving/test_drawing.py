@@ -7,8 +7,8 @@ import numpy
 from PIL import Image
 
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.output import Bounds
-from backport_validators.checks.serving.output_compare import OutputComparer
+from backport_evidence.verdicts.replies.output import Bounds
+from backport_validators.checks.serving.output.compare import OutputComparer
 from backport_validators.media.files import Media
 from backport_validators.workspace.executor import Executor
 

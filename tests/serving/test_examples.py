@@ -2,7 +2,7 @@
 
 import pytest
 
-from backport_validators.checks.serving.examples import find_examples
+from backport_validators.checks.serving.examples.finder import find_examples
 from backport_validators.services.messages import Request
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Tree

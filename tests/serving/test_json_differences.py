@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from backport_evidence.verdicts.json_differences import Kind, compare_json
+from backport_evidence.verdicts.replies.json_differences import Kind, compare_json
 
 NOW = int(time.time())
 

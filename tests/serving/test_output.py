@@ -7,7 +7,7 @@ import numpy
 import pytest
 from PIL import Image
 
-from backport_evidence.verdicts.output import Bounds
+from backport_evidence.verdicts.replies.output import Bounds
 from backport_validators.media.decoding import interpret
 from backport_validators.media.files import Media, save_media
 from backport_validators.media.similarity import measure

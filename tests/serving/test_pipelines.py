@@ -8,7 +8,7 @@ import pytest
 from backport.demo import ml
 from backport.demo.sample_repo import RELEASE, SampleRepo
 from backport_evidence.model.modules import Encoding
-from backport_evidence.verdicts.padding import judge_padding
+from backport_evidence.verdicts.replies.padding import judge_padding
 from support.processes import BACKPORT
 from support.repo import Repo
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.accuracy import ERROR, Scored, judge_accuracy
-from backport_evidence.verdicts.paired_scores import change_interval
+from backport_evidence.verdicts.measurements.accuracy import ERROR, Scored, judge_accuracy
+from backport_evidence.verdicts.measurements.paired_scores import change_interval
 
 BLANK = Finding("q", "q", Verdict.PASSED)
 

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.cost import Cost, CostSample, Count
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.cost import compare_costs
+from backport_evidence.verdicts.measurements.cost import compare_costs
 
 USUAL = Cost(flops=10**9, elements=10**8, calls=5000, copies=4, synchronisations=12, peak=10**9)
 GRAPH = ("What ran in a CUDA graph was not observed.",)

@@ -10,8 +10,8 @@ import pytest
 
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
-from backport_evidence.verdicts.few_rounds import KERNEL_NOISE, WALL_NOISE
-from backport_evidence.verdicts.timing import judge_timings, overall_verdict
+from backport_evidence.verdicts.measurements.few_rounds import KERNEL_NOISE, WALL_NOISE
+from backport_evidence.verdicts.measurements.timing import judge_timings, overall_verdict
 from backport_validators.checks.perf.metric_parsing import Sample
 from backport_validators.checks.perf.rounds import Round, Rounds
 from backport_validators.injected.backport_kernel_time import kernel_seconds

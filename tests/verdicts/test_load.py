@@ -3,8 +3,8 @@ import random
 import pytest
 
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.leaks import compare_growth
-from backport_evidence.verdicts.load import ShortLoad, Wave, compare_short_loads
+from backport_evidence.verdicts.measurements.leaks import compare_growth
+from backport_evidence.verdicts.measurements.load import ShortLoad, Wave, compare_short_loads
 from backport_validators.services.streams import read_stream
 from backport_validators.services.token_times import Arrival, token_times
 

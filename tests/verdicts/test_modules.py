@@ -3,7 +3,7 @@ import pytest
 
 from backport_evidence.model.modules import Encoding, ModuleRun, ModuleSample
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.modules import compare_devices, compare_padding
+from backport_evidence.verdicts.replies.modules import compare_devices, compare_padding
 
 BLANK = Finding("c", "c", Verdict.PASSED)
 GRAPH = ("What ran in a CUDA graph was not observed.",)

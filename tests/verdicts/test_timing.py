@@ -11,8 +11,8 @@ from backport_evidence.model.timing import Timing
 from backport_evidence.reports.markdown.timing import timing_sections
 from backport_evidence.reports.size_limit import DetailLevel
 from backport_evidence.reports.timing_summary import summary
-from backport_evidence.verdicts.confidence_sequences import interval
-from backport_evidence.verdicts.timing import ERROR, is_settled, judge_timings, overall_verdict
+from backport_evidence.verdicts.measurements.confidence_sequences import interval
+from backport_evidence.verdicts.measurements.timing import ERROR, is_settled, judge_timings, overall_verdict
 
 NOISES = {
     "normal": lambda source: source.gauss(0, 1),

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from backport_evidence.model.timing import Interval, Timing
 from backport_evidence.text import count
-from backport_evidence.verdicts.confidence_sequences import FEWEST_ROUNDS
-from backport_evidence.verdicts.few_rounds import ROUNDS_TO_CHECK_NOISE
-from backport_evidence.verdicts.timing import ERROR, is_too_coarse
+from backport_evidence.verdicts.measurements.confidence_sequences import FEWEST_ROUNDS
+from backport_evidence.verdicts.measurements.few_rounds import ROUNDS_TO_CHECK_NOISE
+from backport_evidence.verdicts.measurements.timing import ERROR, is_too_coarse
 
 _LISTED = 6
 _AS_A_FACTOR = 1.5  # A smaller change is given in per cent.

@@ -1,5 +1,5 @@
 """Decides every verdict and its reason, in pure functions. Nothing outside this folder changes a verdict.
 
 `pass_fail.judge` compares what one test or command did on base and on head, and `suite` adds what reruns showed.
-The other modules judge the kinds that measure something. A check that saw nothing gets `Finding.not_run`.
+`replies` and `measurements` judge the kinds that compare samples. A check that saw nothing gets `Finding.not_run`.
 """

@@ -12,7 +12,7 @@ import numpy
 from PIL import Image, ImageDraw
 
 from backport_evidence.model.run import Panel, Picture
-from backport_evidence.verdicts.output import OutputDistance
+from backport_evidence.verdicts.replies.output import OutputDistance
 from backport_validators.media.decoding import Array, frames
 from backport_validators.media.files import Media
 from backport_validators.workspace.executor import Executor

@@ -10,8 +10,8 @@ import numpy
 from msgspec.structs import replace
 
 from backport_evidence.text import first_few
-from backport_evidence.verdicts.json_differences import Kind, compare_json
-from backport_evidence.verdicts.output import OutputDistance
+from backport_evidence.verdicts.replies.json_differences import Kind, compare_json
+from backport_evidence.verdicts.replies.output import OutputDistance
 from backport_validators.media.decoding import describe, frames, numbers
 from backport_validators.media.files import PICTURES, Media
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from backport_evidence.verdicts.leaks import MemoryCurve, has_levelled_off
+from backport_evidence.verdicts.measurements.leaks import MemoryCurve, has_levelled_off
 from backport_validators.services.base import Service
 
 _ENOUGH_REQUESTS, _MOST_REQUESTS = 96, 400

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from backport_evidence.verdicts.json_values import GENERATED_TEXT
+from backport_evidence.verdicts.replies.json_values import GENERATED_TEXT
 from backport_validators.media.files import join_sound
 from backport_validators.services.streams import Event
 

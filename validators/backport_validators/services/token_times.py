@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from backport_evidence.verdicts.json_values import GENERATED_TEXT
+from backport_evidence.verdicts.replies.json_values import GENERATED_TEXT
 from backport_validators.services.streams import Stream
 
 _CONTENT_FIELDS = GENERATED_TEXT | {"audio", "data", "b64_json"}

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome
-from backport_evidence.verdicts.accuracy import Scored, judge_accuracy
+from backport_evidence.verdicts.measurements.accuracy import Scored, judge_accuracy
 from backport_evidence.verdicts.pass_fail import judge_comparison
 from backport_validators.api.client import observe_as_client, require_address
 from backport_validators.api.context import CheckContext

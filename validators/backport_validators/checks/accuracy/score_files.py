@@ -9,7 +9,7 @@ from typing import Any
 
 from backport_evidence.model.run import Outcome
 from backport_evidence.text import first_few
-from backport_evidence.verdicts.accuracy import Scored, Scores
+from backport_evidence.verdicts.measurements.accuracy import Scored, Scores
 from backport_validators.config.convert import decode_text
 from backport_validators.services.messages import ABSENT, ServiceError, look_up
 

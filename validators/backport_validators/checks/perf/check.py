@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.model.timing import Timing
 from backport_evidence.reports.timing_summary import summary
-from backport_evidence.verdicts.few_rounds import KERNEL_NOISE, ROUNDS_TO_CHECK_NOISE, WALL_NOISE
-from backport_evidence.verdicts.leaks import with_leaks
-from backport_evidence.verdicts.timing import is_settled, judge_benchmark, judge_failed_runs, judge_timings
+from backport_evidence.verdicts.measurements.few_rounds import KERNEL_NOISE, ROUNDS_TO_CHECK_NOISE, WALL_NOISE
+from backport_evidence.verdicts.measurements.leaks import with_leaks
+from backport_evidence.verdicts.measurements.timing import is_settled, judge_benchmark, judge_failed_runs, judge_timings
 from backport_validators.api.check import PairedCheck
 from backport_validators.api.client import require_address
 from backport_validators.api.context import CheckContext

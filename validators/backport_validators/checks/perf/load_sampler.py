@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from backport_evidence.model.run import Outcome
-from backport_evidence.verdicts.load import cut_short
+from backport_evidence.verdicts.measurements.load import cut_short
 from backport_validators.checks.perf.load_metrics import burst_readings
 from backport_validators.checks.perf.metric_parsing import Sample
 from backport_validators.checks.perf.rounds import LoadError, Round, SideError

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport_evidence.model.timing import Timing
-from backport_evidence.verdicts.leaks import Curves
+from backport_evidence.verdicts.measurements.leaks import Curves
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.perf.metric_parsing import Reading, Sample, SampleReader
 from backport_validators.services.messages import ServiceError

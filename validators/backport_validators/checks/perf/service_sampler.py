@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from backport_evidence.model.run import Outcome
-from backport_evidence.verdicts.few_rounds import FEWEST_REPEATS
+from backport_evidence.verdicts.measurements.few_rounds import FEWEST_REPEATS
 from backport_evidence.verdicts.stream_ends import StreamEnd, common_end, shortfall
 from backport_validators.checks.perf.load_metrics import stream_readings
 from backport_validators.checks.perf.metric_parsing import Sample

@@ -7,7 +7,7 @@ from backport_evidence.model.cost import CostSample
 from backport_evidence.model.modules import ModuleSample
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.text import first_few
-from backport_evidence.verdicts.cost import judge_cost
+from backport_evidence.verdicts.measurements.cost import judge_cost
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.modules import require_modules

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.modules import ModuleRun
 from backport_evidence.model.run import Finding, Observation, Outcome, Problem
-from backport_evidence.verdicts.modules import judge_module_devices
+from backport_evidence.verdicts.replies.modules import judge_module_devices
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.modules import WHOLE_PIPELINE, observe_modules

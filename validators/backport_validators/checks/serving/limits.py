@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from backport_evidence.model.run import Observation, Problem
-from backport_evidence.verdicts.sequence_length import Limit
+from backport_evidence.verdicts.replies.sequence_length import Limit
 from backport_evidence.verdicts.stream_ends import common_end
 from backport_validators.services.messages import Reply
 

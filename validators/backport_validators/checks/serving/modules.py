@@ -1,4 +1,4 @@
-"""Sends a request while the service's torch modules are observed. `verdicts/modules.py` compares two such samples."""
+"""Sends a request while the service's torch modules are observed. `verdicts` compares two such samples."""
 
 from msgspec.structs import replace
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from backport_evidence.model.run import Finding, Observation
-from backport_evidence.verdicts.modules import judge_module_padding
+from backport_evidence.verdicts.replies.modules import judge_module_padding
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.modules import observe_modules

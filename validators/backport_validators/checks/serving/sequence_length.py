@@ -10,7 +10,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation
-from backport_evidence.verdicts.sequence_length import judge_limit
+from backport_evidence.verdicts.replies.sequence_length import judge_limit
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.limits import search_limit

@@ -6,19 +6,19 @@ from typing import Any, ClassVar
 
 from backport_evidence.model.run import Finding, Observation
 from backport_evidence.text import count
-from backport_evidence.verdicts import serving
-from backport_evidence.verdicts.cost import judge_cost
-from backport_evidence.verdicts.load import compare_short_loads
-from backport_evidence.verdicts.modules import judge_module_devices, judge_module_padding
-from backport_evidence.verdicts.openapi import compare_descriptions
+from backport_evidence.verdicts.measurements.cost import judge_cost
+from backport_evidence.verdicts.measurements.load import compare_short_loads
 from backport_evidence.verdicts.pass_fail import judge, judge_comparison
+from backport_evidence.verdicts.replies import serving
+from backport_evidence.verdicts.replies.modules import judge_module_devices, judge_module_padding
+from backport_evidence.verdicts.replies.openapi import compare_descriptions
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
 from backport_validators.checks.serving.discovery import trial
 from backport_validators.checks.serving.discovery.offer import Offer
 from backport_validators.checks.serving.discovery.routes import ROUTES, SAMPLED
-from backport_validators.checks.serving.examples import Example, find_examples
-from backport_validators.checks.serving.output import OutputCheck, Reason
+from backport_validators.checks.serving.examples.finder import Example, find_examples
+from backport_validators.checks.serving.output.check import OutputCheck, Reason
 from backport_validators.services.messages import Request
 
 _NAMES = [route.name for route in ROUTES]

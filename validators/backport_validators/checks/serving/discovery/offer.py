@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from backport_evidence.verdicts.openapi import Description
+from backport_evidence.verdicts.replies.openapi import Description
 from backport_validators.checks.serving.base import Session
 from backport_validators.checks.serving.discovery.openapi import read_description
 from backport_validators.checks.serving.discovery.routes import IMAGE_SIZE, MADE_UP_SOUND, NOT_STANDARD, Fields, Route

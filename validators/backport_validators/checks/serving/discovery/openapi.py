@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from backport_evidence.verdicts.openapi import Description, Field
+from backport_evidence.verdicts.replies.openapi import Description, Field
 from backport_validators.services.messages import look_up
 
 _METHODS = ("get", "post", "put", "patch", "delete")

@@ -7,7 +7,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from backport_evidence.model.run import Observation, Outcome
-from backport_evidence.verdicts.load import ShortLoad, Wave
+from backport_evidence.verdicts.measurements.load import ShortLoad, Wave
 from backport_validators.checks.serving.base import Session
 from backport_validators.services.base import Call, TimingOptions
 from backport_validators.services.load import Burst, LoadGenerator

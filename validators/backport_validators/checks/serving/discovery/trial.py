@@ -13,13 +13,13 @@ from backport_validators.checks.serving.cost import observe_cost
 from backport_validators.checks.serving.discovery.offer import Offer
 from backport_validators.checks.serving.discovery.routes import IMAGE_SIZE, Route
 from backport_validators.checks.serving.discovery.short_load import observe_load
-from backport_validators.checks.serving.examples import Example
+from backport_validators.checks.serving.examples.finder import Example
 from backport_validators.checks.serving.expectations import Expect
 from backport_validators.checks.serving.http import observe_request
 from backport_validators.checks.serving.image_count import IMAGE_REASON, with_images
 from backport_validators.checks.serving.limits import search_limit
 from backport_validators.checks.serving.modules import observe_modules
-from backport_validators.checks.serving.output import OutputCheck
+from backport_validators.checks.serving.output.check import OutputCheck
 from backport_validators.checks.serving.sequence_length import length_reason
 from backport_validators.media.files import PICTURES
 from backport_validators.services.messages import Reply, Request, ServiceError

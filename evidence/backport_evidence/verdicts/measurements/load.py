@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Verdict
-from backport_evidence.verdicts.leaks import Curves, compare_growth
+from backport_evidence.verdicts.measurements.leaks import Curves, compare_growth
 
 _SMALLEST_LEAK = 256 * 2**10
 _SHORTEST_TIME = 0.015  # seconds; a busy machine delays anything by about this much

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from backport_evidence.model.run import Finding, Observation, Outcome
-from backport_evidence.verdicts.output import Bounds
-from backport_evidence.verdicts.output_findings import judge_output
 from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_evidence.verdicts.replies.output import Bounds
+from backport_evidence.verdicts.replies.output_findings import judge_output
 from backport_evidence.verdicts.stream_ends import common_end
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
@@ -72,7 +72,7 @@ class OutputCheck(ServiceCheck, frozen=True):
         return {name: partial(self.observe_request, session, request) for name, (request, _) in replayed.items()}
 
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
-        from backport_validators.checks.serving.output_compare import has_nan
+        from backport_validators.checks.serving.output.compare import has_nan
 
         if self._served_against_offline:
             return judge_comparison(context.name, base, head, partial(self._compare, context))
@@ -81,7 +81,7 @@ class OutputCheck(ServiceCheck, frozen=True):
     def _compare(
         self, context: CheckContext, base: Sequence[Parts], head: Sequence[Parts], finding: Finding
     ) -> Finding:
-        from backport_validators.checks.serving.output_compare import OutputComparer
+        from backport_validators.checks.serving.output.compare import OutputComparer
 
         # Bisection judges other commits against the same base, in a folder of its own, and keeps no pictures.
         reported = all(context.executor.run_folder in part.path.parents for run in base for part in run)
@@ -92,7 +92,7 @@ class OutputCheck(ServiceCheck, frozen=True):
 
     def observe_request(self, session: Session, request: Request) -> Observation:
         """Returns as its sample a list of runs: head's one, base's repeats, or an offline run and a served one."""
-        from backport_validators.checks.serving.output_compare import needs_no_repeat
+        from backport_validators.checks.serving.output.compare import needs_no_repeat
 
         if self._served_against_offline:
             plan = [(self.services[1], Request()), (self.services[0], request)]
@@ -120,7 +120,7 @@ class OutputCheck(ServiceCheck, frozen=True):
         return session.send(request, service)
 
     def _parts(self, reply: Reply, session: Session) -> Parts:
-        from backport_validators.checks.serving.output_parts import parts_of
+        from backport_validators.checks.serving.output.parts import parts_of
 
         if unseen := [part for part in reply.unseen if part.startswith(self.field)]:
             message = f"This part of the result cannot be compared: {unseen[0]}. Name another with `field`."

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.model.timing import Interval, Timing
-from backport_evidence.verdicts import few_rounds
-from backport_evidence.verdicts.confidence_sequences import FEWEST_ROUNDS, interval, rounds_to_exclude
+from backport_evidence.verdicts.measurements import few_rounds
+from backport_evidence.verdicts.measurements.confidence_sequences import FEWEST_ROUNDS, interval, rounds_to_exclude
 
 # The chance of a wrong interval, for a whole check and both directions together.
 ERROR = 0.02

@@ -9,7 +9,7 @@ from backport_evidence.errors import ExitCode
 from backport_evidence.model.run import Finding, Measure, Observation, Outcome, Verdict
 from backport_evidence.text import count
 from backport_evidence.verdicts.pass_fail import judge
-from backport_evidence.verdicts.sequence_length import Limit, judge_limit
+from backport_evidence.verdicts.replies.sequence_length import Limit, judge_limit
 
 Judge = Callable[[str, Observation | None, Observation], Finding]
 

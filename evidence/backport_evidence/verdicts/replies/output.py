@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from backport_evidence.model.run import Verdict
-from backport_evidence.verdicts.json_differences import ROUNDING
+from backport_evidence.verdicts.replies.json_differences import ROUNDING
 
 # Customary bounds are no default: SSIM 0.94 and 28 dB pass a tiny model's video for another prompt.
 # A run may stray this many times as far as the furthest two repeats did.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from backport_evidence.model.run import Finding, Verdict
 from backport_evidence.text import count, in_short
-from backport_evidence.verdicts.output import PartVerdict
-from backport_evidence.verdicts.output_findings import Accept, Judged, conclude
+from backport_evidence.verdicts.replies.output import PartVerdict
+from backport_evidence.verdicts.replies.output_findings import Accept, Judged, conclude
 
 
 class Field(NamedTuple):

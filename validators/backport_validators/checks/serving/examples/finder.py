@@ -12,8 +12,8 @@ from urllib.parse import parse_qsl, unquote
 from msgspec.structs import replace
 
 from backport_evidence.text import printable, shorten
-from backport_validators.checks.serving.curl import MADE_UP_IMAGE, UnusableError, missing_file, to_request
-from backport_validators.checks.serving.shell_text import ShellText
+from backport_validators.checks.serving.examples.curl import MADE_UP_IMAGE, UnusableError, missing_file, to_request
+from backport_validators.checks.serving.examples.shell_text import ShellText
 from backport_validators.services.messages import Request
 from backport_validators.system.git_trees import Tree
 

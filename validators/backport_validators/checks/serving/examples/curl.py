@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
-from backport_validators.checks.serving.shell_text import GAP, Command
+from backport_validators.checks.serving.examples.shell_text import GAP, Command
 from backport_validators.media.files import upload
 from backport_validators.services.messages import Request
 

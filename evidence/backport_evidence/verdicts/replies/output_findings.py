@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import RANK, Finding, Measure, Observation, Outcome, Verdict
 from backport_evidence.text import first_few
-from backport_evidence.verdicts.json_differences import Difference, Kind
-from backport_evidence.verdicts.output import OutputDistance, PartVerdict
 from backport_evidence.verdicts.pass_fail import judge, judge_comparison
+from backport_evidence.verdicts.replies.json_differences import Difference, Kind
+from backport_evidence.verdicts.replies.output import OutputDistance, PartVerdict
 
 Accept = str | Mapping[str, str] | None  # the reason for any change, or a reason for each path
 _LISTED = 5

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from backport_evidence.model.modules import ModuleRun, ModuleSample
 from backport_evidence.model.run import RANK, Finding, Observation, Verdict
 from backport_evidence.text import count, first_few
-from backport_evidence.verdicts.padding import judge_padding
 from backport_evidence.verdicts.pass_fail import judge_comparison
+from backport_evidence.verdicts.replies.padding import judge_padding
 
 _LISTED = 4
 _Pair = tuple[ModuleRun, ModuleRun]

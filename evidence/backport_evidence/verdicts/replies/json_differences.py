@@ -9,8 +9,8 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from backport_evidence.text import count, in_short, shorten
-from backport_evidence.verdicts.json_values import is_incidental, is_output, is_stamp, is_time
-from backport_evidence.verdicts.token_ties import alternatives, tie_between
+from backport_evidence.verdicts.replies.json_values import is_incidental, is_output, is_stamp, is_time
+from backport_evidence.verdicts.replies.token_ties import alternatives, tie_between
 
 ROUNDING = 1e-5  # Floats may differ by this fraction, as sums in float32 do when their order changes.
 _LOGPROB_ROUNDING = 0.02

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.run import RANK, Finding, Measure, Verdict
 from backport_evidence.text import count, first_few, in_short, shorten
-from backport_evidence.verdicts.paired_scores import change_interval, samples_to_exclude
+from backport_evidence.verdicts.measurements.paired_scores import change_interval, samples_to_exclude
 
 # The chance of a false alarm at a drop of exactly `max-drop`, and that of a false pass just beyond it.
 ERROR = 0.015

@@ -9,11 +9,11 @@ from itertools import combinations
 from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Picture
-from backport_evidence.verdicts import output, output_findings
-from backport_evidence.verdicts.json_differences import Difference, Kind, compare_json
-from backport_evidence.verdicts.output import Bounds, ComparedPart, OutputDistance, PartVerdict
-from backport_evidence.verdicts.output_findings import Accept, Judged
-from backport_validators.checks.serving.output_parts import WHOLE_JSON
+from backport_evidence.verdicts.replies import output, output_findings
+from backport_evidence.verdicts.replies.json_differences import Difference, Kind, compare_json
+from backport_evidence.verdicts.replies.output import Bounds, ComparedPart, OutputDistance, PartVerdict
+from backport_evidence.verdicts.replies.output_findings import Accept, Judged
+from backport_validators.checks.serving.output.parts import WHOLE_JSON
 from backport_validators.media.decoding import describe
 from backport_validators.media.drawing import Drawing
 from backport_validators.media.files import PICTURES, Media, Parts

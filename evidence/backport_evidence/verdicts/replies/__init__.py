@@ -1,0 +1,1 @@
+"""Judges what servers and pipelines answer, and what their torch modules did for a request."""

@@ -1,0 +1,1 @@
+"""The `output` kind, which compares what both sides generate. Start at `check`."""
