@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport_evidence.model.backport import Cause
 from backport_evidence.model.coverage import LinesRun, assuming_all
-from backport_evidence.model.run import CheckResult, Finding, Observation, Outcome, PlannedCheck, Verdict
+from backport_evidence.model.run import CheckResult, Finding, Observation, Outcome, PlannedCheck
 from backport_evidence.reports import summary
 from backport_evidence.storage.redaction import Redactor
-from backport_evidence.text import clip, count
+from backport_evidence.text import clip
 from backport_evidence.verdicts.suite import SuiteFacts, judge_test
 from backport_evidence.verdicts.whole_check import require_a_pass, with_unshared_paths
 from backport_validators.api.check import ChangeCheck, Check, PairedCheck
@@ -24,14 +23,10 @@ from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.base_cache import BaseCache
 from backport_validators.engine.bisection import (
-    Bisection,
-    CommitState,
     SeriesPath,
-    Suspect,
-    measured_states,
-    observed_states,
 )
 from backport_validators.engine.cache_key import describe_inputs
+from backport_validators.engine.cause_search import CauseSearch
 from backport_validators.engine.compare import Comparison
 from backport_validators.engine.environments import environment_obstacle
 from backport_validators.engine.preflight import Preflight
@@ -46,7 +41,6 @@ from backport_validators.workspace.workspace import Project
 from backport_validators.workspace.worktrees import Sides
 
 _MOST_ANNOUNCED = 5
-_Suspects = Mapping[str, Suspect | None]  # By id. A paired check has no observation to suspect.
 
 
 class RunSpec(NamedTuple):
@@ -98,9 +92,8 @@ class GroupRunner:
         models = {name: self._preflight.readiness(name).models for name in names}
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
         runners = [self._side_runner(name, services) for name in names]
-        self._lacking_packages(
-            names[0]
-        )  # A job of its own has yet to find them, and base may be answered by the cache.
+        # A job of its own has yet to find them, and base may be answered by the cache.
+        self._lacking_packages(names[0])
         observing = (runner for runner in runners if not isinstance(runner.check, PairedCheck | ChangeCheck))
         comparisons = {runner: Comparison(runner) for runner in observing}
         line_log, lines = self._sides.workspace("head").line_log, dict[SideRunner, dict[str, LinesRun]]()
@@ -117,31 +110,26 @@ class GroupRunner:
                 runner.cache = None  # Base's server must hear what head's did.
         with services.serving():
             self._observe_base(comparisons)
-        judged, failing = dict[SideRunner, tuple[list[Finding], LinesRun]](), dict[SideRunner, _Suspects]()
+        search = CauseSearch(self._spec.checkout, self._spec.series, self._executor_at, self._timed)
+        lines_run: dict[SideRunner, LinesRun] = {}
 
-        def result(runner: SideRunner, causes: Mapping[str, tuple[Cause, ...]]) -> CheckResult:
-            findings, lines_run = judged[runner]
-            if runner in failing:
-                findings = [replace(each, caused_by=causes.get(_key(runner, each.id), ())) for each in findings]
+        def result(runner: SideRunner, findings: list[Finding]) -> CheckResult:
             whole = self._result(findings, runner, models[runner.name])
-            return self._redactor.deep(replace(whole, lines_run=lines_run))
+            return self._redactor.deep(replace(whole, lines_run=lines_run[runner]))
 
         for runner in runners:
             with self._timed(runner):
                 compared = comparisons.get(runner)
                 findings = compared.findings() if compared else runner.compare_by_itself(self._spec.series.stops)
-                lines_run = self._lines_run(findings, runner, lines[runner] if runner in lines else line_log.by_test())
+                by_test = lines[runner] if runner in lines else line_log.by_test()
+                lines_run[runner] = self._lines_run(findings, runner, by_test)
                 if runner.suite:
                     runner.suite.warn_of_settings(runner.head_context, findings)
                 if runner.check.runs_project_code:
                     findings = self._judged_together(findings, runner.name)
-            judged[runner] = findings, lines_run
-            if suspects := self._suspects(findings, runner, compared):
-                failing[runner] = suspects
-            else:
-                yield result(runner, {})
-        causes = self._causes(failing, services)
-        yield from (result(runner, causes) for runner in failing)
+            if not search.add(runner, findings, compared):
+                yield result(runner, findings)
+        yield from (result(runner, findings) for runner, findings in search.findings_with_causes().items())
 
     @cached_property
     def _preflight(self) -> Preflight:
@@ -163,6 +151,9 @@ class GroupRunner:
         env = check.env | self._config.hardware.hand_out(check.gpus)
         return Executor(name, folder, env, seconds(check.timeout), self._progress)
 
+    def _executor_at(self, runner: SideRunner, commit: str) -> Executor:
+        return self._executor(runner.name, runner.check, self._spec.run_folder / "blame" / commit[:12])
+
     def _observe_base(self, comparisons: Mapping[SideRunner, Comparison]) -> None:
         in_order = list(comparisons.values())
         for index, (runner, comparison) in enumerate(comparisons.items()):
@@ -177,41 +168,6 @@ class GroupRunner:
         findings = with_unshared_paths(findings, self._sides.unshared_paths, self._config.settings.share)
         # Something may pass in another shard, so a shard's share is judged when they are merged.
         return findings if self._spec.planned[name].shard else list(require_a_pass(name, findings))
-
-    def _suspects(self, findings: list[Finding], runner: SideRunner, comparison: Comparison | None) -> _Suspects:
-        """Returns the failures that a pull request of the series may have caused."""
-        if not (runner.check.blame and self._spec.series.can_bisect) or isinstance(runner.check, ChangeCheck):
-            return {}
-        blocking = [finding for finding in findings if finding.blocks]
-        if comparison:
-            return {suspect.head.id: suspect for suspect in map(comparison.suspect, blocking) if suspect}
-        return {finding.id: None for finding in blocking if finding.verdict is Verdict.REGRESSED}
-
-    def _causes(self, failing: Mapping[SideRunner, _Suspects], services: ServicePool) -> dict[str, tuple[Cause, ...]]:
-        """Bisects the series for each failure, by its `_key`. At each commit, one start serves all the checks."""
-        spec, tried = self._spec, []
-
-        def states_at(commit: str, label: str) -> Mapping[str, CommitState]:
-            tried.append(commit)
-            states: dict[str, CommitState] = {}
-            with self._sides.with_head(commit, label) as sides, services.serving():
-                for runner, suspects in failing.items():
-                    executor = self._executor(runner.name, runner.check, spec.run_folder / "blame" / commit[:12])
-                    there = SideRunner(runner.check, sides, services, executor)
-                    observed = list(filter(None, suspects.values()))
-                    with self._timed(runner):
-                        seen = observed_states(observed, there) if observed else measured_states(there)
-                    states |= {_key(runner, id): state for id, state in seen.items()}
-            return states
-
-        bisection = Bisection(spec.checkout, spec.project.change.base.commit, spec.series, states_at)
-        keys = (_key(runner, id) for runner, suspects in failing.items() for id in suspects)
-        causes = {key: bisection.causes(key) for key in keys}
-        if tried:
-            remark = f"To find causes, its failures were tried at {count(len(tried), 'other commit')}."
-            for runner in failing:
-                runner.executor.remarks.append(remark)
-        return causes
 
     def _lines_run(self, findings: list[Finding], runner: SideRunner, by_test: Mapping[str, LinesRun]) -> LinesRun:
         """Returns the changed code that ran in the check's passes, or that they must be trusted to have run."""
@@ -259,11 +215,6 @@ class GroupRunner:
         started = time.monotonic()
         yield
         self._seconds[runner.name] += time.monotonic() - started
-
-
-def _key(runner: SideRunner, id: str) -> str:
-    """Names a finding among those of all checks."""
-    return f"[{runner.name}] {id}"
 
 
 def _announce_first_files(
