@@ -51,9 +51,31 @@ check.compatibility.enabled = false
 factory = "model:Pipeline"
 arguments = {{ device = "{device}", width = {width} }}
 
+[server.model]
+run = "python server.py {{port}} {device} {width}"
+
 [check.trial]
 kind = "{kind}"
-pipeline = "model"
+"""
+SERVER = """\
+import json, sys, torch
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from model import Pipeline
+
+torch.set_grad_enabled(False)
+pipeline = Pipeline(sys.argv[2], int(sys.argv[3]))
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.dumps(pipeline().sum().item()).encode()
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
 
 
@@ -68,8 +90,9 @@ def configuration(options: argparse.Namespace) -> str:
     settings: dict[str, object] = {"max-growth": options.bound}
     if options.kind == "perf":
         settings = {"max-slowdown": options.bound, "budget": options.budget, "alternate": options.alternate}
-        settings["components"] = ["text_encoder", "transformer"]
+        settings |= {} if options.server else {"components": ["text_encoder", "transformer"]}
         settings |= {"starts": options.starts} if options.starts else {}
+    settings |= {"server": "model", "endpoint": "/"} if options.server else {"pipeline": "model"}
     lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
     python = f"python = {json.dumps(sys.executable)}\n"
     return python + CONFIG.format(device=device, width=width, kind=options.kind) + lines
@@ -80,6 +103,7 @@ def trial(options: argparse.Namespace, number: int, head: str) -> Trial:
         folder = Path(name)
         git = ("git", "-C", name, "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com")
         subprocess.run([*git, "init"], check=True, capture_output=True)
+        (folder / "server.py").write_text(SERVER)
         for side in ("base", head):
             (folder / "model.py").write_text(MODEL.format(steps=STEPS[side]))
             subprocess.run([*git, "add", "--all"], check=True)
@@ -116,6 +140,7 @@ def main() -> None:
     parser.add_argument(
         "--jobs", type=int, default=1, help="trials at a time; on one GPU they disturb each other's timing"
     )
+    parser.add_argument("--server", action="store_true", help="put the pipeline behind a server")
     parser.add_argument("--cpu", action="store_true", help="use a small pipeline on the CPU")
     parser.add_argument("--keep", type=Path, help="append each trial's samples to this file, as a line of JSON")
     parser.add_argument("--backport", default="backport", help="the command that runs backport")

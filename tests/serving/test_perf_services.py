@@ -174,3 +174,22 @@ def test_hooks_time_a_pipelines_components_however_they_are_entered(repo):
     assert (base["text_encoder"] >= 0.02, head["text_encoder"] >= 0.08, head["steps"]) == (True, True, 250)
     assert 0.19 <= head["text_encoder"] + head["denoise"] + head["vae"] <= head["wall time"]
     assert head["peak memory"] > 2**26
+
+
+def test_a_servers_kernel_time_comes_from_its_own_process(service, monkeypatch):
+    monkeypatch.setattr("backport_validators.config.parser.detect_hardware", lambda _: Hardware("xpu", ("0",)))
+    stand_in = """
+        import backport_kernel_time as kernels, contextlib, torch.nn
+        @contextlib.contextmanager
+        def watch(measured):
+            before = len(WORK)
+            yield
+            measured["kernels"] = {"": sum(WORK[before:])}
+        WORK, kernels.profiled_device, kernels.watch_kernels = [], lambda: "xpu", watch
+    """
+    answer = "import gpu\ngpu.WORK.append({})\nreturn 200, {{}}"
+    check = '[check.speed]\nkind = "perf"\nserver = "s"\nendpoint = "/x"\nstarts = 1\nmax-pairs = 8\n'
+
+    service.compare(answer.format(0.5), answer.format(0.75), check, files={"gpu.py": stand_in}, expect=1)
+
+    assert timings(service.repo)[1]["kernel time"]["pairs"] == [[0.5, 0.75]] * 8

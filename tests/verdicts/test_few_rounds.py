@@ -14,7 +14,7 @@ from backport_evidence.verdicts.measurements.few_rounds import KERNEL_NOISE, WAL
 from backport_evidence.verdicts.measurements.timing import judge_timings, overall_verdict
 from backport_validators.checks.perf.metric_parsing import Sample
 from backport_validators.checks.perf.rounds import Round, Rounds
-from backport_validators.injected.backport_kernel_time import kernel_seconds
+from backport_validators.injected.site.backport_kernel_time import kernel_seconds
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/timing_simulation.py"))
 

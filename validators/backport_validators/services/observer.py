@@ -14,6 +14,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from backport_evidence import text
 from backport_evidence.model.cost import Cost, Count
 from backport_evidence.model.modules import Encoding, ModuleRun, ModuleSample
@@ -43,18 +45,7 @@ class Observer:
         In a pipeline, the `component` at that path gets the path as its name, and each of its calls with tokens is
         repeated `repeats` times for timing. With `counting`, the sample has a count of the operations too.
         """
-        number, order, draft = next(self._numbers), self._folder / "order.json", self._folder / "draft"
-        draft.write_text(
-            json.dumps({"number": number, "component": component, "repeats": repeats, "counting": counting})
-        )
-        draft.replace(order)
-        try:
-            silent = self._wait_for("on", number, set())
-            reply = send()
-        finally:
-            order.unlink()
-        silent |= self._wait_for("off", number, silent)
-        processes = [_read(file) for file in self._folder.glob(f"*.{number}")]
+        reply, processes, silent = self._follow(send, component=component, repeats=repeats, counting=counting)
         modules = _modules(processes)
         gaps = _gaps([fact for facts in processes for fact in facts], modules)
         if silent:
@@ -64,6 +55,32 @@ class Observer:
         elif not modules:
             gaps.insert(0, "No torch module was seen to run for this request.")
         return reply, ModuleSample(modules, tuple(gaps), _count(processes))
+
+    @property
+    def sees_torch(self) -> bool:
+        return any(map(_is_held, self._folder.glob("*.lock")))
+
+    def time_kernels(self, send: Callable[[], Reply]) -> Reply:
+        """Returns the reply of `send`, with the kernel time of all the processes among its `measured`."""
+        reply, processes, silent = self._follow(send, kernels=True)
+        facts = [fact for own in processes for fact in own]
+        faults = [fact.value for fact in facts if fact.kind == "fault"] + ["a process did not answer"] * len(silent)
+        seconds = sum(fact.value for fact in facts if fact.kind == "kernels")
+        found = {"profiler_fault": faults[0]} if faults else {"kernels": {"": seconds}}
+        return replace(reply, measured={**reply.measured, **found})
+
+    def _follow(self, send: Callable[[], Reply], **settings: Any) -> tuple[Reply, list[list[_Fact]], set[Path]]:
+        """Has every process follow an order during `send`. Returns each one's facts, and those that did not answer."""
+        number, order, draft = next(self._numbers), self._folder / "order.json", self._folder / "draft"
+        draft.write_text(json.dumps({"number": number, **settings}))
+        draft.replace(order)
+        try:
+            silent = self._wait_for("on", number, set())
+            reply = send()
+        finally:
+            order.unlink()
+        silent |= self._wait_for("off", number, silent)
+        return reply, [_read(file) for file in self._folder.glob(f"*.{number}")], silent
 
     def _wait_for(self, answer: str, number: int, given_up: set[Path]) -> set[Path]:
         """Waits until every living process has given that answer, and returns those that have not."""

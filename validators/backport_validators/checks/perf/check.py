@@ -120,7 +120,7 @@ class PerfCheck(ServiceCheck, PairedCheck, frozen=True):
         executor.progress.started(name, f"base and head for up to {budget:g} s")
         reader, rounds = SampleReader(self._metrics(), self.stages, self.after), Rounds()
         plan = SamplingPlan(contexts, reader, self.warm_up, self.max_pairs, budget, time.monotonic())
-        plan = plan._replace(starts=self.starts, kernel_time=not self.metric)
+        plan = plan._replace(starts=self.starts, kernel_time=not (self.metric or self.run or self.concurrency))
         plan = plan._replace(soaks=bool(self.concurrency) or self.max_memory_growth is not None)
         line_log = contexts["head"].workspace.line_log
         with closing(self._sampler(plan)) as sampler:

@@ -16,6 +16,7 @@ from backport_validators.checks.perf.metric_parsing import Sample
 from backport_validators.checks.perf.rounds import Round, Sampler, SamplingPlan, SideError
 from backport_validators.services.base import Call, Service, TimingOptions
 from backport_validators.services.messages import Reply, Request, ServiceError
+from backport_validators.services.observer import Observer
 from backport_validators.services.soak import soak
 from backport_validators.services.specs import PipelineSpec
 from backport_validators.system.durations import seconds as in_seconds
@@ -27,6 +28,7 @@ _ROUNDS_IN_MAX_PAIRS = 50
 _LEAST_SAMPLING = 1 / 3  # of the time that it took to start
 _ENOUGH_PAIRS = 100
 _FEWEST_PROFILED = 8
+_PROFILED_PLATFORMS = ("cuda", "rocm", "xpu")
 _SOAK_SECONDS, _LEAST_SOAK_LIMIT = 2, 30  # while memory is level, and while it grows
 
 
@@ -50,6 +52,9 @@ class ServiceSampler(Sampler):
         # With fewer, the starts that are allowed would be spent without any interval.
         self._fewest_pairs = 1 + math.ceil(FEWEST_REPEATS / plan.starts) if plan.starts else 1
         self._profiled: set[Side] = set()  # the sides that are known to have kernels to time
+        # A pipeline times its own kernels. A server's processes must be asked, which only an accelerator is worth.
+        self._observes = plan.kernel_time and name.startswith("server") and hardware.platform in _PROFILED_PLATFORMS
+        self._observers: dict[Side, Observer] = {}
         self._stream_ends: dict[Side, StreamEnd] = {"base": None, "head": None}
 
     def take_round(self, most_pairs: int) -> Round:
@@ -93,7 +98,10 @@ class ServiceSampler(Sampler):
                         reply = self._send(services[side])
                         self._stream_ends[side] = common_end([self._stream_ends[side], reply.stream_end])
                         round.samples[side].append(self._read(side, services[side], reply))
-                        if self.plan.kernel_time and reply.measured.get("has_kernels"):
+                        has_kernels = (
+                            self._observers[side].sees_torch if self._observes else reply.measured.get("has_kernels")
+                        )
+                        if self.plan.kernel_time and has_kernels:
                             self._profiled.add(side)
                 deadline = deadline or ready + self._seconds_to_sample(ready - began, len(sides))
                 if not exactly and len(round.samples[sides[0]]) >= self._fewest_pairs and time.monotonic() > deadline:
@@ -110,7 +118,8 @@ class ServiceSampler(Sampler):
         for _ in range(min(timed_calls, max(timed_calls // 2, _FEWEST_PROFILED))):
             for side in self.shuffled(kernels):
                 with self.blaming(side):
-                    measured = self._send(services[side], call).measured
+                    send = partial(self._send, services[side], call)
+                    measured = (self._observers[side].time_kernels(send) if self._observes else send()).measured
                 kernels[side].append(measured.get("kernels", {}))
                 if not kernels[side][-1].get(""):
                     reason = measured.get("profiler_fault", "it saw no kernel")
@@ -138,9 +147,11 @@ class ServiceSampler(Sampler):
             try:
                 for side in sides:
                     workspace, executor, pool = self.plan.contexts[side]
-                    fresh = pool.start_fresh(
-                        self._name, workspace, executor, services.values(), self.jitter(), wait=wait
-                    )
+                    env = dict(self.jitter())
+                    if self._observes:
+                        self._observers[side] = Observer(workspace.root.parent)
+                        env |= self._observers[side].variables
+                    fresh = pool.start_fresh(self._name, workspace, executor, services.values(), env, wait=wait)
                     with self.blaming(side):
                         services[side] = stack.enter_context(fresh)
                 for side in () if wait else sides:

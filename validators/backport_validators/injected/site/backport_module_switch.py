@@ -68,10 +68,13 @@ class Switch:
             self._attempt(self._start_recording, **order)
             self._write("on", "", "")
 
-    def _start_recording(self, **settings: Any) -> None:
-        from backport_module_recorder import ModuleRecorder  # type: ignore[import-not-found]
+    def _start_recording(self, *, kernels: bool = False, **settings: Any) -> None:
+        if kernels:
+            from backport_kernel_time import KernelRecorder as Recorder  # type: ignore[import-not-found]
+        else:
+            from backport_module_recorder import ModuleRecorder as Recorder  # type: ignore[import-not-found]
 
-        self._recorder = ModuleRecorder(self._write, **settings)
+        self._recorder = Recorder(self._write, **settings)
         self._recorder.start()
 
     def _stop_recording(self) -> None:

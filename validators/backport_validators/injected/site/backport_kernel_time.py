@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 _STAGE = "backport stage: "
@@ -51,6 +51,25 @@ def watch_kernels(measured: dict[str, Any]) -> Iterator[None]:
             if profile is not None:
                 # Raw events are read many times faster than the profiler's tree is built.
                 measured["kernels"] = kernel_seconds(profile.kineto_results.events(), device)
+
+
+class KernelRecorder:
+    """Times the kernels that any thread of a server's process launches, from `start` until `stop`."""
+
+    def __init__(self, write: Callable[..., None]) -> None:
+        self._write = write
+        self._measured: dict[str, Any] = {}
+        self._stack = contextlib.ExitStack()
+
+    def start(self) -> None:
+        if profiled_device():
+            self._stack.enter_context(watch_kernels(self._measured))
+
+    def stop(self) -> None:
+        self._stack.close()
+        if fault := self._measured.get("profiler_fault"):
+            self._write("fault", "", fault)
+        self._write("kernels", "", self._measured.get("kernels", {}).get("", 0))
 
 
 def kernel_seconds(events: Iterable[Any], device: str) -> dict[str, float]:
