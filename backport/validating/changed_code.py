@@ -12,6 +12,7 @@ from backport_evidence.text import clip
 from backport_validators.dependencies.project_files import changes_only_dependencies
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import ANY_TEST_FILE, Layout
+from backport_validators.python.references import MIGRATION
 from backport_validators.python.statements import Depth, Statement, Statements, has_same_code
 from backport_validators.system.git_trees import Change
 
@@ -116,7 +117,13 @@ def _locate(edits: Sequence[_Edit], statements: Statements) -> Iterator[tuple[St
 
 def _describe(files: dict[str, list[tuple[Statement, _Edit]] | None]) -> Iterator[ChangedFile]:
     # An import or a constant runs in any test that loads the file, so it must not vouch for a function beside it.
-    deepest = max((statement.depth for found in files.values() for statement, _ in found or ()), default=None)
+    # Migrations are ranked apart, since few suites run them, and the model that they go with is often mere fields.
+    deepest: dict[bool, Depth] = defaultdict(lambda: Depth.IMPORT)
+    for path, found in files.items():
+        is_migration = bool(MIGRATION.search(path))
+        deepest[is_migration] = max([deepest[is_migration], *(statement.depth for statement, _ in found or ())])
+    if deepest[False] is Depth.IMPORT:
+        deepest[False] = deepest[True]
     for path, found in files.items():
         if found is None:
             yield ChangedFile(path, opaque=True)
@@ -124,7 +131,7 @@ def _describe(files: dict[str, list[tuple[Statement, _Edit]] | None]) -> Iterato
         by_statement: dict[Statement, list[_Edit]] = defaultdict(list)
         for statement, edit in found:
             by_statement[statement].append(edit)
-        counted = [statement for statement in by_statement if statement.depth == deepest]
+        counted = [statement for statement in by_statement if statement.depth == deepest[bool(MIGRATION.search(path))]]
         if by_statement:
             yield ChangedFile(
                 path,

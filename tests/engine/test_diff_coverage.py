@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.repo import RELEASE
-from support.suites import ALL, NO_COVERAGE, NO_STATIC, command
+from support.suites import ALL, APP, CHANGED, NO_COVERAGE, NO_STATIC, command, module
 
 pytestmark = pytest.mark.slow
 
@@ -299,3 +299,12 @@ def test_a_data_file_that_no_test_reads_must_still_parse(repo, name, sound, brok
     result = repo.compare(project() | {name: sound}, {name: broken}, expect=1)
 
     assert result.findings("static")[name]["detail"].startswith("can no longer be parsed")
+
+
+@pytest.mark.parametrize(("file", "expect"), [("migrations/versions/0002_owner.py", 0), ("app/owner.py", 4)])
+def test_a_constant_counts_beside_a_migration_but_not_beside_other_functions(repo, file, expect):
+    base = APP | {"test_a.py": module(value="assert core.VALUE")}
+
+    result = repo.compare(base, CHANGED | {file: "def upgrade():\n    print(1)\n"}, expect=expect)
+
+    assert file in result.findings("diff-coverage").popitem()[1]["detail"]

@@ -10,7 +10,7 @@ from backport_validators.system.git_trees import Tree
 
 _QUOTED = re.compile(r"""["']([\w./-]{4,200})["']""")
 _DISTINCTIVE = re.compile(r"\d|\w[_./-]\w")  # A single word may mean anything.
-_MIGRATION = re.compile(r"(?:^|/)(?:migrations?|alembic|versions)/")
+MIGRATION = re.compile(r"(?:^|/)(?:migrations?|alembic|versions)/")
 _REVISION = re.compile(r"""^revision\b[^=\n]*=\s*["']([^"'\n]+)""", re.MULTILINE)
 _PROSE = (".md", ".rst", ".txt", ".adoc")
 
@@ -22,7 +22,7 @@ class Reference(NamedTuple):
 
     @property
     def is_migration(self) -> bool:
-        return all(_MIGRATION.search(path) and path.endswith(".py") for path in (self.user, self.home))
+        return all(MIGRATION.search(path) and path.endswith(".py") for path in (self.user, self.home))
 
 
 def dangling_references(
@@ -33,10 +33,10 @@ def dangling_references(
         name: path
         for path, lines in added.items()
         for name in _QUOTED.findall("\n".join(lines))
-        if (_DISTINCTIVE.search(name) or _MIGRATION.search(path)) and not path.endswith(_PROSE)
+        if (_DISTINCTIVE.search(name) or MIGRATION.search(path)) and not path.endswith(_PROSE)
     }
     homes = {name: path for path in only_on_source for name in _names_of(path) if name in used} if used else {}
-    folders = {dirname(path) for path in used.values() if _MIGRATION.search(path)}
+    folders = {dirname(path) for path in used.values() if MIGRATION.search(path)}
     for path, content in source.read(path for path in only_on_source if dirname(path) in folders).items():
         homes |= {name: path for name in _REVISION.findall(to_text(content)) if name in used}
     if not homes:
