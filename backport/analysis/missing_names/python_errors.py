@@ -18,7 +18,10 @@ from backport_validators.system.git_trees import Change
 def missing_in_python(context: NameContext, change: Change, checker: TypeChecker) -> Iterator[MissingName]:
     """`change` leads from the release to the result."""
     oldest, too_new = oldest_python(change.head), set()
-    for path, (line, minor, feature) in features_added(change, Layout(change.head), oldest) if oldest else ():
+    is_older = oldest and oldest != oldest_python(context.source)  # Otherwise the source branch has the same fault.
+    for path, (line, minor, feature) in (
+        features_added(change, Layout(change.head), oldest) if oldest and is_older else ()
+    ):
         too_new.add((path, line))
         yield MissingName(path, f"uses {feature} of Python 3.{minor}", *_python_requirement(context, minor))
     for found in new_errors(checker, change, [context.source.commit]):

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from backport_validators.python.guards import guarded_lines
@@ -43,7 +44,7 @@ def features_added(change: Change, layout: Layout, minor: int) -> Iterator[tuple
 def _newer_features(source: bytes, minor: int, known: bytes = b"") -> Iterator[NewerFeature]:
     """Yields the syntax and the standard library's names that Python 3.`minor` lacks, unless the code expects that.
 
-    To save time, it leaves out the bodies of the functions that `known` has too.
+    To save time, it leaves out the functions and classes that `known` has too.
     """
     import vermin
 
@@ -51,11 +52,10 @@ def _newer_features(source: bytes, minor: int, known: bytes = b"") -> Iterator[N
     if module is None:
         return
     lines = source.splitlines(keepends=True)
-    for body in module.body, *(node.body for node in module.body if isinstance(node, ast.ClassDef)):
-        for node in body:
-            if isinstance(node, _Function) and b"".join(lines[node.lineno - 1 : node.end_lineno]) in known:
-                node.body = [ast.copy_location(ast.Pass(), node)]
-    guarded = guarded_lines(module)
+    imports = [node for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    for scope in module, *(node for node in module.body if isinstance(node, ast.ClassDef)):
+        assert isinstance(scope, ast.Module | ast.ClassDef)
+        scope.body = [node for node in scope.body if node in imports or not _is_in(known, node, lines)]
     _drop_unevaluated_annotations(module)
     config = vermin.Config()
     config.set_eval_annotations(True)
@@ -68,10 +68,18 @@ def _newer_features(source: bytes, minor: int, known: bytes = b"") -> Iterator[N
         visitor.minimum_versions()
     except (RecursionError, vermin.InvalidVersionException):
         return
+    guarded = cache(lambda: guarded_lines(module))
     for line, needed, feature in re.findall(r"^[^:]*:(\d+):\d*:[^:]*:3\.(\d+):(.*)", visitor.output_text(), re.M):
         is_doubtful = feature.startswith("union") and not _UNION.search(lines[int(line) - 1])  # It may join flags.
-        if int(needed) > minor and int(line) not in guarded and not is_doubtful:
+        if int(needed) > minor and not is_doubtful and int(line) not in guarded():
             yield NewerFeature(int(line), int(needed), re.sub(r"^'(.*)'(?: member| module)?$", r"`\1`", feature))
+
+
+def _is_in(known: bytes, node: ast.stmt, lines: list[bytes]) -> bool:
+    if not isinstance(node, _Function | ast.ClassDef):
+        return False
+    first = min(each.lineno for each in (node, *node.decorator_list))
+    return b"".join(lines[first - 1 : node.end_lineno]) in known
 
 
 def _drop_unevaluated_annotations(module: ast.Module) -> None:
