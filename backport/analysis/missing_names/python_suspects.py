@@ -41,7 +41,7 @@ def may_lack_something(context: NameContext, files: Sequence[PickedFile]) -> boo
 
 
 def _differs(on_source: str, in_result: str, taken: set[str], words: set[str], file: PickedFile) -> bool:
-    """Whether only the source's copy of a module defines one of `taken`, or has such a `def` line for one of `words`."""
+    """Whether only the source's copy of a module defines one of `taken`, or has its `def` of one of `words`."""
     only_on_source = "\n".join(set(on_source.split("\n")).difference(in_result.split("\n")))
     before = file.without_added if in_result is file.in_result else in_result
     gained = {name for name in taken if name in only_on_source and not mentions(before, name)}
