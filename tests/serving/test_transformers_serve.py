@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -36,6 +37,7 @@ kind = "serving"
 server = "api"
 routes = ["chat"]
 limits = false
+timeout = "2m"
 """
 
 
@@ -58,7 +60,9 @@ def test_planted_faults_are_caught_and_the_rest_passes(repo, hub_cache):
     repo.write({"backport.toml": CONFIG.format(model=model)})
 
     command = [*ISOLATED, sys.executable, "-m", "backport", "validate", "--base", "HEAD^", "--json"]
-    done = subprocess.run(command, cwd=repo.path, env=os.environ | QUIET, capture_output=True, text=True, check=False)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # The server's sockets live there, and need short paths.
+        env = os.environ | QUIET | {"TMPDIR": folder}
+        done = subprocess.run(command, cwd=repo.path, env=env, capture_output=True, text=True, check=False)
 
     assert done.returncode == 1, done.stdout + done.stderr
     verdicts = {
