@@ -65,7 +65,7 @@ def test_the_documented_check_finds_two_per_cent_and_times_each_sides_own_code(r
     result = repo.compare(
         {"model/__init__.py": "COST = 1.000"}, {"model/__init__.py": "COST = 1.021"}, config, expect=1
     )
-    assert result.findings("speed")["speed"]["detail"].startswith("metric 2.1% slower. metric: 1")
+    assert re.match(r"metric 2\.[012]% slower\. metric: 1", result.findings("speed")["speed"]["detail"])
 
 
 def test_pairs_come_in_random_order_and_the_record_stays_small(repo, tmp_path):

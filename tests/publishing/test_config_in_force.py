@@ -6,6 +6,8 @@ import pytest
 
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 GATE = "test ! -e a.py || test ! -e $HOME/broken"
 
 

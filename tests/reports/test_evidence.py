@@ -5,6 +5,8 @@ import pytest
 from support.repo import RELEASE
 from support.suites import NO_COVERAGE
 
+pytestmark = pytest.mark.slow
+
 CONFIG = NO_COVERAGE + '[check.one]\nkind = "command"\nrun = "true"\n[check.two]\nkind = "command"\nrun = "{}"\n'
 
 

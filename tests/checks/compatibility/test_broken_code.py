@@ -3,6 +3,8 @@ import pytest
 from support.repo import RELEASE
 from support.suites import NO_COVERAGE
 
+pytestmark = pytest.mark.slow
+
 ONLY_READING = NO_COVERAGE + "[check.static]\n"
 RUNNER = "class Runner:\n    def load(self, folder{}): ...\n"
 USE = "from forge import Runner\ndef start():\n    Runner().load({})\n"

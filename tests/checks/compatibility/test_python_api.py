@@ -2,6 +2,8 @@ import pytest
 
 from support.suites import NO_COVERAGE
 
+pytestmark = pytest.mark.slow
+
 ONLY_READING = NO_COVERAGE + "[check.static]\n[check.compatibility]\n"
 TOTAL = "def total(items, tax=0.2): ...\n"
 EXPORTS = {"shop/__init__.py": "from shop._cart import total\n"}
