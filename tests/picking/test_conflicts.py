@@ -5,6 +5,8 @@ import pytest
 
 from support.repo import RELEASE, Repo
 
+pytestmark = pytest.mark.slow
+
 RESOLVED = {"limits.py": "RETRIES = 4\n"}
 ALL_PICKED = [(1, "clean"), (2, "resolved"), (3, "clean")]
 TEXT = "".join(f"line {number}\n" for number in range(20))

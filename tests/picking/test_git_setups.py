@@ -7,6 +7,8 @@ import pytest
 
 from support.repo import RELEASE, Repo
 
+pytestmark = pytest.mark.slow
+
 TEXT = "".join(f"VALUE_{number} = {number}\n" for number in range(20))
 HOSTILE = """
 [core]

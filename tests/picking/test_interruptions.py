@@ -9,6 +9,8 @@ import pytest
 
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 OLDER = "release/0.9"
 FIRST = "".join(f"LINE_{number} = {number}\n" for number in range(8))
 START = ("cherry-pick", "1", "2", "3", "--onto", RELEASE)

@@ -10,6 +10,8 @@ from backport.publishing.codeowners import owners_of
 from support.fake_github import Fault
 from support.repo import RELEASE
 
+pytestmark = pytest.mark.slow
+
 BRANCH = "backport/release/1.0/1"
 
 

@@ -9,6 +9,8 @@ from support.fake_github import TOKEN, WORKFLOW_TOKEN, Fault
 from support.repo import RELEASE
 from support.suites import NO_COVERAGE
 
+pytestmark = pytest.mark.slow
+
 BRANCH = "backport/release/1.0/1-2"
 
 
