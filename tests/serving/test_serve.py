@@ -153,3 +153,26 @@ def test_mistakes_in_the_settings(repo):
     assert "{port}" in repo.backport("validate", "--base", "HEAD^", "--serve", "vllm serve M", expect=2).err
     repo.write({"backport.toml": QUICK + "routes = ['image']\n"})
     assert "no route 'image'" in repo.backport("validate", "--base", "HEAD^", expect=2).err
+
+
+def test_speech_and_transcription(service):
+    answer = """
+        if path == "/v1/audio/transcriptions" and "file" in fields:
+            return 200, {{"text": "{word} " + str(fields["file"])}}
+        if path != "/v1/audio/speech" or "input" not in fields or "voice" not in fields:
+            return (400 if "audio" in path else 404), {{"detail": "No."}}
+        import wave
+        file = io.BytesIO()
+        with wave.open(file, "wb") as sound:
+            sound.setparams((1, 2, 8000, 0, "NONE", ""))
+            sound.writeframes(bytes(range({step}, 200 + {step})) * 20)
+        return 200, file.getvalue()
+    """
+    check = '[check.api]\nkind = "serving"\nserver = "s"\nroutes = ["speech", "transcription"]\nlimits = false\n'
+
+    result = service.compare(answer.format(word="a", step=0), answer.format(word="the", step=9), check, expect=1)
+
+    findings = result.findings("api")
+    assert {findings[name]["verdict"] for name in ("speech with a voice", "transcription")} == {"regressed"}
+    assert '"a [32044]" became "the [32044]"' in findings["transcription"]["detail"]
+    assert findings["transcription: bad request"]["verdict"] == "passed"
