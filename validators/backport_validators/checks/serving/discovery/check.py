@@ -14,7 +14,7 @@ from backport_evidence.verdicts.replies.modules import judge_module_devices, jud
 from backport_evidence.verdicts.replies.openapi import compare_descriptions
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.serving.base import Cases, ServiceCheck, Session
-from backport_validators.checks.serving.discovery import trial
+from backport_validators.checks.serving.discovery import case_runner
 from backport_validators.checks.serving.discovery.offer import Offer
 from backport_validators.checks.serving.discovery.routes import ROUTES, SAMPLED
 from backport_validators.checks.serving.examples.finder import Example, find_examples
@@ -69,32 +69,38 @@ class ServingCheck(ServiceCheck, frozen=True):
     def try_cases(self, session: Session, cases: Cases, only: Collection[str] | None) -> Iterator[Observation]:
         offer = Offer(session, self.request.headers, self.fields)
         routes = [route for route in ROUTES if route.name in (self.routes or _NAMES)]
-        return trial.Trial(session, offer, self._output, only, self.limits).run(routes, self._examples(session.context))
+        return case_runner.CaseRunner(session, offer, self._output, only, self.limits).run(
+            routes, self._examples(session.context)
+        )
 
     def judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
         return serving.without_equal_measures(serving.with_accepted(self._judge(context, base, head), self.accept))
 
     def _judge(self, context: CheckContext, base: Observation | None, head: Observation) -> Finding:
         case, name = head.id.rpartition(": ")[2], context.name
-        if head.group in (None, trial.ROUTES):
+        if head.group in (None, case_runner.ROUTES):
             return judge(name, base, head)
-        if case == trial.COST:
+        if case == case_runner.COST:
             return serving.judge_observed(name, base, head, judge_cost)
-        if case in (trial.PADDING, trial.DEVICES):
+        if case in (case_runner.PADDING, case_runner.DEVICES):
             padding = partial(judge_module_padding, should_shrink=False)
-            return serving.judge_observed(name, base, head, padding if case == trial.PADDING else judge_module_devices)
-        is_example = head.id.startswith(trial.EXAMPLE)
+            return serving.judge_observed(
+                name, base, head, padding if case == case_runner.PADDING else judge_module_devices
+            )
+        is_example = head.id.startswith(case_runner.EXAMPLE)
         by_kind: serving.Judge = partial(self._judge_output, context)
-        if is_example or case == trial.BAD_REQUEST:
+        if is_example or case == case_runner.BAD_REQUEST:
             by_kind = judge
-        elif case in (trial.PROMPT_LIMIT, trial.IMAGE_CAP):
+        elif case in (case_runner.PROMPT_LIMIT, case_runner.IMAGE_CAP):
             by_kind = serving.judge_found_limit
-        elif case == trial.LOAD:
+        elif case == case_runner.LOAD:
             by_kind = partial(judge_comparison, compare=compare_short_loads)
-        elif case == trial.DESCRIPTION:
+        elif case == case_runner.DESCRIPTION:
             by_kind = partial(judge_comparison, compare=partial(compare_descriptions, accept=self.accept))
-        expected = is_example and head.id.removeprefix(trial.EXAMPLE).partition(": ")[0] in context.project.descriptions
-        optional = case in (SAMPLED, trial.MODELS, trial.LOAD) or trial.is_picture_chat(head)
+        expected = (
+            is_example and head.id.removeprefix(case_runner.EXAMPLE).partition(": ")[0] in context.project.descriptions
+        )
+        optional = case in (SAMPLED, case_runner.MODELS, case_runner.LOAD) or case_runner.is_picture_chat(head)
         return serving.judge_attempt(name, base, head, by_kind, optional=optional, expected=expected)
 
     def _judge_output(self, context: CheckContext, check: str, base: Observation | None, head: Observation) -> Finding:

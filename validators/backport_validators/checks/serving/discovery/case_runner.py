@@ -35,7 +35,7 @@ _MOST_EXAMPLES = 20
 Case = tuple[str, Callable[[], Observation]]
 
 
-class Trial(NamedTuple):
+class CaseRunner(NamedTuple):
     session: Session
     offer: Offer
     output: OutputCheck
