@@ -39,13 +39,18 @@ _VERDICTS = {
 _WHEN_STRICT = {Severity.CHANGED: Severity.BROKEN, Severity.UNCHECKED: Severity.NOT_RUN}
 
 
+def accepting_pattern(id: str, accept: Iterable[str]) -> str | None:
+    """Returns the first key of an `accept` table that matches a finding's id. A bracket stands for itself."""
+    return next((name for name in accept if fnmatchcase(id, name.replace("[", "[[]"))), None)
+
+
 def judge_incompatibilities(
     check: str, found: Iterable[tuple[Incompatibility, tuple[Cause, ...]]], accept: Mapping[str, str], *, strict: bool
 ) -> list[Finding]:
     """Returns a finding for each, or else one that says that the check passed."""
     findings = []
     for (id, severity, detail, _, output), causes in found:
-        if accepted := next((name for name in accept if fnmatchcase(id, name.replace("[", "[[]"))), None):
+        if accepted := accepting_pattern(id, accept):
             severity, detail = Severity.NOTE, f"{detail} Accepted: {accept[accepted]}"
         elif strict:
             severity = _WHEN_STRICT.get(severity, severity)

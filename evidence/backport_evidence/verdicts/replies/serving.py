@@ -1,13 +1,13 @@
 """Judges the requests that the `serving` kind makes up. Nobody has said that a server must serve them."""
 
 from collections.abc import Callable, Mapping
-from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.run import Finding, Measure, Observation, Outcome, Verdict
 from backport_evidence.text import count
+from backport_evidence.verdicts.compatibility import accepting_pattern
 from backport_evidence.verdicts.pass_fail import judge
 from backport_evidence.verdicts.replies.sequence_length import Limit, judge_limit
 
@@ -75,7 +75,7 @@ def judge_observed(check: str, base: Observation | None, head: Observation, by_k
 
 def with_accepted(finding: Finding, accept: Mapping[str, str]) -> Finding:
     """Lets a finding pass, with a warning, if `accept` has its name."""
-    name = next((name for name in accept if fnmatchcase(finding.id, name.replace("[", "[[]"))), None)
+    name = accepting_pattern(finding.id, accept)
     if name is None or not finding.blocks or finding.verdict is Verdict.NOT_RUN:
         return finding
     return replace(
