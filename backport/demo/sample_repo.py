@@ -28,7 +28,6 @@ class SampleRepo(NamedTuple):
     folder: Path
     narrate: Callable[[str], None]
     show_command: Callable[[str], None]
-    show_text: Callable[[str], None]
 
     def start_history(self, files: Mapping[str, str], configuration: str = "") -> None:
         """Makes the first commit and cuts the release. The configuration names this Python, so it is untracked."""

@@ -33,7 +33,6 @@ class PickedFile:
         self.lines = in_result.split("\n")
         present = set(self.lines)
         self.added = [line for line in new_lines if line.strip() and line in present]
-        self.added_words = set(WORD.findall("\n".join(self.added)))
 
     @cached_property
     def without_added(self) -> str:

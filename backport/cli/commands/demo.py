@@ -23,7 +23,6 @@ def command(keep: Path | None, models: bool) -> None:
             Path(folder).absolute(),
             narrate=lambda text: say(click.style(f"\n{text}", fg="magenta", bold=True)),
             show_command=lambda text: say(click.style(f"$ {text}", bold=True)),
-            show_text=say,
         )
         (ml if models else basic).play(sample)
     ending = f"The sample is in {keep}." if keep else "Pass --keep DIR to look around in the sample."

@@ -7,8 +7,7 @@ from posixpath import basename, dirname, join
 from typing import TYPE_CHECKING
 
 from backport_validators.python.imports import absolute_name
-from backport_validators.python.project_layout import Layout, folders_of
-from backport_validators.system.git_trees import Tree
+from backport_validators.python.project_layout import folders_of
 
 if TYPE_CHECKING:
     from backport_validators.workspace.workspace import Workspace
@@ -19,16 +18,14 @@ _BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "me
 _DYNAMIC = re.compile(rb"import\s+\*|^def __getattr__|globals\(\)|sys\.modules|\bexec\(|__path__|vars\(\)", re.M)
 
 
-def hides_names(text: bytes) -> bool:
-    return _DYNAMIC.search(text) is not None
+class WorkspaceImports:
+    """What imports can find in a workspace, where built files and the interpreter's packages count too."""
 
-
-class TreeImports:
-    """What a tree's imports can find. `others` are trees of the project that may have modules which this one lacks."""
-
-    def __init__(self, layout: Layout, others: Iterable[Tree]) -> None:
-        self._layout = layout
-        self._trees = (layout.tree, *others)
+    def __init__(self, workspace: "Workspace") -> None:
+        change = workspace.project.change
+        self._workspace, self._layout = workspace, workspace.layout
+        # The project's other trees may have modules that this one lacks.
+        self._trees = (self._layout.tree, *filter(None, (change.base, change.head, change.upstream)))
         self._texts: dict[str, bytes | None] = {}
 
     def missing(self, path: str, module: str, names: Sequence[str]) -> Iterator[str | None]:
@@ -60,7 +57,7 @@ class TreeImports:
         return inner is not None and (f"{inner}.py" in self._known or inner in self._known_folders)
 
     def _is_installed(self, top: str) -> bool:
-        return False
+        return top.lower().replace("_", "-") in self._workspace.project.interpreter.packages
 
     def _exists(self, stem: str) -> bool:
         neighbours = (name for name in self._listing(dirname(stem)) or () if name.startswith(f"{basename(stem)}."))
@@ -68,10 +65,12 @@ class TreeImports:
 
     def _listing(self, folder: str) -> Iterable[str] | None:
         """Returns the names of a folder's files, or None if it is not a folder."""
-        return self._folders.get(folder)
+        place = self._workspace.root / folder
+        return (entry.name for entry in place.iterdir()) if place.is_dir() else None
 
     def _read(self, path: str) -> bytes | None:
-        return self._layout.tree.read([path]).get(path)
+        file = self._workspace.root / path
+        return file.read_bytes() if file.is_file() else None
 
     def _may_appear(self, stem: str, module: str) -> bool:
         """Whether a build, a submodule or the package's own code may provide it."""
@@ -93,7 +92,7 @@ class TreeImports:
         text = self._text(stem)
         if text is None and self._listing(stem) is None:
             return True  # It is compiled.
-        if text and (hides_names(text) or re.search(rb"(?<!\w)%s(?!\w)" % re.escape(name.encode()), text)):
+        if text and (_DYNAMIC.search(text) or re.search(rb"(?<!\w)%s(?!\w)" % re.escape(name.encode()), text)):
             return True
         return self._is_built(join(stem, name), f"{module}.{name}")
 
@@ -102,14 +101,6 @@ class TreeImports:
             texts = map(self._read, (join(stem, "__init__.py"), f"{stem}.py"))
             self._texts[stem] = next((text for text in texts if text is not None), None)
         return self._texts[stem]
-
-    @cached_property
-    def _folders(self) -> dict[str, list[str]]:
-        folders: dict[str, list[str]] = {}
-        for path in self._layout.tree.files:
-            folder, _, name = path.rpartition("/")
-            folders.setdefault(folder, []).append(name)
-        return {above: [] for folder in folders for above in ("", *folders_of(folder))} | folders
 
     @cached_property
     def _known(self) -> set[str]:
@@ -122,23 +113,3 @@ class TreeImports:
     @cached_property
     def _build_text(self) -> bytes:
         return b"\n".join(self._layout.tree.read(_BUILD_FILES).values())
-
-
-class WorkspaceImports(TreeImports):
-    """What imports can find in a workspace, where built files and the interpreter's packages count too."""
-
-    def __init__(self, workspace: "Workspace") -> None:
-        change = workspace.project.change
-        super().__init__(workspace.layout, filter(None, (change.base, change.head, change.upstream)))
-        self._workspace = workspace
-
-    def _is_installed(self, top: str) -> bool:
-        return top.lower().replace("_", "-") in self._workspace.project.interpreter.packages
-
-    def _listing(self, folder: str) -> Iterable[str] | None:
-        place = self._workspace.root / folder
-        return (entry.name for entry in place.iterdir()) if place.is_dir() else None
-
-    def _read(self, path: str) -> bytes | None:
-        file = self._workspace.root / path
-        return file.read_bytes() if file.is_file() else None
