@@ -155,7 +155,7 @@ def test_a_factory_that_the_series_breaks(repo):
 def test_served_against_offline_logged_devices_and_a_pipeline_from_the_hub_cache(tmp_path, monkeypatch):
     (tmp_path / "studio").mkdir()
     repo = Repo(tmp_path / "studio")
-    ml.build_history(SampleRepo(repo.path, print, print, print))
+    ml.build_history(SampleRepo(repo.path, print, print))
     # Head's image route drops the seed; its video route is as before.
     repo.commit(
         "Break",
