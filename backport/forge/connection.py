@@ -1,18 +1,20 @@
 """Chooses the forge that holds a clone's PRs, and the remote that holds their branches."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from backport.forge.model import Pull
+from backport.forge.interface import Forge
+from backport.forge.model import Pull, RepoAddress
 from backport.forge.remote_url import find_address, remote_slug
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport_evidence.errors import GitHubError, RefusedError
 
-if TYPE_CHECKING:
+
+def open_forge(address: RepoAddress) -> Forge:
     from backport.forge.github.forge import GitHubForge
 
-Forge: TypeAlias = "GitHubForge"  # Quoted, because PyGithub is slow to import.
+    return GitHubForge(address)
 
 
 class Destination(NamedTuple):
@@ -28,14 +30,12 @@ class Connection:
     @cached_property
     def reader(self) -> Forge:
         """The forge, with or without a token. A public repository's PRs can be read without one."""
-        from backport.forge.github.forge import GitHubForge
-
         address = find_address(self._repository, self._branches.remote, self._destination.slug)
         if address is None:
             raise RefusedError(
                 "The remote's URL does not name a GitHub repository.", hint="Name it with --repo OWNER/NAME."
             )
-        return GitHubForge(address)
+        return open_forge(address)
 
     @property
     def client(self) -> Forge:
@@ -59,9 +59,6 @@ class Connection:
     @cached_property
     def pushed_slug(self) -> str:
         return remote_slug(self._repository, self.push_remote, pushing=True) or self.reader.address.slug
-
-    def head_label(self, branch: str) -> str:
-        return f"{self.pushed_slug.partition('/')[0]}:{branch}"
 
     def require_pull(self, number: int, option: str) -> Pull:
         pull = self.reader.pull(number)

@@ -35,6 +35,18 @@ class Pull(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
+class ListedPull(NamedTuple):
+    """A PR as a search lists it."""
+
+    number: int
+    title: str
+    author: str | None
+    labels: tuple[str, ...]
+    merged_at: str  # ISO 8601 in UTC, so it sorts as text
+    updated_at: str
+    commit: str | None  # the last one that it put on its base
+
+
 class Comment(NamedTuple):
     id: int
     author: str | None

@@ -16,7 +16,7 @@ from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
 if TYPE_CHECKING:
-    from backport.forge.github.client import Client
+    from backport.forge.interface import Forge
     from backport.forge.model import Pull
 
 _UNSHALLOW = "Run `git fetch --unshallow`, then try again."
@@ -88,7 +88,7 @@ class PrLookup:
         marked = self._index.marked(number)
         if change := self._from_history(number, marked):
             return change
-        pull = self._github.pull(number) if self._github else None
+        pull = self._forge.pull(number) if self._forge else None
         if pull and pull.merge_commit:
             return self._from_merged_pr(pull, pull.merge_commit)
         if marked:
@@ -97,7 +97,7 @@ class PrLookup:
             raise RefusedError(f"Several commits claim to be #{number}:\n{listed}", hint=hint)
         if not (pull and pull.open) and self._fetch_source():
             return self._find_pr(ref)
-        if pull is None and self._github:
+        if pull is None and self._forge:
             reason = "does not exist, or the token cannot see it"
         elif pull is None:
             reason = "is not in its history, and there is no GitHub remote to ask"
@@ -130,7 +130,7 @@ class PrLookup:
         change = _linear_change(number, marked[-1].subject, marked[::-1])
         if other := self._index.possible_other_part(marked[-1], marked[0]):
             doubt = f"{other.id[:8]} was committed together with it and may belong to it; history alone cannot tell."
-            return None if self._github else change._replace(warnings=(PickWarning(WarningKind.MAYBE_REBASED, doubt),))
+            return None if self._forge else change._replace(warnings=(PickWarning(WarningKind.MAYBE_REBASED, doubt),))
         return change
 
     def _from_merged_pr(self, pull: "Pull", landed: str) -> SourceChange:
@@ -149,7 +149,7 @@ class PrLookup:
         """Returns the commits of a squashed or rebased PR. Only GitHub knows whether the parents of `last` belong."""
 
         def belongs(commit: Commit) -> bool:
-            return self._github is not None and pull.number in self._github.pulls_of(commit.id)
+            return self._forge is not None and pull.number in self._forge.pulls_of(commit.id)
 
         line = self._repository.log("--first-parent", f"--max-count={max(pull.commits, 1)}", last.id)
         if len(line) == 1 or not belongs(line[1]):
@@ -206,15 +206,12 @@ class PrLookup:
             raise RefusedError(f"This clone is shallow and lacks the parent of {cut_off.pop()[:8]}.", hint=_UNSHALLOW)
 
     @cached_property
-    def _github(self) -> "Client | None":
+    def _forge(self) -> "Forge | None":
+        from backport.forge.connection import open_forge
         from backport.forge.remote_url import find_address
 
         address = find_address(self._repository, self._branches.remote)
-        if address is None:
-            return None
-        from backport.forge.github.client import Client
-
-        return Client(address)
+        return open_forge(address) if address else None
 
 
 def _linear_change(number: int, title: str, commits: Sequence[Commit]) -> SourceChange:

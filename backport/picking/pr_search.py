@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from backport.analysis.already_applied import detector
 from backport.forge.connection import Connection, Destination
-from backport.forge.github.pr_search_query import MergedPull, merged_pulls, recent_pulls
+from backport.forge.merged_prs import merged_pulls, recent_pulls
+from backport.forge.model import ListedPull
 from backport.forge.settings import GitHubSettings, load_settings
 from backport.git.branches import Branches, Tip
 from backport.git.pr_refs import parse_refs, pr_number, title_of
@@ -108,7 +109,7 @@ class PrSearch:
         return [name for name in self.settings.targets(labels) if name != self.source.name]
 
 
-def _candidate(pull: MergedPull) -> Candidate:
+def _candidate(pull: ListedPull) -> Candidate:
     return Candidate(f"#{pull.number}", pull.title, pull.author or "", pull.merged_at[:10], pull.labels)
 
 

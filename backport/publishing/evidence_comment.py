@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.forge.connection import Forge
 from backport.forge.html_comment_data import hidden_tail, hide, reveal
+from backport.forge.interface import Forge
 from backport.forge.model import Comment
 from backport_evidence.model.evidence import Evidence, Note, merge_notes
 from backport_evidence.reports.markdown.report import render_markdown

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from backport.forge.connection import Forge
+from backport.forge.interface import Forge
 from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, Pull, RemoteState, Triage
 from backport.forge.settings import GitHubSettings
 from backport.publishing import merge_policy
@@ -108,10 +108,12 @@ class PrSync:
         missing = _missing_triage(self._settings, sources, self.context.owners, state, pull.author)
         with self._extra():
             if dropped := ", ".join(_not_added(missing, self.forge.add_triage(pull, state.triage, missing))):
-                self.listener.warn(f"GitHub did not add {dropped} to #{pull.number}. That takes push access.")
+                self.listener.warn(
+                    f"{self.forge.name} did not add {dropped} to #{pull.number}. That takes push access."
+                )
         with self._extra():
             if missing.reviewers and (refused := self.forge.request_reviews(pull, missing.reviewers)):
-                self.listener.warn(f"GitHub would not ask {', '.join(refused)} to review #{pull.number}.")
+                self.listener.warn(f"{self.forge.name} would not ask {', '.join(refused)} to review #{pull.number}.")
 
     def finish(self, pull: Pull, comment_url: str, *, opened: bool) -> None:
         """Sets the draft state, auto-merge and the status, and tells the source PRs. Then raises any outage."""

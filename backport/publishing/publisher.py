@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backport.forge.connection import Connection, Destination, Forge
+from backport.forge.connection import Connection, Destination
+from backport.forge.interface import Forge
 from backport.forge.model import NoDraftsError, Pull
 from backport.forge.settings import MergeMethod, load_settings
 from backport.git.repository import Repository
@@ -150,7 +151,7 @@ class Publisher:
 
     def _open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> tuple[Pull, bool]:
         try:
-            return self.forge.create_pull(self.connection.head_label(branch), base, title, body, draft=draft)
+            return self.forge.create_pull(self.connection.pushed_slug, branch, base, title, body, draft=draft)
         except NoDraftsError:
             self.listener.warn("This repository has no draft PRs, so it is opened as an ordinary one.")
             return self._open(branch, base, title, body, draft=False)

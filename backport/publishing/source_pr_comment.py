@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from backport.forge.connection import Forge
 from backport.forge.html_comment_data import SOURCE_MARKER, hide, reveal
+from backport.forge.interface import Forge
 from backport.publishing.evidence_comment import Action, own_comments, upsert_comment
 from backport_evidence.model.backport import Backport, Pick
 from backport_evidence.reports.escaping import code, fence

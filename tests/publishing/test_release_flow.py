@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 
 from backport.forge.connection import Connection, Destination
-from backport.forge.github.pr_search_query import merged_pulls, recent_pulls
+from backport.forge.merged_prs import merged_pulls, recent_pulls
 from backport.forge.settings import GitHubSettings
 from backport.git.branches import Branches
 from backport.git.repository import Repository

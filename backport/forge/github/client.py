@@ -11,6 +11,7 @@ from github.PullRequest import PullRequest
 
 from backport.forge.github.address import find_token
 from backport.forge.github.replies import SAFE_TO_RERUN, GraphQLReply, explain, failure_status, reason_of
+from backport.forge.interface import Forge
 from backport.forge.model import ApiError, Comment, NoDraftsError, Pull, RepoAddress
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
@@ -23,7 +24,9 @@ _PR_WRITE = "pull_requests=write"
 T = TypeVar("T")
 
 
-class Client:
+class Client(Forge):
+    name = "GitHub"
+
     def __init__(self, address: RepoAddress) -> None:
         self.address = address
         self._token = find_token(address)
@@ -66,25 +69,27 @@ class Client:
         pulls = self._repository.get_commit(commit).get_pulls
         return self._retry(f"look up commit {commit[:8]}", lambda: [pull.number for pull in pulls()])
 
-    def pulls_from(self, head: str) -> list[Pull]:
-        """Returns the open and closed PRs from `head`, which is OWNER:BRANCH, newest first."""
-
+    def pulls_from(self, slug: str, branch: str) -> list[Pull]:
         def find() -> list[Pull]:
-            listed = self._repository.get_pulls(state="all", head=head)
+            listed = self._repository.get_pulls(state="all", head=_head_label(slug, branch))
             # If GitHub ignored the filter, we would overwrite another PR's body.
-            return [_to_pull(pull) for pull in listed if pull.head.ref == head.partition(":")[2]]
+            return [_to_pull(pull) for pull in listed if pull.head.ref == branch]
 
         return sorted(self._retry("list pull requests", find), key=lambda pull: -pull.number)
 
-    def create_pull(self, head: str, base: str, title: str, body: str, *, draft: bool) -> tuple[Pull, bool]:
-        """Opens a PR. Returns it, and whether it is certain to be new; if not, another run may have commented on it."""
+    def create_pull(
+        self, slug: str, branch: str, base: str, title: str, body: str, *, draft: bool
+    ) -> tuple[Pull, bool]:
+        head = _head_label(slug, branch)
 
         def create() -> tuple[Pull, bool]:
             pull = self._repository.create_pull(base=base, head=head, title=title, body=body, draft=draft)
             return _to_pull(pull), True
 
         def find() -> tuple[Pull, bool] | None:
-            return next(((pull, False) for pull in self.pulls_from(head) if pull.open and pull.base == base), None)
+            return next(
+                ((pull, False) for pull in self.pulls_from(slug, branch) if pull.open and pull.base == base), None
+            )
 
         try:
             return self._create_once("open the pull request", create, find)
@@ -93,17 +98,19 @@ class Client:
                 raise NoDraftsError(str(error)) from error
             raise
 
-    def edit_pull(self, pull: Pull, **wanted: str) -> Pull:
-        """Sends those of `title`, `body` and `base` that differ. If none does, it returns `pull` itself."""
-        changes: dict[str, Any] = {
-            key: text
-            for key, text in wanted.items()
-            if text.replace("\r\n", "\n") != getattr(pull, key).replace("\r\n", "\n")
-        }
-        if not changes:
-            return pull
+    def _update_pull(self, pull: Pull, changes: dict[str, str]) -> None:
         self.send(f"update #{pull.number}", "PATCH", f"pulls/{pull.number}", changes)
-        return pull._replace(**changes)
+
+    def can_write(self, login: str) -> bool:
+        def read() -> str:
+            return self._repository.get_collaborator_permission(login)
+
+        try:
+            return self._retry(f"look up the rights of {login}", read, "metadata=read") in ("admin", "write")
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
 
     def send(self, purpose: str, verb: str, path: str, data: Mapping[str, object], permission: str = _PR_WRITE) -> Any:
         """Sends a REST write to this repository. It may be sent again, so it must do no harm when made twice."""
@@ -213,6 +220,10 @@ class Client:
             api = hide_secrets(self.address.api)
             message = f"Cannot {purpose}: {api} gave no usable answer ({type(error).__name__})."
             raise ApiError(message, hint=f"Check the network. {SAFE_TO_RERUN}", status=None, wait=0) from error
+
+
+def _head_label(slug: str, branch: str) -> str:
+    return f"{slug.partition('/')[0]}:{branch}"
 
 
 def _to_pull(pull: PullRequest) -> Pull:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from backport.forge.github import check_runs, pr_state_query
+from backport.forge.github import check_runs, pr_search_query, pr_state_query
 from backport.forge.github.client import Client
 from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, Pull, Triage
 
@@ -13,9 +13,11 @@ _MOST_WITHOUT_TOKEN = 20  # GitHub allows 60 such requests in an hour.
 
 
 class GitHubForge(Client):
-    # These two take the client as their first argument, so they serve as methods.
+    # These take the client as their first argument, so they serve as methods.
     read_state = pr_state_query.read_remote_state
     read_checks = check_runs.read_checks
+    merged_pulls = pr_search_query.merged_pulls
+    recent_pulls = pr_search_query.recent_pulls
 
     def descriptions(self, numbers: Sequence[int]) -> Iterator[tuple[int, str]]:
         """Yields the body of each of these PRs that can be seen. Only with a token does one request read many."""

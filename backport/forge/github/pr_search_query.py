@@ -1,15 +1,12 @@
 """Finds merged PRs by label, by milestone or by age. GitHub answers these queries only to a token."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from backport.forge.github.client import Client
 from backport.forge.github.replies import nodes
-from backport.git.repository import Repository
+from backport.forge.model import ListedPull
 from backport_evidence.errors import RefusedError, did_you_mean
-
-if TYPE_CHECKING:
-    from backport.forge.github.client import Client
 
 _FRAGMENT = """
 fragment Page on PullRequestConnection {
@@ -33,19 +30,7 @@ _MILESTONES = """query Milestones($owner: String!, $name: String!, $after: Strin
 }"""
 
 
-class MergedPull(NamedTuple):
-    number: int
-    title: str
-    author: str | None
-    labels: tuple[str, ...]
-    merged_at: str  # ISO 8601 in UTC, so it sorts as text
-    commit: str | None  # the last one that it put on its base
-
-
-def merged_pulls(
-    client: "Client", repository: Repository, base: str, *, labels: Sequence[str] = (), milestone: str | None = None
-) -> list[MergedPull]:
-    """Returns the PRs merged into `base` that have all of the labels and the milestone, in merge order."""
+def merged_pulls(client: Client, base: str, labels: Sequence[str], milestone: str | None) -> list[ListedPull]:
     variables: dict[str, object] = {"base": base, "labels": list(labels[:1]) or None}
     text, path = _ALL, ["pullRequests"]
     if milestone is not None:
@@ -58,22 +43,14 @@ def merged_pulls(
     if not found:
         for label in labels:
             _require_label(client, label)
-    return _in_merge_order(repository, found)
+    return found
 
 
-def recent_pulls(client: "Client", repository: Repository, base: str, most: int) -> list[MergedPull]:
-    """Returns the last `most` PRs that were merged into `base`, in merge order."""
-    found: dict[int, MergedPull] = {}
-    for node in _all_nodes(client, _ALL.replace("ORDER", "UPDATED_AT"), {"base": base}, "pullRequests"):
-        # GitHub cannot sort by merge, but no PR was merged after its last update.
-        if sum(pull.merged_at > node["updatedAt"] for pull in found.values()) >= most:
-            break
-        found[node["number"]] = _merged(node)
-    ordered = _in_merge_order(repository, list(found.values()))
-    return ordered[max(len(ordered) - most, 0) :]
+def recent_pulls(client: Client, base: str) -> Iterator[ListedPull]:
+    return map(_merged, _all_nodes(client, _ALL.replace("ORDER", "UPDATED_AT"), {"base": base}, "pullRequests"))
 
 
-def _all_nodes(client: "Client", text: str, variables: dict[str, object], *path: str) -> Iterator[dict[str, Any]]:
+def _all_nodes(client: Client, text: str, variables: dict[str, object], *path: str) -> Iterator[dict[str, Any]]:
     after, purpose = None, f"list the {'merged PRs' if path[-1] == 'pullRequests' else path[-1]}"
     while True:
         page = client.query(purpose, text, variables | {"after": after}).require_whole("issues=read, contents=read")
@@ -85,25 +62,13 @@ def _all_nodes(client: "Client", text: str, variables: dict[str, object], *path:
         after = page["pageInfo"]["endCursor"]
 
 
-def _merged(node: dict[str, Any]) -> MergedPull:
+def _merged(node: dict[str, Any]) -> ListedPull:
     labels = tuple(label["name"] for label in nodes(node["labels"]))
     author, commit = (node["author"] or {}).get("login"), (node["mergeCommit"] or {}).get("oid")
-    return MergedPull(node["number"], node["title"], author, labels, node["mergedAt"], commit)
+    return ListedPull(node["number"], node["title"], author, labels, node["mergedAt"], node["updatedAt"], commit)
 
 
-def _in_merge_order(repository: Repository, pulls: Sequence[MergedPull]) -> list[MergedPull]:
-    """Sorts by time of merge. A merge queue lands several in a second; this clone's history then decides."""
-    moments = Counter(pull.merged_at for pull in pulls)
-
-    def depth(pull: MergedPull) -> int:
-        if moments[pull.merged_at] == 1 or pull.commit is None:
-            return 0
-        return int(repository.git.attempt("rev-list", "--count", "--end-of-options", pull.commit, "--").text or 0)
-
-    return sorted(pulls, key=lambda pull: (pull.merged_at, depth(pull), pull.number))
-
-
-def _milestone_number(client: "Client", title: str) -> int:
+def _milestone_number(client: Client, title: str) -> int:
     known = {node["title"]: node["number"] for node in _all_nodes(client, _MILESTONES, {}, "milestones")}
     if title not in known:
         hint = f"{did_you_mean(title, known)}Give its title."
@@ -111,7 +76,7 @@ def _milestone_number(client: "Client", title: str) -> int:
     return int(known[title])
 
 
-def _require_label(client: "Client", label: str) -> None:
+def _require_label(client: Client, label: str) -> None:
     data = client.query("look the label up", _LABEL, {"label": label}).require_whole("issues=read")
     if data["label"] is None:
         nearest = did_you_mean(label, (node["name"] for node in nodes(data["labels"])))
