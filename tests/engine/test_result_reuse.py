@@ -238,46 +238,17 @@ def test_on_a_red_release_base_confirms_old_failures_and_head_reruns_only_new_on
     assert "test_a.py" not in repo.read(".git/backport/runs/2/checks/tests/4-head/output.log")
 
 
-def test_a_long_check_tells_what_it_knows_early_and_starts_no_process_for_that(repo):
+def test_a_long_check_names_its_first_failures_as_they_happen(repo):
     base = APP | {f"tests/test_{number}.py": module(it="assert core.VALUE") for number in range(30)}
     base["tests/test_9.py"] = module(late="assert core.VALUE == 1")
     head = CHANGED | {"tests/test_new.py": module(proves="assert core.VALUE == 2")}
 
     result = repo.compare(base, head, expect=1)
 
-    early, _, late = result.err.partition("tests: running on base\n")
-    assert "tests: on head, the first 1 of 31 test files: 1 passed.\n" in early
+    early = result.err.partition("tests: running on base\n")[0]
     assert "tests: tests/test_9.py::test_late fails on head. Base will show whether that is new.\n" in early
-    verdict = "tests: before proofs and causes: 1 regressed, 30 passed.\n  regressed tests/test_9.py::test_late"
-    assert verdict in late.partition("with head's tests")[0]
     assert result.verdicts("tests") == {"test_it": "passed", "test_late": "regressed", "test_proves": "fixed"}
     assert early.count("tests: running") == 1
-
-
-@pytest.mark.parametrize(
-    ("conftest", "waits"),
-    [
-        ("", True),
-        ("import pytest\n@pytest.fixture(scope='session', autouse=True)\ndef database(): ...\n", False),
-        ("def pytest_sessionfinish(): ...\n", False),
-    ],
-)
-def test_head_waits_for_a_first_verdict_unless_it_holds_something(repo, tmp_path, conftest, waits):
-    log = tmp_path / "log"
-    note = f"open('{log}', 'a').write(os.path.basename(os.getcwd()) + ' ')"
-    base = APP | {f"tests/test_{number}.py": module(it="assert core.VALUE") for number in range(30)}
-    first = module(old="assert not core", new=f"{note}; assert core.VALUE == 1")
-    base |= {"conftest.py": conftest, "tests/test_first.py": first, "tests/test_9.py": module(late=f"core, {note}")}
-    config = f'{NO_STATIC}[check.tests]\nkind = "pytest"\nblame = false\n'
-
-    result = repo.compare(base, CHANGED | {"tests/test_first.py": f"{first}#"}, config, expect=1)
-
-    told = (
-        "tests: first verdict, on those files: 1 regressed, 1 preexisting.\n  regressed tests/test_first.py::test_new"
-    )
-    assert (told in result.err) is waits
-    assert log.read_text().startswith("head base head " if waits else "head head base ")
-    assert result.verdicts("tests")["test_late"] == "passed"
 
 
 @pytest.mark.parametrize(

@@ -69,10 +69,6 @@ class SuiteCheck(Check, frozen=True):
         """Returns the test files that the change makes it run, if it selects any."""
         return ()
 
-    def first_files(self, project: Project) -> list[str]:
-        """Returns the few files that a long suite runs first, and gives an early verdict on."""
-        return []
-
     def is_quarantined(self, test_id: str) -> bool:
         return False
 

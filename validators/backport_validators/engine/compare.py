@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class Comparison:
-    """Call `observe_head`, `observe_base`, `look_for_proofs` and `try_old_tests`. `findings` may follow the second."""
+    """Call `observe_head`, `observe_base`, `look_for_proofs` and `try_old_tests`, and then `findings`."""
 
     def __init__(self, runner: SideRunner) -> None:
         self._runner = runner

@@ -5,21 +5,17 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from backport_evidence.model.coverage import LinesRun, assuming_all
-from backport_evidence.model.run import CheckResult, Finding, Observation, Outcome, PlannedCheck
-from backport_evidence.reports import summary
+from backport_evidence.model.run import CheckResult, Finding, PlannedCheck
 from backport_evidence.storage.redaction import Redactor
-from backport_evidence.text import clip
-from backport_evidence.verdicts.suite import SuiteFacts, judge_test
 from backport_evidence.verdicts.whole_check import require_a_pass, with_unshared_paths
 from backport_validators.api.check import ChangeCheck, Check, PairedCheck
-from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.base_cache import BaseCache
 from backport_validators.engine.bisection import (
@@ -31,7 +27,7 @@ from backport_validators.engine.compare import Comparison
 from backport_validators.engine.environments import environment_obstacle
 from backport_validators.engine.preflight import Preflight
 from backport_validators.engine.schedule import first_trigger
-from backport_validators.engine.side_runner import SideRunner, counterpart
+from backport_validators.engine.side_runner import SideRunner
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.disk_cache import DiskCache
 from backport_validators.system.durations import seconds
@@ -39,8 +35,6 @@ from backport_validators.system.git import Git
 from backport_validators.workspace.executor import Executor, Progress
 from backport_validators.workspace.workspace import Project
 from backport_validators.workspace.worktrees import Sides
-
-_MOST_ANNOUNCED = 5
 
 
 class RunSpec(NamedTuple):
@@ -143,8 +137,6 @@ class GroupRunner:
         runner = SideRunner(check, self._sides, services, self._executor(name, check, spec.run_folder), cache)
         if check.reads_descriptions:
             runner.cache = None  # Head's docs may give another request under the same name.
-        if runner.suite and runner.suite.first_files(spec.project):
-            runner.executor.on_first_results = partial(_announce_first_files, runner, runner.suite, self._redactor)
         return runner
 
     def _executor(self, name: str, check: Check, folder: Path) -> Executor:
@@ -159,8 +151,6 @@ class GroupRunner:
         for index, (runner, comparison) in enumerate(comparisons.items()):
             with self._timed(runner):
                 comparison.observe_base(everything=any(later.needs_same_history for later in in_order[index:]))
-                if runner.executor.on_first_results:
-                    _announce_findings(runner, self._redactor, "before proofs and causes", comparison.findings())
                 comparison.look_for_proofs()
                 comparison.try_old_tests()
 
@@ -215,24 +205,3 @@ class GroupRunner:
         started = time.monotonic()
         yield
         self._seconds[runner.name] += time.monotonic() - started
-
-
-def _announce_first_files(
-    runner: SideRunner, suite: SuiteCheck, redactor: Redactor, head: Sequence[Observation]
-) -> None:
-    """Judges `head`, the results of the first files. Base runs only the failures among them."""
-    base = runner.replay("base", [test.id for test in head if test.outcome is Outcome.FAILED], use_cache=True)
-    findings = [
-        judge_test(runner.name, counterpart(test, base), test, SuiteFacts(quarantined=suite.is_quarantined(test.id)))
-        for test in head
-    ]
-    _announce_findings(runner, redactor, "first verdict, on those files", findings)
-
-
-def _announce_findings(runner: SideRunner, redactor: Redactor, title: str, findings: Sequence[Finding]) -> None:
-    """Announces what a long suite knows before it has ended. That is not stored, and decides nothing."""
-    progress = runner.executor.progress
-    blocking = [finding for finding in findings if finding.blocks]
-    progress.announce(f"{runner.name}: {title}: {summary.counts(findings)}{'' if blocking else '; nothing blocks'}.")
-    for finding in blocking[:_MOST_ANNOUNCED]:
-        progress.announce(clip(redactor.text(f"  {finding.verdict} {finding.id}: {finding.detail}"), 300))

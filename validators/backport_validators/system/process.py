@@ -102,9 +102,7 @@ class Process:
             with suppress(subprocess.TimeoutExpired):
                 self._popen.wait(min(left, TICK))
             if on_tick:
-                before = time.monotonic()
                 on_tick()
-                deadline += time.monotonic() - before  # The process may have been made to wait meanwhile.
 
     def peak_memory(self) -> int:
         """Returns the sum of the peaks of the tree's living processes, in bytes."""

@@ -11,7 +11,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from backport_evidence.errors import ExternalError
-from backport_evidence.model.run import Artifact, CheckResult, Execution, Observation
+from backport_evidence.model.run import Artifact, CheckResult, Execution
 from backport_validators.system.pipes import with_pipe_status
 from backport_validators.system.process import Finished, Process
 from backport_validators.workspace.orphans import note_leader
@@ -45,7 +45,6 @@ class Executor:
         self.peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
         self.remarks: list[str] = []
         self.warnings: dict[str, str] = {}  # what was left unchecked, and why
-        self.on_first_results: Callable[[Sequence[Observation]], None] | None = None  # of a long check, on head
         self.server_port: int | None = None  # while its processes are a server's clients
         self._folders = 0
 

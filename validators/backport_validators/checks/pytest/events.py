@@ -4,7 +4,6 @@ import re
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 from posixpath import basename
 
@@ -54,6 +53,7 @@ class Events:
         self.path = path
         self._project = project
         self.elsewhere: list[str] = []
+        self.files: set[str] = set()  # those of the collected tests
         self._position = 0
         self._collected: dict[str, None] = {}
         self._running: dict[str, float] = {}  # when each unfinished test began
@@ -100,16 +100,6 @@ class Events:
         seen += [self._with_position(self._observe_test(id, finished)) for id in self._collected]
         return [*seen, self._observe_session(finished, seen, demand_tests)]
 
-    def results_of(self, files: Collection[str]) -> list[Observation]:
-        """Returns the results of the tests in these files once they have all ended, and until then none."""
-        if not self._ended:
-            return []
-        tests = [test for test in self._collected if file_of(test) in files]
-        if not self._ended.issuperset(tests):
-            return []
-        unfit = [self._reported(file, container=True) for file in files if file in self._troubles]
-        return [*unfit, *map(self._reported, tests)]
-
     def reusable_results(self) -> list[Observation]:
         """Returns, of an interrupted process, the tests of each file that ended with no failure and no leak."""
         self.read()
@@ -132,6 +122,7 @@ class Events:
         event.id = sys.intern(event.id)  # Every run of a large suite names the same tests.
         if event.event == "collected":
             self._collected[event.id] = None
+            self.files.add(file_of(event.id))
         elif event.event == "elsewhere":
             self.elsewhere.append(event.id)
         elif event.event == "start":

@@ -11,7 +11,7 @@ from backport_evidence.text import count
 from backport_validators.api.context import CheckContext
 from backport_validators.api.suite import INTERRUPTED
 from backport_validators.checks.pytest.events import Events
-from backport_validators.checks.pytest.first_results import FirstResults
+from backport_validators.checks.pytest.progress import PytestProgress
 from backport_validators.checks.pytest.settings import PytestSettings, Share
 from backport_validators.python.project_layout import folders_of
 from backport_validators.selection.tracing.traces import read_trace
@@ -67,34 +67,24 @@ class PytestProcess:
             (folder / _WHOLE_RUN).touch()
         events = Events(folder / "events.jsonl", project)
         asked = list(request.filters[-1] if request.filters else request.paths or request.ranks)
-        first = self._check.first_files(project) if whole and not done and executor.on_first_results else []
-        marker = folder / "paused"
-        first_results = FirstResults(executor, set(first), len(asked), marker)
+        progress = PytestProgress(executor, events, whole=whole)
         traces = project.traces if whole and self._check.selects and self._check.select == "traced" else None
-        pause = {"files": [str(workspace.root / path) for path in first], "marker": str(marker)} if first else None
         calls = {"root": str(workspace.root), "folder": str(folder)} if traces else None
-        plugins = {"recorder": self._recorder_settings(request, events, done), "pause": pause, "calls": calls}
+        plugins = {"recorder": self._recorder_settings(request, events, done), "calls": calls}
         orders = folder / "request.json"
         orders.write_text(json.dumps(plugins))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, *self._junit_options(folder)]
         ours += ["--collect-only"] if request.collect_only else []
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in request.paths]
-
-        def show_progress() -> None:
-            if first:
-                first_results.update(events)
-            events.read()
-            executor.progress.advanced(events.done, events.total)
-
         finished = executor.run(
             workspace,
             [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
             folder,
             shown=f"{shlex.join(['pytest', *self._check.args])} {quote_first_few(asked, ' ')}",
             env={"BACKPORT_PYTEST": str(orders)} | ({"BACKPORT_CLIENT": "1"} if self._check.server else {}),
-            on_tick=show_progress,
+            on_tick=progress.update,
         )
-        show_progress()
+        progress.update()
         ran_before = any(test.outcome is Outcome.PASSED for test in done or ())
         if whole:
             self.elsewhere = events.elsewhere

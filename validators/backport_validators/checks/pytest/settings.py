@@ -17,7 +17,6 @@ from backport_validators.workspace.workspace import Project
 
 _PROSE = (".md", ".rst")
 _SELECTING = ("affected", "traced")
-_MANY_FILES, _LIKELIEST = 30, 5
 
 
 class Share(NamedTuple):
@@ -82,15 +81,6 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
             return ()
         found = self.chosen(project)
         return tuple(SelectedTest(path, found.reasons[path]) for path in found.tests)
-
-    def first_files(self, project: Project) -> list[str]:
-        if not self.selects:
-            return []
-        found = self.chosen(project)
-        chosen = [path for path in found.tests if path not in found.only_imported]
-        first = [path for path in chosen if path in project.change.written] or chosen[:_LIKELIEST]
-        worthwhile = len(chosen) >= max(_MANY_FILES, 3 * len(first)) and project.shard.total == 1
-        return first if worthwhile else []
 
     def is_affected_by(self, new_commits: Change, project: Project) -> bool:
         head = project.layouts["head"]

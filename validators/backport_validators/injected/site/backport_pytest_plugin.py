@@ -40,10 +40,6 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(Recorder(config, **request["recorder"]), "backport-recorder")
     if request and _lines() and sys.version_info < (3, 12):
         config.pluginmanager.register(Untraced(), "backport-untraced")
-    if request.get("pause"):
-        from backport_pytest_pause import Pause  # type: ignore[import-not-found]
-
-        config.pluginmanager.register(Pause(**request["pause"]), "backport-pause")
     if _calls:
         config.pluginmanager.register(_calls, "backport-calls")
 
