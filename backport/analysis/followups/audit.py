@@ -1,20 +1,20 @@
 """Finds what the source branch did to the changes that a release has, and which of its fixes the release lacks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import ids_in, numbers_in
-from backport.analysis.already_applied.detector import MOST_COMMITS, Detection, own_commits
 from backport.analysis.followups.classify import Followup, OriginalChange
+from backport.analysis.followups.divergence import Divergence, is_held
 from backport.analysis.followups.mainline import MergedChange, merged_changes
-from backport.analysis.followups.release_index import ReleaseIndex
-from backport.analysis.followups.search import NEXT_CHANGES, FollowupSearch
-from backport.analysis.followups.title_patterns import is_bump, is_fix
-from backport.analysis.source_lines import is_code
-from backport.git.background import in_background, map_in_threads
-from backport.git.diff import first_parent_spans, paths_of
+from backport.analysis.followups.search import NEXT_CHANGES
+from backport.analysis.followups.title_patterns import is_bump
+from backport.analysis.followups.triage import LeftOut, Likelihood, judge_patch, judge_paths
+from backport.git.background import map_in_threads
 from backport.git.repository import Repository
+from backport_evidence.errors import RefusedError, did_you_mean
 from backport_evidence.text import count
+from backport_validators.system.git_trees import Change, is_within
 
 
 class AffectedChange(NamedTuple):
@@ -31,70 +31,104 @@ class MissingFix(NamedTuple):
     kind: str  # as a follow-up's, or "fix"
     of: list[MergedChange]  # what it reverts or follows up
     doubt: str  # if a commit of the release looks like it, why that does not count
+    likelihood: Likelihood | None = None  # of a "fix"
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it does not call itself a fix, and only looks like one."""
+        return self.likelihood is not None and not self.likelihood.says_fix
 
 
 class Audit(NamedTuple):
     affected: list[AffectedChange]
-    missing: list[MissingFix]
+    missing: list[MissingFix]  # oldest first
+    left_out: dict[MergedChange, LeftOut]  # all else that the release lacks
     complete: bool  # False if the clone is shallow, or a branch has too many commits to read
 
+    @property
+    def ranked(self) -> list[MissingFix]:
+        """The reverts, the follow-ups, and then the other fixes from the likeliest on."""
+        following = sorted((fix for fix in self.missing if fix.of), key=lambda fix: fix.kind != "reverted")
+        orders = {(fix.likelihood.order, age): fix for age, fix in enumerate(self.missing) if fix.likelihood}
+        return following + [orders[order] for order in sorted(orders)]
 
-def audit(repository: Repository, source: str, target: str, announce: Callable[[str], None]) -> Audit:
-    later = merged_changes(repository, source, [target])
-    if not later:
-        return Audit([], [], True)
-    # The fork is not the merge base, since some projects merge their releases back into the source branch.
-    fork = next(iter(later[0].commit.parents), None)
-    own = own_commits(repository, fork or source, target)
-    announce(f"Reading {count(len(later), 'change')} of the source branch and {len(own)} of the release")
-    listing = in_background(lambda: paths_of(repository.git, first_parent_spans(change.commit for change in later)))
-    reading = in_background(lambda: merged_changes(repository, fork) if fork else [])
-    release = ReleaseIndex(repository, target, own)
-    paths, earlier = listing.result(), reading.result()
-    search = FollowupSearch(repository, later)
-    plausible = {change for change in later if release.is_worth_reading(change, paths.get(change.commit.id, []))}
-    originals = _original_changes(search, release, earlier, plausible)
-    announce(f"Looking for reverts and follow-ups of {count(len(originals), 'change')}")
-    followups = dict(zip(originals, search.find(list(originals.values())), strict=True))
-    code = set(filter(is_code, repository.git.fields("ls-tree", "-r", "-z", "--name-only", target)))
-    fixes = {change for change in later if is_fix(change.title) and code.intersection(paths.get(change.commit.id, []))}
-    inherited = originals.keys() - later
-    detections: dict[MergedChange, Detection | None] = {change: Detection(change.commit, True) for change in inherited}
 
-    def detect(changes: Iterable[MergedChange]) -> None:
-        """Fills `detections`. It is costly, so it gets only fixes, follow-ups and the changes that lack those."""
-        new = list(plausible.intersection(changes).difference(detections))
-        found = map_in_threads(lambda pair: release.detect(*pair), zip(new, search.patches(new), strict=True))
-        detections.update(zip(new, found, strict=True))
-
-    wanted = fixes.union(followup.change for found in followups.values() for followup in found)
+def audit(
+    repository: Repository, source: str, target: str, announce: Callable[[str], None], within: Sequence[str] = ()
+) -> Audit:
+    """With `within`, only the PRs that change one of these files or folders are reported."""
+    branches = Divergence(repository, source, target, announce)
+    difference = Change(repository.git, target, source)
+    # A file that the source branch has renamed is on the release too.
+    on_release = {*difference.base.files, *(path for path, old in difference.written.items() if old)}
+    _require_paths(within, {*on_release, *(path for paths in branches.paths.values() for path in paths)})
+    wanted = [change for change, paths in branches.paths.items() if not within or _any_within(paths, within)]
     announce(f"Looking for {count(len(wanted), 'change')} on the release")
-    detect(wanted)
-    applied = {change for change, found in detections.items() if found and found.applied}
-    lacking = {change: [item for item in followups[change] if item.change not in applied] for change in followups}
-    detect(change for change in lacking if lacking[change])
-    affected = []
+    detections = branches.detect(wanted)
+    lacking = {change: found for change in wanted if not ((found := detections.get(change)) and found.applied)}
+    affected = _affected(branches, lacking, announce)
     kinds: dict[MergedChange, dict[MergedChange, str]] = {}  # for each follow-up, what it is to each affected change
-    for change in lacking:
-        if lacking[change] and (found := detections.get(change)) and (found.applied or (found.doubt and found.likely)):
-            affected.append(AffectedChange(change, found.commit.id, found.explanation, lacking[change]))
-            for followup in lacking[change]:
-                kinds.setdefault(followup.change, {})[change] = followup.kind
-    missing = []
-    for change in later:
-        follows, found = kinds.get(change, {}), detections.get(change)
-        if follows or (change in fixes and change not in applied):
-            kind = "reverted" if "reverted" in follows.values() else next(iter(follows.values()), "fix")
-            missing.append(MissingFix(change, kind, list(follows), found.explanation if found else ""))
-    longest = max(len(own), sum(len(change.commits) for change in later))
-    read = {commit.id for commit in own} | {change.commit.id for change in later}
-    return Audit(affected, missing, longest < MOST_COMMITS and read.isdisjoint(repository.shallow_commits()))
+    for pick in affected:
+        for followup in pick.followups:
+            kinds.setdefault(followup.change, {})[pick.change] = followup.kind
+    judged = _judge(branches, [change for change in lacking if change not in kinds], on_release)
+    missing, left_out = [], {}
+    for change, found in lacking.items():
+        doubt, verdict = found.explanation if found else "", judged.get(change)
+        if isinstance(verdict, LeftOut):
+            left_out[change] = verdict
+        elif verdict:
+            missing.append(MissingFix(change, "fix", [], doubt, verdict))
+        else:
+            kind = "reverted" if "reverted" in kinds[change].values() else "follow-up"
+            missing.append(MissingFix(change, kind, list(kinds[change]), doubt))
+    return Audit(affected, missing, left_out, branches.complete)
 
 
-def _original_changes(
-    search: FollowupSearch, release: ReleaseIndex, earlier: list[MergedChange], plausible: set[MergedChange]
-) -> dict[MergedChange, OriginalChange]:
+def _affected(
+    branches: Divergence, lacking: Collection[MergedChange], announce: Callable[[str], None]
+) -> list[AffectedChange]:
+    """Returns the release's changes that have follow-ups among `lacking`."""
+    originals = _original_changes(branches) if lacking else {}
+    announce(f"Looking for reverts and follow-ups of {count(len(originals), 'change')}")
+    searched = zip(originals, branches.search.find(list(originals.values())), strict=True)
+    followups = {change: [item for item in found if item.change in lacking] for change, found in searched}
+    followed = [change for change in followups if followups[change]]
+    detections = branches.detect(change for change in followed if change in branches.paths)
+    affected = []
+    for change in followed:
+        if change not in branches.paths:  # The release was cut after it.
+            affected.append(AffectedChange(change, change.commit.id, "", followups[change]))
+        elif (found := detections.get(change)) and is_held(found):
+            affected.append(AffectedChange(change, found.commit.id, found.explanation, followups[change]))
+    return affected
+
+
+def _judge(
+    branches: Divergence, changes: Sequence[MergedChange], on_release: Collection[str]
+) -> dict[MergedChange, LeftOut | Likelihood]:
+    ruled_out = {change: why for change in changes if (why := judge_paths(branches.paths[change], on_release))}
+    others = [change for change in changes if change not in ruled_out]
+    pairs = zip(others, branches.search.patches(others), strict=True)
+    verdicts = map_in_threads(lambda pair: judge_patch(branches.repository.git, *pair, on_release), pairs)
+    return {**ruled_out, **dict(zip(others, verdicts, strict=True))}
+
+
+def _any_within(paths: Collection[str], places: Sequence[str]) -> bool:
+    return any(is_within(path, place) for path in paths for place in places)
+
+
+def _require_paths(places: Sequence[str], known: Collection[str]) -> None:
+    for place in places:
+        if not _any_within(known, [place]):
+            hint = f"{did_you_mean(place, known)}--path takes a file or a folder, and no pattern."
+            raise RefusedError(f"Neither branch has '{place}'.", hint=hint)
+
+
+def _original_changes(branches: Divergence) -> dict[MergedChange, OriginalChange]:
     """Returns the changes that the release has, or may have, and whose follow-ups are worth looking for."""
+    search, release = branches.search, branches.release
+    earlier = merged_changes(branches.repository, branches.fork) if branches.fork else []
     numbers = {number for change in search.history for number in numbers_in(change.words) if number != change.pr}
     ids = {commit_id[:7] for change in search.history for commit_id in ids_in(change.words)}
 
@@ -106,7 +140,7 @@ def _original_changes(
     inherited = [change for change in inherited if change.commit.parents]
     patches = zip(inherited, search.patches(inherited), strict=True)
     originals = {change: OriginalChange(change.commits, change.pr, patch, 0) for change, patch in patches}
-    indexes = {change: index for index, change in enumerate(search.history) if change in plausible}
+    indexes = {change: index for index, change in enumerate(search.history) if change in branches.plausible}
     candidates = [change for change in indexes if not is_bump(change.title) or is_named(change)]
     for change, patch in zip(candidates, search.patches(candidates), strict=True):
         if release.may_hold(change, patch):

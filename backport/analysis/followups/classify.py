@@ -42,8 +42,8 @@ class Followup(NamedTuple):
 
     @property
     def warning(self) -> PickWarning:
-        change, label = self.change, self.change.cause.label
-        message = f"{label} {self.verb}: {change.title.removesuffix(f' ({label})')}"
+        change = self.change
+        message = f"{change.cause.label} {self.verb}: {change.plain_title}"
         # A merged PR is picked as its own commits.
         first = change.parts[0] if change.parts and change.pr else change.commit
         return PickWarning(WarningKind(self.kind), message, settled_by=first.id)

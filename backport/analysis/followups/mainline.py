@@ -1,5 +1,6 @@
 """Reads a stretch of the source branch as the PRs and commits that were merged into it."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from backport.analysis.followups.title_patterns import is_release_merge
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Cause
+
+# A branch that merged or rebased others' commits lists each in its squash message, as `* Title (#12)` and its body.
+_LISTED_COMMIT = re.compile(r"\n\* [^\n]*\(#[0-9]+\)(?=\r?\n|\Z).*?(?=\n\* |\Z)", re.DOTALL)
 
 
 class MergedChange(NamedTuple):
@@ -29,7 +33,12 @@ class MergedChange(NamedTuple):
 
     @property
     def words(self) -> str:
-        return "\n".join(map(own_words, self.commits))
+        """Its messages, without the other PRs' messages that they quote."""
+        return "\n".join(_LISTED_COMMIT.sub("", own_words(commit)) for commit in self.commits)
+
+    @property
+    def plain_title(self) -> str:
+        return self.title.removesuffix(f" ({self.cause.label})")
 
 
 def merged_changes(repository: Repository, tip: str, without: Iterable[str] = ()) -> list[MergedChange]:

@@ -9,7 +9,13 @@ _FIX = re.compile(
     r"(?<![a-z])((bug|hot)?fix(e[sd]|ing|up)?|bugs?|regress\w*|crash\w*|broken?|breaks?|correct(s|ly)?|repair|leaks?"
     r"|race|deadlock|cve|vulnerab\w*|follow[- ]?up|revert\w*|roll ?back|re-?land\w*|re-?appl\w*|restore)(?![a-z])"
 )
-# A chore is often called a fix, so these words win.
+_SEVERE = re.compile(
+    r"(?<![a-z])(crash\w*|segfault|regress\w*|leaks?|race|deadlock|hangs?|cve|vulnerab\w*|security|corrupt\w*|nans?|oom)"
+    r"(?![a-z]| test)"
+)
+# What follows such a word is the fault's circumstance, as in "Fix the dtype when the type hint is a class".
+_CIRCUMSTANCE = re.compile(r" (when|if|while|after|during|caused by|due to) .*")
+# A chore is often called a fix, so these words win, unless the title names a severe fault.
 _CHORE = re.compile(
     r"(?<![a-z])((re)?format(ting|ted)|reformat\w*|style|lint\w*|ruff|flake8|pyflakes|pep8|black|isort|pre-commit"
     r"|whitespace|cosmetics?|typos?|spelling|grammar|renam\w+|refactor\w*|clean(s|ed)? ?-?ups?|tidy|reorgani[sz]e"
@@ -21,14 +27,26 @@ _FEATURE = re.compile(r"^(\[[^]]*\] ?)*(add|support|implement|introduce|enable)\
 _BLAME = re.compile(r"\b(introduced|caused|missed|forgot\w*|left ?over|oversight|amends?)\b")
 
 
+def says_fix(title: str) -> bool:
+    """Returns whether it calls itself a fix, even one of a typo."""
+    return bool(_FIX.search(title.lower()))
+
+
 @cache
 def is_fix(title: str) -> bool:
-    return bool(_FIX.search(title.lower())) and not is_chore(title)
+    return says_fix(title) and not is_chore(title)
+
+
+def is_severe(title: str) -> bool:
+    return bool(_SEVERE.search(title.lower()))
 
 
 @cache
 def is_chore(title: str) -> bool:
-    return is_release_merge(title) or bool(_CHORE.search(title.lower()) and not REVERTING.search(title))
+    if is_release_merge(title):
+        return True
+    urgent = REVERTING.search(title) or (is_severe(title) and says_fix(title))
+    return not urgent and bool(_CHORE.search(_CIRCUMSTANCE.sub("", title.lower())))
 
 
 def is_release_merge(title: str) -> bool:
