@@ -45,7 +45,7 @@ def check_out(repository: Repository, ref: str, destination: Destination) -> tup
     # Anyone can post a comment that looks like ours.
     own = [comment for comment in comments if comment.author == pull.author and comment.body.startswith(MARKER)]
     keep_notes(repository, *notes_in(own))
-    return pull, recover_steps(repository, current, pull.body) or current
+    return pull, recover_steps(repository, current, pull.body)
 
 
 def _pr_number(repository: Repository, ref: str, slug: str) -> int:

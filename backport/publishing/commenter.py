@@ -16,6 +16,7 @@ from backport.publishing.posting import PrUpdate, Published, post
 from backport.publishing.pr_body import Stack, own_picks, read_stack, stack_sentences
 from backport.publishing.pr_sync import Listener, PrSync
 from backport.publishing.publisher import PublishOptions
+from backport.publishing.record_recovery import recover_steps
 from backport.publishing.source_pr_comment import TargetLine, lines_by_source, tell_source
 from backport.record.reader import find_current, require_current
 from backport.validating.evidence import latest_evidence, redactor_for, series_evidence
@@ -47,6 +48,8 @@ class Commenter:
         self._evidence(None)  # Without any, refuse before the first request.
         forge, backport = self._connection.client, self._current.backport if self._current else None
         pull = self._find_pull(number)
+        if self._current and pull.head_commit == self._current.backport.head:
+            self._current = recover_steps(self._repository, self._current, pull.body)
         fetched_tip = self._fetch_release()
         stack = read_stack(pull.body)
         evidence = replace(self._evidence(pull.head_commit), scope=stack_sentences(stack))

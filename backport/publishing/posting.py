@@ -50,11 +50,11 @@ def post(
         notes = merge_notes(notes, notes_in(own_comments(sync.forge, pull.number)))
         sync.context = sync.context._replace(evidence=_with_waivers(sync.context.evidence, notes))
     checks = sync.read_state(pull)
-    if checks and checks.results:
-        attach(repository, [checks])
     if pull:
         pull = sync.withdraw_auto_merge(pull)
     action, updated, evidence, comments = update_pull(pull)
+    if checks and checks.results:
+        attach(repository, [checks])
     imported = redactor_for(repository).deep(Store(repository.data).imported(sync.context.head))
     evidence = sync.revise(_with_waivers(replace(evidence, imported=imported), notes))
     posted = post_evidence(sync.forge, updated.number, evidence, comments, keep=sync.validated_elsewhere)

@@ -91,6 +91,9 @@ class Publisher:
     def publish(self, current: CurrentBackport, asked: Placement | None = None) -> Published:
         forge, backport = self.forge, current.backport
         found = self._find_pull(backport)
+        if found:  # A fresh clone lacks the last steps if they made no commit, and one of them may be a doubt.
+            current = recover_steps(self.repository, current, found.body)
+            backport = current.backport
         placement = _placement(asked, found, backport)
         context, body_options = self._prepare(current, placement)
         comments = own_comments(forge, found.number) if found else []
@@ -100,8 +103,6 @@ class Publisher:
 
         def push_and_describe(pull: Pull | None) -> PrUpdate:
             pull, evidence = self._push(current, pull), context.evidence
-            if pull and (recovered := recover_steps(self.repository, current, pull.body)):
-                evidence = self._evidence(recovered, placement)
             existing = Description(pull.title, pull.body) if pull else None
             title, body = pr_body.describe(evidence.backport or backport, existing, body_options)
             body = pr_body.with_handled(body, sync.changes.handled)

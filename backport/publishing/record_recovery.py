@@ -9,13 +9,13 @@ from backport.record.reader import CurrentBackport, read_backport
 from backport.record.state import save_state
 
 
-def recover_steps(repository: Repository, current: CurrentBackport, body: str) -> CurrentBackport | None:
-    """Adds the last picks, if they made no commit and so left no trailer. Returns None if no step was missing."""
+def recover_steps(repository: Repository, current: CurrentBackport, body: str) -> CurrentBackport:
+    """Adds the last picks, if they made no commit and so left no trailer."""
     backport, state, _ = current
     record = read_record(body)
     # The PR's author can write anything there, and these ids are given to git.
     if record is None or not COMMIT_ID.fullmatch(record.backport.head):
-        return None
+        return current
     known = {step.source for pick in backport.picks for step in pick.steps}
     # What was applied at another head may be missing at this one.
     grown = repository.git.is_ancestor(record.backport.head, backport.head)
@@ -23,7 +23,7 @@ def recover_steps(repository: Repository, current: CurrentBackport, body: str) -
     steps = (step for pick in record.backport.picks for step in pick.steps if COMMIT_ID.fullmatch(step.source))
     missing = [step for step in steps if step.outcome in outcomes and step.source not in known]
     if not missing:
-        return None
+        return current
     state.unnoted = [*(replace(step, commit=None, replays=None) for step in missing), *state.unnoted]
     save_state(repository, state)
     return current._replace(backport=read_backport(repository, state, backport.base, backport.head))

@@ -105,3 +105,36 @@ def test_passing_checks_do_not_settle_a_doubtful_pick(project, github, doubt):
         "unreviewed": ("success", "Passed, but a resolution needs a review"),
         "reverted": ("success", f"Passed, but {commit[:8]} has been reverted on the source branch"),
     }[doubt]
+
+
+@pytest.mark.parametrize("command", ["publish", "comment"])
+def test_a_fresh_clone_knows_of_a_lost_pick_before_it_decides(passed, github, command):
+    passed.git("config", "merge.keep.driver", "true")
+    passed.commit("Keep our limits", {".gitattributes": "limits.py merge=keep\n", "limits.py": "RETRIES = 2\n"})
+    passed.commit("Retry more (#2)", {"limits.py": "RETRIES = 5\n"}, on="main")
+    passed.git("push", "origin", "main", BRANCH)
+    assert passed.backport("cherry-pick", 2, "--json", expect=0).states[-1] == (2, "skipped")
+    passed.backport("publish", expect=0)
+    fresh = github.origin.clone("fresh", "--branch", BRANCH)
+    fresh.write({"backport.toml": passed.read("backport.toml") + STEERED})
+    fresh.validate(expect=0)
+
+    done = fresh.backport(command, "--repo", "acme/service", expect=0)
+
+    assert "Auto-merge stays off: a merge driver discarded the change of #2" in done.err
+    assert (github.pulls[100]["auto_merge"], github.pulls[100]["draft"]) == (None, True)
+
+
+def test_a_push_that_fails_imports_no_checks(passed, github):
+    passed.configure("import-checks = true")
+    github.statuses[passed.head].append(
+        {"context": "other/ci", "state": "success", "description": "", "target_url": ""}
+    )
+    passed.hook("pre-push", "exit 1")
+
+    passed.backport("publish", expect=5)
+
+    assert "other/ci" not in passed.backport("report", expect=0).out
+    passed.hook("pre-push", "exit 0")
+    passed.backport("publish", expect=0)
+    assert "other/ci" in passed.backport("report", expect=0).out
