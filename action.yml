@@ -20,6 +20,9 @@ inputs:
   resolve:
     description: For pick, what to do at a conflict. suggest and none stop; auto commits the suggestions as unreviewed.
     default: suggest
+  with-conflict:
+    description: For pick, true opens a draft at a conflict, which anyone can take over with `backport checkout`.
+    default: "false"
   shard:
     description: For validate, the share of the checks and tests to run, such as 1/4.
     default: 1/1
@@ -65,6 +68,7 @@ runs:
         INPUT_PR: ${{ inputs.pr }}
         INPUT_ONTO: ${{ inputs.onto }}
         INPUT_RESOLVE: ${{ inputs.resolve }}
+        INPUT_WITH_CONFLICT: ${{ inputs.with-conflict }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_INSTALL: ${{ inputs.install }}
         INPUT_TOKEN: ${{ (inputs.step == 'pick' || inputs.step == 'post') && inputs.token || '' }}

@@ -36,6 +36,7 @@ class ActionInputs(Struct):
     pr: int | None = None
     onto: str = ""
     resolve: Resolve = "suggest"
+    with_conflict: bool = False
     shard: str = "1/1"
     install: bool = False
 

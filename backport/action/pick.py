@@ -19,6 +19,7 @@ from backport.git.repository import Repository
 from backport.picking import operations, request
 from backport.publishing.checkout_pr import check_out
 from backport.publishing.commenter import Commenter
+from backport.publishing.conflict_section import take_over_command
 from backport.publishing.find_pr import first_open, pulls_of_branch
 from backport.publishing.publisher import Publisher, PublishOptions
 from backport.record.reader import require_current
@@ -53,7 +54,7 @@ class _Backporter:
         self._connection = Connection(repository, self._branches, Destination())
         self._source = self._connection.require_pull(inputs.number, "the input `pr`")
         self._settings = load_settings(repository, repository.head(), None, config)
-        self._publish_options = PublishOptions(config=config)
+        self._publish_options = PublishOptions(config=config, with_conflict=inputs.with_conflict)
         self._pick_options = request.PickOptions(self._source.base, resolve=inputs.resolve)
 
     def targets(self) -> list[str]:
@@ -88,6 +89,10 @@ class _Backporter:
         waiting: list[dict[str, object]] = []
         if pull and self._has_passed(pull):
             self._workflow.tell(f"The backport to {onto} has passed already:", pull.url)
+        elif backport.unfinished and (pull or self._inputs.with_conflict):
+            self._hand_over(backport, pull)
+            self._tell_source()
+            return []
         elif backport.unfinished:
             self._workflow.show(series_evidence(repository, current))
         elif backport.base == backport.head:
@@ -124,13 +129,28 @@ class _Backporter:
         self._workflow.tell(f"The backport to {backport.onto} waits for evidence:", published.pull.url)
         return {"pr": published.pull.number, "head": publisher.current.backport.head}
 
+    def _hand_over(self, backport: Backport, pull: Pull | None) -> None:
+        """Publishes a conflict. If its PR is there already, that completes what an earlier run may have left undone."""
+        if pull is None or self._is_untouched(backport):
+            if backport.published_at_conflict:
+                operations.resume(self._repository, "", False, self._pick_options._replace(resolve=None))
+            publisher = Publisher(self._repository, self._publish_options._replace(with_conflict=True), self._workflow)
+            pull = publisher.publish(publisher.current).pull
+        command = take_over_command(pull.number, signoff=self._pick_options.signoff)
+        self._workflow.tell(f"The backport to {backport.onto} conflicts. To take it over, run `{command}`:", pull.url)
+
+    def _is_untouched(self, backport: Backport) -> bool:
+        """Whether every commit of the branch is the Action's own."""
+        commits = self._repository.log(f"{backport.base}..{backport.head}")
+        own = self._repository.signature().partition(" <")[0]
+        return all(commit.committed.rpartition(" ")[0] == own for commit in commits)
+
     def _catch_up(self, backport: Backport) -> None:
         """Refreshes the backport if its release has moved. It refuses to if the branch has a person's commits."""
         repository = self._repository
         if backport.base == self._branches.require(backport.onto, "the label").commit:
             return
-        committers = {commit.committed.rpartition(" ")[0] for commit in repository.log(f"{backport.base}..HEAD")}
-        if committers == {repository.signature().partition(" <")[0]}:
+        if self._is_untouched(backport):
             refreshed = operations.refresh(repository, (), self._pick_options).backport
             if not refreshed.unfinished and refreshed.base != refreshed.head:
                 return

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from backport_evidence.model.backport import Conflict, Difference, Step
+from backport_evidence.model.backport import Conflict, Difference, Step, StepOutcome
 from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
 
@@ -16,6 +16,7 @@ PICKED_START = "(cherry picked from commit "
 _PICK_START = "\nBackport-Pick: "
 # People and other tools use these keys too, but not with JSON.
 _OUR_LINE = re.compile(r'^Backport-(Series|Pick|Conflict|Differs|Warning|Note(?=: ")): ([{"].*)$\n?', re.MULTILINE)
+_CONFLICTING_PICK = re.compile(r'^Backport-Pick: \{"source": ?"\w+", ?"outcome": ?"conflict"', re.MULTILINE)
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _TRAILER_LINE = re.compile(r"[\w-]+: |\(cherry picked from commit |\s")
 
@@ -30,7 +31,7 @@ class Series(Struct, frozen=True):
 
 class _Pick(Struct, frozen=True, omit_defaults=True):
     source: str
-    outcome: Literal["picked", "applied", "skipped"]
+    outcome: StepOutcome  # Only a placeholder has steps that wait.
     pr: int | None = None
     parts: int = 1
     title: str = ""
@@ -54,6 +55,11 @@ def has_record(message: str) -> bool:
 def has_pick(message: str) -> bool:
     """Returns whether the message records a pick. Unlike `parse`, this accepts a damaged record."""
     return _PICK_START in message
+
+
+def has_conflicting_pick(message: str) -> bool:
+    """Returns whether the message records a pick that waits at a conflict."""
+    return _CONFLICTING_PICK.search(message) is not None
 
 
 def is_clean_pick(message: str) -> bool:

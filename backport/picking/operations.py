@@ -19,7 +19,7 @@ from backport.picking.sequencer.sequencer import Sequencer
 from backport.picking.worktree import backup_refs, checkout, crash_recovery
 from backport.picking.worktree.cherry_pick import CONTINUE, find_manual_commit
 from backport.picking.worktree.suggestions import with_suggestions
-from backport.record.reader import CurrentBackport, read_backport, require_current
+from backport.record.reader import CurrentBackport, find_current, read_backport, require_current
 from backport.record.state import Batch, BatchPhase, SeriesState, load_state, save_state
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Step
@@ -100,7 +100,8 @@ def refresh(repository: Repository, drop: Sequence[str], options: PickOptions) -
 
 
 def resume(repository: Repository, note: str, accept: bool, options: PickOptions) -> PickResult:
-    """Carries out --continue."""
+    """Carries out --continue. On a branch that was published at a conflict, it first takes the series over."""
+    _take_over(repository, options)
     state, batch = _require_batch(repository, options)
     if batch.phase is BatchPhase.MOVING_BRANCH:
         crash_recovery.undo_interrupted(repository, batch)
@@ -147,6 +148,16 @@ def abort(repository: Repository) -> Aborted:
     if batch.home and checkout.remove_worktree_if_unused(repository):
         return Aborted(now_on, dropped, home=Path(batch.home))
     return Aborted(now_on, dropped, repository.root if batch.own_worktree else None)
+
+
+def _take_over(repository: Repository, options: PickOptions) -> None:
+    state = load_state(repository, branch) if (branch := repository.branch()) else None
+    current = find_current(repository) if branch and not (state and state.batch) else None
+    if current and current.backport.published_at_conflict:
+        from backport.picking.take_over import restore_queue
+
+        checkout.require_ready(repository, clean=True)
+        restore_queue(repository, current, options)
 
 
 def _open_batch(repository: Repository, state: SeriesState, batch: Batch) -> GitApplier:
@@ -206,6 +217,8 @@ def _require_idle_backport(repository: Repository, options: PickOptions, hint: s
     current = require_current(repository, options.remote, hint=hint)
     if repository.branch() is None:
         raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
+    if current.backport.published_at_conflict:
+        raise RefusedError("This backport was published at a conflict.", hint=f"Take it over with {CONTINUE}.")
     return current
 
 

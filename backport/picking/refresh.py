@@ -12,6 +12,7 @@ from backport.git.pr_refs import Ref, parse_refs
 from backport.git.repository import Commit, Repository
 from backport.picking.pr_lookup import PrLookup, SourceChange
 from backport.picking.request import PickOptions, new_batch
+from backport.record.placeholder import is_placeholder
 from backport.record.reader import CurrentBackport, all_steps, find_reverts, require_current
 from backport.record.state import Batch, Refresh
 from backport.record.warnings import is_in_force, is_same_change
@@ -65,7 +66,7 @@ def plan_refresh(
     remarks += [f"The merge commit {commit.id[:8]} is not repeated." for commit in commits if len(commit.parents) > 1]
     steps = list({step.source: step for step in _queue_steps(repository, backport, commits, dropped, merged)}.values())
     batch = new_batch(repository, steps, list(merged.values()), target.commit, lookup.source, options)
-    batch.spans = dict(_pr_spans(repository, backport, dropped, merged)) | batch.spans
+    batch.spans = dict(pr_spans(repository, backport, dropped, merged)) | batch.spans
     batch.head_before, batch.unnoted_before = backport.head, list(state.unnoted)
     batch.claim_advice()  # A refresh keeps the branch's order, so no other order is offered.
     signature = repository.signature()
@@ -133,7 +134,7 @@ def _queue_steps(
         held = [step for step in steps if step.commit == commit.id]
         while held and noted and steps.index(noted[0]) < steps.index(held[0]):
             yield from requeue(noted.pop(0))
-        if commit.id in dropped or len(commit.parents) > 1:
+        if commit.id in dropped or len(commit.parents) > 1 or is_placeholder(repository, commit):
             continue
         if held and commit.id not in carried and (held[0].label in merged or repository.git.commit_id(held[0].source)):
             yield from requeue(held[0])
@@ -143,7 +144,7 @@ def _queue_steps(
         yield from requeue(step)
 
 
-def _pr_spans(
+def pr_spans(
     repository: Repository, backport: Backport, dropped: set[str], merged: _ChangesByLabel
 ) -> Iterator[tuple[str, tuple[str, str]]]:
     """Yields the spans of whole PRs of several commits, so that a release that has squashed one is seen to have it."""

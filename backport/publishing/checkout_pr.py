@@ -10,6 +10,7 @@ from backport.git.trailers import Series, has_record, parse
 from backport.publishing.evidence_comment import MARKER, notes_in
 from backport.publishing.push import record_foreign_commits
 from backport.publishing.record_recovery import recover_steps
+from backport.record.placeholder import find_placeholder
 from backport.record.reader import CurrentBackport, require_current
 from backport.record.state import save_state
 from backport.validating.evidence import keep_notes
@@ -123,7 +124,7 @@ def _switch(repository: Repository, branch: str, head: str) -> None:
     tip = git.commit_id(f"refs/heads/{branch}")
     if tip and git.is_ancestor(head, tip):
         arguments = [branch]
-    elif tip is None or git.is_ancestor(tip, head):
+    elif tip is None or git.is_ancestor(f"{tip}^" if find_placeholder(repository, tip) else tip, head):
         arguments = ["--no-track", "--force-create", branch, head]
     else:
         raise RefusedError(

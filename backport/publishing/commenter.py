@@ -18,9 +18,11 @@ from backport.publishing.pr_sync import Listener, PrSync
 from backport.publishing.publisher import PublishOptions
 from backport.publishing.record_recovery import recover_steps
 from backport.publishing.source_pr_comment import TargetLine, lines_by_source, tell_source
+from backport.record.placeholder import find_placeholder
 from backport.record.reader import find_current, require_current
 from backport.validating.evidence import latest_evidence, redactor_for, series_evidence
 from backport_evidence.errors import GitError, RefusedError
+from backport_evidence.model.backport import Backport
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.storage.store import Store
 
@@ -70,21 +72,26 @@ class Commenter:
         return post(self._repository, sync, pull, count_changes)
 
     def source_lines(self, pull: Pull | None = None) -> dict[int, TargetLine]:
-        current = self._current or require_current(self._repository)
-        backport = redactor_for(self._repository).deep(current.backport)
+        backport = redactor_for(self._repository).deep(self._backport())
         picks = own_picks(backport, read_stack(pull.body if pull else ""))
         return lines_by_source(backport, picks, pull.number if pull else None)
 
     def tell_sources(self, number: int | None) -> None:
-        """Comments on each source PR. A series that stopped, or made no commit, has no PR to link."""
-        backport = (self._current or require_current(self._repository)).backport
-        forge = self._connection.client
-        pull = None if backport.unfinished or backport.base == backport.head else self._find_pull(number)
+        """Comments on each source PR. A series that stopped unpublished, or made no commit, has no PR to link."""
+        backport, forge = self._backport(), self._connection.client
+        has_pull = backport.published_at_conflict or not (backport.unfinished or backport.base == backport.head)
+        pull = self._find_pull(number) if has_pull else None
         lines = self.source_lines(pull)
         for source, line in lines.items():
             self._listener.did(f"Comment on #{source} {tell_source(forge, source, line)}.")
         if not lines:
             self._listener.did("No pick comes from a PR, so there is none to comment on.")
+
+    def _backport(self) -> Backport:
+        """Returns the backport. The clone that published a conflict does not have the placeholder on its branch."""
+        backport, state, _ = self._current or require_current(self._repository)
+        published = backport.unfinished and find_placeholder(self._repository, state.pushed)
+        return replace(backport, published_at_conflict=True) if published else backport
 
     def _fetch_release(self) -> str | None:
         """Returns the release's tip, or None: a job that only comments may have no credentials for git."""

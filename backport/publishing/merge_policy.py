@@ -11,7 +11,7 @@ from backport.publishing.pr_body import Handled, Stack, own_picks
 from backport_evidence.errors import ExitCode
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.reports.summary import headline
-from backport_evidence.verdicts.readiness import readiness
+from backport_evidence.verdicts.readiness import readiness, with_markers
 
 _STATES = {ExitCode.OK: "success", ExitCode.FAILED: "failure"}
 
@@ -46,8 +46,11 @@ class PrChanges(NamedTuple):
 
 def status_for(evidence: Evidence, head: str, base_tip: str | None) -> CommitStatus:
     """Returns the status of a PR with this head and base. Only a run of exactly those two commits gives a verdict."""
-    run = evidence.run
-    if run is None or (evidence.backport and evidence.backport.unfinished):
+    run, backport = evidence.run, evidence.backport
+    if backport and backport.head == head and (backport.published_at_conflict or with_markers(backport)):
+        summary = "A conflict waits for a person" if backport.published_at_conflict else "Conflict markers remain"
+        return CommitStatus("failure", summary)
+    if run is None or (backport and backport.unfinished):
         return CommitStatus("pending", headline(evidence).state)
     if run.subject.head != head:
         return CommitStatus("pending", f"Stale: {run.subject.head[:8]} was validated, not this commit")
@@ -94,7 +97,7 @@ def decide_changes(
         new_merge = True
     if merge_is_ours or new_merge:
         merges = state.merge_changes + (new_merge is not None)
-    return PrChanges(Handled(drafts, merges), new_draft, new_merge)
+    return PrChanges(replace(handled, drafts=drafts, merges=merges), new_draft, new_merge)
 
 
 def dry_run_lines(context: PrContext) -> Iterator[str]:
@@ -103,7 +106,7 @@ def dry_run_lines(context: PrContext) -> Iterator[str]:
     status = status_for(context.evidence, context.head, context.fetched_tip)
     if settings.status is not False:
         yield f"Would set the status {STATUS_NAME} to {status.state}: {status.description}"
-    if settings.draft:
+    if settings.draft or (backport and backport.published_at_conflict):
         yield f"Would keep the PR {'a draft' if should_be_draft(context, status) else 'ready for review'}."
     if backport and (method := context.auto_merge or settings.auto_merge):
         obstacle = merge_obstacle(context, status)

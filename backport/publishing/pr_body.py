@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from backport.forge.html_comment_data import hide, reveal
 from backport.forge.settings import GitHubSettings, fill
-from backport_evidence.model.backport import Backport, Pick
+from backport.publishing.conflict_section import conflict_section
+from backport_evidence.model.backport import Backport, Pick, Step
 from backport_evidence.reports.escaping import code
 from backport_evidence.reports.markdown.series import series_sections
 from backport_evidence.reports.size_limit import GITHUB_LIMIT, DetailLevel, capped_table, fit
@@ -39,6 +40,7 @@ class Handled(Struct, frozen=True):
 
     drafts: int = 0
     merges: int = 0
+    conflict: bool = False  # whether it was published at a conflict, after which the evidence decides on the draft
 
 
 class PullRecord(Struct, omit_defaults=True):
@@ -58,6 +60,7 @@ class BodyOptions(NamedTuple):
     settings: GitHubSettings = GitHubSettings()
     stack: Stack = Stack()
     owners: Mapping[str, Sequence[str]] = {}  # of the files that conflicted
+    take_over: str = ""  # the command, for a backport that is published at a conflict
 
 
 _DEFAULTS = BodyOptions()
@@ -73,8 +76,7 @@ def describe(backport: Backport, existing: Description | None = None, options: B
     else:
         before, after = f"{old_body}\n\n" if old_body else "", ""
     room = GITHUB_LIMIT - len(_HANDLED.sub("", before + after)) - _ROOM_FOR_HANDLED
-    without_hunks = (Pick(tuple(replace(step, hunks=()) for step in pick.steps)) for pick in backport.picks)
-    summary = replace(backport, picks=tuple(without_hunks))
+    summary = replace(backport, picks=tuple(Pick(tuple(map(_without_diffs, pick.steps))) for pick in backport.picks))
     copy = hide("record", PullRecord(title, summary, options.stack if options.stack.labels else None))
     copy = copy if len(copy) < room * 0.9 else "The record is too large to copy here; it is in the commits' trailers."
     section = fit(lambda detail: "\n\n".join([_START, *_sections(backport, options, detail), copy, _END]), room)
@@ -106,8 +108,9 @@ def with_handled(body: str, handled: Handled) -> str:
     return f"{_HANDLED.sub('', body)}\n\n{hide('handled', handled)}"
 
 
-def made_a_commit(pick: Pick) -> bool:
-    return pick.state in ("clean", "resolved")
+def has_changes(pick: Pick) -> bool:
+    """Whether the pick made a commit, or is still to."""
+    return pick.state not in ("applied", "skipped")
 
 
 def own_picks(backport: Backport, stack: Stack) -> list[Pick]:
@@ -126,10 +129,14 @@ def stack_sentences(stack: Stack) -> tuple[str, ...]:
     )
 
 
+def _without_diffs(step: Step) -> Step:
+    return replace(step, hunks=(), conflicts=tuple(replace(conflict, suggestion=None) for conflict in step.conflicts))
+
+
 def _subject_picks(backport: Backport, stack: Stack) -> tuple[list[Pick], str]:
     """Returns the picks that the PR is about, and their labels or their number as text."""
     own = own_picks(backport, stack)
-    picks = list(filter(made_a_commit, own)) or own
+    picks = list(filter(has_changes, own)) or own
     few = len(picks) <= _NAMED_IN_TITLE
     return picks, ", ".join(pick.label for pick in picks) if few else count(len(picks), "change")
 
@@ -166,6 +173,7 @@ def _sections(backport: Backport, options: BodyOptions, detail: DetailLevel) -> 
     }
     yield fill(options.settings.body, values).strip()
     yield from stack_sentences(options.stack)
+    yield from conflict_section(backport, options.take_over, detail)
     yield from series_sections(backport, replace(detail, outputs=0))
     if options.owners:
         # In code spans, which notify no one.

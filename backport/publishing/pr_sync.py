@@ -17,7 +17,7 @@ from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, P
 from backport.forge.settings import GitHubSettings
 from backport.publishing import merge_policy
 from backport.publishing.merge_policy import PrChanges, PrContext, is_verdict
-from backport.publishing.pr_body import Handled, made_a_commit, own_picks, read_handled, with_handled
+from backport.publishing.pr_body import Handled, has_changes, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_by_source, tell_source
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.external_results import ExternalResults
@@ -56,9 +56,11 @@ class PrSync:
         """Reads the PR's state and decides on `changes`. Returns the head's checks, if they are wanted."""
         settings, context = self._settings, self.context
         handled = read_handled(pull.body) if pull else Handled()
+        if self._backport and self._backport.published_at_conflict:
+            handled = replace(handled, conflict=True)
         sources = [pick.pr for pick in self._picks if pick.pr] if settings.copy or settings.source_comment else []
         needs = (settings.status is not False, settings.draft, settings.import_checks, settings.labels, context.owners)
-        if any((*needs, sources, self._method, handled.merges)):
+        if any((*needs, sources, self._method, handled.merges, handled.conflict)):
             number, teams = pull.number if pull else None, any("/" in owner for owner in context.owners)
             # Without the state, an auto-merge of ours might stay on for commits that have not passed.
             with self._extra(essential=handled.merges > 0):
@@ -104,7 +106,7 @@ class PrSync:
         if self._remote is None:
             return
         state, known = self._remote.pull, self._remote.sources
-        sources = [known[pick.pr].triage for pick in self._picks if pick.pr in known and made_a_commit(pick)]
+        sources = [known[pick.pr].triage for pick in self._picks if pick.pr in known and has_changes(pick)]
         missing = _missing_triage(self._settings, sources, self.context.owners, state, pull.author)
         with self._extra():
             if dropped := ", ".join(_not_added(missing, self.forge.add_triage(pull, state.triage, missing))):
@@ -163,7 +165,7 @@ class PrSync:
         state = remote.pull if remote else PrState()
         obstacle = merge_policy.merge_obstacle(context, status)
         _log.debug("Auto-merge is %s", f"withheld: {obstacle}" if obstacle else "allowed by the evidence")
-        draft = merge_policy.should_be_draft(context, status) if self._settings.draft else None
+        draft = merge_policy.should_be_draft(context, status) if self._settings.draft or handled.conflict else None
         merge, insist = bool(self._method), bool(context.auto_merge)
         changes = merge_policy.decide_changes(state, handled, draft, may_merge=not obstacle, merge=merge, insist=insist)
         if state.auto_merge and obstacle and changes.auto_merge is None:
@@ -179,13 +181,15 @@ class PrSync:
         return theirs and not is_verdict(self._status, self.base_tip)
 
     def _set_status(self, url: str) -> None:
-        """Sets the status if it differs. Where the present one could not be read, only a verdict replaces it.
+        """Sets the status if it differs. If the present one cannot be read, only a verdict or a failure replaces it.
 
         A trial's verdict does so only if it is a failure, since the present one may be.
         """
         remote, status = self._remote, self._status._replace(url=url)
         present = remote.status if remote else None
-        may_overrule = is_verdict(status, self.base_tip) and not self._is_trial_without_failure
+        may_overrule = status.state == "failure" or (
+            is_verdict(status, self.base_tip) and not self._is_trial_without_failure
+        )
         held = (self._defers(remote) or self._failed_elsewhere) if remote else not may_overrule
         if self._settings.status is False or status == present or held:
             return

@@ -13,6 +13,7 @@ from backport.forge.settings import MergeMethod, load_settings
 from backport.git.repository import Repository
 from backport.publishing import pr_body
 from backport.publishing.codeowners import conflict_owners
+from backport.publishing.conflict_section import take_over_command
 from backport.publishing.evidence_comment import Validated, comment_body, is_about, own_comments
 from backport.publishing.find_pr import first_open, pulls_of_branch
 from backport.publishing.merge_policy import PrContext, dry_run_lines
@@ -21,7 +22,8 @@ from backport.publishing.pr_body import BodyOptions, Description, Stack
 from backport.publishing.pr_sync import Listener, PrSync
 from backport.publishing.push import push
 from backport.publishing.record_recovery import recover_steps
-from backport.record.reader import CurrentBackport, require_current
+from backport.record.placeholder import make_placeholder
+from backport.record.reader import CurrentBackport, read_backport, require_current
 from backport.validating.evidence import series_evidence
 from backport_evidence.errors import GitHubError, RefusedError
 from backport_evidence.model.backport import Backport
@@ -33,6 +35,7 @@ class PublishOptions(NamedTuple):
     destination: Destination = Destination()
     config: Path | None = None
     auto_merge: MergeMethod | None = None
+    with_conflict: bool = False
 
 
 class Placement(NamedTuple):
@@ -56,7 +59,7 @@ class Publisher:
         if repository.branch() is None:
             raise RefusedError("HEAD is detached.", hint="Give the backport a branch with `git switch -c NAME`.")
         if backport.unfinished:
-            raise RefusedError("The series has picks left.", hint="Run `backport cherry-pick --continue` first.")
+            self.current = _with_placeholder(repository, self.current, allowed=options.with_conflict)
         self.connection = Connection(repository, branches, options.destination)
         self._push_remote = self.connection.push_remote
         source = branches.find(backport.source)
@@ -101,14 +104,20 @@ class Publisher:
             context = context._replace(validated_elsewhere=True)
         sync = PrSync(forge, self.listener, context, Store(self.repository.data).failure_mark(context.head))
 
+        def describe(existing: Description | None, number: int | None) -> Description:
+            options = body_options._replace(take_over=_take_over_command(current, number))
+            title, body = pr_body.describe(context.evidence.backport or backport, existing, options)
+            return Description(title, pr_body.with_handled(body, sync.changes.handled))
+
         def push_and_describe(pull: Pull | None) -> PrUpdate:
             pull, evidence = self._push(current, pull), context.evidence
             existing = Description(pull.title, pull.body) if pull else None
-            title, body = pr_body.describe(evidence.backport or backport, existing, body_options)
-            body = pr_body.with_handled(body, sync.changes.handled)
+            title, body = describe(existing, pull.number if pull else None)
             if pull is None:
                 pull, is_new = self._open(backport.branch, placement.base, title, body, draft=bool(sync.changes.draft))
                 self._require_head(pull, backport.head)
+                if backport.published_at_conflict:  # Its command needs the PR's number.
+                    pull = forge.edit_pull(pull, body=describe(Description(pull.title, pull.body), pull.number).body)
                 update = PrUpdate("created", pull, evidence, None if is_new else own_comments(forge, pull.number))
             else:
                 edited = forge.edit_pull(pull, base=placement.base, title=title, body=body)
@@ -170,14 +179,35 @@ class Publisher:
         reviewers = [name for names in owners.values() for name in names] if settings.request_owners else []
         tip = current.release_tip()
         context = PrContext(settings, self._auto_merge, evidence, backport.head, backport.onto, stack, tip, reviewers)
-        return context, BodyOptions(settings, stack, owners)
+        return context, BodyOptions(settings, stack, owners, _take_over_command(current, None))
+
+
+def _with_placeholder(repository: Repository, current: CurrentBackport, *, allowed: bool) -> CurrentBackport:
+    """Returns an unfinished backport as its PR will have it. The checkout stays at the conflict."""
+    backport, state, _ = current
+    batch, hint = state.batch, "Run `backport cherry-pick --continue` first."
+    if batch is None or not batch.waits or not backport.stopped_at or (batch.refresh and not allowed):
+        raise RefusedError("The series has picks left.", hint=hint)
+    if not allowed:
+        raise RefusedError("The series has picks left.", hint=f"{hint} Or --with-conflict leaves it to someone else.")
+    if batch.refresh:
+        raise RefusedError(
+            "A refresh cannot be published at a conflict: the PR would lose the picks that it has.",
+            hint="Run `backport cherry-pick --abort`. Someone else can run `backport checkout` and `backport refresh`.",
+        )
+    head = make_placeholder(repository, state, batch)
+    return current._replace(backport=read_backport(repository, state, backport.base, head))
+
+
+def _take_over_command(current: CurrentBackport, number: int | None) -> str:
+    return take_over_command(number, signoff=bool(current.state.batch and current.state.batch.signoff))
 
 
 def _placement(asked: Placement | None, pull: Pull | None, backport: Backport) -> Placement:
     stack, onto = pr_body.read_stack(pull.body) if pull else Stack(), backport.onto
     if asked is None:
         # A part that is published by itself stays where it is while it holds picks of the parts below it.
-        stacked = any(pr_body.made_a_commit(pick) and pick.label in stack.labels for pick in backport.picks)
+        stacked = any(pr_body.has_changes(pick) and pick.label in stack.labels for pick in backport.picks)
         return Placement(pull.base, stack) if pull and stacked else Placement(onto)
     # A part that was moved onto the release stays there.
     return asked._replace(base=onto) if pull and pull.base == onto and stack == asked.stack else asked

@@ -2,6 +2,7 @@
 
 from backport.git.repository import Commit, Repository
 from backport.git.trailers import has_record
+from backport.record.placeholder import find_placeholder, is_placeholder
 from backport.record.reader import CurrentBackport
 from backport.record.state import save_state
 from backport_evidence.errors import GitError, RefusedError
@@ -10,7 +11,10 @@ _KEPT = "The branch is kept. If someone else has pushed to it, merge their commi
 
 
 def push(repository: Repository, current: CurrentBackport, remote: str) -> tuple[str | None, bool]:
-    """Returns the remote's earlier tip, and whether the push was forced. It forces only over our own last push."""
+    """Returns the remote's earlier tip, and whether the push was forced.
+
+    It forces only over our own last push, or over a placeholder whose parent the branch has.
+    """
     git, backport, state = repository.git, current.backport, current.state
     ref = f"refs/heads/{state.branch}"
     tip = _remote_tip(repository, remote, ref)
@@ -23,7 +27,7 @@ def push(repository: Repository, current: CurrentBackport, remote: str) -> tuple
                 hint="Rename this one with `git branch -m NAME`. If that branch is yours, push to it once with git.",
             )
         record_foreign_commits(repository, current, tip)
-    elif tip and not forward and tip == state.pushed:
+    elif tip and not forward and (tip == state.pushed or _only_drops_placeholder(repository, tip, backport.head)):
         if lost := _first_lost_commit(repository, current, tip):
             raise RefusedError(
                 f"The push would drop {lost.id[:8]} from {remote}, which may not be yours: {lost.subject}",
@@ -45,6 +49,11 @@ def record_foreign_commits(repository: Repository, current: CurrentBackport, tip
     state.found = [*state.found, *map(_identity, new)]
 
 
+def _only_drops_placeholder(repository: Repository, tip: str, head: str) -> bool:
+    placeholder = find_placeholder(repository, tip)
+    return placeholder is not None and repository.git.is_ancestor(placeholder.parents[0], head)
+
+
 def _remote_tip(repository: Repository, remote: str, ref: str) -> str | None:
     where = repository.config.get(f"remote.{remote}.pushurl", remote)
     listed = (line.split("\t") for line in repository.git.text("ls-remote", "--", where, ref).splitlines())
@@ -63,6 +72,8 @@ def _first_lost_commit(repository: Repository, current: CurrentBackport, tip: st
         # A merge that git made by itself, as GitHub's "Update branch" does, holds no one's work.
         is_merge = len(commit.parents) > 1
         if is_merge and not repository.git.text("diff-tree", "--cc", "--no-commit-id", commit.id).strip():
+            continue
+        if is_placeholder(repository, commit):
             continue
         made_here = commit.committed.rpartition(" ")[0] == committer and _identity(commit) not in current.state.found
         is_ours = made_here and (commit.author == author or has_record(commit.message))

@@ -16,7 +16,7 @@ def recover_steps(repository: Repository, current: CurrentBackport, body: str) -
     # The PR's author can write anything there, and these ids are given to git.
     if record is None or not COMMIT_ID.fullmatch(record.backport.head):
         return current
-    known = {step.source for pick in backport.picks for step in pick.steps}
+    known = {step.source for pick in backport.picks for step in pick.steps if not step.waits}
     # What was applied at another head may be missing at this one.
     grown = repository.git.is_ancestor(record.backport.head, backport.head)
     outcomes = ("skipped", "applied") if grown else ("skipped",)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from backport.forge.html_comment_data import SOURCE_MARKER, hide, reveal
 from backport.forge.interface import Forge
+from backport.publishing.conflict_section import take_over_command
 from backport.publishing.evidence_comment import Action, own_comments, upsert_comment
 from backport_evidence.model.backport import Backport, Pick
 from backport_evidence.reports.escaping import code, fence
@@ -57,6 +58,9 @@ def render_line(line: TargetLine) -> str:
         return f"Left out of the backport to {onto}{f', {pull}' if line.pull else ''}."
     files = first_few([code(path) for path in line.files], _FILES_NAMED)
     cause = f"this PR conflicts in {files}" if files else "another PR of the series stopped it"
+    if line.pull:  # It stays true once the conflict is resolved.
+        stop = f"Backport to {onto}: {pull}, opened for a person to finish because {cause}."
+        return f"{stop} To take it over, run:\n\n{fence(line.command, 'sh')}"
     return f"The backport to {onto} needs a person: {cause}. To take it up, run:\n\n{fence(line.command, 'sh')}"
 
 
@@ -66,7 +70,9 @@ def _line(backport: Backport, pick: Pick, pull: int | None) -> TargetLine:
     if not backport.unfinished:
         return TargetLine(backport.onto, "picked", pull)
     files = [conflict.path for step in pick.steps if step.outcome == "conflict" for conflict in step.conflicts]
-    return TargetLine(backport.onto, "stopped", None, tuple(files[: _FILES_NAMED + 1]), _command(backport))
+    pull = pull if backport.published_at_conflict else None
+    command = take_over_command(pull) if pull else _command(backport)
+    return TargetLine(backport.onto, "stopped", pull, tuple(files[: _FILES_NAMED + 1]), command)
 
 
 def _command(backport: Backport) -> str:

@@ -12,8 +12,15 @@ from backport.git.conflicts import with_attribution, with_kept_sides
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.repository import Commit, Repository
 from backport.record.hunk_matching import match_hunks
+from backport.record.placeholder import is_placeholder
 from backport.record.state import SeriesState, load_state
-from backport.record.warnings import is_in_force, with_merges_flagged, without_mended, without_settled
+from backport.record.warnings import (
+    is_in_force,
+    with_markers_flagged,
+    with_merges_flagged,
+    without_mended,
+    without_settled,
+)
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Pick, ReleaseOnlyCommit, Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
@@ -72,14 +79,17 @@ def read_backport(repository: Repository, state: SeriesState, base: str, head: s
     on_branch = {None, *(commit.id for commit in commits)}
     steps = [step for step in (*steps, *state.unnoted) if step.commit in on_branch]
     picked = {step.commit for step in steps}
-    release_only = [ReleaseOnlyCommit(own.id, own.author, own.subject) for own in commits if own.id not in picked]
+    others = (commit for commit in commits if commit.id not in picked and not is_placeholder(repository, commit))
+    release_only = tuple(ReleaseOnlyCommit(own.id, own.author, own.subject) for own in others)
     undone = find_reverts(repository, commits, picked)
     for position, step in enumerate(steps):
         if step.commit in undone:
             warning = PickWarning(WarningKind.UNDONE, f"Commit {undone[step.commit][:8]} on this branch reverts it.")
             steps[position] = replace(step, warnings=(*step.warnings, warning))
-    picks = picks_of(repository, _with_queue(_one_per_source(steps), state.batch.queue if state.batch else []), head)
-    backport = Backport(state.branch, state.series.onto, state.series.source, base, head, picks, tuple(release_only))
+    steps = with_markers_flagged(repository, _one_per_source(steps), base, head)
+    picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []), head)
+    series, waits = state.series, any(step.waits for step in steps)
+    backport = Backport(state.branch, series.onto, series.source, base, head, picks, release_only, waits)
     has_unmerged = any(pick.unmerged for pick in picks)
     return with_merges_flagged(repository, backport, state.remote) if has_unmerged else backport
 

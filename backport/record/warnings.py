@@ -1,17 +1,20 @@
 """Brings a pick's warnings up to date with what has happened since it was made."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
 from backport.git import trailers
 from backport.git.branches import Branches
+from backport.git.conflicts import new_markers
 from backport.git.diff_summary import edits_of_commits, file_facts, net_lines
 from backport.git.pr_index import PrIndex
 from backport.git.pr_refs import is_pr_merge
 from backport.git.repository import Repository
 from backport_evidence.model.backport import Backport, Pick, Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
+from backport_validators.system.git_trees import Tree
 
 
 def without_settled(steps: Sequence[Step]) -> list[Step]:
@@ -40,6 +43,26 @@ def without_mended(repository: Repository, step: Step, head: str) -> Step:
 
     now = MissingNames(repository, thorough=True).warnings(repository.commit(step.commit).parents[0], head, step.source)
     return replace(step, warnings=(*(warning for warning in step.warnings if warning not in stored), *now))
+
+
+def with_markers_flagged(repository: Repository, steps: Sequence[Step], base: str, head: str) -> list[Step]:
+    """Warns of conflict markers in the files that conflicted. Plain git commits them, and `static` may be off."""
+    git = repository.git
+    conflicts = [conflict for step in steps if step.commit for conflict in step.conflicts]
+    paths, lines = {conflict.path for conflict in conflicts}, dict[str, int]()
+    # A source may bring such lines on purpose, as in a test's data.
+    for source in chain([base], (step.source for step in steps if git.commit_id(step.source))):
+        if not paths:
+            break
+        lines = new_markers(conflicts, Tree(git, base), Tree(git, source), Tree(git, head))
+        paths &= lines.keys()
+
+    def flag(step: Step) -> Step:
+        marked = [conflict.path for conflict in step.conflicts if step.commit and conflict.path in paths]
+        messages = (f"A conflict marker is left at {path}:{lines[path]}. Remove it, and commit." for path in marked)
+        return step.with_warnings(*(PickWarning(WarningKind.MARKERS, message) for message in messages))
+
+    return list(map(flag, steps)) if paths else list(steps)
 
 
 def is_in_force(step: Step) -> bool:

@@ -37,6 +37,7 @@ jobs:
           step: pick
           pr: ${{ inputs.pr || github.event.pull_request.number }}
           onto: ${{ inputs.onto }}
+          with-conflict: true
 
   validate: # The only job that runs the project's code. Give it no write permission, secret or cache.
     needs: pick

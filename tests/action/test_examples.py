@@ -43,7 +43,8 @@ def test_actionlint_accepts_the_workflows_and_the_steps_of_the_action(repo):
 def test_no_job_has_both_the_code_and_a_write_token_and_no_script_has_an_expression():
     steps = list(ACTION["runs"]["steps"])
     given = {name.removeprefix("INPUT_").lower() for step in steps for name in step.get("env", ()) if "INPUT_" in name}
-    assert given == {*ACTION["inputs"], "folder"} - {"python"} == {*ActionInputs.__struct_fields__, "token"} - {"event"}
+    declared = {name.replace("-", "_") for name in ACTION["inputs"]}
+    assert given == {*declared, "folder"} - {"python"} == {*ActionInputs.__struct_fields__, "token"} - {"event"}
     for workflow in map(yaml.safe_load, WORKFLOWS.values()):
         assert workflow["permissions"] == {}
         for name, job in workflow["jobs"].items():

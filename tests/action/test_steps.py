@@ -129,6 +129,24 @@ def test_a_conflict_an_unknown_target_and_hostile_text_stop_no_other_target(runn
     assert not (Path.home() / "owned").exists()
 
 
+def test_a_conflict_becomes_a_draft_that_a_rerun_completes_and_then_leaves_alone(runner, github, repo):
+    repo.commit("Retry twice", {"limits.py": "RETRIES = 2\n"}, on=RELEASE)
+    runner.merge(1, {"limits.py": "RETRIES = 5\n"}, ONE)
+    event, branch = runner.event(1), f"acme:backport/{RELEASE}/1"
+    for request in ("POST .*/pulls$", "POST .*/comments$"):
+        github.faults = [Fault(request, 403)]
+        runner.pick(event, expect=5, with_conflict="true")
+
+    step = runner.pick(event, with_conflict="true")
+
+    assert (step.outputs, "backport checkout 100" in step.summary) == ({"backports": []}, True)
+    assert (github.status(github.tip(branch)), github.pulls[100]["draft"]) == ("failure", True)
+    assert "backport checkout 100" in comments(github, 1)[0]
+    before = everything(github)
+    runner.pick(event, with_conflict="true")
+    assert everything(github) == before
+
+
 def test_a_pr_chooses_neither_its_checks_nor_what_runs_beside_the_token(runner, github, repo):
     runner.merge(1, {"a.py": "A = 1\n"}, ONE)
     (backport,) = runner.pick(runner.event(1)).outputs["backports"]

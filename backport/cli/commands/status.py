@@ -24,4 +24,6 @@ def command(as_json: bool) -> None:
         return
     heading = printable(f"{backport.branch}, on {backport.onto} at {backport.base[:8]}")
     ending = next_steps(backport) if backport.unfinished else verdict_lines(evidence)
+    if backport.published_at_conflict and current.state.batch is None:
+        ending = iter(["It was published at a conflict. To take it over, run `backport cherry-pick --continue`."])
     say("\n".join([heading, *series_lines(backport), "", *ending]))

@@ -30,7 +30,7 @@ def series_lines(backport: Backport) -> Iterator[str]:
 
 def next_steps(backport: Backport) -> Iterator[str]:
     """Says what to type while a series is unfinished."""
-    stop = next((step for pick in backport.picks for step in pick.steps if step.outcome == "conflict"), None)
+    stop = backport.stopped_at
     if stop is None:
         yield "The series has picks left. Run `backport cherry-pick --continue`, or give up with --abort."
         return

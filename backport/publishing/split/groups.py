@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from backport.git import trailers
 from backport.git.repository import Commit, Repository
+from backport.record.placeholder import is_placeholder
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Backport, Step
 from backport_validators.system.git import to_text
@@ -45,6 +46,7 @@ class Group:
 def group_commits(repository: Repository, backport: Backport, unnoted: Sequence[Step]) -> list[Group]:
     """Groups the commits by pick. Any other joins the last group that touches one of its files, else the last."""
     commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
+    commits = [commit for commit in commits if not is_placeholder(repository, commit)]
     labels = {step.commit: pick.label for pick in backport.picks for step in pick.steps if step.commit}
     if merge := next((commit for commit in commits if len(commit.parents) != 1), None):
         raise RefusedError(

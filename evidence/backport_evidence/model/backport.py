@@ -126,6 +126,11 @@ class Step(Struct, frozen=True, omit_defaults=True):
     def label(self) -> str:
         return f"#{self.pr}" if self.pr else self.source[:8]
 
+    @property
+    def waits(self) -> bool:
+        """Whether it is still to be picked."""
+        return self.outcome in ("conflict", "pending")
+
     def with_warnings(self, *warnings: PickWarning) -> "Step":
         return replace(self, warnings=tuple(dict.fromkeys(self.warnings + warnings)))
 
@@ -217,6 +222,11 @@ class Backport(Struct, frozen=True):
     head: str
     picks: tuple[Pick, ...] = ()
     release_only: tuple[ReleaseOnlyCommit, ...] = ()
+    published_at_conflict: bool = False  # whether a commit of the branch lists picks that are still left
+
+    @property
+    def stopped_at(self) -> Step | None:
+        return next((step for pick in self.picks for step in pick.steps if step.outcome == "conflict"), None)
 
     @property
     def unfinished(self) -> bool:

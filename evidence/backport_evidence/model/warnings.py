@@ -33,6 +33,7 @@ class WarningKind(StrEnum):
     MAYBE_APPLIED = "maybe-applied"
     DISCARDED = "discarded"
     EXTRA_LINES = "extra-lines"
+    MARKERS = "markers"
     LFS = "lfs"
     PARTIAL = "partial"
     EMPTIED = "emptied"

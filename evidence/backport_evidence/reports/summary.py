@@ -12,7 +12,7 @@ from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, coun
 from backport_evidence.text import count, first_few
 from backport_evidence.verdicts.diff_coverage import DIFF_COVERAGE, PrCoverage, run_coverage
 from backport_evidence.verdicts.proofs import Proof
-from backport_evidence.verdicts.readiness import readiness
+from backport_evidence.verdicts.readiness import readiness, with_markers
 
 _KEPT = {
     "release": "kept the release's version",
@@ -87,6 +87,13 @@ def check_verdict(findings: Iterable[Finding]) -> Verdict:
 def headline(evidence: Evidence) -> Headline:
     """Returns the first line of a report."""
     run, backport, ready = evidence.run, evidence.backport, readiness(evidence)
+    if backport and backport.published_at_conflict:
+        left = first_few([pick.label for pick in backport.picks if pick.steps[-1].waits], 5)
+        return Headline(
+            "Conflict", f"a person has to pick {left}. The PR's description says how to take it over.", "bad"
+        )
+    if backport and (marked := [pick.label for pick in with_markers(backport)]):
+        return Headline("Do not merge", f"the conflict markers of {first_few(marked, 5)} are still there.", "bad")
     if backport and backport.unfinished:
         return Headline("Unfinished", "the series has picks left. Finish it with `backport cherry-pick --continue`.")
     if run is None:

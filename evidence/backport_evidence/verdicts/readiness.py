@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from backport_evidence.errors import ExitCode
-from backport_evidence.model.backport import Pick
+from backport_evidence.model.backport import Backport, Pick
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.warnings import WarningKind
 
@@ -15,6 +15,8 @@ class Readiness(NamedTuple):
 
 def readiness(evidence: Evidence) -> Readiness:
     run, backport = evidence.run, evidence.backport
+    if backport and (backport.published_at_conflict or with_markers(backport)):
+        return Readiness(ExitCode.FAILED)
     if run is None or evidence.stale or (backport and backport.unfinished):
         return Readiness(ExitCode.INCOMPLETE)
     if run.verdict.blocks:
@@ -23,6 +25,11 @@ def readiness(evidence: Evidence) -> Readiness:
     if run.is_partial or any(pick.unmerged for pick in picks):  # `refresh` ends the latter, once the PR has merged.
         return Readiness(ExitCode.INCOMPLETE)
     return Readiness(ExitCode.OK, next(filter(None, map(_doubt, picks)), ""))
+
+
+def with_markers(backport: Backport) -> list[Pick]:
+    """Returns the picks whose conflict markers are still on the branch."""
+    return [pick for pick in backport.picks if any(warning.kind == WarningKind.MARKERS for warning in pick.warnings)]
 
 
 def _doubt(pick: Pick) -> str:
