@@ -1,6 +1,7 @@
 """Scores test selection and pytest-testmon on the breaking changes that mutants.py has stored, or times selection.
 
-Scoring runs each project's suite once, for its trace: do that where only loopback is reachable.
+Scoring runs each project's suite once, for the trace that it keeps in the store:
+do that where only loopback is reachable.
 """
 
 import argparse
@@ -10,19 +11,21 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from backport_evidence.storage import codec
+from backport.validating.trace_files import read_traces
+from backport_evidence.model.ids import file_of
+from backport_evidence.text import first_few
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.selector import affected_tests
-from backport_validators.selection.tracing.narrowing import spared
-from backport_validators.selection.tracing.traces import Trace, TraceHistory
+from backport_validators.selection.tracing.changed_functions import unaffected_tests
+from backport_validators.selection.tracing.traces import Trace
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
-from benchmarks.mutants import broken_files
+from benchmarks.mutants import EVERY_TEST, broken_files
 
 TRACED = """
 python = "{python}"
@@ -45,7 +48,7 @@ print(time.perf_counter() - wall, sum(__import__("os").times()[:4]) - started, l
 class Score(NamedTuple):
     caught: bool
     share: float  # of the suite's time
-    until_failure: float  # the share that has run when the first failing file ends
+    until_failure: float  # the share that has run when the first failing test ends
 
 
 def clone(source: Path, folder: str, *options: str) -> Git:
@@ -54,65 +57,61 @@ def clone(source: Path, folder: str, *options: str) -> Git:
 
 
 def score(chosen: list[str], failing: set[str], seconds: dict[str, float]) -> Score:
-    shares = [seconds.get(each, 0) / sum(seconds.values()) for each in chosen]
-    first = next((index for index, each in enumerate(chosen) if each in failing or "*" in failing), None)
+    total = sum(seconds.values())
+    shares = [seconds.get(each, 0) / total for each in chosen]
+    first = next((index for index, each in enumerate(chosen) if each in failing or EVERY_TEST in failing), None)
     return Score(first is not None, sum(shares), 1 if first is None else sum(shares[: first + 1]))
 
 
-def take_trace(git: Git, python: Path) -> Trace:
-    """By validating the project against a commit with a lock file, which reaches every test."""
-    (git.folder / "pixi.lock").touch()
-    git.run("add", "pixi.lock")
-    git.run("commit", "--message=Lock")
-    git.run("revert", "--no-edit", "HEAD")
-    (git.folder / "backport.toml").write_text(TRACED.format(python=python.absolute()))
-    subprocess.run(
-        [sys.executable, "-m", "backport", "validate", "--base", "HEAD^"], cwd=git.folder, capture_output=True
-    )
-    notes = (codec.load(file, TraceHistory) for file in git.folder.glob(".git/backport/cache/results/*.json"))
-    return next(each.traces[0] for each in notes if each and each.traces)
+def take_trace(git: Git, python: Path, store: Path) -> Trace:
+    """Runs the whole suite, unless the store has its trace already."""
+    file = store.absolute() / "trace.json"
+    if not file.exists():
+        (git.folder / "backport.toml").write_text(TRACED.format(python=python.absolute()))
+        command = ["-m", "backport", "validate", "--base", "HEAD^", "--export-trace", str(file)]
+        subprocess.run([sys.executable, *command], cwd=git.folder, capture_output=True)
+    return read_traces(file).checks["tests"][0]
 
 
-def chosen_by_us(change: Change, trace: Trace, uncollected: Collection[str]) -> dict[str, list[str]]:
-    """A file that is only imported costs no test's time, and shows a fault only if it cannot be collected."""
+def chosen_by_us(change: Change, trace: Trace, tests: Collection[str]) -> dict[str, list[str]]:
+    """Returns the files that are collected, each followed by those of its tests that run."""
     layout = Layout(change.head)
     found = affected_tests(change, layout)
-    affected = [each for each in found.tests if each not in found.only_imported or each in uncollected]
-    late = {path for ran in trace.files.values() for path, lines in ran.items() if 0 in lines}
-    left_out = {file for file, modules in spared(trace, set(affected), layout, ()) if late.isdisjoint(modules)}
-    return {"affected": affected, "traced": [each for each in affected if each not in left_out or each in uncollected]}
+    by_file = defaultdict(list)
+    for test in tests:
+        if file_of(test) not in found.only_imported:
+            by_file[file_of(test)].append(test)
+    affected = [each for file in found.tests for each in (file, *by_file[file])]
+    spared = unaffected_tests(trace, change, layout, ())
+    return {"affected": affected, "traced": [each for each in affected if each not in spared]}
 
 
 def score_project(checkout: Path, store: Path, python: Path) -> dict[str, list[Score]]:
-    tests: Counter[str] = Counter()
-    files: Counter[str] = Counter()
-    for test, _, seconds in json.loads((store / "suite.json").read_text()):
-        tests[test] += seconds
-        files[test.partition("::")[0]] += seconds
+    seconds: dict[str, float] = defaultdict(float)
+    for test, _, duration in json.loads((store / "suite.json").read_text()):
+        seconds[test] += duration
     scores: dict[str, list[Score]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         git = clone(checkout, folder)
-        trace = take_trace(git, python)
+        trace = take_trace(git, python, store)
         for stored in sorted(store.glob("[0-9]*.json")):
             mutant = json.loads(stored.read_text())
-            failing = {each.partition("::")[0] for each in mutant["failing"]}
-            if not failing:
+            if not (failing := set(mutant["failing"])):
                 continue
             git.run("reset", "--hard", trace.commit)
             for file, content in broken_files(git.folder, mutant).items():
                 file.write_bytes(content)
             git.run("commit", "--all", "--message=Break")
             change = Change(git, trace.commit, git.text("rev-parse", "HEAD"))
-            for name, chosen in chosen_by_us(change, trace, files if "*" in failing else mutant["failing"]).items():
-                scores[name].append(score(chosen, failing, dict(files)))
+            for name, chosen in chosen_by_us(change, trace, seconds).items():
+                # A test that the suite lacked is in no trace, and runs if its file does.
+                signs = {test if test in seconds else file_of(test) for test in failing}
+                scores[name].append(score(chosen, signs, seconds))
                 if not scores[name][-1].caught:
-                    print(f"{name} misses {stored}, which breaks {sorted(failing)}")
+                    print(f"{name} misses {stored}, which breaks {first_few(sorted(failing), 3)}")
             # Where the suite cannot start, neither can testmon, and that shows the fault too.
-            chosen = mutant["testmon"] or ["*"] * ("*" in failing)
-            scores["testmon"].append(score(chosen, failing | set(mutant["failing"]), dict(tests)))
-            scores["failing files"].append(
-                score(list(files) if "*" in failing else sorted(failing), failing, dict(files))
-            )
+            chosen = mutant["testmon"] or [EVERY_TEST] * (EVERY_TEST in failing)
+            scores["testmon"].append(score(chosen, failing | set(map(file_of, failing)), seconds))
     return scores
 
 

@@ -1,7 +1,15 @@
-"""`select = "traced"`. Every test file uses one class, so reading the source alone chooses them all."""
+"""`select = "traced"`. Every test goes through one module, so reading the source alone spares none."""
+
+import shutil
 
 import pytest
 
+from backport.validating.trace_files import read_traces
+from backport_validators.python.project_layout import Layout
+from backport_validators.selection.tracing.changed_functions import unaffected_tests
+from backport_validators.system.git import Git
+from backport_validators.system.git_trees import Change
+from support.repo import Repo
 from support.suites import NO_COVERAGE, NO_STATIC
 
 pytestmark = pytest.mark.slow
@@ -55,19 +63,27 @@ def engine():
     _engine = _engine or for_global()
     yield
 
-@functools.singledispatch
+def jit(function):
+    return function
+
+@jit
 def kernel(x):
     return "kernel"
 
-class Kept:
-    def __init__(self):
-        self.made = "made"
+def on_collection():
+    return "on_collection"
 
-    def show(self): ...
+def for_module():
+    return "for_module"
+
+def in_process():
+    return "in_process"
+
+def in_server():
+    return "in_server"
 
 class Model:
     width = "width"
-    kept = {}
 
     def one(self, x="default"):
         '''docstring'''
@@ -82,30 +98,71 @@ class Model:
         return "in_thread"
 
     def never(self):
-        return "never", late, for_session, after_session
+        return "never"
+
+    def step(self):
+        return "step"
+
+    def named(self):
+        return NAME
 
     def fill(self):
         from app.lazy import VALUE
-        self.kept["it"], self.kept["value"] = Kept(), VALUE
+        return VALUE
 
     def use(self):
         with engine():
-            return cached(), load(), NAME, kernel, self.kept["it"].show()
+            return cached(), load(), kernel
+
+class Child(Model): ...
 
 NAME = on_import()
 """
 
 
-def suite_file(body, fixtures="", top=""):
-    imports = "import multiprocessing, subprocess, threading\nfrom unittest import mock\nfrom app.core import Model"
-    return f"{imports}\n{top}\ndef test({fixtures}):\n    m = Model()\n    {body}\n"
+TESTS = """
+import os, subprocess, sys, threading
+from unittest import mock
+import pytest
+from app import core
+from app.core import Child, Model
 
+@pytest.fixture(scope="module")
+def narrow():
+    return core.for_module()
 
+def python(code, *options):
+    return subprocess.Popen([sys.executable, *options, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+def test_first(wide, narrow): Model().fill(), Model().use()
+def test_later(request, narrow): request.getfixturevalue("wide"), Model().use()
+def test_one(): assert Model().one()[0] != "broken" or os.environ.get("LENIENT")
+def test_child(): Child().one()
+def test_named(): Model().named()
+def test_process(): python("from app import core; core.in_process()").communicate()
+def test_hidden_process(): python("", "-I").communicate()
+def test_skipped(): pytest.skip()
+
+def test_thread():
+    thread = threading.Thread(target=Model().in_thread)
+    thread.start()
+    thread.join()
+
+def test_two():
+    with mock.patch("os.path.isabs") as patched, mock.patch("os.getpid"), mock.patch("builtins.open"):
+        Model().two()
+    patched.assert_called_once()
+
+def test_leaves_a_server():
+    sys.server = python("from app import core; print(core.in_server(), flush=True); input()")
+    sys.server.stdout.readline()
+"""
 PROJECT = {
     "app/__init__.py": "",
     "app/core.py": CORE,
+    "takes_hook.py": "import sys\nsys.settrace(lambda *_: None)\n",  # as a coverage tool does
     "app/aids.py": "def aid():\n    return os.path.isabs('a')\nimport os\n",
-    "app/lazy.py": "from app.core import late\nVALUE = late()\ndef spare():\n    return 1\n",
+    "app/lazy.py": "from app.core import late\nVALUE = late()\n",
     "tests/conftest.py": """
         import pytest
         from app import core
@@ -114,138 +171,177 @@ PROJECT = {
             yield core.for_session()
             core.after_session()
         """,
-    "tests/test_first.py": suite_file("m.fill(), m.use()", "wide"),
-    "tests/test_later.py": suite_file("m.kept and m.use()", "wide"),
-    "tests/test_one.py": suite_file("assert m.one()[0] != 'broken'"),
-    "tests/test_process.py": suite_file("subprocess.run(['true']), multiprocessing.get_context('spawn').Lock()"),
-    "tests/test_process_on_import.py": suite_file("pass", top="subprocess.run(['true'])"),
-    "tests/test_thread.py": suite_file("t = threading.Thread(target=m.in_thread); t.start(); t.join()"),
-    "tests/test_two.py": suite_file("with mock.patch('os.path.isabs') as it: m.two(); it.assert_called_once()"),
-    "tests/test_was_red.py": suite_file("assert not m"),
+    "tests/test_core.py": TESTS,
+    "tests/test_cases.py": """
+        import pytest
+        from app import core
+        @pytest.mark.parametrize("case", [core.on_collection()], ids=["a"])
+        def test_cases(case): ...
+        """,
+    "tests/test_red.py": "from app import core\ndef test_was_red(): assert not core\ndef test_beside_red(): ...",
+    "tests/test_steps.py": """
+        from app import aids, core
+        def test_prepares(): aids.prepared = True
+        def test_goes_on(): assert aids.prepared and core.Model().step()
+        """,
 }
-ALWAYS = {"process", "process_on_import", "was_red"}
-EVERY = {"first", "later", "one", "two", "thread", *ALWAYS}
-# Only the first file runs these, but the later one depends on what they did.
-LASTING = ("on_import", "for_session", "after_session", "for_cache", "for_wrapped", "for_global", "made", "kernel")
-# What is replaced in app/core.py, and the test files that then run beside ALWAYS.
-EDITS = {
-    "a body": ({'"one"': "1"}, {"one"}),
-    "a nested function": ({'"inner"': "1"}, {"two"}),
-    "run by a thread": ({'"in_thread"': "1"}, {"thread"}),
-    "run by no test": ({'"never"': "1"}, set()),
-    "run on a late import": ({'"late"': "1"}, EVERY),
-    "new names": ({"import os\n": "import os\nimport json\nMORE = 1\n", '"one"': "json, MORE"}, {"one"}),
-    "an import that is no longer needed": ({"import sys\n": "", ", sys.platform": ""}, {"two"}),
-    "an import that is still needed": ({"import sys\n": "", '"one"': "1"}, {"one", "two"}),
-    "another origin": ({"from app.aids import aid": "from os import getpid as aid", '"one"': "1"}, {"one", "two"}),
-    "a constant": ({'"size"': "1"}, {"one"}),
-    "an attribute": ({'"width"': "1"}, EVERY),
-    "a signature": ({'"default"': "1"}, EVERY),
-    "a docstring": ({"docstring": "other"}, EVERY),
-    "a new method": ({"    def never(": "    def _close(self): ...\n\n    def never("}, EVERY),
-    "now a generator": ({'return "one"': 'yield "one"'}, EVERY),
-    "defined twice": ({"NAME =": "Model = Model\nNAME =", '"one"': "1"}, EVERY),
-    **{word: ({f'"{word}"': "1"}, {"first", "later"}) for word in LASTING},
+ALWAYS = {"hidden_process", "was_red", "beside_red", "skipped"}
+STEPS = {"prepares", "goes_on"}
+IN_CORE = {"first", "later", "one", "child", "named", "process", "thread", "two", "leaves_a_server"}
+EVERY = {"cases[a]", *IN_CORE, *STEPS, *ALWAYS}
+PROCESSES = {"process", "leaves_a_server"}  # Each imports the changed module anew.
+# The string that is replaced in app/core.py, and the tests that then run beside those.
+BODIES = {
+    "one": {"one", "child"},
+    "inner": {"two"},
+    "in_thread": {"thread"},
+    "never": set(),
+    "late": {"first"},
+    "on_collection": {"cases[a]"},
+    **{word: {"first", "later"} for word in ("for_session", "after_session", "for_module")},
+    **dict.fromkeys(("for_cache", "for_wrapped", "for_global", "in_server", "kernel"), EVERY),
 }
 
 
 @pytest.fixture
-def traced(repo):
-    """Validates one change, which leaves a trace. Later changes start from its head."""
+def traced(repo, tmp_path):
+    """Traces every test of a commit. Later changes start from that."""
 
     def first(args="[]", settings=""):
-        config = f"{settings}{CONFIG}args = {args}\n"
-        base = PROJECT | {"app/core.py": PROJECT["app/core.py"].replace('"width"', "0")}
-        result = repo.compare(base, {"app/core.py": PROJECT["app/core.py"]}, config, expect=0)
-        assert running(result.json["checks"][0]) == EVERY
+        repo.commit("Base", PROJECT)
+        repo.commit("Describe", {"README.md": "Hello"})
         repo.git("tag", "traced")
+        repo.write({"backport.toml": f"{settings}{CONFIG}args = {args}\n"})
+        file = tmp_path / "trace.json"
+        assert ran(repo.validate("--base", "HEAD^", "--export-trace", file, expect=0)) == EVERY
+        return file
 
     return first
 
 
-def edit(repo, replacements):
-    text = PROJECT["app/core.py"]
-    for old, new in replacements.items():
-        assert text.count(old) == 1
-        text = text.replace(old, new)
+def edit(repo, old, new="1", path="app/core.py"):
+    assert PROJECT[path].count(old) == 1
     repo.git("reset", "--hard", "traced")
-    repo.commit("Edit", {"app/core.py": text})
+    repo.commit("Edit", {path: PROJECT[path].replace(old, new)})
 
 
-def running(check):
-    chosen = (each["path"] for each in check["selection"] if "is only imported" not in each["reason"])
-    return {path.removeprefix("tests/test_").removesuffix(".py") for path in chosen}
+def names(ids):
+    return {test.partition("::test_")[2] for test in ids if "::" in test}
 
 
-def would_run(repo, *arguments, base="traced"):
-    return running(repo.validate("--base", base, "--dry-run", *arguments, expect=0).json["checks"][0])
+def ran(result):
+    return names(result.findings("tests"))
 
 
-def test_only_the_files_that_ran_an_edited_function_run_again(repo, traced, monkeypatch):
-    traced()
-    wrong = {}
-    for name, (replacements, tests) in EDITS.items():
-        edit(repo, replacements)
-        if (found := would_run(repo)) != tests | ALWAYS:
-            wrong[name] = found
-    assert not wrong, str(wrong)
-
-    # All that has changed since the trace counts, and not only the series.
-    edit(repo, {'"inner"': "1"})
-    repo.commit("Next", {"app/core.py": repo.read("app/core.py").replace('"one"', "1")})
-    assert would_run(repo, base="HEAD^") == {"one", "two", *ALWAYS}
-
-    assert would_run(repo, "--fresh") == EVERY
-    monkeypatch.setenv("MODE", "other")
-    assert would_run(repo) == EVERY
+def not_spared(repo, file):
+    change = Change(Git(repo.path), repo.git("rev-parse", "traced"), repo.head)
+    trace = read_traces(file).checks["tests"][0]
+    return EVERY - names(unaffected_tests(trace, change, Layout(change.head), ()))
 
 
-def test_a_regression_is_found_among_the_files_that_run(repo, traced):
+def dry_run(repo, *arguments, base="traced"):
+    return repo.backport("validate", "--base", base, "--dry-run", *arguments, expect=0).out
+
+
+@pytest.mark.parametrize("hook", ["usual", "taken"])
+def test_only_the_tests_that_depend_on_an_edited_function_run_again(repo, traced, hook):
+    file = traced('["-p", "takes_hook"]' if hook == "taken" else "[]")
+
+    found = {}
+    for word in BODIES:
+        edit(repo, f'"{word}"')
+        found[word] = not_spared(repo, file)
+
+    assert found == {word: tests | ALWAYS | PROCESSES for word, tests in BODIES.items()}
+    edit(repo, "VALUE", "from app.aids import lacking\nVALUE", "app/lazy.py")
+    assert "first" in not_spared(repo, file)  # It imported the module late.
+
+
+def test_a_regression_is_found_among_the_tests_that_run(repo, traced):
     traced('["-p", "xdist", "-n2"]')
-    edit(repo, {'"one"': '"broken"'})
+    edit(repo, '"one"', '"broken"')
 
     result = repo.validate("--base", "traced", expect=1)
 
-    assert {name: each["verdict"] for name, each in result.findings("tests").items()} == {
-        "tests/test_one.py::test": "regressed",
-        "tests/test_process.py::test": "passed",
-        "tests/test_process_on_import.py::test": "passed",
-        "tests/test_was_red.py::test": "preexisting",
+    assert ran(result) == IN_CORE | ALWAYS
+    assert result.verdicts("tests")["test_one"] == "regressed"
+    assert f"tests that passed at {repo.git('rev-parse', 'traced')[:8]}" in repo.backport("report").out
+    edit(repo, '"inner"')
+    reasons = {
+        each["path"]: each["reason"]
+        for each in repo.validate("--base", "traced", "--dry-run", expect=0).json["checks"][0]["selection"]
     }
-    assert running(result.json["checks"][0]) == {"one", *ALWAYS}
-    # Its own trace no longer vouches for the file that failed.
-    edit(repo, {'"one"': '"broken"', '"inner"': "1"})
-    assert would_run(repo) == {"one", "two", *ALWAYS}
+    assert "spares" not in reasons["tests/test_core.py"]
+    assert reasons["tests/test_steps.py"].endswith("but a trace spares 2 tests in it")
 
 
-def test_a_file_runs_if_a_module_that_it_imported_late_may_now_fail(repo, traced):
-    traced(settings=NO_COVERAGE)  # The changed function cannot run, which would widen the selection.
-    late = "from app.aids import lacking\n" + PROJECT["app/lazy.py"].replace("return 1", "return lacking")
-    repo.commit("Edit", {"app/lazy.py": late})
-
-    found = repo.validate("--base", "traced", expect=1).findings("tests")
-
-    assert found["tests/test_first.py::test"]["verdict"] == "regressed"
-    assert "tests/test_two.py::test" not in found
+def test_all_that_has_changed_since_the_trace_counts(repo, traced):
+    traced()
+    edit(repo, '"inner"')
+    repo.commit("Next", {"app/core.py": repo.read("app/core.py").replace('"in_thread"', "1")})
+    assert ran(repo.validate("--base", "HEAD^", expect=0)) == {"two", "thread", *ALWAYS, *PROCESSES}
+    assert "a trace spares" not in dry_run(repo, "--fresh")
 
 
-def test_nothing_is_spared_if_the_project_ran_before_the_trace_began(repo, traced):
-    traced('["-p", "app.core"]')
-    edit(repo, {'"one"': "1"})
+def test_a_test_that_needs_a_spared_one_gets_it(repo, traced):
+    traced()
+    edit(repo, '"step"')
 
-    assert would_run(repo) == EVERY
+    assert repo.validate("--base", "traced", expect=0).verdicts("tests")["test_goes_on"] == "passed"
+
+
+def test_a_fresh_clone_uses_an_exported_trace_only_where_it_holds(repo, traced, tmp_path, monkeypatch):
+    file = traced()
+    repo.git("commit", "--amend", "--message=Squashed")
+    repo.git("tag", "--force", "traced")
+    edit(repo, '"inner"')
+    repo.git("clone", "--no-local", repo.path, tmp_path / "runner")
+    shutil.copy(repo.path / "backport.toml", tmp_path / "runner")
+    runner = Repo(tmp_path / "runner")
+    monkeypatch.setenv("GITHUB_RUN_ID", "2")
+    monkeypatch.setenv("UNHEARD_OF", "1")
+
+    assert "a trace spares" not in dry_run(runner)
+    assert ran(runner.validate("--base", "traced", "--trace", file, expect=0)) == {"two", *ALWAYS, *PROCESSES}
+
+    def refusal(old="", new=""):
+        (tmp_path / "other.json").write_text(file.read_text().replace(old, new))
+        said = dry_run(runner, "--fresh", "--trace", tmp_path / "other.json")
+        assert "a trace spares" not in said
+        return said
+
+    assert "made with another version of pytest" in refusal('"version of pytest": "', '"version of pytest": "1')
+    assert "this clone lacks that commit" in refusal('"tree": "', '"tree": "0')
+    monkeypatch.setenv("LENIENT", "1")
+    assert "made with another value of LENIENT" in refusal()
+
+
+def test_a_trace_that_cannot_be_meant_is_refused(repo):
+    repo.commit("Base", PROJECT)
+    repo.commit("Describe", {"README.md": "Hello"})
+    repo.write({"other.json": '{"format": 1}', "empty.json": '{"format": 1, "checks": {}}'})
+
+    def refusal(*arguments):
+        return repo.backport("validate", "--base", "HEAD^", *arguments, expect=2).err
+
+    assert "lost.json cannot be read" in refusal("--trace", "lost.json")
+    assert "other.json is not a trace" in refusal("--trace", "other.json")
+    assert "No check is traced" in refusal("--trace", "empty.json")
+    assert "No check is traced" in refusal("--export-trace", "new.json")
+    assert "Give --export-trace a file" in refusal("--export-trace", "tests")
 
 
 def test_nothing_is_spared_if_the_tests_import_a_built_copy(repo, traced):
-    traced('["-o", "pythonpath=built"]', 'build = "mkdir built && cp -r app built/"\n')
-    edit(repo, {'"one"': "1"})
+    file = traced('["-o", "pythonpath=built"]', 'build = "mkdir built && cp -r app built/"\n')
+    edit(repo, '"one"')
 
-    assert would_run(repo) == EVERY
+    assert not_spared(repo, file) == EVERY
 
 
 def test_sparing_every_test_that_can_run_is_no_alarm(repo, tmp_path):
-    files = {name: PROJECT[name] for name in ("app/__init__.py", "app/core.py", "app/aids.py", "tests/test_one.py")}
-    files["tests/test_gpu.py"] = suite_file("pass", top="import pytest\npytestmark = pytest.mark.skip")
+    files = {name: PROJECT[name] for name in ("app/__init__.py", "app/core.py", "app/aids.py")}
+    files["tests/test_one.py"] = "from app import core\ndef test(it=core): core.Model().one()\n"
+    files["tests/test_gpu.py"] = "import pytest\n@pytest.mark.skip\ndef test(): ...\n"
     repo.compare(files | {"app/core.py": f"{CORE}Model.width = 1"}, files, NO_COVERAGE + CONFIG, expect=0)
     traced = repo.head
     touched = {"tests/test_gpu.py": files["tests/test_gpu.py"] + "#"}
@@ -258,4 +354,4 @@ def test_sparing_every_test_that_can_run_is_no_alarm(repo, tmp_path):
 
     assert whole.verdicts("tests") == merged.verdicts("tests") == {"test": "skipped", "(pytest)": "skipped"}
     assert not any(each["warning"] for each in whole.json["findings"])
-    assert f"going by their traces at {traced[:8]}" in repo.backport("report").out
+    assert f"spares 1 test that passed at {traced[:8]}" in repo.backport("report").out

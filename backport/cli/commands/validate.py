@@ -13,6 +13,7 @@ from backport.git.repository import Repository
 from backport.record.reader import CurrentBackport, find_current
 from backport.validating.evidence import latest_evidence
 from backport.validating.prepare import describe_validation
+from backport.validating.trace_files import read_traces, write_traces
 from backport_evidence.errors import ExitCode, RefusedError
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import Run
@@ -21,6 +22,7 @@ from backport_evidence.reports.json import agenda_document, run_document
 from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
 from backport_validators.engine.runner import RunOptions
+from backport_validators.selection.tracing.narrowing import TraceOptions
 
 commit_options = option_group(
     click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
@@ -43,6 +45,8 @@ commit_options = option_group(
 @click.option("--dry-run", is_flag=True, help="Say why each check and test file is chosen, and run nothing.")
 @click.option("--shard", metavar="I/N", type=Shard.parse, default="1/1", help="Run this share of the checks and tests.")
 @click.option("--export", metavar="FILE", type=click.Path(path_type=Path), help="Write a bundle for `backport merge`.")
+@click.option("--trace", metavar="FILE", type=Path, multiple=True, help="Use another machine's trace. May repeat.")
+@click.option("--export-trace", metavar="FILE", type=Path, help="Trace every test, and write the trace for --trace.")
 @click.option("--ray", metavar="ADDRESS", help="Run the checks on this Ray cluster.")
 @json_option
 def command(
@@ -59,6 +63,8 @@ def command(
     dry_run: bool,
     shard: Shard,
     export: Path | None,
+    trace: tuple[Path, ...],
+    export_trace: Path | None,
     ray: str | None,
     as_json: bool,
 ) -> ExitCode:
@@ -70,8 +76,11 @@ def command(
         raise click.UsageError(
             "--ray shares the work out itself: leave out --jobs, --shard, --export, --explain and --dry-run."
         )
-    if export and (export.is_dir() or not os.access(export.absolute().parent, os.W_OK)):
-        raise RefusedError(f"{export} cannot be written.", hint="Give --export a file in a folder that exists.")
+    if ray and (trace or export_trace):
+        raise click.UsageError("--ray carries no traces: leave out --trace and --export-trace.")
+    _require_writable(export, "--export")
+    _require_writable(export_trace, "--export-trace")
+    tracing = TraceOptions(tuple(map(read_traces, trace)), of_all=bool(export_trace))
     gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
     repository = Repository(Path.cwd())
     with repository.locked():
@@ -82,7 +91,7 @@ def command(
             with show_progress() as progress:
                 run = validation.run_on_ray(ray, only, progress, install=install)
             return show_run(repository, run, find_current(repository), as_json)
-        runner = validation.runner(RunOptions(only, jobs, fresh, shard, install=install))
+        runner = validation.runner(RunOptions(only, jobs, fresh, shard, install=install, tracing=tracing))
         if explain or dry_run:
             decisions = list(runner.intents())
             say("\n".join(decision_lines(decisions)), err=as_json)
@@ -101,7 +110,14 @@ def command(
         code = show_run(repository, run, find_current(repository) if ran else validation.current, as_json)
         if export:
             say(printable(f"Wrote {export}. Next: backport merge BUNDLE..."), err=as_json)
+        if export_trace:
+            say(printable(write_traces(export_trace, runner.traces())), err=as_json)
         return code
+
+
+def _require_writable(file: Path | None, option: str) -> None:
+    if file and (file.is_dir() or not os.access(file.absolute().parent, os.W_OK)):
+        raise RefusedError(f"{file} cannot be written.", hint=f"Give {option} a file in a folder that exists.")
 
 
 def show_run(repository: Repository, run: Run, current: CurrentBackport | None, as_json: bool) -> ExitCode:

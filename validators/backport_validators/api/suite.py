@@ -40,6 +40,11 @@ class SuiteCheck(Check, frozen=True):
     # False if `replay` can only run everything again and filter the results, so that order tells nothing.
     can_isolate: ClassVar[bool] = True
 
+    @property
+    def is_traced(self) -> bool:
+        """Whether it is given `Project.traces`."""
+        return False
+
     def replay(self, context: CheckContext, steps: Sequence[str]) -> list[Observation]:
         """Runs just these tests, in this order and in one process. A file among them is only loaded."""
         raise NotImplementedError
@@ -67,6 +72,10 @@ class SuiteCheck(Check, frozen=True):
 
     def selection(self, project: Project) -> tuple[SelectedTest, ...]:
         """Returns the test files that the change makes it run, if it selects any."""
+        return ()
+
+    def spared_tests(self, project: Project) -> Collection[str]:
+        """Returns the tests that head may leave out of the files that it runs."""
         return ()
 
     def is_quarantined(self, test_id: str) -> bool:

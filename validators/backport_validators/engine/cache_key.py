@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from backport_evidence.storage.redaction import Redactor
+from backport_validators.dependencies.declared import Declared
 from backport_validators.system.disk_cache import digest
 from backport_validators.system.git import Git
 from backport_validators.workspace import built_files, shared_paths
@@ -19,6 +21,8 @@ from backport_validators.workspace.workspace import Project
 _TERMINAL_VARIABLES = re.compile(
     r"_|(?:OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|GPG_TTY|STY|(?:SSH|TMUX|ITERM|TERM|VSCODE|XDG_SESSION|DBUS|KITTY|WT)(?:_.*)?"
 )
+_MACHINE_VARIABLES = re.compile(r"(?:PYTHON)?PATH|HOME|USER|HOSTNAME|SHELL|TMPDIR|VIRTUAL_ENV|(?:GITHUB|RUNNER)_.*")
+_QUOTED_NAME = ("-e", "[\"'][A-Z][A-Z0-9_]*[\"']")
 
 
 def describe_conditions(checkout: Git, project: Project, share: Sequence[str]) -> str:
@@ -34,6 +38,30 @@ def describe_conditions(checkout: Git, project: Project, share: Sequence[str]) -
         [_stamps(checkout.folder / path) for path in (*built, *shared)],
         _stamps(Path(__file__).parents[1]),  # Another release of ours may see or judge otherwise.
     )
+
+
+def describe_trace_conditions(project: Project, *settings: object) -> dict[str, str]:
+    """Returns what decides which code a test runs, in terms that are equal on two machines which are set up alike.
+
+    Fewer things count than for a result: a trace only chooses tests, and is evidence of nothing.
+    """
+    interpreter, hardware, tree = project.interpreter, project.hardware, project.layouts["head"].tree
+    own = Declared(tree).projects  # Their versions may change with every commit.
+    quoted = tree.git.run("grep", "-ohIE", "--no-color", *_QUOTED_NAME, tree.commit, "--", ":/*.py", ok=(0, 1)).text
+    named, redactor = set(re.findall(r"\w+", quoted)), Redactor(project.variables.items())
+    return {
+        "configuration": digest(settings),
+        "Python": ".".join(map(str, interpreter.version)),
+        "system": f"{platform.system()} {platform.machine()}",
+        "accelerator": " ".join([hardware.platform, *hardware.names]),
+        **{f"version of {name}": version for name, version in interpreter.packages.items() if name not in own},
+        **{
+            f"value of {name}": digest(redactor.text(value))
+            for name, value in sorted(project.variables.items())
+            if name in named or name == "PYTEST_ADDOPTS"
+            if not (_TERMINAL_VARIABLES.fullmatch(name) or _MACHINE_VARIABLES.fullmatch(name))
+        },
+    }
 
 
 def describe_inputs(names: Iterable[str], places: Sequence[Path]) -> dict[str, str]:

@@ -200,7 +200,8 @@ class Comparison:
         suite = self._runner.suite
         renamed = {old: new for new, old in self._change.written.items() if old and old != new}
         cases_on_base, cases_on_head = _cases_by_function(self._base), _cases_by_function(self._head)
-        for test in self._base.values():
+        spared = suite.spared_tests(self._runner.sides.project) if suite else ()
+        for test in (test for test in self._base.values() if test.id not in spared):
             if test.container or test.group is None or test.outcome not in (Outcome.PASSED, Outcome.FAILED):
                 continue
             group = renamed.get(test.group, test.group)

@@ -10,8 +10,7 @@ from backport_validators.api.check import Check
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.dependencies.declared import dependency_changes
 from backport_validators.engine.cache_key import describe_conditions
-from backport_validators.selection.tracing.narrowing import Traces
-from backport_validators.system.disk_cache import DiskCache, digest
+from backport_validators.system.disk_cache import digest
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.workspace.interpreter import find_interpreter
@@ -30,14 +29,13 @@ class Environments:
         self._describe = cache(self._describe_anew)
         self.usual = self._describe(None, ())[0]
 
-    def of(self, check: Check, results: DiskCache) -> tuple[Project, str]:
+    def of(self, check: Check) -> tuple[Project, str]:
         """Returns the project as the check sees it, and a digest of all that its results depend on there."""
         try:
             project, conditions = self._describe(*check.environment)
         except RefusedError as error:  # Another machine may have that interpreter, and the other checks can run.
             project, conditions = self.usual._replace(obstacle=f"{error} {error.hint}"), "no interpreter"
-        traces = Traces(results, digest(conditions, self._loaded.config.settings, self._loaded.shared_digests))
-        return project._replace(traces=traces), conditions
+        return project, conditions
 
     def _describe_anew(self, own_python: str | None, requirements: tuple[str, ...]) -> tuple[Project, str]:
         config = self._loaded.config

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
+from backport_evidence.errors import RefusedError
 from backport_evidence.model.run import CheckDecision, CheckResult, ComparedCommits, Environment, PlannedCheck, Run
 from backport_evidence.model.shards import Shard
 from backport_evidence.storage.bundle import BundleManifest, write_bundle
@@ -22,12 +23,15 @@ from backport_validators.api.suite import SuiteCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine import schedule
 from backport_validators.engine.bisection import SeriesPath
+from backport_validators.engine.cache_key import describe_trace_conditions
 from backport_validators.engine.coverage_warnings import with_coverage_warnings
 from backport_validators.engine.environments import Environments, environment_obstacle
 from backport_validators.engine.group_runner import RunSpec
 from backport_validators.engine.group_runners import open_group_runner
 from backport_validators.engine.platforms import tried_before, whole_plan
 from backport_validators.engine.result_reuse import ResultCache
+from backport_validators.selection.tracing.narrowing import TraceOptions, Traces
+from backport_validators.selection.tracing.traces import TraceSet
 from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
@@ -46,6 +50,7 @@ class RunOptions(NamedTuple):
     shard: Shard = Shard()
     python_from: Path | None = None  # what a relative `python` starts from, if not the checkout
     install: bool = False
+    tracing: TraceOptions = TraceOptions()
 
 
 class Runner:
@@ -65,7 +70,8 @@ class Runner:
         for planned in loaded.plan():
             is_suite = isinstance(config.checks[planned.name], SuiteCheck)
             self._planned[planned.name] = replace(planned, shard=part) if is_suite else planned
-        cache = DiskCache(store.folder / "cache" / "results", fresh=options.fresh)
+        cache_folder = store.folder / "cache" / "results"
+        cache = DiskCache(cache_folder, fresh=options.fresh)
         packages = Packages(store.folder / "cache" / "packages", options.install)
         environments = Environments(checkout, change, loaded, packages, options.python_from)
         steps = () if config.required_coverage is None else tuple(series.stops)
@@ -77,11 +83,18 @@ class Runner:
 
         project, projects, keys = in_this_run(environments.usual), {}, {}
         for name, check in self._checks.items():
-            own, conditions = environments.of(check, cache)
+            own, conditions = environments.of(check)
+            if isinstance(check, SuiteCheck) and check.is_traced:
+                facts = describe_trace_conditions(own, check, config.settings, loaded.shared_digests)
+                own = own._replace(traces=Traces(name, facts, cache_folder, options.tracing, fresh=options.fresh))
             examples = [text for text in series.descriptions.values() if "curl" in text and check.reads_descriptions]
             projects[name], keys[name] = in_this_run(own), digest(common, conditions, self._planned[name], examples)
+        if options.tracing != TraceOptions() and not any(
+            getattr(each, "is_traced", False) for each in self._chosen.values()
+        ):
+            raise RefusedError("No check is traced.", hint='Set `select = "traced"` on a `pytest` check.')
         self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys, projects)
-        self._result_cache = ResultCache(self._spec, store, fresh=options.fresh)
+        self._result_cache = ResultCache(self._spec, store, fresh=options.fresh or options.tracing.of_all)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}
         for name, check in self._checks.items():
@@ -98,7 +111,9 @@ class Runner:
             elif known is None:
                 trigger = schedule.first_trigger(check.paths, project.change.paths)
                 selection = check.selection(project) if isinstance(check, SuiteCheck) else ()
-                yield CheckDecision(name, True, f"{trigger} is among its `paths`." if trigger else "", selection)
+                reasons = [f"{trigger} is among its `paths`."] if trigger else []
+                reasons += project.traces.remarks if project.traces else ()
+                yield CheckDecision(name, True, " ".join(reasons), selection)
             elif known.carried_from:
                 reason = f"Its result is carried over from {known.carried_from[:8]}."
                 yield CheckDecision(name, False, reason, known.selection)
@@ -145,6 +160,12 @@ class Runner:
 
         run = replace(run, earlier_failures=())  # They are about this clone's other runs.
         write_bundle(file, BundleManifest(run, tuple(self._chosen)), self._store.run_folder(run.id), redacted)
+
+    def traces(self) -> TraceSet:
+        """Returns each traced check's stored traces of head."""
+        head = self._spec.project.change.head.commit
+        found = {name: project.traces.stored() for name, project in self._spec.projects.items() if project.traces}
+        return TraceSet({name: [trace for trace in traces if trace.commit == head] for name, traces in found.items()})
 
     def _plan(self, before: Run | None) -> tuple[PlannedCheck, ...]:
         """Returns the checks that the evidence needs. A shard is listed beside its whole check, which is still owed."""

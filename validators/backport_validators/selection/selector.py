@@ -37,6 +37,7 @@ class Selection(NamedTuple):
     only_imported: Mapping[str, list[str]]  # test files whose tests need not run once these modules have loaded
     traced_at: tuple[str, ...] = ()  # the commits whose traces spare some of them
     why_all: str = ""  # why every test file is selected, if it is
+    spared: tuple[str, ...] = ()  # the ids of the tests in those files that a trace spares
 
 
 def affected_tests(change: Change, layout: Layout, arguments: Sequence[str] = ()) -> Selection:

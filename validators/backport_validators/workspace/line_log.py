@@ -26,9 +26,10 @@ class LineLog:
                 watched[self._root + file.path].append(statement.probes)
         self._all = {(path, probe) for path, groups in watched.items() for probes in groups for probe in probes}
         self.variables: dict[str, str] = {}  # what makes a new process record, while `recording`
+        self._orders = {"log": str(self._log), "watched": watched}
         if watched:
             self._log.touch()
-            self._settings.write_text(json.dumps({"log": str(self._log), "watched": watched}))
+            self._settings.write_text(json.dumps(self._orders))
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -42,6 +43,14 @@ class LineLog:
             self.variables = {}
             self.read()
             self._client = ""
+
+    def log_calls(self) -> Path:
+        """For the rest of this `recording`, has new processes log every call of the side's code. Returns the log."""
+        log, settings = self._log.with_suffix(".calls"), self._log.with_suffix(".traced")
+        log.write_bytes(b"")
+        settings.write_text(json.dumps({**self._orders, "calls": {"log": str(log), "root": self._root}}))
+        self.variables = {"BACKPORT_LINES": str(settings)}
+        return log
 
     def read(self, owner: str = "") -> None:
         """Takes in the new entries. Those that name no test are filed under `owner`."""

@@ -73,9 +73,13 @@ class PytestProbe:
     def _observe_affected(self, selection: Selection) -> list[Observation]:
         tests = selection.tests
         self._context.remark(f"The change reaches {count(len(tests), 'test file')}.")
-        if spared := len(selection.only_imported):
-            by_traces = f", going by their traces at {', '.join(selection.traced_at)}" if selection.traced_at else ""
-            self._context.remark(f"Only the import matters for {spared} of them{by_traces}.")
+        if selection.only_imported:
+            self._context.remark(f"Only the import matters for {len(selection.only_imported)} of them.")
+        if selection.spared:
+            spared, commits = count(len(selection.spared), "test"), " and ".join(selection.traced_at)
+            self._context.remark(f"Tracing spares {spared} that passed at {commits} and ran no changed code.")
+        for remark in traces.remarks if (traces := self._context.project.traces) else ():
+            self._context.remark(remark)
         observations = self._run_selected(selection)
         if observations[-1].outcome is Outcome.PASSED:
             collected = {observation.group for observation in observations}
@@ -90,20 +94,31 @@ class PytestProbe:
         left_out = left_out_of(selection, layout, arguments)
         # Whatever pytest finds that the selection does not know of runs too, and the project's own settings still hold.
         everything = PytestRequest([], [], "ranked", ranks=tests)
-        can_widen = bool(left_out or selection.only_imported or (not tests and layout.uses_pytest))
+        can_widen = bool(left_out or selection.only_imported or selection.spared or (not tests and layout.uses_pytest))
         observations = [Observation(SESSION, Outcome.SKIPPED, "The change reaches no test.")]
         if can_widen and (unreached := unreached_files(project, selection, arguments)):
             self._context.remark(f"No test is known to use {first_few(unreached, 3)}, so every test ran.")
             return self._pytest.run_whole(everything)
         if tests:
-            selected = everything._replace(only_imported=selection.only_imported, left_out=left_out)
-            observations = self._pytest.run_whole(selected)
+            selected = everything._replace(
+                only_imported=selection.only_imported, left_out=left_out, spared=selection.spared
+            )
+            observations = self._with_whole_red_files(selected, self._pytest.run_whole(selected))
         # The first shard has the files that no shard was dealt.
         if can_widen and project.shard.number == 1 and (unrun := self._context.unrun_files()):
             self._context.remark(f"Those did not run the change to {first_few(unrun, 3)}, so every test ran.")
             self._context.executor.progress.announce(f"{self._context.name}: widening the selection to every test")
             return self._pytest.run(everything, ())
         return observations
+
+    def _with_whole_red_files(self, request: PytestRequest, observations: list[Observation]) -> list[Observation]:
+        """Runs again if a file that ran in part has a failure, which may be for want of its spared tests."""
+        failed = {test.group for test in observations if test.outcome is Outcome.FAILED and not test.container}
+        if not (files := sorted(set(map(file_of, request.spared)) & failed)):
+            return observations
+        self._context.remark(f"A test failed in {first_few(files, 3)}, so no test there is spared after all.")
+        request = request._replace(spared=[test for test in request.spared if file_of(test) not in failed])
+        return self._with_whole_red_files(request, self._pytest.run(request, ()))
 
     def _existing(self, ids: Collection[str]) -> list[str]:
         return [id for id in ids if (self._context.root / file_of(id)).exists()]

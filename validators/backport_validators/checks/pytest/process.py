@@ -14,7 +14,6 @@ from backport_validators.checks.pytest.events import Events
 from backport_validators.checks.pytest.progress import PytestProgress
 from backport_validators.checks.pytest.settings import PytestSettings, Share
 from backport_validators.python.project_layout import folders_of
-from backport_validators.selection.tracing.traces import read_trace
 from backport_validators.system.git_trees import is_within
 
 # One broken file, or -x in the project's settings, must not hide the other tests.
@@ -35,6 +34,7 @@ class PytestRequest(NamedTuple):
     left_out: Sequence[str] = ()  # files and folders that are not even collected
     judges_exit: bool = True  # Without it only the tests' results matter, so the process may skip its clean-up.
     collect_only: bool = False
+    spared: Sequence[str] = ()  # as in a selection
 
 
 class PytestProcess:
@@ -68,9 +68,9 @@ class PytestProcess:
         events = Events(folder / "events.jsonl", project)
         asked = list(request.filters[-1] if request.filters else request.paths or request.ranks)
         progress = PytestProgress(executor, events, whole=whole)
-        traces = project.traces if whole and self._check.selects and self._check.select == "traced" else None
-        calls = {"root": str(workspace.root), "folder": str(folder)} if traces else None
-        plugins = {"recorder": self._recorder_settings(request, events, done), "calls": calls}
+        traces = project.traces if whole else None
+        calls = workspace.line_log.log_calls() if traces else None
+        plugins = {"recorder": self._recorder_settings(request, events, done)}
         orders = folder / "request.json"
         orders.write_text(json.dumps(plugins))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, *self._junit_options(folder)]
@@ -89,9 +89,8 @@ class PytestProcess:
         if whole:
             self.elsewhere = events.elsewhere
         observations = events.observations(finished, demand_tests=whole and not ran_before)
-        if traces:
-            ran = {test.group for test in observations if test.group and not test.container}
-            traces.note(self._check, read_trace(folder, workspace.layout.tree.commit, observations), ran)
+        if traces and calls:
+            traces.note(calls, workspace.layout.tree, observations)
         return observations
 
     def _junit_options(self, folder: Path) -> list[str]:
@@ -107,10 +106,11 @@ class PytestProcess:
     ) -> dict[str, object]:
         share = Share() if done is None else self._check.share(self._context.project)
         kept = [entries for entries in request.filters if "." not in entries]
+        is_narrowed = bool(request.only_imported or request.left_out or request.spared)
         return {
             "root": str(self._context.root),
             "events": str(events.path),
-            "partial": share != Share() or bool(request.only_imported or request.left_out) or self._is_partial(kept),
+            "partial": share != Share() or is_narrowed or self._is_partial(kept),
             "judges_exit": request.judges_exit,
             "choice": {
                 "filters": kept,
@@ -120,6 +120,7 @@ class PytestProcess:
                 "done": list({test.group for test in done or ()}),
                 "share": [sorted(share.files), share.all_but],
                 "only_imported": request.only_imported,
+                "spared": request.spared,
             },
         }
 

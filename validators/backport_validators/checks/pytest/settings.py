@@ -33,7 +33,7 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
     """The settings of a `pytest` check, and the tests that they choose."""
 
     #: These tests run: `"affected"` for those that the change can reach, `"traced"` to spare those of them that ran no
-    #: changed code last time, `"all"`, or a list of folders, files and test ids.
+    #: changed code when they were traced, `"all"`, or a list of folders, files and test ids.
     select: str | tuple[str, ...] = "affected"
     args: tuple[str, ...] = ()  #: These arguments are added to pytest's.
     quarantine: tuple[str, ...] = ()  #: These tests, classes, files or folders run and are shown, but do not block.
@@ -99,6 +99,9 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
         tests = [*found.tests, *filter(head.is_test, new_commits.removed)]
         return bool(found.unreached) or any(not self.listed or overlaps(path, self.listed) for path in tests)
 
+    def spared_tests(self, project: Project) -> Collection[str]:
+        return frozenset(self.chosen(project).spared if project.traces else ())
+
     def is_quarantined(self, test_id: str) -> bool:
         return any(names_test(normalise(entry), test_id) for entry in self.quarantine)
 
@@ -118,16 +121,24 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
         return [*{**project.variables, **self.env}.get("PYTEST_ADDOPTS", "").split(), *self.args]
 
     def affected(self, change: Change, project: Project) -> Selection:
-        return affected_tests(change, project.layouts["head"], self.arguments(project))
+        head = project.layouts["head"]
+        if project.traces and project.traces.of_all:
+            files = list(filter(head.is_test, head.tree.files))
+            return Selection(files, dict.fromkeys(files, "is wanted for the trace to export"), [], {})
+        return affected_tests(change, head, self.arguments(project))
 
     def chosen(self, project: Project) -> Selection:
         """Returns the affected tests, less those that `select = "traced"` spares."""
         found = self.affected(project.change, project)
-        if self.select != "traced" or not project.traces:
+        if not project.traces:
             return found
         own = self.series_tests(project)
         needed = own.written | own.exposed
-        return project.traces.narrowed(self, found, project.layouts["head"], self.arguments(project), needed)
+        return project.traces.narrowed(found, project.layouts["head"], self.arguments(project), needed)
+
+    @property
+    def is_traced(self) -> bool:
+        return self.select == "traced" and self.selects
 
     @property
     def selects(self) -> bool:

@@ -4,6 +4,8 @@ From Python 3.12 it uses sys.monitoring, which costs nothing outside the changed
 sys.settrace, which only one tool can have. If the project's coverage tool takes that, the profile hook still shows
 each call and return, and the other lines of a function that was entered are noted as assumed.
 
+For `select = "traced"` it also tells a `CallLog` of every call.
+
 What writes is bound at start-up, because tests patch `os`, `open` and `json`.
 """
 
@@ -31,7 +33,12 @@ recorder: LineRecorder | None = None
 
 
 class LineRecorder:
-    def __init__(self, log: str, watched: dict[str, list[list[int]]]) -> None:
+    def __init__(self, log: str, watched: dict[str, list[list[int]]], calls: dict[str, str] | None = None) -> None:
+        self.calls: Any = None
+        if calls:
+            from backport_call_log import CallLog  # type: ignore[import-not-found]
+
+            self.calls = CallLog(**calls, read=_read)
         self._log = log
         self._test = os.environ.get(TEST, "")  # A process that a test starts belongs to that test.
         self._statements = watched
@@ -64,7 +71,7 @@ class LineRecorder:
 
     def paused(self) -> Generator[None, Any, None]:
         """A hook wrapper for pytest's own work, which a tracer would make twice as slow."""
-        pauses = self._is_tracing and sys.gettrace() is self._trace_call and not self._may_be_plugin()
+        pauses = self._is_tracing and sys.gettrace() is self._trace_call and not (self.calls or self._may_be_plugin())
         if pauses:
             sys.settrace(None)
         yield
@@ -75,6 +82,10 @@ class LineRecorder:
         """Takes our tracer off this thread, or puts it back."""
         if self._is_tracing and sys.gettrace() in (None, self._trace_call):
             sys.settrace(self._trace_call if is_wanted else None)
+
+    def misses_calls(self) -> bool:
+        """Whether another tool, or an error, has taken both our hooks from this thread."""
+        return self._is_tracing and sys.gettrace() is not self._trace_call and sys.getprofile() != self._profile
 
     def _may_be_plugin(self) -> bool:
         if self._watches_pytest is None:
@@ -87,7 +98,7 @@ class LineRecorder:
             if kind == "seen":
                 self._statements[path] = [probes for probes in self._statements[path] if probe not in probes]
                 self._wanted[path] = {probe for probes in self._statements[path] for probe in probes}
-        if self._is_tracing and not any(self._wanted.values()):
+        if self._is_tracing and not self.calls and not any(self._wanted.values()):
             self._is_tracing = False
             for get, set_ in ((sys.gettrace, sys.settrace), (sys.getprofile, sys.setprofile)):
                 if get() in (self._trace_call, self._profile):
@@ -129,7 +140,8 @@ class LineRecorder:
         def on_start(code: Any, offset: int) -> object:
             if path := self._path_of(code.co_filename):
                 monitoring.set_local_events(tool, code, events.LINE)
-            return None if self._hit(path, _entry_probe(code)) else disable
+            is_logged = self.calls and self.calls.entered(code)
+            return None if self._hit(path, _entry_probe(code)) or is_logged else disable
 
         def on_line(code: Any, line: int) -> object:
             return None if self._hit(self._path_of(code.co_filename), line) else disable
@@ -141,7 +153,7 @@ class LineRecorder:
         return True
 
     def _make_tracer(self) -> Any:
-        paths = self._paths
+        paths, calls = self._paths, self.calls
 
         def trace_line(frame: Any, event: str, argument: object) -> Any:
             if event == "line":
@@ -151,11 +163,13 @@ class LineRecorder:
         def trace_call(frame: Any, event: str, argument: object) -> Any:
             # This runs for every call of the process. Reading `f_code` would raise an audit event each time.
             file = frame.f_globals.get("__file__")
-            if type(file) is str and paths.get(file) == "":
+            if type(file) is str and paths.get(file) == "" and (not calls or file in calls.foreign):
                 return None
             if type(file) is str:
                 self._path_of(file)
             code = frame.f_code
+            if calls:
+                calls.entered(code)
             if not (path := self._path_of(code.co_filename)):
                 return None
             self._hit(path, _entry_probe(code))
@@ -176,6 +190,8 @@ class LineRecorder:
         if event != "call":
             self._hit(path, frame.f_lineno)
             return
+        if self.calls:
+            self.calls.entered(code)
         if frame.f_back:
             self._hit(self._path_of(frame.f_back.f_code.co_filename), frame.f_back.f_lineno)
         self._hit(path, _entry_probe(code))
@@ -198,6 +214,8 @@ class LineRecorder:
             if event in _SPAWNING:
                 if _hides_python(arguments[1], arguments[_SPAWNING[event]]):
                     self._note("unseen", "", 0)
+                    if self.calls:
+                        self.calls.note("unseen")
             elif self._is_tracing and sys._getframe(1).f_code.co_name not in _SETTING_OUR_TRACER:
                 self._start_profile()
 

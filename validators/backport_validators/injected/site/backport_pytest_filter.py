@@ -38,10 +38,12 @@ class ItemFilter:
         done: list[str],
         share: Any,
         only_imported: dict[str, list[str]],
+        spared: list[str],
     ) -> None:
         self.order = order
         self._left_out = set(left_out)
         self._only_imported = only_imported
+        self._spared = spared
         self._ranks = {entry: rank for rank, entry in enumerate(ranks)}
         self._done = set(done)
         self._share_files, self._all_but = set(share[0]), bool(share[1])
@@ -62,11 +64,14 @@ class ItemFilter:
             return False
         return all(_holders(test_id) & kept for kept in self._filters)
 
-    def spared_files(self, root: str) -> set[str]:
-        """Returns the files chosen only to import modules, if those loaded: a failed import may have been caught."""
+    def spared(self, root: str) -> set[str]:
+        """Returns the tests that a trace spares, and the files chosen only to import modules.
+
+        Such a file runs after all unless those loaded, since a failed import may have been caught.
+        """
         loaded = loaded_files() if self._only_imported else set()
         wanted = self._only_imported.items()
-        return {file for file, paths in wanted if all(f"{root}/{path}" in loaded for path in paths)}
+        return {file for file, paths in wanted if all(f"{root}/{path}" in loaded for path in paths)}.union(self._spared)
 
     def is_another_shards(self, test_id: str) -> bool:
         return (test_id.partition("::")[0] in self._share_files) == self._all_but

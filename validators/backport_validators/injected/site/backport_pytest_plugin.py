@@ -37,23 +37,19 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 def pytest_configure(config: Any) -> None:
     request = _request()
     if request:
-        config.pluginmanager.register(Recorder(config, **request["recorder"]), "backport-recorder")
+        recorder = Recorder(config, **request["recorder"])
+        config.pluginmanager.register(recorder, "backport-recorder")
+        if _lines() and _lines().calls:
+            from backport_pytest_owners import Owners  # type: ignore[import-not-found]
+
+            config.pluginmanager.register(Owners(_lines(), recorder._id), "backport-owners")
     if request and _lines() and sys.version_info < (3, 12):
         config.pluginmanager.register(Untraced(), "backport-untraced")
-    if _calls:
-        config.pluginmanager.register(_calls, "backport-calls")
 
 
 def _request() -> dict[str, Any]:
     path = os.environ.get("BACKPORT_PYTEST")
     return loads(Path(path).read_text()) if path else {}
-
-
-_calls = None
-if _request().get("calls"):  # Tracing starts on import, before pytest imports any conftest.py.
-    from backport_pytest_calls import Calls  # type: ignore[import-not-found]
-
-    _calls = Calls(**_request()["calls"])
 
 
 def _path(node: Any) -> object:
@@ -141,8 +137,8 @@ class Recorder:
         items[:] = [item for item in items if self._filter.keeps(self._id(item))]
         collected = {id(item): place for place, item in enumerate(items)}
         yield
-        spared = self._filter.spared_files(self._root)
-        needed = [item for item in items if self._relative(_path(item)) not in spared]
+        spared = self._filter.spared(self._root)
+        needed = [item for item in items if spared.isdisjoint([self._relative(_path(item)), self._id(item)])]
         if len(needed) < len(items):
             self._write("spared")
             items[:] = needed

@@ -1,5 +1,4 @@
-"""Narrows a selection by what each test file ran at an earlier commit.
+"""Narrows a selection by the functions that each test ran at an earlier commit. Start at `narrowing`.
 
-It is opt-in and spares only whole files: a trace cannot see all the state that tests share, and those of one file share
-the most. pytest-testmon is finer, but must be in the project's environment, and follows only executed code.
+It is opt-in, since a trace cannot see all the state that tests share. The line recorder makes the traces.
 """

@@ -1,63 +1,69 @@
-"""Finds the functions of a traced commit that may behave otherwise on head."""
+"""Finds the tests of a trace that ran nothing which may behave otherwise on head."""
 
+import ast
+import re
 from collections import defaultdict
-from functools import cache
+from collections.abc import Iterator, Sequence
+from posixpath import basename
 
+from backport_evidence.model.ids import file_of
+from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import Layout
-from backport_validators.selection.propagation import Link
-from backport_validators.selection.reverse_index import USES
-from backport_validators.selection.scanning.module_summary import Unit
-from backport_validators.selection.scanning.statements import DEFINITION_KINDS
-from backport_validators.selection.tracing.definitions import Body, Module
-from backport_validators.selection.tracing.traces import Lines, Trace
+from backport_validators.selection.tracing.traces import ON_IMPORT, Trace
 from backport_validators.system.git_trees import Change
 
-
-class ChangedFunctions:
-    """Collects the functions that `change`, which leads from the traced commit to head, may affect."""
-
-    def __init__(self, trace: Trace, change: Change, layout: Layout) -> None:
-        self._trace = trace
-        self._change = change
-        self._layout = layout
-        self._module = cache(lambda tree, path: Module(tree.read([path]).get(path, b"")))
-        self._suspects: dict[str, set[Body]] = defaultdict(set)
-
-    def absorbs(self, path: str, unit: Unit, link: Link) -> bool:
-        """Tells whether the trace knows every test that a statement matters to, so that its users can be left.
-
-        That is so if only the bodies of functions are affected, and they have served no test but those that ran them.
-        """
-        if unit.kind not in DEFINITION_KINDS or self._layout.is_test(path):
-            return False
-        name, old = unit.names[0], self._module(self._change.base, path)
-        new = self._module(self._change.head, path) if path in self._change.written else old
-        if not link.cause:
-            bodies = old.edited(name, new)
-        else:
-            used = link.cause.name if link.verb == USES else None
-            # If only an edited function uses it, that function is suspected for its edit.
-            bodies = old.users(name, used) or ([] if new.users(name, used) and old.edited(name, new) else None)
-        # The tests may have imported a copy of the module, such as one that was built.
-        is_traced = path in self._trace.shared
-        absorbed = bodies is not None and is_traced and all(self._is_accounted_for(path, body) for body in bodies)
-        self._suspects[path].update((bodies or ()) if absorbed else old.bodies(name))
-        return absorbed
-
-    def touches(self, ran: Lines) -> bool:
-        return any(_has_run(ran, path, body) for path, bodies in self._suspects.items() for body in bodies)
-
-    def doubtful_imports(self) -> set[str]:
-        """Returns the changed modules whose import may fail on head."""
-        base, head = self._change.base, self._change.head
-        modules = (path for path in self._change.written if path.endswith(".py"))
-        return {path for path in modules if not self._module(base, path).imports_like(self._module(head, path))}
-
-    def _is_accounted_for(self, path: str, body: Body) -> bool:
-        if body.constructs or _has_run(self._trace.shared, path, body):
-            return False
-        return not body.may_be_compiled or any(_has_run(ran, path, body) for ran in self._trace.files.values())
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_COMPILES = re.compile(r"jit|compile|script|vectorize")  # in a decorator
 
 
-def _has_run(ran: Lines, path: str, body: Body) -> bool:
-    return any(line in body.lines for line in ran.get(path, ()))
+def affected_definitions(change: Change, layout: Layout, arguments: Sequence[str]) -> dict[str, frozenset[str]] | None:
+    """Returns the functions whose bodies differ, or None if anything else does."""
+    found = {}
+    before, after = change.base.read(change.paths), change.head.read(change.paths)
+    for path in change.paths:
+        old, new = (parse_module(side[path]) if path in side else None for side in (before, after))
+        if not (path.endswith(".py") and old and new):
+            return None
+        bodies = [{(name, ast.dump(node)) for name, node in _functions(module)} for module in (old, new)]
+        found[path] = frozenset(name for name, _ in bodies[0] ^ bodies[1])
+        for _, node in (*_functions(old), *_functions(new)):
+            node.body = []
+        if ast.dump(old) != ast.dump(new):
+            return None
+    return found
+
+
+def unaffected_tests(trace: Trace, change: Change, layout: Layout, arguments: Sequence[str]) -> set[str]:
+    """`change` leads from the traced commit to head."""
+    affected = affected_definitions(change, layout, arguments)
+    copies = {basename(path) for path in trace.ran if path not in change.base.files}  # A build may have made them.
+    if affected is None or any(basename(path) in copies for path in affected):
+        return set()
+    changed = set(change.paths)
+    before, after = change.base.read({*affected, *changed}.intersection(trace.ran)), change.head.read(changed)
+    suspects: set[int] = set()
+    for path, source in before.items():
+        if not (module := parse_module(source)):
+            return set()
+        kept = {name for name, _ in _functions(parse_module(after.get(path, b"")))} if path in changed else None
+        owners_at: dict[int, list[int]] = defaultdict(list, trace.ran[path])
+        for name, function in _functions(module):
+            if name in affected.get(path, ()) or (kept is not None and name not in kept):
+                if any(_COMPILES.search(ast.unparse(decorator)) for decorator in function.decorator_list):
+                    return set()
+                first = min(node.lineno for node in (function, *function.decorator_list))
+                for line in range(first, (function.end_lineno or first) + 1):
+                    suspects.update(owners_at[line])
+        if path in changed:  # Its import may now fail, in a test that was the first to need it.
+            suspects.update(owners_at[ON_IMPORT])
+    same_files = {file for file in map(file_of, trace.tests) if layout.is_test(file)} - changed
+    return {test for test, owners in trace.tests.items() if file_of(test) in same_files and suspects.isdisjoint(owners)}
+
+
+def _functions(node: ast.AST | None, prefix: str = "") -> Iterator[tuple[str, _Function]]:
+    """Yields the functions that are in no other function, with their qualified names."""
+    for child in ast.iter_child_nodes(node) if node else ():
+        if isinstance(child, _Function):
+            yield prefix + child.name, child
+        elif not isinstance(child, ast.expr):
+            yield from _functions(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)

@@ -1,58 +1,61 @@
-"""Records what the test files that passed at a commit ran there."""
+"""Holds what the tests that passed at a commit ran there, and reads that from the line recorder's call log."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from backport_evidence.model.run import Observation, Outcome
+from backport_evidence.model.ids import file_of
+from backport_evidence.storage import codec
+from backport_validators.system.git_trees import Tree
 
-Lines = dict[str, list[int]]  # for each module, the first lines of the functions that ran; 0 for its import
-_SHARED = ""
-_KEPT = 8
+ON_IMPORT = 0  # in place of a function's line
+_EVERY_TEST = ""
+_ENDED, _OUTLIVED, _UNSEEN = ((kind, "", 0) for kind in ("ended", "outlived", "unseen"))
 
 
-class Trace(Struct):
+class Trace(Struct, frozen=True):
+    """An owner is a test, or what serves several: a fixture, the collection of a file, the session."""
+
     commit: str
-    shared: Lines  # what may have served any test
-    files: dict[str, Lines]
+    tree: str
+    conditions: dict[str, str]  # what else decides which code a test runs, each under a name for the user
+    tests: dict[str, list[int]]  # the numbers of the owners whose work each test depends on
+    ran: dict[str, list[tuple[int, list[int]]]]  # for each file, the first line of each function and its owners
 
 
-class TraceHistory(Struct):
-    """The latest traces, newest first. A test file is in one of them at most."""
+class TraceSet(Struct):
+    """Traces by the name of their check, newest first. This is also what `--export-trace` writes."""
 
-    traces: list[Trace] = []
-
-    def after(self, newest: Trace, ran: set[str]) -> "TraceHistory":
-        """Returns the history with a new trace. `ran` holds the files that have just run, however they ended."""
-        traces = [newest]
-        for old in self.traces:
-            files = {file: lines for file, lines in old.files.items() if file not in ran}
-            traces.append(Trace(old.commit, old.shared, files))
-        return TraceHistory([trace for trace in traces if trace.files][:_KEPT])
+    checks: dict[str, list[Trace]]
 
 
-class _Calls(Struct):
-    ran: dict[str, Lines]
-    opaque: list[str]
-
-
-def read_trace(folder: Path, commit: str, observations: list[Observation]) -> Trace:
-    """Returns the trace that the processes of one run of pytest have left in `folder`."""
+def read_trace(log: Path, tree: Tree, conditions: Mapping[str, str], passed: Collection[str]) -> Trace | None:
+    """Returns the trace of those passed tests whose every call was seen, or None if the log is not whole."""
+    entries: dict[str, set[tuple[str, str, int]]] = defaultdict(set)
     try:
-        processes = [msgspec.json.decode(file.read_bytes(), type=_Calls) for file in folder.glob("calls-*.json")]
-    except msgspec.DecodeError:
-        processes = []
-    unsound = {test.group for test in observations if test.outcome not in (Outcome.PASSED, Outcome.SKIPPED)}
-    unsound.update(file for process in processes for file in process.opaque if file != _SHARED)
-    files = set() if None in unsound else {file for process in processes for file in process.ran} - unsound - {_SHARED}
-
-    def lines_of(file: str) -> Lines:
-        joined: dict[str, set[int]] = defaultdict(set)
-        for process in processes:
-            for path, lines in process.ran.get(file, {}).items():
-                joined[path].update(lines)
-        return {path: sorted(lines) for path, lines in joined.items()}
-
-    return Trace(commit, lines_of(_SHARED), {file: lines_of(file) for file in sorted(files)})
+        for text in log.read_text().splitlines():
+            owner, more = codec.decode(text, tuple[str, list[tuple[str, str, int]]])
+            entries[owner].update(more)
+    except (OSError, ValueError):
+        return None
+    numbers = {owner: number for number, owner in enumerate(dict.fromkeys([_EVERY_TEST, *entries]))}
+    ran: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for owner, own in entries.items():
+        # A process that outlives its test may serve later ones.
+        shared_kinds = ("shared", "child") if _OUTLIVED in own else ("shared",)
+        for kind, path, line in own:
+            if kind in ("ran", "child", "shared", "imported"):
+                owners = ran[path][line]
+                # Collection runs in any case, and reading the source tells who uses what an import made.
+                if not (kind == "imported" if owner == _EVERY_TEST else line == ON_IMPORT and owner in tree.files):
+                    owners.add(numbers[_EVERY_TEST if kind in shared_kinds else owner])
+    unseen = {owner for owner, own in entries.items() if _UNSEEN in own}
+    tests = {}
+    for test in (test for test in passed if "::" in test and entries[test] & {_ENDED, _OUTLIVED}):
+        serving = {test, file_of(test), _EVERY_TEST, *(owner for kind, owner, _ in entries[test] if kind == "uses")}
+        if serving.isdisjoint(unseen):
+            tests[test] = [numbers[owner] for owner in serving if owner in numbers]
+    listed = {path: [(line, sorted(owners)) for line, owners in lines.items()] for path, lines in ran.items()}
+    return Trace(tree.commit, tree.git.tree_id(tree.commit), dict(conditions), tests, listed)
