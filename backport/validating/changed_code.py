@@ -10,6 +10,7 @@ from backport.git.diff import DiffHunk, Patch, patches_of
 from backport_evidence.model.coverage import ChangedFile, ChangedStatement
 from backport_evidence.text import clip
 from backport_validators.dependencies.project_files import changes_only_dependencies
+from backport_validators.dependencies.version_bump import only_bumps_version
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import ANY_TEST_FILE, Layout
 from backport_validators.python.references import MIGRATION
@@ -48,7 +49,15 @@ def changed_code(change: Change, layout: Layout, spans: Sequence[tuple[str, str]
         for step in touched_by[path]:
             own = [edit for edit in edits[path] if edit.step == step]
             found[step][path] = list(_locate(own, statements)) if statements else None
+    for step, (span, patch) in enumerate(zip(spans, patches, strict=True)):
+        # The model checks do not run again for a new version number, so it cannot be required to run.
+        if found[step] and _may_bump_version(patch) and only_bumps_version(Change(change.head.git, *span)):
+            found[step] = {}
     return [ChangedCode(tuple(_describe(files)), _digest(patch)) for files, patch in zip(found, patches, strict=True)]
+
+
+def _may_bump_version(patch: Patch) -> bool:
+    return any(len(file.worded_added) == 1 and "version" in file.worded_added[0] for file in patch)
 
 
 def _is_other_test(path: str) -> bool:

@@ -40,6 +40,7 @@ class Check(Struct, kw_only=True, frozen=True, rename="kebab"):
     """Every check has these keys. A table `[check.NAME.platform.cuda]` replaces any of its keys on that platform."""
 
     runs_project_code: ClassVar[bool] = True  # If not, the sides need no `build` for it.
+    is_model_check: ClassVar[bool] = False  # If so, a commit that only bumps the version does not run it again.
     reads_descriptions: ClassVar[bool] = False  # `project.descriptions` is filled only if a check does.
 
     kind: str  #: One of the kinds below. A check named `static` or `compatibility` needs none.

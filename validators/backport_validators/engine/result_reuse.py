@@ -13,10 +13,12 @@ from backport_evidence.model.run import CheckResult, Run, Verdict
 from backport_evidence.storage import codec
 from backport_evidence.storage.store import Store
 from backport_validators.api.suite import INTERRUPTED
+from backport_validators.dependencies.version_bump import only_bumps_version
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.group_runner import RunSpec
 from backport_validators.engine.schedule import first_trigger
 from backport_validators.system.disk_cache import digest
+from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import Change
 
 _MARKS = "marks"
@@ -97,6 +99,8 @@ class ResultCache:
         follow_up = self._follow_ups[earlier_head]
         if follow_up is None or recorded.intersection(follow_up.paths):  # The numbers of its lines may have moved.
             return True
+        if check.is_model_check and only_bumps_version(follow_up, to_text(self._spec.loaded.content)):
+            return False
         if check.paths:
             return first_trigger(check.paths, follow_up.paths) is not None
         # Selection reads the commits, so it knows nothing of tests that the configuration lays over them.

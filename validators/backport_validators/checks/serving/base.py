@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -19,6 +19,8 @@ Cases = Mapping[str, Callable[[], Observation]]  # By id. Each gives one observa
 
 class ServiceCheck(Check, kw_only=True, frozen=True):
     """Every kind that sends requests to a server or calls a pipeline has these settings too."""
+
+    is_model_check: ClassVar[bool] = True
 
     server: str | None = None  #: Names the `[server.NAME]` table of the server to ask.
     pipeline: str | None = None  #: Names the `[pipeline.NAME]` table of the pipeline to call.
