@@ -9,6 +9,7 @@ from backport.analysis.already_applied.branch_history import BranchHistory
 from backport.analysis.already_applied.detector import Detection, Detector
 from backport.analysis.already_applied.patch_coverage import patch_coverage
 from backport.analysis.followups.mainline import MergedChange
+from backport.analysis.followups.title_patterns import is_bump
 from backport.analysis.source_lines import core_files, is_code, signature, substantive
 from backport.git.diff import FilePatch, Patch
 from backport.git.merge_tree import span_of
@@ -67,6 +68,9 @@ class ReleaseIndex(BranchHistory):
         code, markers = core_files(patch), self._markers_for(change)
         copies = (commit for commit, marker in markers.items() if marker == Marker.COPY)
         copy = min(copies, key=lambda commit: self._age[commit.id], default=None)
+        if is_bump(change.title):  # A bot bumps each branch in turn, by the thousand, and each bump undoes the last.
+            twin = copy or next(iter(markers), None)
+            return Detection(twin, True) if twin and self._has_lines(code) else None
         if copy and copy.id in self._patches and code and not self._may_be_undone(copy):
             copied, span = self._patches[copy.id], span_of(self.repository, change.commit.id)
             identical = all(_without_places(file) in map(_without_places, copied) for file in code)
