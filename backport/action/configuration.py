@@ -35,6 +35,6 @@ def merged_configuration(repository: Repository, *names: str) -> Iterator[Path]:
 def _candidates(repository: Repository, names: tuple[str, ...]) -> Iterator[tuple[Tree, ConfigFile]]:
     branches = Branches(repository)
     for name in names:
-        tree = Tree(repository.git, branches.published(branches.require(name, "the branches")).commit)
+        tree = Tree(repository.git, branches.published(branches.require_release(name, "the branches")).commit)
         for path, content in tree.read(path for path in FILE_NAMES if path in tree.files).items():
             yield tree, ConfigFile(path, f"{path} of {name}", content)

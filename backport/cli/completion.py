@@ -17,7 +17,9 @@ Names = Callable[[Repository, click.Context], Iterable[str]]
 
 def add_completions(command: click.Command) -> None:
     known: dict[str, Names] = {
-        **dict.fromkeys(("--onto", "--from", "--base", "--head"), lambda repository, _: Branches(repository).names),
+        **dict.fromkeys(("--from", "--base", "--head"), lambda repository, _: Branches(repository).names),
+        "--onto": lambda repository, _: {*Branches(repository).names, *Branches(repository).tags},
+        "--since": lambda repository, _: Branches(repository).tags,
         **dict.fromkeys(("--remote", "--push-remote"), lambda repository, _: Branches(repository).remotes),
         "--only": _checks,
     }

@@ -11,6 +11,7 @@ class Tip(NamedTuple):
     name: str  # without the remote
     shown: str  # with it, if the remote's copy is the one used
     commit: str
+    is_tag: bool = False
 
 
 class Branches:
@@ -35,6 +36,10 @@ class Branches:
     def names(self) -> set[str]:
         """The names of all branches, without their remotes."""
         return {ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in self._refs}
+
+    @property
+    def tags(self) -> list[str]:
+        return self._git.text("for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
 
     def location_of(self, name: str) -> str | None:
         """Returns "here" or "on REMOTE" if this clone knows a branch of that name."""
@@ -74,6 +79,35 @@ class Branches:
             hint = f"{did_you_mean(name, self.names)}Check {option}."
             raise RefusedError(f"There is no branch '{name}' {where}.", hint=hint)
         return tip
+
+    def find_release(self, name: str) -> Tip | None:
+        """Returns the tip of a branch, or else a tag."""
+        return self.find(name) or self.find_tag(name)
+
+    def find_tag(self, name: str) -> Tip | None:
+        commit = self._git.commit_id(f"refs/tags/{name}") if self.is_valid_name(name) else None
+        return Tip(name, name, commit, is_tag=True) if commit else None
+
+    def fetch_tag(self, name: str) -> Tip | None:
+        """Returns a tag, after a fetch if this clone has not seen it."""
+        if (tag := self.find_tag(name)) or not self.is_valid_name(name):
+            return tag
+        commit = self.fetch_ref(f"refs/tags/{name}", f"refs/tags/{name}")
+        return Tip(name, name, commit, is_tag=True) if commit else None
+
+    def require_release(self, name: str, option: str) -> Tip:
+        """Like `require`, but a tag will do where there is no branch of that name."""
+        try:
+            return self.require(name, option)
+        except (GitError, RefusedError) as error:
+            is_offline = isinstance(error, GitError)
+            if tag := self.find_tag(name) if is_offline else self.fetch_tag(name):
+                return tag
+            if is_offline:
+                raise
+        where = f"here or on {self.remote}" if self.remote else "here"
+        hint = f"{did_you_mean(name, {*self.names, *self.tags})}Check {option}."
+        raise RefusedError(f"There is no branch '{name}' {where}, and no such tag.", hint=hint)
 
     def require_source(self, name: str | None) -> Tip:
         source = self.require(name, "--from") if name else self.default_source()

@@ -87,7 +87,8 @@ def refresh(repository: Repository, drop: Sequence[str], options: PickOptions) -
         remarks.append("It is up to date.")
         return PickResult(current.backport, repository.root, target, remarks=remarks, unchanged=True)
     backup = backup_refs.keep(repository, batch.head_before)
-    state = replace(current.state, series=replace(current.state.series, base=target.commit), batch=batch, unnoted=[])
+    series = replace(current.state.series, onto=current.state.onto, base=target.commit)
+    state = replace(current.state, series=series, batch=batch, unnoted=[])
     save_state(repository, state)
     try:
         applier = _open_batch(repository, state, batch)

@@ -38,7 +38,7 @@ def plan_refresh(
     backport, state, branches = require_current(repository)  # What was fetched may move its base.
     commits = repository.log("--reverse", "--topo-order", f"{backport.base}..{backport.head}")
     dropped = _commits_to_drop(repository, backport, commits, refs)
-    target = branches.require(backport.onto, "the remote")
+    target = branches.require_release(backport.onto, "the remote")
     if repository.git.is_ancestor(target.commit, backport.base):
         target = target._replace(commit=backport.base)
     source = branches.find(backport.source) or target

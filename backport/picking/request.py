@@ -62,7 +62,7 @@ class PreparedSeries(NamedTuple):
 def prepare_series(
     repository: Repository, branches: Branches, refs: Sequence[str], onto: str, options: PickOptions, branch: str | None
 ) -> PreparedSeries:
-    target = branches.require(onto, "--onto")
+    target = branches.require_release(onto, "--onto")
     source = branches.require_source(options.source)
     if source.name == target.name:
         hint = "Check --onto, or name the source with --from."

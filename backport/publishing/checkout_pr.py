@@ -10,6 +10,7 @@ from backport.git.trailers import Series, has_record, parse
 from backport.publishing.evidence_comment import MARKER, notes_in
 from backport.publishing.push import record_foreign_commits
 from backport.publishing.record_recovery import recover_steps
+from backport.publishing.release_branch import with_branch_of
 from backport.record.placeholder import find_placeholder
 from backport.record.reader import CurrentBackport, require_current
 from backport.record.state import save_state
@@ -38,7 +39,7 @@ def check_out(repository: Repository, ref: str, destination: Destination) -> tup
             repository.git.run("remote", "add", "--", name, new_url)
         repository.git.run("config", "--", f"branch.{pull.head_branch}.pushRemote", name)
     branches.fetch(series.source)
-    current = require_current(repository, branches.remote)
+    current = with_branch_of(repository, require_current(repository, branches.remote), pull)
     current.state.remote = branches.remote
     record_foreign_commits(repository, current, head)
     current.state.pushed = head

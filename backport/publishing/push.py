@@ -64,7 +64,7 @@ def _first_lost_commit(repository: Repository, current: CurrentBackport, tip: st
     """Returns a commit that a forced push would drop, and that is neither ours nor on the branch in another form."""
     backport = current.backport
     kept = {_identity(commit) for commit in repository.log(f"{tip}..{backport.head}")}
-    release = current.branches.find(backport.onto)
+    release = current.branches.find_release(backport.onto)
     replaced = ("--cherry-pick", "--left-only", f"{tip}...{backport.head}")
     author = repository.git.text("var", "GIT_AUTHOR_IDENT").partition(" <")[0]
     committer = repository.git.text("var", "GIT_COMMITTER_IDENT").partition(" <")[0]

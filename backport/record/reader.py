@@ -38,7 +38,7 @@ class CurrentBackport(NamedTuple):
 
     def release_tip(self) -> str:
         """Returns the commit that the release branch is at now, which may be past the backport's base."""
-        release = self.branches.find(self.backport.onto)
+        release = self.branches.find_release(self.backport.onto)
         return release.commit if release else self.backport.base
 
 
@@ -55,7 +55,7 @@ def find_current(repository: Repository, remote: str | None = None) -> CurrentBa
     branches = Branches(repository, remote)
     if remote is None and state.remote in branches.remotes:
         branches.remote = state.remote
-    base = _find_base(repository, branches, series, head, known=stored is not None)
+    base = _find_base(repository, branches, replace(series, onto=state.onto), head, known=stored is not None)
     backport = read_backport(repository, state, base, head)
     # Trailers that the release holds too belong to a backport that was merged.
     return CurrentBackport(backport, state, branches) if stored or backport.picks else None
@@ -89,7 +89,7 @@ def read_backport(repository: Repository, state: SeriesState, base: str, head: s
     steps = with_markers_flagged(repository, _one_per_source(steps), base, head)
     picks = picks_of(repository, _with_queue(steps, state.batch.queue if state.batch else []), head)
     series, waits = state.series, any(step.waits for step in steps)
-    backport = Backport(state.branch, series.onto, series.source, base, head, picks, release_only, waits)
+    backport = Backport(state.branch, state.onto, series.source, base, head, picks, release_only, waits)
     has_unmerged = any(pick.unmerged for pick in picks)
     return with_merges_flagged(repository, backport, state.remote) if has_unmerged else backport
 
@@ -125,7 +125,7 @@ def _parse_record(commit: Commit) -> trailers.TrailerRecord | None:
 def _find_base(repository: Repository, branches: Branches, series: trailers.Series, head: str, *, known: bool) -> str:
     """Returns the commit at which the branch leaves the release, which a rebase or a merge moves."""
     git = repository.git
-    release = branches.find(series.onto)
+    release = branches.find_release(series.onto)
     fork = git.attempt("merge-base", release.commit, head).text if release else ""
     if fork == series.base:
         return fork

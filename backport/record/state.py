@@ -140,6 +140,11 @@ class SeriesState(Struct):
     pushed: str | None = None  # the last commit that `publish` pushed
     found: list[str] = []  # the commits that `publish` found on the remote's branch, and did not put there
     born: str | None = None  # the reflog's entry for the branch's creation, which tells it from others of its name
+    release_branch: str | None = None  # for a series that was picked onto a tag, the branch that its PR goes to
+
+    @property
+    def onto(self) -> str:
+        return self.release_branch or self.series.onto
 
 
 def with_followups(step: Step, followups: WarningsBySource) -> Step:

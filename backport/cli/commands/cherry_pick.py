@@ -15,7 +15,7 @@ from backport_evidence.reports.json import series_document
 
 
 @click.command("cherry-pick", short_help="Pick PRs onto a release branch, in order.")
-@click.option("--onto", metavar="BRANCH", multiple=True, help="The release; may repeat. Without it, append here.")
+@click.option("--onto", metavar="BRANCH", multiple=True, help="A branch or tag; may repeat. Without it, append here.")
 @pick_options
 @click.option("--branch", metavar="NAME", help="The name of the new branch.")
 @click.option(

@@ -16,7 +16,7 @@ from backport_evidence.text import count, printable
 
 
 @click.command("plan", short_help="Forecast a series, changing nothing.")
-@click.option("--onto", metavar="BRANCH", multiple=True, help="The release; may repeat. Without it, this backport.")
+@click.option("--onto", metavar="BRANCH", multiple=True, help="A branch or tag; may repeat. Without it, this backport.")
 @pick_options
 @json_option
 def command(asked: PickArguments, options: PickOptions, as_json: bool) -> ExitCode:

@@ -11,6 +11,7 @@ from backport.git.repository import Repository
 from backport.publishing.conflict_section import take_over_command
 from backport.publishing.posting import Published
 from backport.publishing.publisher import Publisher, PublishOptions
+from backport.publishing.release_branch import choose_branch
 from backport.publishing.split.publisher import preview_parts, publish_parts
 
 _WORKFLOW_TOKEN = (
@@ -27,9 +28,16 @@ _STILL_STOPPED = (
 @click.option("--split", is_flag=True, help="Open one PR for each source PR, stacked where they depend on each other.")
 @click.option("--stack", is_flag=True, help="Like --split, but stack each PR on the one before.")
 @click.option("--with-conflict", is_flag=True, help="At a conflict, open a draft for someone else to finish.")
+@click.option("--onto", metavar="BRANCH", help="For picks onto a tag: the PR's base. A new one is made at the tag.")
 @publish_options
 def command(
-    options: PublishOptions, split: bool, stack: bool, with_conflict: bool, dry_run: bool, as_json: bool
+    options: PublishOptions,
+    split: bool,
+    stack: bool,
+    with_conflict: bool,
+    onto: str | None,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     """Push the branch, open or update its PR, and post the evidence. It is safe to run again.
 
@@ -42,6 +50,8 @@ def command(
         raise click.UsageError("--with-conflict does not go with --split or --stack. Finish the series first.")
     with repository.locked():
         publisher = Publisher(repository, options._replace(with_conflict=with_conflict), printer)
+        if publisher.current.backport.base != publisher.current.backport.head:
+            choose_branch(publisher, onto, dry_run=dry_run)
         current = publisher.current
         if current.backport.base == current.backport.head:
             printer.did("Every pick was skipped or is on the release already, so there is no PR to open.")

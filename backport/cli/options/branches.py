@@ -19,7 +19,7 @@ branch_options = option_group(
 
 def require_branches(branches: Branches, onto: str, source: str | None) -> tuple[Tip, Tip]:
     """Returns the source branch and the release."""
-    target = branches.require(onto, "--onto")
+    target = branches.require_release(onto, "--onto")
     main = branches.require_source(source)
     if main.name == target.name:
         raise RefusedError(f"{target.name} is both source and target.", hint="Check --onto, or give --from.")

@@ -50,7 +50,7 @@ def _by_labels(search: PrSearch, candidates: Sequence[Candidate], *, leave_out: 
 def _ask(search: PrSearch, onto: Sequence[str]) -> list[Candidate]:
     from backport.cli.ui.pr_list import PullRequestList
 
-    heads = {name: search.branches.require(name, "--onto").commit for name in onto}
+    heads = {name: search.branches.require_release(name, "--onto").commit for name in onto}
     if search.backport:
         heads = {search.backport.branch: search.backport.head}
     if not (heads or search.has_token):

@@ -46,7 +46,7 @@ def make_parts(repository: Repository, series: CurrentBackport, *, stack_all: bo
             copies = _replay(repository, group, head, branch, backport.base)
             head = copies[group.commits[-1].id]
             state = load_state(repository, branch) or SeriesState(branch, series.state.series, series.state.remote)
-            state.series = series.state.series
+            state.series, state.release_branch = series.state.series, series.state.release_branch
             state.unnoted = [replace(step, commit=copies.get(step.commit or "")) for step in group.unnoted]
             part = CurrentBackport(read_backport(repository, state, backport.base, head), state, series.branches)
             parts.append(Part(part, below))
