@@ -36,9 +36,15 @@ class ActionInputs(Struct):
     pr: int | None = None
     onto: str = ""
     resolve: Resolve = "suggest"
+    signoff: bool = False
     with_conflict: bool = False
     shard: str = "1/1"
     install: bool = False
+    serve: str = ""
+
+    @property
+    def serve_options(self) -> list[str]:
+        return [f"--serve={line.strip()}" for line in self.serve.splitlines() if line.strip()]
 
     @property
     def default_branch(self) -> str:

@@ -55,7 +55,7 @@ class _Backporter:
         self._source = self._connection.require_pull(inputs.number, "the input `pr`")
         self._settings = load_settings(repository, repository.head(), None, config)
         self._publish_options = PublishOptions(config=config, with_conflict=inputs.with_conflict)
-        self._pick_options = request.PickOptions(self._source.base, resolve=inputs.resolve)
+        self._pick_options = request.PickOptions(self._source.base, signoff=inputs.signoff, resolve=inputs.resolve)
 
     def targets(self) -> list[str]:
         """Returns every target, whichever label set the event off, since GitHub drops a waiting run for a newer one."""

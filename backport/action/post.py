@@ -29,7 +29,7 @@ def post(inputs: ActionInputs, workflow: Workflow) -> int:
                 hint="Change the PR's base, or validate and comment from a clone.",
             )
         with merged_configuration(repository, pull.base, inputs.default_branch) as config:
-            invoke(["merge", f"--config={config}", "--in-force", "--", *map(str, bundles)])
+            invoke(["merge", f"--config={config}", "--in-force", *inputs.serve_options, "--", *map(str, bundles)])
         with merged_configuration(repository, inputs.default_branch) as config:
             published = Commenter(repository, PublishOptions(config=config), workflow).post(pull.number)
         evidence = published.evidence

@@ -31,6 +31,7 @@ def validate(inputs: ActionInputs, workflow: Workflow) -> int:
     with merged_configuration(repository, current.backport.onto, inputs.default_branch) as config:
         # A runner that is used again holds results that other PRs' code could write to.
         options = [f"--config={config}", "--in-force", f"--shard={inputs.shard}", f"--export={file}"]
+        options += inputs.serve_options
         code = invoke(["validate", "--fresh", *options, *(["--install"] if inputs.install else [])])
     run = Bundle(file.name, file).record.run
     evidence = series_evidence(repository, current)

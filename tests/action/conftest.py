@@ -101,8 +101,9 @@ class Runner:
         workspace = workspace or self.workspace(backport["head"])
         return self.step("validate", event, folder, workspace.path, expect, pr=backport["pr"], **inputs)
 
-    def post(self, backport, event, expect=0):
-        return self.step("post", event, self.artifacts(backport["pr"]), self.folder, expect, pr=backport["pr"])
+    def post(self, backport, event, expect=0, **inputs):
+        folder = self.artifacts(backport["pr"])
+        return self.step("post", event, folder, self.folder, expect, pr=backport["pr"], **inputs)
 
 
 @pytest.fixture

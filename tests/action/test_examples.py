@@ -1,6 +1,7 @@
 """action.yml and the example pipelines."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,7 +45,9 @@ def test_no_job_has_both_the_code_and_a_write_token_and_no_script_has_an_express
     steps = list(ACTION["runs"]["steps"])
     given = {name.removeprefix("INPUT_").lower() for step in steps for name in step.get("env", ()) if "INPUT_" in name}
     declared = {name.replace("-", "_") for name in ACTION["inputs"]}
-    assert given == {*declared, "folder"} - {"python"} == {*ActionInputs.__struct_fields__, "token"} - {"event"}
+    assert (
+        given == {*declared, "folder"} - {"python", "extras"} == {*ActionInputs.__struct_fields__, "token"} - {"event"}
+    )
     for workflow in map(yaml.safe_load, WORKFLOWS.values()):
         assert workflow["permissions"] == {}
         for name, job in workflow["jobs"].items():
@@ -54,6 +57,10 @@ def test_no_job_has_both_the_code_and_a_write_token_and_no_script_has_an_express
                 assert job["steps"][0]["with"]["persist-credentials"] is False
             else:
                 assert [(step["uses"], step["with"]["step"]) for step in job["steps"]] == [(PLACEHOLDER, name)]
+    used = {step["uses"] for step in steps if "uses" in step} - {PLACEHOLDER}
+    assert [re.sub("@[0-9a-f]{40}$", "", each) for each in sorted(used)] == [
+        f"actions/{name}" for name in ("checkout", "download-artifact", "upload-artifact")
+    ]
     assert not [step for step in steps if "${{" in step.get("run", "")]
 
 

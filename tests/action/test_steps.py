@@ -61,6 +61,22 @@ def test_a_merged_labelled_pr_becomes_two_backports_and_a_rerun_changes_nothing(
     assert everything(github) == before
 
 
+def test_it_signs_off_and_checks_a_server(runner, github, repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIDS", str(tmp_path / "pids"))
+    server = (Path(__file__).parents[1] / "support/chat_server.py").read_text()
+    repo.commit("Serve", {"server.py": server}, on=RELEASE)
+    runner.merge(1, {"a.py": "A = 1\n"}, ONE)
+    event, serve = runner.event(1), "\r\npython server.py {port}\r\n"
+
+    (backport,) = runner.pick(event, signoff="true").outputs["backports"]
+    runner.validate(backport, event, serve=serve)
+
+    assert "\nSigned-off-by: github-actions[bot] <" in github.origin.git("log", "-1", "--format=%B", backport["head"])
+    assert "another configuration" in runner.post(backport, event, expect=2).summary
+    assert "nothing regressed in 4 checks" in runner.post(backport, event, serve=serve).summary
+    assert github.status(backport["head"]) == "success"
+
+
 def test_events_that_ask_for_nothing(runner, github):
     runner.merge(1, {"a.py": "A = 1\n"}, ["bug", "backport main"])
     github.add_pull(2, labels=ONE, state="closed")
