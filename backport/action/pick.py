@@ -34,6 +34,11 @@ def pick(inputs: ActionInputs, workflow: Workflow) -> int:
     waiting: list[dict[str, object]] = []
     code = ExitCode.OK
     try:
+        if inputs.resolve == "verified":
+            raise RefusedError(
+                "`resolve: verified` runs the project's code, which this job must not, since it holds a write token.",
+                hint="Use `resolve: auto`, whose result the validate job tests, or verify the pick in a clone.",
+            )
         with own_clone() as repository, merged_configuration(repository, inputs.default_branch) as config:
             backporter = _Backporter(inputs, workflow, repository, config)
             for onto in backporter.targets():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from backport_evidence.model.backport import Conflict, Difference, Step, StepOutcome
+from backport_evidence.model.backport import Conflict, Difference, Step, StepOutcome, Verification
 from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
 
@@ -36,6 +36,7 @@ class _Pick(Struct, frozen=True, omit_defaults=True):
     parts: int = 1
     title: str = ""
     commit: str | None = None  # only where that is not the commit whose message this is
+    verified: Verification | None = None
 
 
 class TrailerRecord(NamedTuple):
@@ -119,7 +120,9 @@ def parse(message: str) -> TrailerRecord | None:
             if not COMMIT_ID.fullmatch(pick.source):
                 raise ValueError("its source is not a commit id")
             title = pick.title or message.strip().partition("\n")[0].strip()
-            steps.append(Step(pick.source, pick.outcome, pick.pr, title, pick.parts, pick.commit))
+            steps.append(
+                Step(pick.source, pick.outcome, pick.pr, title, pick.parts, pick.commit, verified=pick.verified)
+            )
         elif steps:
             steps[-1] = _with_detail(steps[-1], key, value)
     return TrailerRecord(series, steps) if series else None

@@ -17,8 +17,8 @@ from backport.picking.sequencer.prefetch import find_followups
 from backport.picking.sequencer.queue import Queue
 from backport.picking.sequencer.sequencer import Sequencer
 from backport.picking.worktree import backup_refs, checkout, crash_recovery
-from backport.picking.worktree.cherry_pick import CONTINUE, find_manual_commit
-from backport.picking.worktree.suggestions import with_suggestions
+from backport.picking.worktree.cherry_pick import CONTINUE, find_manual_commit, is_waiting_at
+from backport.picking.worktree.suggestions import is_untouched, with_suggestions
 from backport.record.reader import CurrentBackport, find_current, read_backport, require_current
 from backport.record.state import Batch, BatchPhase, SeriesState, load_state, save_state
 from backport_evidence.errors import RefusedError
@@ -109,6 +109,9 @@ def resume(repository: Repository, note: str, accept: bool, options: PickOptions
     first = batch.queue[0] if batch.queue else None
     applier = _open_batch(repository, state, batch)
     if first:
+        may_retry = options.runs_project_code and not accept and batch.waits and is_waiting_at(repository, first)
+        if may_retry and batch.as_left and is_untouched(repository, first, batch.as_left):
+            crash_recovery.undo_half_pick(repository, first)  # It is then picked again, with the new options.
         applier.resume(note, accept)
     offered = _offer_elsewhere(repository, first.source) if first and first.outcome == "conflict" else []
     return _go_on(applier, resumed=True)._replace(offered_in=offered)
@@ -224,7 +227,7 @@ def _require_idle_backport(repository: Repository, options: PickOptions, hint: s
 
 
 def _require_batch(repository: Repository, options: PickOptions, aborting: bool = False) -> tuple[SeriesState, Batch]:
-    """Returns the batch that is in progress here, with any new --resolve and --resolver."""
+    """Returns the batch that is in progress here, with any new --resolve, --resolver and --agent."""
     checkout.clear_unused_branch(repository)
     state = load_state(repository, branch) if (branch := repository.branch()) else None
     if state is None or state.batch is None:
@@ -234,6 +237,7 @@ def _require_batch(repository: Repository, options: PickOptions, aborting: bool 
         raise RefusedError("An --abort was cut short.", hint="Run `backport cherry-pick --abort` again.")
     state.batch.resolve = options.resolve or state.batch.resolve
     state.batch.resolver = options.resolver or state.batch.resolver
+    state.batch.agent = options.agent or (None if options.resolve else state.batch.agent)
     return state, state.batch
 
 

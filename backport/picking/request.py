@@ -13,7 +13,7 @@ from backport.git.trailers import Series
 from backport.picking.pr_lookup import PrLookup, SourceChange
 from backport.picking.sequencer.prefetch import detect_applied, find_followups
 from backport.record.reader import CurrentBackport, all_steps
-from backport.record.state import Batch, Resolve, SeriesState
+from backport.record.state import Agent, Batch, Resolve, SeriesState
 from backport.record.warnings import is_in_force
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Step
@@ -44,6 +44,11 @@ class PickOptions(NamedTuple):
     signoff: bool = False
     resolve: Resolve | None = None
     resolver: str | None = None
+    agent: Agent | None = None
+
+    @property
+    def runs_project_code(self) -> bool:
+        return self.resolve == "verified" or self.agent is not None
 
     def arguments(self, onto: Sequence[str]) -> list[str]:
         """Returns the options of a command that picks from and onto the same branches."""
@@ -111,7 +116,7 @@ def new_batch(
     batch = Batch(list(steps), spans, head, head, [], None, options.signoff, asked=steps, source_tip=source.commit)
     batch.refs = {commit: change.ref for change in reversed(changes) for commit in change.commits}
     batch.arguments = options.arguments([])
-    batch.resolve, batch.resolver = options.resolve or "suggest", options.resolver
+    batch.resolve, batch.resolver, batch.agent = options.resolve or "suggest", options.resolver, options.agent
     find_followups(repository, batch)
     if steps:
         detect_applied(repository, steps[0], head)

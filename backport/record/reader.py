@@ -166,6 +166,8 @@ def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Ste
 
     def compared(step: Step, commit: str) -> Step:
         step = replace(step, conflicts=tuple(with_attribution(file, edits[commit]) for file in step.conflicts))
+        if step.verified and step.verified.tree != repository.commit(commit).tree:  # It was amended or rebased.
+            step = replace(step, verified=None)
         if step.source not in edits or step.source in shallow:
             return step
         differences = compare(edits[step.source], edits[commit])

@@ -16,7 +16,7 @@ from backport_evidence.storage import codec
 from backport_evidence.storage.store import file_name
 from backport_validators.system.git import to_text
 
-Resolve = Literal["suggest", "auto", "none"]
+Resolve = Literal["suggest", "auto", "verified", "none"]
 WarningsBySource = dict[str, tuple[PickWarning, ...]]
 
 
@@ -36,7 +36,7 @@ class BatchPhase(Enum):
     MOVING_BRANCH = auto()  # A refresh has saved its queue, and the branch is not at the release yet.
     PICKING = auto()
     ADVISING = auto()  # git has stopped at a conflict, whose causes and suggestions are being looked for.
-    AUTO_RESOLVING = auto()  # --resolve auto is writing and committing the suggestions.
+    AUTO_RESOLVING = auto()  # The suggestions are being written and committed, unreviewed.
     WAITING = auto()  # The conflict has been handed to a person.
     SKIPPING = auto()  # Picking goes on after a --skip. If that is cut short, a second --skip must not skip again.
     FINISHING = auto()
@@ -49,6 +49,14 @@ class Refresh(Struct):
     series: Series
     steps: dict[str, Step]  # by source commit
     begun: bool = False  # whether the branch has been moved to the release
+
+
+class Agent(Struct, frozen=True):
+    """What --agent and its options say."""
+
+    command: str
+    tries: int = 3
+    timeout: float = 15 * 60  # seconds, for each try
 
 
 class Batch(Struct):
@@ -77,6 +85,7 @@ class Batch(Struct):
     refresh: Refresh | None = None
     skipping: bool = False
     aborting: bool = False
+    agent: Agent | None = None
 
     @property
     def phase(self) -> BatchPhase:

@@ -17,6 +17,7 @@ from backport_validators.config.parser import Config
 from backport_validators.engine.bisection import SeriesPath
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import Layout
+from backport_validators.python.statements import Function
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 
@@ -101,18 +102,22 @@ def _own_tests(git: Git, spans: Sequence[tuple[str, str]], tests: Sequence[str])
     return [list(own(changed)) for changed in edits.values()]
 
 
-def _functions(source: bytes) -> dict[str, str]:
-    """Returns each function's syntax tree as text, by the name that it has in a test's id."""
+def functions_of(source: bytes) -> dict[str, Function]:
+    """Returns a file's functions and methods, by the names that they have in a test's id."""
 
-    def within(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, str]]:
+    def within(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, Function]]:
         for node in body:
             if isinstance(node, ast.ClassDef):
                 yield from within(node.body, f"{prefix}{node.name}::")
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                yield prefix + node.name, ast.dump(node)
+                yield prefix + node.name, node
 
     tree = parse_module(source)
+    return dict(within(tree.body, "")) if tree else {}
+
+
+def _functions(source: bytes) -> dict[str, str]:
     try:
-        return dict(within(tree.body, "")) if tree else {}
+        return {name: ast.dump(node) for name, node in functions_of(source).items()}
     except RecursionError:
         return {}

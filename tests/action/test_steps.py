@@ -249,3 +249,11 @@ def test_a_huge_run_fits_the_summary_and_its_ids_stay_text(tmp_path, monkeypatch
     annotations = capsys.readouterr().out.splitlines()[3:]
     start = "::error title=failed in unit,file=t%2C%3A.py::t,:.py::test[%0A::set-output name=a::b\\x0d%250A]"
     assert [each.startswith(start) for each in annotations] == [True] * 10
+
+
+def test_the_job_with_the_write_token_refuses_to_verify(runner, github):
+    runner.merge(1, {"a.py": "A = 1\n"}, ONE)
+    before = everything(github)
+
+    assert "holds a write token" in runner.pick(runner.event(1), expect=2, resolve="verified").log
+    assert everything(github) == before

@@ -2,7 +2,13 @@ from pathlib import Path
 
 import click
 
-from backport.cli.options.pick import find_targets, pick_options, require_usable_arguments, require_usable_resolver
+from backport.cli.options.pick import (
+    find_targets,
+    may_run_project_code,
+    pick_options,
+    require_usable_arguments,
+    require_usable_resolver,
+)
 from backport.cli.ui.output import json_option, say_json
 from backport.cli.ui.pick_result import show_abort, show_results
 from backport.git.repository import Repository
@@ -65,7 +71,7 @@ def command(
     require_usable_resolver(options)
     repository, worktree = Repository(Path.cwd()), worktree.absolute() if worktree else None
     by_target, here = ({}, ()) if actions else find_targets(repository, asked, options)
-    with repository.locked():
+    with repository.locked(), may_run_project_code(repository):
         if abort:
             return show_abort(operations.abort(repository), as_json)
         if len(by_target) > 1:

@@ -10,6 +10,7 @@ from backport.cli.ui.series import series_lines
 from backport.git.repository import Repository
 from backport.picking import plan
 from backport.picking.request import PickArguments, PickOptions
+from backport.record.state import Agent
 from backport_evidence.errors import ExitCode
 from backport_evidence.reports.json import plan_document, several_document
 from backport_evidence.text import count, printable
@@ -33,7 +34,7 @@ def command(asked: PickArguments, options: PickOptions, as_json: bool) -> ExitCo
     for forecast in plans:
         heading = printable(f"Plan for {forecast.onto} at {forecast.backport.base[:8]}")
         say("\n".join([heading, *series_lines(forecast.backport), ""]), err=as_json)
-    say("\n".join(_ending(plans, _commands(by_target, here, options))), err=as_json)
+    say("\n".join(_ending(plans, options, _commands(by_target, here, options))), err=as_json)
     if as_json:
         documents = [plan_document(forecast.backport, forecast.tree) for forecast in plans]
         say_json(several_document(documents) if len(plans) > 1 else documents[0])
@@ -47,11 +48,16 @@ def _commands(by_target: Mapping[str, Sequence[str]], here: Sequence[str], optio
         targets_by_refs.setdefault(tuple(refs), []).append(target)
     resolving = ["--resolve", options.resolve] if options.resolve else []
     resolving += ["--resolver", options.resolver] if options.resolver else []
+    if agent := options.agent:
+        usual = Agent(agent.command)
+        resolving += ["--agent", agent.command]
+        resolving += ["--agent-tries", str(agent.tries)] if agent.tries != usual.tries else []
+        resolving += ["--agent-timeout", f"{agent.timeout:g}s"] if agent.timeout != usual.timeout else []
     for refs, targets in targets_by_refs.items():
         yield shlex.join(["backport", "cherry-pick", *refs, *options.arguments(targets), *resolving])
 
 
-def _ending(plans: list[plan.Plan], commands: Iterator[str]) -> Iterator[str]:
+def _ending(plans: list[plan.Plan], options: PickOptions, commands: Iterator[str]) -> Iterator[str]:
     picks = [pick for forecast in plans for pick in forecast.backport.picks]
     if all(pick.state == "applied" for pick in picks):
         yield "All of it is there already."
@@ -61,4 +67,6 @@ def _ending(plans: list[plan.Plan], commands: Iterator[str]) -> Iterator[str]:
         suggested = sum(bool(conflict.suggestion) for conflict in conflicts)
         offer = f", with a suggestion for {suggested}" if suggested else ""
         yield f"It would stop {count(len(stops), 'time')}, at {count(len(conflicts), 'file')}{offer}."
+        if options.runs_project_code:
+            yield "A plan runs no tests and no agent, so `cherry-pick` may stop less often."
     yield from (printable(f"Next: {line}") for line in commands)

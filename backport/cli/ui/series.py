@@ -78,6 +78,7 @@ def _pick_details(pick: Pick) -> Iterator[str]:
         elif conflict.suggestion:
             outcome = f"; suggested: {conflict.suggestion.rule}, {conflict.suggestion.confidence} confidence"
         yield printable(f"{conflict.path}  {summary.conflict_kind(conflict)}{cause}{outcome}")
+    yield from (printable(f"verified by {summary.verification(step.verified)}") for step in pick.steps if step.verified)
     if pick.state == "conflict":
         for origin in dict.fromkeys(origin for conflict in pick.conflicts for origin in conflict.caused_by):
             where = "only on the release" if origin.on_release else "not on the release"
@@ -87,7 +88,10 @@ def _pick_details(pick: Pick) -> Iterator[str]:
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
     for warning in pick.warnings:
         prefix = "" if warning.kind == WarningKind.ASSUMED else f"{coloured('warning')}: "
-        yield prefix + printable(warning.message)
+        if warning.kind in (WarningKind.TESTS_CHANGED, WarningKind.OUTSIDE_EDITS):
+            yield coloured("bad", f"REVIEW: {printable(warning.message)}")
+        else:
+            yield prefix + printable(warning.message)
 
 
 def _quoted(conflicts: list[Conflict]) -> str:

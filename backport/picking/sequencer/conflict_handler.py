@@ -13,6 +13,7 @@ from backport.picking.sequencer.alternative_orders import alternative_orders
 from backport.picking.sequencer.queue import Queue
 from backport.picking.sequencer.sequencer import Applier
 from backport.picking.worktree.suggestions import with_suggestions
+from backport.verifying.permission import granted
 from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
 
@@ -27,15 +28,21 @@ def handle_conflict(queue: Queue, applier: Applier, step: Step, merge: Merge) ->
     queue.hold(step)  # Advice takes a while, and may be interrupted.
     step, tree = _with_advice(queue, step, merge)
     unresolved = {conflict.path: merge.stages[conflict.path] for conflict in step.conflicts if not conflict.suggestion}
-    if batch.resolve == "auto" and step.conflicts and not unresolved:
+    if batch.resolve == "auto" and not batch.agent and step.conflicts and not unresolved:
         reason = _why_person_is_needed(step, emptied=tree == git.tree_id(batch.head))
         if reason is None:
             _log.debug("%s is resolved unreviewed: every conflicted file has a suggestion", step.label)
             applier.take_suggestions(step, merge, tree)
             return
         step = step.with_warnings(PickWarning(WarningKind.NOT_TAKEN, f"--resolve auto leaves it to you: {reason}."))
-    tree = one_sided(git, tree, unresolved, "theirs")
-    applier.stop(queue.with_result_warnings(step, tree), merge, tree)
+    likeliest = one_sided(git, tree, unresolved, "theirs")
+    applier.stop(queue.with_result_warnings(step, likeliest), merge, likeliest)
+    asked = batch.resolve == "verified" or batch.agent
+    # A release-only commit has no record in which to mark it as unreviewed.
+    if asked and step.conflicts and not step.release_only and (permission := granted.get()):
+        from backport.picking.sequencer.verification import verify_conflict  # It imports the validation engine.
+
+        verify_conflict(queue, applier, step, merge, tree, permission)
 
 
 def _with_advice(queue: Queue, step: Step, merge: Merge) -> tuple[Step, str]:

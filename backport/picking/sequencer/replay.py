@@ -57,4 +57,5 @@ def with_earlier_conflicts(step: Step, earlier: Step) -> Step:
             unreviewed = now.unreviewed or old.unreviewed
             left_out = tuple(dict.fromkeys(old.left_out + now.left_out))
             new[old.path] = replace(now, confidence=confidence, unreviewed=unreviewed, left_out=left_out)
+            new[old.path] = replace(new[old.path], warnings=tuple(dict.fromkeys(old.warnings + now.warnings)))
     return replace(step, conflicts=tuple(new.values()), differences=step.differences or earlier.differences)

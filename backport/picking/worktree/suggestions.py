@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,6 +21,9 @@ from backport_evidence.storage.redaction import Redactor
 from backport_validators.system.git import Git, nul_joined
 from backport_validators.system.git_trees import Tree
 
+if TYPE_CHECKING:
+    from backport.resolving.suggestion import Suggestion
+
 
 def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Merge) -> tuple[Step, str]:
     """Returns the step with a suggestion or a reason for each conflict, and the merged tree with the suggestions."""
@@ -27,12 +31,18 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
         return step, merge.tree
     from backport.resolving.suggestion import earlier_picks, suggest
 
-    git = repository.git
     earlier = [] if step.replays or step.release_only else earlier_picks(repository, step.source)
     # A clean pick holds no resolution, and would only stand in the way of a surer rule.
     earlier = [commit for commit in earlier if not trailers.is_clean_pick(repository.commit(commit).message)]
     span = span_of(repository, step.commit_to_pick)
     found = suggest(repository, span, batch.head, merge, resolver=batch.resolver, earlier=earlier)
+    # The remarks hold whatever the resolver printed, and may reach a commit message.
+    remarks = Redactor(os.environ.items(), [repository.root]).deep(found.remarks)
+    warnings = (PickWarning(WarningKind.RESOLVER, remark) for remark in remarks)
+    return with_resolutions_offered(repository.git, step, merge, found).with_warnings(*warnings), found.tree
+
+
+def with_resolutions_offered(git: Git, step: Step, merge: Merge, found: "Suggestion") -> Step:
     unchanged = one_sided(git, merge.tree, {path: merge.stages[path] for path in found.resolved}, "ours")
 
     def with_suggestion(conflict: Conflict) -> Conflict:
@@ -45,10 +55,7 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
         suggestion = Suggested(resolution.rule, resolution.confidence, found.tree, diff, resolution.left_out, elsewhere)
         return replace(conflict, suggestion=suggestion, why_none="")
 
-    # The remarks hold whatever the resolver printed, and may reach a commit message.
-    remarks = Redactor(os.environ.items(), [repository.root]).deep(found.remarks)
-    warnings = (PickWarning(WarningKind.RESOLVER, remark) for remark in remarks)
-    return replace(step, conflicts=tuple(map(with_suggestion, step.conflicts))).with_warnings(*warnings), found.tree
+    return replace(step, conflicts=tuple(map(with_suggestion, step.conflicts)))
 
 
 def with_suggestions_taken(git: Git, step: Step, head: str, taken: Collection[Conflict], *, unreviewed: bool) -> Step:
@@ -60,10 +67,23 @@ def with_suggestions_taken(git: Git, step: Step, head: str, taken: Collection[Co
         if not (suggestion := conflict.suggestion) or conflict not in taken:
             return conflict
         conflict = replace(conflict, resolution=suggestion.rule, confidence=suggestion.confidence)
-        conflict = replace(conflict, left_out=suggestion.left_out, elsewhere=suggestion.elsewhere)
+        conflict = replace(
+            conflict, left_out=suggestion.left_out, elsewhere=suggestion.elsewhere, warnings=suggestion.warnings
+        )
         return replace(conflict, unreviewed=unreviewed, digest=digest_of(conflict, edits[suggestion.tree]))
 
     return replace(step, conflicts=tuple(map(take, step.conflicts)))
+
+
+def is_untouched(repository: Repository, step: Step, as_left: str) -> bool:
+    """Returns whether the checkout is still `as_left`, the tree that git wrote as it stopped at the step."""
+    is_open = unmerged_stages(repository.git).keys() == {conflict.path for conflict in step.conflicts}
+    return is_open and not _touched(repository.git, as_left)
+
+
+def _touched(git: Git, as_left: str) -> set[str]:
+    listing = ("--name-only", "-z", "--no-renames", "--ignore-submodules=all", as_left, "--")
+    return {*git.fields("diff", *listing), *git.fields("diff", "--cached", "--diff-filter=u", *listing)}
 
 
 def safe_to_write(repository: Repository, conflicts: Iterable[Conflict], as_left: str) -> list[Conflict]:
@@ -75,9 +95,7 @@ def safe_to_write(repository: Repository, conflicts: Iterable[Conflict], as_left
     if any(git.attempt("cat-file", "-e", tree).code for tree in trees):
         hint = "Run `git cherry-pick --abort`, then `backport cherry-pick --continue` to get it again."
         raise UnresolvedError("git has cleaned the suggestion away since the series stopped.", hint=hint)
-    listing = ("--name-only", "-z", "--no-renames", "--ignore-submodules=all", as_left, "--")
-    touched = {*git.fields("diff", *listing), *git.fields("diff", "--cached", "--diff-filter=u", *listing)}
-    safe = []
+    touched, safe = _touched(git, as_left), []
     for conflict, suggestion in waiting:
         paths = {conflict.path, *suggestion.elsewhere}
         files = Tree(git, suggestion.tree).files

@@ -14,6 +14,7 @@ DifferenceKind = Literal["adapted", "dropped", "added", "moved"]
 StepOutcome = Literal["picked", "applied", "skipped", "conflict", "pending"]
 PickState = Literal["clean", "resolved", "conflict", "applied", "skipped", "pending"]
 HunkState = Literal["same", "adapted", "dropped", "added"]
+AGENT = "agent"  # stands in the place of a rule's name for what an --agent command made
 
 
 class Hunk(Struct, frozen=True, omit_defaults=True):
@@ -72,6 +73,18 @@ class Suggested(Struct, frozen=True, omit_defaults=True):
     diff: str  # against the release's side of each conflicting hunk
     left_out: tuple[str, ...] = ()
     elsewhere: tuple[str, ...] = ()  # the other paths that it writes
+    warnings: tuple[PickWarning, ...] = ()
+
+
+class Verification(Struct, frozen=True):
+    """What tests showed of a resolution before it was committed."""
+
+    tree: str  # It says nothing about a commit with any other.
+    proofs: tuple[str, ...]  # the first few of the pick's own tests that fail before it and pass after
+    proof_count: int
+    resolved_lines: int  # of code; all of them ran
+    tests_passed: int
+    checks: tuple[str, ...]  # that passed
 
 
 class Conflict(Struct, frozen=True, omit_defaults=True):
@@ -86,6 +99,7 @@ class Conflict(Struct, frozen=True, omit_defaults=True):
     unreviewed: bool = False
     left_out: tuple[str, ...] = ()
     elsewhere: tuple[str, ...] = ()
+    warnings: tuple[PickWarning, ...] = ()
     digest: str = ""  # of the lines that it changed, which tells when a person has changed them since
     # Until it is resolved:
     suggestion: Suggested | None = None
@@ -116,6 +130,8 @@ class Step(Struct, frozen=True, omit_defaults=True):
     # While `refresh` has it in the queue:
     replays: str | None = None  # its commit on the old branch, if that is picked instead of the source
     release_only: bool = False
+    # Of a resolution that --resolve verified or --agent committed:
+    verified: Verification | None = None
 
     @property
     def commit_to_pick(self) -> str:
@@ -187,6 +203,7 @@ class Pick(Struct, frozen=True):
     def warnings(self) -> list[PickWarning]:
         warnings = list(dict.fromkeys(warning for step in self.steps for warning in step.warnings))
         for conflict in self.conflicts:
+            warnings += conflict.suggestion.warnings if conflict.suggestion else conflict.warnings
             warnings += [PickWarning(WarningKind.LEFT_OUT, sentence) for sentence in conflict.left_out]
         parts = max(step.parts for step in self.steps)
         missing = parts - sum(step.outcome != "skipped" for step in self.steps)
@@ -196,7 +213,7 @@ class Pick(Struct, frozen=True):
 
     @property
     def unreviewed(self) -> bool:
-        """Whether `--resolve auto` committed a resolution that no person saw."""
+        """Whether a resolution was committed that no person saw."""
         return any(conflict.unreviewed for conflict in self.conflicts)
 
     @property

@@ -41,6 +41,10 @@ class WarningKind(StrEnum):
     PICKED_AS_ONE = "picked-as-one"
     MERGE_CHANGES = "merge-changes"
     MAYBE_REBASED = "maybe-rebased"
+    NOT_VERIFIED = "not-verified"
+    BROUGHT_ALONG = "brought-along"
+    OUTSIDE_EDITS = "outside-edits"
+    TESTS_CHANGED = "tests-changed"
 
     @classmethod
     def _missing_(cls, value: object) -> "WarningKind":
@@ -53,7 +57,7 @@ class WarningKind(StrEnum):
 # These help a person at a conflict, and are dropped once the step is resolved or tried again.
 ADVICE_KINDS = (
     *(WarningKind.MAYBE_APPLIED, WarningKind.CHANGED_SINCE, WarningKind.INCOMPLETE),
-    *(WarningKind.DANGLING_IMPORT, WarningKind.NOT_TAKEN),
+    *(WarningKind.DANGLING_IMPORT, WarningKind.NOT_TAKEN, WarningKind.NOT_VERIFIED),
 )
 
 
@@ -63,5 +67,5 @@ class PickWarning(Struct, frozen=True, omit_defaults=True):
     kind: WarningKind
     message: str
     settled_by: str | None = None  # the source commit that, once picked, leaves nothing to warn of
-    path: str | None = None  # the file that uses a missing name
+    path: str | None = None  # the file that uses a missing name, or that a resolution wrote
     offers_command: bool = False  # whether the message ends in a command that avoids the conflict

@@ -117,6 +117,7 @@ def _pick(pick: Pick) -> Document:
         "picked_as": [step.commit for step in pick.steps if step.commit],
         **_fields(pick, "state", "unreviewed"),
         "conflicts": [_conflict(conflict) for conflict in pick.conflicts],
+        "verified": [{"commit": step.source, **to_builtins(step.verified)} for step in pick.steps if step.verified],
         "notes": [step.note for step in pick.steps if step.note],
         "differences": [_fields(difference, "path", "kind") for difference in pick.differences],
         "hunks": [

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from backport_evidence.errors import ExitCode
-from backport_evidence.model.backport import Conflict, Pick
+from backport_evidence.model.backport import AGENT, Conflict, Pick, Verification
 from backport_evidence.model.evidence import Evidence
 from backport_evidence.model.run import CheckResult, Finding, Run, Verdict, count_verdicts, overall
 from backport_evidence.text import count, first_few
@@ -166,8 +166,23 @@ def causes(conflict: Conflict) -> str:
 def resolution(conflict: Conflict) -> str:
     if conflict.confidence:
         seen = "unreviewed" if conflict.unreviewed else "accepted"
+        if conflict.resolution == AGENT:
+            return f"machine-made by an agent, {seen}"
         return f"{conflict.resolution} rule, {conflict.confidence} confidence, {seen}"
     return _KEPT[conflict.kept] if conflict.kept else conflict.resolution or "unresolved"
+
+
+def verification(verified: Verification) -> str:
+    """Returns what follows the words "verified by"."""
+    others = f" and {count(verified.proof_count - 1, 'other test')}" if verified.proof_count > 1 else ""
+    proof = f"{verified.proofs[0]}{others}, failing before the pick and passing after"
+    lines = (
+        f"{count(verified.resolved_lines, 'resolved line')} ran"
+        if verified.resolved_lines
+        else "no code to run was resolved"
+    )
+    passed = f"{count(verified.tests_passed, 'test')} passed; nothing regressed in {', '.join(verified.checks)}"
+    return f"{proof}; {lines}; {passed}"
 
 
 def pick_state(pick: Pick) -> str:
@@ -175,7 +190,13 @@ def pick_state(pick: Pick) -> str:
         return "applied (already there)"
     if pick.state != "resolved":
         return pick.state
-    return f"resolved ({count(len(pick.conflicts), 'conflict')}{', unreviewed' if pick.unreviewed else ''})"
+    facts = {
+        count(len(pick.conflicts), "conflict"): True,
+        "machine-made": any(conflict.resolution == AGENT for conflict in pick.conflicts),
+        "verified": bool(pick.conflicts) and all(step.verified for step in pick.steps if step.conflicts),
+        "unreviewed": pick.unreviewed,
+    }
+    return f"resolved ({', '.join(fact for fact, holds in facts.items() if holds)})"
 
 
 def proof_summary(proof: Proof) -> str:

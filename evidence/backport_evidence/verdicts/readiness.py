@@ -34,6 +34,10 @@ def with_markers(backport: Backport) -> list[Pick]:
 
 def _doubt(pick: Pick) -> str:
     kinds = {warning.kind for warning in pick.warnings}
+    if pick.unreviewed and WarningKind.TESTS_CHANGED in kinds:
+        return f"the resolution of {pick.label} may weaken the tests, and needs a review"
+    if pick.unreviewed and WarningKind.OUTSIDE_EDITS in kinds:
+        return f"an agent edited outside the files of {pick.label}, which needs a review"
     if pick.unreviewed:
         return "a resolution needs a review"
     if WarningKind.REVERTED in kinds and pick.state in ("clean", "resolved"):

@@ -42,5 +42,8 @@ def _conflicts(backport: Backport, detail: DetailLevel) -> Iterator[str]:
     if rows:
         yield f"### Conflicts ({len(rows)})"
         yield capped_table(("Source", "File", "Kind", "Resolution", "Caused by"), rows, detail.rows)
+    verified = [(pick.label, step.verified) for pick in backport.picks for step in pick.steps if step.verified]
+    if shown := verified[: detail.rows]:
+        yield "\n".join(f"- {label} was verified by {prose(summary.verification(how), 500)}" for label, how in shown)
     if noted := [step for pick in backport.picks for step in pick.steps if step.note][: detail.rows]:
         yield "\n".join(f"- Note on {step.label}: {prose(step.note, max(detail.width * 10, 200))}" for step in noted)

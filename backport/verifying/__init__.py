@@ -1,0 +1,1 @@
+"""Tests resolutions of a conflict, from the rules or from an agent, with the validation engine. Start at `search`."""
