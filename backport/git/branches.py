@@ -1,10 +1,13 @@
 """Finds remotes and branches by the names that people use for them."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
 from backport.git.repository import Repository
 from backport_evidence.errors import GitError, RefusedError, did_you_mean
+
+_USUAL_NAME = re.compile(r"[\w-]+(?:(?:/|\.(?!lock))[\w-]+)*")  # git need not be asked about these
 
 
 class Tip(NamedTuple):
@@ -149,8 +152,11 @@ class Branches:
         return commit
 
     def is_valid_name(self, name: str) -> bool:
-        plain = not name.startswith("-") and name not in ("HEAD", "@")
-        return plain and self._git.attempt("check-ref-format", f"refs/heads/{name}").code == 0
+        if name.startswith("-") or name in ("HEAD", "@"):
+            return False
+        return (
+            bool(_USUAL_NAME.fullmatch(name)) or self._git.attempt("check-ref-format", f"refs/heads/{name}").code == 0
+        )
 
     @cached_property
     def _listing(self) -> list[list[str]]:

@@ -21,6 +21,7 @@ _PLACES = re.compile(r" -(\d+)(,0\b)?\S* \+(\d+)(,0\b)?")
 # A pattern that starts with a newline is found many times faster than one that starts with `^`.
 _COMMIT = re.compile(r"\n([0-9a-f]{40,64})(?=\n)")
 _FACT = re.compile(r"\n(new mode \d+|new file|deleted file|rename from .*)")
+_MODE = re.compile(r"\n(?:new (?:file )?mode|index \S+) (\d+)")
 _RENAME = re.compile(r"\nrename from (.*)\nrename to (.*)")
 
 
@@ -39,6 +40,7 @@ class _FileFields(NamedTuple):
     old_path: str
     hunks: list[DiffHunk]
     facts: frozenset[str]  # what has no lines: "new file", "deleted file", a mode, a rename, binary content
+    mode: str = ""  # as it is afterwards; git does not give that of a file that is only renamed
 
 
 class FilePatch(_FileFields):
@@ -117,12 +119,13 @@ def _parse_file(part: str) -> FilePatch:
     if "\0" in part:
         facts.add(f"binary content {re.findall(r'index [0-9a-f]+[.][.]([0-9a-f]{12})', heading)[0]}")
         hunks = []
+    mode = _MODE.search(heading)
     if renamed := _RENAME.search(heading):
         old_path, path = _unquote(renamed[1]), _unquote(renamed[2])
     else:
         names = heading.partition("\n")[0]
         old_path = path = _unquote(names[len(names) // 2 + 1 :]).removeprefix("b/")
-    return FilePatch(path, old_path, [_parse_hunk(hunk) for hunk in hunks], frozenset(facts))
+    return FilePatch(path, old_path, [_parse_hunk(hunk) for hunk in hunks], frozenset(facts), mode[1] if mode else "")
 
 
 def _parse_hunk(text: str) -> DiffHunk:

@@ -71,7 +71,7 @@ def command(
     require_usable_resolver(options)
     repository, worktree = Repository(Path.cwd()), worktree.absolute() if worktree else None
     by_target, here = ({}, ()) if actions else find_targets(repository, asked, options)
-    with repository.locked(), may_run_project_code(repository):
+    with repository.locked(), repository.git.keeping_reader(), may_run_project_code(repository):
         if abort:
             return show_abort(operations.abort(repository), as_json)
         if len(by_target) > 1:

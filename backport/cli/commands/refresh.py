@@ -27,6 +27,6 @@ def command(
     options = PickOptions(resolve=resolve, resolver=resolver, agent=agent)
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
-    with repository.locked(), may_run_project_code(repository):
+    with repository.locked(), repository.git.keeping_reader(), may_run_project_code(repository):
         result = operations.refresh(repository, drop, options)
     return show_results([result], repository.root, as_json)

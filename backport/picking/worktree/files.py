@@ -4,7 +4,8 @@ import os
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from backport.git.merge_tree import scratch_index
+from backport.git.diff import cached_patch
+from backport.git.merge_tree import scratch_index, span_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.warnings import PickWarning, WarningKind
 from backport_validators.system.git import nul_joined
@@ -16,9 +17,8 @@ FileModes = dict[str, str]  # git's mode, by path
 
 def written_by(repository: Repository, commit: Commit) -> FileModes:
     """Returns the paths that a commit adds or changes, with their modes."""
-    listing = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--diff-filter=d")
-    fields = repository.git.fields(*listing, *commit.parents[:1], commit.id)
-    return {path: facts.split()[1] for facts, path in zip(fields[::2], fields[1::2], strict=True)}
+    patch = cached_patch(repository, span_of(repository, commit.id))
+    return {file.path: file.mode for file in patch if "deleted file" not in file.facts}
 
 
 def in_the_way(repository: Repository, written: FileModes) -> list[str]:

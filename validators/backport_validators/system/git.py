@@ -2,14 +2,19 @@
 
 import logging
 import os
+import re
 import shlex
 import subprocess
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from backport_evidence.errors import GitError, RefusedError
 from backport_evidence.storage.redaction import hide_secrets
+from backport_validators.system.cat_file import CatFile, read_object
 
 # A hook or an alias that starts us sets these, and they would point every worktree at one index.
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -25,6 +30,7 @@ _PINNED_VARIABLES = {"LANGUAGE": "C", "LC_ALL": "C", "GIT_DIFF_OPTS": ""}
 _HISTORY_COMMANDS = ("diff-tree", "log", "show", "blame")
 _NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/backport/index"}
 _REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
+_FIXED_NAME = re.compile(r"[0-9a-f]{40,64}(?::.*)?")
 _log = logging.getLogger(__name__)
 
 
@@ -72,12 +78,15 @@ def _run_remote(command: list[str], stdin: bytes, env: Mapping[str, str]) -> Git
 
 def _run_local(command: list[str], stdin: bytes, env: Mapping[str, str]) -> GitResult:
     """Runs git as GitPython would, whose import alone takes twice as long as git takes for two picks."""
+    return _communicate(_start(command, env, subprocess.PIPE), stdin)
+
+
+def _start(command: list[str], env: Mapping[str, str], stderr: int) -> "subprocess.Popen[bytes]":
     pipe, env = subprocess.PIPE, {**os.environ, **_PINNED_VARIABLES, **env}
     try:
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env)
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, env=env)
     except (FileNotFoundError, PermissionError) as error:
         raise RefusedError("git cannot be run.", hint="Install git 2.38 or later and put it on PATH.") from error
-    return _communicate(process, stdin)
 
 
 def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes) -> GitResult:
@@ -94,22 +103,19 @@ class Git:
     def __init__(self, folder: Path, settings: Iterable[str] = ()) -> None:
         self.folder = folder
         self._settings = tuple(settings)
+        self._cat_file: CatFile | None = None
 
     def configured(self, *settings: str) -> "Git":
-        return Git(self.folder, (*self._settings, *settings))
+        other = Git(self.folder, (*self._settings, *settings))
+        other._cat_file = self._cat_file
+        return other
 
     def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> GitResult:
         """Runs git and leaves the exit code to the caller."""
         env = {**(_NO_INDEX if _subcommand(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
-        # GitPython can add variables but not drop them, and it ignores a working directory that is gone.
-        inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in env]
-        command = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
-        command += ["git", "-C", str(self.folder)]
-        for setting in (*_PINNED, *self._settings):
-            command += ["-c", setting]
         _log.debug("git %s", shlex.join(arguments))
         run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
-        return run([*command, *arguments], to_bytes(stdin), env)
+        return run(self._command(arguments, env), to_bytes(stdin), env)
 
     def run(
         self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
@@ -144,13 +150,26 @@ class Git:
         wanted = list(dict.fromkeys(ids))
         if not wanted:
             return {}
-        output = self.run("cat-file", "--batch", stdin="\n".join(wanted) + "\n").stdout
-        contents, position = {}, 0
-        for object_id in wanted:
-            end = output.index(b"\n", position)
-            size = output[position:end].split()[-1]
-            position = end + 1
-            if size.isdigit():
-                contents[object_id] = output[position : position + int(size)]
-                position += int(size) + 1
-        return contents
+        # A git that lives on may not see a ref move, so it is asked only about full ids.
+        is_fixed = all(_FIXED_NAME.fullmatch(name) for name in wanted)
+        contents = self._cat_file.read(list(map(to_bytes, wanted))) if self._cat_file and is_fixed else None
+        if contents is None:
+            output = BytesIO(self.run("cat-file", "--batch", stdin="\n".join(wanted) + "\n").stdout)
+            contents = [read_object(output) for _ in wanted]
+        return {name: content for name, content in zip(wanted, contents, strict=True) if content is not None}
+
+    @contextmanager
+    def keeping_reader(self) -> Iterator[None]:
+        """Has one process answer all calls of `blobs` meanwhile. This Git cannot be pickled then."""
+        command = self._command(["cat-file", "--batch"], {})
+        with closing(CatFile(partial(_start, command, {}, subprocess.DEVNULL))) as self._cat_file:
+            yield
+
+    def _command(self, arguments: Iterable[str], env: Mapping[str, str]) -> list[str]:
+        # GitPython can add variables but not drop them, and it ignores a working directory that is gone.
+        inherited = [name for name in LOCATING_VARIABLES if name in os.environ and name not in env]
+        command = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
+        command += ["git", "-C", str(self.folder)]
+        for setting in (*_PINNED, *self._settings):
+            command += ["-c", setting]
+        return [*command, *arguments]
