@@ -26,6 +26,7 @@ MEMORY = "/dev/shm"
 OLDEST_PYTHON = (3, 11)
 DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver", "make": "make"}
 CONDA_PACKAGES = {"actionlint": "actionlint", "node": "nodejs>=20"}
+CONDA_PACKAGES[str(PROGRAMS / "bin" / "git")] = "git>=2.48"  # for reftable, beside the system's git
 
 
 def run(*command: str) -> None:

@@ -108,7 +108,17 @@ class Repository:
             "MERGE_HEAD": "merge",
             "REVERT_HEAD": "revert",
         }
-        return next((name for file, name in signs.items() if (self.git_dir / file).exists()), None)
+        refs = ("CHERRY_PICK_HEAD", "REVERT_HEAD") if self.has_reftable else ()
+
+        def exists(sign: str) -> bool:
+            return bool(self.git.commit_id(sign)) if sign in refs else (self.git_dir / sign).exists()
+
+        return next((name for sign, name in signs.items() if exists(sign)), None)
+
+    @property
+    def has_reftable(self) -> bool:
+        """Whether refs and reflogs are in a table that only git can read, rather than in a file each."""
+        return (self.common_dir / "reftable").is_dir()
 
     @cached_property
     def config(self) -> dict[str, str]:

@@ -12,6 +12,14 @@ from backport_validators.system.git import Git
 
 _PATIENCE = 5.0  # for a git that has outlived the command
 _CLOCK_SLACK = 2.0
+_LOCKS = (
+    "*.lock",
+    "packed-refs.new",
+    "refs/**/*.lock",
+    "reftable/*.lock",
+    "worktrees/*/*.lock",
+    "worktrees/*/reftable/*.lock",
+)
 
 
 def remove_stale_locks(git: Git, common_dir: Path, since: float) -> None:
@@ -33,7 +41,7 @@ def remove_stale_locks(git: Git, common_dir: Path, since: float) -> None:
 def _find_locks(common_dir: Path, since: float) -> set[tuple[Path, int]]:
     """Returns the lock files with their times, which tell each from a newer one of its name."""
     locks = set()
-    for pattern in ("*.lock", "packed-refs.new", "worktrees/*/*.lock", "refs/**/*.lock"):
+    for pattern in _LOCKS:
         for file in common_dir.glob(pattern):
             with suppress(FileNotFoundError):
                 if (status := file.stat()).st_mtime >= since:

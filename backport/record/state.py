@@ -191,6 +191,10 @@ def _path(repository: Repository, branch: str) -> Path:
 
 def _reflog(repository: Repository, branch: str) -> str:
     """Reads the reflog as a file, since a call to git would slow every pick. git moves it with its branch."""
+    if repository.has_reftable:
+        listing = ("log", "--walk-reflogs", "--date=raw", "--format=%gd %H%x09%gs", f"refs/heads/{branch}", "--")
+        entries = [line.partition("@{")[2] for line in repository.git.attempt(*listing).text.split("\n")]
+        return "\n".join(f"0 {entry}" if "\tbranch: Created " in entry else entry for entry in reversed(entries))
     try:
         return to_text((repository.common_dir / "logs/refs/heads" / branch).read_bytes())
     except OSError:
