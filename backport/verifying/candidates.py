@@ -1,13 +1,20 @@
 """Makes the candidates that `--resolve verified` tries, those that bring least from main first."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from backport.git.merge_tree import merge, one_sided, scratch_commit, span_of
+from backport.git.merge_tree import merge, one_sided, scratch_commit, span_of, tree_with
 from backport.git.pr_refs import pr_number
+from backport.resolving.base import python_lint
+from backport.resolving.base.proposal import NoRuleError
+from backport.resolving.rules.dispatch import BuiltinRules
+from backport.resolving.rules.python_imports import imports_of, with_import
 from backport.resolving.suggestion import suggest
 from backport.verifying.conflicted_pick import MAIN_LINES, Candidate, ConflictedPick
 from backport_evidence.model.backport import Cause
 from backport_evidence.model.warnings import PickWarning, WarningKind
+from backport_evidence.text import first_few
+from backport_validators.system.git_trees import Tree
 
 _MOST_PREREQUISITES = 3
 _MOST_FILES = 10  # A prerequisite that changes more deserves a pick of its own.
@@ -34,12 +41,39 @@ def _with_main_lines(pick: ConflictedPick) -> Iterator[Candidate]:
     if not missing <= textual:
         return
     tests = set(filter(pick.layout.supports_tests, textual))
+    # The sanity checks refuse a rule's result that lacks an import, which is main's line to bring.
+    by_rules = {path: text for path in missing if (text := _unchecked_proposal(pick, path))}
+    mended = {path: text for path in by_rules if (text := _with_imports(pick, path, by_rules[path])) != by_rules[path]}
     for chosen in (set(), tests, textual - tests, textual):
         paths = sorted(chosen | missing)
         kept = {path: resolution for path, resolution in resolved.items() if path not in paths}
         taken = one_sided(pick.git, tree, {path: pick.merge.stages[path] for path in paths}, "theirs")
-        name = f"main's lines in {', '.join(paths)}" if paths else "the suggestion"
-        yield pick.candidate(name, MAIN_LINES, taken, kept, prose)
+        files, entries = Tree(pick.git, taken).files, {}
+        for path in filter(python_lint.is_python, paths):
+            text = mended[path] if path in mended.keys() - chosen else pick.context.text(files[path])
+            if text is not None:
+                blob = pick.git.text("hash-object", "-w", "--stdin", stdin=_with_imports(pick, path, text))
+                entries[path] = files[path]._replace(id=blob)
+        name = f"the pick with main's lines in {first_few(paths, 3)}" if paths else "the suggestion"
+        yield pick.candidate(name, MAIN_LINES, tree_with(pick.git, taken, entries), kept, prose)
+
+
+def _unchecked_proposal(pick: ConflictedPick, path: str) -> str | None:
+    with suppress(NoRuleError):
+        files = BuiltinRules(pick.context).propose(path).files if python_lint.is_python(path) else {}
+        if list(files) == [path] and (file := files[path]):
+            return file.text
+    return None
+
+
+def _with_imports(pick: ConflictedPick, path: str, text: str) -> str:
+    """Adds main's imports of the names that the text leaves undefined."""
+    _, release, source = pick.context.versions(path)
+    undefined = python_lint.lint(text).undefined - python_lint.lint(release).undefined
+    for wanted in imports_of(source):
+        with suppress(NoRuleError):
+            text = with_import(text, wanted, source) if wanted.bound in undefined else text
+    return text
 
 
 def _with_prerequisites(pick: ConflictedPick, needed: Sequence[str]) -> Iterator[Candidate]:

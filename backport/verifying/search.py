@@ -17,7 +17,7 @@ from backport.verifying.verifier import NO_TESTS, Stage, Trial, Verifier
 from backport_evidence.errors import BackportError
 from backport_evidence.model.backport import AGENT
 from backport_evidence.storage.redaction import Redactor
-from backport_evidence.text import count, shorten
+from backport_evidence.text import shorten
 from backport_validators.system.git import to_bytes
 from backport_validators.workspace.executor import Progress
 
@@ -94,15 +94,12 @@ class Search:
 
     def _explain(self, best: Trial | None) -> Iterator[str]:
         if best:
-            name = best.candidate.name
-            subject = (
-                f"The best of {count(len(self._trials), 'candidate')} is {name}, and it" if self._trials[1:] else ""
-            )
+            name, among = best.candidate.name, f", the best of {len(self._trials)}," if self._trials[1:] else ""
             if best.verification:
                 left = ", ".join(best.candidate.suggestion.unresolved)
                 yield from [f"The tests verify {name}, but no test can judge {left}."] if left else []
             else:
-                yield f"{subject or name[0].upper() + name[1:]} is not verified. {best.fault}"
+                yield f"{name[0].upper()}{name[1:]}{among} is not verified. {best.fault}"
         yield from self._remarks
 
     def _announce(self, text: str) -> None:

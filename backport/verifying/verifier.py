@@ -12,10 +12,11 @@ from backport.verifying.conflicted_pick import Candidate, ConflictedPick
 from backport.verifying.own_tests import OwnTests
 from backport_evidence.model.backport import Verification
 from backport_evidence.model.coverage import LinesRun
-from backport_evidence.model.ids import names_test
+from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import Finding, Run, Verdict
 from backport_evidence.text import count, first_few
 from backport_evidence.verdicts.diff_coverage import FileCoverage, PrCoverage, file_coverage
+from backport_evidence.verdicts.suite import OLD_TESTS
 from backport_validators.system.git_trees import Tree
 
 NO_TESTS = "The pick has no test of its own that could prove a resolution."
@@ -67,7 +68,9 @@ class Verifier:
         if doubt and not thorough:
             return Trial(candidate, Stage.UNPROVEN, doubt)
         runs.append(run := self._checks.run_all(tree.commit))
-        if failures := [*_failures(run), *self._switched_off(run, ids)]:
+        # An edit to a test must not hide that the release's version of it now fails.
+        hidden = [found for found in run.findings if candidate.changes_tests and found.id.startswith(OLD_TESTS)]
+        if failures := [*_failures(run), *self._switched_off(run, ids), *hidden]:
             return Trial(candidate, Stage.BREAKS_OTHERS, _describe(failures), failures)
         resolved = self._resolved_code(tree, runs)
         if blocking := [finding for finding in run.findings if finding.blocks]:
@@ -123,7 +126,8 @@ class Verifier:
         for finding in run.findings:
             name = finding.id.partition("::")[2].partition("[")[0]
             is_own = name in self._own_tests.touched or any(names_test(entry, finding.id) for entry in own)
-            if finding.verdict is Verdict.SKIPPED and finding.warning and name and not is_own:
+            is_test = name and file_of(finding.id) in self._pick.context.release.files
+            if finding.verdict is Verdict.SKIPPED and finding.warning and is_test and not is_own:
                 yield finding
 
 
@@ -132,11 +136,10 @@ def _failures(run: Run) -> list[Finding]:
 
 
 def _describe(findings: Sequence[Finding]) -> str:
-    first = findings[0]
-    verdict = "fails" if first.verdict is Verdict.PREEXISTING else f"is {first.verdict}"
-    verdict = first.verdict if first.verdict in (Verdict.REGRESSED, Verdict.FAILED) else verdict
-    more = f" ({count(len(findings) - 1, 'more finding')})" if len(findings) > 1 else ""
-    return f"{first.id} {verdict}{more}: {first.detail.partition(chr(10))[0].rstrip('.')}."
+    first, more = findings[0], f" And {count(len(findings) - 1, 'more finding')}." if findings[1:] else ""
+    verdict = "" if first.id.startswith(OLD_TESTS) else f" ({first.verdict})"
+    detail = first.detail.partition("\n")[0].rstrip(".")
+    return f"{first.id}{verdict}: {detail}.{more}"
 
 
 def _why_no_proof(run: Run, own: Sequence[Finding]) -> str:

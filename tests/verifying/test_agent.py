@@ -69,12 +69,12 @@ def test_an_agent_is_told_what_failed_and_its_result_is_marked(conflicted, tmp_p
         (OLD_TEST.replace("== 3", "") + NEW_TEST, "test_sum loses `assert total([1, 2]) == 3`"),
         pytest.param(
             "import pytest\n" + OLD_TEST + NEW_TEST.replace("def", "@pytest.mark.skip\ndef"),
-            "test_floor is skipped",
+            "test_floor (skipped)",
             marks=pytest.mark.slow,
         ),
         pytest.param(
             "import pytest\n" + OLD_TEST.replace("def", "@pytest.mark.skip\ndef") + NEW_TEST,
-            "test_sum is skipped",
+            "test_sum (skipped)",
             marks=pytest.mark.slow,
         ),
     ],
@@ -88,6 +88,16 @@ def test_an_answer_that_weakens_a_test_is_not_committed(conflicted, tests, fault
     assert fault in warnings_of(stopped, "not-verified")
     assert "may weaken the tests: test_cart.py" in warnings_of(stopped, "tests-changed")
     assert_ordinary_stop(conflicted)
+
+
+@pytest.mark.slow
+def test_an_edit_to_an_old_test_cannot_hide_a_regression(conflicted):
+    tests = OLD_TEST.replace("    assert", "    return\n    assert") + NEW_TEST
+    agent = writes("cart.py", RESOLVED.replace(", 0)", ", 0) * 0")) + writes("test_cart.py", tests)
+
+    stopped = conflicted.pick(1, "--agent", agent, "--agent-tries", 1, expect=3)
+
+    assert "base's version of test_sum fails" in warnings_of(stopped, "not-verified")
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,13 @@
 
 import pytest
 
+from backport.git.merge_tree import merge_commit
 from backport.git.repository import Repository
 from backport.picking import operations
 from backport.picking.request import PickOptions
+from backport.record.state import load_state
+from backport.verifying.candidates import candidates
+from backport.verifying.conflicted_pick import ConflictedPick
 from support.repo import RELEASE
 from support.shop import CART, FIXED, NEW_TEST, OLD_TEST, RESOLVED, warnings_of
 
@@ -50,7 +54,7 @@ def test_mains_neighbouring_line_is_brought_along_if_the_test_needs_it(shop):
 
     picked = shop.pick(2, *VERIFIED)
 
-    assert "#2: test_cart.py::test_floor failed" in picked.err
+    assert "#2: test_cart.py::test_floor (failed)" in picked.err
     assert shop.read("cart.py") == fixed
     assert "`subtotal = sum(map(abs, prices))` from main" in warnings_of(picked, "brought-along")
 
@@ -78,7 +82,7 @@ def test_a_regression_of_the_releases_own_test_stops_with_the_best_candidate(con
     stopped = conflicted.pick(1, *VERIFIED, expect=3)
 
     why = warnings_of(stopped, "not-verified")
-    assert "is the suggestion, and it is not verified. test_credit.py::test_credit regressed" in why
+    assert "The suggestion, the best of 2, is not verified. test_credit.py::test_credit (regressed)" in why
     assert "<<<<<<<" in conflicted.read("cart.py")
     (pick,) = conflicted.go_on("--continue", "--accept").json["picks"]
     assert (pick["verified"], pick["unreviewed"], pick["warnings"]) == ([], False, [])
@@ -101,6 +105,27 @@ def test_a_proof_of_another_file_does_not_vouch_for_the_resolved_one(shop):
     shop.write({"backport.toml": 'diff-coverage = "off"\n' + shop.read("backport.toml")})
 
     assert "do not run the resolved lines in quote.py" in warnings_of(shop.pick(1, *VERIFIED, expect=3), "not-verified")
+
+
+def test_a_candidate_gets_mains_import_of_a_name_that_it_needs(shop):
+    shop.commit("Import os", {"cart.py": "import os\n\n\n" + CART})
+    shop.git("branch", "--force", RELEASE)
+    shop.commit("Take any iterable", {"cart.py": "import os\n\n\n" + ON_RELEASE}, on=RELEASE)
+    on_main = "import math\nimport os\n\n\n" + CART
+    shop.commit("Import math", {"cart.py": on_main})
+    shop.commit("Round up (#1)", {"cart.py": on_main.replace("subtotal - discount", "math.ceil(subtotal - discount)")})
+    shop.pick(1, expect=3)
+    repository = Repository(shop.path)
+    batch = load_state(repository, shop.branch).batch
+    merge = merge_commit(repository, batch.queue[0].source, batch.head)
+
+    first = next(candidates(ConflictedPick(repository, batch.queue[0], batch.head, merge, merge.tree), ()))
+
+    expected = "import math\nimport os\n\n\n" + ON_RELEASE.replace(
+        "subtotal - discount", "math.ceil(subtotal - discount)"
+    )
+    assert shop.git("show", f"{first.suggestion.tree}:cart.py") == expected.strip()
+    assert "`import math` from main" in first.warnings[0].message
 
 
 def test_a_pick_without_tests_stops_and_runs_nothing(diverged):

@@ -9,6 +9,8 @@ from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.text import first_few
 from backport_evidence.verdicts.pass_fail import is_same_failure, judge
 
+OLD_TESTS = "(base's version)"  # starts the id of a warning that the tests as base has them fail on head
+
 
 class SuiteFacts(NamedTuple):
     """What is known of a test beyond its outcome on each side."""
@@ -56,7 +58,7 @@ def judge_old_tests(check: str, file: str, failures: Sequence[Observation]) -> F
         f"The series changes the tests, and base's version of {names} fails on head. "
         f"Check that the new behaviour is meant. {judge(check, None, failures[0]).detail}"
     )
-    return replace(Finding.skipped(check, detail, id=f"(base's version) {file}"), output=failures[0].output)
+    return replace(Finding.skipped(check, detail, id=f"{OLD_TESTS} {file}"), output=failures[0].output)
 
 
 def missing_dependency(test: Observation) -> str:
