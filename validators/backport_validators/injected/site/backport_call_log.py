@@ -25,7 +25,7 @@ _HIDES_CALLS = re.compile(
     r"/(?:_dynamo/eval_frame|torch/jit/_script|numba/core|triton/runtime|jax/.*jit|polymorphic_f)"
     + ("" if hasattr(sys, "monitoring") else "|/torch/autograd/__init__")
 )
-_CACHE = r"(?![\w.]*property)[\w.]*(?:cache|memo|once)\w*"
+_CACHE = r"(?![\w.]*property)[\w.]*(?:cache|memoi[sz]|(?<![a-z])once)\w*"
 _CACHED = re.compile(rf"@{_CACHE}(?s:.*?)def (\w+)|= {_CACHE}(?:\([^()]*\))?\(\s*(?:\w+\.)*(\w+)\s*\)")
 _IS_FUNCTION = 1  # CO_OPTIMIZED, which a module and the body of a class lack
 
