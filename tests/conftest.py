@@ -1,18 +1,24 @@
 import os
 import sys
 import tempfile
+from uuid import uuid4
 
 import pytest
 
 from support.fake_github import SLUG, TOKEN, FakeGitHub
+from support.gitea_server import shared_server
+from support.programs import program
 from support.repo import RELEASE, Repo
+from support.sites import GiteaSite
 
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees the user's git settings or token, and none can reach a remote that is not a folder."""
     for name in os.environ:
-        if name.startswith(("GIT_", "GITHUB_", "GH_", "PYTEST_", "PYTHON")) or name.lower().endswith("_proxy"):
+        if name.startswith(
+            ("GIT_", "GITHUB_", "GH_", "GITEA_", "FORGEJO_", "PYTEST_", "PYTHON")
+        ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     home = tmp_path / "home"
     (home / "tmp").mkdir(parents=True)
@@ -62,9 +68,25 @@ def github(repo, monkeypatch):
     fake = FakeGitHub(origin)
     monkeypatch.setenv("GITHUB_API_URL", fake.url)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    monkeypatch.setattr("backport.forge.github.client.PAUSES", (0, 0))
+    monkeypatch.setattr("backport.forge.rest.client.PAUSES", (0, 0))
     monkeypatch.setattr(
         "backport.forge.github.client.PACING", {"seconds_between_requests": None, "seconds_between_writes": None}
     )
     yield fake
     fake.close()
+
+
+@pytest.fixture(scope="session")
+def gitea_server(request, tmp_path_factory):
+    folder, is_worker = tmp_path_factory.getbasetemp(), hasattr(request.config, "workerinput")
+    with shared_server(program("gitea"), folder.parent if is_worker else folder) as server:
+        yield server
+
+
+@pytest.fixture
+def gitea(repo, gitea_server, monkeypatch):
+    """Gives `repo` a remote on a real Gitea. Nothing but the remote's URL says what kind of forge it is."""
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
+    site = GiteaSite(repo, gitea_server, f"acme-{uuid4().hex[:8]}")
+    monkeypatch.setenv("GITEA_TOKEN", site.token)
+    return site

@@ -1,8 +1,8 @@
 """Sets up .venv, then runs the demo or the checks of this project, or writes its reference pages.
 
-It needs only Python and git. Some slow tests need Chromium, its driver, Node.js and actionlint. `test` installs those
-where it can, and otherwise names them. Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as in CI.
-`test --quick` runs the linters, and the tests that are not marked `slow`.
+It needs only Python and git. Some slow tests need Chromium, its driver, Node.js, actionlint and Gitea. `test` installs
+those where it can, and otherwise names them. Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as in
+CI. `test --quick` runs the linters, and the tests that are not marked `slow`.
 
 usage: python3 tools/dev.py demo [--ml] | test [--quick] [PYTEST ARGUMENTS] | docs
 """
@@ -25,7 +25,7 @@ PROGRAMS = VENV / "programs"
 MEMORY = "/dev/shm"
 OLDEST_PYTHON = (3, 11)
 DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver", "make": "make"}
-CONDA_PACKAGES = {"actionlint": "actionlint", "node": "nodejs>=20"}
+CONDA_PACKAGES = {"actionlint": "actionlint", "gitea": "gitea>=1.25", "node": "nodejs>=20"}
 CONDA_PACKAGES[str(PROGRAMS / "bin" / "git")] = "git>=2.48"  # for reftable, beside the system's git
 
 

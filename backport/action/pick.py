@@ -57,7 +57,7 @@ class _Backporter:
         self._inputs, self._workflow, self._repository = inputs, workflow, repository
         self._branches = Branches(repository)
         self._connection = Connection(repository, self._branches, Destination())
-        self._source = self._connection.require_pull(inputs.number, "the input `pr`")
+        self._source = self._connection.with_bot_merge(self._connection.require_pull(inputs.number, "the input `pr`"))
         self._settings = load_settings(repository, repository.head(), None, config)
         self._publish_options = PublishOptions(config=config, with_conflict=inputs.with_conflict)
         self._pick_options = request.PickOptions(self._source.base, signoff=inputs.signoff, resolve=inputs.resolve)

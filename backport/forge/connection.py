@@ -3,7 +3,9 @@
 from functools import cached_property
 from typing import NamedTuple
 
+from backport.forge.gitea import address as gitea
 from backport.forge.interface import Forge
+from backport.forge.merge_bots import commits_naming
 from backport.forge.model import Pull, RepoAddress
 from backport.forge.remote_url import find_address, remote_slug
 from backport.git.branches import Branches
@@ -12,6 +14,13 @@ from backport_evidence.errors import GitHubError, RefusedError
 
 
 def open_forge(address: RepoAddress) -> Forge:
+    """Returns the forge at that address. A server that its name does not give away is asked whether it is Gitea."""
+    if address.unknown_site and gitea.is_gitea(address.unknown_site):
+        address = gitea.address_at(address.unknown_site, address.slug)
+    if address.forge == "gitea":
+        from backport.forge.gitea.forge import GiteaForge
+
+        return GiteaForge(address)
     from backport.forge.github.forge import GitHubForge
 
     return GitHubForge(address)
@@ -33,7 +42,8 @@ class Connection:
         address = find_address(self._repository, self._branches.remote, self._destination.slug)
         if address is None:
             raise RefusedError(
-                "The remote's URL does not name a GitHub repository.", hint="Name it with --repo OWNER/NAME."
+                "The remote's URL does not name a repository on GitHub, Gitea or Forgejo.",
+                hint="If it is on one, name it with --repo OWNER/NAME, and a Gitea or Forgejo server with GITEA_URL.",
             )
         return open_forge(address)
 
@@ -65,4 +75,14 @@ class Connection:
         if pull is None:
             slug = self.reader.address.slug
             raise GitHubError(f"{slug} has no #{number}, or the token cannot see it.", hint=f"Check {option}.")
+        return pull
+
+    def with_bot_merge(self, pull: Pull) -> Pull:
+        """Returns a closed PR as merged if a merge bot has put it on its base, or on the default branch."""
+        if pull.open or pull.merge_commit:
+            return pull
+        for tip in filter(None, (self._branches.find(pull.base), self._branches.default_source())):
+            published, slug = self._branches.published(tip).commit, self.reader.address.slug
+            if commits := commits_naming(self._repository, published, slug, [pull.number]).get(pull.number):
+                return pull._replace(base=tip.name, merge_commit=commits[0].id)
         return pull

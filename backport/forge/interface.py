@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from backport.forge.model import Comment, CommitStatus, ListedPull, Pull, RemoteState, RepoAddress, Triage
+from backport.git.repository import Commit, Repository
 from backport_evidence.model.external_results import ExternalResults
 
 
@@ -15,6 +16,10 @@ class Forge(ABC):
 
     name: str  # as people call the service
     address: RepoAddress
+
+    @abstractmethod
+    def is_named(self, slug: str) -> bool:
+        """Whether `slug` is this repository. It, or the address's own, may be from before a rename."""
 
     # The account
 
@@ -38,20 +43,33 @@ class Forge(ABC):
         """Returns the PR, or None if it does not exist or cannot be seen."""
 
     @abstractmethod
-    def pulls_from(self, slug: str, branch: str) -> list[Pull]:
-        """Returns the open and closed PRs from a branch of `slug`, which may be a fork, newest first."""
+    def pulls_from(self, slug: str, branch: str, onto: str | None) -> list[Pull]:
+        """Returns the open PRs from a branch of `slug`, and at least those closed ones for `onto`, newest first."""
+
+    def comes_from(self, pull: Pull, slug: str) -> bool:
+        """Whether the PR's branch is in `slug`. A fork goes by its owner, since it may have been renamed."""
+        if pull.head_slug in (None, self.address.slug):
+            return pull.head_slug is not None and self.is_named(slug)
+        return _owner(pull.head_slug or "") == _owner(slug) and not self.is_named(slug)
 
     @abstractmethod
-    def pulls_of(self, commit: str) -> list[int]:
-        """Returns the numbers of the PRs that a commit belongs to."""
+    def open_pulls(self, base: str) -> list[Pull]:
+        """Returns the open PRs into `base`, newest first. It may stop at a hundred."""
 
     @abstractmethod
-    def merged_pulls(self, base: str, labels: Sequence[str], milestone: str | None) -> list[ListedPull]:
-        """Returns the PRs merged into `base` that have all the labels and the milestone. Unknown names are refused."""
+    def landed_commits(self, pull: Pull, last: Commit, repository: Repository) -> list[Commit]:
+        """Returns the commits, oldest first, that a squashed or rebased PR put on its base. `last` is its last."""
+
+    @abstractmethod
+    def closed_pulls(self, base: str, labels: Sequence[str], milestone: str | None) -> list[ListedPull]:
+        """Returns the PRs with all the labels and the milestone that were merged into `base`, or closed unmerged.
+
+        A label or a milestone that does not exist is refused. `merged_prs` finds those that a merge bot landed.
+        """
 
     @abstractmethod
     def recent_pulls(self, base: str) -> Iterator[ListedPull]:
-        """Yields the PRs merged into `base`, the last updated first."""
+        """Yields the merged and closed PRs into `base`, the last updated first."""
 
     @abstractmethod
     def descriptions(self, numbers: Sequence[int]) -> Iterator[tuple[int, str]]:
@@ -125,7 +143,11 @@ class Forge(ABC):
 
     @abstractmethod
     def enable_auto_merge(self, pull: Pull, method: str, head: str) -> None:
-        """Lets the PR merge itself once its requirements are met. It never merges the PR at once."""
+        """Lets the PR merge itself once its requirements are met. It is refused if the PR's base has none."""
 
     @abstractmethod
     def disable_auto_merge(self, pull: Pull) -> None: ...
+
+
+def _owner(slug: str) -> str:
+    return slug.partition("/")[0].lower()

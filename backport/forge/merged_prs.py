@@ -1,30 +1,44 @@
-"""Lists a branch's merged PRs in the order of their merges."""
+"""Lists a branch's merged PRs in the order of their merges. Those that a merge bot landed are among them."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from backport.forge.interface import Forge
+from backport.forge.merge_bots import commits_naming
 from backport.forge.model import ListedPull
+from backport.git.branches import Tip
 from backport.git.repository import Repository
 
 
 def merged_pulls(
-    forge: Forge, repository: Repository, base: str, *, labels: Sequence[str] = (), milestone: str | None = None
+    forge: Forge, repository: Repository, base: Tip, *, labels: Sequence[str] = (), milestone: str | None = None
 ) -> list[ListedPull]:
     """Returns the PRs merged into `base` that have all of the labels and the milestone."""
-    return _in_merge_order(repository, forge.merged_pulls(base, labels, milestone))
+    return _in_merge_order(
+        repository, _landed(forge, repository, base, forge.closed_pulls(base.name, labels, milestone))
+    )
 
 
-def recent_pulls(forge: Forge, repository: Repository, base: str, most: int) -> list[ListedPull]:
-    """Returns the last `most` PRs that were merged into `base`."""
+def recent_pulls(forge: Forge, repository: Repository, base: Tip, most: int) -> list[ListedPull]:
+    """Returns those of the last `most` closed PRs that were merged into `base`."""
     found: dict[int, ListedPull] = {}
-    for listed in forge.recent_pulls(base):
+    for listed in forge.recent_pulls(base.name):
         # A forge cannot sort by merge, but no PR was merged after its last update.
         if sum(pull.merged_at > listed.updated_at for pull in found.values()) >= most:
             break
         found[listed.number] = listed
-    ordered = _in_merge_order(repository, list(found.values()))
+    ordered = _in_merge_order(repository, _landed(forge, repository, base, list(found.values())))
     return ordered[max(len(ordered) - most, 0) :]
+
+
+def _landed(forge: Forge, repository: Repository, base: Tip, pulls: Sequence[ListedPull]) -> list[ListedPull]:
+    closed = [pull.number for pull in pulls if not pull.merged]
+    by_bot = commits_naming(repository, base.commit, forge.address.slug, closed)
+    return [
+        pull if pull.merged else pull._replace(commit=by_bot[pull.number][0].id, merged=True)
+        for pull in pulls
+        if pull.merged or pull.number in by_bot
+    ]
 
 
 def _in_merge_order(repository: Repository, pulls: Sequence[ListedPull]) -> list[ListedPull]:

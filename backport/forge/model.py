@@ -1,10 +1,10 @@
 """The values that a forge takes and returns, and the errors that it raises when a request fails."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
 
-from backport_evidence.errors import GitHubError
+from backport_evidence.errors import GitHubError, RefusedError, did_you_mean
 from backport_evidence.model.external_results import ExternalResults
 
 SLUG = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
@@ -16,6 +16,8 @@ class RepoAddress(NamedTuple):
     host: str
     slug: str  # OWNER/NAME
     trusted: bool  # whether a token in the environment is meant for this host
+    forge: Literal["github", "gitea"] = "github"
+    unknown_site: str | None = None  # the server to ask, if `forge` is a guess
 
 
 class Pull(NamedTuple):
@@ -31,12 +33,12 @@ class Pull(NamedTuple):
     node: str = ""  # the forge's internal id
     author: str = ""
     head_branch: str = ""
-    head_slug: str | None = None  # None once the fork is deleted
+    head_slug: str | None = None  # the address's slug, or a fork's; None once the fork is deleted
     labels: tuple[str, ...] = ()
 
 
 class ListedPull(NamedTuple):
-    """A PR as a search lists it."""
+    """A closed PR, as a search lists it."""
 
     number: int
     title: str
@@ -45,6 +47,10 @@ class ListedPull(NamedTuple):
     merged_at: str  # ISO 8601 in UTC, so it sorts as text
     updated_at: str
     commit: str | None  # the last one that it put on its base
+    merged: bool = True  # If not, `merged_at` is when it was closed.
+
+    def has_labels(self, labels: Iterable[str]) -> bool:
+        return {label.casefold() for label in labels} <= {label.casefold() for label in self.labels}
 
 
 class Comment(NamedTuple):
@@ -83,6 +89,7 @@ class Triage(NamedTuple):
 class SourcePrState(NamedTuple):
     triage: Triage
     uncommented: bool  # whether it is certain to have no comment of ours
+    author: str | None = None  # None for a bot or a deleted account
 
 
 class PrState(NamedTuple):
@@ -126,3 +133,8 @@ class ApiError(GitHubError):
 
 class NoDraftsError(GitHubError):
     """A draft PR was asked for, and the repository does not offer drafts."""
+
+
+def unknown_name(slug: str, kind: Literal["label", "milestone"], name: str, known: Iterable[str]) -> RefusedError:
+    advice = "Check its spelling." if kind == "label" else "Give its title."
+    return RefusedError(f"{slug} has no {kind} '{name}'.", hint=did_you_mean(name, known) + advice)

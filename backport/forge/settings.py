@@ -45,6 +45,8 @@ class GitHubSettings(Struct, frozen=True, rename="kebab"):
     #: Copies any of `labels`, `milestone`, `assignees` and `reviewers` from the source PRs. Teams, and labels that ask
     #: for a backport, are not copied. A milestone is copied if the sources have only one.
     copy: tuple[Copied, ...] = ()
+    #: Assigns the backport to the authors of the source PRs. One whom a person unassigns is not put back.
+    assign_author: bool = False
     #: Asks the code owners of the files that conflicted for a review. Without it, the PR's body only suggests them.
     request_owners: bool = False
     #: Keeps the PR a draft until its evidence passes. Once a person changes the draft state, it is left alone.

@@ -8,9 +8,10 @@ from backport.git.repository import Commit, Repository
 from backport_evidence.errors import RefusedError
 
 _NUMBER = re.compile(r"#?([0-9]{1,64})")
-_URL = re.compile(r"(?:(?:https?://)?[^/]+/([^/]+/[^/]+)/pull/|([\w.-]+/[\w.-]+)#)([0-9]{1,18})(?:[/?#].*)?")
-_MERGED = re.compile(r"Merge pull request #([0-9]+)\b")
-_SQUASHED = re.compile(r"\(#([0-9]+)\)$")
+_URL = re.compile(r"(?:(?:https?://)?(?:[^/]+/)+?([^/]+/[^/]+)/pulls?/|([\w.-]+/[\w.-]+)#)([0-9]{1,18})(?:[/?#].*)?")
+# As GitHub writes it, and as Gitea does.
+_MERGED = re.compile(r"Merge pull request (?:#|'(?P<title>.*)' \([#!](?=[0-9]+\) from ))(?P<number>[0-9]+)\b")
+_SQUASHED = re.compile(r"\(#(?P<number>[0-9]+)\)$")
 _SHORTEST_COMMIT_ID = 7
 
 
@@ -30,7 +31,7 @@ def split_refs(lists: Iterable[str]) -> list[str]:
 
 def pr_number(commit: Commit) -> int | None:
     match = _MERGED.match(commit.subject) or _SQUASHED.search(commit.subject)
-    return int(match[1]) if match else None
+    return int(match["number"]) if match else None
 
 
 def is_pr_merge(commit: Commit) -> bool:
@@ -38,7 +39,9 @@ def is_pr_merge(commit: Commit) -> bool:
 
 
 def title_of(commit: Commit) -> str:
-    """Returns the PR's title, which GitHub puts below the subject of a merge commit, or else the subject."""
+    """Returns the PR's title, which a merge commit has in its subject or below it, or else the subject."""
+    if (merged := _MERGED.match(commit.subject)) and merged["title"]:
+        return merged["title"]
     body = commit.message.strip().partition("\n")[2].strip()
     return body.partition("\n")[0] if body and is_pr_merge(commit) else commit.subject
 

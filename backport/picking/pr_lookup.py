@@ -1,11 +1,12 @@
-"""Finds the commits that each REF stands for: in the local history first, then on GitHub."""
+"""Finds the commits that each REF stands for: in the local history first, then on the forge."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from backport.forge.merge_bots import commits_naming, last_landing
 from backport.git.branches import Branches, Tip
 from backport.git.diff_summary import edits_between, edits_of_commits, net_lines
 from backport.git.pr_index import PrIndex
@@ -82,25 +83,24 @@ class PrLookup:
     def _find_pr(self, ref: Ref) -> SourceChange:
         number = ref.pr or 0
         if ref.slug:
-            from backport.forge.remote_url import require_same_repository
-
-            require_same_repository(self._repository, self._branches, ref.slug)
+            self._require_same_repository(ref.slug)
         marked = self._index.marked(number)
         if change := self._from_history(number, marked):
             return change
-        pull = self._forge.pull(number) if self._forge else None
-        if pull and pull.merge_commit:
-            return self._from_merged_pr(pull, pull.merge_commit)
+        forge = self._forge
+        pull = forge.pull(number) if forge else None
+        if forge and pull and pull.merge_commit:
+            return self._from_merged_pr(forge, pull, pull.merge_commit)
+        if forge and pull and not pull.open and (change := self._from_merge_bot(forge, pull)):
+            return change
         if marked:
-            listed = "\n".join(f"  {commit.id[:8]} {commit.subject}" for commit in marked)
-            hint = "Give the ones you mean by id."
-            raise RefusedError(f"Several commits claim to be #{number}:\n{listed}", hint=hint)
+            raise _ambiguous(number, marked)
         if not (pull and pull.open) and self._fetch_source():
             return self._find_pr(ref)
         if pull is None and self._forge:
             reason = "does not exist, or the token cannot see it"
         elif pull is None:
-            reason = "is not in its history, and there is no GitHub remote to ask"
+            reason = "is not in its history, and there is no forge to ask"
         else:
             reason = "is open" if pull.open else "is closed, and was not merged"
         return self._from_unmerged_pr(number, pull, self._admit_unmerged(f"#{number} {reason}"))
@@ -120,7 +120,7 @@ class PrLookup:
         return self.source.commit != known.commit
 
     def _from_history(self, number: int, marked: list[Commit]) -> SourceChange | None:
-        """Returns the PR's change from the commits that name it, or None if GitHub must be asked."""
+        """Returns the PR's change from the commits that name it, or None if the forge must be asked."""
         merges = [commit for commit in marked if is_pr_merge(commit)] or marked
         if len(merges) == 1 and len(merges[0].parents) > 1:
             return self._from_merge_commit(number, title_of(merges[0]), merges[0])
@@ -133,7 +133,7 @@ class PrLookup:
             return None if self._forge else change._replace(warnings=(PickWarning(WarningKind.MAYBE_REBASED, doubt),))
         return change
 
-    def _from_merged_pr(self, pull: "Pull", landed: str) -> SourceChange:
+    def _from_merged_pr(self, forge: "Forge", pull: "Pull", landed: str) -> SourceChange:
         warnings: tuple[PickWarning, ...] = ()
         if not self._is_merged(landed):
             warnings = self._admit_unmerged(f"#{pull.number} was merged into {pull.base}")
@@ -143,21 +143,36 @@ class PrLookup:
         if len(last.parents) > 1:
             change = self._from_merge_commit(pull.number, pull.title, last)
             return change._replace(warnings=warnings + change.warnings)
-        return _linear_change(pull.number, pull.title, self._landed_commits(pull, last))._replace(warnings=warnings)
+        commits = forge.landed_commits(pull, last, self._repository)
+        return _linear_change(pull.number, pull.title, commits)._replace(warnings=warnings)
 
-    def _landed_commits(self, pull: "Pull", last: Commit) -> list[Commit]:
-        """Returns the commits of a squashed or rebased PR. Only GitHub knows whether the parents of `last` belong."""
+    def _from_merge_bot(self, forge: "Forge", pull: "Pull") -> SourceChange | None:
+        """Returns the change of a closed PR, if the source branch has commits that say that they are it."""
+        tip = self.source.commit
+        named = commits_naming(self._repository, tip, forge.address.slug, [pull.number]).get(pull.number)
+        if not named:
+            return None
+        landed = last_landing(self._repository, tip, named)
+        if landed is None:
+            raise _ambiguous(pull.number, named)
+        if len(landed[-1].parents) > 1:
+            return self._from_merge_commit(pull.number, pull.title, landed[-1])
+        return _linear_change(pull.number, pull.title, landed)
 
-        def belongs(commit: Commit) -> bool:
-            return self._forge is not None and pull.number in self._forge.pulls_of(commit.id)
+    def _require_same_repository(self, slug: str) -> None:
+        """Refuses a PR of another repository than the source remote's, where its number would mean another PR."""
+        from backport.forge.remote_url import find_address
 
-        line = self._repository.log("--first-parent", f"--max-count={max(pull.commits, 1)}", last.id)
-        if len(line) == 1 or not belongs(line[1]):
-            return [last]
-        # A rebase drops the commits that have become empty, so there may be fewer than the PR had.
-        if len(line) > 2 and not belongs(line[-1]):
-            line = [*line[:2], *takewhile(belongs, line[2:-1])]
-        return line[::-1]
+        address = find_address(self._repository, self._branches.remote)
+        if address is None or address.slug.lower() == slug.lower():
+            return
+        with suppress(GitHubError):
+            if self._forge and self._forge.is_named(slug):  # The repository has been renamed.
+                return
+        raise RefusedError(
+            f"That URL is a PR of {slug}, but the source remote is {address.slug}.",
+            hint=f"Add {slug} as a remote and name it with --remote.",
+        )
 
     def _from_merge_commit(self, number: int, title: str, merge: Commit) -> SourceChange:
         span = merge.parents[0], merge.id
@@ -212,6 +227,11 @@ class PrLookup:
 
         address = find_address(self._repository, self._branches.remote)
         return open_forge(address) if address else None
+
+
+def _ambiguous(number: int, commits: Sequence[Commit]) -> RefusedError:
+    listed = "\n".join(f"  {commit.id[:8]} {commit.subject}" for commit in commits)
+    return RefusedError(f"Several commits claim to be #{number}:\n{listed}", hint="Give the ones you mean by id.")
 
 
 def _linear_change(number: int, title: str, commits: Sequence[Commit]) -> SourceChange:

@@ -71,10 +71,10 @@ class PrSearch:
     def matching(self, labels: Sequence[str], milestone: str | None) -> list[Candidate]:
         """Returns the merged PRs with those labels and that milestone, in the order of their merges."""
         if not self.has_token:
-            hint = "Set GITHUB_TOKEN, or run `gh auth login`. Or name the PRs."
-            raise RefusedError("--label and --milestone need a remote on GitHub, and a token for it.", hint=hint)
+            hint = "Set GITHUB_TOKEN or GITEA_TOKEN, or run `gh auth login`. Or name the PRs."
+            raise RefusedError("--label and --milestone need a remote on a forge, and a token for it.", hint=hint)
         client, base = self._connection.client, self.source.name
-        found = merged_pulls(client, self.repository, base, labels=labels, milestone=milestone)
+        found = merged_pulls(client, self.repository, self.source, labels=labels, milestone=milestone)
         if not found:
             wanted = [f"the label '{label}'" for label in labels]
             if milestone:
@@ -92,8 +92,8 @@ class PrSearch:
             for ref in parse_refs(self.repository, refs)
         ]
 
-    def recent_on_github(self) -> list[Candidate]:
-        found = recent_pulls(self._connection.client, self.repository, self.source.name, _RECENT_PULLS)
+    def recent_on_forge(self) -> list[Candidate]:
+        found = recent_pulls(self._connection.client, self.repository, self.source, _RECENT_PULLS)
         return list(map(_candidate, found))
 
     def recent_in_history(self) -> list[Candidate]:

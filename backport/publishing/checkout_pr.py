@@ -1,6 +1,7 @@
 """Checks a published backport out, so that someone else can go on with it."""
 
 from backport.forge.connection import Connection, Destination
+from backport.forge.interface import Forge
 from backport.forge.model import Pull
 from backport.forge.remote_url import remote_slug
 from backport.git.branches import Branches
@@ -27,7 +28,7 @@ def check_out(repository: Repository, ref: str, destination: Destination) -> tup
         raise RefusedError(f"A git {operation} is in progress.", hint="Finish it, or abort it.")
     branches = Branches(repository, destination.remote)
     connection = Connection(repository, branches, destination)
-    pull = connection.require_pull(_pr_number(repository, ref, connection.reader.address.slug), "the number")
+    pull = connection.require_pull(_pr_number(repository, ref, connection.reader), "the number")
     comments = connection.reader.comments(pull.number)
     head = _fetch(repository, branches, pull)
     series = _read_series(repository, branches, pull, head)
@@ -50,11 +51,12 @@ def check_out(repository: Repository, ref: str, destination: Destination) -> tup
     return pull, recover_steps(repository, current, pull.body)
 
 
-def _pr_number(repository: Repository, ref: str, slug: str) -> int:
+def _pr_number(repository: Repository, ref: str, forge: Forge) -> int:
     parsed = parse_refs(repository, [ref])
     if len(parsed) != 1 or not parsed[0].pr:
         raise RefusedError(f"'{ref}' is not one PR.", hint="Give the backport's number or URL.")
-    if (parsed[0].slug or slug).lower() != slug.lower():
+    slug = forge.address.slug
+    if not forge.is_named(parsed[0].slug or slug):
         raise RefusedError(
             f"That URL is a PR of {parsed[0].slug}, but the remote is {slug}.", hint="Name its remote with --remote."
         )

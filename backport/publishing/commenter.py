@@ -42,7 +42,7 @@ class Commenter:
         """Returns the comment, and a line for each other thing that `post` would do."""
         evidence = self._evidence(None)
         assert evidence.run
-        settings, subject = replace(self._settings, labels=(), copy=()), evidence.run.subject
+        settings, subject = replace(self._settings, labels=(), copy=(), assign_author=False), evidence.run.subject
         context = PrContext(settings, self._auto_merge, evidence, subject.head, "", Stack(), subject.base)
         return comment_body(evidence), list(dry_run_lines(context))
 

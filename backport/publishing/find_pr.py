@@ -9,7 +9,7 @@ from backport.publishing.pr_body import read_stack
 
 def pulls_of_branch(connection: Connection, branch: str, onto: str | None) -> list[Pull]:
     """Returns the PRs from `branch`, newest first. With `onto`, only those that lead to that release."""
-    pulls = connection.client.pulls_from(connection.pushed_slug, branch)
+    pulls = connection.client.pulls_from(connection.pushed_slug, branch, onto)
     return [pull for pull in pulls if not onto or goes_to(pull, onto)]
 
 

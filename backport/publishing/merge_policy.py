@@ -115,6 +115,7 @@ def dry_run_lines(context: PrContext) -> Iterator[str]:
     for what, names in (
         ("add the labels", settings.labels),
         ("copy from the source PRs:", settings.copy),
+        ("assign the authors of", sources if settings.assign_author else ()),
         ("ask for a review by", context.owners),
         ("link the backport on", sources if settings.source_comment else ()),
         ("list the checks of", [context.head[:8]] if settings.import_checks else ()),

@@ -13,7 +13,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from backport.forge.interface import Forge
-from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, Pull, RemoteState, Triage
+from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, Pull, RemoteState, SourcePrState, Triage
 from backport.forge.settings import GitHubSettings
 from backport.publishing import merge_policy
 from backport.publishing.merge_policy import PrChanges, PrContext, is_verdict
@@ -58,7 +58,8 @@ class PrSync:
         handled = read_handled(pull.body) if pull else Handled()
         if self._backport and self._backport.published_at_conflict:
             handled = replace(handled, conflict=True)
-        sources = [pick.pr for pick in self._picks if pick.pr] if settings.copy or settings.source_comment else []
+        about_sources = settings.copy or settings.source_comment or settings.assign_author
+        sources = [pick.pr for pick in self._picks if pick.pr] if about_sources else []
         needs = (settings.status is not False, settings.draft, settings.import_checks, settings.labels, context.owners)
         if any((*needs, sources, self._method, handled.merges, handled.conflict)):
             number, teams = pull.number if pull else None, any("/" in owner for owner in context.owners)
@@ -106,13 +107,12 @@ class PrSync:
         if self._remote is None:
             return
         state, known = self._remote.pull, self._remote.sources
-        sources = [known[pick.pr].triage for pick in self._picks if pick.pr in known and has_changes(pick)]
+        sources = [known[pick.pr] for pick in self._picks if pick.pr in known and has_changes(pick)]
         missing = _missing_triage(self._settings, sources, self.context.owners, state, pull.author)
         with self._extra():
             if dropped := ", ".join(_not_added(missing, self.forge.add_triage(pull, state.triage, missing))):
-                self.listener.warn(
-                    f"{self.forge.name} did not add {dropped} to #{pull.number}. That takes push access."
-                )
+                why = "That takes push access, and an assignee needs access too."
+                self.listener.warn(f"{self.forge.name} did not add {dropped} to #{pull.number}. {why}")
         with self._extra():
             if missing.reviewers and (refused := self.forge.request_reviews(pull, missing.reviewers)):
                 self.listener.warn(f"{self.forge.name} would not ask {', '.join(refused)} to review #{pull.number}.")
@@ -228,20 +228,21 @@ class PrSync:
 
 
 def _missing_triage(
-    settings: GitHubSettings, sources: Sequence[Triage], owners: Sequence[str], state: PrState, author: str
+    settings: GitHubSettings, sources: Sequence[SourcePrState], owners: Sequence[str], state: PrState, author: str
 ) -> Triage:
     """Returns the labels, milestone, assignees and reviewers that a PR lacks. What a person took off stays off."""
 
     def copied(field: str) -> list[str]:
-        return [name for source in sources for name in getattr(source, field)] if field in settings.copy else []
+        return [name for source in sources for name in getattr(source.triage, field)] if field in settings.copy else []
 
     if not state.complete:
         return Triage()
     present, removed = state.triage, state.removed
     # A label that asks for a backport would ask for another once this PR is merged.
     labels = [*settings.labels, *(label for label in copied("labels") if not settings.targets([label]))]
-    assignees = _without(copied("assignees"), *present.assignees, *removed.assignees)
-    milestones = {source.milestone for source in sources if source.milestone}
+    authors = [source.author for source in sources if source.author and settings.assign_author]
+    assignees = _without([*authors, *copied("assignees")], *present.assignees, *removed.assignees)
+    milestones = {source.triage.milestone for source in sources if source.triage.milestone}
     takes_milestone = "milestone" in settings.copy and not present.milestone and not state.milestone_removed
     return Triage(
         _without(labels, *present.labels, *removed.labels),

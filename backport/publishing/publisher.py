@@ -17,6 +17,7 @@ from backport.publishing.conflict_section import take_over_command
 from backport.publishing.evidence_comment import Validated, comment_body, is_about, own_comments
 from backport.publishing.find_pr import first_open, pulls_of_branch
 from backport.publishing.merge_policy import PrContext, dry_run_lines
+from backport.publishing.other_backports import other_backports
 from backport.publishing.posting import PrUpdate, Published, post
 from backport.publishing.pr_body import BodyOptions, Description, Stack
 from backport.publishing.pr_sync import Listener, PrSync
@@ -97,6 +98,8 @@ class Publisher:
         if found:  # A fresh clone lacks the last steps if they made no commit, and one of them may be a doubt.
             current = recover_steps(self.repository, current, found.body)
             backport = current.backport
+        for warning in [] if current.state.pushed else other_backports(self.repository, backport, forge):
+            self.listener.warn(warning)
         placement = _placement(asked, found, backport)
         context, body_options = self._prepare(current, placement)
         comments = own_comments(forge, found.number) if found else []

@@ -44,4 +44,4 @@ def _bodies(repository: Repository, branches: Branches, numbers: list[int]) -> t
     if not unread:
         return bodies, []
     which = f"#{unread[0]}" + (f" and {count(len(unread) - 1, 'other PR')}" if unread[1:] else "")
-    return bodies, [f"For {which}, examples come from the commit messages alone, not from GitHub. {reason}"]
+    return bodies, [f"For {which}, examples come from the commit messages alone, not from the forge. {reason}"]

@@ -48,7 +48,7 @@ class GitError(ExternalError):
 
 
 class GitHubError(ExternalError):
-    """A request to GitHub failed."""
+    """A request to GitHub, or to another forge, failed."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -63,8 +63,9 @@ def test_a_rewrite_comes_with_its_diff_and_a_command_that_applies_it(repo):
     assert repo.read("a.txt") == "neat\n"
 
 
-def test_a_check_gets_its_variables_and_no_github_token(repo, monkeypatch):
-    monkeypatch.setenv("GITHUB_TOKEN", "the-secret-value")
+@pytest.mark.parametrize("variable", ["GITHUB_TOKEN", "GITEA_TOKEN", "FORGEJO_TOKEN"])
+def test_a_check_gets_its_variables_and_no_forges_token(repo, monkeypatch, variable):
+    monkeypatch.setenv(variable, "the-secret-value")
     monkeypatch.setenv("INPUT_ALIAS", "x-access-token:the-secret-value")
     config = 'env = { SHARED = "a", OWN = "b" }\n' + lint("env", "env = { OWN = 1 }")
 
@@ -73,6 +74,7 @@ def test_a_check_gets_its_variables_and_no_github_token(repo, monkeypatch):
     log = repo.read(".git/backport/runs/1/checks/lint/1-head/output.log")
     assert {"SHARED=a", "OWN=1"} <= set(log.splitlines())
     assert "the-secret-value" not in log
+    assert not {variable, "INPUT_ALIAS"} & {line.partition("=")[0] for line in log.splitlines()}
 
 
 def test_a_time_out_on_both_sides_is_inconclusive(repo):

@@ -141,6 +141,7 @@ def test_a_conflict_is_told_to_the_source_and_its_owners_are_suggested(project, 
     project.git("push", "origin", "main", RELEASE)
     project.pick(1, 2, expect=3)
     stopped = project.clone("stopped")
+    github.requests.clear()
 
     assert "conflicts in `limits.py`" in project.backport("comment", "--sources", "--dry-run", expect=0).out
     assert github.requests == []

@@ -185,6 +185,7 @@ def test_from_a_fork(ready, github):
 @pytest.mark.parametrize("command", ["publish", "comment"])
 def test_dry_run_writes_nothing_and_needs_no_token(ready, github, monkeypatch, command):
     monkeypatch.delenv("GITHUB_TOKEN")
+    github.requests.clear()
 
     assert "**Passed**" in ready.backport(command, "--dry-run", expect=0).out
     assert (github.requests, github.origin.git("branch", "--list", BRANCH)) == ([], "")

@@ -39,7 +39,11 @@ FAULTS = {
 
 def client_of(repo):
     repository = Repository(repo.path)
-    return Connection(repository, Branches(repository), Destination()).client, repository
+    return (
+        Connection(repository, Branches(repository), Destination()).client,
+        repository,
+        Branches(repository).find("main"),
+    )
 
 
 def state(github):
@@ -76,8 +80,8 @@ def test_a_labelled_pr_becomes_two_backports_and_running_again_changes_nothing(p
     monkeypatch.setenv("GITHUB_TOKEN", WORKFLOW_TOKEN)
     project.git("push", "origin", f"{RELEASE}:refs/heads/release/2.0")
     project.configure(EVERYTHING)
-    client, repository = client_of(project)
-    (source,) = merged_pulls(client, repository, "main", labels=["bug"])
+    client, repository, main = client_of(project)
+    (source,) = merged_pulls(client, repository, main, labels=["bug"])
     targets = GitHubSettings().targets(source.labels)
     assert targets == [RELEASE, "release/2.0"]
 
@@ -155,17 +159,17 @@ def test_merged_prs_come_in_merge_order(project, github):
     for number in range(200, 450):  # old, and the first 120 talked about lately
         updated = "2026-04-01T00:00:00Z" if number < 320 else "2025-06-01T00:00:00Z"
         github.add_pull(number, landed=first, merged_at=f"{1575 + number}-01-01T00:00:00Z", updated_at=updated)
-    client, repository = client_of(project)
+    client, repository, main = client_of(project)
 
     def numbers(**wanted):
-        return [pull.number for pull in merged_pulls(client, repository, "main", **wanted)]
+        return [pull.number for pull in merged_pulls(client, repository, main, **wanted)]
 
     assert numbers(labels=["bug"]) == [1, 9, 3]
     assert numbers(labels=["bug", "gpu"]) == [9, 3]
     assert (numbers(milestone="1.7"), numbers(milestone="1.7", labels=["gpu"])) == ([1, 3], [3])
     assert numbers(milestone="1.149") == []
     github.requests.clear()
-    assert [pull.number for pull in recent_pulls(client, repository, "main", 3)] == [1, 9, 3]
+    assert [pull.number for pull in recent_pulls(client, repository, main, 3)] == [1, 9, 3]
     assert len(github.requests) == 2
     for wanted, message in (({"labels": ["bgu"]}, "has no label 'bgu'"), ({"milestone": "9"}, "has no milestone '9'")):
         with pytest.raises(RefusedError, match=message):

@@ -159,6 +159,7 @@ def test_every_blocking_finding_is_named_while_the_names_fit():
         ("Authorization: Bearer abc.def", "Authorization: Bearer [redacted]"),
         ("a-long-secret, but false and 4096", "[redacted], but false and 4096"),
         ("assert 'a-lon...ret' == 'a-b...c'", "assert '[redacted]...[redacted]' == 'a-b...c'"),
+        (f"Got ghs_1234567_{'Ab-c' * 5}.{'d_E' * 9}.{'f' * 20}.", "Got [redacted]."),
         ("'ghp_abcdefgh...0123456789abc'", "'[redacted]'"),
         (repr(ESCAPED) + repr(repr(ESCAPED.encode())), "'[redacted]''b\\'[redacted]\\''"),
         ("cc -I/home/alice/inc -L/srv/app/lib", "cc -I<path>/inc -Llib"),

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from support.fake_graphql import FORBIDDEN, Operation
 
 SLUG = "acme/service"
+SIBLING = "acme/service-fork"  # a fork in the same organization, and its key in `forks`
 TOKEN = "token-of-the-release-manager"
 WORKFLOW_TOKEN = "token-of-a-workflow"
 _LOGINS = {TOKEN: "release-manager", WORKFLOW_TOKEN: "github-actions[bot]"}
@@ -41,7 +42,8 @@ class FakeGitHub:
         self.check_runs = {}  # by commit, as GraphQL gives them
         self.milestones = {}  # titles by number
         self.denied = set()  # what the token may not do: statuses, checks, contents, triage
-        self.outsiders = set()  # who cannot be asked for a review
+        self.outsiders = set()  # who cannot be assigned, or asked for a review
+        self.moved_to = None  # the repository's OWNER/NAME after a rename or a transfer
         self.has_drafts = True
         self.requires_review = False
         self.requests = []
@@ -126,6 +128,10 @@ class FakeGitHub:
             return 401, {"message": "Bad credentials"}
         if len(data.get("body") or "") > _SIZE_LIMIT:
             return _invalid("Body is too long")
+        if self.moved_to and (rest := re.match(f"/api/v3/repos/{SLUG}(.*)", target)):
+            moved = {"Location": f"{self.url}/repositories/1{rest[1]}"}
+            return 301 if request.startswith("GET") else 307, {"message": "Moved Permanently"}, moved
+        path = re.sub(f"/api/v3(/repos/({SLUG}|{self.moved_to})|/repositories/1)?", "", request)
         call = _Call(_LOGINS.get(token), target, data, headers.get("X-GitHub-Api-Version"))
         for pattern, handler in (
             ("GET /user", self._user),
@@ -133,7 +139,8 @@ class FakeGitHub:
             (r"POST /statuses/(\w+)", self._create_status),
             (r"PATCH /issues/(\d+)", self._update_issue),
             (r"POST /pulls/(\d+)/requested_reviewers", self._request_reviews),
-            ("GET /pulls", self._list_pulls),
+            (r"POST /issues/(\d+)/assignees", self._add_assignees),
+            ("GET ", lambda call: (200, {"full_name": self.slug})),
             ("POST /pulls", self._create_pull),
             (r"(?:GET|PATCH) /pulls/(\d+)", self._one_pull),
             (r"GET /commits/(\w+)/pulls", self._pulls_of),
@@ -141,9 +148,13 @@ class FakeGitHub:
             (r"POST /issues/(\d+)/comments", self._create_comment),
             (r"(PATCH|DELETE) /issues/comments/(\d+)", self._change_comment),
         ):
-            if match := re.fullmatch(pattern, request.replace("/api/v3", "").replace(f"/repos/{SLUG}/", "/")):
+            if match := re.fullmatch(pattern, path):
                 return handler(call, *match.groups())
         return _NOT_FOUND
+
+    @property
+    def slug(self):
+        return self.moved_to or SLUG
 
     def _user(self, call):
         if call.login.endswith("[bot]"):
@@ -164,6 +175,8 @@ class FakeGitHub:
 
     def _update_issue(self, call, number):
         pull = self.pulls[int(number)]
+        if self.outsiders & set(call.data.get("assignees", ())):
+            return _invalid("The assignees are invalid")
         if "triage" not in self.denied:  # GitHub drops these without an error.
             self.set_triage(pull, **call.data)
         return 200, {
@@ -171,6 +184,11 @@ class FakeGitHub:
             "assignees": [{"login": each} for each in pull["assignees"]],
             "milestone": pull["milestone"] and {"number": pull["milestone"]},
         }
+
+    def _add_assignees(self, call, number):
+        added = [each for each in call.data["assignees"] if each not in self.outsiders]
+        call.data = {"assignees": self.pulls[int(number)]["assignees"] + added}
+        return 201, self._update_issue(call, number)[1]
 
     def _request_reviews(self, call, number):
         pull = self.pulls[int(number)]
@@ -183,17 +201,11 @@ class FakeGitHub:
             pull["events"].append({"__typename": "ReviewRequestedEvent", "requestedReviewer": reviewer})
         return 201, self._show(pull, call)
 
-    def _list_pulls(self, call):
-        wanted = [
-            pull
-            for pull in self.pulls.values()
-            if call.query.get("state", "open") in ("all", pull["state"])
-            if all(call.query.get(key, pull[key]) == pull[key] for key in ("head", "base"))
-        ]
-        return self._page(call, [self._show(pull, call) for pull in wanted])
-
     def _create_pull(self, call):
         head, base = call.data["head"], call.data["base"]
+        head = head if ":" in head else f"acme:{head}"
+        if call.data.get("head_repo") == SIBLING:
+            head = head.replace("acme:", f"{SIBLING}:")
         problem = None
         if any((pull["head"], pull["base"], pull["state"]) == (head, base, "open") for pull in self.pulls.values()):
             problem = f"A pull request already exists for {head}."
@@ -205,7 +217,8 @@ class FakeGitHub:
             problem = "Draft pull requests are not supported in this repository."
         if problem:
             return _invalid(problem)
-        return 201, self._show(self.add_pull(max([99, *self.pulls]) + 1, author=call.login, **call.data), call)
+        facts = call.data | {"head": head, "author": call.login}
+        return 201, self._show(self.add_pull(max([99, *self.pulls]) + 1, **facts), call)
 
     def _one_pull(self, call, number):
         pull = self.pulls.get(int(number))
@@ -248,8 +261,12 @@ class FakeGitHub:
             "rev-parse", "--verify", "-q", f"refs/heads/{branch}", check=False
         )
 
+    def head_slug(self, pull):
+        owner = pull["head"].partition(":")[0]
+        return {"acme": self.slug, SIBLING: SIBLING}.get(owner, f"{owner}/service")
+
     def _show(self, pull, call):
-        (owner, branch), landed = pull["head"].split(":"), pull["landed"]
+        branch, landed = pull["head"].partition(":")[2], pull["landed"]
         shown = {key: pull[key] for key in ("number", "title", "body", "state", "draft")}
         if call.version == "2022-11-28" and not pull.get("hides_merge_commit"):
             shown["merge_commit_sha"] = landed[-1] if landed else "f" * 40  # An open PR has a test merge.
@@ -260,8 +277,8 @@ class FakeGitHub:
             "url": f"{self.url}/repos/{SLUG}/pulls/{pull['number']}",
             "html_url": f"https://github.test/{SLUG}/pull/{pull['number']}",
             "labels": [{"name": each} for each in pull["labels"]],
-            "base": {"ref": pull["base"]},
-            "head": {"ref": branch, "sha": self.tip(pull["head"]), "repo": {"full_name": f"{owner}/service"}},
+            "base": {"ref": pull["base"], "repo": {"full_name": self.slug}},
+            "head": {"ref": branch, "sha": self.tip(pull["head"]), "repo": {"full_name": self.head_slug(pull)}},
         }
 
     def _show_comment(self, comment):

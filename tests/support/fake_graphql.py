@@ -58,6 +58,37 @@ class Operation:
             data["pullRequest"] = self._own_pull(github.pulls[variables["number"]])
         return data | self._numbered(self._source)
 
+    def _pulls(self):
+        variables, newest_first = self.variables, sorted(self.github.pulls.values(), key=lambda pull: -pull["number"])
+        data = {}
+        if variables["from"]:
+            wanted = [pull for pull in newest_first if pull["head"].partition(":")[2] == variables["branch"]]
+            data["from"] = self._page(list(map(self._pull, wanted)))
+        if variables["into"]:
+            wanted = [pull for pull in newest_first if (pull["base"], pull["state"]) == (variables["base"], "open")]
+            data["into"] = {"nodes": list(map(self._pull, wanted[:100]))}
+        return data
+
+    def _pull(self, pull):
+        github, number, landed = self.github, pull["number"], pull["landed"]
+        login = pull["author"].removesuffix("[bot]")
+        return {
+            "id": f"PR_{number}",
+            "number": number,
+            "title": pull["title"],
+            "body": pull["body"] or "",
+            "url": f"https://github.test/{github.slug}/pull/{number}",
+            "state": "MERGED" if landed else pull["state"].upper(),
+            "baseRefName": pull["base"],
+            "headRefName": pull["head"].partition(":")[2],
+            "headRefOid": github.tip(pull["head"]),
+            "isCrossRepository": github.head_slug(pull) != github.slug,
+            "mergeCommit": {"oid": landed[-1]} if landed else None,
+            "author": {"__typename": "User" if login == pull["author"] else "Bot", "login": login},
+            "headRepository": {"nameWithOwner": github.head_slug(pull)},
+            "labels": _triage(pull)["labels"],
+        }
+
     def _descriptions(self):
         return self._numbered(lambda pull: {"body": pull["body"] or ""})
 
@@ -110,6 +141,7 @@ class Operation:
     def _source(self, pull):
         comments = [each for each in self.github.comments if each["pr"] == pull["number"]]
         return _triage(pull) | {
+            "author": {} if pull["author"].endswith("[bot]") else {"login": pull["author"]},
             "reviewRequests": {"nodes": [{"requestedReviewer": {"login": each}} for each in pull["requested"]]},
             "latestOpinionatedReviews": {"nodes": [{"author": {"login": each}} for each in pull["reviewed"]]},
             "comments": _first_page(
@@ -123,7 +155,7 @@ class Operation:
         pulls = [
             pull
             for pull in self.github.pulls.values()
-            if pull["landed"] and pull["base"] == variables["base"]
+            if pull["state"] == "closed" and variables.get("base", pull["base"]) == pull["base"]
             if not labels or labels & {label.lower() for label in pull["labels"]}
             if variables.get("milestone", pull["milestone"]) == pull["milestone"]
         ]
@@ -131,9 +163,11 @@ class Operation:
             {
                 "number": pull["number"],
                 "title": pull["title"],
-                "mergedAt": pull["merged_at"],
+                "baseRefName": pull["base"],
+                "mergedAt": pull["merged_at"] if pull["landed"] else None,
+                "closedAt": pull["merged_at"],
                 "updatedAt": pull.get("updated_at", pull["merged_at"]),
-                "mergeCommit": {"oid": pull["landed"][-1]},
+                "mergeCommit": {"oid": pull["landed"][-1]} if pull["landed"] else None,
                 "author": {"login": pull["author"]},
                 "labels": _triage(pull)["labels"],
             }

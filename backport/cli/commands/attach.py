@@ -15,7 +15,7 @@ from backport_evidence.text import printable
 @click.command("attach", short_help="Add other CI's results to the evidence.")
 @click.argument("files", metavar="[JUNIT_FILE]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--name", metavar="TEXT", help="List the files together under this name. Default: each by its path.")
-@click.option("--checks", is_flag=True, help="Add the commit's check runs and statuses on GitHub.")
+@click.option("--checks", is_flag=True, help="Add the commit's check runs and statuses on the forge.")
 @click.option("--commit", "ref", metavar="REF", default="HEAD", help="The commit that they tested. Default: HEAD.")
 @remote_option
 @repo_option

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -9,15 +10,17 @@ from backport.cli.options.pick import (
     require_usable_arguments,
     require_usable_resolver,
 )
-from backport.cli.ui.output import json_option, say_json
+from backport.cli.ui.output import coloured, json_option, say, say_json
 from backport.cli.ui.pick_result import show_abort, show_results
 from backport.git.repository import Repository
 from backport.picking import operations
 from backport.picking.multi_target import start_targets
+from backport.picking.operations import PickResult
 from backport.picking.request import PickArguments, PickOptions
 from backport.record.reader import require_current
 from backport_evidence.errors import ExitCode, UnresolvedError
 from backport_evidence.reports.json import series_document
+from backport_evidence.text import printable
 
 
 @click.command("cherry-pick", short_help="Pick PRs onto a release branch, in order.")
@@ -76,7 +79,9 @@ def command(
             return show_abort(operations.abort(repository), as_json)
         if len(by_target) > 1:
             results = start_targets(repository, by_target, options, worktree)
-            return show_results(results, repository.root, as_json, several=True)
+            code = show_results(results, repository.root, as_json, several=True)
+            _name_other_backports(repository, results, options)
+            return code
         if resume:
             try:
                 result = operations.resume(repository, note, accept, options)
@@ -91,4 +96,16 @@ def command(
             result = operations.start(repository, chosen, target, options, branch, worktree)
         else:
             result = operations.append(repository, here, options)
-    return show_results([result], repository.root, as_json)
+    code = show_results([result], repository.root, as_json)
+    if not actions:
+        _name_other_backports(repository, [result], options)
+    return code
+
+
+def _name_other_backports(repository: Repository, results: Sequence[PickResult], options: PickOptions) -> None:
+    """Asks the forge only at a conflict, where there is work to spare. A clean pick sends no request."""
+    for backport in (result.backport for result in results if result.backport.unfinished):
+        from backport.publishing.other_backports import other_backports
+
+        for warning in other_backports(repository, backport, remote=options.remote):
+            say(f"{coloured('warning')}: {printable(warning)}", err=True)

@@ -54,10 +54,12 @@ def _ask(search: PrSearch, onto: Sequence[str]) -> list[Candidate]:
     if search.backport:
         heads = {search.backport.branch: search.backport.head}
     if not (heads or search.has_token):
-        raise RefusedError("This is not a backport branch, and labels need a GitHub token.", hint=f"{_NAME_ONE}.")
+        raise RefusedError(
+            "This is not a backport branch, and labels need a token for the forge.", hint=f"{_NAME_ONE}."
+        )
     candidates = []
     try:
-        candidates = search.recent_on_github() if search.has_token else []
+        candidates = search.recent_on_forge() if search.has_token else []
     except GitHubError as error:
         say(f"{coloured('warning')}: {printable(str(error))} The list is from this clone's history.", err=True)
     candidates = candidates or search.recent_in_history()

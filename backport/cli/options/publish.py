@@ -17,7 +17,9 @@ from backport_evidence.reports.json import SCHEMA, Document
 from backport_evidence.text import printable
 
 remote_option = click.option("--remote", metavar="NAME", help="The release's remote. Default: upstream, else origin.")
-repo_option = click.option("--repo", metavar="OWNER/NAME", help="The GitHub repository. Default: that of the remote.")
+repo_option = click.option(
+    "--repo", metavar="OWNER/NAME", help="The repository on the forge. Default: that of the remote."
+)
 
 
 def publish_options(command: Command) -> Command:

@@ -5,22 +5,17 @@ import re
 import subprocess
 from urllib.parse import urlsplit
 
-from backport.forge.model import SLUG, RepoAddress
+from backport.forge.model import RepoAddress
 from backport_evidence.errors import RefusedError
 
 _PUBLIC = "github.com"
 # With ssh.github.com, and the ssh aliases that people make for a second account.
 _PUBLIC_ALIAS = re.compile(r"(?:ssh\.|www\.)?github\.com(?:-[\w-]+)?")
-_OTHER_FORGES = ("gitlab", "bitbucket", "codeberg", "gitee", "sr.ht")
+_OTHER_FORGES = ("gitlab", "bitbucket", "gitee", "sr.ht")
 
 
-def api_address(host: str | None, slug: str | None) -> RepoAddress | None:
+def api_address(host: str | None, site: str | None, slug: str) -> RepoAddress | None:
     """Returns the API's address, or None on another forge. An unknown host is taken to be GitHub Enterprise."""
-    slug = slug or os.environ.get("GITHUB_REPOSITORY")
-    if not slug:
-        return None
-    if not SLUG.fullmatch(slug):
-        raise RefusedError(f"'{slug}' does not name a repository.", hint="Write it as OWNER/NAME.")
     if api := os.environ.get("GITHUB_API_URL", "").strip().rstrip("/"):
         parts = urlsplit(api)
         if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -32,7 +27,8 @@ def api_address(host: str | None, slug: str | None) -> RepoAddress | None:
         return None
     hosted = host == _PUBLIC or host.endswith(".ghe.com")
     api = f"https://api.{host}" if hosted else f"https://{host}/api/v3"
-    return RepoAddress(api, host, slug, trusted=host in (_PUBLIC, os.environ.get("GH_HOST")))
+    trusted = host in (_PUBLIC, os.environ.get("GH_HOST"))
+    return RepoAddress(api, host, slug, trusted, unknown_site=None if hosted or trusted else site)
 
 
 def find_token(address: RepoAddress) -> str | None:

@@ -4,8 +4,9 @@ from operator import attrgetter
 from typing import Any
 
 from backport.forge.github.client import Client
-from backport.forge.github.replies import GraphQLReply, forbidden, nodes
+from backport.forge.github.replies import GraphQLReply, nodes
 from backport.forge.model import STATUS_NAME
+from backport.forge.rest.errors import forbidden
 from backport_evidence.model.external_results import ExternalResult, ExternalResults, ImportedOutcome
 
 FRAGMENT = """

@@ -1,10 +1,14 @@
-"""GitHub as a forge: the client's PRs and comments, and with them statuses, drafts, auto-merge, labels and reviews."""
+"""GitHub as a forge: what it does otherwise than Gitea."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from backport.forge.github import check_runs, pr_search_query, pr_state_query
+from backport.forge.github.branch_prs_query import read_branch_pulls
 from backport.forge.github.client import Client
-from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, Pull, Triage
+from backport.forge.model import ApiError, NoDraftsError, Pull, RepoAddress, Triage
+from backport.forge.rest.forge import triage_of
+from backport.git.repository import Commit, Repository
 
 _DESCRIPTIONS = (
     "query Descriptions($owner: String!, $name: String!) { repository(owner: $owner, name: $name) { FIELDS } }"
@@ -16,11 +20,39 @@ class GitHubForge(Client):
     # These take the client as their first argument, so they serve as methods.
     read_state = pr_state_query.read_remote_state
     read_checks = check_runs.read_checks
-    merged_pulls = pr_search_query.merged_pulls
+    closed_pulls = pr_search_query.closed_pulls
     recent_pulls = pr_search_query.recent_pulls
 
+    def __init__(self, address: RepoAddress) -> None:
+        super().__init__(address)
+        self._open_into: dict[str, list[Pull]] = {}
+
+    def pulls_from(self, slug: str, branch: str, onto: str | None) -> list[Pull]:
+        found = read_branch_pulls(self, branch, onto)
+        if onto:
+            self._open_into[onto] = found.into_base
+        return [pull for pull in found.from_branch if self.comes_from(pull, slug)]
+
+    def open_pulls(self, base: str) -> list[Pull]:
+        if base not in self._open_into:
+            self._open_into[base] = read_branch_pulls(self, None, base).into_base
+        return self._open_into[base]
+
+    def landed_commits(self, pull: Pull, last: Commit, repository: Repository) -> list[Commit]:
+        def belongs(commit: Commit) -> bool:
+            listed = self.pages(f"look up commit {commit.id[:8]}", f"commits/{commit.id}/pulls")
+            return any(each["number"] == pull.number for each in listed)
+
+        line = repository.log("--first-parent", f"--max-count={max(pull.commits, 1)}", last.id)
+        if len(line) == 1 or not belongs(line[1]):
+            return [last]
+        # A rebase drops the commits that have become empty, so there may be fewer than the PR had.
+        if len(line) > 2 and not belongs(line[-1]):
+            line = [*line[:2], *takewhile(belongs, line[2:-1])]
+        return line[::-1]
+
     def descriptions(self, numbers: Sequence[int]) -> Iterator[tuple[int, str]]:
-        """Yields the body of each of these PRs that can be seen. Only with a token does one request read many."""
+        """Only with a token does one request read many."""
         if self._token is None:
             yield from ((pull.number, pull.body) for pull in map(self.pull, numbers[:_MOST_WITHOUT_TOKEN]) if pull)
             return
@@ -30,10 +62,18 @@ class GitHubForge(Client):
             found = self.query("read the PRs' descriptions", _DESCRIPTIONS.replace("FIELDS", fields), {}).data
             yield from ((number, pull["body"] or "") for number in some if (pull := found.get(f"pr{number}")))
 
-    def set_status(self, commit: str, status: CommitStatus) -> None:
-        fields = {"state": status.state, "description": status.description, "target_url": status.url}
-        purpose = f"set the status of {commit[:8]} to {status.state}"
-        self.send(purpose, "POST", f"statuses/{commit}", fields | {"context": STATUS_NAME}, "statuses=write")
+    def create_pull(
+        self, slug: str, branch: str, base: str, title: str, body: str, *, draft: bool
+    ) -> tuple[Pull, bool]:
+        fields = {"title": title, "body": body, "draft": draft}
+        if not self.is_named(slug):
+            fields["head_repo"] = slug  # A fork in the same organization has the same owner.
+        try:
+            return self._open_pull(slug, branch, base, fields)
+        except ApiError as error:
+            if draft and error.status == 422 and "draft" in error.reason.lower():
+                raise NoDraftsError(str(error)) from error
+            raise
 
     def set_draft(self, pull: Pull, draft: bool) -> None:
         mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
@@ -47,30 +87,17 @@ class GitHubForge(Client):
         self.mutate("switch auto-merge off", "disablePullRequestAutoMerge", pull)
 
     def add_triage(self, pull: Pull, present: Triage, missing: Triage) -> Triage:
-        """Adds a milestone, labels and assignees. Returns what the PR then has, since GitHub may drop some silently."""
         changes: dict[str, object] = {"milestone": missing.milestone} if missing.milestone else {}
         changes |= {"labels": present.labels + missing.labels} if missing.labels else {}
         changes |= {"assignees": present.assignees + missing.assignees} if missing.assignees else {}
         if not changes:
             return present
-        purpose = f"set the {' and '.join(changes)} of #{pull.number}"
-        issue = self.send(purpose, "PATCH", f"issues/{pull.number}", changes)
-        labels = tuple(label["name"] for label in issue["labels"])
-        assignees = tuple(user["login"] for user in issue.get("assignees") or ())
-        return Triage(labels, assignees, issue["milestone"]["number"] if issue["milestone"] else None)
-
-    def request_reviews(self, pull: Pull, reviewers: Sequence[str]) -> list[str]:
-        """Asks users and teams for a review, and returns those who cannot be asked."""
-        users = [name for name in reviewers if "/" not in name]
-        teams = [name.partition("/")[2] for name in reviewers if "/" in name]
+        purpose, path = f"set the {' and '.join(changes)} of #{pull.number}", f"issues/{pull.number}"
         try:
-            path = f"pulls/{pull.number}/requested_reviewers"
-            self.send(f"ask for reviews of #{pull.number}", "POST", path, {"reviewers": users, "team_reviewers": teams})
+            return triage_of(self.send(purpose, "PATCH", path, changes), "number")
         except ApiError as error:
-            if error.status != 422:
+            if error.status != 422 or not missing.assignees:
                 raise
-            if len(reviewers) == 1:
-                return list(reviewers)
-            # One such name makes GitHub refuse the whole list.
-            return [name for name in reviewers if self.request_reviews(pull, [name])]
-        return []
+        # One person who cannot be assigned makes GitHub refuse it all. This other request leaves such people out.
+        self.add_triage(pull, present, missing._replace(assignees=()))
+        return triage_of(self.send(purpose, "POST", f"{path}/assignees", {"assignees": missing.assignees}), "number")

@@ -6,9 +6,10 @@ from typing import Any
 
 from backport.forge.github.check_runs import FRAGMENT, read_checks
 from backport.forge.github.client import Client
-from backport.forge.github.replies import forbidden, nodes
+from backport.forge.github.replies import nodes
 from backport.forge.html_comment_data import SOURCE_MARKER
 from backport.forge.model import STATUS_NAME, CommitStatus, PrState, RemoteState, SourcePrState, Triage
+from backport.forge.rest.errors import forbidden
 
 _QUERY = """query Overview($owner: String!, $name: String!, $base: String!, $head: GitObjectID!, $context: String!,
     $number: Int!, $opened: Boolean!, $checks: Boolean!, $after: String) {
@@ -49,6 +50,7 @@ fragment Triage on PullRequest {
 _SOURCE = """
 fragment Source on PullRequest {
   ...Triage
+  author { ... on User { login } }
   reviewRequests(first: 100) { nodes { requestedReviewer { ... on User { login } } } }
   latestOpinionatedReviews(first: 100, writersOnly: true) { nodes { author { ... on User { login } } } }
   comments(first: 100) { pageInfo { hasNextPage } nodes { viewerDidAuthor body } }
@@ -99,7 +101,8 @@ def _source(pull: dict[str, Any]) -> SourcePrState:
     asked = _names(nodes(pull["reviewRequests"]), "requestedReviewer")
     reviewed = _names(nodes(pull["latestOpinionatedReviews"]), "author")
     ours = any(node["viewerDidAuthor"] and node["body"].startswith(SOURCE_MARKER) for node in nodes(pull["comments"]))
-    return SourcePrState(_triage(pull, reviewed + asked), not ours and not pull["comments"]["pageInfo"]["hasNextPage"])
+    uncommented = not ours and not pull["comments"]["pageInfo"]["hasNextPage"]
+    return SourcePrState(_triage(pull, reviewed + asked), uncommented, (pull["author"] or {}).get("login"))
 
 
 def _triage(pull: dict[str, Any], reviewers: tuple[str, ...]) -> Triage:

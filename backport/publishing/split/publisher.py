@@ -17,7 +17,7 @@ def preview_parts(publisher: Publisher, stack_all: bool) -> list[str]:
 
 def publish_parts(publisher: Publisher, stack_all: bool) -> Iterator[Published]:
     # A PR's base must be a branch of the repository itself. From a fork, a part holds the commits below it too.
-    forked = publisher.forge.address.slug.lower() != publisher.connection.pushed_slug.lower()
+    forked = not publisher.forge.is_named(publisher.connection.pushed_slug)
     parts = make_parts(publisher.repository, publisher.current, stack_all=stack_all)
     write_branches(publisher.repository, publisher.current.backport.head, parts)
     series_run = _series_run(publisher)

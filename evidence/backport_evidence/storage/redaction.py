@@ -24,7 +24,8 @@ _SHORTEST_SECRET = 8  # Shorter values are switches and counts; hiding them woul
 _SHORTEST_PIECE, _LONGEST_PIECE = 4, 640
 _SECRET_SHAPES = re.compile(
     r"""
-      gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | \bhf_[A-Za-z0-9]{30,} | \bglpat-[\w-]{20,}
+      ghs_[\w.-]{35,}[\w-]
+    | gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | \bhf_[A-Za-z0-9]{30,} | \bglpat-[\w-]{20,}
     | \bsk-[\w-]{32,} | \bxox[abprs]-[\w-]{10,} | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b | \bpypi-AgE[\w-]{20,}
     | \beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}
     | -----BEGIN[A-Z ]*PRIVATE\ KEY-----[\s\S]*?(?:-----END[A-Z ]*PRIVATE\ KEY-----|\Z)

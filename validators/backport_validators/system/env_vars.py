@@ -4,11 +4,18 @@ import os
 
 from backport_validators.system.git import LOCATING_VARIABLES
 
-TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITEA_TOKEN")
+TOKEN_VARIABLES = (
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITEA_TOKEN",
+    "FORGEJO_TOKEN",
+)
 
 
 def environment_without_tokens() -> dict[str, str]:
-    """Returns our variables without a forge token under any name, or anything that points git at the checkout."""
+    """Returns our variables without a forge's token under any name, or anything that points git at the checkout."""
     tokens = [token for name in TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
     return {
         name: value
