@@ -7,7 +7,7 @@ import pytest
 
 from support.fake_github import SLUG, TOKEN, FakeGitHub
 from support.gitea_server import shared_server
-from support.programs import program
+from support.programs import SCHEMAS, github_schemas, program
 from support.repo import RELEASE, Repo
 from support.sites import GiteaSite
 
@@ -58,8 +58,11 @@ def diverged(repo):
 
 
 @pytest.fixture
-def github(repo, monkeypatch):
-    """Gives `repo` a remote on the fake GitHub. The remote's URL is rewritten to a folder."""
+def github(request, repo, monkeypatch):
+    """Gives `repo` a remote on the fake GitHub. The remote's URL is rewritten to a folder.
+
+    In a slow test, all that is sent and answered must fit GitHub's schemas, which take a second to load.
+    """
     origin = repo.clone("origin.git", "--bare")
     url = f"https://github.test/{SLUG}.git"
     repo.git("config", "--global", f"url.{origin.path}.insteadOf", url)
@@ -74,6 +77,9 @@ def github(repo, monkeypatch):
     )
     yield fake
     fake.close()
+    if request.node.get_closest_marker("slow") and SCHEMAS.exists():
+        problems_in = github_schemas()
+        assert [problem for exchange in fake.exchanges for problem in problems_in(*exchange)] == []
 
 
 @pytest.fixture(scope="session")

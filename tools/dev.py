@@ -1,8 +1,8 @@
 """Sets up .venv, then runs the demo or the checks of this project, or writes its reference pages.
 
-It needs only Python and git. Some slow tests need Chromium, its driver, Node.js, actionlint and Gitea. `test` installs
-those where it can, and otherwise names them. Their tests are then skipped, unless REQUIRE_TEST_PROGRAMS is set, as in
-CI. `test --quick` runs the linters, and the tests that are not marked `slow`.
+It needs only Python and git. Some slow tests need Chromium, its driver, Node.js, actionlint, Gitea and GitHub's API
+schemas. `test` installs those where it can, and otherwise names them. Their tests are then skipped, unless
+REQUIRE_TEST_PROGRAMS is set, as in CI. `test --quick` runs the linters, and the tests that are not marked `slow`.
 
 usage: python3 tools/dev.py demo [--ml] | test [--quick] [PYTEST ARGUMENTS] | docs
 """
@@ -15,6 +15,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,8 +26,14 @@ PROGRAMS = VENV / "programs"
 MEMORY = "/dev/shm"
 OLDEST_PYTHON = (3, 11)
 DEBIAN_PACKAGES = {"chromium": "chromium", "chromedriver": "chromium-driver", "make": "make"}
-CONDA_PACKAGES = {"actionlint": "actionlint", "gitea": "gitea>=1.25", "node": "nodejs>=20"}
+CONDA_PACKAGES = {"actionlint": "actionlint", "gitea": "gitea>=1.25", "node": "nodejs>=20", "npm": "nodejs>=20"}
 CONDA_PACKAGES[str(PROGRAMS / "bin" / "git")] = "git>=2.48"  # for reftable, beside the system's git
+SCHEMAS = VENV / "github-schemas"
+# Each npm package, and the one file of it that the tests read.
+SCHEMA_FILES = {
+    "@octokit/openapi@24.0.0": "package/generated/api.github.com.json",
+    "@octokit/graphql-schema@16.0.0": "package/schema.json",
+}
 
 
 def run(*command: str) -> None:
@@ -58,6 +65,23 @@ def attempt(*command: str) -> None:
     subprocess.run(command, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"}, check=False)
 
 
+def install_schemas() -> None:
+    """Takes GitHub's schemas out of their packages, since the whole of one would fill 400 MB."""
+    with tempfile.TemporaryDirectory() as folder:
+        found = Path(folder, "found")
+        found.mkdir()
+        for package, member in SCHEMA_FILES.items():
+            attempt("npm", "pack", "--silent", f"--pack-destination={folder}", package)
+            archive = next(Path(folder).glob("*.tgz"), None)
+            if archive is None:
+                return
+            with tarfile.open(archive) as files:
+                content = files.extractfile(next(each for each in files if each.name == member))
+                (found / Path(member).name).write_bytes(content.read() if content else b"")
+            archive.unlink()
+        shutil.copytree(found, SCHEMAS)
+
+
 def install_programs() -> None:
     os.environ["PATH"] += f"{os.pathsep}{PROGRAMS / 'bin'}"
     packages = [package for name, package in DEBIAN_PACKAGES.items() if not shutil.which(name)]
@@ -68,12 +92,16 @@ def install_programs() -> None:
     if packages and shutil.which("micromamba"):
         verb = "install" if (PROGRAMS / "conda-meta").exists() else "create"
         attempt("micromamba", verb, "--quiet", "--yes", "--prefix", str(PROGRAMS), "-c", "conda-forge", *packages)
+    if not SCHEMAS.exists() and shutil.which("npm"):
+        install_schemas()
     advice = {name: f"sudo apt-get install {package}" for name, package in DEBIAN_PACKAGES.items()}
     advice.update(dict.fromkeys(CONDA_PACKAGES, "install micromamba and run this again"))
     missing = [name for name in advice if not shutil.which(name)]
     for name in missing:
         print(f"Some tests need {name}. Put it on PATH, or: {advice[name]}", file=sys.stderr)
-    if missing and os.environ.get("REQUIRE_TEST_PROGRAMS"):
+    if not SCHEMAS.exists():
+        print("Some tests need GitHub's schemas. Check that npm works, and run this again.", file=sys.stderr)
+    if (missing or not SCHEMAS.exists()) and os.environ.get("REQUIRE_TEST_PROGRAMS"):
         sys.exit(1)
 
 

@@ -24,7 +24,7 @@ def test_a_success_does_not_outlive_a_failing_run(passed, github):
     github.faults = [Fault("statuses", 403)]
     assert "statuses=write" in passed.backport("publish", expect=5).err
 
-    github.faults = [Fault("graphql", 403)]
+    github.faults = [Fault("graphql", 403, after=1)]
     passed.backport("comment", expect=0)
     assert github.status(passed.head) == "failure"
 

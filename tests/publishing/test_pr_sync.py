@@ -61,7 +61,7 @@ def test_new_commits_are_not_pushed_while_our_auto_merge_is_on(project, github):
     project.backport("comment", expect=0)
     assert standing(github) == ("success", False, "SQUASH")
 
-    for fault in (Fault("graphql", 403), Fault("graphql", 403, after=1)):
+    for fault in (Fault("graphql", 403, after=1), Fault("graphql", 403, after=2)):
         github.faults = [fault]
         project.backport("publish", expect=5)
         assert github.origin.git("rev-parse", BRANCH) == passed

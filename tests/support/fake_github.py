@@ -48,6 +48,7 @@ class FakeGitHub:
         self.requires_review = False
         self.requests = []
         self.writes = []
+        self.exchanges = []  # each distinct method, target, request body, status and reply
         self.faults = []
         self._ids = count(1000)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -131,7 +132,7 @@ class FakeGitHub:
         if self.moved_to and (rest := re.match(f"/api/v3/repos/{SLUG}(.*)", target)):
             moved = {"Location": f"{self.url}/repositories/1{rest[1]}"}
             return 301 if request.startswith("GET") else 307, {"message": "Moved Permanently"}, moved
-        path = re.sub(f"/api/v3(/repos/({SLUG}|{self.moved_to})|/repositories/1)?", "", request)
+        path = re.sub(f"/api/v3(/repos/({SLUG}|{self.moved_to})(?![^/])|/repositories/1)?", "", request)
         call = _Call(_LOGINS.get(token), target, data, headers.get("X-GitHub-Api-Version"))
         for pattern, handler in (
             ("GET /user", self._user),
@@ -140,6 +141,7 @@ class FakeGitHub:
             (r"PATCH /issues/(\d+)", self._update_issue),
             (r"POST /pulls/(\d+)/requested_reviewers", self._request_reviews),
             (r"POST /issues/(\d+)/assignees", self._add_assignees),
+            (f"GET /repos/({SIBLING})", lambda call, slug: (200, {"full_name": slug})),
             ("GET ", lambda call: (200, {"full_name": self.slug})),
             ("POST /pulls", self._create_pull),
             (r"(?:GET|PATCH) /pulls/(\d+)", self._one_pull),
@@ -327,6 +329,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         data = json.loads(sent or "{}")
         status, document, headers = self.server.github.answer(self.command, self.path, self.headers, data)
+        exchange = json.loads(json.dumps([self.command, self.path, data, status, document]))
+        if exchange not in self.server.github.exchanges:
+            self.server.github.exchanges.append(exchange)
         if status:
             body = b"" if document is None else json.dumps(document).encode()
             self.send_response(status)
