@@ -17,7 +17,7 @@ from backport_evidence.text import printable
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
 _COMMANDS = (
     *("plan", "cherry-pick", "refresh", "status", "validate", "merge", "report", "note", "waive", "attach"),
-    *("publish", "comment", "checkout", "audit", "clean", "init", "demo"),
+    *("publish", "comment", "checkout", "audit", "release", "clean", "init", "demo"),
 )
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 # Libraries are left out, because PyGithub logs whole requests.

@@ -3,7 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from backport.forge.model import Comment, CommitStatus, ListedPull, Pull, RemoteState, RepoAddress, Triage
+from backport.forge.model import (
+    Comment,
+    CommitStatus,
+    Issue,
+    ListedPull,
+    Pull,
+    ReleasePull,
+    RemoteState,
+    RepoAddress,
+    Triage,
+)
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.external_results import ExternalResults
 
@@ -74,6 +84,27 @@ class Forge(ABC):
     @abstractmethod
     def descriptions(self, numbers: Sequence[int]) -> Iterator[tuple[int, str]]:
         """Yields the body of each of these PRs that can be seen."""
+
+    @abstractmethod
+    def release_pulls(self, base: str) -> list[ReleasePull]:
+        """Returns the open and merged PRs into `base`, and the newest hundred open ones, which may be stacked on it."""
+
+    @abstractmethod
+    def labelled_pulls(self, label: str) -> list[Pull]:
+        """Returns the open PRs that have the label."""
+
+    # Issues
+
+    @abstractmethod
+    def issues(self, label: str) -> list[Issue]:
+        """Returns the open and closed issues that have the label."""
+
+    @abstractmethod
+    def create_issue(self, title: str, body: str, label: str, find: Callable[[], Issue | None]) -> Issue:
+        """Opens an issue, and makes the label if need be. After a failure, `find` tells whether it was stored."""
+
+    @abstractmethod
+    def edit_issue(self, number: int, body: str) -> None: ...
 
     # Writing a PR
 

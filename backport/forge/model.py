@@ -79,6 +79,19 @@ class CommitStatus(NamedTuple):
         return f"{self.summary} (against base {self.base})" if self.base else self.summary
 
 
+class ReleasePull(NamedTuple):
+    pull: Pull
+    read_status: Callable[[], CommitStatus | None]  # ours, on its head; this may take a request
+
+
+class Issue(NamedTuple):
+    number: int
+    body: str
+    url: str
+    open: bool
+    labels: tuple[str, ...]
+
+
 class Triage(NamedTuple):
     labels: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()

@@ -22,6 +22,7 @@ class Branches:
 
     def __init__(self, repository: Repository, remote: str | None = None, *, keep_fetched: bool = True) -> None:
         self.keep_fetched = keep_fetched
+        self.fetches = True  # If not, the remote is taken to have nothing that this clone lacks.
         self._fetched: dict[str, str] = {}
         self._git = repository.git
         keys = (key for key in repository.config if key.startswith("remote.") and key.endswith(".url"))
@@ -132,7 +133,7 @@ class Branches:
 
     def fetch_ref(self, theirs: str, ours: str) -> str | None:
         """Fetches the remote's ref or commit `theirs` as `ours`. Returns the commit, or None if the remote lacks it."""
-        if self.remote is None:
+        if self.remote is None or not self.fetches:
             return None
         git, fetch = self._git, ("fetch", "--quiet", "--no-tags")
         if self.keep_fetched:

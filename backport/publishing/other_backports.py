@@ -38,7 +38,7 @@ def other_backports(
 def _warnings(repository: Repository, backport: Backport, forge: Forge) -> Iterator[str]:
     ours = {pick.pr for pick in backport.picks if pick.pr and pick.state not in _LEFT_OUT}
     for pull in forge.open_pulls(backport.onto):
-        shared = sorted(ours & _sources_of(pull))
+        shared = sorted(ours & sources_of(pull))
         # A backport that was taken over is part of this branch.
         if shared and pull.author != forge.login and not repository.git.is_ancestor(pull.head_commit, backport.head):
             names = first_few([f"#{number}" for number in shared], 5)
@@ -46,7 +46,7 @@ def _warnings(repository: Repository, backport: Backport, forge: Forge) -> Itera
             yield f"{pull.author or 'Someone'} has an open backport of {names} to {pull.base}: {pull.url}{advice}"
 
 
-def _sources_of(pull: Pull) -> set[int]:
+def sources_of(pull: Pull) -> set[int]:
     """Reads the PRs from our record, or else from the words that people and other tools use."""
     with suppress(BackportError):  # A newer version may have written it.
         if record := read_record(pull.body):

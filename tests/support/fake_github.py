@@ -37,6 +37,7 @@ class FakeGitHub:
         self.origin = origin
         self.forks = {}
         self.pulls = {}
+        self.issues = {}
         self.comments = []
         self.statuses = {}  # by commit, oldest first
         self.check_runs = {}  # by commit, as GraphQL gives them
@@ -138,6 +139,8 @@ class FakeGitHub:
             ("GET /user", self._user),
             ("POST /api/graphql", self._graphql),
             (r"POST /statuses/(\w+)", self._create_status),
+            ("GET /issues", self._list_issues),
+            ("POST /issues", self._create_issue),
             (r"PATCH /issues/(\d+)", self._update_issue),
             (r"POST /pulls/(\d+)/requested_reviewers", self._request_reviews),
             (r"POST /issues/(\d+)/assignees", self._add_assignees),
@@ -175,7 +178,24 @@ class FakeGitHub:
         self.statuses.setdefault(commit, []).append(call.data)
         return 201, call.data
 
+    def _list_issues(self, call):
+        wanted = (issue for issue in self.issues.values() if call.query["labels"] in issue["labels"])
+        return self._page(call, list(map(self._show_issue, wanted)))
+
+    def _create_issue(self, call):
+        number = max([99, *self.pulls, *self.issues]) + 1
+        dropped = {"labels": []} if "triage" in self.denied else {}
+        self.issues[number] = call.data | {"number": number, "state": "open"} | dropped
+        return 201, self._show_issue(self.issues[number])
+
+    def _show_issue(self, issue):
+        labels = [{"name": each} for each in issue["labels"]]
+        return issue | {"labels": labels, "html_url": f"https://github.test/{self.slug}/issues/{issue['number']}"}
+
     def _update_issue(self, call, number):
+        if issue := self.issues.get(int(number)):
+            issue.update(call.data)
+            return 200, self._show_issue(issue)
         pull = self.pulls[int(number)]
         if self.outsiders & set(call.data.get("assignees", ())):
             return _invalid("The assignees are invalid")
@@ -220,7 +240,7 @@ class FakeGitHub:
         if problem:
             return _invalid(problem)
         facts = call.data | {"head": head, "author": call.login}
-        return 201, self._show(self.add_pull(max([99, *self.pulls]) + 1, **facts), call)
+        return 201, self._show(self.add_pull(max([99, *self.pulls, *self.issues]) + 1, **facts), call)
 
     def _one_pull(self, call, number):
         pull = self.pulls.get(int(number))

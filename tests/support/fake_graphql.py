@@ -69,6 +69,29 @@ class Operation:
             data["into"] = {"nodes": list(map(self._pull, wanted[:100]))}
         return data
 
+    def _release(self):
+        variables = self.variables
+        labels = {label.lower() for label in variables.get("labels") or ()}
+        pulls = [
+            pull
+            for pull in sorted(self.github.pulls.values(), key=lambda pull: -pull["number"])
+            if ("MERGED" if pull["landed"] else pull["state"].upper()) in variables["states"]
+            if variables.get("base", pull["base"]) == pull["base"]
+            if not labels or labels & {label.lower() for label in pull["labels"]}
+        ]
+        page = self._page(pulls)
+        return {"pullRequests": page | {"nodes": list(map(self._pull_with_status, page["nodes"]))}}
+
+    def _pull_with_status(self, pull):
+        shown = self._pull(pull)
+        statuses = self.github.statuses.get(shown["headRefOid"], [])
+        ours = [each for each in statuses if each["context"] == self.variables["context"]]
+        context = {"state": ours[-1]["state"].upper(), "description": ours[-1].get("description")} if ours else None
+        status = {"context": context} if statuses else None
+        if "statuses" in self.github.denied:
+            status = self._fail("FORBIDDEN", FORBIDDEN, "repository", "pullRequests", "nodes", 0, "commits")
+        return shown | {"commits": {"nodes": [{"commit": {"oid": shown["headRefOid"], "status": status}}]}}
+
     def _pull(self, pull):
         github, number, landed = self.github, pull["number"], pull["landed"]
         login = pull["author"].removesuffix("[bot]")

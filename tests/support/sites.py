@@ -57,6 +57,7 @@ class FakeSite:
 
     def squash(self, number):
         pull, merger = self.github.pulls[number], self.clone(f"merger-{number}")
+        merger.git("switch", pull["base"])
         merger.git("merge", "--squash", pull["head"].replace("acme:", "origin/"))
         merger.git("commit", "--message", f"{pull['title']} (#{number})")
         merger.git("push")
@@ -81,6 +82,11 @@ class FakeSite:
 
     def comment(self, number, author, body):
         self.github.add_comment(number, author, body)
+
+    def issue_body(self, number, new=None):
+        issue = self.github.issues[number]
+        issue["body"] = new or issue["body"]
+        return issue["body"]
 
     def set_status(self, commit, name, state):
         self.github.statuses.setdefault(commit, []).append({"context": name, "state": state})
@@ -180,6 +186,9 @@ class GiteaSite:
 
     def comment(self, number, author, body):
         self.api("POST", f"issues/{number}/comments", author, body=body)
+
+    def issue_body(self, number, new=None):
+        return (self.api("PATCH", f"issues/{number}", body=new) if new else self.api("GET", f"issues/{number}"))["body"]
 
     def set_status(self, commit, name, state):
         self.api("POST", f"statuses/{commit}", context=name, state=state)

@@ -6,6 +6,7 @@ from backport.analysis.already_applied.detector import MOST_COMMITS, Detection, 
 from backport.analysis.followups.mainline import MergedChange, merged_changes
 from backport.analysis.followups.release_index import ReleaseIndex
 from backport.analysis.followups.search import FollowupSearch
+from backport.analysis.followups.title_patterns import is_release_merge
 from backport.git.background import in_background, map_in_threads
 from backport.git.diff import first_parent_spans, paths_of
 from backport.git.repository import Repository
@@ -24,8 +25,12 @@ class Divergence:
         listing = in_background(lambda: paths_of(repository.git, spans))
         self.release = ReleaseIndex(repository, target, own)
         self.search = FollowupSearch(repository, later)
-        self.paths = {change: listing.result().get(change.commit.id, []) for change in later}
-        self.plausible = {change for change in later if self.release.is_worth_reading(change, self.paths[change])}
+        # A merge of the release back into the source branch has the release's lines, but is no change of its own.
+        own_ids = {commit.id for commit in own}
+        changes = [change for change in later if own_ids.isdisjoint(change.commit.parents[1:])]
+        self.paths = {change: listing.result().get(change.commit.id, []) for change in changes}
+        single = (change for change in changes if not is_release_merge(change.title))
+        self.plausible = {change for change in single if self.release.is_worth_reading(change, self.paths[change])}
         self._detections: dict[MergedChange, Detection | None] = {}
 
     @property

@@ -12,7 +12,15 @@ from typing import NamedTuple
 from backport.analysis.followups.mainline import MergedChange
 from backport.analysis.followups.title_patterns import is_bump, is_chore, is_feature, is_severe, says_fix
 from backport.analysis.similarity import tokens
-from backport.analysis.source_lines import COMMENT, is_code, is_doc, may_be_test, substantive
+from backport.analysis.source_lines import (
+    COMMENT,
+    added_lines,
+    is_code,
+    is_doc,
+    may_be_test,
+    removed_lines,
+    substantive,
+)
 from backport.git.diff import FilePatch, Patch
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.statements import Function, has_same_code
@@ -52,7 +60,7 @@ class Likelihood(NamedTuple):
 
 def judge_paths(paths: Sequence[str], on_release: Collection[str]) -> LeftOut | None:
     """Returns why the paths alone rule a fix out, if they do. The patch then need not be read."""
-    code = list(filter(_is_product, paths))
+    code = list(filter(is_product, paths))
     if any(path in on_release for path in code):
         return None
     if code:
@@ -63,15 +71,13 @@ def judge_paths(paths: Sequence[str], on_release: Collection[str]) -> LeftOut | 
 
 
 def judge_patch(git: Git, change: MergedChange, patch: Patch, on_release: Collection[str]) -> LeftOut | Likelihood:
-    code = [file for file in patch if _is_product(file.path) or _is_product(file.old_path)]
+    code = [file for file in patch if is_product(file.path) or is_product(file.old_path)]
     shared = [file for file in code if file.old_path in on_release or file.path in on_release]
-    hunks = [hunk for file in shared for hunk in file.hunks]
-    added = substantive(line for hunk in hunks for line in hunk.added)
-    removed = substantive(line for hunk in hunks for line in hunk.removed)
+    added, removed = substantive(added_lines(shared)), substantive(removed_lines(shared))
     lines, fix = max(len(added), len(removed)), says_fix(change.title)
     if _keeps_behaviour(git, change, shared):
         return LeftOut.DOCS if len(shared) == len(code) else LeftOut.NEW_CODE
-    if not fix and (is_bump(change.title) or (added and all(map(_VERSION.match, added + removed)))):
+    if not fix and (is_bump(change.title) or sets_only_versions(shared)):
         return LeftOut.VERSIONS
     new_files = [file for file in code if "new file" in file.facts]
     new_lines = sum(len(substantive(file.worded_added)) for file in new_files)
@@ -91,7 +97,13 @@ def judge_patch(git: Git, change: MergedChange, patch: Patch, on_release: Collec
     return Likelihood(fix, sum(weight for weight, holds in signs if holds), lines)
 
 
-def _is_product(path: str) -> bool:
+def sets_only_versions(patch: Patch) -> bool:
+    code = [file for file in patch if not is_doc(file.path)]
+    lines = substantive(added_lines(code) + removed_lines(code))
+    return bool(lines) and all(map(_VERSION.match, lines))
+
+
+def is_product(path: str) -> bool:
     """Hidden files and folders hold the settings of CI and tools."""
     return is_code(path) and not path.startswith(".")
 

@@ -14,9 +14,9 @@ from backport_evidence.text import printable
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 _COLOURS = {
-    **dict.fromkeys(("clean", "passed", "fixed", "good"), "green"),
-    **dict.fromkeys(("conflict", "regressed", "failed", "bad"), "red"),
-    **dict.fromkeys(("applied", "pending", "resolved"), "cyan"),
+    **dict.fromkeys(("clean", "passed", "fixed", "good", "landed"), "green"),
+    **dict.fromkeys(("conflict", "regressed", "failed", "bad", "reverted"), "red"),
+    **dict.fromkeys(("applied", "pending", "resolved", "open"), "cyan"),
 }
 
 

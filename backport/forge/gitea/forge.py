@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-from backport.forge.gitea import pr_search, pr_state
+from backport.forge.gitea import pr_search, pr_state, release_prs
 from backport.forge.gitea.client import Client
 from backport.forge.gitea.drafts import as_draft, draft_prefix, plain_title
 from backport.forge.model import ApiError, Pull, Triage
@@ -20,6 +20,8 @@ class GiteaForge(Client):
     read_checks = pr_state.read_checks
     closed_pulls = pr_search.closed_pulls
     recent_pulls = pr_search.recent_pulls
+    release_pulls = release_prs.release_pulls
+    labelled_pulls = release_prs.labelled_pulls
 
     def to_pull(self, document: Mapping[str, Any]) -> Pull:
         # Once the branch is deleted, only `label` has its name.
@@ -106,6 +108,12 @@ class GiteaForge(Client):
             labels = self.send(f"set the labels of #{pull.number}", "POST", f"{path}/labels", {"labels": ids})
             present = present._replace(labels=names_in(labels, "name"))
         return present
+
+    def _has_label(self, name: str) -> bool:
+        return name in pr_search.label_ids(self)
+
+    def _label_key(self, name: str) -> int:
+        return pr_search.label_ids(self).get(name) or self._create_label(name)
 
     def _create_label(self, name: str) -> int:
         request = Request(f"create the label {name}", "POST", "labels", {"name": name, "color": "#ededed"})

@@ -17,7 +17,8 @@ _QUERY = """query Pulls($owner: String!, $name: String!, $branch: String!, $base
     into: pullRequests(baseRefName: $base, states: [OPEN], first: 100, orderBy: {field: CREATED_AT, direction: DESC})
       @include(if: $into) { nodes { ...Pull } }
   }
-}
+}"""
+FRAGMENT = """
 fragment Pull on PullRequest {
   id number title body url state baseRefName headRefName headRefOid isCrossRepository
   mergeCommit { oid } author { __typename login } headRepository { nameWithOwner } labels(first: 100) { nodes { name } }
@@ -32,14 +33,14 @@ class BranchPulls(NamedTuple):
 def read_branch_pulls(client: Client, branch: str | None, base: str | None) -> BranchPulls:
     def ask(after: str | None) -> dict[str, Any]:
         variables = {"branch": branch or "", "base": base or "", "from": bool(branch), "into": bool(base and not after)}
-        reply = client.query("list pull requests", _QUERY, variables | {"after": after})
+        reply = client.query("list pull requests", _QUERY + FRAGMENT, variables | {"after": after})
         # A fork that the token cannot see leaves a hole in its PR, which does no harm.
         if any(key in reply.data and reply.data[key] is None for key in ("from", "into")):
             reply.require_whole("pull_requests=read")
         return reply.data
 
     def pulls(page: dict[str, Any] | None) -> list[Pull]:
-        return [_to_pull(node, client.address.slug) for node in nodes(page)]
+        return [to_pull(node, client.address.slug) for node in nodes(page)]
 
     data = ask(None)
     found = BranchPulls(pulls(data.get("from")), pulls(data.get("into")))
@@ -49,7 +50,7 @@ def read_branch_pulls(client: Client, branch: str | None, base: str | None) -> B
     return found
 
 
-def _to_pull(node: dict[str, Any], slug: str) -> Pull:
+def to_pull(node: dict[str, Any], slug: str) -> Pull:
     author = node["author"] or {"__typename": "", "login": ""}
     return Pull(
         node["number"],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from backport.forge.github import check_runs, pr_search_query, pr_state_query
+from backport.forge.github import check_runs, pr_search_query, pr_state_query, release_query
 from backport.forge.github.branch_prs_query import read_branch_pulls
 from backport.forge.github.client import Client
 from backport.forge.model import ApiError, NoDraftsError, Pull, RepoAddress, Triage
@@ -22,6 +22,8 @@ class GitHubForge(Client):
     read_checks = check_runs.read_checks
     closed_pulls = pr_search_query.closed_pulls
     recent_pulls = pr_search_query.recent_pulls
+    release_pulls = release_query.release_pulls
+    labelled_pulls = release_query.labelled_pulls
 
     def __init__(self, address: RepoAddress) -> None:
         super().__init__(address)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from backport.forge.model import STATUS_NAME, ApiError, Comment, CommitStatus, Pull, Triage
+from backport.forge.model import STATUS_NAME, ApiError, Comment, CommitStatus, Issue, Pull, Triage
 from backport.forge.rest.client import Request, RestClient
 from backport_evidence.errors import GitHubError
 
@@ -97,6 +97,27 @@ class RestForge(RestClient):
     def delete_comment(self, number: int, comment: int) -> None:
         self._delete("delete a comment", f"issues/comments/{comment}")
 
+    def issues(self, label: str) -> list[Issue]:
+        # GitHub lists PRs among the issues, and Gitea ignores a label that does not exist.
+        listed = self.pages("look for the issue", "issues", state="all", labels=label) if self._has_label(label) else ()
+        issues = (_to_issue(each) for each in listed if not each.get("pull_request"))
+        return [issue for issue in issues if label.casefold() in map(str.casefold, issue.labels)]
+
+    def create_issue(self, title: str, body: str, label: str, find: Callable[[], Issue | None]) -> Issue:
+        fields = {"title": title, "body": body, "labels": [self._label_key(label)]}
+        return self.create_once(Request("open the issue", "POST", "issues", fields, "issues=write"), _to_issue, find)
+
+    def edit_issue(self, number: int, body: str) -> None:
+        self.send(f"update #{number}", "PATCH", f"issues/{number}", {"body": body}, "issues=write")
+
+    def _has_label(self, name: str) -> bool:
+        """Whether a search by the label is worth making."""
+        return True
+
+    def _label_key(self, name: str) -> str | int:
+        """Returns what a request names the label by. GitHub makes one that does not exist."""
+        return name
+
     def set_status(self, commit: str, status: CommitStatus) -> None:
         fields = {"state": status.state, "description": status.description, "target_url": status.url}
         purpose = f"set the status of {commit[:8]} to {status.state}"
@@ -121,3 +142,8 @@ def triage_of(issue: Mapping[str, Any], milestone_key: str) -> Triage:
 
 def _to_comment(document: Mapping[str, Any]) -> Comment:
     return Comment(document["id"], (document["user"] or {}).get("login"), document["body"] or "", document["html_url"])
+
+
+def _to_issue(document: Mapping[str, Any]) -> Issue:
+    is_open, labels = document["state"] == "open", names_in(document["labels"], "name")
+    return Issue(document["number"], document.get("body") or "", document["html_url"], is_open, labels)

@@ -54,6 +54,11 @@ class Store:
                 return with_diff_coverage(with_earlier_failures(joined), self.notes(newest.subject.notes_owner))
         return None
 
+    def subjects(self) -> list[ComparedCommits]:
+        """Returns what each run compared, newest first."""
+        paths = (self.run_folder(str(number)) / "run.json" for number in sorted(self._run_numbers(), reverse=True))
+        return [header.subject for path in paths if (header := codec.load(path, _RunHeader))]
+
     def latest_on(self, commits: ComparedCommits) -> Run | None:
         """Returns `latest` for these two commits, whatever names they went by."""
         return self.latest(lambda other: (other.base, other.head) == (commits.base, commits.head))

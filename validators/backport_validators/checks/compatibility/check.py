@@ -1,7 +1,9 @@
 """The settings of the `compatibility` kind, and the parts that it runs."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from backport_evidence.model.run import Finding, SeriesStep
 from backport_evidence.verdicts.compatibility import Incompatibility, judge_incompatibilities
@@ -11,6 +13,8 @@ from backport_validators.checks.compatibility.causes import Causes, Search
 from backport_validators.checks.compatibility.dependencies import changed_dependencies
 from backport_validators.checks.compatibility.interface.search import interface_changes
 from backport_validators.checks.compatibility.wheel.review import wheel_faults
+from backport_validators.python.project_layout import Layout
+from backport_validators.system.git_trees import Change
 
 
 class CompatibilityCheck(ChangeCheck, frozen=True):
@@ -39,6 +43,15 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         found = ((each, causes.of(each, search) if self.blame else ()) for each, search in self._found(contexts, steps))
         return judge_incompatibilities(head.name, found, self.accept, strict=self.strict)
 
+    def promise_searches(self, change: Change, base: Layout, python: Path = Path(sys.executable)) -> list[Search]:
+        """Returns the searches for what users rely on: flags, variables and routes, dependencies, and the API."""
+        searches: list[Search] = [partial(interface_changes, python=python), changed_dependencies]
+        if any(path.endswith(".py") for path in change.paths):
+            from backport_validators.checks.compatibility.python_api.search import ApiChanges
+
+            searches.append(ApiChanges(base, self.public, base.source))
+        return searches
+
     def _found(
         self, contexts: Contexts, steps: Sequence[SeriesStep]
     ) -> Iterator[tuple[Incompatibility, Search | None]]:
@@ -46,12 +59,8 @@ class CompatibilityCheck(ChangeCheck, frozen=True):
         project = contexts("head").project
         git, roots = project.change.base.git, project.layouts["head"].source
         sources = [source for step in steps for source in step.sources if git.commit_id(f"{source}^")]
-        flags = partial(interface_changes, python=project.interpreter.executable)
-        searches: list[Search] = [BrokenCode(sources, roots), flags, changed_dependencies]
-        if any(path.endswith(".py") for path in project.change.paths):
-            from backport_validators.checks.compatibility.python_api.search import ApiChanges
-
-            searches.append(ApiChanges(project.layouts["base"], self.public, roots))
+        promises = self.promise_searches(project.change, project.layouts["base"], project.interpreter.executable)
+        searches: list[Search] = [BrokenCode(sources, roots), *promises]
         for search in searches:
             yield from ((found, search) for found in search(project.change))
         yield from ((found, None) for found in wheel_faults(contexts, self.wheel))
