@@ -40,6 +40,7 @@ commit_options = option_group(
 @click.option("--only", metavar="NAME", multiple=True, help="Run only this check. May repeat.")
 @click.option("--jobs", "-j", metavar="N", type=click.IntRange(min=1), default=1, help="Run up to N checks at once.")
 @click.option("--fresh", is_flag=True, help="Use no earlier result.")
+@click.option("--cold", is_flag=True, help="Start pytest anew each time, and never fork it.")
 @click.option("--install", is_flag=True, help="Give each side the dependencies that the series changes.")
 @click.option("--explain", is_flag=True, help="First say why each check and test file is chosen.")
 @click.option("--dry-run", is_flag=True, help="Say why each check and test file is chosen, and run nothing.")
@@ -58,6 +59,7 @@ def command(
     only: tuple[str, ...],
     jobs: int,
     fresh: bool,
+    cold: bool,
     install: bool,
     explain: bool,
     dry_run: bool,
@@ -91,7 +93,7 @@ def command(
             with show_progress() as progress:
                 run = validation.run_on_ray(ray, only, progress, install=install)
             return show_run(repository, run, find_current(repository), as_json)
-        runner = validation.runner(RunOptions(only, jobs, fresh, shard, install=install, tracing=tracing))
+        runner = validation.runner(RunOptions(only, jobs, fresh, shard, install=install, cold=cold, tracing=tracing))
         if explain or dry_run:
             decisions = list(runner.intents())
             say("\n".join(decision_lines(decisions)), err=as_json)

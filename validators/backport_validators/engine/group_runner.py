@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +33,7 @@ from backport_validators.system.disk_cache import DiskCache
 from backport_validators.system.durations import seconds
 from backport_validators.system.git import Git
 from backport_validators.workspace.executor import Executor, Progress
+from backport_validators.workspace.warm_starts import WarmStarts
 from backport_validators.workspace.workspace import Project
 from backport_validators.workspace.worktrees import Sides
 
@@ -49,6 +50,7 @@ class RunSpec(NamedTuple):
     planned: dict[str, PlannedCheck]
     keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions
     projects: dict[str, Project]  # for each check, the project with that check's interpreter and packages
+    cold: bool  # whether every start of pytest must be cold
 
 
 class GroupRunner:
@@ -61,6 +63,7 @@ class GroupRunner:
         variables = [*os.environ.items(), *self._config.variables()]
         self._redactor = Redactor(variables, [spec.checkout.folder, *sides.roots])
         self._seconds: dict[str, float] = defaultdict(float)
+        self._warm_starts = WarmStarts(enabled=not spec.cold)
 
     def result_if_unready(self, name: str) -> CheckResult | None:
         """Returns the result of a check that lacks its hardware, a package or a model, or None if it can run."""
@@ -83,6 +86,10 @@ class GroupRunner:
 
     def run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         """Runs one group: checks that share servers or pipelines, or a single check."""
+        with closing(self._warm_starts):
+            yield from self._run(names)
+
+    def _run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         models = {name: self._preflight.readiness(name).models for name in names}
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
         runners = [self._side_runner(name, services) for name in names]
@@ -141,7 +148,7 @@ class GroupRunner:
 
     def _executor(self, name: str, check: Check, folder: Path) -> Executor:
         env = check.env | self._config.hardware.hand_out(check.gpus)
-        return Executor(name, folder, env, seconds(check.timeout), self._progress)
+        return Executor(name, folder, env, seconds(check.timeout), self._progress, self._warm_starts)
 
     def _executor_at(self, runner: SideRunner, commit: str) -> Executor:
         return self._executor(runner.name, runner.check, self._spec.run_folder / "blame" / commit[:12])

@@ -51,6 +51,7 @@ class RunOptions(NamedTuple):
     python_from: Path | None = None  # what a relative `python` starts from, if not the checkout
     install: bool = False
     tracing: TraceOptions = TraceOptions()
+    cold: bool = False
 
 
 class Runner:
@@ -75,7 +76,7 @@ class Runner:
         packages = Packages(store.folder / "cache" / "packages", options.install)
         environments = Environments(checkout, change, loaded, packages, options.python_from)
         steps = () if config.required_coverage is None else tuple(series.stops)
-        common = checkout.tree_id(change.base.commit), config.required_coverage
+        common = checkout.tree_id(change.base.commit), config.required_coverage, options.cold
 
         def in_this_run(project: Project) -> Project:
             project = project._replace(descriptions=series.descriptions)
@@ -93,7 +94,9 @@ class Runner:
             getattr(each, "is_traced", False) for each in self._chosen.values()
         ):
             raise RefusedError("No check is traced.", hint='Set `select = "traced"` on a `pytest` check.')
-        self._spec = RunSpec(checkout, project, loaded, series, store.folder, cache, self._planned, keys, projects)
+        self._spec = RunSpec(
+            checkout, project, loaded, series, store.folder, cache, self._planned, keys, projects, options.cold
+        )
         self._result_cache = ResultCache(self._spec, store, fresh=options.fresh or options.tracing.of_all)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
         self._known: dict[str, CheckResult] = {}

@@ -14,6 +14,7 @@ class Channel:
     def __init__(self) -> None:
         self._socket, self._theirs = socket.socketpair()
         self._received = b""
+        self.is_over = False  # whether the far end is closed
 
     @contextmanager
     def far_end(self) -> Iterator[int]:
@@ -26,15 +27,16 @@ class Channel:
         with suppress(OSError):
             self._socket.sendall(json.dumps(order, default=str).encode() + b"\n")
 
-    def poll(self, worker: Process) -> dict[str, Any] | None:
-        """Returns the worker's next answer, or None if that does not come within a tick."""
-        if b"\n" not in self._received and select.select([self._socket], [], [], TICK)[0]:
+    def poll(self, worker: Process, patience: float = TICK) -> dict[str, Any] | None:
+        """Returns the worker's next answer, or None if that does not come in time."""
+        if b"\n" not in self._received and select.select([self._socket], [], [], patience)[0]:
             chunk = b""
             with suppress(OSError):
                 chunk = self._socket.recv(2**20)
             self._received += chunk
             if not chunk:
-                worker.wait(TICK)
+                self.is_over = True
+                worker.wait(patience)
         if b"\n" not in self._received:
             return None
         line, self._received = self._received.split(b"\n", 1)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import psutil
 
@@ -61,30 +61,56 @@ def _peak_memory(process: psutil.Process) -> int:
     return 0
 
 
+class Child(Protocol):
+    """What is needed of `subprocess.Popen`."""
+
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
 class Process:
     """A running command, with the processes that it starts. Its output streams to `log`."""
 
     def __init__(
         self, command: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path, pass_fds: Sequence[int] = ()
     ) -> None:
-        self.log = log
         # A worker may leave the group, and a daemon the tree, but both inherit this.
-        self._mark = f"BACKPORT_PROCESS_{secrets.token_hex(8)}"
-        self._descendants: set[psutil.Process] = set()
-        self._started = time.monotonic()
-        self._ended = threading.Event()
+        mark = f"BACKPORT_PROCESS_{secrets.token_hex(8)}"
         with log.open("wb") as output:
-            self._popen = subprocess.Popen(
+            child = subprocess.Popen(
                 command,
                 cwd=cwd,
-                env={**env, self._mark: "1"},
+                env={**env, mark: "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
                 pass_fds=pass_fds,
             )
-        self.handle = psutil.Process(self._popen.pid)
+        self._follow(child, mark, log)
+
+    @classmethod
+    def forked(
+        cls, parent: "Process", fork: Callable[[dict[str, str]], Child], env: Mapping[str, str], log: Path
+    ) -> "Process":
+        """Follows the session that `fork` starts from `parent` with the given variables. One may run at a time."""
+        log.write_bytes(b"")
+        process = cls.__new__(cls)
+        # The system shows a fork with its parent's variables, so only its age tells it from the parent.
+        process._follow(fork({**env, parent._mark: "1"}), parent._mark, log)
+        return process
+
+    def _follow(self, child: Child, mark: str, log: Path) -> None:
+        self.log = log
+        self._popen = child
+        self._mark = mark
+        self._descendants: set[psutil.Process] = set()
+        self._started = time.monotonic()
+        self._ended = threading.Event()
+        self.handle = psutil.Process(child.pid)
         self._watcher = threading.Thread(target=self._watch_tree, daemon=True)
         self._watcher.start()
 

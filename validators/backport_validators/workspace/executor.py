@@ -16,6 +16,7 @@ from backport_validators.system.pipes import with_pipe_status
 from backport_validators.system.process import Finished, Process
 from backport_validators.workspace.orphans import note_leader
 from backport_validators.workspace.python_wrappers import wrapper_variables
+from backport_validators.workspace.warm_starts import Start, WarmStarts
 from backport_validators.workspace.workspace import Workspace
 
 Variables = Mapping[str, str]
@@ -34,7 +35,16 @@ class Progress(Protocol):
 
 
 class Executor:
-    def __init__(self, check: str, run_folder: Path, env: Variables, timeout: float, progress: Progress) -> None:
+    def __init__(
+        self,
+        check: str,
+        run_folder: Path,
+        env: Variables,
+        timeout: float,
+        progress: Progress,
+        warm_starts: WarmStarts | None = None,
+    ) -> None:
+        self.warm_starts = warm_starts or WarmStarts(enabled=False)
         self.check = check
         self.run_folder = run_folder
         self.env = env
@@ -86,6 +96,10 @@ class Executor:
             joined[key] = execution
         self.executions[:] = joined.values()
 
+    def forget_last(self) -> None:
+        """Takes the last process out of the evidence."""
+        shutil.rmtree(self.run_folder / self.executions.pop().folder)
+
     def run_shell(self, workspace: Workspace, script: str, env: Variables | None = None) -> Finished:
         command = ["/bin/sh", "-c", script]
         if rewritten := with_pipe_status(script):
@@ -106,12 +120,13 @@ class Executor:
         on_tick: Callable[[], None] | None = None,
         read_only: bool = False,
         shell: bool = False,
+        start: Start | None = None,
     ) -> Finished:
         self.progress.started(self.check, workspace.label)
         workspace.start_clean(will_write=not read_only)
         command = list(map(self.with_address, command))
         env = {name: self.with_address(value) for name, value in {**self.env, **(env or {})}.items()}
-        launch = Launch(self, workspace, command, folder, shown=shown, env=env, shell=shell)
+        launch = Launch(self, workspace, command, folder, shown=shown, env=env, shell=shell, start=start)
         try:
             launch.process.wait(self.timeout, on_tick)
         finally:
@@ -172,6 +187,7 @@ class Launch:
         pass_fds: Sequence[int] = (),
         label: str | None = None,
         shell: bool = False,
+        start: Start | None = None,
     ) -> None:
         self.side = workspace.side
         self._executor = executor
@@ -183,7 +199,10 @@ class Launch:
         exact = {"command": command, "cwd": str(workspace.root), "env": added}
         (folder / "command.json").write_text(json.dumps(exact, indent=2) + "\n")
         log, variables = folder / "output.log", {**workspace.project.variables, **added}
-        self.process = Process(command, cwd=workspace.root, env=variables, log=log, pass_fds=pass_fds)
+        if start:
+            self.process = start.process(command, workspace.root, variables, log)
+        else:
+            self.process = Process(command, cwd=workspace.root, env=variables, log=log, pass_fds=pass_fds)
         note_leader(workspace.root.parent, self.process.handle)
 
     def end(self) -> Finished:

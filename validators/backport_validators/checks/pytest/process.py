@@ -1,6 +1,7 @@
 """Starts pytest with our plugin, and goes on from where an interrupted run stopped."""
 
 import json
+import logging
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -15,11 +16,13 @@ from backport_validators.checks.pytest.progress import PytestProgress
 from backport_validators.checks.pytest.settings import PytestSettings, Share
 from backport_validators.python.project_layout import folders_of
 from backport_validators.system.git_trees import is_within
+from backport_validators.workspace.warm_starts import Start
 
 # One broken file, or -x in the project's settings, must not hide the other tests.
 _RUN_EVERYTHING = ("--continue-on-collection-errors", "--maxfail=0")
 _WHOLE_RUN = "whole"  # marks the folder of the process that an interrupted check can go on from
 _MOST_QUOTED = 8
+_log = logging.getLogger(__name__)
 Order = Literal["usual", "ranked", "exact"]
 
 
@@ -76,14 +79,24 @@ class PytestProcess:
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, *self._junit_options(folder)]
         ours += ["--collect-only"] if request.collect_only else []
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in request.paths]
+        start = self._prepare_start(request)
+
+        def tick() -> None:
+            start.tick()
+            progress.update()
+
         finished = executor.run(
             workspace,
             [str(project.interpreter.executable), "-m", "pytest", *self._check.args, *ours, *paths],
             folder,
             shown=f"{shlex.join(['pytest', *self._check.args])} {quote_first_few(asked, ' ')}",
             env={"BACKPORT_PYTEST": str(orders)} | ({"BACKPORT_CLIENT": "1"} if self._check.server else {}),
-            on_tick=progress.update,
+            on_tick=tick,
+            start=start,
         )
+        if not start.counts(finished):
+            executor.forget_last()
+            return self.run(request, done)
         progress.update()
         ran_before = any(test.outcome is Outcome.PASSED for test in done or ())
         if whole:
@@ -92,6 +105,14 @@ class PytestProcess:
         if traces and calls:
             traces.note(calls, workspace.layout.tree, observations)
         return observations
+
+    def _prepare_start(self, request: PytestRequest) -> Start:
+        executor = self._context.executor
+        if self._check.cold:
+            _log.debug("%s: pytest starts cold, because the check sets `cold`", executor.check)
+            return Start()
+        env = {name: executor.with_address(value) for name, value in executor.env.items()}
+        return executor.warm_starts.prepare(executor.check, self._workspace, env, repr(request), executor.timeout)
 
     def _junit_options(self, folder: Path) -> list[str]:
         """Asks for a JUnit file to keep with the run, in a way that cannot change a test's result."""

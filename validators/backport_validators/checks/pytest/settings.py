@@ -37,12 +37,17 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
     select: str | tuple[str, ...] = "affected"
     args: tuple[str, ...] = ()  #: These arguments are added to pytest's.
     quarantine: tuple[str, ...] = ()  #: These tests, classes, files or folders run and are shown, but do not block.
+    cold: bool = False  #: With `true`, pytest starts anew each time, and is never forked.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.select or (isinstance(self.select, str) and self.select not in (*_SELECTING, "all")):
             raise ValueError(f"select is {self.select!r}, but must be 'affected', 'traced', 'all' or a list of paths")
         require_address(self, *self.args)
+
+    @property
+    def new_keys(self) -> tuple[str, ...]:
+        return (*super().new_keys, "cold")
 
     def series_tests(self, project: Project) -> SeriesTests:
         change, base, head = project.change, project.layouts["base"], project.layouts["head"]

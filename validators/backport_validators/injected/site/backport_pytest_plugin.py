@@ -18,6 +18,7 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any
 
+import backport_import_watch as imports  # type: ignore[import-not-found]
 import pytest
 from backport_pytest_failures import describe_cause, shortened, without_varying_parts  # type: ignore[import-not-found]
 from backport_pytest_filter import ItemFilter  # type: ignore[import-not-found]
@@ -43,6 +44,8 @@ def pytest_configure(config: Any) -> None:
             from backport_pytest_owners import Owners  # type: ignore[import-not-found]
 
             config.pluginmanager.register(Owners(_lines(), recorder._id), "backport-owners")
+    if imports.active:
+        config.pluginmanager.register(ImportStages(), "backport-imports")
     if request and _lines() and sys.version_info < (3, 12):
         config.pluginmanager.register(Untraced(), "backport-untraced")
 
@@ -50,6 +53,27 @@ def pytest_configure(config: Any) -> None:
 def _request() -> dict[str, Any]:
     path = os.environ.get("BACKPORT_PYTEST")
     return loads(Path(path).read_text()) if path else {}
+
+
+if "BACKPORT_RECORD_IMPORTS" in os.environ:  # It is taken out, so that no other process records.
+    from backport_import_recorder import ImportRecorder  # type: ignore[import-not-found]
+
+    ImportRecorder(os.environ.pop("BACKPORT_RECORD_IMPORTS"))
+if imports.active:
+    imports.active.remember_state()
+
+
+class ImportStages:
+    """Tells whoever watches the imports how far the start has come."""
+
+    def pytest_itemcollected(self) -> None:
+        if imports.active:
+            imports.active.first_file_is_collected()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        if imports.active:
+            imports.active.tests_begin()
 
 
 def _path(node: Any) -> object:

@@ -143,15 +143,20 @@ def run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
+def instrument() -> None:
+    """Installs what this process's variables ask for. A forked start calls it once it has its own."""
+    if "BACKPORT_IMPORTS" in os.environ:
+        install(os.environ["BACKPORT_IMPORTS"])
+    if "BACKPORT_MODULES" in os.environ:
+        importlib.import_module("backport_module_switch").install(os.environ["BACKPORT_MODULES"])
+    if "BACKPORT_LINES" in os.environ:
+        importlib.import_module("backport_line_recorder").install()
+
+
 if __name__ == "sitecustomize":
     try:
         run_hidden_sitecustomize()
     finally:
         if os.environ.get("BACKPORT_OVERLAY"):  # Python reads no .pth file on PYTHONPATH.
             importlib.import_module("site").addsitedir(os.environ["BACKPORT_OVERLAY"])
-        if "BACKPORT_IMPORTS" in os.environ:
-            install(os.environ["BACKPORT_IMPORTS"])
-        if "BACKPORT_MODULES" in os.environ:
-            importlib.import_module("backport_module_switch").install(os.environ["BACKPORT_MODULES"])
-        if "BACKPORT_LINES" in os.environ:
-            importlib.import_module("backport_line_recorder").install()
+        instrument()
