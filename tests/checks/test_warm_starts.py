@@ -135,6 +135,7 @@ def test_plugins_assertions_logging_and_folders_work_alike_in_a_fork(repo, libra
         logger.addHandler(logging.StreamHandler())
         folder = tempfile.TemporaryDirectory()
         HERE, places = os.getcwd(), [os.getcwd()]
+        del __import__("importlib.machinery").machinery.PathFinder.find_distributions  # as importlib_metadata does
         def check(value):
             assert HERE == os.getcwd() == os.path.realpath(places[0])
             assert value == 7
@@ -143,7 +144,8 @@ def test_plugins_assertions_logging_and_folders_work_alike_in_a_fork(repo, libra
     tests = module(helper="import heavy; heavy.check(3)", runs="assert core.VALUE")
     tests += "def test_output(capfd):\n    import heavy; heavy.logger.error('x')\n"
     tests += "    assert (capfd.readouterr(), os.path.isdir(heavy.folder.name)) is None\n"
-    conftest = "import pytest\npytest.register_assert_rewrite('heavy')\nimport heavy\n"
+    conftest = "import importlib.metadata, pytest\nimportlib.metadata.version('pytest')\n"
+    conftest += "pytest.register_assert_rewrite('heavy')\nimport heavy\n"
 
     result = validate(repo, {"conftest.py": conftest, "tests/test_it.py": tests}, {})
 

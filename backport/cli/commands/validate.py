@@ -23,6 +23,8 @@ from backport_evidence.storage.store import Store
 from backport_evidence.text import printable
 from backport_validators.engine.runner import RunOptions
 from backport_validators.selection.tracing.narrowing import TraceOptions
+from backport_validators.system.durations import seconds
+from backport_validators.workspace.budget import Budget
 
 commit_options = option_group(
     click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="Use this configuration."),
@@ -40,6 +42,7 @@ commit_options = option_group(
 @click.option("--only", metavar="NAME", multiple=True, help="Run only this check. May repeat.")
 @click.option("--jobs", "-j", metavar="N", type=click.IntRange(min=1), default=1, help="Run up to N checks at once.")
 @click.option("--fresh", is_flag=True, help="Use no earlier result.")
+@click.option("--budget", metavar="TIME", help="Run the likeliest tests first, and stop within this time, such as 10m.")
 @click.option("--cold", is_flag=True, help="Start pytest anew each time, and never fork it.")
 @click.option("--install", is_flag=True, help="Give each side the dependencies that the series changes.")
 @click.option("--explain", is_flag=True, help="First say why each check and test file is chosen.")
@@ -59,6 +62,7 @@ def command(
     only: tuple[str, ...],
     jobs: int,
     fresh: bool,
+    budget: str | None,
     cold: bool,
     install: bool,
     explain: bool,
@@ -83,6 +87,9 @@ def command(
     _require_writable(export, "--export")
     _require_writable(export_trace, "--export-trace")
     tracing = TraceOptions(tuple(map(read_traces, trace)), of_all=bool(export_trace))
+    if ray and (budget or cold):
+        raise click.UsageError("--ray takes neither --budget nor --cold. A check can set `timeout` and `cold` itself.")
+    time_allowed = _start_budget(budget)
     gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
     repository = Repository(Path.cwd())
     with repository.locked():
@@ -93,7 +100,9 @@ def command(
             with show_progress() as progress:
                 run = validation.run_on_ray(ray, only, progress, install=install)
             return show_run(repository, run, find_current(repository), as_json)
-        runner = validation.runner(RunOptions(only, jobs, fresh, shard, install=install, cold=cold, tracing=tracing))
+        runner = validation.runner(
+            RunOptions(only, jobs, fresh, shard, install=install, cold=cold, budget=time_allowed, tracing=tracing)
+        )
         if explain or dry_run:
             decisions = list(runner.intents())
             say("\n".join(decision_lines(decisions)), err=as_json)
@@ -120,6 +129,13 @@ def command(
 def _require_writable(file: Path | None, option: str) -> None:
     if file and (file.is_dir() or not os.access(file.absolute().parent, os.W_OK)):
         raise RefusedError(f"{file} cannot be written.", hint=f"Give {option} a file in a folder that exists.")
+
+
+def _start_budget(text: str | None) -> Budget:
+    try:
+        return Budget() if text is None else Budget.from_now(seconds(text.strip().lower(), "--budget"))
+    except ValueError as error:
+        raise click.UsageError(f"{error}.") from None
 
 
 def show_run(repository: Repository, run: Run, current: CurrentBackport | None, as_json: bool) -> ExitCode:

@@ -11,6 +11,7 @@ from backport.cli.ui.output import say
 from backport_evidence.model.run import CheckResult
 from backport_evidence.reports import summary
 from backport_evidence.text import printable
+from backport_validators.system.durations import roughly
 from backport_validators.workspace.executor import Progress
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ def _summary(result: CheckResult) -> str:
     return f"{result.check.name}: {summary.counts(result.findings)} ({summary.effort(result)})"
 
 
+def _time_left(seconds: float | None) -> str:
+    return f", {roughly(seconds)} left" if seconds else ""
+
+
 class _PlainProgress:
     def __init__(self) -> None:
         self._doing = ""
@@ -54,9 +59,9 @@ class _PlainProgress:
         self._doing = f"{check}: running on {side}"
         self._say(self._doing)
 
-    def advanced(self, done: int, total: int) -> None:
+    def advanced(self, done: int, total: int, seconds_left: float | None = None) -> None:
         if total and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._say(f"{self._doing}, {done} of {total}")
+            self._say(f"{self._doing}, {done} of {total}{_time_left(seconds_left)}")
 
     def finished(self, result: CheckResult) -> None:
         self._say(_summary(result))
@@ -78,9 +83,11 @@ class _LiveProgress:
         self._display.remove_task(self._task)
         self._task = self._display.add_task(f"{check} on {side}", total=None, count="")
 
-    def advanced(self, done: int, total: int) -> None:
+    def advanced(self, done: int, total: int, seconds_left: float | None = None) -> None:
         if total:
-            self._display.update(self._task, completed=done, total=total, count=f"{done}/{total}")
+            self._display.update(
+                self._task, completed=done, total=total, count=f"{done}/{total}{_time_left(seconds_left)}"
+            )
 
     def finished(self, result: CheckResult) -> None:
         self.announce(_summary(result))

@@ -70,8 +70,11 @@ class CauseSearch:
         }
 
     def _states_at(self, commit: str, label: str) -> Mapping[str, CommitState]:
-        self._commits_tried += 1
         first, states = next(iter(self._suspects)), dict[str, CommitState]()
+        if not first.executor.budget.left:
+            first.executor.remarks.append("The budget ended the search for causes.")
+            return states
+        self._commits_tried += 1
         with first.sides.with_head(commit, label) as sides, first.services.serving():
             for runner, suspects in self._suspects.items():
                 there = SideRunner(runner.check, sides, runner.services, self._executor_at(runner, commit))

@@ -14,6 +14,7 @@ from backport_validators.engine.bisection import Suspect
 from backport_validators.engine.old_tests import old_test_warnings
 from backport_validators.engine.reruns import RerunResult, Reruns
 from backport_validators.engine.side_runner import FAILING, Observations, SideRunner, counterpart, outcome_of
+from backport_validators.workspace.budget import BUDGET
 
 _RED_FILES = 3  # With failures in so many of its own test files, a release was probably red before.
 _log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class Comparison:
         self._overlaid: Observations = {}  # base's code under head's tests
         self._reruns = RerunResult({}, {}, {}, {}, {}, set(), set())
         self._old_test_warnings: list[Finding] = []
+        self._is_hasty = False  # The budget ended before base had been asked all about the failures.
 
     def observe_head(self) -> None:
         self._head = self._runner.observe("head", None, artifacts=True)
@@ -73,6 +75,7 @@ class Comparison:
     def look_for_proofs(self) -> None:
         """Runs the series' own tests on base. One that fails there and passes on head proves a fix."""
         runner, files = self._runner, self._series_tests.files
+        self._is_hasty = any(obstacle.id == BUDGET for obstacle in runner.obstacles.values())
         if runner.obstacles:
             return
         lacking = {test.id for test in self._head.values() if missing_dependency(test)}
@@ -91,7 +94,11 @@ class Comparison:
     def findings(self) -> list[Finding]:
         shown = (head for head in self._head.values() if not (head.container and head.outcome is Outcome.PASSED))
         warnings = [*self._gone_tests(), *self._old_test_warnings]
-        return [*map(self._judge, shown), *warnings, *self._runner.obstacles.values()]
+        return [
+            *map(self._allowing_for_haste, map(self._judge, shown)),
+            *warnings,
+            *dict.fromkeys(self._runner.obstacles.values()),
+        ]
 
     def suspect(self, finding: Finding) -> Suspect | None:
         """Returns what it takes to bisect a failure, or None if no commit of the series can have caused it."""
@@ -192,6 +199,12 @@ class Comparison:
             overlaid=self._overlaid.get(head.id),
         )
         return judge_test(self._runner.name, base, head, facts)
+
+    def _allowing_for_haste(self, finding: Finding) -> Finding:
+        if not (self._is_hasty and finding.verdict is Verdict.FAILED):
+            return finding
+        detail = f"It fails on head, and the budget left no time to see whether that is new. {finding.detail}"
+        return replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
 
     def _gone_tests(self) -> Iterator[Finding]:
         """Yields a warning for each test that ran on base and that head no longer has."""

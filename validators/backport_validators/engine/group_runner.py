@@ -32,6 +32,7 @@ from backport_validators.services.pool import ServicePool
 from backport_validators.system.disk_cache import DiskCache
 from backport_validators.system.durations import seconds
 from backport_validators.system.git import Git
+from backport_validators.workspace.budget import Budget
 from backport_validators.workspace.executor import Executor, Progress
 from backport_validators.workspace.warm_starts import WarmStarts
 from backport_validators.workspace.workspace import Project
@@ -51,6 +52,7 @@ class RunSpec(NamedTuple):
     keys: dict[str, str]  # for each check, a digest of base's tree, its settings and the conditions
     projects: dict[str, Project]  # for each check, the project with that check's interpreter and packages
     cold: bool  # whether every start of pytest must be cold
+    budget: Budget
 
 
 class GroupRunner:
@@ -148,7 +150,17 @@ class GroupRunner:
 
     def _executor(self, name: str, check: Check, folder: Path) -> Executor:
         env = check.env | self._config.hardware.hand_out(check.gpus)
-        return Executor(name, folder, env, seconds(check.timeout), self._progress, self._warm_starts)
+        budget = self._spec.budget if check.runs_project_code else None  # The others are quick, and go first.
+        return Executor(
+            name,
+            folder,
+            env,
+            seconds(check.timeout),
+            self._progress,
+            warm_starts=self._warm_starts,
+            budget=budget,
+            cache=self._spec.cache,
+        )
 
     def _executor_at(self, runner: SideRunner, commit: str) -> Executor:
         return self._executor(runner.name, runner.check, self._spec.run_folder / "blame" / commit[:12])
@@ -203,7 +215,7 @@ class GroupRunner:
             selection=runner.suite.selection(project) if runner.suite else (),
             inputs=describe_inputs(runner.services.located, self._spec.loaded.places),
             imported_tests=tuple(filter(project.layouts["head"].is_test, added)),
-            disturbed=runner.disturbed,
+            disturbed=runner.disturbed or not executor.budget.left,
             is_suite=runner.suite is not None,
         )
 

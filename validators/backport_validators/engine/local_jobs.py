@@ -100,7 +100,7 @@ class _Relay(QueueHandler):
     def started(self, check: str, side: str) -> None:
         self.send("started", check, side)
 
-    def advanced(self, done: int, total: int) -> None:
+    def advanced(self, done: int, total: int, seconds_left: float | None = None) -> None:
         pass
 
     def finished(self, result: CheckResult) -> None:

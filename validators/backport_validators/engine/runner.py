@@ -36,6 +36,7 @@ from backport_validators.system.disk_cache import DiskCache, digest
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 from backport_validators.system.process import read_log
+from backport_validators.workspace.budget import Budget
 from backport_validators.workspace.executor import Progress
 from backport_validators.workspace.temp_folders import abandoned_folders, remove_folder
 from backport_validators.workspace.workspace import Packages, Project
@@ -52,6 +53,7 @@ class RunOptions(NamedTuple):
     install: bool = False
     tracing: TraceOptions = TraceOptions()
     cold: bool = False
+    budget: Budget = Budget()
 
 
 class Runner:
@@ -95,7 +97,17 @@ class Runner:
         ):
             raise RefusedError("No check is traced.", hint='Set `select = "traced"` on a `pytest` check.')
         self._spec = RunSpec(
-            checkout, project, loaded, series, store.folder, cache, self._planned, keys, projects, options.cold
+            checkout,
+            project,
+            loaded,
+            series,
+            store.folder,
+            cache,
+            self._planned,
+            keys,
+            projects,
+            options.cold,
+            options.budget,
         )
         self._result_cache = ResultCache(self._spec, store, fresh=options.fresh or options.tracing.of_all)
         self._redactor = Redactor([*os.environ.items(), *config.variables()], [checkout.folder])
@@ -192,6 +204,8 @@ class Runner:
                 else:
                     self._result_cache.begin(name, run)
             groups = schedule.groups_of(waiting)
+            if spec.budget.is_limited:
+                groups.sort(key=lambda group: waiting[group[0]].runs_project_code)
             together = [group for group in groups if not isinstance(waiting[group[0]], PairedCheck)]
             if self._jobs > 1 and len(together) > 1:
                 from backport_validators.engine.local_jobs import run_side_by_side

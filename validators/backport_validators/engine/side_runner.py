@@ -11,6 +11,7 @@ from backport_validators.api.suite import SuiteCheck
 from backport_validators.engine.base_cache import BaseCache
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.process import KILLED
+from backport_validators.workspace.budget import BUDGET, MORE_TIME, OutOfTimeError
 from backport_validators.workspace.executor import Executor
 from backport_validators.workspace.import_guard import CannotCompareError
 from backport_validators.workspace.workspace import Side
@@ -94,6 +95,7 @@ class SideRunner:
         # Even the order in which the worktrees are made should favour neither side.
         sides: list[Side] = random.sample(["base", "head"], 2)
         try:
+            self.executor.budget.require_time()
             return self.check.measure({side: self.context(side) for side in sides})
         except CannotCompareError as error:
             return self._cannot_compare(self.name, "The sides", error)
@@ -150,6 +152,8 @@ class SideRunner:
         return {observation.id: observation for observation in observations}
 
     def _cannot_compare(self, id: str, subject: str, error: CannotCompareError) -> Finding:
+        if isinstance(error, OutOfTimeError):
+            return Finding.not_run(self.name, f"The budget ran out before the check had ended. {MORE_TIME}", id=BUDGET)
         reason, _, output = str(error).partition("\n")
         return Finding.not_run(self.name, f"{subject} cannot be compared. {reason}", id=id, output=output)
 

@@ -60,6 +60,7 @@ class ServicePool:
 
     def get(self, name: str, workspace: Workspace, executor: Executor) -> Service:
         """Returns a running service. One that crashed or hung is restarted, so that the next check is not blamed."""
+        executor.budget.require_time()
         if name in self._failures:
             raise self._failures[name]
         if name in self._running and self._running[name].launch.process.running():

@@ -1,4 +1,4 @@
-"""Reads durations as the configuration writes them, such as "1h30m"."""
+"""Reads durations as the configuration writes them, such as "1h30m", and words estimates."""
 
 import re
 
@@ -14,3 +14,11 @@ def seconds(duration: Duration, key: str = "it") -> float:
     if not total > 0:
         raise ValueError(f"{key} is {duration!r}, but must be a duration such as '90s', '10m' or '1h30m'")
     return total
+
+
+def roughly(seconds: float) -> str:
+    if seconds < 5:
+        return "under 5 s"
+    if seconds < 90:
+        return f"about {round(seconds / 5) * 5} s"
+    return f"about {seconds / 60:.0f} min" if seconds < 90 * 60 else f"about {seconds / 3600:.1f} h"

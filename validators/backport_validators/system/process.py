@@ -29,6 +29,7 @@ class Finished(NamedTuple):
     exit_code: int | None  # None if we had to end it
     seconds: float
     log: Path
+    was_stopped: bool = False  # We asked it to end early, and it did not time out.
 
     @property
     def ending(self) -> str:
@@ -107,6 +108,7 @@ class Process:
         self.log = log
         self._popen = child
         self._mark = mark
+        self._was_stopped = False
         self._descendants: set[psutil.Process] = set()
         self._started = time.monotonic()
         self._ended = threading.Event()
@@ -122,13 +124,17 @@ class Process:
             return self._is_ours(other) or other in self.handle.children(recursive=True)
         return False
 
-    def wait(self, timeout: float, on_tick: Callable[[], None] | None = None) -> None:
+    def wait(self, timeout: float, on_tick: Callable[[], bool | None] | None = None) -> None:
+        """Waits for its end. If `on_tick` returns True, it is interrupted as by Ctrl-C, and may clean up."""
         deadline = time.monotonic() + timeout
         while self.running() and (left := deadline - time.monotonic()) > 0:
             with suppress(subprocess.TimeoutExpired):
                 self._popen.wait(min(left, TICK))
-            if on_tick:
-                on_tick()
+            if on_tick and on_tick() and self.running():
+                self._was_stopped, on_tick = True, None
+                deadline = min(deadline, time.monotonic() + _TERMINATE_TIMEOUT)
+                with suppress(psutil.Error):
+                    self.handle.send_signal(signal.SIGINT)
 
     def peak_memory(self) -> int:
         """Returns the sum of the peaks of the tree's living processes, in bytes."""
@@ -143,7 +149,8 @@ class Process:
 
     def end(self) -> Finished:
         """Asks the tree to stop, then kills what is left. Returns once its memory and its ports are free."""
-        finished = Finished(self._popen.poll(), time.monotonic() - self._started, self.log)
+        code = None if self._was_stopped else self._popen.poll()
+        finished = Finished(code, time.monotonic() - self._started, self.log, self._was_stopped)
         try:
             self._ended.set()
             self._watcher.join()

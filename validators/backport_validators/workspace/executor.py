@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from backport_evidence.errors import ExternalError
 from backport_evidence.model.run import Artifact, CheckResult, Execution
+from backport_validators.system.disk_cache import DiskCache
 from backport_validators.system.pipes import with_pipe_status
 from backport_validators.system.process import Finished, Process
+from backport_validators.workspace.budget import Budget
 from backport_validators.workspace.orphans import note_leader
 from backport_validators.workspace.python_wrappers import wrapper_variables
 from backport_validators.workspace.warm_starts import Start, WarmStarts
@@ -29,7 +31,7 @@ class Progress(Protocol):
 
     def started(self, check: str, side: str) -> None: ...
 
-    def advanced(self, done: int, total: int) -> None: ...
+    def advanced(self, done: int, total: int, seconds_left: float | None = None) -> None: ...
 
     def finished(self, result: CheckResult) -> None: ...
 
@@ -42,9 +44,14 @@ class Executor:
         env: Variables,
         timeout: float,
         progress: Progress,
+        *,
         warm_starts: WarmStarts | None = None,
+        budget: Budget | None = None,
+        cache: DiskCache | None = None,
     ) -> None:
         self.warm_starts = warm_starts or WarmStarts(enabled=False)
+        self.budget = budget or Budget()
+        self.cache = cache
         self.check = check
         self.run_folder = run_folder
         self.env = env
@@ -117,20 +124,24 @@ class Executor:
         *,
         shown: str,
         env: Variables | None = None,
-        on_tick: Callable[[], None] | None = None,
+        on_tick: Callable[[], bool | None] | None = None,
         read_only: bool = False,
         shell: bool = False,
         start: Start | None = None,
     ) -> Finished:
+        """Raises OutOfTimeError if the budget ends first. With True, `on_tick` stops the process."""
+        self.budget.require_time()
         self.progress.started(self.check, workspace.label)
         workspace.start_clean(will_write=not read_only)
         command = list(map(self.with_address, command))
         env = {name: self.with_address(value) for name, value in {**self.env, **(env or {})}.items()}
         launch = Launch(self, workspace, command, folder, shown=shown, env=env, shell=shell, start=start)
         try:
-            launch.process.wait(self.timeout, on_tick)
+            launch.process.wait(min(self.timeout, self.budget.left), on_tick)
         finally:
             finished = launch.end()
+        if finished.exit_code is None and not finished.was_stopped:
+            self.budget.require_time()
         launch.environment.verify_imports(self)
         if shell and finished.exit_code is not None and "PYTHONPATH=" in shown and not launch.environment.has_proof:
             self.warnings["(imports)"] = (
@@ -208,7 +219,7 @@ class Launch:
     def end(self) -> Finished:
         if self._finished is None:
             self._finished = self.process.end()
-            code, seconds, log = self._finished
+            code, seconds, log, _ = self._finished
             folder = log.parent.relative_to(self._executor.run_folder).as_posix()
             self._executor.executions.append(Execution(self._label, self._shown, folder, code, seconds))
         return self._finished

@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from posixpath import basename
 
@@ -29,6 +29,7 @@ class _Event(Struct, gc=False):
     event: str
     id: str = ""
     time: float = 0.0
+    seconds: float = 0.0
     phase: str = ""
     outcome: str = ""
     message: str = ""
@@ -53,7 +54,11 @@ class Events:
         self.path = path
         self._project = project
         self.elsewhere: list[str] = []
-        self.files: set[str] = set()  # those of the collected tests
+        self.files: Counter[str] = Counter()  # how many tests each has
+        self.ended: Counter[str] = Counter()  # how many of those have ended
+        self.seconds: dict[str, float] = defaultdict(float)  # and how long they took
+        self.processes: set[int] = set()
+        self.last_file = ""  # that of the test that began last
         self._position = 0
         self._collected: dict[str, None] = {}
         self._running: dict[str, float] = {}  # when each unfinished test began
@@ -100,6 +105,15 @@ class Events:
         seen += [self._with_position(self._observe_test(id, finished)) for id in self._collected]
         return [*seen, self._observe_session(finished, seen, demand_tests)]
 
+    def results_so_far(self, reason: str) -> list[Observation]:
+        """Returns what has been read of a process that we stopped. For `reason`, the other tests are not run."""
+        seen = [self._reported(id, container=True) for id in self._containers if id not in self._collected]
+        failed = self.failed
+        for id in self._collected:
+            unrun = Observation(id, Outcome.NOT_RUN, reason, group=file_of(id))
+            seen.append(self._with_position(self._reported(id)) if self._has_result(id) or id in failed else unrun)
+        return seen
+
     def reusable_results(self) -> list[Observation]:
         """Returns, of an interrupted process, the tests of each file that ended with no failure and no leak."""
         self.read()
@@ -121,28 +135,34 @@ class Events:
     def _record(self, event: _Event) -> None:
         event.id = sys.intern(event.id)  # Every run of a large suite names the same tests.
         if event.event == "collected":
+            self.files[file_of(event.id)] += event.id not in self._collected  # Each xdist worker lists them all.
             self._collected[event.id] = None
-            self.files.add(file_of(event.id))
         elif event.event == "elsewhere":
             self.elsewhere.append(event.id)
         elif event.event == "start":
-            self._running[event.id] = event.time
+            self._running[event.id], self.last_file = event.time, file_of(event.id)
+            self.processes.add(event.process)
             self._starts[event.id] = (event.process, len(self._starts)), event.leaks
         elif event.event == "spared":
             self._spared = True
         elif event.event == "finish":
             self._finished = True
         else:
-            if event.outcome in ("failed", "skipped"):
-                self._room -= len(event.output)
-                self._troubles[event.id].append(event if self._room > 0 else replace(event, output=_NO_ROOM))
-            if event.phase == "collect":
-                self._containers[event.id] = None
-            elif event.phase == "call" and event.outcome in ("passed", "failed"):
-                self._called.add(event.id)
-            elif event.phase == "teardown":
-                self._running.pop(event.id, None)
-                self._ended.add(event.id)
+            self._record_result(event)
+
+    def _record_result(self, event: _Event) -> None:
+        if event.outcome in ("failed", "skipped"):
+            self._room -= len(event.output)
+            self._troubles[event.id].append(event if self._room > 0 else replace(event, output=_NO_ROOM))
+        self.seconds[file_of(event.id)] += event.seconds
+        if event.phase == "collect":
+            self._containers[event.id] = None
+        elif event.phase == "call" and event.outcome in ("passed", "failed"):
+            self._called.add(event.id)
+        elif event.phase == "teardown":
+            self._running.pop(event.id, None)
+            self.ended[file_of(event.id)] += event.id not in self._ended
+            self._ended.add(event.id)
 
     def _observe_test(self, test_id: str, finished: Finished) -> Observation:
         group = file_of(test_id)

@@ -105,6 +105,7 @@ class PytestProbe:
             )
             observations = self._with_whole_red_files(selected, self._pytest.run_whole(selected))
         # The first shard has the files that no shard was dealt.
+        can_widen &= not self._pytest.is_out_of_time
         if can_widen and project.shard.number == 1 and (unrun := self._context.unrun_files()):
             self._context.remark(f"Those did not run the change to {first_few(unrun, 3)}, so every test ran.")
             self._context.executor.progress.announce(f"{self._context.name}: widening the selection to every test")

@@ -11,6 +11,7 @@ from backport_evidence.model.run import Observation, Outcome
 from backport_evidence.text import count
 from backport_validators.api.context import CheckContext
 from backport_validators.api.suite import INTERRUPTED
+from backport_validators.checks.pytest.budget import HeadBudget
 from backport_validators.checks.pytest.events import Events
 from backport_validators.checks.pytest.progress import PytestProgress
 from backport_validators.checks.pytest.settings import PytestSettings, Share
@@ -46,15 +47,24 @@ class PytestProcess:
         self._check = check
         self._context = context
         self._workspace = context.workspace
+        self._budget = HeadBudget(context)
+
+    @property
+    def is_out_of_time(self) -> bool:
+        """Whether the budget has stopped a whole run. Any further one only returns the results so far."""
+        return bool(self._budget.final)
 
     def run_whole(self, request: PytestRequest) -> list[Observation]:
         """Runs this shard's part of the check."""
+        project = self._context.project
+        if self._context.executor.budget.is_limited and request.order == "usual":
+            request = request._replace(order="ranked", ranks=self._check.affected(project.change, project).tests)
         earlier = self._interrupted()
         done = {test.id: test for events in earlier for test in events.reusable_results()}
         observations = self.run(request, done.values())
         failed = {test for events in earlier for test in events.failed}
         is_unsteady = any(test.id in failed and test.outcome is not Outcome.FAILED for test in observations)
-        if done and (is_unsteady or self._context.unrun_files()):
+        if done and not self.is_out_of_time and (is_unsteady or self._context.unrun_files()):
             # A test may fail only after one of those that were left out now, and only they may run a changed line.
             return self.run(request, ())
         if done:
@@ -65,6 +75,8 @@ class PytestProcess:
     def run(self, request: PytestRequest, done: Collection[Observation] | None = None) -> list[Observation]:
         """Runs pytest once. For a whole run, `done` holds the results to keep, and their files are left out."""
         workspace, executor, whole = self._workspace, self._context.executor, done is not None
+        if whole and self.is_out_of_time:
+            return self._budget.final
         project, folder = self._context.project, self._context.new_folder()
         if whole:
             (folder / _WHOLE_RUN).touch()
@@ -81,9 +93,10 @@ class PytestProcess:
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in request.paths]
         start = self._prepare_start(request)
 
-        def tick() -> None:
+        def tick() -> bool:
             start.tick()
             progress.update()
+            return whole and self._budget.must_stop(events)
 
         finished = executor.run(
             workspace,
@@ -97,11 +110,17 @@ class PytestProcess:
         if not start.counts(finished):
             executor.forget_last()
             return self.run(request, done)
+        if finished.was_stopped:
+            progress.keep_durations()
+            return self._budget.stopped(events)
         progress.update()
+        progress.keep_durations()
         ran_before = any(test.outcome is Outcome.PASSED for test in done or ())
         if whole:
             self.elsewhere = events.elsewhere
         observations = events.observations(finished, demand_tests=whole and not ran_before)
+        if whole:
+            self._budget.note(observations)
         if traces and calls:
             traces.note(calls, workspace.layout.tree, observations)
         return observations
@@ -112,7 +131,8 @@ class PytestProcess:
             _log.debug("%s: pytest starts cold, because the check sets `cold`", executor.check)
             return Start()
         env = {name: executor.with_address(value) for name, value in executor.env.items()}
-        return executor.warm_starts.prepare(executor.check, self._workspace, env, repr(request), executor.timeout)
+        patience = min(executor.timeout, executor.budget.left)
+        return executor.warm_starts.prepare(executor.check, self._workspace, env, repr(request), patience)
 
     def _junit_options(self, folder: Path) -> list[str]:
         """Asks for a JUnit file to keep with the run, in a way that cannot change a test's result."""

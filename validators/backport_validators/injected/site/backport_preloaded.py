@@ -24,6 +24,9 @@ from backport_import_watch import (  # type: ignore[import-not-found]
     without_frame,
 )
 
+# importlib_metadata removes this for a finder of its own, and pytest needs one of them to find its plugins.
+_FINDS_METADATA = "find_distributions"
+
 
 def _lists() -> list[Any]:
     return [sys.path, sys.meta_path, warnings.filters]
@@ -41,17 +44,22 @@ class PreloadedImport:
         self.modules: dict[str, Any] = {}
         self._lists = [list(entries) for entries in _lists()]
         self._handlers = _handlers()
+        self._metadata_finder = vars(PathFinder).get(_FINDS_METADATA)
         self._additions: list[list[tuple[bool, Any]]] = []  # for each list, its new entries and whether they lead
         self._attributes: list[tuple[dict[str, Any], str, Any]] = []
 
     def note_effects(self, names: list[str]) -> None:
         self.modules = {name: sys.modules[name] for name in names}
         self._handlers = [handler for handler in _handlers() if handler not in self._handlers]
+        if _FINDS_METADATA in vars(PathFinder):
+            self._metadata_finder = None
         for before, now in zip(self._lists, _lists()):
             first_old = next((place for place, entry in enumerate(now) if entry in before), 0)
             self._additions.append([(at < first_old, entry) for at, entry in enumerate(now) if entry not in before])
 
     def hide(self) -> None:
+        if self._metadata_finder:
+            setattr(PathFinder, _FINDS_METADATA, self._metadata_finder)
         for name, module in self.modules.items():
             sys.modules.pop(name, None)
             package, _, child = name.rpartition(".")
@@ -63,6 +71,8 @@ class PreloadedImport:
             entries[:] = [entry for entry in entries if entry not in added]
 
     def reveal(self) -> None:
+        if self._metadata_finder:
+            delattr(PathFinder, _FINDS_METADATA)
         sys.modules.update(self.modules)
         for namespace, name, module in self._attributes:
             namespace[name] = module

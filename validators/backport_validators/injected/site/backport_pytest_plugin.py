@@ -212,7 +212,7 @@ class Recorder:
         if report.nodeid in self._ids:
             self._has_passed &= report.passed
             facts = self._describe(report, report.when, getattr(report, "backport_cause", {}))
-            self._write("result", id=self._ids[report.nodeid], **facts)
+            self._write("result", id=self._ids[report.nodeid], seconds=report.duration, **facts)
 
     def pytest_sessionfinish(self) -> None:
         if not hasattr(self._config, "workerinput"):
