@@ -130,12 +130,15 @@ def test_a_submodule_that_base_forgets_to_import_is_missing_there(repo, library)
 
 def test_plugins_assertions_logging_and_folders_work_alike_in_a_fork(repo, library):
     code = """
-        import logging, tempfile
+        import importlib.machinery, importlib.metadata, logging, sys, tempfile
         logger = logging.getLogger("heavy")
         logger.addHandler(logging.StreamHandler())
         folder = tempfile.TemporaryDirectory()
         HERE, places = os.getcwd(), [os.getcwd()]
-        del __import__("importlib.machinery").machinery.PathFinder.find_distributions  # as importlib_metadata does
+        class Finder(importlib.metadata.MetadataPathFinder):  # This is what importlib_metadata does.
+            find_spec = staticmethod(lambda *_: None)
+        sys.meta_path.append(Finder())
+        del importlib.machinery.PathFinder.find_distributions
         def check(value):
             assert HERE == os.getcwd() == os.path.realpath(places[0])
             assert value == 7
