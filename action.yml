@@ -1,5 +1,5 @@
 name: backport
-description: Backport a merged PR by its labels, validate the result where the hardware is, and post the evidence.
+description: Backport a merged PR by its labels or comments, validate the result where the hardware is, and post the evidence.
 branding:
   icon: git-pull-request
   color: green

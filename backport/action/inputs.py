@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from backport.action.slash_command import parse_command
 from backport.record.state import Resolve
 from backport_evidence.errors import RefusedError
 
@@ -24,9 +25,31 @@ class _Repository(Struct):
     default_branch: str
 
 
+class _Issue(Struct):
+    number: int
+    pull_request: dict[str, Any] | None = None  # An issue that is no PR lacks it.
+
+
+class _User(Struct):
+    login: str
+
+
+class _Comment(Struct):
+    id: int
+    user: _User
+    body: str = ""
+
+
 class Event(Struct):
     repository: _Repository
     pull_request: _Pull | None = None
+    # Of a comment:
+    issue: _Issue | None = None
+    comment: _Comment | None = None
+    # Of a push:
+    ref: str = ""
+    before: str | None = None
+    after: str | None = None
 
 
 class ActionInputs(Struct):
@@ -47,6 +70,13 @@ class ActionInputs(Struct):
         return [f"--serve={line.strip()}" for line in self.serve.splitlines() if line.strip()]
 
     @property
+    def command(self) -> list[str] | None:
+        """The releases that the event's comment names, if it is a command on a PR."""
+        comment, issue = self.event.comment, self.event.issue
+        on_pr = self.event.pull_request or (issue and issue.pull_request is not None)
+        return parse_command(comment.body) if comment and on_pr else None
+
+    @property
     def default_branch(self) -> str:
         return self.event.repository.default_branch
 
@@ -56,6 +86,8 @@ class ActionInputs(Struct):
             return self.pr
         if self.event.pull_request:
             return self.event.pull_request.number
+        if self.event.issue and self.event.issue.pull_request is not None:
+            return self.event.issue.number
         raise RefusedError("This event is not about a PR.", hint="Name one with the input `pr`.")
 
 

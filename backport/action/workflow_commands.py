@@ -47,8 +47,13 @@ class Workflow:
         say_to_runner("\n".join(["", f"::{self._resume}::", *(line for _, line in self._annotations)]))
         sys.stderr = self._stderr
         share = _SUMMARY_BYTES // (len(self._shown) + 1) // 4 - 2  # A character takes up to four bytes.
-        parts = ["\n\n".join(self._notes), *(render_markdown(evidence, share) for evidence in self._shown)]
+        parts = [self.notes, *(render_markdown(evidence, share) for evidence in self._shown)]
         self._append("GITHUB_STEP_SUMMARY", "".join(f"{part[:share]}\n\n" for part in parts if part))
+
+    @property
+    def notes(self) -> str:
+        """The notices, warnings and errors so far, as Markdown."""
+        return "\n\n".join(self._notes)
 
     def did(self, text: str) -> None:
         say(printable(text))

@@ -26,7 +26,7 @@ def commits_naming(repository: Repository, tip: str, slug: str, numbers: Collect
         some = listed[start : start + _MOST_IN_PATTERN]
         pattern = f"(#|/pulls?/)({'|'.join(map(str, some))})([^0-9]|$)"
         for commit in repository.log("--first-parent", "--extended-regexp", f"--grep={pattern}", tip):
-            if (number := _number_in(commit, slug)) in some:
+            if (number := pr_named_in(commit, slug)) in some:
                 found.setdefault(number, []).append(commit)
     return found
 
@@ -44,7 +44,7 @@ def last_landing(repository: Repository, tip: str, commits: list[Commit]) -> lis
     return commits[:size][::-1]
 
 
-def _number_in(commit: Commit, slug: str) -> int:
+def pr_named_in(commit: Commit, slug: str) -> int:
     """Returns the PR that a commit is, or 0. The subject comes first, since a message may quote another commit's."""
     if number := pr_number(commit):
         return number

@@ -1,10 +1,16 @@
-# For .github/workflows/ on the default branch. A merged PR with the label `backport release/1.2` gets a PR to that branch.
+# For .github/workflows/ on the default branch. A merged PR gets a PR to release/1.2 if it has the label
+# `backport release/1.2`, or if someone with write access comments `/backport release/1.2` on it.
+# Switch on "Allow GitHub Actions to create and approve pull requests" under Settings, Actions, General.
 # Replace YOUR-ORG/backport@COMMIT with the repository and the commit that you take the Action from.
 name: Backport
 
 on:
-  pull_request_target: # With pull_request, a PR from a fork would get no write token.
-    types: [closed, labeled]
+  push: # Every merge ends in one, and it has a write token even if the PR came from a fork.
+    branches: [main]
+  issue_comment:
+    types: [created]
+  pull_request: # For a label that is added after the merge. On a PR from a fork, comment `/backport` as well.
+    types: [labeled]
   workflow_dispatch:
     inputs:
       pr:
@@ -15,13 +21,15 @@ on:
 
 permissions: {}
 
-concurrency: backport-${{ inputs.pr || github.event.pull_request.number }}
+concurrency: backport-${{ github.event.comment.id || inputs.pr || github.event.pull_request.number || github.sha }}
 
 jobs:
   pick:
     if: >-
-      inputs.pr ||
-      (github.event.pull_request.merged && contains(toJSON(github.event.pull_request.labels.*.name), '"backport '))
+      github.event_name == 'push' || inputs.pr ||
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/backport')) ||
+      (github.event.pull_request.state == 'closed' && github.event.pull_request.head.repo.full_name == github.repository
+      && contains(toJSON(github.event.pull_request.labels.*.name), '"backport '))
     runs-on: ubuntu-latest
     permissions:
       contents: write
@@ -35,7 +43,7 @@ jobs:
         uses: YOUR-ORG/backport@COMMIT
         with:
           step: pick
-          pr: ${{ inputs.pr || github.event.pull_request.number }}
+          pr: ${{ inputs.pr }}
           onto: ${{ inputs.onto }}
           with-conflict: true
 
@@ -59,7 +67,7 @@ jobs:
         run: python3 -m venv .venv && .venv/bin/pip install -e . pytest
       - uses: YOUR-ORG/backport@COMMIT
         with:
-          step: validate
+          step: validate # Model checks also need `extras: ml`.
           pr: ${{ matrix.backport.pr }}
 
   post:

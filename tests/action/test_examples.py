@@ -50,6 +50,7 @@ def test_no_job_has_both_the_code_and_a_write_token_and_no_script_has_an_express
     )
     for workflow in map(yaml.safe_load, WORKFLOWS.values()):
         assert workflow["permissions"] == {}
+        assert "pull_request_target" not in workflow[True]  # YAML reads the key `on` as true.
         for name, job in workflow["jobs"].items():
             steps += job["steps"]
             if name == "validate":

@@ -146,6 +146,7 @@ class FakeGitHub:
             (r"POST /issues/(\d+)/assignees", self._add_assignees),
             (f"GET /repos/({SIBLING})", lambda call, slug: (200, {"full_name": slug})),
             ("GET ", lambda call: (200, {"full_name": self.slug})),
+            (r"GET /collaborators/([^/]+)/permission", self._permission),
             ("POST /pulls", self._create_pull),
             (r"(?:GET|PATCH) /pulls/(\d+)", self._one_pull),
             (r"GET /commits/(\w+)/pulls", self._pulls_of),
@@ -165,6 +166,10 @@ class FakeGitHub:
         if call.login.endswith("[bot]"):
             return 403, {"message": FORBIDDEN}
         return 200, {"login": call.login}
+
+    def _permission(self, call, login):
+        role = "read" if login in self.outsiders else "write"
+        return 200, {"permission": role, "role_name": role, "user": None}
 
     def _graphql(self, call):
         return 200, Operation(self, call.login, call.data["query"], call.data.get("variables")).answer()
