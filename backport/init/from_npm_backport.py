@@ -22,7 +22,7 @@ _INSTEAD = {
     **dict.fromkeys(("publishStatusCommentOnFailure", "publishStatusCommentOnAbort"), "use `comment --sources`"),
     **dict.fromkeys(
         ("conflictResolution", "commitConflicts", "autoResolveConflictsWithTheirs"),
-        "see --resolve; conflict markers are never committed",
+        "see --resolve and `publish --with-conflict`; conflict markers are never committed",
     ),
     "sourceBranch": "use --from",
     "signoff": "use --signoff",
