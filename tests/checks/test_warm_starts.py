@@ -43,7 +43,9 @@ def starts(result):
 
 
 def test_base_reruns_proofs_and_blame_are_forked_and_find_what_cold_starts_find(repo, library):
-    imports = library("heavy", "MODE = os.environ['FROM_CONFTEST'] + os.environ['FROM_CHECK']\nos.environ['SET'] = '1'")
+    library("core", seconds=0)  # The line recorder compares it with the changed file of that name.
+    code = "import core\nMODE = os.environ['FROM_CONFTEST'] + os.environ['FROM_CHECK']\nos.environ['SET'] = '1'"
+    imports = library("heavy", code)
     conftest = "import os, sys\nos.environ['FROM_CONFTEST'] = 'a'\n"
     conftest += "assert 'heavy' not in sys.modules and 'SET' not in os.environ\nimport heavy\n"
     old = module(breaks="assert core.VALUE == 1", sees="import heavy; assert heavy.MODE + os.environ['SET'] == 'ab1'")
@@ -114,6 +116,16 @@ def test_what_only_head_does_to_a_library_does_not_reach_base(repo, library, on_
     assert f"the fork is abandoned, because {reason}" in result.err
     assert result.verdicts("tests")["test_mode"] == "regressed"
     assert len(sides_run(repo)) == len(starts(result)) - result.err.count("the fork is abandoned")
+
+
+def test_no_fork_lacks_a_folder_that_the_one_before_removed_at_its_exit(repo, library):
+    library("heavy", "import atexit, tempfile\nFOLDER = tempfile.mkdtemp()\natexit.register(os.rmdir, FOLDER)")
+    tests = module(old="import heavy; assert os.path.isdir(heavy.FOLDER) is None", runs="assert core.VALUE")
+
+    result = validate(repo, {"conftest.py": "import heavy\n", "tests/test_it.py": tests}, {})
+
+    assert "an earlier fork removed a temporary file" in result.err
+    assert result.verdicts("tests")["test_old"] == "preexisting"
 
 
 def test_a_submodule_that_base_forgets_to_import_is_missing_there(repo, library):

@@ -5,7 +5,7 @@ from textwrap import indent
 
 from backport.cli.ui.output import coloured, columns
 from backport_evidence.model.evidence import Evidence, Note
-from backport_evidence.model.run import CheckDecision, CheckResult, Finding, Run, Verdict
+from backport_evidence.model.run import OVER_BUDGET, CheckDecision, CheckResult, Finding, Run, Verdict
 from backport_evidence.reports import summary
 from backport_evidence.text import clip, count, excerpt, first_few, printable
 from backport_evidence.verdicts.diff_coverage import PrCoverage, run_coverage
@@ -21,7 +21,7 @@ def run_lines(run: Run, notes: Sequence[Note]) -> Iterator[str]:
     with_output = [finding for finding in findings if finding.blocks and finding.output][:_OUTPUTS]
     for verdict in Verdict:
         notable = verdict not in (Verdict.PASSED, Verdict.SKIPPED)
-        alike = (finding for finding in findings if finding.verdict is verdict)
+        alike = (finding for finding in findings if finding.verdict is verdict and finding.detail != OVER_BUDGET)
         listed = [finding for finding in alike if notable or finding.warning or finding.measures]
         for finding in listed[:_LISTED]:
             yield from _finding_lines(finding, with_output=finding in with_output)

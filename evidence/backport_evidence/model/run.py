@@ -13,6 +13,8 @@ from backport_evidence.model.backport import Cause
 from backport_evidence.model.coverage import ChangedFile, LinesRun
 from backport_evidence.model.timing import Timing
 
+OVER_BUDGET = "The budget left no time for it."  # the detail of such a test; another finding sums them up
+
 
 class Panel(Struct, frozen=True):
     caption: str

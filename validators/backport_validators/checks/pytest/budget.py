@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from backport_evidence.model.run import Observation, Outcome
+from backport_evidence.model.run import OVER_BUDGET, Observation, Outcome
 from backport_evidence.text import count, first_few
 from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION, Events
@@ -40,7 +40,7 @@ class HeadBudget:
         """Returns the results so far. Raises OutOfTimeError if there are none."""
         if not (events.last_file or self._results):
             raise OutOfTimeError
-        seen = events.results_so_far("The budget left no time for it.")
+        seen = events.results_so_far(OVER_BUDGET)
         self.note([test for test in seen if test.outcome is not Outcome.NOT_RUN or test.id not in self._results])
         left = [test for test in self._results.values() if test.outcome is Outcome.NOT_RUN]
         files = list(dict.fromkeys(test.group for test in left if test.group))

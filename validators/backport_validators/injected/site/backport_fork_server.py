@@ -6,7 +6,6 @@ starts that import only so much. The arguments are the sockets' descriptors.
 
 from __future__ import annotations
 
-import atexit
 import gc
 import importlib
 import os
@@ -15,19 +14,16 @@ import sys
 import weakref
 from contextlib import suppress
 from json import dumps, loads
-from pathlib import PosixPath
-from typing import Any
+from typing import Any, NoReturn
 
-_STARTING_PATH = list(sys.path)
-_FOLDER = os.getcwd()  # an empty one
-
-import pytest  # noqa: E402
-import sitecustomize  # type: ignore[import-not-found]  # noqa: E402
-from backport_import_recorder import holdings, loaded_since, random_state  # type: ignore[import-not-found]  # noqa: E402
-from backport_import_watch import namespace_of, set_variables, variables  # type: ignore[import-not-found]  # noqa: E402
-from backport_preloaded import PreloadedImport, PreloadedImports  # type: ignore[import-not-found]  # noqa: E402
+import backport_fork_setup as setup  # type: ignore[import-not-found]
+import pytest
+from backport_import_recorder import holdings, loaded_since, random_state  # type: ignore[import-not-found]
+from backport_import_watch import set_variables, variables  # type: ignore[import-not-found]
+from backport_preloaded import PreloadedImport, PreloadedImports, write_report  # type: ignore[import-not-found]
 
 _BARE_PYTEST = ["-c", os.devnull, "--rootdir=.", "--noconftest", "-s", "-p", "no:warnings", "-p", "no:cacheprovider"]
+_MAKING_TEMPORARY = ("tempfile.mkdtemp", "tempfile.mkstemp")
 _THREADS_THAT_SURVIVE = ("jemalloc_bg_thd",)  # Their library makes up for them after a fork.
 
 
@@ -39,6 +35,8 @@ class Preloader:
         self.obstacle = ""
         self._record = record
         self._depth = 0
+        self.temporary: list[str] = []  # the files and folders that the imports made
+        sys.addaudithook(lambda event, facts: self.temporary.append(facts[0]) if event in _MAKING_TEMPORARY else None)
 
     def import_up_to(self, depth: int) -> None:
         self._depth = depth
@@ -79,16 +77,6 @@ class Preloader:
         return min(holdings() - held, default="") or ("writes to the working directory" if os.listdir() else "")
 
 
-def _globals_with_folder() -> list[tuple[dict[str, Any], str]]:
-    """Finds where modules keep the working directory, as rich and transformers do."""
-    return [
-        (namespace, name)
-        for namespace in map(namespace_of, list(sys.modules.values()))
-        for name, value in list(namespace.items())
-        if type(value) in (str, PosixPath) and _FOLDER in str(value) and namespace is not globals()
-    ]
-
-
 def _native_thread() -> str:
     """Names a thread that a fork would lose. Ask after a fork, for which libraries such as OpenBLAS end theirs."""
     for thread in set(os.listdir("/proc/self/task")) - {str(os.getpid())}:
@@ -124,7 +112,7 @@ def _become_checkpoint(sockets: list[int], preloader: Preloader, depths: list[in
         os.wait()
         if obstacle := preloader.obstacle or _native_thread():
             _send(socket, obstacle=obstacle)
-            os._exit(0)
+            _exit()
         later = sockets[sockets.index(socket) + 1 :]
         if not later or os.fork():
             for other in later:
@@ -132,6 +120,7 @@ def _become_checkpoint(sockets: list[int], preloader: Preloader, depths: list[in
             _send(socket, obstacle="")
             break
         os.close(socket)
+        setup.disown_finalizers()
     return socket
 
 
@@ -149,43 +138,13 @@ def _await_fork(socket: int) -> Any:
         end = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         assert end is not None
         _send(socket, exit_code=end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
-    atexit._run_exitfuncs()  # Imports make temporary folders.
+    return _exit()
+
+
+def _exit() -> NoReturn:
+    """Removes the temporary folders that this stage's imports made, and runs no other clean-up."""
+    weakref.finalize._exitfunc()  # type: ignore[attr-defined]
     os._exit(0)
-
-
-def _move_to(root: str, kept: list[tuple[dict[str, Any], str]]) -> None:
-    os.chdir(root)
-    for namespace, name in kept:
-        namespace[name] = type(namespace[name])(str(namespace[name]).replace(_FOLDER, root))
-    (os.unlink if os.path.islink(_FOLDER) else os.rmdir)(_FOLDER)
-    os.symlink(root, _FOLDER)  # for whatever keeps it in another place than a global
-
-
-def _start_as_python_would(order: dict[str, Any]) -> None:
-    log = os.open(order["log"], os.O_WRONLY | os.O_APPEND)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    os.close(log)
-    inherited = [entry for entry in _STARTING_PATH if not entry.startswith(_FOLDER)]
-    os.environ.clear()
-    os.environ.update(order["env"])
-    sys.path[:] = dict.fromkeys([*map(os.path.abspath, os.environ["PYTHONPATH"].split(os.pathsep)), *inherited])
-    importlib.invalidate_caches()
-    sitecustomize.instrument()
-    if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, os.getcwd())
-    sys.argv[1:] = order["arguments"]
-    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-        finalizer.atexit = False  # The next fork needs what it would remove.
-
-
-def _reseed() -> None:
-    """Gives numpy and torch a new seed, as Python does for `random`, unless an import has chosen one."""
-    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
-    if numpy and numpy.mtrand._rand._bit_generator._seed_seq is not None:
-        numpy.seed()
-    if torch and torch.default_generator.initial_seed() >= 2**32:
-        torch.default_generator.seed()
 
 
 def main() -> None:
@@ -196,13 +155,16 @@ def main() -> None:
     plan = _receive(sockets[0])
     preloader = Preloader(plan["record"])
     socket = _become_checkpoint(sockets, preloader, plan["depths"])
-    kept = _globals_with_folder()
+    kept, temporary = setup.globals_with_folder(), list(filter(os.path.exists, preloader.temporary))
     order = _await_fork(socket)
-    _move_to(order["cwd"], kept)
-    _reseed()
+    if not all(map(os.path.exists, temporary)):
+        write_report(order["report"], 0, "an earlier fork removed a temporary file that an import had made")
+        os._exit(1)
+    setup.move_to(order["cwd"], kept)
+    setup.reseed()
     for preloaded in reversed(preloader.imports):
         preloaded.hide()
-    _start_as_python_would(order)
+    setup.start_as_python_would(order)
     PreloadedImports(preloader.imports, order["report"])
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 

@@ -59,6 +59,8 @@ class ImportRecorder(ImportWatch):  # type: ignore[misc]
         self._steps: list[dict[str, Any]] = []
         self._before = list(sys.modules)
         self._obstacle = ""  # what the current import did that rules it out
+        self._modules: set[str] = set()  # before the current import
+        self._held: set[str] = set()
         self._chance, self._may_be_seeded = random_state(), False
         if own := next((name for name in self._before if self.owner(name) == OWN), None):
             self._finish(f"the project's {own} is imported before pytest's plugins")
@@ -67,23 +69,12 @@ class ImportRecorder(ImportWatch):  # type: ignore[misc]
 
     @without_frame  # type: ignore[untyped-decorator]
     def load(self, name: str, really: Callable[[], Any]) -> Any:
-        if interference := self.interference():
-            self._finish(f"{interference} before {name} was imported")
-            return really()
-        step = {"name": name, "variables": variables(), "strict_warnings": strict_warnings()}
-        before, held, chance, started = set(sys.modules), holdings(), random_state(), monotonic()
-        self._may_be_seeded |= chance != self._chance
+        step = self._guarded(self._begin_step, name)
         try:
             return really()
         finally:
-            self._chance = random_state()
-            step.update(seconds=monotonic() - started, random_state=self._chance)
-            if self._may_be_seeded and self._chance != chance:
-                self._obstacle = "draws random numbers, for which the project may have set a seed"
-            if obstacle := self._obstacle or min(holdings() - held, default=""):
-                self._finish(f"importing {name} {obstacle}")
-            else:
-                self._add(step, loaded_since(before))
+            if step:
+                self._guarded(self._end_step, step)
 
     def load_within(self, name: str) -> None:
         if self.is_loading and self.owner(name) == OWN:
@@ -94,17 +85,41 @@ class ImportRecorder(ImportWatch):  # type: ignore[misc]
 
     tests_begin = first_file_is_collected
 
-    def _add(self, step: dict[str, Any], modules: dict[str, str]) -> None:
-        rewritten = [name for name in modules if "@pytest_ar" in namespace_of(sys.modules.get(name))]
-        if modules:
-            self._steps.append({**step, "modules": modules, "rewritten": rewritten, "variables_after": variables()})
+    def _guarded(self, note: Callable[[Any], Any], subject: object) -> Any:
+        """Keeps a failure to record, as under a mocked `os` or without /proc, from becoming the import's own."""
+        try:
+            return note(subject)
+        except Exception as error:
+            return self._finish(f"the imports cannot be recorded ({error!r})")
+
+    def _begin_step(self, name: str) -> dict[str, Any] | None:
+        if interference := self.interference():
+            self._finish(f"{interference} before {name} was imported")
+            return None
+        chance = random_state()
+        self._may_be_seeded |= chance != self._chance
+        self._chance, self._modules, self._held = chance, set(sys.modules), holdings()
+        return {"name": name, "variables": variables(), "strict_warnings": strict_warnings(), "began": monotonic()}
+
+    def _end_step(self, step: dict[str, Any]) -> None:
+        seconds, chance = monotonic() - step.pop("began"), random_state()
+        if self._may_be_seeded and chance != self._chance:
+            self._obstacle = "draws random numbers, for which the project may have set a seed"
+        if obstacle := self._obstacle or min(holdings() - self._held, default=""):
+            self._finish(f"importing {step['name']} {obstacle}")
+            return
+        if modules := loaded_since(self._modules):
+            rewritten = [name for name in modules if "@pytest_ar" in namespace_of(sys.modules.get(name))]
+            effects = {"modules": modules, "rewritten": rewritten, "variables_after": variables()}
+            self._steps.append({**step, **effects, "seconds": seconds, "random_state": chance})
+        self._chance = chance
         self.remember_state()
 
     def _finish(self, reason: str) -> None:
         self.stop()
         own = [name for name, owner in self.owners.items() if owner == OWN]
         record = {"steps": self._steps, "before": self._before, "own": own, "end": reason}
-        with suppress(OSError):
+        with suppress(Exception):
             with open(f"{self._output}.part", "w", encoding="utf-8") as file:
                 file.write(dumps(record))
             os.replace(f"{self._output}.part", self._output)
@@ -114,6 +129,7 @@ class ImportRecorder(ImportWatch):  # type: ignore[misc]
             if event == "open" and self.is_loading and isinstance(arguments[0], (str, os.PathLike)):
                 path = os.path.abspath(os.fsdecode(arguments[0]))
                 is_own = path.startswith(self.root) and "-info/" not in path and os.path.isfile(path)
+                is_own = is_own and sys._getframe(1).f_globals.get("__name__") != "backport_line_recorder"
                 # Whoever looks at the stack reads the source of the importing modules.
                 if is_own and path not in map(file_of, list(sys.modules.values())):
                     self._obstacle = f"reads the project's {path[len(self.root) :]}"

@@ -148,17 +148,17 @@ class ImportWatch:
         return ""
 
     @without_frame
-    def _find_and_load(self, name: str, importer: Any) -> Any:
+    def _find_and_load(self, name: str, *arguments: Any) -> Any:
         if active is self:
             if self.is_loading or threading.current_thread() is not threading.main_thread():
                 self.load_within(name)
             elif self.owner(name) == THIRD_PARTY:
                 self.is_loading = True
                 try:
-                    return self.load(name, partial(self._usual, name, importer))
+                    return self.load(name, partial(self._usual, name, *arguments))
                 finally:
                     self.is_loading = False
-        return self._usual(name, importer)
+        return self._usual(name, *arguments)
 
 
 def _are_equal(before: object, now: object) -> bool:
@@ -170,12 +170,12 @@ def _are_equal(before: object, now: object) -> bool:
 
 def _places(top: str) -> Iterable[str]:
     """Returns the file or the folders of a top-level module, whether or not it is loaded."""
-    if top in sys.modules:
-        namespace = namespace_of(sys.modules[top])
-        if getattr(namespace.get("__spec__"), "origin", None) == "frozen":
-            return [os.__file__]
-        return [file] if (file := file_of(sys.modules[top])) else map(str, namespace.get("__path__", ()))
     with suppress(Exception):  # The import itself will tell of it.
+        if top in sys.modules:
+            namespace = namespace_of(sys.modules[top])
+            if getattr(namespace.get("__spec__"), "origin", None) == "frozen":
+                return [os.__file__]
+            return [file] if (file := file_of(sys.modules[top])) else list(map(str, namespace.get("__path__", ())))
         if spec := importlib.util.find_spec(top):
-            return [spec.origin] if spec.origin else spec.submodule_search_locations or ()
+            return [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())
     return ()

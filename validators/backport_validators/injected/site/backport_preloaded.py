@@ -144,13 +144,16 @@ class PreloadedImports(ImportWatch):  # type: ignore[misc]
             self._repeated += 1  # pytest itself had loaded it.
         if self._repeated == len(self._imports):
             self.stop()
-        self._write(f"it ended before it imported {self._next_name}" if self._hidden else "")
+        write_report(
+            self._report, self._repeated, f"it ended before it imported {self._next_name}" if self._hidden else ""
+        )
 
     def _abandon(self, reason: str) -> None:
-        self._write(reason)
+        write_report(self._report, self._repeated, reason)
         self.stop()
         raise KeyboardInterrupt  # pytest then lets the project clean up.
 
-    def _write(self, reason: str) -> None:
-        with open(self._report, "w", encoding="utf-8") as file:
-            file.write(dumps([self._repeated, reason]))
+
+def write_report(report: str, repeated: int, reason: str) -> None:
+    with open(report, "w", encoding="utf-8") as file:
+        file.write(dumps([repeated, reason]))
