@@ -37,5 +37,6 @@ if __name__ == "__main__":
     tip = output("git", "rev-parse", branch, cwd=original)
     with tempfile.TemporaryDirectory() as folder:
         output("git", "clone", "--shared", "--no-checkout", ".", folder, cwd=original)
+        output("git", "remote", "remove", "origin", cwd=folder)
         for tags in ranges:
             measure(folder, tip, *tags.split(".."))
