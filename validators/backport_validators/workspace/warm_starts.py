@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from backport_evidence.text import count
 from backport_validators.system.process import Finished, Process
 from backport_validators.workspace.fork_server import ForkServer, stages_of
 from backport_validators.workspace.workspace import Workspace
@@ -59,7 +60,8 @@ class WarmStarts:
             server = self._servers.get(key)
             if server and (imports := server.wait_until_ready(timeout)):
                 stopped = f" It has no more, because {server.obstacle}." if server.obstacle else ""
-                _log.debug("%s: pytest is forked on %s, after %d imports.%s", check, workspace.label, imports, stopped)
+                after = count(imports, "import")
+                _log.debug("%s: pytest is forked on %s, after %s.%s", check, workspace.label, after, stopped)
                 return _WarmStart(server, _new_file(workspace), partial(self._forked.add, run))
             reason = server.obstacle if server else "its imports are not known yet"
             if server:

@@ -21,6 +21,7 @@ from backport_torch_state import TorchState  # type: ignore[import-not-found]
 OWN, THIRD_PARTY, NEUTRAL = "own", "third-party", "neutral"  # The last is the standard library, ours or not there.
 _NEUTRAL_FOLDERS = tuple(os.path.dirname(os.path.realpath(file)) + os.sep for file in (os.__file__, __file__))
 _PER_PROCESS = ("BACKPORT_", "PYTHONPATH", "PWD")
+_PART_OF_THE_START = ("__main__", "__mp_main__", "py")  # pytest 6 loads the last bit by bit.
 _RUN_BY_PYTEST = ("_pytest", "pluggy", "warnings", "pdb")  # It replaces their functions as it goes.
 # A finder could not tell an import from `find_spec`, and would have to stand in for each module's loader.
 _machinery: Any = sys.modules["_frozen_importlib"]
@@ -71,7 +72,7 @@ class ImportWatch:
         global active
         guard = loads(os.environ["BACKPORT_IMPORTS"])
         self.root = guard["root"] + os.sep
-        self.owners = {"__main__": NEUTRAL, "__mp_main__": NEUTRAL, **dict.fromkeys(guard["packages"], OWN)}
+        self.owners = {**dict.fromkeys(_PART_OF_THE_START, NEUTRAL), **dict.fromkeys(guard["packages"], OWN)}
         self.is_loading = False
         self._namespaces: dict[str, dict[str, Any]] = {}
         self._torch = TorchState()
