@@ -1,5 +1,6 @@
 """Keeps one evidence comment on a pull request."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -8,12 +9,13 @@ from msgspec.structs import replace
 
 from backport.forge.html_comment_data import hidden_tail, hide, reveal
 from backport.forge.interface import Forge
-from backport.forge.model import Comment
+from backport.forge.model import Comment, Pull
 from backport_evidence.model.evidence import Evidence, Note, merge_notes
 from backport_evidence.reports.markdown.report import render_markdown
 from backport_evidence.reports.size_limit import GITHUB_LIMIT
 
 MARKER = "<!-- backport:evidence -->"
+_AT_CONFLICT = re.compile(rf"{MARKER}\s+\S+ \*\*Conflict\*\*")
 Action = Literal["created", "updated", "unchanged"]
 
 
@@ -70,6 +72,14 @@ def post_evidence(
     body = comment_body(evidence)
     action, url = upsert_comment(forge, number, MARKER, body, existing or (), look_again=existing is not None)
     return Posted(action, url, evidence.notes)
+
+
+def retire_conflict_comment(forge: Forge, pull: Pull, evidence_url: str) -> None:
+    """Replaces the PR author's call for help once another account has answered it. It would say "Conflict" for ever."""
+    for comment in forge.comments(pull.number) if pull.author != forge.login else ():
+        if comment.author == pull.author and _AT_CONFLICT.match(comment.body):
+            text = f"The conflict has been taken over. The evidence is in [a later comment]({evidence_url})."
+            forge.edit_comment(pull.number, comment.id, f"{MARKER}\n{text}\n{hidden_tail(comment.body)}".rstrip())
 
 
 def upsert_comment(

@@ -43,7 +43,7 @@ def _warnings(repository: Repository, backport: Backport, forge: Forge) -> Itera
         if shared and pull.author != forge.login and not repository.git.is_ancestor(pull.head_commit, backport.head):
             names = first_few([f"#{number}" for number in shared], 5)
             advice = f" To work on that one: backport checkout {pull.number}" if read_record(pull.body) else ""
-            yield f"{pull.author or 'Someone'} has an open backport of {names} to {pull.base}: {pull.url}{advice}"
+            yield f"{pull.author or 'Someone'} has an open backport of {names} to {pull.base} ({pull.url}).{advice}"
 
 
 def sources_of(pull: Pull) -> set[int]:

@@ -16,6 +16,7 @@ from backport.forge.interface import Forge
 from backport.forge.model import STATUS_NAME, ApiError, CommitStatus, PrState, Pull, RemoteState, SourcePrState, Triage
 from backport.forge.settings import GitHubSettings
 from backport.publishing import merge_policy
+from backport.publishing.evidence_comment import retire_conflict_comment
 from backport.publishing.merge_policy import PrChanges, PrContext, is_verdict
 from backport.publishing.pr_body import Handled, has_changes, own_picks, read_handled, with_handled
 from backport.publishing.source_pr_comment import lines_by_source, tell_source
@@ -130,6 +131,9 @@ class PrSync:
         # GitHub refuses auto-merge for a PR that has nothing left to wait for, so a success waits for it.
         if not (self._method and self._outage and self._status.state == "success"):
             self._set_status(comment_url)
+        if self._backport and not self._backport.published_at_conflict and read_handled(pull.body).conflict:
+            with self._extra():
+                retire_conflict_comment(self.forge, pull, comment_url)
         self._tell_sources(pull)
         if self._outage:
             raise self._outage

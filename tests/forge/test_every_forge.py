@@ -124,8 +124,8 @@ def test_someone_elses_open_backport_is_named_at_a_conflict_and_when_publishing(
     site.open_pull("unrelated", RELEASE, "Backport #11", body="It is needed because of #1.")
 
     (warning,) = [line for line in repo.pick(1, expect=3).err.splitlines() if "open backport" in line]
-    assert warning.startswith(f"warning: bob has an open backport of #1 to {RELEASE}: ")
-    assert warning.endswith(f"/{theirs}")
+    assert warning.startswith(f"warning: bob has an open backport of #1 to {RELEASE} (")
+    assert warning.endswith(f"/{theirs}).")
 
     repo.stage({"a.py": "A = 1\n"})
     repo.go_on()

@@ -1,9 +1,12 @@
 """What only a real forge can show: its own merges, its branch protection, its rights and its pages."""
 
+import re
+
 import pytest
 
 from backport.forge.connection import open_forge
 from backport.forge.gitea.address import address_at
+from support.browser import Browser
 from support.repo import RELEASE
 from support.sites import eventually
 
@@ -103,3 +106,54 @@ def test_who_may_write_and_lists_longer_than_a_page(gitea, monkeypatch):
     assert forge.closed_pulls("main", ["e"], None) == []
     assert (forge.read_checks("f" * 40), forge.pull(issue)) == (None, None)
     assert list(filter(forge.can_write, ["release-manager", "ann", "stranger", "nobody"])) == ["release-manager", "ann"]
+
+
+def test_a_conflict_is_published_taken_over_in_another_clone_and_finished(gitea, repo, work, monkeypatch):
+    work.merge_a_fix(gitea)
+    repo.commit("Another a", {"a.py": "A = 0\n"}, on=RELEASE)
+    repo.git("push", "origin", RELEASE)
+    gitea.protect(RELEASE)
+    repo.pick(1, expect=3)
+    number = work.publish(repo, "--with-conflict")["pr"]
+    seen = gitea.look_at(number)
+    assert (seen.draft, seen.status, f"backport checkout {number}" in seen.body) == (True, "failure", True)
+    assert gitea.try_merge(number) != ""
+
+    bobs = gitea.clone("bobs", by="bob")
+    monkeypatch.setenv("GITEA_TOKEN", gitea.tokens["bob"])
+    assert f"To work on that one: backport checkout {number}" in bobs.pick(1, "--branch", "mine", expect=3).err
+    bobs.go_on("--abort")
+    bobs.backport("checkout", number, expect=3)
+    bobs.stage({"a.py": "A = 1\n"})
+    bobs.go_on()
+    work.configure(bobs)
+    work.validate(bobs)
+    published = work.publish(bobs)
+
+    seen = gitea.look_at(number)
+    assert (published["warnings"], seen.draft, seen.status) == ([], False, "success")
+    handed_over, evidence = seen.comments
+    assert ("**Conflict**" in handed_over, published["comment_url"] in handed_over) == (False, True)
+    assert "**Passed**" in evidence
+    assert gitea.try_merge(number) == ""
+    bobs.git("fetch")
+    assert bobs.git("show", f"origin/{RELEASE}:a.py") == "A = 1"
+
+
+def test_a_browser_shows_the_comment_with_other_peoples_words_as_text(gitea, repo, work):
+    words = "Ask @bob about !1 [[Home]] <b>now</b> :tada: $x$ | www.a.test"
+    work.start(gitea)
+    repo.backport("note", words, expect=0)
+    work.validate(repo)
+    published = work.publish(repo)
+
+    with Browser() as browser:
+        browser.get(published["comment_url"])
+        comment = f"#{published['comment_url'].partition('#')[2]} .markup"
+        (text,), links = browser.texts(comment), browser.texts(f"{comment} a:not(.anchor)")
+        rows, folds = browser.texts(f"{comment} tr"), browser.each(f"{comment} details", "each.open")
+
+    assert ("Passed: nothing regressed" in text[:40], words in text, "backport:" in text) == (True, True, False)
+    assert "1 #1 Add a clean same change" in rows
+    assert {link for link in links if not re.fullmatch("[0-9a-f]{8,}", link)} == {"#1"}
+    assert set(folds) == {False}

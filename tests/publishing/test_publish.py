@@ -47,7 +47,7 @@ def test_publish_pushes_opens_the_pr_and_posts_the_evidence(ready, github):
     pull = github.pulls[document["pr"]]
     assert github.origin.git("rev-parse", BRANCH) == ready.head
     assert (pull["title"], pull["base"], pull["head"]) == ("[release/1.0] Backport #1, #2", RELEASE, f"acme:{BRANCH}")
-    assert "| 1 | #1 | `Add a (#1)` | clean | same change |\n| 2 | #2 |" in pull["body"]
+    assert "| 1 | #1 | `Add a` | clean | same change |\n| 2 | #2 |" in pull["body"]
     assert "| #2 | `limits.py` | content | edited by hand |" in pull["body"]
     assert [pick.state for pick in read_record(pull["body"]).backport.picks] == ["clean", "resolved"]
     assert not any(step.hunks for pick in read_record(pull["body"]).backport.picks for step in pick.steps)

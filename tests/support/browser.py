@@ -1,4 +1,4 @@
-"""Headless Chromium, which can look up no host."""
+"""Headless Chromium, which can reach no host but loopback."""
 
 import os
 
@@ -15,7 +15,7 @@ _FLAGS = (
     "--disable-component-update",
     "--disable-sync",
     "--disable-dev-shm-usage",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 # Of all the text in view, by WCAG's formula.
 _LEAST_CONTRAST = """

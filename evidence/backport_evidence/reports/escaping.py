@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from backport_evidence.text import clip, printable
 
-# What GitHub turns into a notification, a reference or an emoji even when it is escaped.
-_LIVE_WORD = re.compile(r"@|#\d|GH-\d|://|www\.|:[\w+-]+:|\$", re.I)
-_PLAIN_LINK = re.compile(r"https?://(?!.*/(?:issues|pull|discussions)/\d)[\w./?=&%~+:#-]*[\w/]", re.ASCII)
+# What GitHub or Gitea turns into a notification, a reference, a link or an emoji even when it is escaped.
+_LIVE_WORD = re.compile(r"@|[#!]\d|\[\[|GH-\d|://|www\.|:[\w+-]+:|\$", re.I)
+_PLAIN_LINK = re.compile(r"https?://(?!.*/(?:issues|pulls?|discussions)/\d)[\w./?=&%~+:#-]*[\w/]", re.ASCII)
 _PUNCTUATION = re.compile(r"([\\`*_\[\]<>&|~#!])")
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))(.)")
 

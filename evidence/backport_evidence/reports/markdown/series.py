@@ -23,14 +23,21 @@ def _picks(backport: Backport, detail: DetailLevel) -> Iterator[str]:
     rows, warnings = [], []
     for order, pick in enumerate(backport.picks, 1):
         state = summary.pick_state(pick)
-        rows.append((str(order), pick.label, detail.code(pick.title), state, divergence_summary(pick)))
+        title = detail.code(pick.title.removesuffix(f" ({pick.label})"))
+        rows.append((str(order), pick.label, title, state, divergence_summary(pick)))
         for warning in pick.warnings:
-            text = prose(warning.message, detail.width) if detail.width else code(warning.kind)
+            text = _warning(warning.message, detail.width) if detail.width else code(warning.kind)
             warnings.append(f"- ⚠️ {pick.label}: {text}")
     yield "### Picks"
     yield capped_table(("Order", "Source", "Title", "Result", "Against its source"), rows, detail.rows)
     if shown := warnings[: detail.rows]:
         yield "\n".join(shown)
+
+
+def _warning(message: str, width: int) -> str:
+    """A command at the end of the message is set as code, so that it can be copied."""
+    words, found, arguments = message.partition(": backport cherry-pick ")
+    return f"{prose(words, width)}: {code(found[2:] + arguments, width)}" if found else prose(message, width)
 
 
 def _conflicts(backport: Backport, detail: DetailLevel) -> Iterator[str]:
