@@ -194,6 +194,28 @@ def test_the_selection_widens_where_it_leaves_the_change_unrun(repo, files, head
     assert result.findings("tests")["test_hidden.py::test_it"]["verdict"] == "regressed"
 
 
+def test_tests_that_may_look_the_change_up_run_only_until_it_has(repo):
+    load = "import importlib\ndef load(name):\n    return importlib.import_module(f'zoo.{name}').run\n"
+    files = {
+        "zoo/__init__.py": "",
+        "zoo/loading.py": load,
+        "zoo/fox.py": "def run():\n    return 1\n",
+        "test_named.py": "from zoo.fox import run\ndef test_it():\n    assert run\n",
+        "test_unrelated.py": "def test_it(): ...\n",
+        **{
+            f"test_lookup_{number}.py": "from zoo.loading import load\ndef test_it(): assert load('f' + 'ox')() == 1\n"
+            for number in range(9)
+        },
+    }
+
+    result = repo.compare(project() | files, {"zoo/fox.py": "def run():\n    return 2\n"}, expect=1)
+
+    assert {id: found["verdict"] for id, found in result.findings("tests").items()} == {
+        "test_named.py::test_it": "passed",
+        **{f"test_lookup_{number}.py::test_it": "regressed" for number in range(8)},
+    }
+
+
 def test_tests_that_only_pytest_knows_of_run_beside_the_selection(repo):
     files = project("lib.other()") | {"ci.ini": "[pytest]\npython_files = test_*.py check_*.py\n"}
     files["check_it.py"] = "import lib\n\ndef test_exact():\n    assert lib.other() == 1\n"

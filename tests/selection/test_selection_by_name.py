@@ -1,13 +1,9 @@
 """One project with every way of reaching a name. Each case edits one line of it."""
 
-import os
-import threading
-
 import pytest
 
 from backport_validators.python.project_layout import Layout
-from backport_validators.selection import cache
-from backport_validators.selection.process_pool import extract_all
+from backport_validators.selection import module_graph, selector
 from backport_validators.selection.selector import affected_tests
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
@@ -98,10 +94,9 @@ PROJECT = {
     "app/setup_env.py": "import os\nos.environ['MODE'] = 'effect'\nOTHER = 1\n",
     "app/computed.py": "from app.io import at_import\nVALUE = at_import()\nOTHER = 1\n",
     "app/newer.py": """
-        from app import io
-        type Pair[T] = tuple[T, T]
-        def first[T](x: T):
-            return io.in_newer(f"{x["a"]}")
+        from app.io import in_newer
+        def first(x) but in a later Python:
+            return in_newer(x)
         """,
     "app/signals.py": """
         from django.dispatch import receiver
@@ -234,13 +229,18 @@ def test_source_that_is_not_understood_reaches_all_its_importers(edit):
 def test_the_cache_spares_reading_and_may_be_damaged(edit, repo, monkeypatch):
     first = edit('"read"', '"edited"')
     read = []
-    texts = cache.Blobs.texts
-    monkeypatch.setattr(cache.Blobs, "texts", lambda self, ids: read.extend(ids) or texts(self, ids))
+    parse = module_graph.outline
+
+    def outline(source):
+        read.append(source)
+        return parse(source)
+
+    monkeypatch.setattr(module_graph, "outline", outline)
 
     assert edit('"read"', '"edited"', "-q") == first
     assert not read
     with monkeypatch.context() as patch:
-        patch.delattr(cache.BlobCache, "of")
+        patch.delattr(selector, "_Selector")
         assert edit('"read"', '"edited"') == first
 
     for file in (repo.path / ".git/backport/cache").iterdir():
@@ -248,15 +248,3 @@ def test_the_cache_spares_reading_and_may_be_damaged(edit, repo, monkeypatch):
 
     assert edit('"read"', '"edited"') == first
     assert read
-
-
-def test_work_that_is_shared_among_cores_comes_back_whole_even_if_a_process_dies(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
-    texts, own = ["x" * (number * 20_000) for number in range(9)], os.getpid()
-
-    shared = extract_all(lambda text: [len(text), os.getpid()], texts, list[int])
-    mended = extract_all(lambda text: len(text) if os.getpid() == own else os._exit(1), texts, int)
-
-    assert [size for size, _ in shared] == mended == list(map(len, texts))
-    assert len({process for _, process in shared}) == 3

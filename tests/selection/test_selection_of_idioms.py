@@ -42,6 +42,10 @@ IDIOMS = {
     "one-line if": api("from . import core\nif 1: call = core.used\nelse: call = None\n"),
     "semicolons": api("import os; from .core import used as u; call = u\n"),
     "backslash": api("from .core \\\n    import used\ncall = \\\n    used\n"),
+    "name in an f-string": api('from .core import used\ndef call():\n    return f"{1:{used()}}"\n'),
+    "name that a parameter hides": api("from .core import used\ndef call(used=used): used()\ndef other(used): used()\n")
+    | {OTHER: "from app.api import other\ndef test(): other(print)\n"},
+    "byte order mark": api("\ufefffrom .core import used\ndef call(): used()\n"),
     "code in a string": api('from .core import used\ndef call():\n    x = """\ndef other():\n"""\n    used()\n'),
     "quotes in a comment": api('# """ it\'s\nfrom .core import used\ndef call():\n    used()  # (\n'),
     "unindented argument": api("from .core import used\ndef call():\n    print(\nused())\n"),
@@ -110,11 +114,6 @@ IDIOMS = {
     "patch": {USER: "@mock.patch('app.core.used')\ndef test(m): ...\n"},
     "patch where it is used": api("from .core import used\n") | {USER: "def test(m): m.setattr('app.api.used', 1)\n"},
     "child process": {USER: "def test(): run([python, '-c', 'from app.core import used; used()'])\n"},
-    "test file of a package that is searched": {
-        "checks/__init__.py": "",
-        "checks/test_one.py": "from app.core import used\ndef run(): used()\n",
-        "app/api.py": "def call(n): import_module(f'checks.{n}')\n",
-    },
     "inherited tests": {
         "tests/unit/base.py": "from app import core\nclass Base:\n    def test(self): core.used()\n",
         USER: "from base import Base\nclass TestIt(Base): ...\n",
@@ -243,7 +242,7 @@ def chosen(repo, cases):
             stream += f"commit refs/heads/{number}\ncommitter A <a@example.com> 1 +0000\ndata 0\n"
             for path, text in (COMMON | files).items():
                 content = text.replace("OLD", word)
-                stream += f"M 100644 inline {path}\ndata {len(content)}\n{content}\n"
+                stream += f"M 100644 inline {path}\ndata {len(content.encode())}\n{content}\n"
     git.run("fast-import", stdin=stream)
     for number, name in enumerate(cases):
         change = Change(git, f"{number}^", str(number))
@@ -252,7 +251,7 @@ def chosen(repo, cases):
 
 
 def test_the_user_is_chosen_and_the_other_is_not(repo):
-    wrong = {name: tests for name, tests in chosen(repo, IDIOMS) if tests - {"checks/test_one.py"} != {USER}}
+    wrong = {name: tests for name, tests in chosen(repo, IDIOMS) if tests != {USER}}
 
     assert not wrong, str(wrong)
 

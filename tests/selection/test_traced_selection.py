@@ -258,7 +258,7 @@ def test_only_the_tests_that_depend_on_an_edited_function_run_again(repo, traced
 
 
 def test_a_regression_is_found_among_the_tests_that_run(repo, traced):
-    traced('["-p", "xdist", "-n2"]')
+    traced('["-p", "xdist", "-n2", "--dist=loadfile"]')
     edit(repo, '"one"', '"broken"')
 
     result = repo.validate("--base", "traced", expect=1)

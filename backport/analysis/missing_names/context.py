@@ -7,7 +7,7 @@ from posixpath import basename, splitext
 from typing import NamedTuple
 
 from backport_validators.python.imports import written_imports
-from backport_validators.system.git import Git, to_text
+from backport_validators.system.git import Git, to_bytes, to_text
 from backport_validators.system.git_trees import Tree
 
 WORD = re.compile(r"\w+")
@@ -41,7 +41,7 @@ class PickedFile:
 
     @cached_property
     def imports(self) -> list[tuple[str, list[str]]]:
-        return list(written_imports(self.path, self.in_result))
+        return list(written_imports(self.path, to_bytes(self.in_result)))
 
     @cached_property
     def modules(self) -> set[str]:

@@ -1,7 +1,7 @@
 """The base class for a kind that runs many tests, as `pytest` does."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import PurePath
 from typing import ClassVar, NamedTuple
 
@@ -70,8 +70,8 @@ class SuiteCheck(Check, frozen=True):
         source = head.tree.read([test.group]).get(test.group, b"")  # One test file may import another.
         return any(os.fsencode(PurePath(path).stem) in source for path in filter(head.is_test, change.paths))
 
-    def selection(self, project: Project) -> tuple[SelectedTest, ...]:
-        """Returns the test files that the change makes it run, if it selects any."""
+    def selection(self, project: Project, announce: Callable[[str], None] | None = None) -> tuple[SelectedTest, ...]:
+        """Returns the test files that the change makes it run, if it selects any. A long search uses `announce`."""
         return ()
 
     def spared_tests(self, project: Project) -> Collection[str]:

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,12 +91,18 @@ class GroupRunner:
         with closing(self._warm_starts):
             yield from self._run(names)
 
+    def _announce(self, check: str, text: str) -> None:
+        self._progress.announce(f"{check}: {text}")
+
     def _run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         models = {name: self._preflight.readiness(name).models for name in names}
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
         runners = [self._side_runner(name, services) for name in names]
         # A job of its own has yet to find them, and base may be answered by the cache.
         self._lacking_packages(names[0])
+        for runner in runners:
+            if runner.suite:
+                runner.suite.selection(runner.sides.project, partial(self._announce, runner.name))
         observing = (runner for runner in runners if not isinstance(runner.check, PairedCheck | ChangeCheck))
         comparisons = {runner: Comparison(runner) for runner in observing}
         line_log, lines = self._sides.workspace("head").line_log, dict[SideRunner, dict[str, LinesRun]]()

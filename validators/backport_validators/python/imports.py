@@ -1,13 +1,12 @@
-"""Finds import statements by pattern. That is ten times as fast as parsing, and errs towards finding too much."""
+"""Reads import statements."""
 
-import re
+import ast
 from collections.abc import Iterator
 from posixpath import dirname
 
-_IMPORT = re.compile(r"import\b[ \t]*(\((?:[^)#]+|#[^\n]*)*+\)|[^\n;#]*)")
-_FROM = re.compile(r"\bfrom[ \t]*([\w.]+)[ \t]*$")
-_COMMENT = re.compile(r"#[^\n]*")
-_IMPORTED = re.compile(r"(?:^|,)[\s(]*+([\w.]+|\*)(?:\s+as\s+(\w+))?")
+from backport_validators.python.parsing import parse_module
+
+Import = ast.Import | ast.ImportFrom
 
 
 def absolute_name(written: str, package: str) -> str:
@@ -20,29 +19,28 @@ def absolute_name(written: str, package: str) -> str:
     return ".".join(filter(None, [*parts[: max(len(parts) - level + 1, 0)], name]))
 
 
-def written_imports(path: str, source: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields the module and the names of each import statement. A plain `import` has "" for its module."""
-    package = dirname(path).replace("/", ".")
-    for origin, names in _statements(source):
-        yield absolute_name(origin, package), [name for name, _ in names if name != "*"]
+def written_imports(path: str, source: bytes) -> Iterator[tuple[str, list[str]]]:
+    """Yields the module and the names of each import in a file that parses. A plain `import` has "" for its module."""
+    package, module = dirname(path).replace("/", "."), parse_module(source)
+    waiting: list[ast.AST] = [module] if module else []
+    for node in waiting:
+        if isinstance(node, Import):
+            yield absolute_name(_origin(node), package), [alias.name for alias in node.names if alias.name != "*"]
+        for block in "body", "orelse", "finalbody", "handlers", "cases":
+            waiting += getattr(node, block, ())
 
 
-def bindings(source: str) -> Iterator[tuple[str, str, str]]:
+def bindings(statement: Import) -> Iterator[tuple[str, str, str]]:
     """Yields each imported name, what it stands for, and what is loaded. `import a.b` gives a, a and a.b."""
-    for origin, names in _statements(source):
-        prefix = origin if origin.endswith(".") else f"{origin}."
-        for name, alias in names:
-            if origin:
-                yield alias or name, prefix + name, prefix + name
-            else:
-                top = name.partition(".")[0]
-                yield alias or top, name if alias else top, name
+    origin = _origin(statement)
+    for alias in statement.names:
+        if origin:
+            dotted = origin + alias.name if origin.endswith(".") else f"{origin}.{alias.name}"
+            yield alias.asname or alias.name, dotted, dotted
+        else:
+            top = alias.name.partition(".")[0]
+            yield alias.asname or top, alias.name if alias.asname else top, alias.name
 
 
-def _statements(source: str) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    if "\\" in source:
-        source = source.replace("\\\r\n", " ").replace("\\\n", " ")
-    for match in _IMPORT.finditer(source):
-        start, listed = match.start(), match[1]
-        origin = _FROM.search(source, max(source.rfind("\n", 0, start), start - 300, 0), start)
-        yield origin[1] if origin else "", _IMPORTED.findall(_COMMENT.sub("", listed) if "#" in listed else listed)
+def _origin(statement: Import) -> str:
+    return "." * statement.level + (statement.module or "") if isinstance(statement, ast.ImportFrom) else ""

@@ -1,65 +1,44 @@
-"""Keeps facts by blob id, and the latest selections. A damaged cache, or another release's, is ignored."""
+"""Keeps outlines by blob id, and the latest selections. A damaged cache, or another release's, is ignored."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from backport_evidence.storage.codec import write_atomically
-from backport_validators.selection.process_pool import extract_all
+from backport_validators.selection.progress import note_files_read
+from backport_validators.selection.scanning.units import Unit
 from backport_validators.system.git import Git
 
 T = TypeVar("T")
+_UNITS = msgspec.msgpack.Decoder(list[Unit])
 _OLDER_ENTRIES = 4000  # kept beside those in use, for other branches
 _OLDER_ANSWERS = 16
 _OTHER_CODE = ("python/imports.py", "python/project_layout.py", "system/git_trees.py")
 
 
-class BlobCache(Generic[T]):
-    """Keeps what `extract` makes of the text of each blob."""
+class OutlineCache:
+    """Keeps the units of each file that has been parsed."""
 
-    def __init__(self, blobs: "Blobs", extract: Callable[[str], T], shape: type[T]) -> None:
-        self._blobs = blobs
-        self._extract = extract
-        self._shape = shape
-        self._decoder = msgspec.msgpack.Decoder(shape)
-        self._file = blobs.cache_folder / extract.__name__
+    def __init__(self, git: Git) -> None:
+        self._file = _folder(git) / "outlines"
         self._stored = _load(self._file)
-        self._used: dict[str, T] = {}
-        self._is_dirty = False
+        self._used: dict[str, list[Unit]] = {}
 
-    def of(self, ids: Iterable[str]) -> dict[str, T]:
-        wanted = list(ids)
-        unknown = [blob for blob in wanted if blob not in self._used and blob not in self._stored]
-        if texts := self._blobs.texts(unknown):
-            self._used.update(zip(texts, extract_all(self._extract, list(texts.values()), self._shape), strict=True))
-            self._is_dirty = True
-        for blob in wanted:
-            if blob not in self._used:
-                self._used[blob] = self._decoder.decode(self._stored[blob])
-        return {blob: self._used[blob] for blob in wanted}
+    def get(self, key: str, read: Callable[[], list[Unit]]) -> list[Unit]:
+        if key not in self._used:
+            self._used[key] = _UNITS.decode(self._stored[key]) if key in self._stored else read()
+            note_files_read(len(self._used))
+        return self._used[key]
 
     def save(self) -> None:
-        if self._is_dirty:
-            older = [(blob, raw) for blob, raw in self._stored.items() if blob not in self._used][-_OLDER_ENTRIES:]
+        if not self._used.keys() <= self._stored.keys():
+            older = [(key, raw) for key, raw in self._stored.items() if key not in self._used][-_OLDER_ENTRIES:]
             _store(self._file, dict(older) | self._used)
-            self._is_dirty = False
-
-
-class Blobs:
-    def __init__(self, git: Git) -> None:
-        self._git = git
-        self._texts: dict[str, str] = {}
-        self.cache_folder = _folder(git)
-
-    def texts(self, ids: list[str]) -> dict[str, str]:
-        for blob, content in self._git.blobs(blob for blob in ids if blob not in self._texts).items():
-            self._texts[blob] = content.decode(errors="backslashreplace")
-        return {blob: self._texts[blob] for blob in ids}
 
 
 def cached_answer(git: Git, question: str, answer: Callable[[], T], shape: type[T]) -> T:

@@ -13,8 +13,8 @@ def reason(propagation: Propagation, link: Link) -> str:
     while link.cause:
         node, following = link.cause, propagation.links[link.cause]
         shown = _display_name(propagation, node)
-        # A re-export and its origin are one thing to the reader.
-        if steps and (shown == steps[-1][1] or (node.name == last and node.name.isidentifier())):
+        # A re-export and its origin are one thing to the reader, and so are a class and its method.
+        if steps and (shown == steps[-1][1] or link.verb == "has" or (node.name == last and last.isidentifier())):
             steps[-1] = steps[-1][0], shown
         else:
             steps.append((link.verb, shown))

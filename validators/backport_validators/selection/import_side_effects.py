@@ -6,9 +6,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from backport_validators.selection.module_graph import ModuleGraph, absolute, prefixes
-from backport_validators.selection.scanning import statements
-from backport_validators.selection.scanning.module_summary import EVERY_NAME, Unit
-from backport_validators.selection.scanning.statements import MODULE_GETATTR, StatementKind
+from backport_validators.selection.scanning.units import (
+    CLASS_KINDS,
+    DEFINITION_KINDS,
+    EVERY_NAME,
+    IMPORT_KINDS,
+    MODULE_GETATTR,
+    Unit,
+    UnitKind,
+)
 
 # Decorators of other projects that keep what they are given, to call it later.
 _REGISTERS = re.compile(
@@ -17,7 +23,7 @@ _REGISTERS = re.compile(
 )
 _PRIVATE = re.compile("_(?!_)")
 _INERT = sys.stdlib_module_names | {"pytest", "typing_extensions"}
-_OWNED = (StatementKind.FUNCTION, StatementKind.CLASS, StatementKind.REGISTRY, StatementKind.OBJECT)
+_OWNED = (UnitKind.FUNCTION, UnitKind.CLASS, UnitKind.REGISTRY, UnitKind.OBJECT)
 
 
 class Node(NamedTuple):
@@ -40,6 +46,8 @@ class ImportSideEffects:
     def __init__(self, modules: ModuleGraph) -> None:
         self._modules = modules
         self._defined: dict[str, dict[str, list[Unit]]] = {}
+        self._found: dict[tuple[str, str], list[Definition]] = {}
+        self._resolving: set[Node] = set()
         self._altered_by: dict[tuple[Node, bool], set[Node | None]] = {}
 
     def of(self, path: str, unit: Unit) -> set[Node]:
@@ -49,79 +57,86 @@ class ImportSideEffects:
     def defined(self, path: str) -> dict[str, list[Unit]]:
         if path not in self._defined:
             names = self._defined[path] = {}
-            for unit in self._modules.outlines([path]).get(path, ()):
+            for unit in self._modules.units(path):
                 for name in unit.names:
                     names.setdefault(name, []).append(unit)
         return self._defined[path]
 
     def is_found_by_others(self, path: str, unit: Unit) -> bool:
         """Tells whether a definition that nothing names may act on import, as under a foreign decorator or base."""
-        if unit.kind is StatementKind.VALUE and unit.calls:  # If private or made by our code, it is there for the call.
-            return bool(_PRIVATE.match(unit.names[0]) or self._definitions(path, *unit.calls))
-        bases = unit.calls if unit.kind is StatementKind.CLASS else []
-        foreign = (name.partition(".")[0] for name in (*unit.decorators, *bases) if not self._definitions(path, name))
+        if unit.kind is UnitKind.VALUE and unit.calls:  # If private or made by our code, it is there for the call.
+            return bool(_PRIVATE.match(unit.names[0]) or self.definitions(path, *unit.calls))
+        bases = unit.calls if unit.kind is UnitKind.CLASS else []
+        foreign = (name.partition(".")[0] for name in (*unit.decorators, *bases) if not self.definitions(path, name))
         return any(top[:1] not in ("", ":") and top not in _INERT for top in foreign) and not self.of(path, unit)
+
+    def has_foreign_base(self, path: str, name: str) -> bool:
+        """Tells whether a class descends from one of another project, other than an abstract one."""
+        own = [(path, unit) for unit in self.defined(path).get(name, ())]
+        line = [*own, *((base.node.path, base.unit) for _, unit in own for base in self.bases(path, unit))]
+        bases = ((file, base) for file, unit in line for base in unit.calls if not base.startswith(("abc.", "typing")))
+        return not all(self.definitions(file, base) for file, base in bases)
 
     def bases(self, path: str, unit: Unit) -> list[Definition]:
         """Returns all the ancestors of a class that the project defines."""
         found: dict[Node, Definition] = {}
         waiting = [(path, unit)]
         for file, child in waiting:
-            for base in self._definitions(file, *child.calls):
-                if base.node not in found and base.unit.kind is StatementKind.CLASS:
+            for base in self.definitions(file, *child.calls):
+                if base.node not in found and base.unit.kind is UnitKind.CLASS:
                     waiting.append((base.node.path, base.unit))
                 found.setdefault(base.node, base)
         return list(found.values())
 
     def origins(self, node: Node) -> list[Unit]:
-        """Returns the statements that define a name, behind any re-exports."""
-        return [definition.unit for definition in self._definitions(node.path, f":{node.name}")]
+        """Returns the units that define a name, behind any re-exports."""
+        return [definition.unit for definition in self.definitions(node.path, f":{node.name}")]
 
     def _of(self, path: str, unit: Unit) -> Iterator[Node | None]:
         """Yields what a statement alters. Here and below, None stands for something that cannot be told."""
-        if unit.kind is StatementKind.EFFECT:
+        if unit.kind in (UnitKind.EFFECT, UnitKind.UNREADABLE):
             yield None
         for name in unit.decorators:
             yield from self._of_decorator(path, name)
-        if unit.kind in statements.CLASS_KINDS:
+        if unit.kind in CLASS_KINDS:
             yield from self._of_subclassing(path, unit)
             yield from self._of_calls(path, unit.inner_calls)
-        elif unit.kind not in statements.DEFINITION_KINDS:
+        elif unit.kind not in DEFINITION_KINDS:
             for name in unit.stores:
                 yield from self._of_storing(path, name, called=name in unit.calls)
             yield from self._of_calls(path, unit.calls)
-        if unit.kind is StatementKind.ALTERATION:  # `extension.attach(app)` may alter either.
+        if unit.kind is UnitKind.ALTERATION and not unit.keys:  # `extension.attach(app)` may alter either.
             yield from self._objects(path, unit)
 
     def _of_calls(self, path: str, names: list[str]) -> Iterator[Node | None]:
-        for callee in self._definitions(path, *names):
+        for callee in self.definitions(path, *names):
             yield from self._of_calling(callee, as_decorator=False)
-            is_method = callee.unit.kind is StatementKind.OBJECT and not callee.whole
+            is_method = callee.unit.kind is UnitKind.OBJECT and not callee.whole
             if is_method and self.bases(callee.node.path, callee.unit):
                 yield callee.node  # A method may alter its object, if that is of a class of ours.
 
     def _of_decorator(self, path: str, name: str) -> Iterator[Node | None]:
-        found = self._definitions(path, name)
+        found = self.definitions(path, name)
         if not found and _REGISTERS.search(name):
             yield None
         for decorator in found:
-            if decorator.unit.kind is StatementKind.VALUE:
+            if decorator.unit.kind is UnitKind.VALUE:
                 if not any(used.startswith("pytest.") for used in decorator.unit.uses):
                     yield None
-            elif not decorator.whole or decorator.unit.kind is StatementKind.OBJECT:
+            elif not decorator.whole or decorator.unit.kind is UnitKind.OBJECT:
                 yield decorator.node
             yield from self._of_calling(decorator, as_decorator=True)
 
     def _of_subclassing(self, path: str, unit: Unit) -> Iterator[Node | None]:
         for node, base, _ in self.bases(path, unit):
-            is_made = base.kind is not StatementKind.CLASS and not all(name.startswith("typing") for name in base.calls)
-            if base.kind is StatementKind.REGISTRY:
+            is_made = base.kind is not UnitKind.CLASS and not all(name.startswith("typing") for name in base.calls)
+            if base.kind is UnitKind.REGISTRY:
                 yield None
             elif is_made or any(name.endswith("DeclarativeBase") for name in base.calls):
                 yield node  # A base that a call has made, as an ORM's is, may list its subclasses.
 
     def _of_storing(self, path: str, name: str, *, called: bool) -> Iterator[Node | None]:
-        found = self._definitions(path, name)
+        found = self.definitions(path, name)
         if not found:
             yield None
         for target in found:
@@ -135,10 +150,10 @@ class ImportSideEffects:
             altered = self._altered_by[key] = set()
             for (path, _), unit, _ in self._called_from(callee):
                 for name in unit.stores:
-                    found = self._definitions(path, name)
+                    found = self.definitions(path, name)
                     altered.update(definition.node for definition in found)
                     # Most methods of a class never run on import, so what they do to other projects is left out.
-                    if not found and name[0] != ":" and callee.unit.kind is StatementKind.FUNCTION:
+                    if not found and name[0] != ":" and callee.unit.kind is UnitKind.FUNCTION:
                         altered.add(None)
                 if as_decorator:
                     altered.update(self._objects(path, unit))
@@ -149,18 +164,20 @@ class ImportSideEffects:
         seen, waiting = {callee.node}, [callee]
         while waiting:
             (path, _), unit, _ = current = waiting.pop()
-            following = self._definitions(path, *unit.calls)
-            if unit.kind in statements.DEFINITION_KINDS:
-                yield current
-                used = self._definitions(path, *unit.uses)
-                following += [definition for definition in used if definition.unit.kind is StatementKind.FUNCTION]
+            following = self.definitions(path, *unit.calls)
+            is_class = unit.kind in CLASS_KINDS
+            methods = [each for each in self._modules.units(path) if is_class and each.owner == unit.names[0]]
+            for part in (unit, *methods) if unit.kind in DEFINITION_KINDS else ():
+                yield current._replace(unit=part)
+                used = self.definitions(path, *part.uses)
+                following += [definition for definition in used if definition.unit.kind is UnitKind.FUNCTION]
             waiting += [definition for definition in following if definition.node not in seen]
             seen.update(definition.node for definition in following)
 
     def _objects(self, path: str, unit: Unit) -> list[Node]:
-        return [used.node for used in self._definitions(path, *unit.uses) if used.unit.kind is StatementKind.OBJECT]
+        return [used.node for used in self.definitions(path, *unit.uses) if used.unit.kind is UnitKind.OBJECT]
 
-    def _definitions(self, path: str, *names: str, seen: frozenset[Node] = frozenset()) -> list[Definition]:
+    def definitions(self, path: str, *names: str) -> list[Definition]:
         """Returns the definitions of names that are used in `path`, behind any re-exports."""
         homes, files = [], self._modules.files  # each file that may define one, with the name inside that file
         for name in names:
@@ -170,17 +187,24 @@ class ImportSideEffects:
                 name = absolute(name, path)
                 for module in prefixes(name):
                     homes += [(file, name[len(module) + 1 :]) for file in files.get(module, ())]
-        found = []
-        for file, inside in homes:
-            first, dot, rest = inside.partition(".")
-            node = Node(file, first)
-            if not first or node in seen:
-                continue
-            defined = self.defined(file)
+        return [definition for home in homes for definition in self._definitions_in(*home)]
+
+    def _definitions_in(self, file: str, name: str) -> list[Definition]:
+        first, dot, rest = name.partition(".")
+        words = self._modules.words
+        if not first or not (file in words.having(first) or file in words.with_star_import):
+            return []
+        if (node := Node(file, first)) in self._resolving:  # Imports may form a cycle.
+            return []
+        if (file, name) not in self._found:
+            self._resolving.add(node)
+            found, defined = [], self.defined(file)
             for unit in defined.get(first) or defined.get(EVERY_NAME) or ():
-                if unit.kind not in statements.IMPORT_KINDS:
+                if unit.kind not in IMPORT_KINDS:
                     found.append(Definition(node, unit, not rest))
                     continue
-                for origin in unit.loads if unit.names == [EVERY_NAME] else unit.uses:
-                    found += self._definitions(file, origin.replace("*", first) + dot + rest, seen=seen | {node})
-        return found
+                origins = unit.uses[: len(unit.loads)]  # The rest are its conditions.
+                found += self.definitions(file, *(origin.replace("*", first) + dot + rest for origin in origins))
+            self._found[file, name] = list({id(definition.unit): definition for definition in found}.values())
+            self._resolving.remove(node)
+        return self._found[file, name]

@@ -9,7 +9,8 @@ from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
 from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.checks.pytest.settings import PytestSettings, overlaps
-from backport_validators.checks.pytest.widening import left_out_of, unreached_files
+from backport_validators.checks.pytest.widening import left_out_of, unreached_files, wider_selections
+from backport_validators.selection.progress import announcing
 from backport_validators.selection.selector import Selection
 
 
@@ -106,11 +107,39 @@ class PytestProbe:
             observations = self._with_whole_red_files(selected, self._pytest.run_whole(selected))
         # The first shard has the files that no shard was dealt.
         can_widen &= not self._pytest.is_out_of_time
-        if can_widen and project.shard.number == 1 and (unrun := self._context.unrun_files()):
-            self._context.remark(f"Those did not run the change to {first_few(unrun, 3)}, so every test ran.")
-            self._context.executor.progress.announce(f"{self._context.name}: widening the selection to every test")
-            return self._pytest.run(everything, ())
+        if can_widen and project.shard.number == 1 and self._context.unrun_files():
+            return self._widened(selection, observations)
         return observations
+
+    def _widened(self, selection: Selection, observations: list[Observation]) -> list[Observation]:
+        """Adds the tests that may reach the change by a computed name until it has run, and then all the others."""
+        context, project = self._context, self._context.project
+        layout, arguments = project.layouts["head"], self._check.arguments(project)
+        unrun, everything = first_few(context.unrun_files(), 3), PytestRequest([], [], "ranked")
+        self._announce(f"widening the selection, since the change to {unrun} did not run")
+        with announcing(self._announce):
+            ranked = self._check.affected(project.change, project, with_lookups=True).tests
+        partly_run = {*selection.only_imported, *map(file_of, selection.spared)}
+        for files in wider_selections(selection, ranked):
+            left_out = left_out_of(selection._replace(tests=files), layout, arguments)
+            observations = self._go_on(observations, partly_run, everything._replace(ranks=files, left_out=left_out))
+            partly_run = set()
+            if self._pytest.is_out_of_time or not context.unrun_files():
+                more = count(len(files) - len(selection.tests), "more test file")
+                context.remark(f"Those did not run the change to {unrun}, so {more} that may look it up ran too.")
+                return observations
+        context.remark(f"Those did not run the change to {unrun}, so every test ran.")
+        return self._go_on(observations, partly_run, everything._replace(ranks=ranked))
+
+    def _go_on(self, earlier: list[Observation], partly_run: set[str], request: PytestRequest) -> list[Observation]:
+        """Runs more files. If the process itself has failed, all run again, so that its failure is not lost."""
+        has_failed = any(test.id == SESSION and test.outcome is Outcome.FAILED for test in earlier)
+        done = [test for test in earlier if not (has_failed or test.container or test.group in partly_run)]
+        found = self._pytest.run(request, done)
+        return found if self._pytest.is_out_of_time else [*done, *found]
+
+    def _announce(self, text: str) -> None:
+        self._context.executor.progress.announce(f"{self._context.name}: {text}")
 
     def _with_whole_red_files(self, request: PytestRequest, observations: list[Observation]) -> list[Observation]:
         """Runs again if a file that ran in part has a failure, which may be for want of its spared tests."""

@@ -147,7 +147,7 @@ class PytestProcess:
     ) -> dict[str, object]:
         share = Share() if done is None else self._check.share(self._context.project)
         kept = [entries for entries in request.filters if "." not in entries]
-        is_narrowed = bool(request.only_imported or request.left_out or request.spared)
+        is_narrowed = bool(request.only_imported or request.left_out or request.spared or done)
         return {
             "root": str(self._context.root),
             "events": str(events.path),

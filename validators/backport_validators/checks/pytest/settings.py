@@ -11,6 +11,7 @@ from backport_validators.api.client import ClientCheck, require_address
 from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import PYTEST_FILES, is_conftest
+from backport_validators.selection.progress import Announce, announcing
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.system.git_trees import Change, is_within
 from backport_validators.workspace.workspace import Project
@@ -81,10 +82,11 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
         edited = (old for old, new in tests.items() if _alters_tests(before.get(old, b""), after.get(new, b"")))
         return OldTests(files, frozenset(edited), not all(map(base.is_test, files)))
 
-    def selection(self, project: Project) -> tuple[SelectedTest, ...]:
+    def selection(self, project: Project, announce: Announce | None = None) -> tuple[SelectedTest, ...]:
         if not self.selects:
             return ()
-        found = self.chosen(project)
+        with announcing(announce):
+            found = self.chosen(project)
         return tuple(SelectedTest(path, found.reasons[path]) for path in found.tests)
 
     def is_affected_by(self, new_commits: Change, project: Project) -> bool:
@@ -100,7 +102,7 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
                 return True
         if not all(path.endswith(".py") or head.is_prose(path) for path in new_commits.paths):
             return True  # A test may read such a file unseen.
-        found = self.affected(new_commits, project)
+        found = self.affected(new_commits, project, with_lookups=True)
         tests = [*found.tests, *filter(head.is_test, new_commits.removed)]
         return bool(found.unreached) or any(not self.listed or overlaps(path, self.listed) for path in tests)
 
@@ -125,12 +127,14 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
         """Returns what pytest gets beside the arguments in its own settings."""
         return [*{**project.variables, **self.env}.get("PYTEST_ADDOPTS", "").split(), *self.args]
 
-    def affected(self, change: Change, project: Project) -> Selection:
+    def affected(self, change: Change, project: Project, *, with_lookups: bool = False) -> Selection:
         head = project.layouts["head"]
         if project.traces and project.traces.of_all:
             files = list(filter(head.is_test, head.tree.files))
             return Selection(files, dict.fromkeys(files, "is wanted for the trace to export"), [], {})
-        return affected_tests(change, head, self.arguments(project))
+        # Without diff coverage nothing would ask for them later, and a trace knows which of them matter.
+        with_lookups = with_lookups or project.required_coverage is None or self.is_traced
+        return affected_tests(change, head, self.arguments(project), with_lookups=with_lookups)
 
     def chosen(self, project: Project) -> Selection:
         """Returns the affected tests, less those that `select = "traced"` spares."""

@@ -1,6 +1,6 @@
 """Works out which tests a selection leaves out, and whether there is reason to run them after all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from posixpath import basename
 
 from backport_validators.python.project_layout import Layout, folders_of
@@ -8,6 +8,7 @@ from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.workspace.workspace import Project
 
 _MOST_TRACED = 10  # Each file takes a selection of its own.
+_FIRST_STEP, _GROWTH = 8, 4  # test files
 
 
 def left_out_of(selection: Selection, layout: Layout, arguments: Sequence[str]) -> list[str]:
@@ -32,3 +33,11 @@ def unreached_files(project: Project, selection: Selection, arguments: Sequence[
     if len(others) > _MOST_TRACED:
         return [*modules, *others]
     return [*modules, *(path for path in others if not affected_tests(change.only(path), layout, arguments).tests)]
+
+
+def wider_selections(selection: Selection, ranked: Sequence[str]) -> Iterator[list[str]]:
+    """Yields the selected files with more and more of the `ranked` ones."""
+    more, step, size = [path for path in ranked if path not in selection.reasons], _FIRST_STEP, 0
+    while size < len(more):
+        size, step = size + step, step * _GROWTH
+        yield [*selection.tests, *more[:size]]

@@ -1,1 +1,1 @@
-"""Reads the statements, imports and strings of one source file, by pattern."""
+"""Reads one file into `units`: what each statement defines and uses. Start at `outline`."""

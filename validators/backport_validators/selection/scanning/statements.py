@@ -1,185 +1,194 @@
-"""Splits a module into its top-level statements, and tells what kind each one is."""
+"""Splits a module into the pieces that become its units, and tells what kind each one is."""
 
-import re
-from collections.abc import Iterator
-from enum import IntEnum
+import ast
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from backport_validators.python.imports import bindings
-from backport_validators.selection.scanning.lexer import DEFINITION, LexedSource, clauses, header_and_body, statements
+from backport_validators.python.imports import Import, bindings
+from backport_validators.selection.scanning.mentions import (
+    ALTERS,
+    LOADERS,
+    Function,
+    Mentions,
+    dotted,
+    is_own_module,
+    string_in,
+)
+from backport_validators.selection.scanning.tables import lazy_entries, take_registry_entries
+from backport_validators.selection.scanning.units import MODULE_GETATTR, UnitKind
 
-_CHAIN = re.compile(r"(?<![\w.])[^\W\d][\w.]*+")
-_CALL = re.compile(r"(?<![\w.])([^\W\d][\w.]*+)\(")
-_IMPORT = re.compile(r"(?:from|import)\b")
-_COMPOUND = re.compile(r"(?:if|try|for|while|with)\b")
-_BOUND_IN_HEADER = re.compile(r"\bfor\b(.*?)\bin\b|\bas +(\w+)|(\w+) *:=", re.DOTALL)
-_ONLY_FOR_TYPES = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:")
-_ONLY_AS_SCRIPT = re.compile(r'if __name__ == "(\d+)":')
-_ASSIGNS = r"[ \t]*(?:[-+*/|&^%@]|//|<<|>>)?=(?!=)\s*"
-_NAMES = re.compile(rf"(?:type +)?([\w, *]+|[(\[][\w,\s*]+[)\]])(?::[^=]+)?{_ASSIGNS}")
-_PLACE = re.compile(rf"([\w.]+)(?:\[[^=\n]*\])?{_ASSIGNS}")
-_DECLARATION = re.compile(r"(\w+) *:[^=]*$|del ([\w, ]+)$|(?:pass|\.\.\.)$")
-ALTERS = re.compile(r"\.(?:add|append|connect|extend|insert|patch|set|subscribe|update|\w*register)(?:_\w+|default)?$")
-_LOADS = ("import_module", "__import__", "importorskip")
-_OBJECT = re.compile(r"[\[{]|(?:\w+\.)*(?:_?[A-Z]\w*|dict|list|set|defaultdict|deque|declarative_base)(?:\[.*\])?\(")
-_DECORATOR = re.compile(r"^[ \t]*@[ \t]*([\w.]+)", re.MULTILINE)
-_METACLASS = re.compile(r"metaclass *= *+(?!(?:abc\.)?ABCMeta)")
-_STORES_IN_CLASS = re.compile(
-    r"\.(?:(?<=cls\.)|(?<=\(self\)\.)|(?<=__class__\.))\w+(?:\[.*\] = |\.(?:add|append|setdefault|update)\()"
-    r"|\.(?:add|append)\(self\)|\.\w++\[.*\] = self\n"
-)
-_ONLY_SETS_ATTRIBUTES = re.compile(
-    r"\n([ \t]+)def __init_subclass__\(cls\b[^\n]*:"
-    r'(?:\n\1[ \t]+(?:"\d+"|cls\.\w+ = [\w."]+|super\(\)\.__init_subclass__\([\w*, ]*\))(?=\n))++(?!\n\1[ \t])'
-)
-_FIXTURE_NAME = re.compile(r'\bname *= *"\d+"')
-_AUTOUSE = re.compile(r"autouse *= *(?!False)")
+_CONTAINERS = ("dict", "list", "set", "defaultdict", "deque", "declarative_base")
+_LITERALS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _SETTINGS = ("pytest_", "collect_ignore", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
-MODULE_GETATTR = "__getattr__"
 
 
-class StatementKind(IntEnum):
-    FUNCTION = 0
-    FIXTURE = 1
-    CLASS = 2
-    REGISTRY = 3  # a class that hears of each subclass
-    OBJECT = 4  # a value made on the spot, and so known by no other name
-    VALUE = 5
-    IMPORT = 6
-    HINT = 7  # an import for type checkers only
-    ALTERATION = 8  # a statement whose whole effect is on what it stores in
-    EFFECT = 9  # one whose effect cannot be told, or one that pytest applies unasked
-    DOCTESTS = 10
+class Place(NamedTuple):
+    """Where in the module's compound statements a piece stands."""
+
+    conditions: tuple[ast.AST, ...] = ()  # what decides whether it runs
+    context: tuple[ast.AST | str, ...] = ()  # what else makes it another piece if it changes
+    is_certain: bool = True
+    is_for_types: bool = False
 
 
-FUNCTION_KINDS = frozenset({StatementKind.FUNCTION, StatementKind.FIXTURE})
-CLASS_KINDS = frozenset({StatementKind.CLASS, StatementKind.REGISTRY})
-DEFINITION_KINDS = FUNCTION_KINDS | CLASS_KINDS
-VALUE_KINDS = frozenset({StatementKind.OBJECT, StatementKind.VALUE})
-IMPORT_KINDS = frozenset({StatementKind.IMPORT, StatementKind.HINT})
-
-
-class StatementShape(Struct):
-    kind: StatementKind
+class Piece(Struct):
+    kind: UnitKind
     names: list[str]
-    code: str
-    conditions: str = ""  # the headers that it stands under
-    context: str = ""  # the whole compound statement
-    imported: tuple[str, str] | None = None  # what the name stands for, and what is loaded
+    nodes: Sequence[ast.AST]
+    place: Place
+    imported: Sequence[str] = ()  # what an imported name may stand for
+    loaded: Sequence[str] = ()
+    keys: list[str] = []
     decorators: list[str] = []
     inner_decorators: list[str] = []
     calls: list[str] = []
     inner_calls: list[str] = []
     stores: list[str] = []
 
-    @property
-    def is_definition(self) -> bool:
-        return self.kind in DEFINITION_KINDS
 
-
-def shapes(source: LexedSource, block: str) -> Iterator[StatementShape]:
-    for statement in statements(block):
-        if statement[0] == "@" or DEFINITION.match(statement):
-            yield _definition(source, statement)
-        elif statement.startswith("match ") and header_and_body(statement)[1]:
-            yield StatementShape(StatementKind.EFFECT, [], statement)
-        elif _COMPOUND.match(statement):
-            yield from _compound(source, statement, block[: len(block) - len(block.lstrip())])
+def pieces(body: Sequence[ast.stmt], place: Place, lazy_tables: Container[str]) -> Iterator[Piece]:
+    """Yields the pieces of a block. `lazy_tables` are the names from which the module's `__getattr__` may import."""
+    for node in body:
+        if isinstance(node, Import):
+            yield from _imports(node, place)
+        elif isinstance(node, Function):
+            yield _function(node, place)
+        elif isinstance(node, ast.ClassDef):
+            yield from _class(node, place)
+        elif isinstance(node, ast.If) and _is_script_guard(node):
+            yield Piece(UnitKind.FUNCTION, ["__main__"], [node], place)
+        elif blocks := _blocks(node, place):
+            yield from _loop_variables(node, place)
+            for block, inner in blocks:
+                yield from pieces(block, inner, lazy_tables)
+        elif (found := lazy_entries(node))[0] in lazy_tables:
+            yield from (Piece(UnitKind.LAZY_IMPORT, [name], [], place, homes, homes) for name, homes in found[1])
         else:
-            for piece in filter(None, map(str.strip, statement.split(";"))):
-                yield from _simple(piece)
+            yield from _simple(node, place)
 
 
-def _compound(source: LexedSource, statement: str, indentation: str) -> Iterator[StatementShape]:
-    parts = [header_and_body(clause) for clause in clauses(indentation + statement)]
-    script = _ONLY_AS_SCRIPT.match(statement)
-    if script and source.strings[int(script[1])] == "__main__" and len(parts) == 1:
-        yield StatementShape(StatementKind.FUNCTION, ["__main__"], statement)
+def _imports(node: Import, place: Place) -> Iterator[Piece]:
+    kind = UnitKind.LAZY_IMPORT if place.is_for_types else UnitKind.IMPORT
+    for name, bound, loaded in bindings(node):
+        yield Piece(UnitKind.EFFECT if bound.startswith("__future__.") else kind, [name], [], place, [bound], [loaded])
+
+
+def _is_script_guard(node: ast.If) -> bool:
+    match node.test:
+        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+            return not node.orelse
+    return False
+
+
+def _headers(node: ast.stmt) -> list[ast.AST]:
+    fields = [getattr(node, field, None) for field in ("test", "target", "iter")]
+    return [*filter(None, fields), *getattr(node, "items", ())]
+
+
+def _blocks(node: ast.stmt, place: Place) -> list[tuple[list[ast.stmt], Place]]:
+    """Returns the blocks of a compound statement, each with its place."""
+    if isinstance(node, ast.Try | ast.TryStar):
+        # Which statements of a `try` run depends on its whole body.
+        caught = [handler.type for handler in node.handlers if handler.type]
+        inner = place._replace(conditions=(*place.conditions, *caught), context=(*place.context, *node.body))
+        others = [*(handler.body for handler in node.handlers), node.orelse, node.finalbody]
+        later = [inner._replace(context=(*inner.context, str(n)), is_certain=False) for n in range(len(others))]
+        return [(node.body, inner), *zip(others, later, strict=True)]
+    if not isinstance(node, ast.If | ast.For | ast.While | ast.With):
+        return []
+    inner = place._replace(conditions=(*place.conditions, *_headers(node)), is_certain=False)
+    test = getattr(node, "test", None)
+    options = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) else [test]
+    is_for_types = place.is_for_types or any(dotted(option).endswith("TYPE_CHECKING") for option in options)
+    otherwise = inner._replace(context=(*place.context, "else"))
+    return [(node.body, inner._replace(is_for_types=is_for_types)), (getattr(node, "orelse", []), otherwise)]
+
+
+def _loop_variables(node: ast.stmt, place: Place) -> Iterator[Piece]:
+    if names := _assigned(headers := _headers(node)):
+        yield Piece(UnitKind.VALUE, names, headers, place, calls=_calls(headers))
+
+
+def _function(node: Function, place: Place) -> Piece:
+    piece = _definition(UnitKind.FUNCTION, node, [node], place)
+    piece.calls = _calls([*node.args.defaults, *node.args.kw_defaults])
+    options = {word.arg: word.value for call in node.decorator_list for word in getattr(call, "keywords", ())}
+    is_automatic = "autouse" in options and getattr(options["autouse"], "value", True) is not False
+    if node.name.startswith(_SETTINGS) or is_automatic or any("hookimpl" in name for name in piece.decorators):
+        piece.kind = UnitKind.EFFECT
+    elif any("fixture" in name for name in piece.decorators):
+        piece.kind = UnitKind.FIXTURE
+        piece.names += filter(None, [string_in(options.get("name"))])
+    return piece
+
+
+def _class(node: ast.ClassDef, place: Place) -> Iterator[Piece]:
+    methods = [member for member in node.body if isinstance(member, Function)]
+    node.body = [member for member in node.body if not isinstance(member, Function)]
+    has_metaclass = any(word.arg == "metaclass" and "ABCMeta" not in dotted(word.value) for word in node.keywords)
+    kind = UnitKind.REGISTRY if has_metaclass or any(map(_may_keep_subclasses, methods)) else UnitKind.CLASS
+    piece = _definition(kind, node, [node], place)
+    piece.calls = sorted(Mentions([*node.bases, *node.keywords]).names)
+    piece.inner_calls = _calls(node.body)
+    piece.inner_decorators = sorted({dotted(decorator) for method in methods for decorator in method.decorator_list})
+    yield piece
+    yield from (Piece(UnitKind.METHOD, [f"{node.name}.{method.name}"], [method], place) for method in methods)
+
+
+def _definition(kind: UnitKind, node: Function | ast.ClassDef, nodes: list[ast.AST], place: Place) -> Piece:
+    keys = [key for decorator in node.decorator_list for key in _registered_as(decorator)]
+    return Piece(kind, [node.name], nodes, place, keys=keys, decorators=list(map(dotted, node.decorator_list)))
+
+
+def _may_keep_subclasses(method: Function) -> bool:
+    """Tells an `__init_subclass__` that does more than set attributes of the new class."""
+    found = Mentions(method.body if method.name == "__init_subclass__" else ())
+    does_more = any(dotted(call) != "super" for call in found.calls)
+    return does_more or not all(name.startswith("cls.") and name[4:] in found.attributes for name in found.stores)
+
+
+def _simple(node: ast.stmt, place: Place) -> Iterator[Piece]:
+    value = getattr(node, "value", None)
+    if isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(value, ast.Constant)):
+        yield Piece(UnitKind.VALUE, ["__doc__"] if string_in(value) else [], [node], place)
         return
-    if not all(body for _, body in parts):
-        yield StatementShape(StatementKind.EFFECT, [], statement)
+    targets: list[ast.expr] = getattr(node, "targets", None) or list(
+        filter(None, [getattr(node, "target", None) or getattr(node, "name", None)])
+    )
+    names, callee = _assigned(targets), dotted(value) if isinstance(node, ast.Expr) else ""
+    if any(map(is_own_module, [*targets, *(getattr(value, "args", [])[:1] if callee == "setattr" else ())])):
+        yield Piece(UnitKind.VALUE, [MODULE_GETATTR], [node], place)
         return
-    headers = "\n".join(header for header, _ in parts)
-    bound = _CHAIN.findall(" ".join(" ".join(groups) for groups in _BOUND_IN_HEADER.findall(headers)))
-    inner = [StatementShape(StatementKind.VALUE, bound, "", calls=_CALL.findall(headers))] if bound else []
-    for header, body in parts:
-        for shape in shapes(source, body):
-            if shape.kind is StatementKind.IMPORT and _ONLY_FOR_TYPES.match(header):
-                shape.kind = StatementKind.HINT
-            inner.append(shape)
-    for shape in inner:
-        shape.conditions = f"{headers}\n{shape.conditions}"
-        # Which statements of a `try` run depends on the others.
-        shape.context = statement if statement.startswith("try") else _clause_of(shape, parts) + shape.context
-        yield shape
-
-
-def _clause_of(shape: StatementShape, parts: list[tuple[str, str]]) -> str:
-    """Returns a key that tells apart one statement under different clauses."""
-    mark = shape.names[0] if shape.imported else shape.code
-    return "".join(f"{header}+" if mark in body else header for header, body in parts)
-
-
-def _definition(source: LexedSource, statement: str) -> StatementShape:
-    match = DEFINITION.search(statement)
-    if not match:
-        return StatementShape(StatementKind.EFFECT, [], statement)
-    above, names = statement[: match.start()], [match[2]]
-    shape = StatementShape(StatementKind.FUNCTION, names, statement, decorators=_DECORATOR.findall(above))
-    header, body = header_and_body(statement[match.end() :])
-    shape.calls = _CALL.findall(header) if "=" in header else []
-    if match[1] == "class":
-        shape.inner_decorators = _DECORATOR.findall(body) if "@" in body else []
-        is_registry = _may_keep_subclasses(body or header) or _METACLASS.search(header)
-        shape.kind = StatementKind.REGISTRY if is_registry else StatementKind.CLASS
-        shape.calls = _CHAIN.findall(header)
-        indentation = body[: len(body) - len(body.lstrip())]
-        shape.inner_calls = re.findall(rf"\n{indentation}(?:\w++(?::[^=\n]++| *+)= *+)?([\w.]++)\(", f"\n{body}")
-        shape.stores = names if _STORES_IN_CLASS.search(body) else []
-    elif names[0].startswith(_SETTINGS) or _AUTOUSE.search(above) or "hookimpl" in above:
-        shape.kind = StatementKind.EFFECT
-    elif "fixture" in above:
-        shape.kind = StatementKind.FIXTURE
-        names += source.literals(" ".join(_FIXTURE_NAME.findall(above)))
-    return shape
-
-
-def _may_keep_subclasses(body: str) -> bool:
-    """Tells whether a class has an `__init_subclass__` that does more than set attributes of the new class."""
-    return "__init_subclass__" in body and "__init_subclass__" in _ONLY_SETS_ATTRIBUTES.sub("", f"\n{body}")
-
-
-def _simple(code: str) -> Iterator[StatementShape]:
-    if _IMPORT.match(code):
-        for name, bound, loaded in bindings(code):
-            kind = StatementKind.EFFECT if bound.startswith("__future__.") else StatementKind.IMPORT
-            yield StatementShape(kind, [name], "", imported=(bound, loaded))
-    elif re.fullmatch(r'[rRuU]?"\d+"', code):
-        yield StatementShape(StatementKind.VALUE, ["__doc__"], code)
-    elif match := _DECLARATION.match(code):
-        yield StatementShape(StatementKind.VALUE, _CHAIN.findall(match[1] or match[2] or ""), code)
+    tables = [callee.removesuffix(".update")] if callee.endswith(".update") else names
+    for key, item in take_registry_entries(value) if len(tables) == 1 else ():
+        yield Piece(UnitKind.ALTERATION, [], [item, ast.Constant(key)], place, keys=[key], stores=tables)
+    calls = _calls([value])
+    stores = [*Mentions(targets).stores, *([callee] if "." in callee else ()), *filter(ALTERS.search, calls)]
+    if not (targets or stores) or any(call.endswith(LOADERS) for call in calls) or "".join(names).startswith(_SETTINGS):
+        kind = UnitKind.EFFECT
+    elif not targets:
+        kind = UnitKind.ALTERATION
     else:
-        yield _assignment_or_call(code)
+        maker = dotted(value).rpartition(".")[2] if isinstance(value, ast.Call) else ""
+        is_new = isinstance(value, _LITERALS) or maker in _CONTAINERS or maker.lstrip("_")[:1].isupper()
+        kind = UnitKind.OBJECT if is_new else UnitKind.VALUE
+    keys = [string_in(target.slice) or "" for target in targets if isinstance(target, ast.Subscript)]
+    keys = keys if isinstance(value, ast.Name | ast.Attribute) else _registered_as(value)
+    yield Piece(kind, names, [node], place, keys=list(filter(None, keys)), calls=calls, stores=stores)
 
 
-def _assignment_or_call(code: str) -> StatementShape:
-    names, stores, position = [], [], 0
-    while match := _NAMES.match(code, position) or _PLACE.match(code, position):
-        if match.re is _NAMES:
-            names += _CHAIN.findall(match[1])
-        elif "modules[__name__]" in match[0]:
-            names.append(MODULE_GETATTR)
-        else:
-            stores.append(match[1])
-        position = match.end()
-    calls = _CALL.findall(code, position)
-    if not position and (match := _CALL.match(code)) and "." in match[1]:
-        stores.append(match[1])
-    if not (position or stores) or any(call.endswith(_LOADS) for call in calls) or "".join(names).startswith(_SETTINGS):
-        return StatementShape(StatementKind.EFFECT, names, code)
-    stores += [call for call in calls if ALTERS.search(call)]
-    if not position:
-        return StatementShape(StatementKind.ALTERATION, names, code, calls=calls, stores=stores)
-    kind = StatementKind.OBJECT if _OBJECT.match(code, position) else StatementKind.VALUE
-    return StatementShape(kind, names, code, calls=calls, stores=stores)
+def _registered_as(node: ast.expr | None) -> list[str]:
+    """Returns the key of a call such as `register("key", ...)`."""
+    is_registration = isinstance(node, ast.Call) and "regist" in dotted(node).lower()
+    return [key] if is_registration and (key := string_in(next(iter(getattr(node, "args", ())), None))) else []
+
+
+def _assigned(nodes: Sequence[ast.AST]) -> list[str]:
+    inner = (child for node in nodes for child in ast.walk(node))
+    return [node.id for node in inner if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)]
+
+
+def _calls(nodes: Sequence[ast.AST | None]) -> list[str]:
+    return sorted({dotted(call) for call in Mentions(nodes).calls} - {""})

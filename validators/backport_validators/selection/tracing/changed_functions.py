@@ -9,28 +9,12 @@ from posixpath import basename
 from backport_evidence.model.ids import file_of
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import Layout
+from backport_validators.selection.selector import affected_definitions
 from backport_validators.selection.tracing.traces import ON_IMPORT, Trace
 from backport_validators.system.git_trees import Change
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _COMPILES = re.compile(r"jit|compile|script|vectorize")  # in a decorator
-
-
-def affected_definitions(change: Change, layout: Layout, arguments: Sequence[str]) -> dict[str, frozenset[str]] | None:
-    """Returns the functions whose bodies differ, or None if anything else does."""
-    found = {}
-    before, after = change.base.read(change.paths), change.head.read(change.paths)
-    for path in change.paths:
-        old, new = (parse_module(side[path]) if path in side else None for side in (before, after))
-        if not (path.endswith(".py") and old and new):
-            return None
-        bodies = [{(name, ast.dump(node)) for name, node in _functions(module)} for module in (old, new)]
-        found[path] = frozenset(name for name, _ in bodies[0] ^ bodies[1])
-        for _, node in (*_functions(old), *_functions(new)):
-            node.body = []
-        if ast.dump(old) != ast.dump(new):
-            return None
-    return found
 
 
 def unaffected_tests(trace: Trace, change: Change, layout: Layout, arguments: Sequence[str]) -> set[str]:

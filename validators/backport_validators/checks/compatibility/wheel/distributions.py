@@ -118,7 +118,7 @@ class Distribution:
 
 def imported_names(path: str, source: bytes) -> set[str]:
     """Returns every name in a file's imports that may be a module, with the packages above it."""
-    statements = written_imports(path, to_text(source))
+    statements = written_imports(path, source)
     names = {f"{origin}.{name}".strip(".") for origin, listed in statements for name in ("", *listed)}
     return {name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1)} - {""}
 
