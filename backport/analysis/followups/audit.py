@@ -63,36 +63,40 @@ def audit(
     on_release = {*difference.base.files, *(path for path, old in difference.written.items() if old)}
     _require_paths(within, {*on_release, *(path for paths in branches.paths.values() for path in paths)})
     wanted = [change for change, paths in branches.paths.items() if not within or _any_within(paths, within)]
-    announce(f"Looking for {count(len(wanted), 'change')} on the release")
-    detections = branches.detect(wanted)
-    lacking = {change: found for change in wanted if not ((found := detections.get(change)) and found.applied)}
-    affected = _affected(branches, lacking, announce)
+    judged = _judge(branches, wanted, on_release)
+    affected = _affected(branches, judged, announce)
     kinds: dict[MergedChange, dict[MergedChange, str]] = {}  # for each follow-up, what it is to each affected change
     for pick in affected:
         for followup in pick.followups:
             kinds.setdefault(followup.change, {})[pick.change] = followup.kind
-    judged = _judge(branches, [change for change in lacking if change not in kinds], on_release)
+    # The detector is costly, most of all for large changes. What is only counted goes by markers and lines instead.
+    listed = [change for change in wanted if change in kinds or isinstance(judged[change], Likelihood)]
+    announce(f"Looking for {count(len(listed), 'change')} on the release")
+    detections, seem_held = branches.detect(listed), set(branches.seem_held(wanted))
     missing, left_out = [], {}
-    for change, found in lacking.items():
-        doubt, verdict = found.explanation if found else "", judged.get(change)
-        if isinstance(verdict, LeftOut):
-            left_out[change] = verdict
-        elif verdict:
-            missing.append(MissingFix(change, "fix", [], doubt, verdict))
-        else:
+    for change in wanted:
+        found, verdict = detections.get(change), judged[change]
+        doubt = found.explanation if found else ""
+        if change in kinds:
             kind = "reverted" if "reverted" in kinds[change].values() else "follow-up"
             missing.append(MissingFix(change, kind, list(kinds[change]), doubt))
+        elif isinstance(verdict, Likelihood):
+            missing += [] if found and found.applied else [MissingFix(change, "fix", [], doubt, verdict)]
+        elif change not in seem_held:
+            left_out[change] = verdict
     return Audit(affected, missing, left_out, branches.complete)
 
 
 def _affected(
-    branches: Divergence, lacking: Collection[MergedChange], announce: Callable[[str], None]
+    branches: Divergence, wanted: Collection[MergedChange], announce: Callable[[str], None]
 ) -> list[AffectedChange]:
-    """Returns the release's changes that have follow-ups among `lacking`."""
-    originals = _original_changes(branches) if lacking else {}
+    """Returns the release's changes that lack follow-ups among `wanted`."""
+    originals = _original_changes(branches) if wanted else {}
     announce(f"Looking for reverts and follow-ups of {count(len(originals), 'change')}")
-    searched = zip(originals, branches.search.find(list(originals.values())), strict=True)
-    followups = {change: [item for item in found if item.change in lacking] for change, found in searched}
+    searched = dict(zip(originals, branches.search.find(list(originals.values())), strict=True))
+    later = {item.change for found in searched.values() for item in found if item.change in wanted}
+    lacking = later - {change for change, found in branches.detect(later).items() if found.applied}
+    followups = {change: [item for item in found if item.change in lacking] for change, found in searched.items()}
     followed = [change for change in followups if followups[change]]
     detections = branches.detect(change for change in followed if change in branches.paths)
     affected = []
@@ -127,7 +131,7 @@ def _require_paths(places: Sequence[str], known: Collection[str]) -> None:
 
 def _original_changes(branches: Divergence) -> dict[MergedChange, OriginalChange]:
     """Returns the changes that the release has, or may have, and whose follow-ups are worth looking for."""
-    search, release = branches.search, branches.release
+    search = branches.search
     earlier = merged_changes(branches.repository, branches.fork) if branches.fork else []
     numbers = {number for change in search.history for number in numbers_in(change.words) if number != change.pr}
     ids = {commit_id[:7] for change in search.history for commit_id in ids_in(change.words)}
@@ -140,9 +144,7 @@ def _original_changes(branches: Divergence) -> dict[MergedChange, OriginalChange
     inherited = [change for change in inherited if change.commit.parents]
     patches = zip(inherited, search.patches(inherited), strict=True)
     originals = {change: OriginalChange(change.commits, change.pr, patch, 0) for change, patch in patches}
-    indexes = {change: index for index, change in enumerate(search.history) if change in branches.plausible}
-    candidates = [change for change in indexes if not is_bump(change.title) or is_named(change)]
-    for change, patch in zip(candidates, search.patches(candidates), strict=True):
-        if release.may_hold(change, patch):
-            originals[change] = search.change_at(indexes[change])
+    indexes = {change: index for index, change in enumerate(search.history)}
+    for change in branches.seem_held(change for change in indexes if not is_bump(change.title) or is_named(change)):
+        originals[change] = search.change_at(indexes[change])
     return originals

@@ -40,6 +40,12 @@ class Divergence:
         read = {commit.id for commit in self.release.own} | {change.commit.id for change in self.paths}
         return longest < MOST_COMMITS and read.isdisjoint(self.repository.shallow_commits())
 
+    def seem_held(self, changes: Iterable[MergedChange]) -> list[MergedChange]:
+        """Returns those that the release's markers or lines point to. That is cheap to tell, and no proof."""
+        wanted = [change for change in changes if change in self.plausible]
+        pairs = zip(wanted, self.search.patches(wanted), strict=True)
+        return [change for change, patch in pairs if self.release.may_hold(change, patch)]
+
     def detect(self, changes: Iterable[MergedChange]) -> dict[MergedChange, Detection]:
         """Returns those of the source branch's changes that a commit of the release holds, resembles or names."""
         wanted = [change for change in changes if change in self.plausible]

@@ -75,10 +75,10 @@ def judge_patch(git: Git, change: MergedChange, patch: Patch, on_release: Collec
     shared = [file for file in code if file.old_path in on_release or file.path in on_release]
     added, removed = substantive(added_lines(shared)), substantive(removed_lines(shared))
     lines, fix = max(len(added), len(removed)), says_fix(change.title)
-    if _keeps_behaviour(git, change, shared):
-        return LeftOut.DOCS if len(shared) == len(code) else LeftOut.NEW_CODE
     if not fix and (is_bump(change.title) or sets_only_versions(shared)):
         return LeftOut.VERSIONS
+    if _keeps_behaviour(git, change, shared):
+        return LeftOut.DOCS if len(shared) == len(code) else LeftOut.NEW_CODE
     new_files = [file for file in code if "new file" in file.facts]
     new_lines = sum(len(substantive(file.worded_added)) for file in new_files)
     symptom = bool(_SYMPTOM.search(change.words)) or is_severe(change.title)
