@@ -67,9 +67,8 @@ class FileComparison:
         own_removed = [line for file in self._own for hunk in file.hunks for line in hunk.removed]
         for hunk in self._file.hunks:
             if hunk.removed and (near := self._drift_near(hunk)):
-                reworded = [
-                    line for line in own_removed if find_rewording(line.strip(), significant_lines(hunk.removed))
-                ]
+                old = dict.fromkeys(significant_lines(hunk.removed))  # The search is quadratic, so equal lines skip it.
+                reworded = [line for line in own_removed if line.strip() in old or find_rewording(line.strip(), old)]
                 hunks += [DiffHunk(0, drift.new, lines, []) for drift in near for lines in (hunk.removed, reworded)]
         others = (file for file in self._others if self._matched_by_text.intersection(file.worded_added))
         return [self._drift._replace(hunks=hunks, facts=self._file.facts), *others]
