@@ -141,3 +141,28 @@ def test_two_hundred_prs_take_fewer_than_twenty_requests(repo, github):
 
     assert (counts["asked"], counts["unverified"], sum(counts.values())) == (10, 190, 200)
     assert len(github.requests) < 20
+
+
+@pytest.mark.slow
+def test_a_milestone_asks_a_stack_is_open_and_a_revert_warns_before_the_pick(repo, github, work):
+    github.milestones[7] = "1.0.1"
+    cut_after = repo.git("rev-parse", RELEASE)
+    commits = [repo.commit(f"Fix part {n} (#{n})", {f"p{n}.py": f"LIMIT_{n} = limit({n})\n"}) for n in (1, 2, 3)]
+    repo.git("revert", "--no-edit", "HEAD")
+    repo.git("push", "origin", "main")
+    for number, commit in enumerate([*commits, cut_after], 1):
+        github.add_pull(number, landed=[commit], milestone=7)
+    work.configure(repo)
+    repo.pick(1, 2)
+    first, second = (part["pr"] for part in work.publish(repo, "--stack")["parts"])
+
+    assert rows(repo, "--milestone", "1.0.1") == {
+        3: ("reverted", None, None),
+        1: ("open", first, "pending"),
+        2: ("open", second, "pending"),
+        4: ("landed", None, None),
+    }
+    github.denied = {"triage"}
+    assert "may not label it" in release(repo, "--issue", expect=5).err
+    shallow = repo.clone("shallow", "--depth=1", "--no-single-branch")
+    assert "the clone is shallow" in release(shallow, "--notes", "--from", "main").err
