@@ -32,16 +32,19 @@ python = "{python}"
 check.static.enabled = false
 check.tests = {{ kind = "pytest", select = "traced", blame = false }}
 """
+FIGURES = "{:.1f} s of CPU, {:.0f} MB, {:.1%} of the test files."
 TIMED = """
-import sys, time, pathlib
+import os, pathlib, resource, sys
 from backport_validators.python.project_layout import Layout
 from backport_validators.selection.selector import affected_tests
 from backport_validators.system.git_trees import Change
 from backport_validators.system.git import Git
-wall, started = time.perf_counter(), sum(__import__("os").times()[:4])
+started = sum(os.times()[:4])
 change = Change(Git(pathlib.Path(sys.argv[1])), *sys.argv[2:])
-tests = affected_tests(change, Layout(change.head)).tests
-print(time.perf_counter() - wall, sum(__import__("os").times()[:4]) - started, len(tests))
+layout = Layout(change.head)
+tests = affected_tests(change, layout).tests
+share = len(tests) / sum(map(layout.is_test, change.head.files))
+print(sum(os.times()[:4]) - started, resource.getrusage(0).ru_maxrss / 1024, share, *tests[:5])
 """
 
 
@@ -126,31 +129,27 @@ def report(title: str, scores: dict[str, list[Score]]) -> None:
         )
 
 
-def time_selection(checkout: Path, changes: list[tuple[str, str]]) -> None:
-    """Each run is a fresh process, timed from after its imports. Warm knows each file; again knows the answer."""
-    samples: dict[str, list[list[float]]] = {"cold": [], "warm": [], "again": []}
+def time_selection(checkout: Path, changes: list[str]) -> None:
+    """Selects for each commit or range in a fresh process with no cache, timed from after its imports."""
+    samples = []
     with tempfile.TemporaryDirectory() as folder:
         clone(checkout, folder, "--bare")
         for change in changes:
-            commits = Git(checkout).text("rev-parse", *change).split()
+            ends = change.split("..") if ".." in change else [f"{change}^", change]
             shutil.rmtree(Path(folder, "backport"), ignore_errors=True)
-            for name, taken in samples.items():
-                if name == "warm":
-                    Path(folder, "backport/cache/answers").unlink()
-                output = subprocess.check_output([sys.executable, "-c", TIMED, folder, *commits])
-                taken.append([float(each) for each in output.split()])
-    for name, taken in samples.items():
-        wall, cpu, tests = map(statistics.median, zip(*taken, strict=True))
-        slowest = " ".join(f"{each[0]:.2f}" for each in sorted(taken)[-len(taken) // 3 :])
-        print(f"{name}: {wall:.2f} s, {cpu:.2f} s of CPU, {tests:.0f} test files; the slowest third take {slowest}")
+            command = [sys.executable, "-c", TIMED, folder, *Git(checkout).text("rev-parse", *ends).split()]
+            words = subprocess.check_output(command, text=True).split()
+            samples.append([float(word) for word in words[:3]])
+            print(change, FIGURES.format(*samples[-1]), "First:", *words[3:], flush=True)
+    for name, pick in ("Median", statistics.median), ("Most", max):
+        print(f"{name}:", FIGURES.format(*map(pick, zip(*samples, strict=True))))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     project = ("CHECKOUT", "STORE", "PYTHON")
     parser.add_argument("--project", nargs=3, type=Path, action="append", default=[], metavar=project)
-    parser.add_argument("--time", nargs=3, metavar=("CHECKOUT", "BASE", "HEAD"))
-    parser.add_argument("--time-each", nargs=3, metavar=("CHECKOUT", "BRANCH", "N"), help="the last N commits")
+    parser.add_argument("--time", nargs="+", metavar=("CHECKOUT", "COMMIT"), help="a commit, or BASE..HEAD")
     options = parser.parse_args()
     pooled: dict[str, list[Score]] = {}
     for checkout, store, python in options.project:
@@ -160,11 +159,7 @@ def main() -> None:
     if len(options.project) > 1:
         report("together", pooled)
     if options.time:
-        checkout, base, head = options.time
-        time_selection(Path(checkout), [(base, head)] * 5)
-    if options.time_each:
-        checkout, tip, number = options.time_each
-        time_selection(Path(checkout), [(f"{tip}~{each + 1}", f"{tip}~{each}") for each in range(int(number))])
+        time_selection(Path(options.time[0]), options.time[1:])
 
 
 if __name__ == "__main__":
