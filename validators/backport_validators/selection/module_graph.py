@@ -13,7 +13,9 @@ from backport_validators.selection.scanning.outline import outline
 from backport_validators.selection.scanning.strings import NAMING, data_outline
 from backport_validators.selection.scanning.units import Unit, UnitKind
 from backport_validators.selection.word_index import WordIndex
-from backport_validators.system.git import to_bytes
+from backport_validators.system.git import to_bytes, to_text
+
+_IMPORTED_TOP = re.compile(rb"\n[ \t]*+(?:from|import) (\w+)")
 
 
 @lru_cache(maxsize=1 << 15)
@@ -67,9 +69,6 @@ class ModuleGraph:
         whole = (absolute(name, path) if name[:1] == "." else name for name in names)
         return [name for name in whole if name.partition(".")[0] in self._tops]
 
-    def is_package(self, module: str) -> bool:
-        return all(path.endswith("__init__.py") for path in self.files.get(module, ()))
-
     def naming(self, module: str) -> frozenset[str]:
         """Returns the files that can mention a module: each part of its name is in their text or in their own path."""
         if module not in self._naming:
@@ -81,10 +80,17 @@ class ModuleGraph:
 
     def holding(self, module: str) -> list[str]:
         """Returns the files that can have the module itself at hand, and not only names from it."""
-        if self.is_package(module):
+        if all(path.endswith("__init__.py") for path in self.files.get(module, ())):
             return list(self.naming(module))
-        last = re.escape(to_bytes(module.rpartition(".")[2]))
-        return self.words.matching(last + rb"(?! import \(?\s*\w|\w|\.(?!__)\w)", self.naming(module))
+        package, last = (re.escape(to_bytes(part)) for part in ["", *module.split(".")][-2:])
+        forms = (
+            rb"import[ \t]*(?:\([^)]*|[\w., \\]*(?:\n[\w., ]*)??)\b%s\b" % last,
+            rb"%s\.%s(?! import \(?\s*\w|\w|\.(?!__)\w)|%s as " % (package, last, package)
+            if package
+            else rb"-m " + last,
+            rb"""["']\.*%s["'.:]""" % last,
+        )
+        return [path for form in forms for path in self.words.matching(form, self.naming(module))]
 
     def importers(self, path: str, *, certain: bool = False, first: Container[str] = ()) -> Iterator[str]:
         """Yields the files that load a module or may do so, the test files first. It parses no more than are taken."""
@@ -129,10 +135,13 @@ class ModuleGraph:
             words = " ".join(unit.words for unit in self.units(path) if not unit.calls or "sys.path" in str(unit.uses))
             roots.update(folder for folder in packages if f" {basename(folder)} " in words)
             roots.update(packages.intersection(folders_of(path)) if path in self.words.having("__file__") else ())
+        sources = (self.words.contents.get(path, b"") for path in self.names if roots)
+        tops = {to_text(top) for source in sources for top in _IMPORTED_TOP.findall(b"\n" + source)}
+        tops -= sys.stdlib_module_names
         for path, names in self.names.items():
             for root in filter(roots.__contains__, folders_of(path)):
                 name = path[len(root) :].removesuffix(".py").removesuffix("/__init__")[1:].replace("/", ".")
-                if name and name.partition(".")[0] not in sys.stdlib_module_names and name not in names:
+                if name and name.partition(".")[0] in tops and name not in names:
                     names.append(name)
 
 

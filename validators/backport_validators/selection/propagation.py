@@ -233,9 +233,10 @@ class Propagation:
         """Follows the code that has the node's module, or a package above it, at hand as a whole."""
         for module in self.modules.names.get(node.path, ()):
             for holder in prefixes(module):
-                if self._is_first(holder, "wholesale"):
+                is_package = holder != module or node.path.endswith("__init__.py")
+                if self._is_first(holder, "package" if is_package else "module"):
                     action = partial(self.follow, node, self.uses.wholesale(holder))
-                    self.as_lookup(action, only_if=self.modules.is_package(holder))
+                    self.as_lookup(action, only_if=is_package)
 
     def _follow_stars(self, node: Node, dotted: str) -> None:
         """Follows a name through star imports, which take the names of a module and the modules of a package."""
