@@ -24,30 +24,31 @@ def git(folder: Path, *arguments: str) -> str:
     return subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
 
 
-def measure(folder: Path, commands: Commands, ok: Sequence[int] = (0,)) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB of the largest process."""
-    started, peak = time.perf_counter(), 0
+def measure(folder: Path, commands: Commands, ok: Sequence[int] = (0,)) -> tuple[float, float, float]:
+    """Seconds, CPU seconds, and the peak memory in MB of the largest process."""
+    started, cpu, peak = time.perf_counter(), 0.0, 0
     for command in commands:
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in ok:
             raise SystemExit(f"{' '.join(command)} exited with {process.returncode}")
-        peak = max(peak, usage.ru_maxrss)
-    return time.perf_counter() - started, peak / 1024
+        cpu, peak = cpu + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss)
+    return time.perf_counter() - started, cpu, peak / 1024
 
 
 def race(folder: Path, contenders: dict[str, Commands], reset: Callable[[], None], rounds: int) -> None:
-    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in contenders}
+    samples: dict[str, list[tuple[float, float, float]]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name in random.sample(list(contenders), len(contenders)):
             reset()
             samples[name].append(measure(folder, contenders[name]))
-    plain = statistics.median(seconds for seconds, _ in samples["git"])
+    plain, plain_cpu, _ = map(statistics.median, zip(*samples["git"], strict=True))
     for name, taken in samples.items():
-        median = statistics.median(seconds for seconds, _ in taken)
+        wall, cpu, _ = map(statistics.median, zip(*taken, strict=True))
         print(
-            f"  {name:14}{median * 1000:6.0f} ms {median / plain:5.1f} times git {max(mb for _, mb in taken):5.0f} MB"
+            f"  {name:14}{wall * 1000:6.0f} ms {wall / plain:5.1f} times git; CPU {cpu * 1000:4.0f} ms "
+            f"{cpu / plain_cpu:5.1f} times git; {max(mb for *_, mb in taken):3.0f} MB"
         )
 
 
@@ -100,7 +101,7 @@ def time_validate(work: Path, options: argparse.Namespace) -> None:
     config = ["--config", str(options.config.resolve())] if options.config else []
     added = []
     for number in range(1, options.validations + 1):
-        total, _ = measure(work, [[options.backport, "validate", *config]], ok=(0, 1, 4))
+        total, *_ = measure(work, [[options.backport, "validate", *config]], ok=(0, 1, 4))
         run = json.loads((work / f".git/backport/runs/{number}/run.json").read_text())
         checks = sum(each["seconds"] for result in run["results"] for each in result["executions"])
         print(f"validate: {total:.2f} s, of which the checks' own processes took {checks:.2f} s")
