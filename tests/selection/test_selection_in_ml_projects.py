@@ -187,11 +187,16 @@ def test_a_long_selection_says_how_far_it_is(repo, monkeypatch):
     [
         ('return "pack"', "return 1", {"zoo/models/base.py": {"pack"}}),
         ('LIMIT = "limit"', "LIMIT = 1", {"zoo/models/base.py": {"Base.save_weights"}, "zoo/loading.py": {"load"}}),
-        ('LIMIT = "limit"', 'LIMIT = "limit"\n        print()', None),
     ],
 )
 def test_the_functions_that_a_trace_is_asked_about(edit, old, new, expected):
     assert affected_definitions(*edit(old, new)) == expected
+
+
+def test_a_trace_is_asked_about_each_module_whose_import_acts_otherwise(edit):
+    found = affected_definitions(*edit('LIMIT = "limit"', 'LIMIT = "limit"\n        print()'))
+
+    assert "<import>" in found["zoo/models/base.py"] & found["zoo/models/fox.py"]
 
 
 def test_a_new_method_concerns_all_who_have_the_class_since_no_trace_knows_it(edit):

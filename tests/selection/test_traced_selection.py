@@ -197,6 +197,8 @@ BODIES = {
     "in_thread": {"thread"},
     "never": set(),
     "late": {"first"},
+    "on_import": {"named"},
+    "size": {"one", "child"},
     "on_collection": {"cases[a]"},
     **{word: {"first", "later"} for word in ("for_session", "after_session", "for_module")},
     **dict.fromkeys(("for_cache", "for_wrapped", "for_global", "in_server", "kernel"), EVERY),
@@ -255,6 +257,8 @@ def test_only_the_tests_that_depend_on_an_edited_function_run_again(repo, traced
     assert found == {word: tests | ALWAYS | PROCESSES for word, tests in BODIES.items()}
     edit(repo, "VALUE", "from app.aids import lacking\nVALUE", "app/lazy.py")
     assert "first" in not_spared(repo, file)  # It imported the module late.
+    edit(repo, "NAME = ", "print()\nNAME = ")
+    assert not_spared(repo, file) == EVERY
 
 
 def test_a_regression_is_found_among_the_tests_that_run(repo, traced):

@@ -1,6 +1,7 @@
 """Finds the functions that a test must run to be affected by a change. A trace tells which tests ran them."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from backport_validators.selection.changes import add_changes
 from backport_validators.selection.import_side_effects import ON_IMPORT
@@ -10,8 +11,10 @@ from backport_validators.selection.scanning.units import CLASS_KINDS, DEFINITION
 from backport_validators.system.git_trees import Change
 
 
-def directly_affected(whole: Propagation, implicit: ImplicitUses, change: Change) -> dict[str, frozenset[str]] | None:
-    """Follows the change as far as the first functions. `whole` has followed it all the way, through them too."""
+def directly_affected(
+    whole: Propagation, implicit: ImplicitUses, change: Change, importing: Collection[str]
+) -> dict[str, frozenset[str]] | None:
+    """Follows the change as far as the first functions. With `importing`, `whole` has followed it all the way."""
     modules, found = whole.modules, defaultdict[str, set[str]](set)
     sources = change.base.read(path for path in change.paths if path.endswith(".py"))
     before = {path: {name for unit in outline(source) for name in unit.names} for path, source in sources.items()}
@@ -30,12 +33,17 @@ def directly_affected(whole: Propagation, implicit: ImplicitUses, change: Change
     near.follow_lookups()
     add_changes(near, change)
     for (path, _), unit in whole.affected.items():
+        if path not in importing:
+            continue
         # What is made on import serves tests that never ran the code that made it.
         called = whole.effects.definitions(path, *unit.decorators, *unit.inner_calls, *unit.calls)
         makers = (each for each in called if unit.kind not in CLASS_KINDS or each.unit.kind in FUNCTION_KINDS)
         if (unit.calls and unit.kind not in DEFINITION_KINDS) or any(maker.node in whole.links for maker in makers):
             near.add_unit(path, unit, CHANGED)
     near.run(lambda: False)
-    if near.everywhere or any(node.name == ON_IMPORT and not modules.layout.is_test(node.path) for node in near.links):
+    if near.everywhere:
         return None
+    for node in near.links:
+        if node.name == ON_IMPORT:
+            found[node.path].add(ON_IMPORT)
     return {path: frozenset(names) for path, names in found.items() if names}

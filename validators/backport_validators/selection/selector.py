@@ -5,7 +5,7 @@ import logging
 import re
 import threading
 from collections import Counter, deque
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import islice
@@ -76,14 +76,15 @@ def _affected_tests(change: Change, layout: Layout, arguments: tuple[str, ...], 
 
 
 def affected_definitions(
-    change: Change, layout: Layout, arguments: Sequence[str] = ()
+    change: Change, layout: Layout, arguments: Sequence[str] = (), *, importing: Collection[str] = ()
 ) -> Mapping[str, frozenset[str]] | None:
     """Returns, by file, the functions and methods that are changed or directly use a value or class that is affected.
 
-    A test that ran none of them is not affected. It returns None if the change acts on import, or on every test.
+    `importing` are the modules that are known to run one of them on import. A file has ON_IMPORT among its names if its
+    import acts otherwise. It returns None if the change acts on every test.
     """
     with _one_at_a_time, _without_collector():
-        return _Selector(change, layout, (*layout.pytest_arguments, *arguments)).definitions()
+        return _Selector(change, layout, (*layout.pytest_arguments, *arguments)).definitions(importing)
 
 
 _module_graph = lru_cache(maxsize=1)(ModuleGraph)  # Several questions about one tree follow each other.
@@ -139,12 +140,14 @@ class _Selector:
         self._modules.save()
         return Selection(list(reasons), reasons, unreached, only_imported, why_all=self._why_all(reasons, self._wide))
 
-    def definitions(self) -> dict[str, frozenset[str]] | None:
+    def definitions(self, importing: Collection[str]) -> dict[str, frozenset[str]] | None:
         if self._wide:
             return None
-        add_changes(self._propagation, self._change)
-        self._propagation.run(lambda: False)
-        found = directly_affected(self._propagation, PytestLinks(self._modules, self._line), self._change)
+        if importing:
+            add_changes(self._propagation, self._change)
+            self._propagation.follow_lookups()
+            self._propagation.run(lambda: False)
+        found = directly_affected(self._propagation, PytestLinks(self._modules, self._line), self._change, importing)
         self._modules.save()
         return found
 

@@ -67,27 +67,33 @@ class CallLog:
             return False
         if is_own and place not in self._lasting:
             self._lasting[place] = self._keeps_its_result(code)
-        if self._lasting.get(place):  # What it calls must be noted anew, as shared.
+        if self._lasting.get(place) or (is_own and place[2] == "<module>"):  # What it calls must be noted anew.
             self._noted = {noted for noted in self._noted.copy() if self._lasting.get(noted)}
         self._noted.add(place)
-        kind = self._kind_of_call()
+        kind, importing = self._circumstances()
         if is_own:
-            self.note(kind, file.removeprefix(self._root), place[1] if code.co_flags & _IS_FUNCTION else 0)
+            path, line = file.removeprefix(self._root), place[1] if code.co_flags & _IS_FUNCTION else 0
+            self.note(kind, path, line)
+            for module in importing if line else ():
+                self.note(f"import {module}", path, line)
         elif kind != "imported" and self.owner:
             self.note("unseen")
         return True
 
-    def _kind_of_call(self) -> str:
-        kind = "ran"
+    def _circumstances(self) -> tuple[str, list[str]]:
+        """Returns the kind of the current call, and the project's modules whose import is under way."""
+        kind, importing = "ran", []
         frame: FrameType | None = sys._getframe()
         while frame:
             code = frame.f_code
             if self._lasting.get((code.co_filename, code.co_firstlineno, code.co_name)):
-                return "shared"
+                return "shared", []
             if code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
                 kind = "imported"
+                if code.co_filename in self._cached_names:
+                    importing.append(code.co_filename.removeprefix(self._root))
             frame = frame.f_back
-        return kind
+        return kind, importing
 
     def _keeps_its_result(self, code: CodeType) -> bool:
         """Whether a function sets a global, or is wrapped in something that is named like a cache."""

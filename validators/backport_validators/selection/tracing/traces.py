@@ -12,6 +12,7 @@ from backport_validators.system.git_trees import Tree
 
 ON_IMPORT = 0  # in place of a function's line
 _EVERY_TEST = ""
+_IMPORT = "import "
 _ENDED, _OUTLIVED, _UNSEEN = ((kind, "", 0) for kind in ("ended", "outlived", "unseen"))
 
 
@@ -23,6 +24,7 @@ class Trace(Struct, frozen=True):
     conditions: dict[str, str]  # what else decides which code a test runs, each under a name for the user
     tests: dict[str, list[int]]  # the numbers of the owners whose work each test depends on
     ran: dict[str, list[tuple[int, list[int]]]]  # for each file, the first line of each function and its owners
+    imports: dict[str, int]  # the owner that stands for each module's import
 
 
 class TraceSet(Struct):
@@ -41,14 +43,17 @@ def read_trace(log: Path, tree: Tree, conditions: Mapping[str, str], passed: Col
     except (OSError, ValueError):
         return None
     numbers = {owner: number for number, owner in enumerate(dict.fromkeys([_EVERY_TEST, *entries]))}
+    imports: dict[str, int] = {}
     ran: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
     for owner, own in entries.items():
         # A process that outlives its test may serve later ones.
         shared_kinds = ("shared", "child") if _OUTLIVED in own else ("shared",)
         for kind, path, line in own:
-            if kind in ("ran", "child", "shared", "imported"):
+            if kind.startswith(_IMPORT):
+                ran[path][line].add(imports.setdefault(kind.removeprefix(_IMPORT), len(numbers) + len(imports)))
+            elif kind in ("ran", "child", "shared", "imported"):
                 owners = ran[path][line]
-                # Collection runs in any case, and reading the source tells who uses what an import made.
+                # Collection runs in any case, and what an import made is traced back through `imports`.
                 if not (kind == "imported" if owner == _EVERY_TEST else line == ON_IMPORT and owner in tree.files):
                     owners.add(numbers[_EVERY_TEST if kind in shared_kinds else owner])
     unseen = {owner for owner, own in entries.items() if _UNSEEN in own}
@@ -58,4 +63,4 @@ def read_trace(log: Path, tree: Tree, conditions: Mapping[str, str], passed: Col
         if serving.isdisjoint(unseen):
             tests[test] = [numbers[owner] for owner in serving if owner in numbers]
     listed = {path: [(line, sorted(owners)) for line, owners in lines.items()] for path, lines in ran.items()}
-    return Trace(tree.commit, tree.git.tree_id(tree.commit), dict(conditions), tests, listed)
+    return Trace(tree.commit, tree.git.tree_id(tree.commit), dict(conditions), tests, listed, imports)
