@@ -35,14 +35,16 @@ class EarlierPick:
         new_conflicts = repick.stages.keys() - context.stages.keys()
         if not known or (before == after and not same_start) or new_conflicts:
             raise NoRuleError("The earlier pick does not fit.")
+        unlikely = ""
         if same_start or path not in repick.stages:
             files = self._read({path: after if same_start else repick.merged.files.get(path)})
         else:
-            files = dict(BuiltinRules(repick).propose(path).files)
+            merged = BuiltinRules(repick).propose(path)
+            files, unlikely = dict(merged.files), merged.unlikely
         adapted = {other: entry for other, entry in self._adaptations.items() if other not in context.written}
         files = self._read(adapted) | files
         sure = same_start and not self._adaptations and not _is_guess(self._repository.commit(self._commit), path)
-        return Proposal("earlier", sure, files, tuple(self._describe_losses(files)))
+        return Proposal("earlier", sure, files, tuple(self._describe_losses(files)), unlikely)
 
     @cached_property
     def _repick(self) -> ConflictContext:

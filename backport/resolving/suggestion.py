@@ -46,10 +46,12 @@ def suggest(
     *,
     resolver: str | None = None,
     earlier: Sequence[str] = (),
+    unlikely: bool = False,
 ) -> Suggestion:
     """Resolves each conflicted file of `merge` by the first proposal that passes the sanity checks.
 
     It tries the `earlier` picks of the same commit, then the shell command `resolver`, then the built-in rules.
+    With `unlikely`, it also takes results that are mostly wrong, for a caller that goes on to test them.
     It reads no HEAD, index or work tree, and writes only objects.
     """
     git = repository.git
@@ -63,7 +65,7 @@ def suggest(
     for path in sorted(merge.stages, key=lambda path: "2" not in merge.stages[path]):
         for candidate in resolvers:
             try:
-                if resolution := _resolve(context, candidate, path):
+                if resolution := _resolve(context, candidate, path, unlikely=unlikely):
                     _log.debug("%s is resolved by %s: %s, with %s confidence", path, candidate.name, *resolution[:2])
                     resolved[path] = resolution
                     break
@@ -81,12 +83,14 @@ def suggest(
     return Suggestion(tree_with(git, merge.tree, entries), resolved, unresolved, tuple(remarks))
 
 
-def _resolve(context: ConflictContext, resolver: Resolver, path: str) -> Resolution | None:
+def _resolve(context: ConflictContext, resolver: Resolver, path: str, *, unlikely: bool) -> Resolution | None:
     """Takes a resolver's proposal into the context. Raises NoRuleError if it gives up or fails a sanity check."""
     proposal = resolver.propose(path)
     if proposal is None:
         return None
     sanity_checks.check(context, proposal)
+    if proposal.unlikely and not unlikely:
+        raise NoRuleError(proposal.unlikely)
     context.written |= proposal.files
     elsewhere = tuple(other for other in proposal.files if other != path)
     return Resolution(proposal.rule, "high" if proposal.sure else "low", proposal.left_out, elsewhere)

@@ -23,11 +23,19 @@ _MOST_FILES = 10  # A prerequisite that changes more deserves a pick of its own.
 def candidates(pick: ConflictedPick, needed: Sequence[str]) -> Iterator[Candidate]:
     """Yields each different one. The commits in `needed` bring names that the pick uses and the release lacks."""
     seen = set()
-    for group in (_with_main_lines(pick), _with_prerequisites(pick, needed)):
+    for group in (_with_unlikely_rules(pick), _with_main_lines(pick), _with_prerequisites(pick, needed)):
         for candidate in group:
             if candidate.suggestion.tree not in seen:
                 seen.add(candidate.suggestion.tree)
                 yield candidate
+
+
+def _with_unlikely_rules(pick: ConflictedPick) -> Iterator[Candidate]:
+    """Yields what the rules make of the pick, if they kept a result back because it is too often wrong to suggest."""
+    if not pick.suggestion.complete:
+        found = suggest(pick.repository, pick.span, pick.head, pick.merge, unlikely=True)
+        if found.resolved.keys() > pick.suggestion.resolved.keys() and all(map(pick.layout.is_prose, found.unresolved)):
+            yield pick.candidate("the rules' guess", MAIN_LINES, found.tree, found.resolved, found.unresolved)
 
 
 def _with_main_lines(pick: ConflictedPick) -> Iterator[Candidate]:
@@ -103,7 +111,7 @@ def _picked_in_turn(pick: ConflictedPick, commits: Sequence[str]) -> str | None:
     for commit in commits:
         span = span_of(pick.repository, commit)
         merged = merge(pick.repository, span, onto)
-        found = suggest(pick.repository, span, onto, merged)
+        found = suggest(pick.repository, span, onto, merged, unlikely=True)
         if not found.complete:
             return None
         onto = scratch_commit(pick.git, found.tree, "prerequisite", onto)

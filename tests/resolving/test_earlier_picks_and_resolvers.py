@@ -43,7 +43,7 @@ def test_a_resolution_made_for_another_target_is_reused(repo, diverge, suggested
 
 
 def test_an_unreviewed_guess_does_not_become_sure_by_being_reused(repo, diverge, suggested):
-    source = diverge({"pins.txt": ("tool==1.1\n", "tool==1.0\n", "tool==1.2\n")})
+    source = diverge({"pins.txt": ("tool==1.1\n", "tool==1.0\n", "tool==1.1\nother==2\n")})
     repo.pick("1", "--resolve", "auto")
     assert suggested(source).rule("pins.txt") == ("earlier", "low")
 

@@ -21,7 +21,7 @@ def test_each_resolver_says_what_it_decided_and_why(resolve, caplog):
     assert [line for line in log if line.startswith("tests/")] == [
         "tests/beside.py is not resolved by the --resolver command: It exited with 1.",
         "tests/beside.py needs the rules ['own-lines'], of which these are guesses: []",
-        "tests/beside.py gets low confidence because it may be a test, where people often bring main's lines along",
+        "tests/beside.py gets low confidence because main's neighbouring lines might do as well",
         "tests/beside.py is resolved by the built-in rules: own-lines, with low confidence",
     ]
     assert "rivals.py is not resolved by the built-in rules: Both sides rewrite the same lines." in log

@@ -14,18 +14,14 @@ HELPERS = dedent("""\
 FIXED = HELPERS.replace("shift is None", "not shift")
 LOG = "Changes\n\n{}1.0\n---\n\n- Older entry.\n\n- Oldest entry.\n"
 NEXT = "1.1\n---\n\n- A feature.\n\n"
+MANY = "".join(f"KEY_{number} = {number}\n" for number in range(21))
 C_CALLS = "void f(void) {{\n    {0}(a, 1);\n{1}    {0}(a, 2);\n}}\n"
 
 # main before the pick, the release, main after the pick; then the result, its rule and its confidence
 RESOLVED = {
-    "beside.py": (
-        "A = 1\nB = 1\n",
-        "A = 2\nB = 1\n",
-        "A = 1\nB = 3\n",
-        ("A = 2\nB = 3\n", "own-lines", "high"),
-    ),
-    # Main's line above would do as well, and in a test people often take it.
-    "tests/beside.py": ("A = 1\nB = 1\n", "A = 2\nB = 1\n", "A = 1\nB = 3\n", ("A = 2\nB = 3\n", "own-lines", "low")),
+    # Main's line above would do as well, and people often take it.
+    "beside.py": ("A = 1\nB = 1\n", "A = 2\nB = 1\n", "A = 1\nB = 3\n", ("A = 2\nB = 3\n", "own-lines", "low")),
+    "large.py": ("A = 1\nX = 1\n", "A = 1\n", f"A = 1\nX = 1\n{MANY}", (f"A = 1\n{MANY}", "own-lines", "low")),
     "tests/forced.py": (
         "A = 1\ndef helper(): ...\n",
         "A = 1\n",
@@ -48,7 +44,7 @@ RESOLVED = {
         "print(1, 2, 3)\n",
         "print(\n    1, 2, 3\n)\n",
         "print(1, 5, 3)\n",
-        ("print(\n    1, 5, 3\n)\n", "own-tokens", "low"),
+        ("print(\n    1, 5, 3\n)\n", "own-tokens", "high"),
     ),
     "names.py": (
         "from typing import Any, Final, cast\n",
@@ -89,18 +85,12 @@ RESOLVED = {
         ("def a(): ...\ndef b(): ...\n@staticmethod\ndef c(): ...\n", "both-added", "low"),
     ),
     "added.txt": (None, "one\n", "one\ntwo\n", ("one\ntwo\n", "both-added", "low")),
-    "pins.txt": ("tool==1.10\n", "tool==1.9\n", "tool==1.11\n", ("tool==1.11\n", "version", "low")),
+    "pins.txt": ("tool==1.10\n", "tool==1.9\n", "tool==1.11\n", ("tool==1.11\n", "version", "high")),
     "last.json": (
         '[\n"a",\n"b"\n]\n',
         '[\n"a"\n]\n',
         '[\n"a",\n"c",\n"b"\n]\n',
         ('[\n"a",\n"c"\n]\n', "own-lines", "low"),
-    ),
-    "renamed.c": (
-        C_CALLS.format("serverLog", ""),
-        C_CALLS.format("oldLog", ""),
-        C_CALLS.format("serverLog", '    serverLog("serverLog");\n'),
-        (C_CALLS.format("oldLog", '    oldLog("serverLog");\n'), "renamed", "low"),
     ),
     "indented.py": (
         "print(1, 2, 3, 4)\n",
@@ -112,7 +102,7 @@ RESOLVED = {
         "print 'a'\nprint 0777\n",
         "print 'b'\nprint 0777\n",
         "print 'a'\nprint 0700\n",
-        ("print 'b'\nprint 0700\n", "own-lines", "high"),
+        ("print 'b'\nprint 0700\n", "own-lines", "low"),
     ),
 }
 
@@ -129,6 +119,31 @@ def test_each_rule_makes_the_picks_change_and_no_other(repo, diverge, suggested)
     assert repo.snapshot() == before
 
 
+def test_what_is_mostly_wrong_is_only_given_to_a_caller_who_asks(diverge, suggested):
+    cases = {
+        "large.py": ("A = 1\nB = 1\n", "A = 2\nB = 1\n", f"A = 1\n{MANY}", f"A = 2\n{MANY}", "more than 20 lines"),
+        "renamed.c": (
+            C_CALLS.format("serverLog", ""),
+            C_CALLS.format("oldLog", ""),
+            C_CALLS.format("serverLog", '    serverLog("serverLog");\n'),
+            C_CALLS.format("oldLog", '    oldLog("serverLog");\n'),
+            "spell in another way",
+        ),
+        "guesses.txt": (
+            f"f(1, 2, 3, 4)\n{MANY}",
+            f"f(0, 2, 3, 4)\n{MANY}one\n",
+            f"f(1, 2, 3, 5)\n{MANY}two\n",
+            f"f(0, 2, 3, 5)\n{MANY}one\ntwo\n",
+            "too many ways",
+        ),
+    }
+    source = diverge(cases)
+    offered, asked = suggested(source), suggested(source, unlikely=True)
+    for path, (*_, result, why) in cases.items():
+        assert why in offered.why(path)
+        assert (asked.text(path), asked.rule(path)[1]) == (result, "low")
+
+
 def test_whatever_is_left_out_is_said(resolve):
     other = "def other():\n    return 1\n"
     user = "import os\n\nprint(os)\n"
@@ -138,6 +153,9 @@ def test_whatever_is_left_out_is_said(resolve):
             "unused.py": (user + HELPERS, user, "import math\n" + user + HELPERS.replace("float", "math.floor")),
             "used.py": ("import os\nimport re\n", "import os\nimport re\nprint(re)\n", "import os\n"),
             "absent.py": ("X = 1\n", None, "X = 2\n"),
+            "docs/absent.md": ("One\n", None, "Two\n"),
+            "spaced.py": (HELPERS + "\n\nA = 1\n", None, FIXED + "A = 1\n"),
+            "home.py": (user, user + HELPERS.replace("    return float(shift)\n", ""), user),
             "deleted.txt": ("one\n", "one\nThe release's own\n", None),
             "deleted.cfg": ("[a]\n[b]\n", "[a]\n", None),
             "pins.txt": ("tool==1.0\n", "tool==2.0\n", "tool==1.1\n"),
@@ -151,12 +169,15 @@ def test_whatever_is_left_out_is_said(resolve):
         "absent.py": (None, "absent-file", "The release has no absent.py"),
         "deleted.txt": (None, "deleted-file", "`The release's own`"),
         "pins.txt": ("tool==2.0\n", "version", "newer version than the line `tool==1.1`"),
-        "wins.py": ("print(1, 9, 3)\n", "pick-wins", "overrides the release's form of the line `print(1, 8, 3)`"),
+        "spaced.py": (None, "moved-code", "change to blank lines is left out"),
     }
     for path, (text, rule, sentence) in expected.items():
         assert (outcome.read(path), outcome.rule(path)) == (text and text.encode(), (rule, "low"))
         assert sentence in outcome.left_out(path)
-    assert outcome.rule("deleted.cfg") == ("deleted-file", "high")
+    assert outcome.rule("deleted.cfg") == ("deleted-file", "low")
+    assert outcome.rule("docs/absent.md") == ("absent-file", "high")
+    assert (outcome.text("wins.py"), outcome.rule("wins.py")) == ("print(1, 9, 3)\n", ("pick-wins", "high"))
+    assert "overrides the release's form of the line `print(1, 8, 3)`" in outcome.left_out("wins.py")
 
 
 def test_a_change_follows_its_code_but_not_a_look_alike(resolve):

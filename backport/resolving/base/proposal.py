@@ -26,6 +26,7 @@ class Proposal(NamedTuple):
     sure: bool  # whether the confidence is high
     files: Mapping[str, File | None]  # the conflicted path, and any other that changes; None removes it
     left_out: tuple[str, ...] = ()  # a sentence for each part of either side that the result lacks
+    unlikely: str = ""  # if it is too often wrong to be suggested, a sentence that says why
 
 
 class Resolver(Protocol):

@@ -2,21 +2,17 @@
 
 import logging
 import re
-from collections import Counter
 
-from backport.analysis.source_lines import may_be_test
 from backport.resolving.base import identifiers, python_lint
 from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
-from backport.resolving.base.identifiers import has_known_syntax, names_in
 from backport.resolving.base.indentation import non_blank
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, RuleUse, describe_lines
 from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines, split_merge, unify_endings
-from backport.resolving.rules import changelogs, moved_code
+from backport.resolving.rules import changelogs, confidence, moved_code
 from backport.resolving.rules.line_merge import LineMerge
 from backport.resolving.rules.python_imports import import_lines, imports_of, with_import, without_import
 
-_MOST_ADDED_LINES = 20  # Each line that a pick adds may need adapting.
 # A resolution is named after the boldest rule that it needed, which is the last of these.
 _BOLDNESS = (
     *("own-lines", "imports", "name-list", "changelog", "own-tokens", "both-added", "version", "renamed"),
@@ -43,7 +39,7 @@ class ContentMerge:
         self._texts, self._restore_ending = unify_endings(texts)
         self._line_merge = LineMerge()
         self._uses = self._line_merge.uses
-        self._merged_hunks: list[tuple[ConflictHunk, Lines]] = []  # those of the line merge, each with its result
+        self._has_open_hunk = False  # one that a maintainer might as well resolve with main's lines
         self._left_out: list[str] = []
         self._elsewhere: dict[str, File] = {}
 
@@ -53,20 +49,20 @@ class ContentMerge:
         text = self._with_displaced_edits(self._with_variants(self._merge_hunks()))
         if python_lint.is_python(path):
             text = self._with_needed_imports(text)
+        rules, guesses = {use.rule for use in self._uses}, {use.rule for use in self._uses if not use.sure}
+        is_open, is_large = bool(guesses) or self._has_open_hunk, confidence.is_large(self._texts)
+        _log.debug("%s needs the rules %s, of which these are guesses: %s", path, sorted(rules), sorted(guesses))
+        if is_large or self._has_open_hunk:
+            doubt = "the pick adds many lines to it" if is_large else "main's neighbouring lines might do as well"
+            _log.debug("%s gets low confidence because %s", path, doubt)
+        sure = bool(rules) and not (is_open or is_large or self._left_out)
         if overruled := self._line_merge.overruled:
             self._left_out.append(f"In {path} the pick overrides the release's form of {describe_lines(overruled)}.")
         if outdated := self._line_merge.outdated:
             self._left_out.append(f"{path} has a newer version than {describe_lines(outdated)}, which is left out.")
-        rules, guesses = {use.rule for use in self._uses}, {use.rule for use in self._uses if not use.sure}
-        _log.debug("%s needs the rules %s, of which these are guesses: %s", path, sorted(rules), sorted(guesses))
-        if len(guesses) > 1:
-            raise NoRuleError("The two sides differ in too many ways.")
-        sure = bool(rules) and not guesses and not self._left_out
-        if sure and (doubt := _find_doubt(path, self._texts, self._merged_hunks)):
-            _log.debug("%s gets low confidence because %s", path, doubt)
-            sure = False
         files = {path: File(self._context.mode(path), self._restore_ending(text)), **self._elsewhere}
-        return Proposal(max(rules, key=_BOLDNESS.index, default="own-lines"), sure, files, tuple(self._left_out))
+        rule = max(rules, key=_BOLDNESS.index, default="own-lines")
+        return Proposal(rule, sure, files, tuple(self._left_out), _why_unlikely(guesses, is_open and is_large))
 
     def _use_release_names(self) -> None:
         """Respells main's two versions, if the pick's new lines use a name that the release spells in another way."""
@@ -102,13 +98,20 @@ class ContentMerge:
                 entries.append(new)
                 lines += part.release
             else:
-                result = self._line_merge.resolve(part)
-                self._merged_hunks.append((part, result))
-                lines += result
+                lines += self._merge_lines(part)
         text = "".join(lines)
         for new in reversed(entries):
             text = changelogs.with_entries(text, new)
         return self._with_picked_imports(text) if RuleUse("imports", True) in self._uses else text
+
+    def _merge_lines(self, hunk: ConflictHunk) -> Lines:
+        first = len(self._uses)
+        result = self._line_merge.resolve(hunk)
+        if confidence.agrees_with_main(hunk, result):  # Two ways lead to the same lines, so they are no guess.
+            self._uses[first:] = [use._replace(sure=True) for use in self._uses[first:]]
+        elif not confidence.rules_out_main(self._path, self._texts.release, hunk, result):
+            self._has_open_hunk = True
+        return result
 
     def _is_about_imports(self, hunk: ConflictHunk) -> bool:
         """Returns whether the pick changes nothing here but which names are imported."""
@@ -173,23 +176,12 @@ class ContentMerge:
         return text
 
 
-def _find_doubt(path: str, texts: FileVersions, merged: list[tuple[ConflictHunk, Lines]]) -> str:
-    """Returns why the confidence is low although nothing was guessed, or "" if it is high.
-
-    `merged` are the hunks outside the imports, each with its result. The open question is whether to bring main's
-    neighbouring lines along. People often do in tests and prose, and with larger changes, but they cannot where those
-    lines use names that the release lacks.
-    """
-    if not has_known_syntax(path):
-        return "it is neither Python nor C-like"
-    if merged and all(_names_left_behind(path, *pair) - names_in(path, texts.release) for pair in merged):
-        return ""
-    added = Counter(split_lines(texts.source)) - Counter(split_lines(texts.base))
-    if added.total() > _MOST_ADDED_LINES:
-        return f"the pick adds more than {_MOST_ADDED_LINES} lines to it"
-    return "it may be a test, where people often bring main's lines along" if merged and may_be_test(path) else ""
-
-
-def _names_left_behind(path: str, hunk: ConflictHunk, result: Lines) -> frozenset[str]:
-    left_behind = "".join(line for line in hunk.source if line not in result)
-    return names_in(path, left_behind) - names_in(path, "".join(result))
+def _why_unlikely(guesses: set[str], is_large_and_open: bool) -> str:
+    """Returns why a result is of a kind that maintainers write in less than a third of the cases, or else ""."""
+    if len(guesses) > 1:
+        return "The two sides differ in too many ways."
+    if "renamed" in guesses:
+        return "The pick's new lines use names that the release seems to spell in another way."
+    if is_large_and_open:
+        return f"The pick adds more than {confidence.MOST_ADDED_LINES} lines, which may need main's lines beside them."
+    return ""

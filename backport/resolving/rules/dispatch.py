@@ -41,7 +41,7 @@ def deleted_file(context: ConflictContext, path: str) -> Proposal | None:
     known = set(split_lines(base))
     own = [line for line in non_blank(split_lines(release)) if line not in known]
     lost = (f"The pick deletes {path}, and with it the release's version of {describe_lines(own)}.",) if own else ()
-    return Proposal("deleted-file", not own, {path: None}, lost)
+    return Proposal("deleted-file", False, {path: None}, lost)
 
 
 RULES: list[Callable[[ConflictContext, str], Proposal | None]] = [

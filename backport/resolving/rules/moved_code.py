@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import product
 from posixpath import commonprefix, splitext
 
+from backport.analysis.source_lines import is_doc
 from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
 from backport.resolving.base.indentation import indent_of, is_distinctive, non_blank
@@ -36,7 +37,7 @@ def absent_file(context: ConflictContext, path: str) -> Proposal | None:
     related = [home for home, share in homes.items() if share >= _SAME_ORIGIN]
     hint = f" Some of its lines are in {related[0]}, which may need the change." if related else ""
     sentence = f"The release has no {path}, so its change is left out.{hint}"
-    return Proposal("absent-file", False, {path: None}, (sentence,))
+    return Proposal("absent-file", is_doc(path) and not related, {path: None}, (sentence,))
 
 
 def renamed_folder(context: ConflictContext, path: str) -> Proposal | None:
@@ -80,7 +81,10 @@ def place_edits(
 
 def describe_left_out(path: str, edit: DisplacedEdit) -> str:
     added, removed = non_blank(edit.new), non_blank(edit.old)
-    what = f"change to {describe_lines(removed)}" if removed else f"addition of {describe_lines(added or edit.new)}"
+    if removed:
+        what = f"change to {describe_lines(removed)}"
+    else:
+        what = f"addition of {describe_lines(added)}" if added else "change to blank lines"
     return f"The pick's {what} is left out of {path}: the release does not have that code."
 
 
