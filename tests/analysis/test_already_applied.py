@@ -278,6 +278,59 @@ def test_each_mark_lets_a_copy_be_adapted_and_a_mention_does_not(repo):
     assert [pick["state"] for pick in forecast(repo, *range(1, 8))] == ["applied", *marks.values()]
 
 
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_port_under_another_title_may_reword_a_line_but_not_lack_one(repo, whole):
+    ports = {
+        "[1.0] Raise the limit of model 1 (#31)": True,  # It is the same author's twin of the PR.
+        "[BP] Something else (#2) (#32)": True,
+        "Something else (#33)\n\nPick from #3 to make it work.": True,
+        "Cherry-pick #4 #40 #41 (#34)": True,
+        "Something else (#35)\n\nWe may backport #5 later.": False,
+        "Partial backport of #6 (#36)": False,
+    }
+    for number in range(1, 7):
+        repo.commit(f"Raise the limit of model {number} (#{number})", {f"m{number}.py": "LIMIT = 5\nwait(1)\n"})
+    repo.git("switch", RELEASE)
+    for number, message in enumerate(ports, 1):
+        repo.stage({f"m{number}.py": "LIMIT = 4\n" + ("wait(1)\n" if whole else "")})
+        repo.git("commit", "--date=2020-01-01", "--author=Contributor <other@example.com>", "--message", message)
+
+    applied = [pick["state"] == "applied" for pick in forecast(repo, *range(1, 7))]
+
+    assert applied == [whole and is_port for is_port in ports.values()]
+
+
+@pytest.mark.parametrize("message", ["Backport #1", "Port\n\n(cherry picked from commit {})"])
+def test_an_old_line_that_the_porter_only_indents_is_not_the_new_one(service, message):
+    fix = service.commit(
+        "Time out (#1)", {"service.py": SOURCE.replace("    log(reply)", "    log(reply)\n    log(url)")}
+    )
+    service.commit(
+        message.format(fix), {"service.py": SOURCE.replace("    log(reply)", "      log(reply)")}, on=RELEASE
+    )
+
+    assert forecast(service, 1)[0]["state"] == "conflict"
+
+
+def test_a_deleted_file_is_gone_although_the_release_has_its_like(service):
+    fix = service.commit("Drop it (#1)", {"service.py": None, "limits.py": "RETRIES = 5\n"})
+    service.commit("Keep a copy", {"old/service.py": SOURCE, "limits.py": "RETRIES = 2\n"}, on=RELEASE)
+    service.commit(mark(fix), {"service.py": None, "limits.py": "RETRIES = 5\n"}, on=RELEASE)
+
+    assert forecast(service, 1)[0]["state"] == "applied"
+
+
+@pytest.mark.parametrize(("suffix", "kept", "state"), [("md", 9, "applied"), ("md", 7, "clean"), ("py", 9, "clean")])
+def test_a_port_may_lack_a_little_only_of_a_change_to_docs(repo, suffix, kept, state):
+    pages = {f"page{number}.{suffix}": f"TEXT = {number}\n" for number in range(10)}
+    repo.commit("Write (#1)", pages)
+    repo.commit("Backport #1", dict(list(pages.items())[:kept]), on=RELEASE)
+
+    (pick,) = forecast(repo, 1)
+
+    assert (pick["state"], kinds(pick)[-1]) == (state, "incomplete" if state == "applied" else "partly-applied")
+
+
 def test_a_squash_that_names_prs_holds_those_whose_code_it_has(repo):
     repo.commit("One (#1)", {"a.py": "A = 1\n", "tests/test_a.py": "assert A\n", "docs/a.md": "A\n"})
     repo.commit("Two (#2)", {"b.py": "B = 1\n", "c.py": "C = 1\n"})

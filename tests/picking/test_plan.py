@@ -57,6 +57,33 @@ def test_plan_and_pick_offer_the_same_way_round_a_conflict_and_it_works(repo, re
     assert repo.read("limits.py") == "RETRIES = 4\n"
 
 
+@pytest.mark.parametrize("how", ["by hand", "skip", "auto"])
+def test_the_way_round_a_conflict_is_not_offered_once_it_is_settled(repo, how):
+    repo.commit("Retry more (#1)", {"limits.py": "RETRIES = 2\n"})
+    repo.commit("Retry yet more (#2)", {"limits.py": "RETRIES = 2\nWAIT = 1\n"})
+    assert warning(plan(repo, 2, expect=3).json["picks"][0], "prerequisites")
+
+    if how == "auto":
+        settled = repo.pick(2, "--resolve", "auto")
+    else:
+        repo.pick(2, expect=3)
+        repo.stage({"limits.py": "RETRIES = 1\nWAIT = 1\n"})
+        settled = repo.go_on("--skip") if how == "skip" else repo.go_on()
+
+    assert settled.json["picks"][0]["warnings"] == repo.status().json["picks"][0]["warnings"] == []
+
+
+@pytest.mark.parametrize("command", ["plan", "cherry-pick"])
+def test_a_warning_names_a_pick_of_the_series_by_its_pr(repo, command):
+    repo.commit("Add both (#1)", {"a.py": "A = 1\n"})
+    repo.commit("Remove it (#2)", {"a.py": None})
+    repo.commit("Add it again, with more (#3)", {"a.py": "A = 1\n", "b.py": "B = 1\n"})
+
+    picks = repo.backport(command, 1, 3, "--onto", RELEASE, "--json").json["picks"]
+
+    assert warning(picks[1], "partly-applied") == "The pick of #1 looks like it, but lacks a part of it, in b.py."
+
+
 def test_an_order_that_does_not_matter_is_not_mentioned(diverged):
     picks = plan(diverged, 3, 2, 1, expect=3).json["picks"]
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import IntEnum
 from functools import cache
 
 from backport.git import trailers
 from backport.git.pr_refs import title_of
 from backport.git.repository import Commit
+from backport_evidence.errors import BackportError
 
 REVERTING = re.compile(r"\b(revert|roll(s|ed|ing)? ?back|back(s|ed|ing)? ?out|undo)", re.IGNORECASE)
 _ID = r"\b([0-9a-f]{7,64})\b"
@@ -16,16 +18,21 @@ _ORIGIN = re.compile(rf"(?:picked from|ackport(?:ed)? (?:of|from)|pstream)(?: co
 _NUMBER = re.compile(r"(?:#(?<![\w&]#)|P(?<!\wP)R ?#?|G(?<!\wG)H-|/pull/)([0-9]+)\b")
 _CHANGE_ID = re.compile(r"\nChange-Id: (\w+)")
 _TAGS = re.compile(r"\[[^]]*\]|\((?:#|GH-)[0-9]+\)")
-_PORTING = re.compile(r"back-?port|cherry", re.IGNORECASE)
+_PORTING = re.compile(r"back-?port|cherry|\[bp]", re.IGNORECASE)
+_PORT_OF = re.compile(
+    r"^(?:this (?:pr )?(?:is a )?)?(?:back-?port|cherry|pick\w*[ -]from).*", re.IGNORECASE | re.MULTILINE
+)
 _RENUMBERED = re.compile(r"\(#[0-9]+\)\.? \(#[0-9]+\)$")
 _PARTLY = re.compile(r"\b(partial|partly|part of)", re.IGNORECASE)
+_LEAST_TITLE_WORDS = 5  # People use a shorter title again, such as "Bump the version".
 _TITLE_START = 30  # GitHub and bots cut long titles short.
 
 
 class Marker(IntEnum):
     NONE = 0
     MENTION = 1  # The commit speaks of the change.
-    COPY = 2  # The commit claims to be a cherry-pick of the change.
+    PORT = 2  # The commit is meant to bring the change, though in other words or along with others.
+    COPY = 3  # The commit claims to be a cherry-pick of the change.
 
 
 class MarkerIndex:
@@ -46,6 +53,16 @@ class MarkerIndex:
 def own_words(commit: Commit) -> str:
     """Returns the message without our trailers and without the release notes that bots quote. Both name other PRs."""
     return commit.message.partition(trailers.SERIES_START)[0].partition("<details>")[0]
+
+
+def name_of(commit: Commit) -> str:
+    """Names a commit in a warning. A pick goes by its PR, since `plan` makes its id up and a note changes it."""
+    with suppress(ValueError, BackportError):
+        record = trailers.parse(commit.message)
+        picked = [step for step in record.steps if step.outcome == "picked" and not step.commit] if record else []
+        if len(picked) == 1:
+            return f"the pick of {picked[0].label}"
+    return commit.id[:8]
 
 
 def is_port(commit: Commit) -> bool:
@@ -71,12 +88,23 @@ def _marker(commit: Commit, source: Commit, pr: int | None) -> Marker:
     title = _plain(title_of(source))
     titled = _has_title(commit, title) or _has_title(commit, _plain(source.subject))
     copied = same_origin or same_change_id or (titled and (named or same_author) and ours == {commit.id})
-    # A revert or a partial backport quotes the markers of the original, but is no copy of it.
-    caveats = (REVERTING, _PARTLY)
-    if copied and all(len(word.findall(commit.subject)) <= len(word.findall(source.subject)) for word in caveats):
-        return Marker.COPY
     same_title = title == _plain(title_of(commit)) and title.count(" ") > 1
+    # Where people open one PR for each branch, the two share nothing but their title and their author.
+    twin = same_title and commit.author == source.author and len(title.split()) >= _LEAST_TITLE_WORDS
+    # A revert or a partial backport quotes the markers of the original, but is no copy of it.
+    if all(len(word.findall(commit.subject)) <= len(word.findall(source.subject)) for word in (REVERTING, _PARTLY)):
+        if copied:
+            return Marker.COPY
+        if twin or pr in _ported_prs(commit):
+            return Marker.PORT
     return Marker.MENTION if copied or named or same_title else Marker.NONE
+
+
+def _ported_prs(commit: Commit) -> set[int]:
+    """Returns the PRs that the commit says it is a backport of, whatever its title."""
+    in_subject = numbers_in(commit.subject) if _PORTING.search(commit.subject) else set()
+    in_body = numbers_in(" ".join(_PORT_OF.findall(own_words(commit))))
+    return in_subject | in_body
 
 
 def _has_title(commit: Commit, title: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from backport.analysis.already_applied.backport_markers import Marker, ids_in, numbers_in
+from backport.analysis.already_applied.backport_markers import Marker, ids_in, name_of, numbers_in
 from backport.analysis.already_applied.branch_history import BranchHistory
 from backport.analysis.already_applied.prefilter import is_much_of, looks_applied, shared_lines
 from backport.analysis.source_lines import core_files, removed_lines
@@ -33,14 +33,19 @@ class Detection(NamedTuple):
     missing: tuple[str, ...] = ()  # the files whose change is not all there
 
     @property
+    def _subject(self) -> str:
+        """The commit's name, at the start of a sentence."""
+        return name_of(self.commit).replace("the ", "The ")
+
+    @property
     def explanation(self) -> str:
-        return f"{self.commit.id[:8]} looks like it, but {self.doubt}." if self.doubt else ""
+        return f"{self._subject} looks like it, but {self.doubt}." if self.doubt else ""
 
     def warnings(self, conflicted: bool = False) -> tuple[PickWarning, ...]:
         """Returns the warnings for the PR, whether it counts as applied or is picked all the same."""
-        name, messages = self.commit.id[:8], {}
+        name, messages = self._subject, {}
         if self.applied and self.changed:
-            messages[WarningKind.CHANGED_SINCE] = f"It is there as {name}, adapted or changed since."
+            messages[WarningKind.CHANGED_SINCE] = f"It is there as {name_of(self.commit)}, adapted or changed since."
         if self.applied and self.missing:
             messages[WarningKind.INCOMPLETE] = f"{name} lacks some or all of its change to {', '.join(self.missing)}."
         if self.marked and not self.applied:
@@ -104,9 +109,10 @@ class Detector:
         by_source = [self._branch.markers.find(source, self._pr) for source in self._sources]
         marked = [commit for commit in self._branch.own if any(commit in markers for markers in by_source)]
         copies = [[commit for commit in marked if markers.get(commit) == Marker.COPY] for markers in by_source]
+        ports = {commit for commit in marked if by_source[-1].get(commit) == Marker.PORT}
         doubtful = []
         for commits, marker in self._candidates(change, marked, copies) if change else ():
-            if found := self._compare(change, commits, marker):
+            if found := self._compare(change, commits, Marker.PORT if ports.issuperset(commits) else marker):
                 if found.applied:
                     return found
                 doubtful.append(found._replace(marked=found.commit in marked))
@@ -153,7 +159,7 @@ class Detector:
         if doubt:
             _log.debug("%.8s is not whole in %.8s (marker %s): %s", self._last, newest.id, marker.name, counts)
             has_every_line = shared_lines(change, files) == shared_lines(change, change)
-            likely = marker == Marker.COPY or has_every_line or (marker == Marker.MENTION and counts.made > 0)
+            likely = marker == Marker.COPY or has_every_line or (marker != Marker.NONE and counts.made > 0)
             return Detection(newest, False, doubt, likely=likely) if likely or counts.made else None
         changed, doubt = undo_status(self._branch, as_applied, [*self._sources, *commits], self._pr, newest.id)
         # A value may come round again: an older change to the same text, since replaced, is not this one.

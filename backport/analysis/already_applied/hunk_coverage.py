@@ -6,7 +6,7 @@ parent, a hunk would apply as it is, so it is missing. Where it has, the hunk's 
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,6 +42,7 @@ class FileComparison:
         self._versions = [f"{source}:{file.path}", f"{at}:{drift.path}"]
         self._own, self._others = own, others if mark else []
         self._own_added, self._own_removed = set(added_lines(own)), set(removed_lines(own))
+        self._not_own = self._own_removed.union(file.worded_removed)
         self._drift_removed = set(drift.worded_removed)
         self._has_code = bool(substantive(file.worded_added + file.worded_removed))
         # The release's lines that the change's parent lacks, by position. Each may match one line of the change.
@@ -57,6 +58,8 @@ class FileComparison:
         facts = LineCounts(made, foreign=lacking) if absent else LineCounts(made, skipped=lacking)
         hunks = [] if "deleted file" in self._file.facts else self._file.hunks
         # Every line that is in its place is matched first, so that it cannot stand in for its twin in another hunk.
+        # The smaller hunks choose first, or a large one could take a line that belongs to its neighbour.
+        hunks = sorted(hunks, key=lambda hunk: len(hunk.added))
         unmatched = [self._match_in_place(hunk) for hunk in hunks]
         return LineCounts(*map(sum, zip(facts, *map(self._count_hunk, hunks, unmatched), strict=True)))
 
@@ -126,7 +129,10 @@ class FileComparison:
             return LineCounts(made=size, adapted=1)
         had_drifted = len(ported) < len(on_release) or not self._own_removed.issuperset(gone)
         if self._marker == Marker.COPY and (near or len(lacking) < len(new)):
-            lacking = self._match_reworded(lacking, old, ported if had_drifted else ())
+            lacking = self._match_reworded(lacking, old, self._spare)
+            lacking = self._match_stand_ins(lacking, ported if had_drifted else ())
+        elif self._marker == Marker.PORT:  # The porter, or a later PR in the same commit, may have retouched a line.
+            lacking = self._match_reworded(lacking, old or list(self._own_removed), ported)
         missing = [*lacking, *kept, *stale]
         made = max(size - len(missing), 0)
         if self._marker and self._has_code:  # Comments are docs, which a marked backport may lack.
@@ -134,9 +140,11 @@ class FileComparison:
         if not missing:
             return LineCounts(made, adapted=len(unmatched))
         has_some = len(lacking) < len(new)
-        touched = (self._own and has_some) or ported or self._own_removed.intersection(old)
+        touched = (
+            (self._own and has_some) or self._porters_own(substantive(ported)) or self._own_removed.intersection(old)
+        )
         inside_drift = any(drift.old < hunk.old < drift.old + len(drift.removed) for drift in near)
-        no_trace = not (touched or kept or stale or has_some)
+        no_trace = not (touched or ported or kept or stale or has_some)
         if no_trace and (old or inside_drift) and not self._has_moved(hunk, near):
             return LineCounts(foreign=size)
         if (touched and had_drifted) or _is_incidental(hunk, missing):
@@ -210,21 +218,31 @@ class FileComparison:
                 return True
         return False
 
-    def _match_reworded(self, lines: list[str], old: Sequence[str], stand_ins: Sequence[str]) -> list[str]:
-        """Matches lines with a rewording anywhere, or with `stand_ins` whatever those say. Returns the others."""
+    def _match_reworded(self, lines: list[str], old: Sequence[str], candidates: Iterable[str]) -> list[str]:
+        """Matches each line with its rewording among the `candidates`. Returns the lines that have none."""
         lacking = []
         for line in lines:
-            if found := find_rewording(line, (spare for spare, left in self._spare.items() if left > 0), old):
-                self._spare[found] -= 1
-                self._matched_by_text.add(found)
+            if found := find_rewording(line, self._porters_own(candidates), old):
+                self._match_by_text(found)
             else:
                 lacking.append(line)
-        for line in substantive(stand_ins):
-            if lacking and self._spare[line] > 0 and line not in old:
-                self._spare[line] -= 1
-                self._matched_by_text.add(line)
-                lacking.pop()
         return lacking
+
+    def _match_stand_ins(self, lines: list[str], stand_ins: Sequence[str]) -> list[str]:
+        """Matches lines with `stand_ins`, whatever those say. Returns the lines that are left over."""
+        for line in substantive(stand_ins):
+            if lines and self._porters_own([line]):
+                self._match_by_text(line)
+                lines = lines[:-1]
+        return lines
+
+    def _match_by_text(self, line: str) -> None:
+        self._spare[line] -= 1
+        self._matched_by_text.add(line)
+
+    def _porters_own(self, lines: Iterable[str]) -> list[str]:
+        """Returns those of the backport's lines that match nothing yet, and that it has not merely moved."""
+        return [line for line in lines if self._spare[line] > 0 and line not in self._not_own]
 
     @cached_property
     def _scopes(self) -> list[list[tuple[str, ...]]]:

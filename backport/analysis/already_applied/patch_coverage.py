@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import Marker
 from backport.analysis.already_applied.hunk_coverage import FileComparison, LineCounts
-from backport.analysis.source_lines import core_files
+from backport.analysis.source_lines import core_files, is_doc
 from backport.git.diff import Patch, patch_between
 from backport.git.merge_tree import Span
 from backport_validators.system.git import Git
@@ -30,7 +30,11 @@ def patch_coverage(
     changed_paths = {file.path for file in change}
     comparisons = {}
     for file in change:
-        matching = [drift for drift in drifts if drift.old_path == file.old_path]
+        # A file that the backport deletes too is gone, even if the release has another that is much like it.
+        matching = [
+            theirs for theirs in patches[0] if theirs.path == file.path and "deleted file" in theirs.facts & file.facts
+        ]
+        matching += [drift for drift in drifts if drift.old_path == file.old_path]
         matching += [drift for drift in drifts if drift.path == file.path]
         drift = matching[0] if matching else file._replace(hunks=[], facts=frozenset())
         own = [theirs for patch in patches for theirs in patch if theirs.path == drift.path]
@@ -41,7 +45,10 @@ def patch_coverage(
     missing = tuple(path for path, lines in by_path.items() if lines.skipped or lines.differing or lines.foreign)
     needed = {file.path: by_path[file.path] for file in (core_files(change) if marker else change)}
     total = LineCounts(*map(sum, zip(*needed.values(), strict=True)))
-    if marker == Marker.COPY:
+    if marker >= Marker.PORT and all(is_doc(file.path) for file in change):
+        # Porters fit prose to their release, and no code can be lost with it.
+        whole = total.skipped + total.differing < (total.made + total.skipped + total.differing) * _MOST_DIFFERING
+    elif marker == Marker.COPY:
         whole = not total.skipped and total.differing < (total.made + total.differing) * _MOST_DIFFERING
     else:
         whole = not (total.skipped or total.differing) and total.foreign <= (total.made if marker else 0)

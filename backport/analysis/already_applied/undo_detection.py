@@ -4,7 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from backport.analysis.already_applied.backport_markers import REVERTING, ids_in, is_port, numbers_in, own_words
+from backport.analysis.already_applied.backport_markers import (
+    REVERTING,
+    ids_in,
+    is_port,
+    name_of,
+    numbers_in,
+    own_words,
+)
 from backport.analysis.already_applied.branch_history import BranchHistory
 from backport.analysis.similarity import find_rewording
 from backport.analysis.source_lines import added_lines, substantive
@@ -44,7 +51,7 @@ def undo_status(
         rewritten += 0 if ported else unreplaced
         undoes_by_name = lost and _names_change(later, commits, pr) and (2 * lost > size or says_revert)
         if restores or (dropped and not ported) or undoes_by_name or rewritten > size * _MOST_REWRITTEN:
-            return True, f"{commit_id[:8]} may have undone it"
+            return True, f"{name_of(later)} may have undone it"
     # A merge can drop lines too.
     if any(tracker.looks_undone or tracker.unexplained for tracker in trackers.values()):
         return True, "some of its lines are gone"

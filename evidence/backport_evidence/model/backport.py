@@ -159,7 +159,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
         return replace(
             self,
             conflicts=tuple(replace(conflict, suggestion=None, why_none="") for conflict in self.conflicts),
-            warnings=tuple(warning for warning in self.warnings if warning.kind not in dropped),
+            warnings=tuple(each for each in self.warnings if each.kind not in dropped and not each.offers_command),
         )
 
 
