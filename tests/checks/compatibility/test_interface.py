@@ -162,6 +162,7 @@ def test_an_edit(repo, name, old, new, expected):
 
 
 def test_what_moves_to_another_file_is_kept(repo):
+    repo.git("config", "color.ui", "always")  # The search for the other file must not read colours as its name.
     names = ("cli", "draw", "jobs", "envs")
     head = {f"app/{name}.py": "" for name in names} | {f"app/new_{name}.py": FILES[f"app/{name}.py"] for name in names}
 

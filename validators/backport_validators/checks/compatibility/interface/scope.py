@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 
 from backport_validators.checks.compatibility.interface.modules import Module, Modules
 from backport_validators.checks.compatibility.interface.routes import included_routers
-from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import Change
 
 # A file without these texts declares nothing, which saves walking its syntax.
@@ -41,19 +40,14 @@ class Scope:
             {each for module in side.read(self._changed) for each in _constants(module)} for side in self.sides
         )
         self._edited_constants = {(path, name) for path, name, _ in before - after}
-        self.paths = self._changed | self.naming({name for _, name in self._edited_constants}, "--word-regexp")
+        self.paths = self._changed | self.naming({name for _, name in self._edited_constants}, whole_words=True)
 
     def declaring(self, side: Modules, paths: Collection[str], marker: re.Pattern[bytes]) -> list[Module]:
         return [module for module in side.read(set(paths) - self._left_out) if marker.search(module.source)]
 
-    def naming(self, words: Collection[str], *options: str) -> set[str]:
+    def naming(self, words: Collection[str], *, whole_words: bool = False) -> set[str]:
         """Returns the Python files for users that hold any of these texts on head."""
-        if not words:
-            return set()
-        tree = self.head.layout.tree
-        search = ("grep", "-z", "--files-with-matches", "--full-name", "--fixed-strings", *options, "-f", "-")
-        output = tree.git.run(*search, tree.commit, "--", ":/*.py", stdin="\n".join(words), ok=(0, 1)).stdout
-        paths = (field.partition(":")[2] for field in to_text(output).split("\0") if field)
+        paths = self.head.layout.tree.grep(words, "*.py", whole_words=whole_words)
         return {path for path in paths if self.head.layout.is_shipped(path)}
 
     def router_paths(self) -> set[str]:
