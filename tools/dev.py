@@ -1,7 +1,7 @@
 """Sets up .venv, then runs the demo or the checks of this project, or writes its reference pages.
 
-It needs only Python and git. Some slow tests need Chromium, its driver, Node.js, actionlint, Gitea and GitHub's API
-schemas. `test` installs those where it can, and otherwise names them. Their tests are then skipped, unless
+It needs only Python and git. Some slow tests need Chromium, its driver, Node.js, actionlint, Gitea, a new git and
+GitHub's API schemas. `test` installs those where it can, and otherwise names them. Their tests are then skipped, unless
 REQUIRE_TEST_PROGRAMS is set, as in CI. `test --quick` runs the linters, and the tests that are not marked `slow`.
 
 usage: python3 tools/dev.py demo [--ml] | test [--quick] [PYTEST ARGUMENTS] | docs
