@@ -11,6 +11,7 @@ from backport_validators.system.git import Git, to_bytes, to_text
 from backport_validators.system.git_trees import Tree
 
 WORD = re.compile(r"\w+")
+_IMPORT_LINES = re.compile(r"\n[ \t]*+((?:from \S+ )?import (?:\([^)]*\)|(?:\\\n|.)*))")
 _MOST_GONE = 300
 
 
@@ -41,7 +42,9 @@ class PickedFile:
 
     @cached_property
     def imports(self) -> list[tuple[str, list[str]]]:
-        return list(written_imports(self.path, to_bytes(self.in_result)))
+        # Parsing whole files would take a sixth of a clean pick's time.
+        statements = _IMPORT_LINES.findall(f"\n{self.in_result}")
+        return [found for statement in statements for found in written_imports(self.path, to_bytes(statement))]
 
     @cached_property
     def modules(self) -> set[str]:
