@@ -128,7 +128,7 @@ class _Selector:
         if with_lookups or not is_used:
             propagation.follow_lookups()
             for test, why in self._reasons().items():
-                if reasons.get(test, _TRIES).startswith(_TRIES):
+                if test in self._collected and reasons.get(test, _TRIES).startswith(_TRIES):
                     only_imported.pop(test, None)
                     reasons[test] = why
         for folder, path in sorted(self._wide.items()):

@@ -118,7 +118,7 @@ class PytestProbe:
         unrun, everything = first_few(context.unrun_files(), 3), PytestRequest([], [], "ranked")
         self._announce(f"widening the selection, since the change to {unrun} did not run")
         with announcing(self._announce):
-            ranked = self._check.affected(project.change, project, with_lookups=True).tests
+            ranked = self._check.affected(project.change.only(*context.unrun_files()), project, with_lookups=True).tests
         partly_run = {*selection.only_imported, *map(file_of, selection.spared)}
         for files in wider_selections(selection, ranked):
             left_out = left_out_of(selection._replace(tests=files), layout, arguments)
@@ -129,7 +129,7 @@ class PytestProbe:
                 context.remark(f"Those did not run the change to {unrun}, so {more} that may look it up ran too.")
                 return observations
         context.remark(f"Those did not run the change to {unrun}, so every test ran.")
-        return self._go_on(observations, partly_run, everything._replace(ranks=ranked))
+        return self._go_on(observations, partly_run, everything._replace(ranks=[*selection.tests, *ranked]))
 
     def _go_on(self, earlier: list[Observation], partly_run: set[str], request: PytestRequest) -> list[Observation]:
         """Runs more files. If the process itself has failed, all run again, so that its failure is not lost."""
