@@ -16,6 +16,12 @@ VERIFIED = ("--resolve", "verified")
 ON_RELEASE = CART.replace("(prices)", "(list(prices))")
 
 
+@pytest.fixture
+def one_candidate(monkeypatch):
+    """The others would fail alike, and each takes seconds."""
+    monkeypatch.setattr("backport.verifying.search._MOST_CANDIDATES", 1)
+
+
 def ran_checks(repo):
     return (repo.path / ".git/backport/cache/verification").exists()
 
@@ -75,14 +81,14 @@ def test_a_prerequisite_is_brought_along(shop):
 
 
 @pytest.mark.slow
-def test_a_regression_of_the_releases_own_test_stops_with_the_best_candidate(conflicted):
+def test_a_regression_of_the_releases_own_test_stops_with_the_best_candidate(conflicted, one_candidate):
     credit = "from cart import total\n\n\ndef test_credit():\n    assert total([], 2) == -2\n"
     conflicted.commit("Allow credit", {"test_credit.py": credit}, on=RELEASE)
 
     stopped = conflicted.pick(1, *VERIFIED, expect=3)
 
     why = warnings_of(stopped, "not-verified")
-    assert "The suggestion, the best of 2, is not verified. test_credit.py::test_credit (regressed)" in why
+    assert "The suggestion is not verified. test_credit.py::test_credit (regressed)" in why
     assert "<<<<<<<" in conflicted.read("cart.py")
     (pick,) = conflicted.go_on("--continue", "--accept").json["picks"]
     assert (pick["verified"], pick["unreviewed"], pick["warnings"]) == ([], False, [])
@@ -93,11 +99,14 @@ def test_a_test_that_passes_without_the_pick_proves_nothing(shop):
     shop.commit("Take any iterable", {"cart.py": ON_RELEASE}, on=RELEASE)
     shop.commit("Floor (#1)", {"cart.py": FIXED, "test_cart.py": OLD_TEST + NEW_TEST.replace("[1]", "[5]")})
 
-    assert "passes on base too" in warnings_of(shop.pick(1, *VERIFIED, expect=3), "not-verified")
+    why = warnings_of(shop.pick(1, *VERIFIED, expect=3), "not-verified")
+
+    assert why.startswith("The suggestion, the best of 2, is not verified.")
+    assert "passes on base too" in why
 
 
 @pytest.mark.slow
-def test_a_proof_of_another_file_does_not_vouch_for_the_resolved_one(shop):
+def test_a_proof_of_another_file_does_not_vouch_for_the_resolved_one(shop, one_candidate):
     shop.commit("Copy", {"quote.py": CART})
     shop.git("branch", "--force", RELEASE)
     shop.commit("Take any iterable", {"quote.py": ON_RELEASE}, on=RELEASE)
