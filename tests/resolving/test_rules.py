@@ -72,12 +72,6 @@ RESOLVED = {
         "from a import x, old, b\n",
         ("from a import x, b\n", "imports", "high"),
     ),
-    "CHANGES.rst": (
-        LOG.format(NEXT),
-        LOG.format(""),
-        LOG.format(NEXT + "- The fix.\n\n"),
-        (LOG.format("").replace("- Older", "- The fix.\n\n- Older"), "changelog", "low"),
-    ),
     "decorated.py": (
         "def a(): ...\ndef c(): ...\n",
         "def a(): ...\n@staticmethod\ndef c(): ...\n",
@@ -135,6 +129,13 @@ def test_what_is_mostly_wrong_is_only_given_to_a_caller_who_asks(diverge, sugges
             f"f(1, 2, 3, 5)\n{MANY}two\n",
             f"f(0, 2, 3, 5)\n{MANY}one\ntwo\n",
             "too many ways",
+        ),
+        "CHANGES.rst": (
+            LOG.format(NEXT),
+            LOG.format(""),
+            LOG.format(NEXT + "- The fix.\n\n"),
+            LOG.format("").replace("- Older", "- The fix.\n\n- Older"),
+            "Put them in by hand",
         ),
     }
     source = diverge(cases)

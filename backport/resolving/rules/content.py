@@ -180,6 +180,8 @@ def _why_unlikely(guesses: set[str], is_large_and_open: bool) -> str:
     """Returns why a result is of a kind that maintainers write in less than a third of the cases, or else ""."""
     if len(guesses) > 1:
         return "The two sides differ in too many ways."
+    if "changelog" in guesses:
+        return "The release's changelog lacks the version that the entries are under. Put them in by hand."
     if "renamed" in guesses:
         return "The pick's new lines use names that the release seems to spell in another way."
     if is_large_and_open:
