@@ -35,6 +35,17 @@ def alone(files):
     return {"app/core.py": CORE.replace("OLD", "")} | files
 
 
+def using(text):
+    return api("from .core import used\n" + text)
+
+
+def method(rest, use):
+    return alone(api("class A:\n    def measure(self): return 'OLD'\n" + rest)) | {
+        USER: f"from app.api import A\ndef test(): {use}\n",
+        "tests/test_direct.py": "from app.api import A\ndef test(): A().measure()\n",
+    }
+
+
 IDIOMS = {
     "crlf and tabs": api("from app import core\r\n\r\ndef call():\r\n\tif 1:\r\n\t\treturn core.used()\r\n"),
     "lone cr": api("from app import core\rdef call():\r\treturn core.used()\r"),
@@ -211,6 +222,14 @@ IDIOMS = {
     "golden file": alone({USER: "def test(snapshot): ...\n", "tests/unit/__snapshots__/test_user.ambr": "OLD"}),
     "notebook": {USER: "def test(): execute('demo.ipynb')\n", "demo.ipynb": '["from app.core import used\\n"]'},
 }
+# Beside `test_user`, a test names the change outright. So nothing asks for the tests that may only look it up.
+DIRECT = {"tests/test_direct.py": "from app.core import used\ndef test(): used()\n"}
+BESIDE_A_DIRECT_TEST = {
+    "method behind a property": method("    size = property(measure)\n", "A().size"),
+    "method under another name": method("    __len__ = measure\n", "len(A())"),
+    "method as a default": method("    def size(self, f=measure): f(self)\n", "A().size()"),
+    "type named as its parameter": using("import click\n@click.command()\ndef call(used: used): ...\n"),
+}
 # These reach every test.
 GLOBAL = {
     "django settings": {
@@ -252,6 +271,13 @@ def chosen(repo, cases):
 
 def test_the_user_is_chosen_and_the_other_is_not(repo):
     wrong = {name: tests for name, tests in chosen(repo, IDIOMS) if tests != {USER}}
+
+    assert not wrong, str(wrong)
+
+
+def test_a_direct_test_does_not_displace_the_user(repo):
+    cases = {name: DIRECT | files for name, files in BESIDE_A_DIRECT_TEST.items()}
+    wrong = {name: tests for name, tests in chosen(repo, cases) if tests - set(DIRECT) != {USER}}
 
     assert not wrong, str(wrong)
 

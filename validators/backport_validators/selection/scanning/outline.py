@@ -98,6 +98,7 @@ class _UnitReader:
             stores += [f":{piece.names[0].partition('.')[0]}"] if _stores_in_class(piece, found) else []
         else:
             stores = self._resolved(piece.stores, unknown=True)
+        attributes = found.attributes | self._methods_named_bare(piece, found)
         short = (text for text in found.strings if len(text) < _LONGEST_LABEL and " " not in text)
         return Unit(
             piece.kind,
@@ -105,13 +106,23 @@ class _UnitReader:
             sorted(uses),
             sorted(loads),
             spaced(self._words(piece, found)),
-            spaced([*(f".{name}" for name in found.attributes), *(f"={text}" for text in short)]),
+            spaced([*(f".{name}" for name in attributes), *(f"={text}" for text in short)]),
             piece.keys,
             self._resolved(piece.decorators, unknown=True) + self._resolved(piece.inner_decorators),
             self._resolved(piece.calls),
             stores,
             self._resolved(piece.inner_calls),
         )
+
+    def _methods_named_bare(self, piece: Piece, found: Mentions) -> set[str]:
+        """Returns the methods that the body of their class names, as `size = property(measure)` does."""
+        if piece.kind in units.CLASS_KINDS:
+            names = {name.partition(".")[0] for name in found.names}
+        elif piece.kind is UnitKind.METHOD and isinstance(method := piece.nodes[0], Function):
+            names = _names_in_signature(method)
+        else:
+            return set()
+        return {name for name in names if f"{piece.names[0].partition('.')[0]}.{name}" in self._meanings}
 
     def _loaded_by_name(self, found: Mentions) -> set[str]:
         """Returns the modules that strings may name, with "." if the code may load any module beside its own."""
@@ -180,9 +191,13 @@ def _hidden_by_parameters(piece: Piece) -> set[str]:
     function = piece.nodes[0]
     if not isinstance(function, Function):
         return set()
-    outer = Mentions([*function.decorator_list, *function.args.defaults, *function.args.kw_defaults]).names
     parameters = {parameter.arg for parameter in (*function.args.args, *function.args.kwonlyargs)}
-    return parameters.difference(name.partition(".")[0] for name in outer)
+    return parameters - _names_in_signature(function)
+
+
+def _names_in_signature(function: Function) -> set[str]:
+    """Returns the names that are looked up outside the function: in its decorators, defaults and annotations."""
+    return {name.partition(".")[0] for name in Mentions([*function.decorator_list, function.args]).names}
 
 
 def _stores_in_class(piece: Piece, found: Mentions) -> bool:
