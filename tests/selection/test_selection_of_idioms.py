@@ -229,6 +229,7 @@ BESIDE_A_DIRECT_TEST = {
     "method under another name": method("    __len__ = measure\n", "len(A())"),
     "method as a default": method("    def size(self, f=measure): f(self)\n", "A().size()"),
     "type named as its parameter": using("import click\n@click.command()\ndef call(used: used): ...\n"),
+    "argument of a logger": using("def call(): make_logger('app', formatter=used)\n"),
 }
 # These reach every test.
 GLOBAL = {

@@ -105,7 +105,7 @@ class Mentions:
                 self._waiting += arguments[1:]
                 return False
         elif callee.endswith("ogger") and arguments and string_in(arguments[0]):  # A logger's name loads no module.
-            self._waiting.append(node.func)
+            self._waiting += [node.func, *arguments[1:], *node.keywords]
             return False
         elif callee in ("eval", "exec", "globals") and type(node.func) is ast.Name:
             self.reads_own_names = True
