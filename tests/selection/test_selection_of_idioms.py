@@ -230,6 +230,13 @@ BESIDE_A_DIRECT_TEST = {
     "method as a default": method("    def size(self, f=measure): f(self)\n", "A().size()"),
     "type named as its parameter": using("import click\n@click.command()\ndef call(used: used): ...\n"),
     "argument of a logger": using("def call(): make_logger('app', formatter=used)\n"),
+    "assertion on import": using("assert used()\ndef call(): ...\n"),
+    "guard on import": using("if not used():\n    raise ImportError\ndef call(): ...\n"),
+    "setting under a condition": using("import os\nif used():\n    os.environ['A'] = '1'\ndef call(): ...\n"),
+    "definition under match": using("match 1:\n    case 1:\n        def call(): used()\n"),
+    "stored in globals": using("for name in ['call']:\n    globals()[name] = used\n"),
+    "update of globals": using("globals().update(call=used)\n"),
+    "stored in a made value": using("hooks = make()\nhooks.append(used)\ndef call(): hooks\n"),
 }
 # These reach every test.
 GLOBAL = {

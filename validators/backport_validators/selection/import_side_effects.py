@@ -141,7 +141,11 @@ class ImportSideEffects:
             yield None
         for target in found:
             is_owned = target.unit.kind in _OWNED or MODULE_GETATTR in target.unit.names
-            yield target.node if is_owned and not (called and target.whole) else None
+            is_call = called and target.whole
+            if not is_call:
+                yield target.node
+            if is_call or not is_owned:  # A value may be known by other names too.
+                yield None
 
     def _of_calling(self, callee: Definition, *, as_decorator: bool) -> set[Node | None]:
         """Returns what a call alters. A decorator may also leave its argument in any object that it can reach."""

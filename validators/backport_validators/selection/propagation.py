@@ -179,11 +179,12 @@ class Propagation:
 
     def _only_hands_on(self, path: str, unit: Unit, link: Link) -> bool:
         """Tells a statement that passes affected code to somebody, and does not call it."""
-        if unit.names or unit.kind is UnitKind.UNREADABLE or not link.cause:
+        if unit.names or not (unit.calls or unit.stores) or not link.cause:
             return False
         if not (self._is_code(link.cause) or self.links[link.cause].verb == _IS_GIVEN):
             return False
-        return not any(callee.node in self.links for callee in self.effects.definitions(path, *unit.calls))
+        called = self.effects.definitions(path, *unit.calls, *unit.inner_calls)
+        return not any(callee.node in self.links for callee in called)
 
     def follow_quoted(self, node: Node, text: str, *, with_entries: bool) -> None:
         """Follows the tests, and perhaps the entries of registries, in which the text is a whole string."""

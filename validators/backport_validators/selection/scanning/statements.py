@@ -96,6 +96,10 @@ def _blocks(node: ast.stmt, place: Place) -> list[tuple[list[ast.stmt], Place]]:
         others = [*(handler.body for handler in node.handlers), node.orelse, node.finalbody]
         later = [inner._replace(context=(*inner.context, str(n)), is_certain=False) for n in range(len(others))]
         return [(node.body, inner), *zip(others, later, strict=True)]
+    if isinstance(node, ast.Match):
+        tests = [test for case in node.cases for test in (case.pattern, case.guard) if test]
+        inner = place._replace(conditions=(*place.conditions, node.subject, *tests), is_certain=False)
+        return [(case.body, inner._replace(context=(*place.context, str(n)))) for n, case in enumerate(node.cases)]
     if not isinstance(node, ast.If | ast.For | ast.While | ast.With):
         return []
     inner = place._replace(conditions=(*place.conditions, *_headers(node)), is_certain=False)
@@ -161,6 +165,9 @@ def _simple(node: ast.stmt, place: Place) -> Iterator[Piece]:
     if any(map(is_own_module, [*targets, *(getattr(value, "args", [])[:1] if callee == "setattr" else ())])):
         yield Piece(UnitKind.VALUE, [MODULE_GETATTR], [node], place)
         return
+    if "globals" in (callee, *(dotted(target) for target in targets if isinstance(target, ast.Subscript))):
+        yield Piece(UnitKind.EFFECT, [MODULE_GETATTR], [node], place)  # It may define or replace any name.
+        return
     tables = [callee.removesuffix(".update")] if callee.endswith(".update") else names
     for key, item in take_registry_entries(value) if len(tables) == 1 else ():
         yield Piece(UnitKind.ALTERATION, [], [item, ast.Constant(key)], place, keys=[key], stores=tables)
@@ -176,7 +183,8 @@ def _simple(node: ast.stmt, place: Place) -> Iterator[Piece]:
         kind = UnitKind.OBJECT if is_new else UnitKind.VALUE
     keys = [string_in(target.slice) or "" for target in targets if isinstance(target, ast.Subscript)]
     keys = keys if isinstance(value, ast.Name | ast.Attribute) else _registered_as(value)
-    yield Piece(kind, names, [node], place, keys=list(filter(None, keys)), calls=calls, stores=stores)
+    keys, deciding = list(filter(None, keys)), _calls(place.conditions)
+    yield Piece(kind, names, [node], place, keys=keys, calls=calls, inner_calls=deciding, stores=stores)
 
 
 def _registered_as(node: ast.expr | None) -> list[str]:

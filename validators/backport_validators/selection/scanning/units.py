@@ -47,7 +47,7 @@ class Unit(Struct, array_like=True, gc=False):
     decorators: list[str] = []
     calls: list[str] = []  # on import, for a value; the bases, for a class
     stores: list[str] = []  # what it alters: on import, or when called if it is a definition
-    inner_calls: list[str] = []  # those in the body of a class, outside its methods
+    inner_calls: list[str] = []  # those in a class's body outside its methods, or in a statement's conditions
     is_needed: bool = False  # It is an import, and the module uses it.
     is_certain: bool = False  # It is an import that runs whenever the module does.
     line: int = 0
