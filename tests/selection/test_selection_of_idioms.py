@@ -237,6 +237,12 @@ BESIDE_A_DIRECT_TEST = {
     "stored in globals": using("for name in ['call']:\n    globals()[name] = used\n"),
     "update of globals": using("globals().update(call=used)\n"),
     "stored in a made value": using("hooks = make()\nhooks.append(used)\ndef call(): hooks\n"),
+    "package run as a program": {
+        "app/__main__.py": "from .core import used\nif __name__ == '__main__': used()\n",
+        USER: "import subprocess\ndef test(): subprocess.run([python, '-m', 'app'])\n",
+    },
+    "module relative to a named package": {USER: "def test(): import_module('.core', package='app').used()\n"},
+    "bracket in a comment": api("from . import (\n    a,  # see f()\n    core,\n)\ndef call(): run(core)\n"),
 }
 # These reach every test.
 GLOBAL = {

@@ -84,7 +84,7 @@ class ModuleGraph:
             return list(self.naming(module))
         package, last = (re.escape(to_bytes(part)) for part in ["", *module.split(".")][-2:])
         forms = (
-            rb"import[ \t]*(?:\([^)]*|[\w., \\]*(?:\n[\w., ]*)??)\b%s\b" % last,
+            rb"import[ \t]*(?:\((?:#.*+|[^)#])*|[\w., \\]*(?:\n[\w., ]*)??)\b%s\b" % last,
             rb"%s\.%s(?! import \(?\s*\w|\w|\.(?!__)\w)|%s as " % (package, last, package)
             if package
             else rb"-m " + last,

@@ -238,6 +238,10 @@ class Propagation:
                 if self._is_first(holder, "package" if is_package else "module"):
                     action = partial(self.follow, node, self.uses.wholesale(holder))
                     self.as_lookup(action, only_if=is_package)
+            package, _, last = module.rpartition(".")
+            if package and last == "__main__" and self._is_first(module, "run"):  # `python -m package` runs it.
+                holders = self.uses.wholesale(package)
+                self.follow(node, (use._replace(verb="runs") for use in holders if " m " in use.unit.words))
 
     def _follow_stars(self, node: Node, dotted: str) -> None:
         """Follows a name through star imports, which take the names of a module and the modules of a package."""

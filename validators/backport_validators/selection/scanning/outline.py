@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from backport_validators.python.imports import bindings
+from backport_validators.python.imports import absolute_name, bindings
 from backport_validators.python.parsing import parse_module
 from backport_validators.selection.scanning import units
 from backport_validators.selection.scanning.mentions import ALTERS, LOADERS, Function, Mentions, dotted, string_in
@@ -131,7 +131,9 @@ class _UnitReader:
             loads.update(imported_in(text) if "import " in text else ())
         for call in found.calls:
             if (getattr(call.func, "attr", "") or getattr(call.func, "id", "")) in LOADERS and call.args:
-                loads.update(filter(None, [string_in(call.args[0])]))
+                name, *more = map(string_in, [*call.args, *(word.value for word in call.keywords)])
+                package = more[0] if more else None
+                loads.update([absolute_name(name, package) if package else name] if name else ())
         if not _OWN_PLACE.isdisjoint(name.partition(".")[0] for name in found.names):
             loads.update("." for call in found.calls if _is_computed(call, _SEARCHES))
         return loads
