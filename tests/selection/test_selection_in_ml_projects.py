@@ -140,6 +140,14 @@ def test_an_edited_entry_reaches_every_user_of_its_table_since_coverage_cannot_v
     assert sorted(names(affected_tests(*edit('("elk", "ElkModel")', '("moose", "ElkModel")')))) == ["elk", "hub"]
 
 
+def test_an_entry_that_moves_to_the_next_table_reaches_the_users_of_both(repo):
+    tests = {f"test_{name}.py": f"from tables import {name}\ndef test(): {name}\n" for name in "AB"}
+    base = repo.commit("Base", tests | {"tables.py": "A = {'x': int, 'y': str}\nB = {}\n"})
+    change = Change(Git(repo.path), base, repo.commit("Head", {"tables.py": "A = {'x': int}\nB = {'y': str}\n"}))
+
+    assert sorted(names(affected_tests(change, Layout(change.head)))) == ["A", "B"]
+
+
 def test_a_new_model_reaches_only_its_own_test(repo):
     base = repo.commit("Base", PROJECT)
     head = repo.commit(

@@ -62,6 +62,7 @@ class _UnitReader:
             unit.line = getattr(piece.nodes[0], "lineno", 0) if piece.nodes else 0
             if self._with_digests:
                 parts = (*piece.nodes, *piece.place.conditions, *piece.place.context, *unit.names, *unit.uses)
+                parts += tuple(piece.stores)  # An entry may move to another table.
                 unit.digest = " ".join([*unit.loads, *(ast.dump(x) if isinstance(x, ast.AST) else x for x in parts)])
         yield from found
         if self._examples:
