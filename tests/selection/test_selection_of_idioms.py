@@ -243,6 +243,8 @@ BESIDE_A_DIRECT_TEST = {
     },
     "module relative to a named package": {USER: "def test(): import_module('.core', package='app').used()\n"},
     "bracket in a comment": api("from . import (\n    a,  # see f()\n    core,\n)\ndef call(): run(core)\n"),
+    "entry point outside a group": using("def call(): used()\n") | {"setup.py": "MAIN = 'app.api:call'\n"},
+    "surrogate as a key": using("T = {'\\ud800': used}\ndef call(): T['\\ud800']\n"),
 }
 # These reach every test.
 GLOBAL = {

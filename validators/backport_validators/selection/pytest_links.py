@@ -165,6 +165,6 @@ class PytestLinks:
                 if not match["name"]:
                     group = match["table"] or match["key"]
                     is_group = bool(match["of_entries"]) or group == "pytest11" or "." in (match["key"] or "")
-                elif is_group or match["attribute"]:
+                elif is_group or (group and match["attribute"]):
                     found.append((group, match["name"], match["target"], match["attribute"] or ""))
         return found

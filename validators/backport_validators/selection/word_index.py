@@ -27,7 +27,7 @@ class WordIndex:
             found = min((self._files.get(word, []) for word in words), key=len, default=list(self.contents))
             if words != [wanted]:
                 exact = re.escape(wanted)
-                found = self.matching(exact + rb"(?<![a-zA-Z_]" + exact + rb")" if text[0] == "." else exact, found)
+                found = self.matching(exact + rb"(?<![a-zA-Z_]" + exact + rb")" if text[:1] == "." else exact, found)
             self._answers[text] = frozenset(found)
         return self._answers[text]
 

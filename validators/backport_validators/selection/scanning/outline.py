@@ -100,7 +100,8 @@ class _UnitReader:
         else:
             stores = self._resolved(piece.stores, unknown=True)
         attributes = found.attributes | self._methods_named_bare(piece, found)
-        short = (text for text in found.strings if len(text) < _LONGEST_LABEL and " " not in text)
+        words = (text for text in found.strings if len(text) < _LONGEST_LABEL and " " not in text)
+        short = filter(str.isprintable, words)  # A lone surrogate can be neither stored nor searched for.
         return Unit(
             piece.kind,
             _served_names(piece, found),
@@ -108,7 +109,7 @@ class _UnitReader:
             sorted(loads),
             spaced(self._words(piece, found)),
             spaced([*(f".{name}" for name in attributes), *(f"={text}" for text in short)]),
-            piece.keys,
+            list(filter(str.isprintable, piece.keys)),
             self._resolved(piece.decorators, unknown=True) + self._resolved(piece.inner_decorators),
             self._resolved(piece.calls),
             stores,
