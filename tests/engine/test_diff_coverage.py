@@ -216,6 +216,16 @@ def test_tests_that_may_look_the_change_up_run_only_until_it_has(repo):
     }
 
 
+def test_widening_does_not_hide_that_the_first_process_ended_badly(repo):
+    hidden = "def test_it():\n    assert eval('__import__(\"m\" + \"ore\").ru' + 'n()')\n"
+    files = project() | {"more.py": "def run():\n    return 1\n", "test_hidden.py": hidden}
+    edited = LIB.replace("    return 1", "    import atexit, os\n    atexit.register(os._exit, 4)\n    return 1", 1)
+
+    result = repo.compare(files, {"lib.py": edited, "more.py": "def run():\n    return 2\n"}, expect=1)
+
+    assert result.findings("tests")["(pytest)"]["verdict"] == "regressed"
+
+
 def test_tests_that_only_pytest_knows_of_run_beside_the_selection(repo):
     files = project("lib.other()") | {"ci.ini": "[pytest]\npython_files = test_*.py check_*.py\n"}
     files["check_it.py"] = "import lib\n\ndef test_exact():\n    assert lib.other() == 1\n"

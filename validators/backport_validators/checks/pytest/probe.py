@@ -13,6 +13,8 @@ from backport_validators.checks.pytest.widening import left_out_of, unreached_fi
 from backport_validators.selection.progress import announcing
 from backport_validators.selection.selector import Selection
 
+_SOUND = (Outcome.PASSED, Outcome.SKIPPED)
+
 
 class PytestProbe:
     def __init__(self, check: PytestSettings, context: CheckContext) -> None:
@@ -132,8 +134,8 @@ class PytestProbe:
         return self._go_on(observations, partly_run, everything._replace(ranks=[*selection.tests, *ranked]))
 
     def _go_on(self, earlier: list[Observation], partly_run: set[str], request: PytestRequest) -> list[Observation]:
-        """Runs more files. If the process itself has failed, all run again, so that its failure is not lost."""
-        has_failed = any(test.id == SESSION and test.outcome is Outcome.FAILED for test in earlier)
+        """Runs more files. If the process itself ended badly, all run again, so that this is not lost."""
+        has_failed = any(test.id == SESSION and test.outcome not in _SOUND for test in earlier)
         done = [test for test in earlier if not (has_failed or test.container or test.group in partly_run)]
         found = self._pytest.run(request, done)
         return found if self._pytest.is_out_of_time else [*done, *found]
