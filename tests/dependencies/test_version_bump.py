@@ -38,6 +38,9 @@ def test_a_version_that_is_only_reported_or_compared_with_later_ones_is_no_code(
         ({"shop/model.py": "NEW = version_info >= (1, 2, 1)\n"}, BUMP),
         ({"shop/model.py": "PROMPT = prefix + shop.__version__\n"}, BUMP),
         ({"shop/model.py": 'version_info = map(int, __version__.split("."))\n'}, BUMP),
+        ({"shop/model.py": "STRICT = version.parse(__version__).micro > 0\n"}, BUMP),
+        ({"shop/model.py": "CHECKS = version.parse(__version__).is_devrelease\n"}, BUMP),
+        ({"shop/model.py": 'if __version__.endswith(".0"): use_old_version()\n'}, BUMP),
         ({"weights/1.2.0/config.json": "{}"}, BUMP),
     ],
 )

@@ -20,6 +20,7 @@ _CHANGELOG = re.compile(r"(changelog|changes|history|news)(\.(md|rst))?", re.IGN
 # No server or pipeline reads these. The tests run again in any case.
 _UNREAD = [f":(top,exclude,glob){glob}" for glob in ("docs/**", "**/*.md", "**/*.rst", "**/*.lock", "**/test_*.py")]
 _NUMBER = re.compile(r"""(?<![\w.])(["']?)v?([0-9]+(?:(?:\.|, ?)[0-9]+)+)""")
+_TAKES_APART = re.compile(r"\b(?:int|float|hash|len)\b|\.(?:minor|micro|is_\w+release|(?:starts|ends)with)\b")
 _log = logging.getLogger(__name__)
 
 
@@ -106,4 +107,4 @@ def _computes_with(line: str, packages: set[str]) -> bool:
     if not reads or _DECLARATION.fullmatch(line) or re.match(r"\s*(#|from \S+ import |,?\s*$)", rest):
         return False
     reporting = "|".join(("version", "agent", r"print\(", r"\blog", *map(re.escape, packages)))
-    return not re.search(reporting, rest, re.IGNORECASE) or bool(re.search(r"\b(int|float|hash|len)\b", rest))
+    return not re.search(reporting, rest, re.IGNORECASE) or bool(_TAKES_APART.search(rest))
