@@ -143,3 +143,20 @@ def test_the_log_says_why_even_when_the_answer_is_cached(repo, caplog, changes, 
 
         assert caplog.messages[: len(expected)] == expected
         assert [line.partition(" ")[0] for line in caplog.messages if line.startswith("tests/")] == tests
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["addopts = --ignore slow", "addopts = --deselect slow/test_a.py::test", "testpaths = slow libs/*/tests"],
+)
+def test_tests_count_wherever_pytest_may_collect_them(repo, settings):
+    files = {
+        "pytest.ini": f"[pytest]\n{settings}\n",
+        "core.py": "X = 1\n",
+        "slow/test_a.py": "from core import X\ndef test(): X\n",
+        "api.py": "from core import X\ndef f0(): X\n" + "".join(f"def f{n + 1}(): f{n}()\n" for n in range(40)),
+        "libs/one/tests/test_b.py": "from api import f40\ndef test(): f40()\n",
+    }
+    change = Change(Git(repo.path), repo.commit("Base", files), repo.commit("Head", {"core.py": "X = 2\n"}))
+
+    assert affected_tests(change, Layout(change.head)).reasons["libs/one/tests/test_b.py"].startswith("uses")

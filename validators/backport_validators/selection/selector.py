@@ -7,8 +7,9 @@ import threading
 from collections import Counter, deque
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import islice, pairwise
 from posixpath import basename, dirname, normpath
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ _ENVIRONMENT = re.compile(
     r"(?:(.*?)/)??(?:setup\.py|sitecustomize\.py|(?:uv|poetry|pdm|pixi|Pipfile)\.lock"
     r"|(?![^/]*(?:doc|lint))(?:[\w.-]*(?:requirements|constraints)[\w.-]*|requirements/(?!doc|lint)[\w.-]+)\.txt)"
 )
+_MAY_TAKE_VALUE = re.compile("--[^=]+|-[kmp]")
 _WITNESSES = 3  # One test that imports a changed module may be skipped, or broken already.
 _TRIES = "tries the import of"
 _IS_CHANGED = "is changed by the series"
@@ -115,8 +117,7 @@ class _Selector:
         folders = ((self._dependent_folder(path), path) for path in reversed(change.paths))
         self._wide = {folder: path for folder, path in folders if folder is not None}
         self._changed = [path for path in change.written if path.endswith(".py") and path in modules.words.contents]
-        given = [normpath(word.partition("::")[0]) for word in arguments if word and not word.startswith("-")]
-        self._places = [place for place in given if any(is_within(path, place) for path in self._tests)]
+        self._places = self._collected_places(arguments)
         self._collected = set(filter(self._is_collected, self._tests)) or self._tests
 
     def select(self, with_lookups: bool) -> Selection:
@@ -241,8 +242,18 @@ class _Selector:
                         yield test
                 importers.append(self._modules.importers(file, certain=certain, first=first))
 
+    def _collected_places(self, arguments: Sequence[str]) -> list[str]:
+        """Returns where pytest may look for tests. A path behind an option may be its value, as in `--ignore slow`."""
+        places, are_sure = [], False
+        for before, word in pairwise(["", *arguments]):
+            place = normpath(word.partition("::")[0])
+            if word and not word.startswith("-") and any(is_within(path, place) for path in self._tests):
+                places.append(place)
+                are_sure |= not _MAY_TAKE_VALUE.fullmatch(before)
+        return places if are_sure else [*places, *(self._layout.test_paths or [""])]
+
     def _is_collected(self, test: str) -> bool:
-        return any(is_within(test, place) for place in self._places or self._layout.test_paths or [""])
+        return any(is_within(test, place) or fnmatchcase(f"{test}/", f"{place}/*") for place in self._places)
 
     def _is_named_after_change(self, test: str) -> bool:
         return any(basename(path).removesuffix(".py").strip("_") in basename(test) for path in self._change.paths)
