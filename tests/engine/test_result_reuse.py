@@ -274,3 +274,25 @@ def test_a_file_that_only_tries_an_import_runs_no_test_once_that_has_worked(repo
     result = repo.compare(base, {"app/core.py": f"LIMIT = {new_limit}\n"}, expect=len(verdicts))
 
     assert result.verdicts("tests") == {"test_limit": "passed", **verdicts}
+
+
+def test_a_list_outside_testpaths_runs_again_when_a_new_commit_reaches_it(repo):
+    files = {
+        "pytest.ini": "[pytest]\ntestpaths = unit\npythonpath = .\n",
+        "zoo/__init__.py": "",
+        "zoo/fox.py": "def run():\n    return 1\n",
+        "zoo/loading.py": "import importlib\ndef load(name):\n    return importlib.import_module(f'zoo.{name}').run\n",
+        "unit/test_fox.py": "from zoo.fox import run\ndef test_it(): assert run()\n",
+        "e2e/test_load.py": "from zoo.loading import load\ndef test_it(): assert load('f' + 'ox')() == 1\n",
+    }
+    base = repo.commit("Base", files)
+    repo.commit("Head", {"README.md": "Zoo\n"})
+    repo.write({"backport.toml": 'diff-coverage = "off"\n[check.tests]\nkind = "pytest"\nselect = ["e2e"]\n'})
+    repo.git("add", "backport.toml")
+    repo.commit("Configure", {})
+    repo.validate("--base", base, expect=0)
+    repo.commit("Break it", {"zoo/fox.py": "def run():\n    return 2\n"})
+
+    assert (
+        repo.validate("--base", base, expect=1).findings("tests")["e2e/test_load.py::test_it"]["verdict"] == "regressed"
+    )

@@ -134,7 +134,7 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
             return Selection(files, dict.fromkeys(files, "is wanted for the trace to export"), [], {})
         # Without diff coverage nothing would ask for them later, and a trace knows which of them matter.
         with_lookups = with_lookups or project.required_coverage is None or self.is_traced
-        return affected_tests(change, head, self.arguments(project), with_lookups=with_lookups)
+        return affected_tests(change, head, [*self.arguments(project), *self.listed], with_lookups=with_lookups)
 
     def chosen(self, project: Project) -> Selection:
         """Returns the affected tests, less those that `select = "traced"` spares."""
