@@ -180,6 +180,13 @@ IDIOMS = {
         api("def call(): open(f'{ROOT}/README.md')\n")
         | {"README.md": "OLD", "app/core.py": "def spare(): raise Error('For how to do it, see README.md')\n"}
     ),
+    "folder of the manual in a link": alone(
+        {
+            USER: "def test(): [check(page) for page in (ROOT / 'docs').rglob('*.md')]\n",
+            "docs/guide.md": "OLD",
+            "app/core.py": "def spare(card): raise Error(f'See https://example.com/docs/{card}.md')\n",
+        }
+    ),
     "file by its stem": alone(
         api("def call(name='quick'): load(DIR / (name + '.toml'))\nDIR = ROOT / 'conf'\n") | {"conf/quick.toml": "OLD"}
     ),

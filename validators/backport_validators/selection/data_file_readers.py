@@ -7,7 +7,7 @@ names the file, a constant for its folder counts, and for a settings file so doe
 import re
 from collections.abc import Container, Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from posixpath import basename, dirname, splitext
 
 from backport_validators.python.project_layout import folders_of, is_named_for_tests
@@ -42,6 +42,10 @@ class DataFileReaders:
     def by_computed_name(self, index: ReverseIndex, path: str, *, is_edited: bool) -> Iterator[Use]:
         """Yields the code that may put the file's name together, or find it in its folder."""
         layout, is_python = self._layout, path.endswith(".py")
+        if layout.is_prose(path):  # The product's code has such folders' names in its links to the manual.
+            uses = chain(self._by_part_of_name(index, path), self._by_folder(index, path))
+            yield from (use for use in uses if layout.supports_tests(use.path))
+            return
         if is_edited and not is_python:
             yield from self._by_part_of_name(index, path)
         if not (is_python and (layout.top_package(path) or layout.is_test(path) or path in self._plugins)):
