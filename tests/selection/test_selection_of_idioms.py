@@ -56,6 +56,7 @@ IDIOMS = {
     "name in an f-string": api('from .core import used\ndef call():\n    return f"{1:{used()}}"\n'),
     "name that a parameter hides": api("from .core import used\ndef call(used=used): used()\ndef other(used): used()\n")
     | {OTHER: "from app.api import other\ndef test(): other(print)\n"},
+    "walrus": api("from .core import used\nBOTH = [(first := used), 1]\ndef call(): first()\n"),
     "byte order mark": api("\ufefffrom .core import used\ndef call(): used()\n"),
     "code in a string": api('from .core import used\ndef call():\n    x = """\ndef other():\n"""\n    used()\n'),
     "quotes in a comment": api('# """ it\'s\nfrom .core import used\ndef call():\n    used()  # (\n'),

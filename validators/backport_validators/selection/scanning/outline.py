@@ -31,7 +31,7 @@ def outline(source: bytes, *, with_digests: bool = False) -> list[Unit]:
     try:
         if module:
             return list(_UnitReader(module, source, with_digests).units())
-    except RecursionError:
+    except (RecursionError, ValueError):  # It nests too deeply, or has a number too long to be written out.
         pass
     return [Unit(UnitKind.UNREADABLE, [], digest=source.hex() if with_digests else "")]
 

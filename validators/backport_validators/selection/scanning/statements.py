@@ -171,6 +171,7 @@ def _simple(node: ast.stmt, place: Place) -> Iterator[Piece]:
     tables = [callee.removesuffix(".update")] if callee.endswith(".update") else names
     for key, item in take_registry_entries(value) if len(tables) == 1 else ():
         yield Piece(UnitKind.ALTERATION, [], [item, ast.Constant(key)], place, keys=[key], stores=tables)
+    names += _assigned([part.target for part in ast.walk(node) if isinstance(part, ast.NamedExpr)])
     calls = _calls([value])
     stores = [*Mentions(targets).stores, *([callee] if "." in callee else ()), *filter(ALTERS.search, calls)]
     if not (targets or stores) or any(call.endswith(LOADERS) for call in calls) or "".join(names).startswith(_SETTINGS):
