@@ -76,36 +76,39 @@ def take_trace(git: Git, python: Path, store: Path) -> Trace:
     return read_traces(file).checks["tests"][0]
 
 
-def chosen_by_us(change: Change, trace: Trace, tests: Collection[str]) -> dict[str, list[str]]:
+def chosen_by_us(change: Change, trace: Trace | None, tests: Collection[str]) -> dict[str, list[str]]:
     """Returns the files that are collected, each followed by those of its tests that run."""
     layout = Layout(change.head)
-    found = affected_tests(change, layout)
     by_file = defaultdict(list)
     for test in tests:
-        if file_of(test) not in found.only_imported:
-            by_file[file_of(test)].append(test)
-    affected = [each for file in found.tests for each in (file, *by_file[file])]
-    spared = unaffected_tests(trace, change, layout, ())
-    return {"affected": affected, "traced": [each for each in affected if each not in spared]}
+        by_file[file_of(test)].append(test)
+
+    def chosen(spared: Collection[str], *, with_lookups: bool) -> list[str]:
+        found = affected_tests(change, layout, with_lookups=with_lookups)
+        running = {file: [] if file in found.only_imported else by_file[file] for file in found.tests}
+        return [each for file, own in running.items() for each in (file, *own) if each not in spared]
+
+    traced = {"traced": chosen(unaffected_tests(trace, change, layout, ()), with_lookups=True)} if trace else {}
+    return {"affected": chosen((), with_lookups=False)} | traced
 
 
-def score_project(checkout: Path, store: Path, python: Path) -> dict[str, list[Score]]:
+def score_project(checkout: Path, store: Path, python: Path, *, traced: bool) -> dict[str, list[Score]]:
     seconds: dict[str, float] = defaultdict(float)
     for test, _, duration in json.loads((store / "suite.json").read_text()):
         seconds[test] += duration
     scores: dict[str, list[Score]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         git = clone(checkout, folder)
-        trace = take_trace(git, python, store)
+        trace, base = take_trace(git, python, store) if traced else None, git.text("rev-parse", "HEAD")
         for stored in sorted(store.glob("[0-9]*.json")):
             mutant = json.loads(stored.read_text())
             if not (failing := set(mutant["failing"])):
                 continue
-            git.run("reset", "--hard", trace.commit)
+            git.run("reset", "--hard", base)
             for file, content in broken_files(git.folder, mutant).items():
                 file.write_bytes(content)
             git.run("commit", "--all", "--message=Break")
-            change = Change(git, trace.commit, git.text("rev-parse", "HEAD"))
+            change = Change(git, base, git.text("rev-parse", "HEAD"))
             for name, chosen in chosen_by_us(change, trace, seconds).items():
                 # A test that the suite lacked is in no trace, and runs if its file does.
                 signs = {test if test in seconds else file_of(test) for test in failing}
@@ -149,11 +152,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     project = ("CHECKOUT", "STORE", "PYTHON")
     parser.add_argument("--project", nargs=3, type=Path, action="append", default=[], metavar=project)
+    parser.add_argument("--no-trace", action="store_true", help="score only `affected` and testmon")
     parser.add_argument("--time", nargs="+", metavar=("CHECKOUT", "COMMIT"), help="a commit, or BASE..HEAD")
     options = parser.parse_args()
     pooled: dict[str, list[Score]] = {}
     for checkout, store, python in options.project:
-        scores = score_project(checkout, store, python)
+        scores = score_project(checkout, store, python, traced=not options.no_trace)
         report(store.name, scores)
         pooled = {name: pooled.get(name, []) + each for name, each in scores.items()}
     if len(options.project) > 1:
