@@ -1,9 +1,11 @@
+import shlex
 import subprocess
 import sys
 import sysconfig
 import venv
 from pathlib import Path
 
+import pexpect
 import pytest
 
 from backport import __version__
@@ -80,3 +82,23 @@ def test_nothing_printed_in_a_workflow_is_a_command_to_its_runner(repo, monkeypa
     assert document.findings("it")["it"]["output"] == report.findings("it")["it"]["output"] == " ::error::x\n##[error]y"
     assert "##[" not in printed
     assert not [line for line in printed.splitlines() if line.lstrip().startswith("::")]
+
+
+@pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
+def test_a_terminal_gets_colours_unless_no_color_is_set(repo, monkeypatch, no_color, is_coloured):
+    monkeypatch.setenv("NO_COLOR", no_color)
+
+    printed = pexpect.run(shlex.join([*BACKPORT, "plan", "1", "--onto", "nowhere"]), cwd=repo.path, encoding="utf-8")
+
+    assert "error:" in printed
+    assert ("\x1b[" in printed) == is_coloured
+
+
+def test_a_dry_run_gives_a_reason_once_for_the_files_that_share_it(repo):
+    test = "from core import value\n\ndef test_it():\n    assert value()\n"
+    repo.commit("Base", {"core.py": "def value():\n    return 1\n", "test_a.py": test, "test_b.py": test})
+    repo.commit("Head", {"core.py": "def value():\n    return 2\n"})
+
+    out = repo.backport("validate", "--base", "HEAD^", "--dry-run", expect=0).out
+
+    assert "  test_a.py\n  test_b.py\n      each of these 2: uses core.py::value, which the series changes\n" in out

@@ -22,7 +22,7 @@ _COLOURS = {
 
 def say(text: str = "", *, err: bool = False) -> None:
     """Prints `text` with its colours, so other people's words in it must have been through `printable`."""
-    click.echo(escape_for_runner(text), err=err)
+    click.echo(escape_for_runner(text), err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def say_to_runner(commands: str) -> None:

@@ -1,6 +1,7 @@
 """Renders a run for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from textwrap import indent
 
 from backport.cli.ui.output import coloured, columns
@@ -44,8 +45,10 @@ def decision_lines(decisions: Sequence[CheckDecision]) -> Iterator[str]:
         tests = f" {count(len(decision.selection), 'test file')}" if decision.selection else ""
         action = f"runs{tests}" if decision.runs else "does not run"
         yield printable(f"{decision.name} {action}. {decision.reason}".strip())
-        for chosen in decision.selection:
-            yield printable(f"  {chosen.path}\n      {chosen.reason}")
+        for reason, alike in groupby(decision.selection, lambda chosen: chosen.reason):
+            paths = [printable(f"  {chosen.path}") for chosen in alike]
+            yield from paths
+            yield printable(f"      {reason}" if len(paths) == 1 else f"      each of these {len(paths)}: {reason}")
 
 
 def verdict_lines(evidence: Evidence) -> Iterator[str]:
