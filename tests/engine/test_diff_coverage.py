@@ -118,6 +118,17 @@ def test_the_projects_own_tracer_is_left_alone(repo):
     assert lines(repo.compare(project(), EDITED, expect=4)) == {"not_run": [8]}
 
 
+@pytest.mark.slow
+def test_beside_the_projects_tracer_calls_in_other_files_are_not_inspected(repo):
+    # Python audits each look at a frame's code, which is what makes a hook slow.
+    conftest = "import sys\nLOOKS = []\nsys.settrace(lambda *_: None)\n"
+    conftest += "sys.addaudithook(lambda event, _: event == 'object.__getattr__' and LOOKS.append(1))\n"
+    body = "from conftest import LOOKS; import posixpath; lib.other(); LOOKS.clear(); "
+    body += "[posixpath.join('a', 'b') for _ in range(1000)]; assert len(LOOKS) < 100"
+
+    assert lines(repo.compare(project(body) | {"conftest.py": conftest}, EDITED, expect=0)) == {"ran": [8]}
+
+
 @pytest.mark.parametrize(
     ("body", "config"),
     [

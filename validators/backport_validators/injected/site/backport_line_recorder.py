@@ -48,6 +48,7 @@ class LineRecorder:
         self._memory = 0.02 if "BACKPORT_SERVICE" in os.environ else float("inf")
         self._paths: dict[object, str] = {}  # by a module's file name, its watched path or ""
         self._trace_call = self._make_tracer()
+        self._profile = self._make_profiler()
         self._is_tracing = False
         self._watches_pytest: bool | None = None
 
@@ -71,12 +72,18 @@ class LineRecorder:
 
     def paused(self) -> Generator[None, Any, None]:
         """A hook wrapper for pytest's own work, which a tracer would make twice as slow."""
-        pauses = self._is_tracing and sys.gettrace() is self._trace_call and not (self.calls or self._may_be_plugin())
-        if pauses:
+        may_pause = self._is_tracing and not (self.calls or self._may_be_plugin())
+        traces = may_pause and sys.gettrace() is self._trace_call
+        profiles = may_pause and sys.getprofile() is self._profile
+        if traces:
             sys.settrace(None)
+        if profiles:
+            sys.setprofile(None)
         yield
-        if pauses and self._is_tracing and sys.gettrace() is None:
+        if traces and self._is_tracing and sys.gettrace() is None:
             sys.settrace(self._trace_call)
+        if profiles and self._is_tracing:
+            self._start_profile()
 
     def set_tracing(self, is_wanted: bool) -> None:
         """Takes our tracer off this thread, or puts it back."""
@@ -184,7 +191,25 @@ class LineRecorder:
             threading.setprofile(self._profile)
             sys.setprofile(self._profile)
 
-    def _profile(self, frame: Any, event: str, argument: object) -> None:
+    def _make_profiler(self) -> Any:
+        paths, calls = self._paths, self.calls
+
+        def profile(frame: Any, event: str, argument: object) -> None:
+            # This runs for every call and return, even of built-ins, so other files are ruled out as in the tracer.
+            file = frame.f_globals.get("__file__")
+            if type(file) is str and paths.get(file) == "":
+                if event != "call":
+                    return
+                caller = frame.f_back and frame.f_back.f_globals.get("__file__")
+                if type(caller) is str and paths.get(caller) == "" and (not calls or file in calls.foreign):
+                    return
+            if type(file) is str:
+                self._path_of(file)
+            self._note_profiled(frame, event)
+
+        return profile
+
+    def _note_profiled(self, frame: Any, event: str) -> None:
         code = frame.f_code
         path = self._path_of(code.co_filename)
         if event != "call":
