@@ -56,6 +56,20 @@ def test_head_runs_the_likeliest_tests_and_leaves_room_for_base(repo, spend, tmp
 
 
 @pytest.mark.slow
+def test_tests_still_run_after_a_collection_that_took_most_of_the_budget(repo, spend, monkeypatch):
+    monkeypatch.setattr("backport_validators.checks.pytest.progress._SLOW_START", 0)
+    slow_import = f"{spend(300)}; __import__('time').sleep(1)\n"
+    repo.commit("Base", APP | {"tests/test_a.py": slow_import + module(runs="core.VALUE")})
+    repo.commit("Head", CHANGED)
+    repo.write({"backport.toml": NO_STATIC + ALL})
+
+    result = repo.validate("--base", "HEAD^", "--budget", "1h", expect=0)
+
+    assert result.verdicts("tests") == {"test_runs": "passed"}
+    assert result.err.count("tests: pytest is still collecting the tests\n") == 1
+
+
+@pytest.mark.slow
 def test_a_failure_that_base_had_no_time_for_is_not_called_new(repo, spend, monkeypatch):
     repo.commit("Base", APP | {"tests/test_a.py": module(old="assert not core.VALUE", runs="core.VALUE")})
     repo.commit("Head", CHANGED)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 _SECONDS_BETWEEN_LINES = 30
+_BETWEEN_CHECKS = "preparing"
 
 
 @contextmanager
@@ -74,14 +75,13 @@ class _PlainProgress:
 class _LiveProgress:
     def __init__(self, display: "rich.progress.Progress") -> None:
         self._display = display
-        self._task = display.add_task("preparing", total=None, count="")
+        self._task = display.add_task(_BETWEEN_CHECKS, total=None, count="")
 
     def announce(self, text: str) -> None:
         self._display.console.print(printable(text), markup=False, highlight=False, style="dim")
 
     def started(self, check: str, side: str) -> None:
-        self._display.remove_task(self._task)
-        self._task = self._display.add_task(f"{check} on {side}", total=None, count="")
+        self._show(f"{check} on {side}")
 
     def advanced(self, done: int, total: int, seconds_left: float | None = None) -> None:
         if total:
@@ -91,3 +91,8 @@ class _LiveProgress:
 
     def finished(self, result: CheckResult) -> None:
         self.announce(_summary(result))
+        self._show(_BETWEEN_CHECKS)
+
+    def _show(self, doing: str) -> None:
+        self._display.remove_task(self._task)
+        self._task = self._display.add_task(doing, total=None, count="")

@@ -84,6 +84,11 @@ class Events:
     def failed(self) -> set[str]:
         return {test for test, events in self._troubles.items() if any(event.outcome == "failed" for event in events)}
 
+    @property
+    def failed_tests(self) -> set[str]:
+        """Those of `failed` that are tests, and not files that cannot be collected."""
+        return {test for test in self.failed if test in self._collected}
+
     def read(self) -> None:
         """Takes in the whole lines that were written since the last call."""
         if not self.path.exists():

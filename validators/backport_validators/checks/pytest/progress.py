@@ -13,6 +13,7 @@ from backport_validators.workspace.executor import Executor
 
 _MOST_FAILURES = 5
 _MANY_FILES = 30  # With fewer, the verdict itself comes soon.
+_SLOW_START = 20.0  # seconds
 _SAMPLE = 10.0  # for so many seconds the tests run before their pace is taken for the rest
 
 
@@ -30,6 +31,7 @@ class PytestProgress:
         self._key = digest("durations", executor.check)
         known = executor.cache.recall(self._key, _Durations) if executor.cache else None
         self._earlier = known.by_file if known else {}
+        self._slow_from = time.monotonic() + _SLOW_START
         self._began: float | None = None  # when the first test did
         self._has_estimate = False
         self._failures: set[str] = set()
@@ -40,6 +42,9 @@ class PytestProgress:
         if self._began is None and events.last_file:
             self._began = time.monotonic()
             self._announce_size()
+        elif self._began is None and time.monotonic() >= self._slow_from:
+            self._slow_from = float("inf")
+            self._announce("pytest is still collecting the tests")
         left = self._seconds_left()
         if left and not self._has_estimate:
             self._has_estimate = True
@@ -81,7 +86,7 @@ class PytestProgress:
 
     def _announce_failures(self) -> None:
         # Without parameters, which may hold anything and are not redacted here.
-        failures = {test_id.partition("[")[0] for test_id in self._events.failed if "::" in test_id}
+        failures = {test_id.partition("[")[0] for test_id in self._events.failed_tests}
         for test in sorted(failures - self._failures)[: _MOST_FAILURES - len(self._failures)]:
             self._failures.add(test)
             self._announce(f"{test} fails on head. Base will show whether that is new.")
