@@ -69,10 +69,10 @@ def test_undefined_names_and_attributes_of_objects(repo):
     pick = repo.commit("Fix (#5)", {"shop/cart.py": cart(*parts, use)})
 
     assert warnings(repo, pick) == [
+        "shop/cart.py needs an import or definition of limit: #3.",
+        "shop/cart.py needs an import or definition of math: #1.",
         "shop/cart.py uses options.rounding: #4.",
         "shop/cart.py uses self.cache: #2.",
-        "shop/cart.py uses the name limit: #3.",
-        "shop/cart.py uses the name math: #1.",
     ]
 
 
@@ -124,7 +124,7 @@ def test_a_name_that_is_undefined_is_not_named_again_for_its_attribute(repo):
 
     pick = repo.commit("Fix (#2)", {"cart.py": f"{text}TOTAL = Taxes.rate\n"})
 
-    assert warnings(repo, pick) == ["cart.py uses the name Taxes: #1."]
+    assert warnings(repo, pick) == ["cart.py needs an import or definition of Taxes: #1."]
 
 
 def test_a_pick_that_lands_under_the_release_s_name_for_its_file(repo):

@@ -41,7 +41,9 @@ def _missing(context: NameContext, found: NewError) -> Iterator[MissingName]:
         minor = re.findall(r"Python 3\.(\d+)", message)[-1]
         yield MissingName(user, f"uses syntax of Python 3.{minor}", *_python_requirement(context, int(minor)))
     elif fault is Fault.NAME:
-        yield MissingName(user, f"uses the name {name}", on_source, _binding(context, on_source, name), name)
+        yield MissingName(
+            user, f"needs an import or definition of {name}", on_source, _binding(context, on_source, name), name
+        )
     elif fault is Fault.CALL:
         need = f"the parameter {name}" if message.startswith("Argument") else "other parameters"
         yield MissingName(user, f"calls {owner.removesuffix('.__init__')} with {need}", *_callee(context, error), name)
