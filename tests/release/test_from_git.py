@@ -122,3 +122,16 @@ def test_a_pr_that_only_resembles_the_backport_of_another_has_not_landed(repo):
     on_release(repo, "cherry-pick", "-x", first)
 
     assert rows(release(repo, "--json")).keys() == {1}
+
+
+def test_picks_that_have_not_landed_are_not_left_out_silently(repo):
+    repo.commit("Fix the till (#1)", {"till.py": "OPEN = is_open()\n"})
+    repo.backport("cherry-pick", "1", "--onto", RELEASE, "--branch", "mine", expect=0)
+
+    assert f"This leaves out #1, which you have picked but {RELEASE} lacks." in release(repo, "--notes").err
+    assert "use --onto mine." in release(repo).err
+    assert "- Fix the till (#1) by" in repo.backport("release", "--onto", "mine", "--notes", expect=0).out
+
+    repo.git("branch", "--force", RELEASE)
+
+    assert "leaves out" not in release(repo, "--notes").err

@@ -1,5 +1,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from backport.forge.interface import Forge
 from backport.git.branches import Branches
 from backport.git.repository import Repository
 from backport.picking.request import PickOptions
+from backport.record.reader import find_current
 from backport.release.forge_prs import Asking, read_prs
 from backport.release.history import ReleaseHistory
 from backport.release.model import Gap, Release
@@ -20,7 +22,7 @@ from backport.release.render import release_document, render_markdown
 from backport.release.survey import survey
 from backport.release.tracking_issue import update_issue
 from backport_evidence.errors import GitError, GitHubError, RefusedError
-from backport_evidence.text import clip, printable
+from backport_evidence.text import clip, first_few, printable
 
 _FROM_GIT_ALONE = "Git alone cannot tell what was asked for, what is open, or the evidence of runs made elsewhere."
 _TITLE_WIDTH = 70
@@ -79,6 +81,7 @@ def command(
     except GitHubError as error:
         error.hint = f"{error.hint} With --offline, it shows what git knows."
         raise
+    gaps += () if since else _unlanded(repository, release, notes=notes)  # --since hides rows on purpose.
     release.gaps[:0] = gaps
     document, warnings = release_document(release), list[str]()
     arguments = PickOptions(source, remote).arguments([target.name])
@@ -118,6 +121,19 @@ def _forge(connection: Connection, gaps: list[Gap], *, offline: bool, required: 
             raise
         gaps.append(Gap(f"{error} {_FROM_GIT_ALONE}", error.hint))
         return None
+
+
+def _unlanded(repository: Repository, release: Release, *, notes: bool) -> Iterator[Gap]:
+    """Tells of the checked-out backport's picks that are left out, since one would expect to see them."""
+    with suppress(RefusedError):  # A damaged record is no reason to withhold the release.
+        current = find_current(repository)
+        if current is None or current.backport.onto != release.target.name:
+            return
+        shown = {entry.label for entry in release.entries if entry.commits or not notes}
+        picked = (pick.label for pick in current.backport.picks if pick.state in ("clean", "resolved"))
+        if labels := [label for label in picked if label not in shown]:
+            message = f"This leaves out {first_few(labels, 5)}, which you have picked but {release.target.name} lacks."
+            yield Gap(message, f"To count the picks as landed, use --onto {current.backport.branch}.")
 
 
 def _lines(release: Release, branch_arguments: Sequence[str]) -> Iterator[str]:
