@@ -45,6 +45,14 @@ def judge_test(check: str, base: Observation | None, head: Observation, facts: S
     return finding
 
 
+def judge_without_base(finding: Finding) -> Finding:
+    """Judges again where the budget left no time to run base."""
+    if finding.verdict is not Verdict.FAILED:
+        return finding
+    detail = f"It fails on head, and the budget left no time to see whether that is new. {finding.detail}"
+    return replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
+
+
 def judge_gone(check: str, base: Observation, *, quarantined: bool) -> Finding:
     """Judges a test that ran on base and that head does not have."""
     gone = Observation(base.id, Outcome.SKIPPED, "it is gone or deselected.")

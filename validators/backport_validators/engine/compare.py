@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import is_blocking, is_same_failure
-from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test, missing_dependency
+from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test, judge_without_base, missing_dependency
 from backport_validators.api.suite import SeriesTests, SuiteCheck
 from backport_validators.engine.bisection import Suspect
 from backport_validators.engine.old_tests import old_test_warnings
@@ -201,10 +201,7 @@ class Comparison:
         return judge_test(self._runner.name, base, head, facts)
 
     def _allowing_for_haste(self, finding: Finding) -> Finding:
-        if not (self._is_hasty and finding.verdict is Verdict.FAILED):
-            return finding
-        detail = f"It fails on head, and the budget left no time to see whether that is new. {finding.detail}"
-        return replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
+        return judge_without_base(finding) if self._is_hasty else finding
 
     def _gone_tests(self) -> Iterator[Finding]:
         """Yields a warning for each test that ran on base and that head no longer has."""
