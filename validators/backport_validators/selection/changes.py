@@ -89,7 +89,7 @@ def _imported_names(units: list[Unit]) -> list[str]:
 def _add_neighbours(propagation: Propagation, path: str) -> None:
     """Adds the modules nearest to a data file in a package or among tests, which may compute its name to read it."""
     layout = propagation.modules.layout
-    is_named_by_tests = any(map(layout.is_test, propagation.modules.words.having(basename(path))))
+    is_named_by_tests = propagation.modules.is_named_by_tests(path)
     if layout.supports_tests(path) or (layout.top_package(path) and not path.endswith(DOCUMENTATION)):
         for folder in folders_of(path):
             neighbours = [module for module in propagation.modules.names if is_within(module, folder)]

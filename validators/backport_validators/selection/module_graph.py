@@ -104,6 +104,10 @@ class ModuleGraph:
             if any(name in prefixes(inner) for inner in loaded for name in names) or any(map(is_unreadable, units)):
                 yield file
 
+    def is_named_by_tests(self, path: str) -> bool:
+        """Tells whether a test file has this file's name in its text."""
+        return any(map(self.layout.is_test, self.words.having(basename(path))))
+
     def certain_imports(self, path: str) -> list[str]:
         return [name for unit in self.units(path) if unit.is_certain for name in unit.loads]
 

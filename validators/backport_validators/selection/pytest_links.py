@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property, partial
-from posixpath import basename, dirname
+from posixpath import dirname
 
 from backport_validators.python.project_layout import PROJECT_FILES, is_conftest
 from backport_validators.selection.data_file_readers import DataFileReaders, word_of
@@ -66,8 +66,7 @@ class PytestLinks:
                 propagation.follow, node, self._readers.by_computed_name(index, node.path, is_edited=is_edited)
             )
             # Nothing records which data a test reads, so an edited file needs a test that names it, or all its readers.
-            is_tried = any(map(self._layout.is_test, self._modules.words.having(basename(node.path))))
-            propagation.as_lookup(computing, only_if=is_tried or not is_edited)
+            propagation.as_lookup(computing, only_if=not is_edited or self._modules.is_named_by_tests(node.path))
             return
         if node.name == ON_IMPORT and not self._layout.is_test(node.path):
             # This short cut may select every test before the module's many importers are parsed.
