@@ -8,10 +8,11 @@ import configparser
 import re
 import shlex
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import translate
 from functools import cached_property
+from itertools import pairwise
 from posixpath import basename, dirname, join, normpath
 from typing import Any
 
@@ -23,6 +24,7 @@ NATIVE_SOURCES = (
 )
 # In the order that pytest tries them.
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_NAMING_SETTINGS, _OVERRIDING_SETTINGS = ("-c", "--config-file"), ("-o", "--override-ini")
 _USUAL_ROOTS = ("src", "python", "lib")
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # setuptools' package-dir, as a dictionary, a TOML table or an indented list.
@@ -45,6 +47,7 @@ _MAINTAINERS_FOLDER = re.compile(
 )
 _MAINTAINERS_FILES = ("setup.py", "noxfile.py", "fabfile.py", "hatch_build.py", "versioneer.py", "release.py")
 _TEMPLATES = re.compile(r"(?:^|/)(?:prompts|templates)/")
+_NOT_SEARCHED = "*.egg .* _darcs build CVS dist node_modules venv {arch}"  # pytest's own `norecursedirs`
 _DOCTEST_GLOB = re.compile(r"--doctest-glob[= ](\S+)")
 
 
@@ -62,10 +65,22 @@ def is_named_for_tests(folder: str) -> bool:
     return basename(folder) in ("tests", "test")
 
 
+def option_values(arguments: Sequence[str], *options: str) -> list[str]:
+    """Returns what a command line gives to these options, as in `--ignore x`, `--ignore=x`, `-c x` or `-cx`."""
+    values = []
+    for word, following in pairwise([*arguments, ""]):
+        name, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:].removeprefix("="))
+        if name in options:
+            values.append(value or following)
+    return values
+
+
 class Layout:
-    def __init__(self, tree: Tree, source: Iterable[str] = ()) -> None:
+    def __init__(self, tree: Tree, source: Iterable[str] = (), arguments: Sequence[str] = ()) -> None:
         self.tree = tree
         self.source = tuple(source)  # as configured
+        self._arguments = arguments  # pytest's
+        self._variants: dict[tuple[str, ...], Layout] = {}
         self.packages = {dirname(path) for path in tree.files if path.endswith("/__init__.py")}
         self._package_names: dict[str, set[str]] = {}
         self._holds_test_code: dict[str, bool] = {}
@@ -75,6 +90,14 @@ class Layout:
         usual = [root for root in _USUAL_ROOTS if root in with_code and root not in self.packages]
         # The folders that go on the import path; "" is the root.
         self.roots = list(dict.fromkeys([*map(_normal, self.source), *usual, ""]))
+
+    def started_with(self, arguments: Sequence[str]) -> "Layout":
+        """Returns the layout as pytest sees it with these arguments, which may name or override its settings."""
+        if not option_values(arguments, *_NAMING_SETTINGS, *_OVERRIDING_SETTINGS):
+            return self
+        if (key := tuple(arguments)) not in self._variants:
+            self._variants[key] = Layout(self.tree, self.source, key)
+        return self._variants[key]
 
     def top_package(self, path: str) -> str | None:
         """Returns the outermost package folder that holds a path."""
@@ -104,6 +127,10 @@ class Layout:
     def is_test(self, path: str) -> bool:
         """Tells whether the file's name is one that pytest collects. Where it looks is left to pytest."""
         return path.endswith(".py") and self._test_name.search(f"/{path}") is not None
+
+    def is_not_searched(self, folder: str) -> bool:
+        """Tells whether pytest passes over the folder, unless it is told to start there."""
+        return self._not_searched.search(f"/{folder}") is not None
 
     def supports_tests(self, path: str) -> bool:
         """Tells whether the file is a test, or something that only tests use."""
@@ -145,13 +172,16 @@ class Layout:
     def pytest_file(self) -> str | None:
         return self._pytest_source[0]
 
-    @property
+    @cached_property
     def pytest_settings(self) -> dict[str, Any]:
-        return self._pytest_source[1]
+        overrides = (setting.partition("=") for setting in option_values(self._arguments, *_OVERRIDING_SETTINGS))
+        return self._pytest_source[1] | {key: value for key, _, value in overrides}
 
     @cached_property
     def test_paths(self) -> list[str]:
-        return _words(self.pytest_settings.get("testpaths"))
+        # pytest follows them only when it starts in its root folder, which by default is that of its settings.
+        root = [dirname(self.pytest_file or ""), *option_values(self._arguments, "--rootdir")][-1]
+        return [] if _normal(root) else _words(self.pytest_settings.get("testpaths"))
 
     @cached_property
     def pytest_arguments(self) -> list[str]:
@@ -159,7 +189,8 @@ class Layout:
 
     @cached_property
     def _python_path(self) -> list[str]:
-        return _words(self.pytest_settings.get("pythonpath"))
+        folders = _words(self.pytest_settings.get("pythonpath"))
+        return [_normal(join(dirname(self.pytest_file or ""), folder)) for folder in folders]
 
     @cached_property
     def _installed(self) -> list[tuple[str, str]]:
@@ -176,9 +207,11 @@ class Layout:
 
     @cached_property
     def _test_name(self) -> re.Pattern[str]:
-        globs = _words(self.pytest_settings.get("python_files")) or ["test_*.py", "*_test.py"]
-        # A glob without a slash is matched against the file's name alone.
-        return re.compile("|".join(f"/{'' if '/' in glob else '(?![^/]*/)'}{translate(glob)}" for glob in globs))
+        return _any_of(_words(self.pytest_settings.get("python_files")) or ["test_*.py", "*_test.py"])
+
+    @cached_property
+    def _not_searched(self) -> re.Pattern[str]:
+        return _any_of(["__pycache__", *_words(self.pytest_settings.get("norecursedirs", _NOT_SEARCHED))])
 
     @cached_property
     def _with_tests(self) -> set[str]:
@@ -195,7 +228,8 @@ class Layout:
 
     @cached_property
     def _pytest_source(self) -> tuple[str | None, dict[str, Any]]:
-        for name, content in self.tree.read(PYTEST_FILES).items():
+        named = [_normal(path) for path in option_values(self._arguments, *_NAMING_SETTINGS)]
+        for name, content in self.tree.read(named[-1:] or PYTEST_FILES).items():
             try:
                 section = _pytest_section(name, content.decode("utf-8-sig"))
             except (ValueError, TypeError, AttributeError, configparser.Error):
@@ -203,6 +237,11 @@ class Layout:
             if section is not None:
                 return name, section
         return None, {}
+
+
+def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
+    """Matches a path that starts with a slash as pytest does: a glob without a slash is for the last part alone."""
+    return re.compile("|".join(f"/{'' if '/' in glob else '(?![^/]*/)'}{translate(glob)}" for glob in globs))
 
 
 def _dotted(path: str, root: str) -> str:
@@ -213,11 +252,13 @@ def _dotted(path: str, root: str) -> str:
 def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
     if name.endswith(".toml"):
         document = tomllib.loads(text)
-        table = (document.get("tool", {}) if name == "pyproject.toml" else document).get("pytest")
+        table = (document if basename(name) in ("pytest.toml", ".pytest.toml") else document.get("tool", {})).get(
+            "pytest"
+        )
         return None if table is None else dict(table.get("ini_options", table))
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     parser.read_string(text)
-    section = "tool:pytest" if name == "setup.cfg" else "pytest"
+    section = "tool:pytest" if name.endswith(".cfg") else "pytest"
     return dict(parser[section]) if parser.has_section(section) else None
 
 

@@ -7,15 +7,15 @@ import threading
 from collections import Counter, deque
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from itertools import islice, pairwise
-from posixpath import basename, dirname, normpath
+from itertools import islice
+from posixpath import basename, dirname
 from typing import NamedTuple
 
 from backport_validators.python.project_layout import NATIVE_SOURCES, PYTEST_FILES, Layout, folders_of
 from backport_validators.selection.cache import cached_answer
 from backport_validators.selection.changes import add_changes
+from backport_validators.selection.collection import collected_tests
 from backport_validators.selection.definitions import directly_affected
 from backport_validators.selection.explain import reason
 from backport_validators.selection.import_side_effects import ON_IMPORT, Node
@@ -29,7 +29,6 @@ _ENVIRONMENT = re.compile(
     r"(?:(.*?)/)??(?:setup\.py|sitecustomize\.py|(?:uv|poetry|pdm|pixi|Pipfile)\.lock"
     r"|(?![^/]*(?:doc|lint))(?:[\w.-]*(?:requirements|constraints)[\w.-]*|requirements/(?!doc|lint)[\w.-]+)\.txt)"
 )
-_MAY_TAKE_VALUE = re.compile("--[^=]+|-[kmp]")
 _WITNESSES = 3  # One test that imports a changed module may be skipped, or broken already.
 _TRIES = "tries the import of"
 _IS_CHANGED = "is changed by the series"
@@ -56,7 +55,7 @@ def affected_tests(
     other test uses the change.
     """
     with _one_at_a_time:
-        return _affected_tests(change, layout, (*layout.pytest_arguments, *arguments), with_lookups)
+        return _affected_tests(change, layout.started_with(arguments), tuple(arguments), with_lookups)
 
 
 @lru_cache(maxsize=8)  # Most pytest checks, and both sides, ask the same question.
@@ -86,7 +85,7 @@ def affected_definitions(
     import acts otherwise. It returns None if the change acts on every test.
     """
     with _one_at_a_time, _without_collector():
-        return _Selector(change, layout, (*layout.pytest_arguments, *arguments)).definitions(importing)
+        return _Selector(change, layout.started_with(arguments), arguments).definitions(importing)
 
 
 _module_graph = lru_cache(maxsize=1)(ModuleGraph)  # Several questions about one tree follow each other.
@@ -104,8 +103,8 @@ def _without_collector() -> Iterator[None]:
 
 
 class _Selector:
-    def __init__(self, change: Change, layout: Layout, arguments: tuple[str, ...]) -> None:
-        self._change, self._layout = change, layout
+    def __init__(self, change: Change, layout: Layout, arguments: Sequence[str]) -> None:
+        self._change, self._layout, arguments = change, layout, (*layout.pytest_arguments, *arguments)
         self._line = line = " ".join(arguments)
         texts = layout.doctest_files(line)
         self._modules = modules = _module_graph(layout, tuple(change.removed), tuple(sorted(texts)))
@@ -117,14 +116,14 @@ class _Selector:
         folders = ((self._dependent_folder(path), path) for path in reversed(change.paths))
         self._wide = {folder: path for folder, path in folders if folder is not None}
         self._changed = [path for path in change.written if path.endswith(".py") and path in modules.words.contents]
-        self._places = self._collected_places(arguments)
-        self._collected = set(filter(self._is_collected, self._tests)) or self._tests
+        self._collected, self._certain = collected_tests(modules, self._tests, arguments)
 
     def select(self, with_lookups: bool) -> Selection:
         propagation = self._propagation
         add_changes(propagation, self._change)
         reasons = self._reasons()
-        is_used = any(test in propagation.using or test not in self._change.written for test in reasons)
+        counting = self._certain.intersection(reasons)
+        is_used = any(test in propagation.using or test not in self._change.written for test in counting)
         only_imported = self._add_witnesses(reasons) if len(reasons) < len(self._tests) else {}
         if with_lookups or not is_used:
             propagation.follow_lookups()
@@ -165,7 +164,7 @@ class _Selector:
             # whether a changed module has loaded.
             used = self._used_files()
             for path, link in fresh.items():
-                if path not in used and not any(map(self._is_collected, self._importing_tests(path, certain=True))):
+                if path not in used and self._certain.isdisjoint(self._importing_tests(path, certain=True)):
                     add = partial(propagation.add, Node(path, ON_IMPORT), link)
                     propagation.as_lookup(add, only_if=path in self._changed)
             seen.update(fresh)
@@ -176,7 +175,7 @@ class _Selector:
 
     def _used_files(self) -> set[str]:
         """Returns files that a selected test is known to use."""
-        return self._propagation.files_behind(filter(None, map(self._link, self._collected)))
+        return self._propagation.files_behind(filter(None, map(self._link, self._certain)))
 
     def _is_settled(self) -> bool:
         return "" in self._wide or all(map(self._link, self._collected))
@@ -214,7 +213,7 @@ class _Selector:
         only_imported: dict[str, list[str]] = {}
         used = self._used_files()
         for path in dict.fromkeys([*changed, *(path for path in propagation.run_on_import if path not in used)]):
-            importing = filter(self._is_collected, self._importing_tests(path, certain=True, first=reasons))
+            importing = filter(self._certain.__contains__, self._importing_tests(path, certain=True, first=reasons))
             for test in islice(importing, _WITNESSES if path in changed else 1):
                 if test in only_imported:
                     only_imported[test].append(path)
@@ -241,19 +240,6 @@ class _Selector:
                         given.add(test)
                         yield test
                 importers.append(self._modules.importers(file, certain=certain, first=first))
-
-    def _collected_places(self, arguments: Sequence[str]) -> list[str]:
-        """Returns where pytest may look for tests. A path behind an option may be its value, as in `--ignore slow`."""
-        places, are_sure = [], False
-        for before, word in pairwise(["", *arguments]):
-            place = normpath(word.partition("::")[0])
-            if word and not word.startswith("-") and any(is_within(path, place) for path in self._tests):
-                places.append(place)
-                are_sure |= not _MAY_TAKE_VALUE.fullmatch(before)
-        return places if are_sure else [*places, *(self._layout.test_paths or [""])]
-
-    def _is_collected(self, test: str) -> bool:
-        return any(is_within(test, place) or fnmatchcase(f"{test}/", f"{place}/*") for place in self._places)
 
     def _is_named_after_change(self, test: str) -> bool:
         return any(basename(path).removesuffix(".py").strip("_") in basename(test) for path in self._change.paths)
