@@ -3,7 +3,7 @@
 import pytest
 
 from backport_validators.python.project_layout import Layout
-from backport_validators.selection import module_graph, progress
+from backport_validators.selection import changes, module_graph, progress
 from backport_validators.selection.selector import affected_definitions, affected_tests
 from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
@@ -176,6 +176,21 @@ def test_only_files_that_can_mention_the_change_are_parsed(edit, monkeypatch):
 
     assert any(b"FoxModel()()" in source for source in parsed)
     assert not any(b"SAMPLERS" in source or b"class OwlModel" in source for source in parsed)
+
+
+def test_a_changed_file_is_outlined_once_for_each_side(edit, monkeypatch):
+    parsed, parse = [], changes.outline
+
+    def outline(source, **options):
+        parsed.append(source)
+        return parse(source, **options)
+
+    monkeypatch.setattr(changes, "outline", outline)
+    change, layout = edit('return "fox"', "return 1")
+    affected_tests(change, layout)
+    affected_definitions(change, layout, importing=change.paths)
+
+    assert len(parsed) == len(set(parsed)) == 2
 
 
 def test_a_long_selection_says_how_far_it_is(repo, monkeypatch):

@@ -2,7 +2,7 @@
 
 import sys
 from difflib import SequenceMatcher
-from functools import partial
+from functools import lru_cache, partial
 from posixpath import basename, dirname
 
 from backport_validators.python.project_layout import folders_of
@@ -15,12 +15,15 @@ from backport_validators.selection.scanning.units import EVERY_NAME, Unit, UnitK
 from backport_validators.system.git_trees import Change, is_within
 
 
+@lru_cache(maxsize=1)  # Several propagations start from one change.
+def changed_outlines(change: Change) -> list[dict[str, list[Unit]]]:
+    """Returns the units of each changed module, on base and on head."""
+    sides = (tree.read(path for path in change.paths if path.endswith(".py")) for tree in (change.base, change.head))
+    return [{path: outline(source, with_digests=True) for path, source in side.items()} for side in sides]
+
+
 def add_changes(propagation: Propagation, change: Change) -> None:
-    python = [path for path in change.paths if path.endswith(".py")]
-    before, after = (
-        {path: outline(source, with_digests=True) for path, source in tree.read(python).items()}
-        for tree in (change.base, change.head)
-    )
+    before, after = changed_outlines(change)
     for path in change.paths:
         is_new_package = basename(path) == "__init__.py" and path not in before
         older_modules = (old for old in change.base.files if old.endswith(".py") and is_within(old, dirname(path)))

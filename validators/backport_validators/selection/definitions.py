@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from backport_validators.selection.changes import add_changes
+from backport_validators.selection.changes import add_changes, changed_outlines
 from backport_validators.selection.import_side_effects import ON_IMPORT
 from backport_validators.selection.propagation import CHANGED, ImplicitUses, Link, Propagation
-from backport_validators.selection.scanning.outline import outline
 from backport_validators.selection.scanning.units import CLASS_KINDS, DEFINITION_KINDS, FUNCTION_KINDS, Unit
 from backport_validators.system.git_trees import Change
 
@@ -16,8 +15,7 @@ def directly_affected(
 ) -> dict[str, frozenset[str]] | None:
     """Follows the change as far as the first functions. With `importing`, `whole` has followed it all the way."""
     modules, found = whole.modules, defaultdict[str, set[str]](set)
-    sources = change.base.read(path for path in change.paths if path.endswith(".py"))
-    before = {path: {name for unit in outline(source) for name in unit.names} for path, source in sources.items()}
+    before = {path: {name for unit in old for name in unit.names} for path, old in changed_outlines(change)[0].items()}
 
     def stops_at(path: str, unit: Unit, link: Link) -> bool:
         if unit.kind in CLASS_KINDS:

@@ -20,9 +20,7 @@ _COMPILES = re.compile(r"\b(?:n?jit|compile|script|(?:gu)?vectorize)\b")  # in a
 
 def unaffected_tests(trace: Trace, change: Change, layout: Layout, arguments: Sequence[str]) -> set[str]:
     """`change` leads from the traced commit to head."""
-    importing: set[str] = (
-        set()
-    )  # the modules that ran an affected function on import, and so may have made other values
+    importing = set[str]()  # the modules that ran an affected function on import, and so may have made other values
     while True:
         affected = affected_definitions(change, layout, arguments, importing=importing)
         if affected is None or (suspects := _owners_of(affected, trace, change)) is None:
