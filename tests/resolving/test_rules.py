@@ -34,6 +34,12 @@ RESOLVED = {
         "A = 1\nX = 1\nLIMIT = 512\nY = 1\n",
         ("A = 1\nLIMIT = 512\n", "own-lines", "low"),
     ),
+    "amid_and_large.py": (
+        "A = 1\nX = 1\nY = 1\n",
+        "A = 1\n",
+        f"A = 1\nX = 1\n{MANY}Y = 1\n",
+        (f"A = 1\n{MANY}", "own-lines", "low"),
+    ),
     "tokens.py": (
         "print(1, 2, 3, 4, 5, 6)\n",
         "print(0, 2, 3, 4, 5, 6)\n",
@@ -115,7 +121,7 @@ def test_each_rule_makes_the_picks_change_and_no_other(repo, diverge, suggested)
 
 def test_what_is_mostly_wrong_is_only_given_to_a_caller_who_asks(diverge, suggested):
     cases = {
-        "large.py": ("A = 1\nB = 1\n", "A = 2\nB = 1\n", f"A = 1\n{MANY}", f"A = 2\n{MANY}", "more than 20 lines"),
+        "large.py": ("A = 1\n", "A = 1\nB = 1\n", f"A = 1\n{MANY}", f"A = 1\nB = 1\n{MANY}", "more than 20 lines"),
         "renamed.c": (
             C_CALLS.format("serverLog", ""),
             C_CALLS.format("oldLog", ""),

@@ -62,7 +62,8 @@ class ContentMerge:
             self._left_out.append(f"{path} has a newer version than {describe_lines(outdated)}, which is left out.")
         files = {path: File(self._context.mode(path), self._restore_ending(text)), **self._elsewhere}
         rule = max(rules, key=_BOLDNESS.index, default="own-lines")
-        return Proposal(rule, sure, files, tuple(self._left_out), _why_unlikely(guesses, is_open and is_large))
+        unlikely = _why_unlikely(guesses, is_open and is_large and rule != "own-lines")
+        return Proposal(rule, sure, files, tuple(self._left_out), unlikely)
 
     def _use_release_names(self) -> None:
         """Respells main's two versions, if the pick's new lines use a name that the release spells in another way."""
@@ -176,7 +177,7 @@ class ContentMerge:
         return text
 
 
-def _why_unlikely(guesses: set[str], is_large_and_open: bool) -> str:
+def _why_unlikely(guesses: set[str], is_large_and_bold: bool) -> str:
     """Returns why a result is of a kind that maintainers write in less than a third of the cases, or else ""."""
     if len(guesses) > 1:
         return "The two sides differ in too many ways."
@@ -184,6 +185,6 @@ def _why_unlikely(guesses: set[str], is_large_and_open: bool) -> str:
         return "The release's changelog lacks the version that the entries are under. Put them in by hand."
     if "renamed" in guesses:
         return "The pick's new lines use names that the release seems to spell in another way."
-    if is_large_and_open:
+    if is_large_and_bold:
         return f"The pick adds more than {confidence.MOST_ADDED_LINES} lines, which may need main's lines beside them."
     return ""
