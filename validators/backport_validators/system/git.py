@@ -26,9 +26,13 @@ _PINNED = (
     *("merge.renames=true", "merge.directoryRenames=conflict", "merge.default=text", "rerere.enabled=false"),
 )
 _PINNED_VARIABLES = {"LANGUAGE": "C", "LC_ALL": "C", "GIT_DIFF_OPTS": ""}
-# Given an index, these read a blob from the checkout's file, which a switch or a pick may be replacing just then.
 _HISTORY_COMMANDS = ("diff-tree", "log", "show", "blame")
-_NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/backport/index"}
+_HISTORY_VARIABLES = {
+    # Given an index, they read a blob from the checkout's file, which a switch or a pick may be replacing just then.
+    "GIT_INDEX_FILE": "/nonexistent/backport/index",
+    # They would write each commit to the pipe by itself, which doubles the time of a long log.
+    "GIT_FLUSH": "0",
+}
 _REMOTE_COMMANDS = ("fetch", "ls-remote", "push")
 _FIXED_NAME = re.compile(r"[0-9a-f]{40,64}(?::.*)?")
 _log = logging.getLogger(__name__)
@@ -112,7 +116,7 @@ class Git:
 
     def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> GitResult:
         """Runs git and leaves the exit code to the caller."""
-        env = {**(_NO_INDEX if _subcommand(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
+        env = {**(_HISTORY_VARIABLES if _subcommand(arguments) in _HISTORY_COMMANDS else {}), **(env or {})}
         _log.debug("git %s", shlex.join(arguments))
         run = _run_remote if arguments[0] in _REMOTE_COMMANDS else _run_local
         return run(self._command(arguments, env), to_bytes(stdin), env)
