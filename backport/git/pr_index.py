@@ -1,24 +1,26 @@
 """Finds a PR's commits, and a commit's PR, in the source branch's own history."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from backport.git.history import commits_in_range, first_parents
 from backport.git.pr_refs import is_pr_merge, pr_number
 from backport.git.repository import Commit, Repository
 
 _NUMBER = re.compile(r"#([0-9]{1,18})")
+_MOST_MESSAGES = 10_000  # More may not fit in memory.
+_Row = tuple[str, tuple[str, ...], str]  # a commit's id, parents and subject
 
 
 class _Outline:
-    """An index of a stretch of history. It keeps no messages, since all of them may not fit in memory."""
+    """An index of a stretch of history, which keeps no messages."""
 
-    def __init__(self, repository: Repository, *scope: str) -> None:
-        self.parents: dict[str, str] = {}  # as git lists them
-        self.children: dict[str, list[str]] = {}  # those with no other parent
+    def __init__(self, rows: Iterable[_Row]) -> None:
+        self.parents: dict[str, tuple[str, ...]] = {}
+        self.children: dict[tuple[str, ...], list[str]] = {}  # by all of their parents
         self.naming: dict[int, list[str]] = {}
-        for entry in repository.git.fields("log", "-z", "--no-notes", "--format=%H:%P:%s", *scope, "--"):
-            commit, parents, subject = entry.split(":", 2)
+        for commit, parents, subject in rows:
             self.parents[commit] = parents
             self.children.setdefault(parents, []).append(commit)
             for number in set(map(int, _NUMBER.findall(subject))):
@@ -37,7 +39,7 @@ class PrIndex:
         named = [commit for number in numbers for commit in recent.naming.get(number, ())]
         wanted = set(named)
         for commit in named:
-            wanted.update(recent.parents[commit].split(), recent.children.get(commit, ()))
+            wanted.update(recent.parents[commit], recent.children.get((commit,), ()))
         if unread := wanted - self._repository.seen.keys():
             self._repository.log("--no-walk", *unread)
 
@@ -49,7 +51,7 @@ class PrIndex:
         """Returns a neighbour of the commits from `first` to `last` that names no PR and may belong to theirs."""
         # A rebase merge commits all of a PR at once, after it was written, and leaves no other sign.
         outline = self._recent if last.id in self._recent.parents else self._whole
-        for neighbours, own in ((first.parents[:1], first), (outline.children.get(last.id, ()), last)):
+        for neighbours, own in ((first.parents[:1], first), (outline.children.get((last.id,), ()), last)):
             for commit in map(self._repository.commit, neighbours):
                 rebased = not commit.committed.endswith(f" {commit.authored}")
                 if rebased and commit.committed == own.committed and not pr_number(commit):
@@ -62,11 +64,21 @@ class PrIndex:
 
     @cached_property
     def _recent(self) -> _Outline:
-        return _Outline(self._repository, "--first-parent", self._tip, f"^{self._base}")
+        # The search for reverts and fixes needs these commits with their messages, so one call serves both.
+        commits = commits_in_range(self._repository, self._tip, [self._base], _MOST_MESSAGES)
+        if len(commits) == _MOST_MESSAGES:
+            return _Outline(self._rows("--first-parent", self._tip, f"^{self._base}"))
+        line = first_parents({commit.id: commit for commit in commits}, self._tip)
+        return _Outline((commit.id, commit.parents, commit.subject) for commit in line)
 
     @cached_property
     def _whole(self) -> _Outline:
-        return _Outline(self._repository, self._tip)
+        return _Outline(self._rows(self._tip))
+
+    def _rows(self, *scope: str) -> Iterator[_Row]:
+        for entry in self._repository.git.fields("log", "-z", "--no-notes", "--format=%H:%P:%s", *scope, "--"):
+            commit, parents, subject = entry.split(":", 2)
+            yield commit, tuple(parents.split()), subject
 
 
 class MergeIndex:

@@ -42,8 +42,8 @@ def title_of(commit: Commit) -> str:
     """Returns the PR's title, which a merge commit has in its subject or below it, or else the subject."""
     if (merged := _MERGED.match(commit.subject)) and merged["title"]:
         return merged["title"]
-    body = commit.message.strip().partition("\n")[2].strip()
-    return body.partition("\n")[0] if body and is_pr_merge(commit) else commit.subject
+    body = commit.message.strip().partition("\n")[2].strip() if is_pr_merge(commit) else ""
+    return body.partition("\n")[0] or commit.subject
 
 
 def _parse(repository: Repository, word: str) -> Ref:

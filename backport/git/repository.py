@@ -44,6 +44,8 @@ class Repository:
         self.git = Git(self.root)
         self.data = self.common_dir / "backport"
         self.seen: dict[str, Commit] = {}  # every commit that `log` has read, by id
+        # By their tip, the ranges that were read whole: the commits that each excludes, and those that it has.
+        self.ranges: dict[str, list[tuple[frozenset[str], dict[str, Commit]]]] = {}
         self._started: dict[Hashable, Future[Any]] = {}
 
     def start_once(self, key: Hashable, task: Callable[[], T]) -> Future[T]:
@@ -55,7 +57,7 @@ class Repository:
     def at(self, worktree: Path) -> "Repository":
         """Returns another checkout of this repository, which shares the commits read and the tasks started."""
         other = Repository(worktree)
-        other.seen, other._started = self.seen, self._started
+        other.seen, other.ranges, other._started = self.seen, self.ranges, self._started
         return other
 
     def checkouts(self) -> dict[Path, str]:

@@ -10,6 +10,7 @@ from backport.git import trailers
 from backport.git.branches import Branches
 from backport.git.conflicts import with_attribution, with_kept_sides
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
+from backport.git.history import commits_on_top
 from backport.git.repository import Commit, Repository
 from backport.record.hunk_matching import match_hunks
 from backport.record.placeholder import is_placeholder
@@ -70,7 +71,7 @@ def require_current(repository: Repository, remote: str | None = None, *, hint: 
 
 
 def read_backport(repository: Repository, state: SeriesState, base: str, head: str) -> Backport:
-    commits = repository.log("--reverse", "--topo-order", f"{base}..{head}")
+    commits = commits_on_top(repository, base, head)
     steps: list[Step] = []
     for commit in commits:
         record = _parse_record(commit)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from backport.analysis.already_applied.backport_markers import own_words
 from backport.analysis.already_applied.detector import MOST_COMMITS
 from backport.analysis.followups.title_patterns import is_release_merge
+from backport.git.history import commits_in_range, first_parents
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Cause
@@ -43,13 +44,9 @@ class MergedChange(NamedTuple):
 
 def merged_changes(repository: Repository, tip: str, without: Iterable[str] = ()) -> list[MergedChange]:
     """Returns the first-parent history of `tip`, oldest first, without the commits that `without` can reach."""
-    log = repository.log(f"--max-count={MOST_COMMITS}", tip, *(f"^{commit}" for commit in without))
-    unclaimed = {commit.id: commit for commit in log}
-    first_parents, next_id = [], tip
-    while commit := unclaimed.pop(next_id, None):
-        first_parents.append(commit)
-        next_id = commit.parents[0] if commit.parents else ""
-    return [_with_parts(commit, unclaimed) for commit in reversed(first_parents)]
+    unclaimed = {commit.id: commit for commit in commits_in_range(repository, tip, list(without), MOST_COMMITS)}
+    own = [unclaimed.pop(commit.id) for commit in first_parents(unclaimed, tip)]
+    return [_with_parts(commit, unclaimed) for commit in reversed(own)]
 
 
 def _with_parts(commit: Commit, unclaimed: dict[str, Commit]) -> MergedChange:
@@ -60,5 +57,6 @@ def _with_parts(commit: Commit, unclaimed: dict[str, Commit]) -> MergedChange:
             waiting += reversed(part.parents)
             reached.append(part)
     # A release that is merged back brings copies of other changes, which would seem to name them.
-    parts = () if is_release_merge(commit.subject) else tuple(part for part in reached if len(part.parents) == 1)
+    is_release = reached and is_release_merge(commit.subject)
+    parts = () if is_release else tuple(part for part in reached if len(part.parents) == 1)
     return MergedChange(commit, parts, pr_number(commit), title_of(commit))

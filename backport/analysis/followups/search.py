@@ -25,9 +25,10 @@ class FollowupSearch:
     def __init__(self, repository: Repository, history: Sequence[MergedChange]) -> None:
         self._repository, self.history = repository, history
         self._patches: dict[str, Patch] = {}
-        self._fixes = [index for index, change in enumerate(history) if is_fix(change.title)]
+        self._fixes: list[int] = []
+        self._later_fixes = (index for index, change in enumerate(history) if is_fix(change.title))
         # All the messages are kept as one text, which is quick to search, with the offset at which each starts.
-        messages = [f"{change.words}\n" for change in history]
+        messages = ["".join(f"{commit.message}\n" for commit in change.commits) for change in history]
         self._messages, self._starts = "".join(messages), [0, *accumulate(map(len, messages))]
 
     def patches(self, changes: Sequence[MergedChange]) -> list[Patch]:
@@ -78,8 +79,15 @@ class FollowupSearch:
     def _nearby(self, change: OriginalChange) -> set[int]:
         end = min(change.next_index + NEXT_CHANGES, len(self.history))
         following = (index for index in range(change.next_index, end) if not is_chore(self.history[index].title))
-        first = bisect_left(self._fixes, end)
-        return {*following, *self._fixes[first : first + _NEXT_FIXES]}
+        return {*following, *self._fixes_from(end)}
+
+    def _fixes_from(self, start: int) -> list[int]:
+        """Returns the indexes of the next fixes. Titles are read only as far as that takes."""
+        while (first := bisect_left(self._fixes, start)) + _NEXT_FIXES > len(self._fixes):
+            if (index := next(self._later_fixes, None)) is None:
+                break
+            self._fixes.append(index)
+        return self._fixes[first : first + _NEXT_FIXES]
 
     def _naming(self, change: OriginalChange) -> set[int]:
         """Returns the indexes of the later changes whose messages name this one."""
