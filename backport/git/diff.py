@@ -67,7 +67,18 @@ def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) 
 
 def cached_patch(repository: Repository, span: tuple[str, str]) -> Patch:
     """Returns the patch between two commit ids. Several analyses want the same one, so it is read once."""
-    return repository.start_once(("patch", span), lambda: patch_between(repository.git, *span)).result()
+    with repository.patches_lock:
+        if span not in repository.patches:
+            repository.patches[span] = patch_between(repository.git, *span)
+    return repository.patches[span]
+
+
+def cache_patches(repository: Repository, spans: Iterable[tuple[str, str]]) -> None:
+    """Reads ahead for `cached_patch`, with one call to git for all the (parent, commit) pairs."""
+    with repository.patches_lock:
+        unread = {span[1]: span for span in spans if span not in repository.patches}  # git labels each by its commit.
+        patches = patches_of(repository.git, unread.values())
+        repository.patches.update((span, patches.get(commit, [])) for commit, span in unread.items())
 
 
 def patches_of(

@@ -6,11 +6,15 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from backport.git.background import in_background
 from backport_evidence.errors import RefusedError
 from backport_validators.system.git import Git
+
+if TYPE_CHECKING:
+    from backport.git.diff import Patch
 
 T = TypeVar("T")
 _COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B%x00%T%x00%an <%ae> %ad"
@@ -46,6 +50,8 @@ class Repository:
         self.seen: dict[str, Commit] = {}  # every commit that `log` has read, by id
         # By their tip, the ranges that were read whole: the commits that each excludes, and those that it has.
         self.ranges: dict[str, list[tuple[frozenset[str], dict[str, Commit]]]] = {}
+        self.patches: dict[tuple[str, str], Patch] = {}  # by the two commits between which each lies
+        self.patches_lock = Lock()
         self._started: dict[Hashable, Future[Any]] = {}
 
     def start_once(self, key: Hashable, task: Callable[[], T]) -> Future[T]:
@@ -55,9 +61,10 @@ class Repository:
         return self._started[key]
 
     def at(self, worktree: Path) -> "Repository":
-        """Returns another checkout of this repository, which shares the commits read and the tasks started."""
+        """Returns another checkout of this repository, which shares what has been read and the tasks started."""
         other = Repository(worktree)
         other.seen, other.ranges, other._started = self.seen, self.ranges, self._started
+        other.patches, other.patches_lock = self.patches, self.patches_lock
         return other
 
     def checkouts(self) -> dict[Path, str]:

@@ -21,7 +21,7 @@ def start_targets(
     Every refusal comes before the first pick. Run again, it goes on with the targets that it had not finished.
     """
     clear_unused_branch(repository)
-    require_ready(repository, clean=False)
+    came_from = require_ready(repository, clean=False)
     branches = Branches(repository, options.remote)
     series = (prepare_series(repository, branches, refs, onto, options, None) for onto, refs in refs_by_target.items())
     wanted = {prepared.target.name: prepared for prepared in series}
@@ -39,7 +39,7 @@ def start_targets(
         earlier = begun[onto]
         folder = earlier.folder if earlier else folders[onto]
         try:
-            results.append(_take_up(repository, earlier) if earlier else begin(repository, prepared, folder))
+            results.append(_take_up(repository, earlier) if earlier else begin(repository, prepared, folder, came_from))
         except BackportError as error:
             done = "".join(f" {result.backport.branch} was made." for result in results)
             error.hint += f" This is about {onto}, in {folder}.{done} Run the command again for the later targets."

@@ -53,15 +53,15 @@ def start(
         branches = Branches(repository, options.remote)
         prepared = prepare_series(repository, branches, refs, onto, options, name)
     finally:
-        readiness.result()  # Its refusal comes first.
+        came_from = readiness.result()  # Its refusal comes first.
     checkout.require_free(repository, branches, prepared.state.branch)
-    return begin(repository, prepared, folder)
+    return begin(repository, prepared, folder, came_from)
 
 
-def begin(repository: Repository, prepared: PreparedSeries, worktree: Path | None) -> PickResult:
-    """Makes the branch of a series that has passed every check, and picks on it."""
+def begin(repository: Repository, prepared: PreparedSeries, worktree: Path | None, came_from: str | None) -> PickResult:
+    """Makes the branch of a series that has passed every check, and picks on it. The user is on `came_from`."""
     state, batch, target = prepared
-    batch.came_from = target.commit if worktree else repository.branch() or repository.head()
+    batch.came_from = target.commit if worktree else came_from or repository.head()
     batch.own_worktree = worktree is not None
     repository = checkout.enter_new_branch(repository, state, worktree)
     _run(GitApplier(Queue(repository, state, batch)))

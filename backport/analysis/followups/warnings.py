@@ -9,8 +9,7 @@ from backport.analysis.already_applied.prefilter import looks_applied
 from backport.analysis.followups.classify import OriginalChange
 from backport.analysis.followups.mainline import MergedChange, merged_changes
 from backport.analysis.followups.search import FollowupSearch
-from backport.git.background import map_in_threads
-from backport.git.diff import Patch, cached_patch
+from backport.git.diff import Patch, cache_patches, cached_patch, first_parent_spans
 from backport.git.merge_tree import span_of
 from backport.git.repository import Repository
 from backport_evidence.errors import GitError
@@ -30,6 +29,8 @@ def followup_warnings(repository: Repository, steps: Sequence[Step], source: str
 
 
 def _find_warnings(repository: Repository, steps: Sequence[Step], source: str, target: str) -> _Warnings:
+    # The picks need these too, so the sooner they are read the better.
+    cache_patches(repository, first_parent_spans(repository.commit(step.source) for step in steps))
     history = merged_changes(repository, source, [target, *_parent_of_oldest(repository, steps)])
     if not history:
         return {}
@@ -73,9 +74,9 @@ def _original_changes(
         if index is not None and last.pr and history[index].pr == last.pr and history[index].parts:
             commits, span = history[index].commits, span_of(repository, history[index].commit.id)
         by_span[span] = last.source, OriginalChange(commits, last.pr, [], 0 if index is None else index + 1)
-    patches = map_in_threads(lambda span: cached_patch(repository, span), by_span)
-    for (commit, change), patch in zip(by_span.values(), patches, strict=True):
-        yield commit, change._replace(patch=patch)
+    cache_patches(repository, by_span)
+    for span, (commit, change) in by_span.items():
+        yield commit, change._replace(patch=cached_patch(repository, span))
 
 
 def _is_applied(repository: Repository, change: MergedChange, patch: Patch, first: str, target: str) -> bool:

@@ -96,10 +96,13 @@ def require_free(repository: Repository, branches: Branches, branch: str) -> Non
         raise RefusedError(f"The branch {branch} exists already, {where}.", hint=hint)
 
 
-def require_ready(repository: Repository, *, clean: bool) -> None:
-    """Refuses if git cannot commit or, with `clean`, if the checkout has changes or an operation in progress."""
+def require_ready(repository: Repository, *, clean: bool) -> str | None:
+    """Refuses if git cannot commit or, with `clean`, if the checkout has changes or an operation in progress.
+
+    Returns the branch that is checked out.
+    """
+    branch = repository.branch()
     if clean:
-        branch = repository.branch()
         state = load_state(repository, branch) if branch else None
         if state and state.batch and require_current(repository).backport.unfinished:
             hint = "Run `backport cherry-pick` with --continue, --skip or --abort."
@@ -112,6 +115,7 @@ def require_ready(repository: Repository, *, clean: bool) -> None:
             raise RefusedError(f"There are uncommitted changes in {first_few(changed, 5)}.", hint=hint)
     if repository.git.attempt("var", "GIT_COMMITTER_IDENT").code:
         raise RefusedError("git does not know who you are.", hint="Set user.name and user.email with `git config`.")
+    return branch
 
 
 def _marker_file(repository: Repository) -> Path:
