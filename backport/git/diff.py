@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from threading import Lock
 from typing import NamedTuple
 
 from backport.git.repository import Commit, Repository
@@ -56,6 +57,13 @@ class FilePatch(_FileFields):
 Patch = list[FilePatch]
 
 
+class PatchCache(dict[tuple[str, str], Patch]):
+    """Patches, by the two commits between which each lies."""
+
+    def __init__(self) -> None:
+        self.lock = Lock()  # It is held while git reads, so that no other thread asks for the same patch.
+
+
 def significant_lines(lines: Iterable[str]) -> list[str]:
     """Returns the lines that hold a word, stripped. Blank lines and lone brackets come and go with any edit."""
     return list(map(str.strip, filter(WORD.search, lines)))
@@ -67,18 +75,20 @@ def patch_between(git: Git, before: str, after: str, paths: Iterable[str] = ()) 
 
 def cached_patch(repository: Repository, span: tuple[str, str]) -> Patch:
     """Returns the patch between two commit ids. Several analyses want the same one, so it is read once."""
-    with repository.patches_lock:
-        if span not in repository.patches:
-            repository.patches[span] = patch_between(repository.git, *span)
-    return repository.patches[span]
+    cache = repository.cache(PatchCache)
+    with cache.lock:
+        if span not in cache:
+            cache[span] = patch_between(repository.git, *span)
+    return cache[span]
 
 
 def cache_patches(repository: Repository, spans: Iterable[tuple[str, str]]) -> None:
     """Reads ahead for `cached_patch`, with one call to git for all the (parent, commit) pairs."""
-    with repository.patches_lock:
-        unread = {span[1]: span for span in spans if span not in repository.patches}  # git labels each by its commit.
+    cache = repository.cache(PatchCache)
+    with cache.lock:
+        unread = {span[1]: span for span in spans if span not in cache}  # git labels each by its commit.
         patches = patches_of(repository.git, unread.values())
-        repository.patches.update((span, patches.get(commit, [])) for commit, span in unread.items())
+        cache.update((span, patches.get(commit, [])) for commit, span in unread.items())
 
 
 def patches_of(

@@ -5,15 +5,20 @@ from collections.abc import Collection, Mapping
 from backport.git.repository import Commit, Repository
 
 
+class _WholeRanges(list[tuple[str, frozenset[str], dict[str, Commit]]]):
+    """The ranges that were read to their end: the tip of each, the commits that it excludes, and those that it has."""
+
+
 def commits_in_range(repository: Repository, tip: str, without: Collection[str], most: int) -> list[Commit]:
     """Returns the newest `most` commits that `tip` can reach and `without` cannot. All of them must be ids."""
     excluded = frozenset(without)
-    for known_excluded, known in list(repository.ranges.get(tip, ())):
-        if known_excluded <= excluded and excluded - known_excluded <= known.keys():
+    ranges = repository.cache(_WholeRanges)
+    for known_tip, known_excluded, known in ranges:
+        if known_tip == tip and known_excluded <= excluded and excluded - known_excluded <= known.keys():
             return _without_ancestors(known, excluded)[:most]
     commits = repository.log(f"--max-count={most}", tip, *(f"^{commit}" for commit in without))
     if len(commits) < most:
-        repository.ranges.setdefault(tip, []).append((excluded, {commit.id: commit for commit in commits}))
+        ranges.append((tip, excluded, {commit.id: commit for commit in commits}))
     return commits
 
 

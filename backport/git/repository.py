@@ -6,15 +6,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from backport.git.background import in_background
 from backport_evidence.errors import RefusedError
 from backport_validators.system.git import Git
-
-if TYPE_CHECKING:
-    from backport.git.diff import Patch
 
 T = TypeVar("T")
 _COMMIT_FORMAT = "--format=%H%x00%P%x00%an%x00%at%x00%cn %ct%x00%B%x00%T%x00%an <%ae> %ad"
@@ -48,11 +44,13 @@ class Repository:
         self.git = Git(self.root)
         self.data = self.common_dir / "backport"
         self.seen: dict[str, Commit] = {}  # every commit that `log` has read, by id
-        # By their tip, the ranges that were read whole: the commits that each excludes, and those that it has.
-        self.ranges: dict[str, list[tuple[frozenset[str], dict[str, Commit]]]] = {}
-        self.patches: dict[tuple[str, str], Patch] = {}  # by the two commits between which each lies
-        self.patches_lock = Lock()
+        self._caches: dict[type, Any] = {}
         self._started: dict[Hashable, Future[Any]] = {}
+
+    def cache(self, kind: type[T]) -> T:
+        """Returns this repository's one instance of a class that keeps facts about commits."""
+        instance: T = self._caches.setdefault(kind, kind())
+        return instance
 
     def start_once(self, key: Hashable, task: Callable[[], T]) -> Future[T]:
         """Starts a background task, or returns the one that has that key. Its result must depend on the key alone."""
@@ -63,8 +61,7 @@ class Repository:
     def at(self, worktree: Path) -> "Repository":
         """Returns another checkout of this repository, which shares what has been read and the tasks started."""
         other = Repository(worktree)
-        other.seen, other.ranges, other._started = self.seen, self.ranges, self._started
-        other.patches, other.patches_lock = self.patches, self.patches_lock
+        other.seen, other._caches, other._started = self.seen, self._caches, self._started
         return other
 
     def checkouts(self) -> dict[Path, str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from backport.git import trailers
 from backport.git.branches import Branches
 from backport.git.conflicts import with_attribution, with_kept_sides
-from backport.git.diff import first_parent_spans
+from backport.git.diff import PatchCache, first_parent_spans
 from backport.git.diff_summary import compare, edits_of, edits_of_commits, net_lines, patches_of_commits
 from backport.git.history import commits_on_top
 from backport.git.repository import Commit, Repository
@@ -163,7 +163,8 @@ def _with_differences(repository: Repository, steps: Sequence[Step]) -> list[Ste
     """Compares each commit, which may be amended, with its source. Without that, the trailers' summary stands."""
     commits = [commit for step in steps if step.commit for commit in (step.source, step.commit)]
     spans = first_parent_spans(filter(None, map(repository.seen.get, commits)))
-    patches = {span[1]: repository.patches[span] for span in spans if span in repository.patches}
+    cache = repository.cache(PatchCache)
+    patches = {span[1]: cache[span] for span in spans if span in cache}
     patches |= patches_of_commits(repository.git, (commit for commit in commits if commit not in patches))
     edits = {commit: edits_of(patch) for commit, patch in patches.items()}
     shallow = repository.shallow_commits()
