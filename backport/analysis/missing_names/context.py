@@ -43,8 +43,10 @@ class PickedFile:
     @cached_property
     def imports(self) -> list[tuple[str, list[str]]]:
         # Parsing whole files would take a sixth of a clean pick's time.
-        statements = _IMPORT_LINES.findall(f"\n{self.in_result}")
-        return [found for statement in statements for found in written_imports(self.path, to_bytes(statement))]
+        statements = list(map(to_bytes, _IMPORT_LINES.findall(f"\n{self.in_result}")))
+        together = list(written_imports(self.path, b"\n".join(statements)))
+        # A docstring's line that starts with "import" keeps them from parsing as one.
+        return together or [found for statement in statements for found in written_imports(self.path, statement)]
 
     @cached_property
     def modules(self) -> set[str]:
@@ -69,6 +71,7 @@ class NameContext:
         fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--name-status", result, source)
         # Each path that differs: A if only the source has it, D if only the result has.
         self.status = dict(zip(fields[1::2], fields[::2], strict=True))
+        self._texts: dict[str, str] = {}  # by git's name for each, commit:path
         self._renamed: dict[str, str] = {}
         self._gone: dict[str, list[str]] = {}  # the files that only the result has, by base name
         self._modules: dict[str, list[str]] = {}  # the source's Python files that differ, by their module's last name
@@ -94,8 +97,10 @@ class NameContext:
         for path in (path for path in paths if "\n" not in path):
             on_source, in_result = f"{self.source.commit}:{path}", f"{self.result.commit}:{self.path_in_result(path)}"
             names[path] = on_source, in_result if path in self.status else on_source
-        blobs = self._git.blobs(name for pair in names.values() for name in pair)
-        return {path: (to_text(blobs.get(a, b"")), to_text(blobs.get(b, b""))) for path, (a, b) in names.items()}
+        unread = [name for pair in names.values() for name in pair if name not in self._texts]
+        blobs = self._git.blobs(unread)
+        self._texts |= {name: to_text(blobs.pop(name, b"")) for name in dict.fromkeys(unread)}
+        return {path: (self._texts[a], self._texts[b]) for path, (a, b) in names.items()}
 
     def files_of(self, module: str) -> list[str]:
         """Returns the source's files that differ and that an import may mean, whatever folder it starts from."""

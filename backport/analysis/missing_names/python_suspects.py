@@ -5,6 +5,7 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from backport.analysis.missing_names.context import WORD, NameContext, PickedFile, mentions
 from backport_validators.python.project_layout import PROJECT_FILES
@@ -27,35 +28,43 @@ def may_lack_something(context: NameContext, files: Sequence[PickedFile]) -> boo
     oldest = oldest_python(context.result) if context.status.keys() & PROJECT_FILES else None
     if oldest and oldest < (oldest_python(context.source) or 0):
         return True
-    texts = context.read(path for file in files for path in context.imported_by(file))
-    for file in files:
-        code, modules = _code(file.added), context.imported_by(file)
+    imported = [context.imported_by(file) for file in files]
+    texts = context.read(path for modules in imported for path in modules)
+    only_on_source = cache(lambda path: _lines_only_in(*texts[path]))  # Many files import the same modules.
+    for file, modules in zip(files, imported, strict=True):
+        code = _code(file.added)
         words = set(WORD.findall(code))
         taken = {"".join(groups) for groups in _MEMBER.findall(code)}
         taken |= words.intersection(name for _, names in file.imports for name in names)
         is_absent = (context.status[path] == "A" and modules[path].rpartition(".")[2] in words for path in modules)
-        pairs = [(file.on_source, file.in_result), *(texts[path] for path in modules)]
-        if any(is_absent) or any(_differs(*pair, taken, words, file) for pair in pairs) or _has_unbound_name(file):
+        pairs = [(_lines_only_in(file.on_source, file.in_result), file.without_added)]
+        pairs += [(only_on_source(path), texts[path][1]) for path in modules]
+        if any(is_absent) or any(_differs(*pair, taken, words) for pair in pairs) or _has_unbound_name(file):
             return True
     return False
 
 
-def _differs(on_source: str, in_result: str, taken: set[str], words: set[str], file: PickedFile) -> bool:
-    """Whether only the source's copy of a module defines one of `taken`, or has its `def` of one of `words`."""
-    only_on_source = "\n".join(set(on_source.split("\n")).difference(in_result.split("\n")))
-    before = file.without_added if in_result is file.in_result else in_result
+def _lines_only_in(text: str, other: str) -> str:
+    return "" if text == other else "\n".join(set(text.split("\n")).difference(other.split("\n")))
+
+
+def _differs(only_on_source: str, before: str, taken: set[str], words: set[str]) -> bool:
+    """Whether a module's lines that only the source has define one of `taken`, or have a `def` of one of `words`."""
     gained = {name for name in taken if name in only_on_source and not mentions(before, name)}
     return bool(words.intersection(_FUNCTION.findall(only_on_source)) or (gained and gained & _bound(only_on_source)))
 
 
 def _has_unbound_name(file: PickedFile) -> bool:
     """Whether the pick uses a name that the source's lines bind, and neither its function nor the module does."""
-    only_on_source = _bound("\n".join(Counter(file.on_source.split("\n")) - Counter(file.lines)))
+    if file.on_source == file.in_result:
+        return False
     known = _ALWAYS_THERE.union(_GLOBAL.findall(f"\n{file.in_result}"), *(names for _, names in file.imports))
+    only_on_source = _bound("\n".join(Counter(file.on_source.split("\n")) - Counter(file.lines))) - known
     own = set(file.added)
     for function in _FUNCTION_START.split(file.in_result) if only_on_source else ():
-        used = set(_BARE_NAME.findall(_code(line for line in function.split("\n") if line in own))) - known
-        if used & only_on_source and (used & only_on_source) - _bound(function):
+        lines = list(filter(own.__contains__, function.split("\n")))
+        used = only_on_source.intersection(_BARE_NAME.findall(_code(lines))) if lines else None
+        if used and used - _bound(function):
             return True
     return False
 

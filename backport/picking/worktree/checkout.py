@@ -34,7 +34,7 @@ def enter_new_branch(repository: Repository, state: SeriesState, worktree: Path 
         if worktree:
             result = git.attempt("worktree", "add", "--", str(worktree), branch)
         else:
-            result = git.attempt("checkout", "--no-overwrite-ignore", branch, "--")
+            result = git.attempt("checkout", "--quiet", "--no-overwrite-ignore", branch, "--")
         # A post-checkout hook that fails does so after the switch.
         if result.code == 0 or _checkout_of(repository, branch):
             _marker_file(repository).unlink()

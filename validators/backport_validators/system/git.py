@@ -136,8 +136,8 @@ class Git:
 
     def fields(self, *arguments: str, stdin: str = "") -> list[str]:
         """Returns the NUL-separated output of a command that was given -z."""
-        output = to_text(self.run(*arguments, stdin=stdin).stdout)
-        return output.removesuffix("\0").split("\0") if output else []
+        output = self.run(*arguments, stdin=stdin).stdout
+        return to_text(output.removesuffix(b"\0")).split("\0") if output else []
 
     def commit_id(self, revision: str) -> str | None:
         result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
