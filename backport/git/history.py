@@ -14,8 +14,11 @@ def commits_in_range(repository: Repository, tip: str, without: Collection[str],
     excluded = frozenset(without)
     ranges = repository.cache(_WholeRanges)
     for known_tip, known_excluded, known in ranges:
-        if known_tip == tip and known_excluded <= excluded and excluded - known_excluded <= known.keys():
-            return _without_ancestors(known, excluded)[:most]
+        if known_tip == tip and known_excluded <= excluded:
+            # A parent that the range lacks is excluded already. Of any other commit, only git knows the ancestors.
+            parents = (parent for commit in known.values() for parent in commit.parents)
+            if not excluded.difference(known_excluded, known, parents):
+                return _without_ancestors(known, excluded)[:most]
     commits = repository.log(f"--max-count={most}", tip, *(f"^{commit}" for commit in without))
     if len(commits) < most:
         ranges.append((tip, excluded, {commit.id: commit for commit in commits}))
