@@ -11,7 +11,6 @@ import click
 from backport import __version__
 from backport.cli.ui.output import print_error, say
 from backport_evidence.errors import BackportError, ExitCode, did_you_mean
-from backport_evidence.storage.redaction import Redactor
 from backport_evidence.text import printable
 
 # In the order of the job. A command's module is imported only when it is used, so that a pick starts fast.
@@ -28,6 +27,8 @@ class _Handler(logging.Handler):
     """Prints each record without secrets, behind the name of the module that wrote it."""
 
     def __init__(self) -> None:
+        from backport_evidence.storage.redaction import Redactor
+
         super().__init__()
         self._redactor = Redactor(os.environ.items())
 
@@ -105,7 +106,8 @@ def handle_errors(work: Callable[[], int], print_error: Callable[[str, str], Non
     except OSError as error:
         print_error(str(error), "Check the path, its permissions and the free disk space, then try again.")
         return ExitCode.EXTERNAL
-    except MemoryError:
+    except MemoryError as error:
+        error.__traceback__ = None  # Its frames hold the memory that printing needs.
         print_error(
             "backport ran out of memory.", "Free some, or raise the limit that `ulimit -v` shows. Then try again."
         )

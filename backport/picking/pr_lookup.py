@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from backport.forge.merge_bots import commits_naming, last_landing
 from backport.git.branches import Branches, Tip
 from backport.git.diff_summary import edits_between, edits_of_commits, net_lines
 from backport.git.pr_index import PrIndex
@@ -148,6 +147,8 @@ class PrLookup:
 
     def _from_merge_bot(self, forge: "Forge", pull: "Pull") -> SourceChange | None:
         """Returns the change of a closed PR, if the source branch has commits that say that they are it."""
+        from backport.forge.merge_bots import commits_naming, last_landing
+
         tip = self.source.commit
         named = commits_naming(self._repository, tip, forge.address.slug, [pull.number]).get(pull.number)
         if not named:

@@ -48,7 +48,8 @@ def test_a_pick_does_not_import_the_slow_libraries(diverged):
 
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"git", "github", "requests", "rich", "tabulate", "pyflakes", "pytest"}
+    assert not imported & {"git", "github", "requests", "rich", "tabulate", "pyflakes", "pytest", "difflib"}
+    assert not imported & {"backport_evidence.reports", "backport_evidence.storage.redaction"}
 
 
 @pytest.mark.slow

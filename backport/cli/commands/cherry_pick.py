@@ -19,7 +19,6 @@ from backport.picking.operations import PickResult
 from backport.picking.request import PickArguments, PickOptions
 from backport.record.reader import require_current
 from backport_evidence.errors import ExitCode, UnresolvedError
-from backport_evidence.reports.json import series_document
 from backport_evidence.text import printable
 
 
@@ -87,6 +86,8 @@ def command(
                 result = operations.resume(repository, note, accept, options)
             except UnresolvedError:
                 if as_json:
+                    from backport_evidence.reports.json import series_document
+
                     say_json(series_document(require_current(repository).backport))
                 raise
         elif skip:

@@ -8,7 +8,6 @@ from itertools import islice
 
 import click
 
-from backport_evidence.storage.redaction import hide_secrets
 from backport_evidence.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -59,6 +58,8 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def print_error(message: str, hint: str) -> None:
+    from backport_evidence.storage.redaction import hide_secrets
+
     say(f"{click.style('error:', fg='red', bold=True)} {printable(hide_secrets(message))}", err=True)
     if hint:
         say(f"{click.style('hint:', fg='cyan', bold=True)} {printable(hint)}", err=True)

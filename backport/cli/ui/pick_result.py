@@ -8,13 +8,14 @@ from backport.cli.ui.output import say, say_json
 from backport.cli.ui.series import next_steps, series_lines
 from backport.picking.operations import Aborted, PickResult
 from backport_evidence.errors import ExitCode
-from backport_evidence.reports.json import SCHEMA, series_document, several_document
 from backport_evidence.text import printable
 
 
 def show_results(results: Sequence[PickResult], checkout: Path, as_json: bool, *, several: bool = False) -> ExitCode:
     say("\n\n".join("\n".join(_lines(result, checkout, several)) for result in results), err=as_json)
     if as_json:
+        from backport_evidence.reports.json import series_document, several_document
+
         documents = [series_document(result.backport) for result in results]
         say_json(several_document(documents) if several else documents[0])
     return ExitCode.CONFLICT if any(result.backport.unfinished for result in results) else ExitCode.OK
@@ -28,6 +29,8 @@ def show_abort(aborted: Aborted, as_json: bool) -> ExitCode:
         lines.append(f"To remove this worktree, go back to your checkout and run: {removal}")
     say("\n".join(lines), err=as_json)
     if as_json:
+        from backport_evidence.reports.json import SCHEMA
+
         say_json({"schema": SCHEMA, "aborted": True, "dropped": aborted.dropped})
     return ExitCode.OK
 

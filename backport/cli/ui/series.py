@@ -10,8 +10,6 @@ from backport.cli.ui.output import coloured
 from backport.git.conflicts import SUBMODULE
 from backport_evidence.model.backport import Backport, Conflict, Pick, Step
 from backport_evidence.model.warnings import WarningKind
-from backport_evidence.reports import summary
-from backport_evidence.reports.range_diff import divergence_summary
 from backport_evidence.text import count, printable
 
 _MOST_DIFF_LINES = 30
@@ -69,7 +67,11 @@ def _advice(stop: Step, conflicts: list[Conflict]) -> Iterator[str]:
         yield f"  and `git add` that place. Then: git add {_quoted(unlike)}"
 
 
-def _pick_details(pick: Pick) -> Iterator[str]:
+def _adaptations(pick: Pick) -> Iterator[str]:
+    """Yields a pick's conflicts, and how it differs from its source."""
+    from backport_evidence.reports import summary  # A clean pick is spared these imports.
+    from backport_evidence.reports.range_diff import divergence_summary
+
     for conflict in pick.conflicts:
         cause = f", caused by {summary.causes(conflict)}" if conflict.caused_by else ""
         outcome = ""
@@ -85,6 +87,11 @@ def _pick_details(pick: Pick) -> Iterator[str]:
             yield printable(f"{origin.label} is {where}: {origin.title.removesuffix(f' ({origin.label})')}")
     if pick.differences:
         yield f"against its source: {divergence_summary(pick)}"
+
+
+def _pick_details(pick: Pick) -> Iterator[str]:
+    if pick.conflicts or pick.differences or any(step.verified for step in pick.steps):
+        yield from _adaptations(pick)
     yield from (printable(f"note: {step.note}") for step in pick.steps if step.note)
     for warning in pick.warnings:
         prefix = "" if warning.kind == WarningKind.ASSUMED else f"{coloured('warning')}: "

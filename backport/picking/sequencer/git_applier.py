@@ -16,7 +16,6 @@ from backport.record.state import BatchPhase
 from backport_evidence.errors import RefusedError
 from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning, WarningKind
-from backport_evidence.storage.store import Store
 from backport_validators.system.git import to_bytes
 
 
@@ -182,6 +181,8 @@ class GitApplier:
 
     def _may_amend(self, commit: Commit) -> bool:
         """Returns whether a new id for the commit would leave no ref, push or run behind."""
+        from backport_evidence.storage.store import Store
+
         state, refs = self.queue.state, ("refs/heads", "refs/remotes", "refs/tags")
         holders = self._git.text("for-each-ref", f"--contains={commit.id}", "--format=%(refname)", *refs).split()
         if holders != [f"refs/heads/{state.branch}"] or commit.id in (state.series.base, state.pushed):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from backport.git.diff import cached_patch, significant_lines
 from backport.git.merge_tree import merge, span_of
@@ -59,6 +58,8 @@ def _lines(tree: Tree, paths: Iterable[str]) -> _Lines:
 
 def _extra_lines(old: _Lines, new: _Lines, release: _Lines, result: _Lines) -> _Lines:
     """Returns what the result gains beyond the source's lines, and its versions of lines that the source removes."""
+    from difflib import get_close_matches
+
     removed = old - new
     similar_to = [_NUMBER.sub("0", line) for line in removed][:_MOST_COMPARED]
     kept = {

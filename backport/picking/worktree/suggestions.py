@@ -17,7 +17,6 @@ from backport.record.state import Batch
 from backport_evidence.errors import UnresolvedError
 from backport_evidence.model.backport import Conflict, Step, Suggested
 from backport_evidence.model.warnings import PickWarning, WarningKind
-from backport_evidence.storage.redaction import Redactor
 from backport_validators.system.git import Git, nul_joined
 from backport_validators.system.git_trees import Tree
 
@@ -30,6 +29,7 @@ def with_suggestions(repository: Repository, batch: Batch, step: Step, merge: Me
     if batch.resolve == "none":
         return step, merge.tree
     from backport.resolving.suggestion import earlier_picks, suggest
+    from backport_evidence.storage.redaction import Redactor
 
     earlier = [] if step.replays or step.release_only else earlier_picks(repository, step.source)
     # A clean pick holds no resolution, and would only stand in the way of a surer rule.

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from backport_evidence.errors import GitError, RefusedError
-from backport_evidence.storage.redaction import hide_secrets
 from backport_validators.system.cat_file import CatFile, read_object
 
 # A hook or an alias that starts us sets these, and they would point every worktree at one index.
@@ -49,6 +48,8 @@ class GitResult(NamedTuple):
 
     @property
     def reason(self) -> str:
+        from backport_evidence.storage.redaction import hide_secrets  # A clean pick is spared its import.
+
         return hide_secrets(self.stderr.strip() or self.text.strip())
 
 
