@@ -29,8 +29,9 @@ def command(asked: PickArguments, options: PickOptions, as_json: bool) -> ExitCo
     require_usable_resolver(options)
     repository = Repository(Path.cwd())
     by_target, here = find_targets(repository, asked, options)
-    plans = [plan.plan(repository, refs, target, options) for target, refs in by_target.items()]
-    plans = plans or [plan.plan_addition(repository, here, options)]
+    with repository.git.keeping_reader():
+        plans = [plan.plan(repository, refs, target, options) for target, refs in by_target.items()]
+        plans = plans or [plan.plan_addition(repository, here, options)]
     for forecast in plans:
         heading = printable(f"Plan for {forecast.onto} at {forecast.backport.base[:8]}")
         say("\n".join([heading, *series_lines(forecast.backport), ""]), err=as_json)
