@@ -1,28 +1,33 @@
 """Lists the commits of a range. A range whose commits have all been read already needs no call to git."""
 
-from collections.abc import Collection, Mapping
-
 from backport.git.repository import Commit, Repository
 
 
-class _WholeRanges(list[tuple[str, frozenset[str], dict[str, Commit]]]):
-    """The ranges that were read to their end: the tip of each, the commits that it excludes, and those that it has."""
+class _Mainlines(dict[tuple[str, str], tuple[list[Commit], bool]]):
+    """What `first_parents` has read, by tip and base, and whether that reaches down to the base's history."""
 
 
-def commits_in_range(repository: Repository, tip: str, without: Collection[str], most: int) -> list[Commit]:
-    """Returns the newest `most` commits that `tip` can reach and `without` cannot. All of them must be ids."""
-    excluded = frozenset(without)
-    ranges = repository.cache(_WholeRanges)
-    for known_tip, known_excluded, known in ranges:
-        if known_tip == tip and known_excluded <= excluded:
-            # A parent that the range lacks is excluded already. Of any other commit, only git knows the ancestors.
-            parents = (parent for commit in known.values() for parent in commit.parents)
-            if not excluded.difference(known_excluded, known, parents):
-                return _without_ancestors(known, excluded)[:most]
-    commits = repository.log(f"--max-count={most}", tip, *(f"^{commit}" for commit in without))
-    if len(commits) < most:
-        ranges.append((tip, excluded, {commit.id: commit for commit in commits}))
+def first_parents(repository: Repository, tip: str, base: str, most: int) -> list[Commit]:
+    """Returns `tip`, its first parent and so on, while `base` lacks them. Both must be ids."""
+    commits = repository.log("--first-parent", f"--max-count={most}", tip, f"^{base}")
+    repository.cache(_Mainlines)[tip, base] = commits, len(commits) < most
     return commits
+
+
+def commits_in_range(repository: Repository, tip: str, without: list[str], most: int) -> list[Commit]:
+    """Returns the newest `most` commits that `tip` can reach and `without` cannot. All of them must be ids.
+
+    It answers from memory if `first_parents` has read them for the first of `without`, and no merge is among them.
+    """
+    if 0 < len(without) <= 2:
+        base, start = without[0], without[-1]
+        known, is_whole = repository.cache(_Mainlines).get((tip, base), ([], False))
+        for number, commit in enumerate(known, 1):
+            if len(commit.parents) != 1:  # Only git knows what a merge brought.
+                break
+            if commit.parents[0] == start or (start == base and is_whole and number == len(known)):
+                return known[: min(number, most)]
+    return repository.log(f"--max-count={most}", tip, *(f"^{commit}" for commit in without))
 
 
 def commits_on_top(repository: Repository, base: str, head: str) -> list[Commit]:
@@ -32,20 +37,3 @@ def commits_on_top(repository: Repository, base: str, head: str) -> list[Commit]
         line.append(commit)
         next_id = commit.parents[0]
     return line[::-1] if next_id == base else repository.log("--reverse", "--topo-order", f"{base}..{head}")
-
-
-def first_parents(commits: Mapping[str, Commit], tip: str) -> list[Commit]:
-    """Returns `tip`, its first parent and so on, as far as they are among `commits`."""
-    line, next_id = [], tip
-    while commit := commits.get(next_id):
-        line.append(commit)
-        next_id = commit.parents[0] if commit.parents else ""
-    return line
-
-
-def _without_ancestors(commits: Mapping[str, Commit], excluded: Collection[str]) -> list[Commit]:
-    left, waiting = dict(commits), list(excluded)
-    while waiting:
-        if commit := left.pop(waiting.pop(), None):
-            waiting += commit.parents
-    return list(left.values())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from backport.git.history import commits_in_range, first_parents
+from backport.git.history import first_parents
 from backport.git.pr_refs import is_pr_merge, pr_number
 from backport.git.repository import Commit, Repository
 
@@ -65,11 +65,11 @@ class PrIndex:
     @cached_property
     def _recent(self) -> _Outline:
         # The search for reverts and fixes needs these commits with their messages, so one call serves both.
-        commits = commits_in_range(self._repository, self._tip, [self._base], _MOST_MESSAGES)
+        commits = first_parents(self._repository, self._tip, self._base, _MOST_MESSAGES)
+        rows = [(commit.id, commit.parents, commit.subject) for commit in commits]
         if len(commits) == _MOST_MESSAGES:
-            return _Outline(self._rows("--first-parent", self._tip, f"^{self._base}"))
-        line = first_parents({commit.id: commit for commit in commits}, self._tip)
-        return _Outline((commit.id, commit.parents, commit.subject) for commit in line)
+            rows += self._rows("--first-parent", "--skip=1", commits[-1].id, f"^{self._base}")
+        return _Outline(rows)
 
     @cached_property
     def _whole(self) -> _Outline:

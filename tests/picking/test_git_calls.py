@@ -1,8 +1,9 @@
 """A pick's time goes to starting git, so the starts are counted."""
 
 import psutil
+import pytest
 
-from backport.git.history import commits_in_range, commits_on_top
+from backport.git.history import commits_in_range, commits_on_top, first_parents
 from backport.git.repository import Repository
 from backport_validators.system.git import Git
 from support.repo import RELEASE
@@ -21,14 +22,17 @@ def test_a_clean_pick_starts_few_gits_and_leaves_none(diverged, tmp_path, monkey
     assert psutil.Process().children() == before
 
 
-def test_a_range_from_memory_is_the_one_that_git_lists(diverged):
+@pytest.mark.parametrize(("has_merge", "read"), [(True, 100), (False, 100), (False, 2)])
+def test_a_range_from_memory_is_the_one_that_git_lists(diverged, has_merge, read):
     repo = diverged
     for branch in "merged", "unmerged":
         repo.git("branch", branch, "main~1")
         repo.commit(f"Work on {branch}", {f"{branch}.py": "X = 1\n"}, on=branch)
-    repo.git("merge", "--no-edit", "merged")
+    if has_merge:
+        repo.git("merge", "--no-edit", "merged")
+    repo.commit("Add d (#4)", {"d.py": "D = 1\n"})
     repository, tip, base = Repository(repo.path), repo.head, repo.git("rev-parse", RELEASE)
-    assert len(commits_in_range(repository, tip, [base], most=2)) == 2  # A part must not pass for the whole.
+    first_parents(repository, tip, base, most=read)
 
     for other in [base, *repo.git("rev-list", "--all").split()]:
         found = commits_in_range(repository, tip, [base, other], most=100)

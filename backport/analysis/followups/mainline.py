@@ -7,7 +7,7 @@ from typing import NamedTuple
 from backport.analysis.already_applied.backport_markers import own_words
 from backport.analysis.already_applied.detector import MOST_COMMITS
 from backport.analysis.followups.title_patterns import is_release_merge
-from backport.git.history import commits_in_range, first_parents
+from backport.git.history import commits_in_range
 from backport.git.pr_refs import pr_number, title_of
 from backport.git.repository import Commit, Repository
 from backport_evidence.model.backport import Cause
@@ -45,8 +45,11 @@ class MergedChange(NamedTuple):
 def merged_changes(repository: Repository, tip: str, without: Iterable[str] = ()) -> list[MergedChange]:
     """Returns the first-parent history of `tip`, oldest first, without the commits that `without` can reach."""
     unclaimed = {commit.id: commit for commit in commits_in_range(repository, tip, list(without), MOST_COMMITS)}
-    own = [unclaimed.pop(commit.id) for commit in first_parents(unclaimed, tip)]
-    return [_with_parts(commit, unclaimed) for commit in reversed(own)]
+    first_parents, next_id = [], tip
+    while commit := unclaimed.pop(next_id, None):
+        first_parents.append(commit)
+        next_id = commit.parents[0] if commit.parents else ""
+    return [_with_parts(commit, unclaimed) for commit in reversed(first_parents)]
 
 
 def _with_parts(commit: Commit, unclaimed: dict[str, Commit]) -> MergedChange:
