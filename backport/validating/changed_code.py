@@ -7,6 +7,7 @@ from posixpath import basename
 from typing import NamedTuple
 
 from backport.git.diff import DiffHunk, Patch, patches_of
+from backport.validating.reformatting import reformatting_hunks, rewrapped
 from backport_evidence.model.coverage import ChangedFile, ChangedStatement
 from backport_evidence.text import clip
 from backport_validators.dependencies.project_files import changes_only_dependencies
@@ -15,6 +16,7 @@ from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import ANY_TEST_FILE, Layout
 from backport_validators.python.references import MIGRATION
 from backport_validators.python.statements import Depth, Statement, Statements, has_same_code
+from backport_validators.system.git import Git
 from backport_validators.system.git_trees import Change
 
 _WIDTH = 160
@@ -31,14 +33,14 @@ class _Edit(NamedTuple):
     step: int
     line: int
     text: str = ""
-    deleted: Sequence[str] = ()
+    deleted: tuple[str, ...] = ()
 
 
 def changed_code(change: Change, layout: Layout, spans: Sequence[tuple[str, str]]) -> list[ChangedCode]:
     """Returns what each span of commits changed, as far as it is still there on head."""
     by_commit = patches_of(change.head.git, spans)
     patches = [by_commit.get(commit, []) for _, commit in spans]
-    edits, touched_by = _follow_edits(patches)
+    edits, touched_by = _follow_edits(change.head.git, [commit for _, commit in spans], patches)
     paths = [
         path
         for path in change.paths
@@ -64,33 +66,41 @@ def _is_other_test(path: str) -> bool:
     return not path.endswith(".py") and bool(ANY_TEST_FILE.search(path))
 
 
-def _follow_edits(patches: Sequence[Patch]) -> tuple[dict[str, list[_Edit]], dict[str, set[int]]]:
+def _follow_edits(
+    git: Git, commits: Sequence[str], patches: Sequence[Patch]
+) -> tuple[dict[str, list[_Edit]], dict[str, set[int]]]:
     """Returns, by path on head, the edits at the lines that they have there, and the steps that touched the file."""
     edits: dict[str, list[_Edit]] = defaultdict(list)
     touched_by: dict[str, set[int]] = defaultdict(set)
     for step, patch in enumerate(patches):
         for file in patch:
-            earlier = (moved for edit in edits.pop(file.old_path, ()) if (moved := _moved(edit, file.hunks)))
-            edits[file.path] = [*earlier, *(edit for hunk in file.hunks for edit in _edits_of(hunk, step))]
+            idle = reformatting_hunks(git, commits[step], file)
+            earlier = (moved for edit in edits.pop(file.old_path, ()) for moved in _moved(edit, file.hunks, idle))
+            own = (edit for hunk in file.hunks if hunk not in idle for edit in _edits_of(hunk, step))
+            edits[file.path] = [*dict.fromkeys(earlier), *own]
             touched_by[file.path] = touched_by.pop(file.old_path, set()) | {step}
     return edits, touched_by
 
 
-def _moved(edit: _Edit, hunks: Sequence[DiffHunk]) -> _Edit | None:
-    """Returns an earlier edit at its place after these hunks, or None if they replace its line."""
+def _moved(edit: _Edit, hunks: Sequence[DiffHunk], reformatting: Sequence[DiffHunk]) -> list[_Edit]:
+    """Returns an earlier edit at its places after these hunks. It has none if they rewrite its line."""
     hunk = next((hunk for hunk in reversed(hunks) if hunk.old < edit.line), None)
     if hunk is None:
-        return edit
+        return [edit]
     below = edit.line - hunk.old - len(hunk.removed)
     if below > 0:
-        return edit._replace(line=hunk.new + len(hunk.added) + below)
-    return edit._replace(line=hunk.new) if edit.deleted else None
+        return [edit._replace(line=hunk.new + len(hunk.added) + below)]
+    places = rewrapped(hunk, edit.line - hunk.old - 1) if hunk in reformatting else []
+    if edit.deleted:
+        return [edit._replace(line=hunk.new + max(places, default=-1) + 1)]
+    is_code = _is_code(edit.text)
+    return [edit._replace(line=hunk.new + place + 1, text=hunk.added[place]) for place in places if is_code]
 
 
 def _edits_of(hunk: DiffHunk, step: int) -> list[_Edit]:
     edits = [_Edit(step, line, text) for line, text in enumerate(hunk.added, hunk.new + 1)]
     if hunk.removed and not any(map(_is_code, hunk.added)):
-        edits.append(_Edit(step, hunk.new, deleted=list(filter(_is_code, hunk.removed)) or hunk.removed))
+        edits.append(_Edit(step, hunk.new, deleted=tuple(filter(_is_code, hunk.removed)) or tuple(hunk.removed)))
     return edits
 
 

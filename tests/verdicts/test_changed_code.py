@@ -104,6 +104,30 @@ def test_lines_follow_later_edits_and_renames_and_go_to_their_last_writer(repo):
     assert [step["new.py"] for step in found] == [{20: (20,)}, {12: (12,)}]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("    check(size)", "    check(size)  # type: ignore", {19}),
+        ("call(\n        size,\n        LIMIT,\n    )", "call(size, LIMIT)", {16}),
+        ("    check(size)", "    check(-size)", {11, 19}),
+        ("    check(size)", "    check((size,))", {11, 19}),
+    ],
+)
+def test_reformatted_code_neither_needs_to_run_nor_vouches_for_a_change_beside_it(repo, old, new, expected):
+    (found,) = watched(repo, {"lib.py": LIBRARY}, {"lib.py": LIBRARY.replace(old, new).replace("return 2", "return 3")})
+
+    assert found["lib.py"].keys() == expected
+
+
+def test_a_line_stays_with_its_writer_when_a_later_commit_reformats_it(repo):
+    source = "def f():\n    one( 1 )\n    two( 2 )\n"
+    formatted = "def f():\n    one(1)\n    two(\n        3,\n    )\n"
+
+    found = watched(repo, {"a.py": source}, {"a.py": source.replace("2", "3")}, {"a.py": formatted})
+
+    assert found == [{"a.py": {3: (3, 4, 5)}}, {}]
+
+
 def test_prose_and_tests_need_nothing_but_a_prompt_in_a_package_does(repo):
     paths = ["README.md", "docs/conf.py", ".github/ci.yml", "tests/data.json", "app/prompt.md", "kernel.cu"]
 
