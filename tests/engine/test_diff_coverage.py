@@ -143,6 +143,17 @@ def test_a_python_that_cannot_be_watched_counts_with_a_warning(repo, body, confi
     assert [finding["warning"] for finding in result.findings("diff-coverage").values()] == [True]
 
 
+def test_a_compiler_and_a_librarys_own_python_vouch_for_nothing(repo, tmp_path):
+    library, headers = tmp_path / "site-packages", tmp_path / "include" / "python3.11"
+    library.mkdir()
+    headers.mkdir(parents=True)
+    (library / "probing.py").write_text("import subprocess, sys\nsubprocess.run([sys.executable, '-I', '-c', ''])\n")
+    body = f"subprocess.run(['true', '-I{headers}', '-isystem', '{headers}', '-Iinclude']); "
+    body += f"sys.path.append('{library}'); import probing"
+
+    assert lines(repo.compare(project(body), EDITED, expect=4)) == {"not_run": [8]}
+
+
 def test_other_languages_need_a_passing_check_and_are_called_not_measured(repo):
     repo.compare({"a.js": "1\n"}, {"a.js": "2\n"}, expect=4)
     repo.write({"backport.toml": command("elsewhere", "true", 'paths = ["a.*"]')})

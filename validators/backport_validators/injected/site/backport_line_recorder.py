@@ -17,7 +17,7 @@ from io import FileIO
 from json import dumps, loads
 from os import close, write
 from os import open as open_descriptor
-from os.path import basename, realpath
+from os.path import basename, isdir, realpath
 from time import monotonic
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every process.
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 SETTINGS, TEST = "BACKPORT_LINES", "BACKPORT_TEST"
 _SPAWNING = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}  # where each audit event has the environment
+_SPAWNING_MODULES = ("subprocess", "os", "asyncio")
 _SETTING_OUR_TRACER = ("_bootstrap_inner", "begin_test", "paused", "set_tracing")  # The first starts a thread.
 _FREE_TOOL_IDS = (3, 4)
 recorder: LineRecorder | None = None
@@ -238,7 +239,8 @@ class LineRecorder:
                 return
             if event in _SPAWNING:
                 if _hides_python(arguments[1], arguments[_SPAWNING[event]]):
-                    self._note("unseen", "", 0)
+                    if not _is_librarys_helper(sys._getframe(1)):
+                        self._note("unseen", "", 0)
                     if self.calls:
                         self.calls.note("unseen")
             elif self._is_tracing and sys._getframe(1).f_code.co_name not in _SETTING_OUR_TRACER:
@@ -266,19 +268,32 @@ def _hides_python(command: Any, variables: Any) -> bool:
     """Whether a command starts a Python that will not load this file."""
     parts = command if isinstance(command, (list, tuple)) else [command]
     words = " ".join(os.fsdecode(part) if isinstance(part, bytes) else str(part) for part in parts).split()
-    names = [word.rpartition("/")[2] for word in words]
-    start = next((place for place, name in enumerate(names) if name.startswith(("python", "pypy", "pytest"))), None)
+    start = next((place for place, word in enumerate(words) if _is_python(word)), None)
     if start is None:
         return False
     variables = os.environ if variables is None else variables
     if SETTINGS not in variables or os.path.dirname(__file__) not in str(variables.get("PYTHONPATH")):
         return True
-    for word in words[start + 1 :] if names[start] != "pytest" else ():
+    for word in words[start + 1 :] if not words[start].endswith("pytest") else ():
         if not word.startswith("-") or word[1:2] in ("c", "m"):
             break
         if word[1:2] not in ("W", "X", "-") and set(word) & set("SIE"):
             return True
     return False
+
+
+def _is_python(word: str) -> bool:
+    """Tells the program from an argument that looks like it, such as a compiler's `-I/usr/include/python3.12`."""
+    is_named_so = word.rpartition("/")[2].partition(".")[0].rstrip("0123456789") in ("python", "pypy", "pytest")
+    return is_named_so and not word.startswith("-") and not ("/" in word and isdir(word))
+
+
+def _is_librarys_helper(frame: Any) -> bool:
+    """Whether a library starts the process during a test or a request. Elsewhere it may be a tool like tox."""
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _SPAWNING_MODULES:
+        frame = frame.f_back
+    is_library = bool(frame) and "-packages/" in frame.f_code.co_filename
+    return is_library and ("BACKPORT_PYTEST" in os.environ or "BACKPORT_SERVICE" in os.environ)
 
 
 def install() -> None:
