@@ -238,6 +238,24 @@ def test_tests_that_may_look_the_change_up_run_only_until_it_has(repo):
     }
 
 
+@pytest.mark.parametrize(
+    ("user", "runs_all"),
+    [
+        ({"test_kernel.py": "import kernel\ndef test_it():\n    assert kernel.run\n"}, False),
+        ({"conftest.py": "import json, kernel\njson.hook = kernel.run\n"}, True),
+    ],
+    ids=["a test names it", "only a conftest does"],
+)
+def test_an_unrun_file_of_a_pr_that_passes_calls_for_every_test_only_if_none_uses_it(repo, user, runs_all):
+    others = {f"test_{letter}.py": "def test_it(): ...\n" for letter in "abcd"}
+    files = project("lib.other()") | user | others | {"kernel.py": "def run():\n    return 1\n"}
+
+    result = repo.compare(files, EDITED | {"kernel.py": "def run():\n    return 2\n"}, expect=0)
+
+    assert ("test_d.py::test_it" in result.findings("tests")) == runs_all
+    assert result.findings("diff-coverage").popitem()[1]["detail"] == "No check ran its change to kernel.py."
+
+
 def test_widening_does_not_hide_that_the_first_process_ended_badly(repo):
     hidden = "def test_it():\n    assert eval('__import__(\"m\" + \"ore\").ru' + 'n()')\n"
     files = project() | {"more.py": "def run():\n    return 1\n", "test_hidden.py": hidden}
@@ -271,6 +289,17 @@ def test_our_junit_file_does_not_make_a_test_fail(repo):
     files = {"lib.py": LIB, "test_lib.py": test, "pytest.ini": "[pytest]\nfilterwarnings = error\n"}
 
     assert repo.compare(files, EDITED, expect=0).verdicts("tests") == {"test_it": "passed"}
+
+
+def test_sparing_collections_changes_no_result(repo, tmp_path):
+    head = {"lib.py": LIB + "\n\nclass Cycle:\n    def __del__(self):\n        1 / 0\n"}
+    body = "lib.other(); gc.collect(); LOG.write(str(gc.get_threshold())); gc.disable(); "
+    body += "it = getattr(lib, 'Cycle', Exception)(); it.me = it"
+    files = project(body) | {"pytest.ini": "[pytest]\nfilterwarnings = error\n"}
+    files["test_lib.py"] = f"import gc\nLOG = open('{tmp_path}/log', 'a')\n{files['test_lib.py']}"
+
+    assert repo.compare(files, head, expect=1).findings("tests")["(pytest)"]["verdict"] == "regressed"
+    assert (tmp_path / "log").read_text().startswith(str((700 if sys.version_info < (3, 13) else 2000, 10))[:-1])
 
 
 def test_a_timed_run_does_not_record_but_one_more_does(repo, tmp_path):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from backport_evidence.verdicts.diff_coverage import pr_coverage
+from backport_evidence.verdicts.diff_coverage import PrCoverage, pr_coverage
 from backport_validators.services.base import Service
 from backport_validators.services.pool import ServicePool
 from backport_validators.system.process import Finished
@@ -49,13 +49,20 @@ class CheckContext(NamedTuple):
 
     def unrun_files(self) -> list[str]:
         """Returns the changed files of which too little has run so far on this side, in tests that pass or fail."""
-        log = self.workspace.line_log
-        log.read()
         unrun = []
-        for pr in pr_coverage(self.project.steps, log.lines_of(None)):
-            is_enough = not pr.total or pr.is_enough(self.project.required_coverage or 0)
+        for pr, is_enough in self._coverage():
             unrun += [file.path for file in pr.files if file.is_unrun or (file.lines("not run") and not is_enough)]
         return list(dict.fromkeys(unrun))
+
+    def has_run_enough(self) -> bool:
+        """Whether each PR has run enough to pass, although some of its files may not have."""
+        return all(is_enough for _, is_enough in self._coverage())
+
+    def _coverage(self) -> list[tuple[PrCoverage, bool]]:
+        log, required = self.workspace.line_log, self.project.required_coverage or 0
+        log.read()
+        found = pr_coverage(self.project.steps, log.lines_of(None))
+        return [(pr, not pr.total or pr.is_enough(required)) for pr in found]
 
     def remark(self, sentence: str) -> None:
         """Adds a sentence to the check's part of the report."""

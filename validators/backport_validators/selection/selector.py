@@ -31,6 +31,7 @@ _ENVIRONMENT = re.compile(
 )
 _WITNESSES = 3  # One test that imports a changed module may be skipped, or broken already.
 _TRIES = "tries the import of"
+_RUNS_WITH = "runs with"
 _IS_CHANGED = "is changed by the series"
 _one_at_a_time = threading.Lock()
 _log = logging.getLogger(__name__)
@@ -44,6 +45,11 @@ class Selection(NamedTuple):
     traced_at: tuple[str, ...] = ()  # the commits whose traces spare some of them
     why_all: str = ""  # why every test file is selected, if it is
     spared: tuple[str, ...] = ()  # the ids of the tests in those files that a trace spares
+
+    @property
+    def users(self) -> list[str]:
+        """The tests whose own code leads to the change, and not just a conftest.py or package that they share."""
+        return [test for test in self.tests if not self.reasons[test].startswith((_RUNS_WITH, _TRIES))]
 
 
 def affected_tests(
@@ -201,7 +207,7 @@ class _Selector:
         nodes = [Node(path, ON_IMPORT) for path in (*packages, *self._pytest.serving(dirname(test)))]
         for node in filter(None, [*nodes, self._propagation.everywhere]):
             if node in links:
-                return Link("runs with", node, links[node].distance + len(links))  # These come last.
+                return Link(_RUNS_WITH, node, links[node].distance + len(links))  # These come last.
         return None
 
     def _add_witnesses(self, reasons: dict[str, str]) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
 from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.checks.pytest.settings import PytestSettings, overlaps
-from backport_validators.checks.pytest.widening import left_out_of, unreached_files, wider_selections
+from backport_validators.checks.pytest.widening import have_users, left_out_of, unreached_files, wider_selections
 from backport_validators.selection.progress import announcing
 from backport_validators.selection.selector import Selection
 
@@ -109,29 +109,37 @@ class PytestProbe:
             observations = self._with_whole_red_files(selected, self._pytest.run_whole(selected))
         # The first shard has the files that no shard was dealt.
         can_widen &= not self._pytest.is_out_of_time
-        if can_widen and project.shard.number == 1 and self._context.unrun_files():
-            return self._widened(selection, observations)
+        if can_widen and project.shard.number == 1 and (unrun := self._context.unrun_files()):
+            return self._widened(selection, observations, unrun)
         return observations
 
-    def _widened(self, selection: Selection, observations: list[Observation]) -> list[Observation]:
-        """Adds the tests that may reach the change by a computed name until it has run, and then all the others."""
+    def _widened(self, selection: Selection, observations: list[Observation], unrun: list[str]) -> list[Observation]:
+        """Adds the tests that may reach the change by a computed name until it has run, and then perhaps all others."""
         context, project = self._context, self._context.project
         layout, arguments = project.layouts["head"], self._check.arguments(project)
-        unrun, everything = first_few(context.unrun_files(), 3), PytestRequest([], [], "ranked")
-        self._announce(f"widening the selection, since the change to {unrun} did not run")
+        shown, everything = first_few(unrun, 3), PytestRequest([], [], "ranked")
+        self._announce(f"the change to {shown} did not run, so more tests are sought")
         with announcing(self._announce):
-            ranked = self._check.affected(project.change.only(*context.unrun_files()), project, with_lookups=True).tests
+            wider = self._check.affected(project.change.only(*unrun), project, with_lookups=True)
         partly_run = {*selection.only_imported, *map(file_of, selection.spared)}
-        for files in wider_selections(selection, ranked):
+        files = selection.tests
+        for files in wider_selections(selection, wider.users):
             left_out = left_out_of(selection._replace(tests=files), layout, arguments)
             observations = self._go_on(observations, partly_run, everything._replace(ranks=files, left_out=left_out))
             partly_run = set()
-            if self._pytest.is_out_of_time or not context.unrun_files():
-                more = count(len(files) - len(selection.tests), "more test file")
-                context.remark(f"Those did not run the change to {unrun}, so {more} that may look it up ran too.")
-                return observations
-        context.remark(f"Those did not run the change to {unrun}, so every test ran.")
-        return self._go_on(observations, partly_run, everything._replace(ranks=[*selection.tests, *ranked]))
+            if self._pytest.is_out_of_time or not (unrun := context.unrun_files()):
+                break
+        else:
+            # Most ML backports have a file that only a GPU runs. The whole suite would take hours to confirm that.
+            is_whole = not partly_run.intersection(wider.users)
+            if not (is_whole and context.has_run_enough() and have_users(project, unrun, arguments)):
+                context.remark(f"Those did not run the change to {shown}, so every test ran.")
+                ranks = [*selection.tests, *wider.tests]
+                return self._go_on(observations, partly_run, everything._replace(ranks=ranks))
+        if more := len(files) - len(selection.tests):
+            added = count(more, "more test file")
+            context.remark(f"Those did not run the change to {shown}, so {added} that may look it up ran too.")
+        return observations
 
     def _go_on(self, earlier: list[Observation], partly_run: set[str], request: PytestRequest) -> list[Observation]:
         """Runs more files. If the process itself ended badly, all run again, so that this is not lost."""

@@ -35,6 +35,12 @@ def unreached_files(project: Project, selection: Selection, arguments: Sequence[
     return [*modules, *(path for path in others if not affected_tests(change.only(path), layout, arguments).tests)]
 
 
+def have_users(project: Project, paths: Sequence[str], arguments: Sequence[str]) -> bool:
+    """Whether the change to each of the files leads to the code of some test."""
+    layout, changes = project.layouts["head"], map(project.change.only, paths)
+    return len(paths) <= _MOST_TRACED and all(affected_tests(change, layout, arguments).users for change in changes)
+
+
 def wider_selections(selection: Selection, ranked: Sequence[str]) -> Iterator[list[str]]:
     """Yields the selected files with more and more of the `ranked` ones."""
     more, step, size = [path for path in ranked if path not in selection.reasons], _FIRST_STEP, 0
