@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -62,6 +63,7 @@ def main() -> None:
         validate += ["--base", options.base, "--head", options.head]
         for label, flags in (("warm", []), ("cold", ["--cold"])):
             if label in runs:
+                shutil.rmtree(".git/backport/cache", ignore_errors=True)  # --fresh keeps what is known of the sources.
                 found = json.loads(measure(label, [*validate, *flags]))["findings"]
                 findings.append({(each["check"], each["id"], each["verdict"], each["warning"]) for each in found})
     if len(findings) == 2:

@@ -1,6 +1,7 @@
 """Brings a pick's warnings up to date with what has happened since it was made."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -41,7 +42,9 @@ def without_mended(repository: Repository, step: Step, head: str) -> Step:
         return step
     from backport.analysis.missing_names.finder import MissingNames
 
-    now = MissingNames(repository, thorough=True).warnings(repository.commit(step.commit).parents[0], head, step.source)
+    question = repository.commit(step.commit).parents[0], head, step.source
+    search = partial(MissingNames(repository, thorough=True).warnings, *question)
+    now = repository.start_once(("missing names", question), search).result()  # `validate` reads the record twice.
     return replace(step, warnings=(*(warning for warning in step.warnings if warning not in stored), *now))
 
 

@@ -1,5 +1,6 @@
 """Decides which two commits to compare, and gets the checks ready."""
 
+import gc
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -38,6 +39,8 @@ class Validation(NamedTuple):
     warnings: list[str]
 
     def runner(self, options: RunOptions) -> Runner:
+        if self.loaded.config.services:
+            gc.set_threshold(700)  # The command makes collections rare, but decoded video must be freed soon.
         return Runner(self.repository.git, self.change, self.series, self.loaded, Store(self.repository.data), options)
 
     def run_on_ray(self, address: str, only: Collection[str], progress: Progress, *, install: bool = False) -> Run:

@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -90,7 +89,6 @@ def command(
     if ray and (budget or cold):
         raise click.UsageError("--ray takes neither --budget nor --cold. A check can set `timeout` and `cold` itself.")
     time_allowed = _start_budget(budget)
-    gc.set_threshold(700)  # A long run that decodes video needs Python's usual collections.
     repository = Repository(Path.cwd())
     with repository.locked():
         validation = describe_validation(

@@ -85,7 +85,7 @@ class PytestProcess:
         progress = PytestProgress(executor, events, whole=whole)
         traces = project.traces if whole else None
         calls = workspace.line_log.log_calls() if traces else None
-        plugins = {"recorder": self._recorder_settings(request, events, done)}
+        plugins = {"recorder": self._recorder_settings(request, events, done), "judges_exit": request.judges_exit}
         orders = folder / "request.json"
         orders.write_text(json.dumps(plugins))
         ours = ["-p", "backport_pytest_plugin", *_RUN_EVERYTHING, *self._junit_options(folder)]
@@ -152,7 +152,6 @@ class PytestProcess:
             "root": str(self._context.root),
             "events": str(events.path),
             "partial": share != Share() or is_narrowed or self._is_partial(kept),
-            "judges_exit": request.judges_exit,
             "choice": {
                 "filters": kept,
                 "order": request.order,

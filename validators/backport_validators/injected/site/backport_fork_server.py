@@ -21,6 +21,7 @@ import pytest
 from backport_import_recorder import holdings, loaded_since, random_state  # type: ignore[import-not-found]
 from backport_import_watch import set_variables, variables  # type: ignore[import-not-found]
 from backport_preloaded import PreloadedImport, PreloadedImports, write_report  # type: ignore[import-not-found]
+from backport_pytest_gc import collect_as_usual, collect_rarely  # type: ignore[import-not-found]
 
 _BARE_PYTEST = ["-c", os.devnull, "--rootdir=.", "--noconftest", "-s", "-p", "no:warnings", "-p", "no:cacheprovider"]
 _MAKING_TEMPORARY = ("tempfile.mkdtemp", "tempfile.mkstemp")
@@ -154,7 +155,9 @@ def main() -> None:
         os.set_inheritable(socket, False)
     plan = _receive(sockets[0])
     preloader = Preloader(plan["record"])
+    collect_rarely()
     socket = _become_checkpoint(sockets, preloader, plan["depths"])
+    collect_as_usual()
     kept, temporary = setup.globals_with_folder(), list(filter(os.path.exists, preloader.temporary))
     order = _await_fork(socket)
     if not all(map(os.path.exists, temporary)):

@@ -7,7 +7,6 @@ Under pytest-xdist each worker writes its own events. What writes them is import
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import time
@@ -22,6 +21,7 @@ import backport_import_watch as imports  # type: ignore[import-not-found]
 import pytest
 from backport_pytest_failures import describe_cause, shortened, without_varying_parts  # type: ignore[import-not-found]
 from backport_pytest_filter import ItemFilter  # type: ignore[import-not-found]
+from backport_pytest_gc import FewerCollections, collect_rarely  # type: ignore[import-not-found]
 from backport_torch_state import TorchState  # type: ignore[import-not-found]
 
 _OUTPUT_LINES = 120
@@ -40,6 +40,7 @@ def pytest_configure(config: Any) -> None:
     if request:
         recorder = Recorder(config, **request["recorder"])
         config.pluginmanager.register(recorder, "backport-recorder")
+        config.pluginmanager.register(FewerCollections(request["judges_exit"]), "backport-gc")
         if _lines() and _lines().calls:
             from backport_pytest_owners import Owners  # type: ignore[import-not-found]
 
@@ -55,6 +56,8 @@ def _request() -> dict[str, Any]:
     return loads(Path(path).read_text()) if path else {}
 
 
+if "BACKPORT_PYTEST" in os.environ:
+    collect_rarely()
 if "BACKPORT_RECORD_IMPORTS" in os.environ:  # It is taken out, so that no other process records.
     from backport_import_recorder import ImportRecorder  # type: ignore[import-not-found]
 
@@ -95,10 +98,7 @@ class Untraced:
 
 
 class Recorder:
-    def __init__(
-        self, config: Any, root: str, events: str, partial: bool, judges_exit: bool, choice: dict[str, Any]
-    ) -> None:
-        self._judges_exit = judges_exit
+    def __init__(self, config: Any, root: str, events: str, partial: bool, choice: dict[str, Any]) -> None:
         self._filter = ItemFilter(**choice)
         self._usual_places: dict[str, int] = {}
         self._process = os.getpid()
@@ -217,8 +217,6 @@ class Recorder:
     def pytest_sessionfinish(self) -> None:
         if not hasattr(self._config, "workerinput"):
             self._write("finish")
-        if not self._judges_exit and hasattr(gc, "freeze"):
-            gc.freeze()  # Otherwise pytest and Python search the whole heap several times on their way out.
 
     def _describe(self, report: Any, phase: str, cause: dict[str, Any]) -> dict[str, Any]:
         facts = {"phase": phase, "outcome": report.outcome}
