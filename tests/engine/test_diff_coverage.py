@@ -276,6 +276,18 @@ def test_tests_that_only_pytest_knows_of_run_beside_the_selection(repo):
     assert result.verdicts("tests")["test_exact"] == "regressed"
 
 
+def test_a_new_test_that_is_deselected_gets_a_warning_and_an_old_one_does_not(repo):
+    files = project("lib.other()") | {"pytest.ini": "[pytest]\naddopts = -k 'not gpu'\n"}
+    files["test_lib.py"] += "\ndef test_old_gpu(): ...\n"
+    new = "\nclass TestIt:\n    def test_gpu(self): ...\n"
+    new += "\n@__import__('pytest').mark.parametrize('device', ['cpu', 'gpu'])\ndef test_each(device): ...\n"
+
+    result = repo.compare(files, EDITED | {"test_lib.py": files["test_lib.py"] + new}, expect=0)
+
+    warning = result.findings("tests")["test_lib.py"]["detail"]
+    assert warning == "The series adds TestIt::test_gpu, which pytest's settings deselect."
+
+
 def test_all_means_all_after_a_follow_up(repo):
     page = "def test_page():\n    assert open('doc' + 's/a.md').read() == 'one'\n"
     repo.compare(project("lib.other()") | {"test_page.py": page, "docs/a.md": "one"}, EDITED, ALL, expect=0)

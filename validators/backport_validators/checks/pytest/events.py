@@ -54,6 +54,7 @@ class Events:
         self.path = path
         self._project = project
         self.elsewhere: list[str] = []
+        self.deselected: set[str] = set()  # the functions of which pytest's settings leave out a case
         self.files: Counter[str] = Counter()  # how many tests each has
         self.ended: Counter[str] = Counter()  # how many of those have ended
         self.seconds: dict[str, float] = defaultdict(float)  # and how long they took
@@ -144,6 +145,8 @@ class Events:
             self._collected[event.id] = None
         elif event.event == "elsewhere":
             self.elsewhere.append(event.id)
+        elif event.event == "deselected":
+            self.deselected.add(event.id)
         elif event.event == "start":
             self._running[event.id], self.last_file = event.time, file_of(event.id)
             self.processes.add(event.process)
@@ -239,7 +242,8 @@ class Events:
         elif demand_tests and not self._called and self.elsewhere:
             return Observation(IDLE, Outcome.SKIPPED, "No test ran in this shard.", container=True)
         elif demand_tests and not self._called:
-            reason = "each was skipped or could not be set up" if self._collected else "none was collected"
+            reason = "pytest's settings deselect them all" if self.deselected else "none was collected"
+            reason = "each was skipped or could not be set up" if self._collected else reason
             outcome, detail = Outcome.NOT_RUN, f"No test ran: {reason}."
         output = "" if outcome is Outcome.PASSED else finished.tail()
         problems = (Problem(f"exit {finished.exit_code}", detail, killed=finished.exit_code in KILLED),)

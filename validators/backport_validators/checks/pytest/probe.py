@@ -10,6 +10,7 @@ from backport_validators.checks.pytest.events import SESSION
 from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.checks.pytest.settings import PytestSettings, overlaps
 from backport_validators.checks.pytest.widening import have_users, left_out_of, unreached_files, wider_selections
+from backport_validators.python.definitions import definitions
 from backport_validators.selection.progress import announcing
 from backport_validators.selection.selector import Selection
 
@@ -33,7 +34,20 @@ class PytestProbe:
         else:
             observations = self.observe_listed(None, whole=True)
             observations = [*self._unmatched(observations), *observations]
+        self._warn_of_deselected_new_tests(observations)
         return observations
+
+    def _warn_of_deselected_new_tests(self, observations: list[Observation]) -> None:
+        change = self._context.project.change
+        seen = {id.partition("[")[0] for id in (*(test.id for test in observations), *self._pytest.elsewhere)}
+        unrun = sorted(self._pytest.deselected - seen)
+        for path in sorted(change.written.keys() & set(map(file_of, unrun)) - self._context.executor.warnings.keys()):
+            former = change.written[path] or path
+            before, after = change.base.read([former]).get(former, b""), change.head.read([path]).get(path, b"")
+            added = (definitions(after) or {}).keys() - (definitions(before) or {}).keys()
+            names = (id.partition("::")[2] for id in unrun if file_of(id) == path)
+            if new := [name for name in names if name.replace("::", ".") in added]:
+                self._context.warn(path, f"The series adds {first_few(new, 3)}, which pytest's settings deselect.")
 
     @property
     def _selection(self) -> Selection:

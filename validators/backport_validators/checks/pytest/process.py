@@ -44,6 +44,7 @@ class PytestRequest(NamedTuple):
 class PytestProcess:
     def __init__(self, check: PytestSettings, context: CheckContext) -> None:
         self.elsewhere: list[str] = []  # the tests that other shards run
+        self.deselected: set[str] = set()  # as in `Events`, of all whole runs
         self._check = check
         self._context = context
         self._workspace = context.workspace
@@ -118,6 +119,7 @@ class PytestProcess:
         ran_before = any(test.outcome is Outcome.PASSED for test in done or ())
         if whole:
             self.elsewhere = events.elsewhere
+            self.deselected |= events.deselected
         observations = events.observations(finished, demand_tests=whole and not ran_before)
         if whole:
             self._budget.note(observations)

@@ -177,6 +177,10 @@ class Recorder:
         if ranked or self._filter.order == "exact":
             items.sort(key=lambda item: self._filter.rank(self._id(item)))
 
+    def pytest_deselected(self, items: list[Any]) -> None:
+        for function in {self._id(item).partition("[")[0] for item in items if isinstance(item, pytest.Item)}:
+            self._write("deselected", id=function)
+
     def pytest_collection_finish(self, session: Any) -> None:
         self._ids = {item.nodeid: self._id(item) for item in session.items}
         self._torch.charge_to("")
