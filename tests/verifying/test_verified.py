@@ -139,8 +139,8 @@ def test_a_candidate_gets_mains_import_of_a_name_that_it_needs(shop):
 
 def test_a_result_that_is_not_suggested_is_still_a_candidate(shop):
     rates = "".join(f"RATE_{number} = {number}\n" for number in range(21))
-    shop.commit("Take any iterable", {"cart.py": ON_RELEASE}, on=RELEASE)
-    shop.commit("Floor (#1)", {"cart.py": FIXED + rates})
+    shop.commit("Add a fee", {"cart.py": f"{CART}FEE = 1\n"}, on=RELEASE)
+    shop.commit("Add the rates (#1)", {"cart.py": CART + rates})
     assert shop.pick(1, expect=3).json["picks"][0]["conflicts"][0]["suggestion"] is None
     repository = Repository(shop.path)
     batch = load_state(repository, shop.branch).batch
@@ -148,8 +148,8 @@ def test_a_result_that_is_not_suggested_is_still_a_candidate(shop):
 
     first = next(candidates(ConflictedPick(repository, batch.queue[0], batch.head, merge, merge.tree), ())).suggestion
 
-    assert (first.resolved["cart.py"].rule, first.complete) == ("own-lines", True)
-    assert shop.git("show", f"{first.tree}:cart.py") == (RESOLVED + rates).strip()
+    assert (first.resolved["cart.py"].rule, first.complete) == ("both-added", True)
+    assert shop.git("show", f"{first.tree}:cart.py") == f"{CART}FEE = 1\n{rates}".strip()
 
 
 def test_a_pick_without_tests_stops_and_runs_nothing(diverged):
