@@ -288,6 +288,20 @@ def test_a_new_test_that_is_deselected_gets_a_warning_and_an_old_one_does_not(re
     assert warning == "The series adds TestIt::test_gpu, which pytest's settings deselect."
 
 
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("setup.py", 'VERSION = "{}"\n'), ("pyproject.toml", '[project]\nname = "lib"\nversion = "{}"\n')],
+)
+def test_a_new_version_in_a_packaging_file_selects_only_the_tests_that_read_it(repo, file, text):
+    files = project("lib.other()") | {file: text.format("1.0.0"), "test_unrelated.py": "def test_it(): ...\n"}
+    files["test_version.py"] = f"def test_it():\n    assert '1.0.0' in open('{file}').read()\n"
+
+    found = repo.compare(files, EDITED | {file: text.format("1.0.1")}, expect=1).findings("tests")
+
+    assert found["test_version.py::test_it"]["verdict"] == "regressed"
+    assert "test_unrelated.py::test_it" not in found
+
+
 def test_all_means_all_after_a_follow_up(repo):
     page = "def test_page():\n    assert open('doc' + 's/a.md').read() == 'one'\n"
     repo.compare(project("lib.other()") | {"test_page.py": page, "docs/a.md": "one"}, EDITED, ALL, expect=0)

@@ -5,17 +5,14 @@ Code may well act on it: a deprecation can become an error at a given version. S
 
 import logging
 import re
-import tomllib
 from collections.abc import Iterator
 from posixpath import basename, dirname
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from backport_validators.system.git import to_text
+from backport_validators.python.project_version import DECLARATION, bump_in
 from backport_validators.system.git_trees import Change, Tree
 
-_DECLARATION = re.compile(r"""(__version__(?:: str)?|\s*version) *= *["']?([0-9][\w.+-]*)["']?,?\s*(?:#.*)?""")
-_PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
 _CHANGELOG = re.compile(r"(changelog|changes|history|news)(\.(md|rst))?", re.IGNORECASE)
 # No server or pipeline reads these. The tests run again in any case.
 _UNREAD = [f":(top,exclude,glob){glob}" for glob in ("docs/**", "**/*.md", "**/*.rst", "**/*.lock", "**/test_*.py")]
@@ -29,7 +26,7 @@ def only_bumps_version(change: Change, configuration: str = "") -> bool:
     paths = [path for path in change.paths if not _CHANGELOG.fullmatch(path)]
     if not paths or len(paths) > 10 or any(change.written.get(path) != path for path in paths):
         return False
-    bumps = {_bump_in(change, path) for path in paths}
+    bumps = {bump_in(change, path) for path in paths}
     bump = bumps.pop()
     if bumps or bump is None:
         return False
@@ -40,33 +37,6 @@ def only_bumps_version(change: Change, configuration: str = "") -> bool:
     return obstacle is None
 
 
-def _bump_in(change: Change, path: str) -> tuple[Version, Version] | None:
-    """Returns the old version and the new, if one declaration of it is all that changes in the file."""
-    if change.base.files[path].mode != change.head.files[path].mode or not path.endswith((".py", *_PACKAGING)):
-        return None
-    before, after = (to_text(tree.read([path]).get(path, b"")) for tree in (change.base, change.head))
-    if before.count("\n") != after.count("\n"):
-        return None
-    differing = [pair for pair in zip(before.split("\n"), after.split("\n"), strict=True) if pair[0] != pair[1]]
-    if len(differing) != 1:
-        return None
-    old, new = map(_DECLARATION.fullmatch, differing[0])
-    if not (old and new) or old[0].replace(old[2], new[2], 1) != new[0]:
-        return None
-    try:
-        is_own = path in _PACKAGING or (path.endswith(".py") and old[1].startswith("__version__"))
-        if path == "pyproject.toml":  # A dependency's table has a `version` too.
-            is_own = (_declared(before), _declared(after)) == (old[2], new[2])
-        return (Version(old[2]), Version(new[2])) if is_own else None
-    except (InvalidVersion, tomllib.TOMLDecodeError):
-        return None
-
-
-def _declared(pyproject: str) -> object:
-    table = tomllib.loads(pyproject)
-    return table.get("project", {}).get("version") or table.get("tool", {}).get("poetry", {}).get("version")
-
-
 def _uses(head: Tree, old: Version, new: Version, packages: set[str], configuration: str) -> Iterator[str]:
     """Yields the signs that the project may behave otherwise under the new version."""
     gains_suffix = str(new) != new.base_version and re.sub(r"\d", "", str(new)) != re.sub(r"\d", "", str(old))
@@ -75,7 +45,7 @@ def _uses(head: Tree, old: Version, new: Version, packages: set[str], configurat
     yield from (path for path in head.files if old.base_version in path and not path.startswith("docs/"))
     starts = (f"{old.major}{dot}{minor}" for minor in range(old.minor, new.minor + 1) for dot in (".", ",", ", "))
     for line in (*_lines_with(head, [*starts], ":/"), *configuration.splitlines()):
-        if not _DECLARATION.fullmatch(line) and _names_a_version_between(line, old, new):
+        if not DECLARATION.fullmatch(line) and _names_a_version_between(line, old, new):
             yield line
     reads = _lines_with(head, ["__version__"], ":/*.py")
     yield from (line for line in reads if _computes_with(line, packages))
@@ -104,7 +74,7 @@ def _computes_with(line: str, packages: set[str]) -> bool:
     """Whether a line reads the project's version for anything but to report it, or to compare it as a version."""
     owners = "".join(f"|{re.escape(package)}\\." for package in packages)
     rest, reads = re.subn(rf"(?<![\w.\"'])(?:{owners})(?:\w*version\w*\.)?__version__\b", "", line)
-    if not reads or _DECLARATION.fullmatch(line) or re.match(r"\s*(#|from \S+ import |,?\s*$)", rest):
+    if not reads or DECLARATION.fullmatch(line) or re.match(r"\s*(#|from \S+ import |,?\s*$)", rest):
         return False
     reporting = "|".join(("version", "agent", r"print\(", r"\blog", *map(re.escape, packages)))
     return not re.search(reporting, rest, re.IGNORECASE) or bool(_TAKES_APART.search(rest))

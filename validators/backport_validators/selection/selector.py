@@ -13,6 +13,7 @@ from posixpath import basename, dirname
 from typing import NamedTuple
 
 from backport_validators.python.project_layout import NATIVE_SOURCES, PYTEST_FILES, Layout, folders_of
+from backport_validators.python.project_version import has_only_new_version
 from backport_validators.selection.cache import cached_answer
 from backport_validators.selection.changes import add_changes
 from backport_validators.selection.collection import collected_tests
@@ -255,6 +256,8 @@ class _Selector:
         entry = self._change.head.files.get(path)
         if path.endswith(NATIVE_SOURCES) or (entry and entry.mode == SUBMODULE_MODE):
             return ""
+        if has_only_new_version(self._change, path):
+            return None
         if match := _ENVIRONMENT.fullmatch(path):
             return match[1] or ""
         return dirname(path) if basename(path) in PYTEST_FILES else None

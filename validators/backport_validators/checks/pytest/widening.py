@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from posixpath import basename
 
 from backport_validators.python.project_layout import Layout, folders_of
+from backport_validators.python.project_version import has_only_new_version
 from backport_validators.selection.selector import Selection, affected_tests
 from backport_validators.workspace.workspace import Project
 
@@ -27,6 +28,7 @@ def unreached_files(project: Project, selection: Selection, arguments: Sequence[
     """Returns the changed files, apart from prose, that lead to no test. A test may still use them unseen."""
     change, layout = project.change, project.layouts["head"]
     paths = [path for path in change.paths if not (layout.is_prose(path) or layout.is_test(path))]
+    paths = [path for path in paths if not has_only_new_version(change, path)]
     others = [path for path in paths if not (path.endswith(".py") and path in change.written)]
     # Where lines are recorded, the run itself shows whether a module's change was reached.
     modules = [path for path in paths if path in selection.unreached] if project.required_coverage is None else []
