@@ -177,11 +177,11 @@ def test_a_kill_on_both_sides_is_no_old_failure(repo):
 
 def test_results_that_are_cut_off_are_no_pass_and_a_stale_report_is_not_read(repo):
     conftest = """\
-        import json, os
+        import os, pytest, backport_pytest_plugin
 
-        def pytest_unconfigure():
-            events = json.load(open(os.environ["BACKPORT_PYTEST"]))["recorder"]["events"]
-            os.truncate(events, os.path.getsize(events) - 5)
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_sessionfinish():
+            backport_pytest_plugin.write = lambda events, line: os.write(events, line[:-5])
         """
     stale = '<testsuite tests="1"><testcase name="test_a"/></testsuite>'
     base = APP | {"conftest.py": conftest, "junit.xml": stale, "tests/test_a.py": module(a="pass")}
