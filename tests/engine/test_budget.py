@@ -3,6 +3,7 @@
 import pytest
 
 from backport_validators.engine.compare import Comparison
+from backport_validators.engine.reruns import Reruns
 from backport_validators.workspace.budget import Budget
 from support.processes import is_running
 from support.suites import ALL, APP, CHANGED, NO_COVERAGE, NO_STATIC, command, module, sides_run
@@ -80,6 +81,19 @@ def test_a_failure_that_base_had_no_time_for_is_not_called_new(repo, spend, monk
     result = repo.validate("--base", "HEAD^", "--budget", "1h", expect=4)
 
     assert result.verdicts("tests") == {"test_old": "inconclusive", "test_runs": "passed", "(budget)": "not-run"}
+
+
+@pytest.mark.slow
+def test_without_time_for_reruns_one_failure_is_no_regression_and_an_old_one_stays_old(repo, spend, monkeypatch):
+    repo.commit("Base", APP | {"tests/test_a.py": module(old="assert False", once="assert core.VALUE == 1")})
+    repo.commit("Head", CHANGED)
+    repo.write({"backport.toml": NO_STATIC + ALL})
+    rerun = Reruns.run
+    monkeypatch.setattr(Reruns, "run", lambda *given, **how: exec(spend(0)) or rerun(*given, **how))
+
+    verdicts = repo.validate("--base", "HEAD^", "--budget", "1h", expect=4).verdicts("tests")
+
+    assert verdicts == {"test_old": "preexisting", "test_once": "inconclusive", "(budget)": "not-run"}
 
 
 @pytest.mark.slow

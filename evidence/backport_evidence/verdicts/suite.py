@@ -45,11 +45,15 @@ def judge_test(check: str, base: Observation | None, head: Observation, facts: S
     return finding
 
 
-def judge_without_base(finding: Finding) -> Finding:
-    """Judges again where the budget left no time to run base."""
-    if finding.verdict is not Verdict.FAILED:
+def judge_in_haste(finding: Finding, *, is_rerun_due: bool) -> Finding:
+    """Judges again where the budget ended before a failure had been looked into."""
+    if finding.verdict is Verdict.FAILED:
+        question = "new"
+    elif finding.verdict is Verdict.REGRESSED and is_rerun_due:
+        question = "a flake"
+    else:
         return finding
-    detail = f"It fails on head, and the budget left no time to see whether that is new. {finding.detail}"
+    detail = f"It fails on head, and the budget left no time to see whether that is {question}. {finding.detail}"
     return replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
 
 

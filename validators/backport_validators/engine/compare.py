@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import is_blocking, is_same_failure
-from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_test, judge_without_base, missing_dependency
+from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_in_haste, judge_test, missing_dependency
 from backport_validators.api.suite import SeriesTests, SuiteCheck
 from backport_validators.engine.bisection import Suspect
 from backport_validators.engine.old_tests import old_test_warnings
@@ -195,13 +195,14 @@ class Comparison:
             polluter=reruns.polluters.get(head.id),
             quarantined=suite.is_quarantined(head.id),
             unaffected=head.id in reruns.unaffected,
-            unconfirmed=head.id in reruns.unconfirmed,
+            unconfirmed=head.id in reruns.unconfirmed and not self._is_hasty,  # The budget's finding says why.
             overlaid=self._overlaid.get(head.id),
         )
         return judge_test(self._runner.name, base, head, facts)
 
     def _allowing_for_haste(self, finding: Finding) -> Finding:
-        return judge_without_base(finding) if self._is_hasty else finding
+        is_rerun_due = self._runner.suite is not None and finding.id not in self._reruns.repeated
+        return judge_in_haste(finding, is_rerun_due=is_rerun_due) if self._is_hasty else finding
 
     def _gone_tests(self) -> Iterator[Finding]:
         """Yields a warning for each test that ran on base and that head no longer has."""

@@ -28,6 +28,7 @@ class RerunResult(NamedTuple):
     fails_after: dict[str, tuple[str, ...]]  # what must run before a test for it to fail as it did
     unconfirmed: set[str]  # Base's rerun neither passed these nor failed them in the same way.
     unaffected: set[str]  # These provably run no changed code.
+    repeated: Collection[str] = ()  # These failed again on head.
 
 
 class Reruns:
@@ -53,7 +54,7 @@ class Reruns:
         self._confirm([id for id in failures if is_similar_failure(self._base.get(id), self._head[id])])
         left = {id: self._head[id] for id in failures if self._head[id].outcome is _FAILED}
         self._result.unaffected.update(examine_flakiness(self._runner, self._replays, left, self._base))
-        return self._result
+        return self._result._replace(repeated=self._replays.failed_in)
 
     def _isolate(self, failures: list[str], base_ran_less: bool) -> None:
         """Runs each of `failures` without the passing tests around it, and then looks into what that shows."""
