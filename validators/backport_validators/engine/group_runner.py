@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,9 +18,7 @@ from backport_evidence.verdicts.whole_check import require_a_pass, with_unshared
 from backport_validators.api.check import ChangeCheck, Check, PairedCheck
 from backport_validators.config.loader import LoadedConfig
 from backport_validators.engine.base_cache import BaseCache
-from backport_validators.engine.bisection import (
-    SeriesPath,
-)
+from backport_validators.engine.bisection import SeriesPath
 from backport_validators.engine.cache_key import describe_inputs
 from backport_validators.engine.cause_search import CauseSearch
 from backport_validators.engine.compare import Comparison
@@ -91,9 +89,6 @@ class GroupRunner:
         with closing(self._warm_starts):
             yield from self._run(names)
 
-    def _announce(self, check: str, text: str) -> None:
-        self._progress.announce(f"{check}: {text}")
-
     def _run(self, names: Sequence[str]) -> Iterator[CheckResult]:
         models = {name: self._preflight.readiness(name).models for name in names}
         services = ServicePool(self._preflight.expand(self._config.services), self._preflight.fetched, self._places)
@@ -102,7 +97,7 @@ class GroupRunner:
         self._lacking_packages(names[0])
         for runner in runners:
             if runner.suite:
-                runner.suite.selection(runner.sides.project, partial(self._announce, runner.name))
+                runner.suite.selection(runner.sides.project, runner.executor.announce)
         observing = (runner for runner in runners if not isinstance(runner.check, PairedCheck | ChangeCheck))
         comparisons = {runner: Comparison(runner) for runner in observing}
         line_log, lines = self._sides.workspace("head").line_log, dict[SideRunner, dict[str, LinesRun]]()

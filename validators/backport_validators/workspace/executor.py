@@ -65,6 +65,10 @@ class Executor:
         self.server_port: int | None = None  # while its processes are a server's clients
         self._folders = 0
 
+    def announce(self, text: str) -> None:
+        """Tells the user how this check is getting on."""
+        self.progress.announce(f"{self.check}: {text}")
+
     def new_folder(self, workspace: Workspace) -> Path:
         """Makes a folder for one process, so that none of its result files can be an old one."""
         self._folders += 1

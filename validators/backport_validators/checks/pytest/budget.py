@@ -51,6 +51,6 @@ class HeadBudget:
         files = list(dict.fromkeys(test.group for test in left if test.group))
         what = f"{count(len(left), 'test')} in {first_few(files, 3)}" if left else "a further run that was needed"
         detail = f"The budget left no time for {what}. {MORE_TIME}"
-        self._context.executor.progress.announce(f"{self._context.name}: {detail}")
+        self._context.executor.announce(detail)
         self.final = [*self._results.values(), Observation(SESSION, Outcome.NOT_RUN, detail, container=True)]
         return self.final

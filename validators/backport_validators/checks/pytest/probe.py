@@ -132,8 +132,8 @@ class PytestProbe:
         context, project = self._context, self._context.project
         layout, arguments = project.layouts["head"], self._check.arguments(project)
         shown, everything = first_few(unrun, 3), PytestRequest([], [], "ranked")
-        self._announce(f"the change to {shown} did not run, so more tests are sought")
-        with announcing(self._announce):
+        context.executor.announce(f"the change to {shown} did not run, so more tests are sought")
+        with announcing(context.executor.announce):
             wider = self._check.affected(project.change.only(*unrun), project, with_lookups=True)
         partly_run = {*selection.only_imported, *map(file_of, selection.spared)}
         files = selection.tests
@@ -161,9 +161,6 @@ class PytestProbe:
         done = [test for test in earlier if not (has_failed or test.container or test.group in partly_run)]
         found = self._pytest.run(request, done)
         return found if self._pytest.is_out_of_time else [*done, *found]
-
-    def _announce(self, text: str) -> None:
-        self._context.executor.progress.announce(f"{self._context.name}: {text}")
 
     def _with_whole_red_files(self, request: PytestRequest, observations: list[Observation]) -> list[Observation]:
         """Runs again if a file that ran in part has a failure, which may be for want of its spared tests."""

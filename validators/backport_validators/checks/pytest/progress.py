@@ -93,4 +93,4 @@ class PytestProgress:
 
     def _announce(self, text: str) -> None:
         if self._whole:
-            self._executor.progress.announce(f"{self._executor.check}: {text}")
+            self._executor.announce(text)

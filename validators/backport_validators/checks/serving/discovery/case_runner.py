@@ -161,7 +161,7 @@ class CaseRunner(NamedTuple):
         failures = {name: each.problems[0].text if each.problems else each.detail for name, each in refused.items()}
         if served:
             untried = f" Left untried: {', '.join(refused)}." if refused else ""
-            context.executor.progress.announce(f"{context.name}: the server offers {', '.join(served)}.{untried}")
+            context.executor.announce(f"the server offers {', '.join(served)}.{untried}")
             return Observation(ROUTES, Outcome.PASSED, group=ROUTES, container=True)
         lines = "\n".join(f"{name}: {text}" for name, text in failures.items())
         return Observation(
