@@ -2,10 +2,12 @@
 
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from threading import Lock
 from typing import IO
+
+_SMALLEST_PIPE = 4096  # bytes
 
 
 def read_object(output: IO[bytes]) -> bytes | None:
@@ -19,6 +21,12 @@ def read_object(output: IO[bytes]) -> bytes | None:
     if output.read(1) != b"\n":
         raise EOFError
     return content
+
+
+def _groups(names: list[bytes]) -> Iterator[list[bytes]]:
+    """Yields as many names at a time as any pipe holds. With more, git and we could both wait to write."""
+    size = max(_SMALLEST_PIPE // (max(map(len, names), default=0) + 1), 1)
+    return (names[start : start + size] for start in range(0, len(names), size))
 
 
 class CatFile:
@@ -42,12 +50,12 @@ class CatFile:
             process = self._process = self._process or self._start()
             assert process.stdin
             assert process.stdout
-            contents = []
+            contents: list[bytes | None] = []
             try:
-                for name in names:  # One at a time, since both pipes could fill.
-                    process.stdin.write(name + b"\n")
+                for group in _groups(names):
+                    process.stdin.write(b"\n".join(group) + b"\n")
                     process.stdin.flush()
-                    contents.append(read_object(process.stdout))
+                    contents += [read_object(process.stdout) for _ in group]
             except (BrokenPipeError, EOFError):
                 return None
             self._is_usable = True
