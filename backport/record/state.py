@@ -13,7 +13,6 @@ from backport.git.trailers import Series
 from backport_evidence.model.backport import Step
 from backport_evidence.model.warnings import PickWarning
 from backport_evidence.storage import codec
-from backport_evidence.storage.store import file_name
 from backport_validators.system.git import to_text
 
 Resolve = Literal["suggest", "auto", "verified", "none"]
@@ -186,7 +185,7 @@ def forget_state(repository: Repository, branch: str) -> None:
 
 
 def _path(repository: Repository, branch: str) -> Path:
-    return repository.data / "series" / file_name(branch)
+    return repository.data / "series" / codec.file_name(branch)
 
 
 def _reflog(repository: Repository, branch: str) -> str:

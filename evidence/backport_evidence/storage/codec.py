@@ -1,5 +1,6 @@
 """Encodes and decodes everything that is stored, as versioned JSON."""
 
+import hashlib
 import json
 import os
 import threading
@@ -39,6 +40,11 @@ def decode_versioned(text: str, shape: type[T], what: str) -> T:
         message = f"{what} has format {document['format']}; this release of backport reads up to {FORMAT}."
         raise RefusedError(message, hint="Upgrade backport.")
     return _convert(document, shape)
+
+
+def file_name(branch: str) -> str:
+    """Returns a digest to file a branch under, because its name may be too long, or differ only in case."""
+    return hashlib.sha256(branch.encode(errors="surrogateescape")).hexdigest()[:16] + ".json"
 
 
 def save(path: Path, value: msgspec.Struct) -> None:

@@ -1,6 +1,5 @@
 """Keeps runs, notes and imported results on disk."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from backport_evidence.model.evidence import Note, join
 from backport_evidence.model.external_results import ExternalResults
 from backport_evidence.model.run import ComparedCommits, Run
 from backport_evidence.storage import codec
+from backport_evidence.storage.codec import file_name
 from backport_evidence.verdicts.diff_coverage import with_diff_coverage
 from backport_evidence.verdicts.earlier_failures import with_earlier_failures
 
@@ -21,11 +21,6 @@ class _Notes(Struct):
 
 class _RunHeader(Struct):
     subject: ComparedCommits
-
-
-def file_name(branch: str) -> str:
-    """Returns a digest to file a branch under, because its name may be too long, or differ only in case."""
-    return hashlib.sha256(branch.encode(errors="surrogateescape")).hexdigest()[:16] + ".json"
 
 
 class Store:

@@ -4,10 +4,8 @@ Whether a file is a test is decided here: `Layout.is_test` for what pytest colle
 searches for doctests, and `Layout.supports_tests` for all that only tests use.
 """
 
-import configparser
 import re
 import shlex
-import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import translate
@@ -228,6 +226,8 @@ class Layout:
 
     @cached_property
     def _pytest_source(self) -> tuple[str | None, dict[str, Any]]:
+        import configparser  # A pick imports this module, and reads no settings.
+
         named = [_normal(path) for path in option_values(self._arguments, *_NAMING_SETTINGS)]
         for name, content in self.tree.read(named[-1:] or PYTEST_FILES).items():
             try:
@@ -250,6 +250,9 @@ def _dotted(path: str, root: str) -> str:
 
 
 def _pytest_section(name: str, text: str) -> dict[str, Any] | None:
+    import configparser
+    import tomllib
+
     if name.endswith(".toml"):
         document = tomllib.loads(text)
         table = (document if basename(name) in ("pytest.toml", ".pytest.toml") else document.get("tool", {})).get(
