@@ -1,8 +1,11 @@
 import re
 
+import pytest
+
 from backport.analysis.missing_names.finder import MissingNames
 from backport.git import merge_tree
 from backport.git.repository import Repository
+from backport_validators.python.definitions import definitions
 from support.repo import RELEASE
 
 PADDING = "\n" + "".join(f"# {number}\n" for number in range(5))
@@ -135,3 +138,21 @@ def test_a_pick_that_lands_under_the_release_s_name_for_its_file(repo):
     pick = repo.commit("Fix (#2)", {"new.py": f"from helper import help\n{text}"})
 
     assert warnings(repo, pick) == ["old code/a b.py imports helper: #1."]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_accepted"),
+    [
+        ("def f(a, b=1): ...", "def f(a, c=0, b=1): ...", True),
+        ("def f(a, b=1, **more): ...", "def f(a, c=0, b=1, **more): ...", False),  # f(1, 2, c=3)
+        ("def f(a, b=1, *, c=0): ...", "def f(a, c=0, b=1): ...", False),
+        ("def f(a, b=1, c=0): ...", "def f(a, c=0, b=1): ...", False),
+        ("class f:\n b: int = 1", "class f:\n c: int = field(default=0)\n b: int = 1", True),
+        ("class f:\n b: int = 1", "class f:\n c: int = field(repr=False)\n b: int = 1", False),
+        ("class f:\n b: int", "class f:\n c: int = 0\n b: int", False),
+    ],
+)
+def test_callers_are_checked_only_if_a_new_parameter_can_make_a_call_fail(old, new, is_accepted):
+    before, after = (definitions(source.encode())["f"] for source in (old, new))
+
+    assert after.takes_calls_of(before) == is_accepted

@@ -19,7 +19,12 @@ class Signature(NamedTuple):
     result: tuple[str, ...] = ()  # its "async def", and the tuple that it says it returns
 
     def takes_calls_of(self, old: "Signature") -> bool:
-        in_order = self.positional[: len(old.positional)] == old.positional
+        """Returns whether every call that `old` accepts is still accepted, though perhaps with another meaning."""
+        # A new optional parameter may stand between others, unless a call could name it already or it displaces a
+        # required one. A field in the middle of a project's configuration would otherwise have most files checked.
+        known = tuple(name for name in self.positional if name in old.names or "**" in old.names)
+        moved = {name for name, now in zip(old.positional, self.positional, strict=False) if name != now}
+        in_order = known[: len(old.positional)] == old.positional and moved.isdisjoint(self.required)
         return in_order and old.names <= self.names and self.required <= old.required and self.result == old.result
 
 
@@ -58,8 +63,7 @@ def _defined_in(scope: ast.AST, prefix: str) -> Iterator[tuple[str, Signature]]:
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             yield prefix + node.name, _signature(node)
-            attributes = (each for each in ast.walk(node) if isinstance(each, ast.Attribute)) if prefix else ()
-            own = (each for each in attributes if isinstance(each.ctx, ast.Store) and ast.unparse(each.value) == "self")
+            own = (each for each in _assigned_attributes(node) if ast.unparse(each.value) == "self") if prefix else ()
             yield from ((prefix + each.attr, Signature()) for each in own)
         elif isinstance(node, ast.ClassDef):
             yield prefix + node.name, _fields(node)
@@ -70,6 +74,16 @@ def _defined_in(scope: ast.AST, prefix: str) -> Iterator[tuple[str, Signature]]:
             yield prefix + node.id, Signature()
         elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple):
             yield from _defined_in(node, prefix)
+
+
+def _assigned_attributes(function: ast.AST) -> Iterator[ast.Attribute]:
+    """Yields the attributes that statements assign to. It skips all other expressions, which are most of the tree."""
+    waiting = [function]
+    for node in waiting:
+        if not isinstance(node, ast.expr) or isinstance(getattr(node, "ctx", None), ast.Store):
+            if isinstance(node, ast.Attribute):
+                yield node
+            waiting += ast.iter_child_nodes(node)
 
 
 def _signature(function: ast.FunctionDef | ast.AsyncFunctionDef) -> Signature:
@@ -85,4 +99,11 @@ def _signature(function: ast.FunctionDef | ast.AsyncFunctionDef) -> Signature:
 
 def _fields(node: ast.ClassDef) -> Signature:
     fields = {ast.unparse(each.target): each.value for each in node.body if isinstance(each, ast.AnnAssign)}
-    return Signature(tuple(fields), frozenset(fields), frozenset(name for name in fields if not fields[name]))
+    return Signature(tuple(fields), frozenset(fields), frozenset(name for name in fields if _is_required(fields[name])))
+
+
+def _is_required(value: ast.expr | None) -> bool:
+    """Returns whether a field with this value has no default, as with a plain `field(repr=False)`."""
+    if isinstance(value, ast.Call) and ast.unparse(value.func) in ("field", "dataclasses.field"):
+        return all(each.arg not in ("default", "default_factory", "factory", None) for each in value.keywords)
+    return value is None
