@@ -24,7 +24,12 @@ def missing_in_python(context: NameContext, change: Change, checker: TypeChecker
     ):
         too_new.add((path, line))
         yield MissingName(path, f"uses {feature} of Python 3.{minor}", *_python_requirement(context, minor))
-    for found in new_errors(checker, change, [context.source.commit]):
+
+    def may_matter(error: CodeError) -> bool:
+        """Every new import of a third-party package is an error, since ty sees no installed package."""
+        return error.fault is not Fault.MODULE or any(_missing_import(context, error))
+
+    for found in new_errors(checker, change, [context.source.commit], may_matter=may_matter):
         if found.evidence is not Evidence.NONE and found.error[:2] not in too_new:
             yield from _missing(context, found)
 
@@ -50,14 +55,15 @@ def _missing(context: NameContext, found: NewError) -> Iterator[MissingName]:
     elif fault is Fault.RESULT:
         yield MissingName(user, f"expects another result from {name}", *_callee(context, error), name)
     elif fault in (Fault.MODULE, Fault.IMPORTED_NAME):
-        yield from _missing_import(context, error, on_source.rpartition("/")[0].replace("/", "."))
+        yield from _missing_import(context, error)
     else:
         written = re.search(rf"(?:\w+\.)?{re.escape(name)}\b", found.text)
         homes = context.files_of(f"{owner}.{name}") or context.files_that_gained(name)
         yield MissingName(user, f"uses {written[0] if written else name}", homes[0] if homes else "", name, name)
 
 
-def _missing_import(context: NameContext, error: CodeError, package: str) -> Iterator[MissingName]:
+def _missing_import(context: NameContext, error: CodeError) -> Iterator[MissingName]:
+    package = context.path_on_source(error.path).rpartition("/")[0].replace("/", ".")
     written = error.owner or error.name
     module, name = absolute_name(written, package), error.name if error.owner else ""
     whole_files = context.files_of(f"{module}.{name}" if name else module)

@@ -5,7 +5,7 @@ the change removed what the line uses, or the line is new and the commit that it
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -33,9 +33,16 @@ class NewError(NamedTuple):
 
 
 def new_errors(
-    checker: TypeChecker, change: Change, sources: Sequence[str], roots: Iterable[str] = ()
+    checker: TypeChecker,
+    change: Change,
+    sources: Sequence[str],
+    roots: Iterable[str] = (),
+    may_matter: Callable[[CodeError], bool] = lambda _: True,
 ) -> Iterator[NewError]:
-    """Yields the first line of each error in each file. `roots` are the configuration's `source`."""
+    """Yields the first line of each error in each file. `roots` are the configuration's `source`.
+
+    An error on a new line is dropped unless it `may_matter`, which can spare the check of a source commit.
+    """
     names = changed_names(change)
     written = [path for path in change.written if path.endswith(".py")]
     errors = checker.errors(Layout(change.head, roots), {*written, *files_using(change, names)[:_MOST_USERS]})
@@ -49,7 +56,7 @@ def new_errors(
             old.add(place)
             waiting.append(found)
     yield from (found for found in waiting if found.evidence is Evidence.REMOVED)
-    waiting = [found for found in waiting if found.evidence is not Evidence.REMOVED]
+    waiting = [found for found in waiting if found.evidence is not Evidence.REMOVED and may_matter(found.error)]
     for source in sources:
         if not waiting:
             break
