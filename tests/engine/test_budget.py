@@ -97,6 +97,32 @@ def test_without_time_for_reruns_one_failure_is_no_regression_and_an_old_one_sta
 
 
 @pytest.mark.slow
+def test_base_spends_no_time_on_a_file_that_head_did_not_finish(repo, spend):
+    tests = {"first": "core.VALUE", "slow": hanging(spend(300))}
+    repo.commit("Base", APP | {"tests/test_a.py": module(**tests)})
+    repo.commit("Head", CHANGED | {"tests/test_a.py": module(**tests | {"first": "assert core.VALUE"})})
+    repo.write({"backport.toml": NO_STATIC + ALL})
+
+    verdicts = repo.validate("--base", "HEAD^", "--budget", "1h", expect=4).verdicts("tests")
+
+    assert (verdicts["test_first"], sides_run(repo)) == ("passed", ["head"])
+
+
+@pytest.mark.slow
+def test_an_old_skipped_test_is_not_called_new_because_base_had_no_time(repo, spend, monkeypatch):
+    tests = {"gpu": "__import__('pytest').skip()", "runs": "core.VALUE"}
+    repo.commit("Base", APP | {"tests/test_a.py": module(**tests)})
+    repo.commit("Head", CHANGED | {"tests/test_a.py": module(**tests, more="pass")})
+    repo.write({"backport.toml": NO_STATIC + ALL})
+    observe_base = Comparison.observe_base
+    monkeypatch.setattr(Comparison, "observe_base", lambda self, **how: exec(spend(0)) or observe_base(self, **how))
+
+    findings = repo.validate("--base", "HEAD^", "--budget", "1h", expect=4).findings("tests")
+
+    assert not findings["tests/test_a.py::test_gpu"]["warning"]
+
+
+@pytest.mark.slow
 def test_the_budget_ends_a_command_and_the_checks_after_it_do_not_run(repo, tmp_path):
     pid = tmp_path / "pid"
     pid.write_text("")

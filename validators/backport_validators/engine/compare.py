@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from backport_evidence.model.run import Finding, Observation, Outcome, Verdict
+from backport_evidence.model.run import OVER_BUDGET, Finding, Observation, Outcome, Verdict
 from backport_evidence.verdicts.pass_fail import is_blocking, is_same_failure
 from backport_evidence.verdicts.suite import SuiteFacts, judge_gone, judge_in_haste, judge_test, missing_dependency
 from backport_validators.api.suite import SeriesTests, SuiteCheck
@@ -32,10 +32,12 @@ class Comparison:
         self._overlaid: Observations = {}  # base's code under head's tests
         self._reruns = RerunResult({}, {}, {}, {}, {}, set(), set())
         self._old_test_warnings: list[Finding] = []
+        self._unfinished: set[str | None] = set()  # the budget cut them short, and what is left is for the others
         self._is_hasty = False  # The budget ended before base had been asked all about the failures.
 
     def observe_head(self) -> None:
         self._head = self._runner.observe("head", None, artifacts=True)
+        self._unfinished = {test.group for test in self._head.values() if test.detail == OVER_BUDGET}
 
     @property
     def needs_same_history(self) -> bool:
@@ -79,7 +81,7 @@ class Comparison:
         if runner.obstacles:
             return
         lacking = {test.id for test in self._head.values() if missing_dependency(test)}
-        written = sorted(self._series_tests.written & (_groups_with_tests(self._head) | lacking))
+        written = sorted(self._series_tests.written & (_groups_with_tests(self._head) | lacking) - self._unfinished)
         self._overlaid = runner.observe("base", written, files)
         if written and self._proofs_need_other_tests(written):
             self._overlaid = runner.observe("base", sorted({*written, *self._other_groups(written)}), files)
@@ -89,7 +91,8 @@ class Comparison:
         runner = self._runner
         if runner.suite and not runner.obstacles:
             gone = {finding.id for finding in self._gone_tests()}
-            self._old_test_warnings = old_test_warnings(runner, runner.suite, self._head, self._base, gone)
+            head = {id: test for id, test in self._head.items() if test.group not in self._unfinished}
+            self._old_test_warnings = old_test_warnings(runner, runner.suite, head, self._base, gone)
 
     def findings(self) -> list[Finding]:
         shown = (head for head in self._head.values() if not (head.container and head.outcome is Outcome.PASSED))
@@ -130,6 +133,7 @@ class Comparison:
         needed: set[str | None] = set()
         if _completed(self._head):
             needed.update(self._series_tests.replaced, self._series_tests.exposed - _groups_with_tests(self._head))
+            needed -= self._unfinished
         for test in self._head.values():
             if test.outcome in FAILING or test.claimed or test.sample is not None or test.stream_end is not None:
                 needed.add(test.group)  # The whole group, since it may depend on the earlier tests there.
@@ -185,7 +189,8 @@ class Comparison:
         is_new = False
         if head.group and head.group in self._series_tests.written:
             former_id = head.id.replace(head.group, self._change.written.get(head.group) or head.group, 1)
-            is_new = base is None and former_id not in self._base
+            was_asked = "base" not in self._runner.obstacles or not self._change.written.get(head.group)
+            is_new = was_asked and base is None and former_id not in self._base
             # A file that cannot be collected hides the tests that the series put in it.
             head = replace(head, claimed=head.id not in self._base or head.container)
         reruns = self._reruns
