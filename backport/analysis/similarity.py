@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+from backport.git.diff import WORD
+
 VERSION = re.compile(r"v?\d+(?:\.\w+)+")
 TOKEN = re.compile(rf"{VERSION.pattern}|\w+|\S")
 PLAIN_TOKEN = re.compile(r"\w+|\S")
@@ -24,7 +26,7 @@ def token_share(one: Counter[str], other: Counter[str]) -> float:
 def line_similarity(one: str, other: str) -> float:
     """Compares two lines loosely, for recognising a change: by distinct `tokens`. A comment is never like code."""
     ours, theirs = _distinct_tokens(one), _distinct_tokens(other)
-    if not ours or not theirs or one.startswith(_COMMENT_STARTS) != other.startswith(_COMMENT_STARTS):
+    if not any(map(WORD.match, ours & theirs)) or one.startswith(_COMMENT_STARTS) != other.startswith(_COMMENT_STARTS):
         return 0
     return 2 * len(ours & theirs) / (len(ours) + len(theirs))
 

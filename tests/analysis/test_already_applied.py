@@ -287,15 +287,17 @@ def test_a_port_under_another_title_may_reword_a_line_but_not_lack_one(repo, who
         "Cherry-pick #4 #40 #41 (#34)": True,
         "Something else (#35)\n\nWe may backport #5 later.": False,
         "Partial backport of #6 (#36)": False,
+        "cp: Something else (#7) (#37)": True,
+        "Port of #8: Something else (#38)": True,
     }
-    for number in range(1, 7):
+    for number in range(1, 9):
         repo.commit(f"Raise the limit of model {number} (#{number})", {f"m{number}.py": "LIMIT = 5\nwait(1)\n"})
     repo.git("switch", RELEASE)
     for number, message in enumerate(ports, 1):
         repo.stage({f"m{number}.py": "LIMIT = 4\n" + ("wait(1)\n" if whole else "")})
         repo.git("commit", "--date=2020-01-01", "--author=Contributor <other@example.com>", "--message", message)
 
-    applied = [pick["state"] == "applied" for pick in forecast(repo, *range(1, 7))]
+    applied = [pick["state"] == "applied" for pick in forecast(repo, *range(1, 9))]
 
     assert applied == [whole and is_port for is_port in ports.values()]
 
@@ -444,3 +446,68 @@ def test_what_only_looks_like_docs_or_is_hidden_by_a_setting_must_be_there_too(r
     repo.git("config", "submodule.v.ignore", "all")
 
     assert [pick["state"] for pick in forecast(repo, 1, 2, 3)] == ["clean", "conflict", "clean"]
+
+
+def test_a_line_that_only_seems_to_have_its_match_is_warned_of(repo):
+    steps = "".join(f"step({number})\n" for number in range(5))
+    wrapped = "from tools import (one,\n    two, three{})\n"
+    # Each has main before the fix, the release, the fix and its backport; then the state, and whether it is incomplete.
+    cases = {
+        "reworded.py": (
+            ("", "", "self.url = url or conf.url\n", "self.url = url or conf.URL\n"),
+            ("applied", False),
+        ),
+        "neighbour.py": (
+            (
+                f"self.uri = uri or conf.uri\n{steps}connect(\n    uri=self.uri,\n)\n",
+                f"self.uri = uri or conf.URI\n{steps}connect(\n    uri=self.uri,\n)\n",
+                f"self.url = uri or conf.uri\n{steps}connect(\n    uri=self.url,\n)\n",
+                f"self.url = uri or conf.URI\n{steps}connect(\n)\n",
+            ),
+            ("applied", True),
+        ),
+        "older.py": (
+            (
+                f"{steps}send(proxy)\n",
+                f"{steps}if proxy is None:\n    warn()\nsend(proxy)\n",
+                f"{steps}if proxy is None:\n    proxy = default\nsend(proxy)\n",
+                f"{steps}proxy = default\nif proxy is None:\n    warn()\nsend(proxy)\n",
+            ),
+            ("applied", True),
+        ),
+        "unmoved.py": (
+            (
+                f"strip(chunk)\n{steps}",
+                f"{steps[:24]}strip(chunk)\n{steps[24:]}",
+                f"{steps}strip(chunk)\n",
+                f"{steps[:24]}strip(chunk)\n{steps[24:]}",
+            ),
+            ("clean", False),
+        ),
+        "wrapped.py": (
+            (wrapped.format(""), wrapped.format(""), wrapped.format(", four"), wrapped.format("")),
+            ("applied", True),
+        ),
+    }
+    repo.commit("Start", {path: texts[0] for path, (texts, _) in cases.items()})
+    repo.git("branch", "--force", RELEASE)
+    repo.commit("Drift", {path: texts[1] for path, (texts, _) in cases.items()}, on=RELEASE)
+    for number, (path, (texts, _)) in enumerate(cases.items(), 1):
+        rest = {f"rest{number}.py": steps * 2}
+        fix = repo.commit(f"Fix (#{number})", {path: texts[2], **rest})
+        repo.commit(mark(fix), {path: texts[3], **rest}, on=RELEASE)
+
+    picks = [forecast(repo, number)[0] for number in range(1, len(cases) + 1)]
+
+    assert [(pick["state"], "incomplete" in kinds(pick)) for pick in picks] == [state for _, state in cases.values()]
+
+
+def test_a_port_may_lack_an_import_and_a_mention_may_not(repo):
+    for number in (1, 2):
+        repo.commit(f"Guard (#{number})", {f"m{number}.py": f"from new import get\n{SOURCE}"})
+    repo.commit("Backport #1", {"m1.py": SOURCE}, on=RELEASE)
+    repo.commit("As in #2", {"m2.py": SOURCE}, on=RELEASE)
+
+    ported, mentioned = forecast(repo, 1, 2)
+
+    assert (ported["state"], kinds(ported), mentioned["state"]) == ("applied", ["incomplete"], "conflict")

@@ -18,7 +18,7 @@ _ORIGIN = re.compile(rf"(?:picked from|ackport(?:ed)? (?:of|from)|pstream)(?: co
 _NUMBER = re.compile(r"(?:#(?<![\w&]#)|P(?<!\wP)R ?#?|G(?<!\wG)H-|/pull/)([0-9]+)\b")
 _CHANGE_ID = re.compile(r"\nChange-Id: (\w+)")
 _TAGS = re.compile(r"\[[^]]*\]|\((?:#|GH-)[0-9]+\)")
-_PORTING = re.compile(r"back-?port|cherry|\[bp]", re.IGNORECASE)
+_PORTING = re.compile(r"back-?port|cherry|\[bp]|^cp:|^port of\b", re.IGNORECASE)
 _PORT_OF = re.compile(
     r"^(?:this (?:pr )?(?:is a )?)?(?:back-?port|cherry|pick\w*[ -]from).*", re.IGNORECASE | re.MULTILINE
 )

@@ -17,6 +17,7 @@ from backport.git.diff import DiffHunk, FilePatch, Patch, significant_lines
 from backport_validators.system.git import Git
 
 _NEAR_COPY = 0.75
+_IMPORTED_NAMES = re.compile(r"(\w+( as \w+)?, *)*(\w+( as \w+)?)?\)?")
 
 
 class LineCounts(NamedTuple):
@@ -25,8 +26,14 @@ class LineCounts(NamedTuple):
     made: int = 0
     adapted: int = 0  # those of them that were made in other words or at another place
     skipped: int = 0  # not made, though nothing stood in their way
-    differing: int = 0  # not made, in hunks that had to be adapted; or only imports and comments
+    differing: int = 0  # not made, in hunks that had to be adapted
+    incidental: int = 0  # not made, but only imports, comments or layout
     foreign: int = 0  # in hunks whose code the release lacks
+    replaced: int = 0  # those of `made` for which the backport has only a line of its own, or one in another place
+
+    @property
+    def unmade(self) -> int:
+        return self.skipped + self.differing + self.incidental
 
 
 class FileComparison:
@@ -62,6 +69,24 @@ class FileComparison:
         hunks = sorted(hunks, key=lambda hunk: len(hunk.added))
         unmatched = [self._match_in_place(hunk) for hunk in hunks]
         return LineCounts(*map(sum, zip(facts, *map(self._count_hunk, hunks, unmatched), strict=True)))
+
+    def falls_short(self, counts: LineCounts) -> bool:
+        """Returns whether the backport does less than the change, although each line seems to have its match.
+
+        A line may be matched with its neighbour's rewording, or with an older look-alike. The file's totals show that.
+        """
+        file, drift = self._file, self._drift
+        removed = Counter(substantive(file.worded_removed)) - Counter(file.worded_added)
+        gone = Counter(drift.worded_removed) - Counter(drift.worded_added)
+        if removed.keys() - gone.keys() - self._own_removed:
+            return True
+        wanted, ported = substantive(file.worded_added), substantive(added_lines(self._own))
+        if not counts.replaced and len(ported) >= len(wanted):
+            return False
+        surplus = _words(ported) + _words(file.worded_removed)
+        surplus.subtract(_words(wanted) + _words(removed_lines(self._own)))
+        lacking = (-surplus & _words(wanted)) - _words(self._matched_by_text - self._own_added)
+        return lacking.total() > (+surplus).total()  # A rewording brings as many words as it drops.
 
     def as_applied(self) -> Patch:
         """Returns the change as the release has it, with the release's paths and places. Call `count_lines` first."""
@@ -128,9 +153,12 @@ class FileComparison:
             self._matched_by_text.update(ported)
             return LineCounts(made=size, adapted=1)
         had_drifted = len(ported) < len(on_release) or not self._own_removed.issuperset(gone)
+        replaced = 0
         if self._marker == Marker.COPY and (near or len(lacking) < len(new)):
-            lacking = self._match_reworded(lacking, old, self._spare)
+            nowhere_near = self._match_reworded(lacking, old, ported)
+            lacking = self._match_reworded(nowhere_near, old, self._spare)
             lacking = self._match_stand_ins(lacking, ported if had_drifted else ())
+            replaced = len(nowhere_near) - len(lacking)
         elif self._marker == Marker.PORT:  # The porter, or a later PR in the same commit, may have retouched a line.
             lacking = self._match_reworded(lacking, old or list(self._own_removed), ported)
         missing = [*lacking, *kept, *stale]
@@ -138,7 +166,7 @@ class FileComparison:
         if self._marker and self._has_code:  # Comments are docs, which a marked backport may lack.
             missing = [line for line in missing if not re.match(COMMENT, line)]
         if not missing:
-            return LineCounts(made, adapted=len(unmatched))
+            return LineCounts(made, adapted=len(unmatched), replaced=replaced)
         has_some = len(lacking) < len(new)
         touched = (
             (self._own and has_some) or self._porters_own(substantive(ported)) or self._own_removed.intersection(old)
@@ -147,7 +175,9 @@ class FileComparison:
         no_trace = not (touched or ported or kept or stale or has_some)
         if no_trace and (old or inside_drift) and not self._has_moved(hunk, near):
             return LineCounts(foreign=size)
-        if (touched and had_drifted) or _is_incidental(hunk, missing):
+        if _is_incidental(hunk, missing):
+            return LineCounts(made, incidental=len(missing))
+        if touched and had_drifted:
             return LineCounts(made, differing=len(missing))
         return LineCounts(made, skipped=len(missing))
 
@@ -184,7 +214,7 @@ class FileComparison:
                 places.setdefault(text.strip(), []).append(place)
         lacking = []
         # Of a line that the change moves, the place is all that matters.
-        pinned = set() if self._marker == Marker.COPY else set(self._file.worded_removed)
+        pinned = set(self._file.worded_removed) - (self._own_added if self._marker == Marker.COPY else set())
         in_other_files = Counter(added_lines(self._others) if drifted else ())
         for position, line in unmatched.items():
             free = (place for place in places.get(line, ()) if place in self._free and line not in pinned)
@@ -214,7 +244,8 @@ class FileComparison:
             hunk for file in self._own for hunk in file.hunks if set(ported) & set(significant_lines(hunk.added))
         ):
             removed, added = Counter(tokens(hunk.removed)), Counter(tokens(hunk.added))
-            if after - before <= added - removed and before - after <= removed - added:
+            loses_kept_words = any(map(str.isidentifier, (removed - added - (before - after)) & (after - added)))
+            if after - before <= added - removed and before - after <= removed - added and not loses_kept_words:
                 return True
         return False
 
@@ -250,8 +281,12 @@ class FileComparison:
         return [line_scopes(blobs.get(name, b"")) for name in self._versions]
 
 
+def _words(lines: Iterable[str]) -> Counter[str]:
+    return Counter(re.findall(r"\w+", " ".join(substantive(lines))))
+
+
 def _is_incidental(hunk: DiffHunk, missing: Sequence[str]) -> bool:
     """Returns whether only imports, comments or a formatter's trailing commas are missing."""
-    in_import = hunk.heading.startswith("from ") and all(re.fullmatch(r"\w+( as \w+)?,?", line) for line in missing)
+    in_import = hunk.heading.startswith("from ") and all(map(_IMPORTED_NAMES.fullmatch, substantive(missing)))
     before, after = ([line.rstrip(",") for line in lines] for lines in (hunk.removed, hunk.added))
     return in_import or before == after or not substantive(missing)

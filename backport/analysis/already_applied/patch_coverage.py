@@ -42,19 +42,24 @@ def patch_coverage(
         others = [other for other in patches[0] if other.path != drift.path and other.path not in changed_paths]
         comparisons[file.path] = FileComparison(git, file, span[1], drift, at, own, others, marker)
     by_path = {path: comparison.count_lines() for path, comparison in comparisons.items()}
-    missing = tuple(path for path, lines in by_path.items() if lines.skipped or lines.differing or lines.foreign)
+    missing = tuple(path for path, lines in by_path.items() if lines.unmade or lines.foreign)
     needed = {file.path: by_path[file.path] for file in (core_files(change) if marker else change)}
     total = LineCounts(*map(sum, zip(*needed.values(), strict=True)))
+    lacks_little = total.unmade < (total.made + total.unmade) * _MOST_DIFFERING
     if marker >= Marker.PORT and all(is_doc(file.path) for file in change):
         # Porters fit prose to their release, and no code can be lost with it.
-        whole = total.skipped + total.differing < (total.made + total.skipped + total.differing) * _MOST_DIFFERING
+        whole = lacks_little
     elif marker == Marker.COPY:
-        whole = not total.skipped and total.differing < (total.made + total.differing) * _MOST_DIFFERING
+        whole = lacks_little and not total.skipped
+    elif marker == Marker.PORT:
+        whole = lacks_little and not (total.skipped or total.differing) and total.foreign <= total.made
     else:
-        whole = not (total.skipped or total.differing) and total.foreign <= (total.made if marker else 0)
+        whole = not total.unmade and total.foreign <= (total.made if marker else 0)
     if whole and total.made:
         as_applied = [part for file in core_files(change) for part in comparisons[file.path].as_applied()]
-        return PatchCoverage("", total, missing, as_applied)
+        seem_whole = (path for path in needed if marker and path not in missing)
+        short = (path for path in seem_whole if comparisons[path].falls_short(needed[path]))
+        return PatchCoverage("", total, (*missing, *short), as_applied)
     lacking = ", ".join([path for path in missing if path in needed][:5])
     return PatchCoverage(f"lacks a part of it, in {lacking}" if lacking else "lacks a part of it", total, missing, [])
 
