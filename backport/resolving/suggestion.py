@@ -76,6 +76,12 @@ def suggest(
                     remarks.append(f"The resolver did not resolve {path}. {why}")
         else:
             unresolved[path] = why  # The built-in rules come last, and always give a reason.
+    # Where one file leaves a choice, maintainers often adapt the others too.
+    if unresolved or any(resolution.confidence == "low" for resolution in resolved.values()):
+        for path, resolution in resolved.items():
+            if resolution.confidence == "high" and resolution.rule != "earlier":
+                _log.debug("%s gets low confidence because another file of the pick is in doubt", path)
+                resolved[path] = resolution._replace(confidence="low")
     entries = {
         path: TreeEntry(file.mode, git.text("hash-object", "-w", "--stdin", stdin=file.text)) if file else None
         for path, file in context.written.items()

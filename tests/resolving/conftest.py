@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pytest
@@ -12,6 +13,7 @@ from support.repo import RELEASE
 class Outcome:
     repository: Repository
     suggestion: Suggestion
+    alone: Callable[[str], Suggestion]
 
     def read(self, path):
         """None for a file that the suggested tree lacks."""
@@ -22,8 +24,9 @@ class Outcome:
         return self.read(path).decode()
 
     def rule(self, path):
+        """The rule, and the confidence that it would have if no other file conflicted."""
         assert path in self.suggestion.resolved, self.suggestion.unresolved.get(path, "It does not conflict.")
-        return self.suggestion.resolved[path][:2]
+        return self.suggestion.resolved[path].rule, self.alone(path).resolved[path].confidence
 
     def left_out(self, path):
         return " ".join(self.suggestion.resolved[path].left_out)
@@ -55,9 +58,15 @@ def suggested(repo):
         repository = Repository(repo.path)
         span, onto = merge_tree.span_of(repository, source), repository.git.commit_id(onto)
         merge = merge_tree.merge(repository, span, onto)
-        found = suggest(repository, span, onto, merge, earlier=earlier_picks(repository, source), **options)
+        options["earlier"] = earlier_picks(repository, source)
+        found = suggest(repository, span, onto, merge, **options)
         assert found.resolved.keys() | found.unresolved.keys() == merge.stages.keys()
-        return Outcome(repository, found)
+
+        def alone(path):
+            only = merge._replace(stages={path: merge.stages[path]})
+            return found if only == merge or options["earlier"] else suggest(repository, span, onto, only, **options)
+
+        return Outcome(repository, found, alone)
 
     return suggested
 

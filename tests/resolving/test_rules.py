@@ -15,6 +15,7 @@ FIXED = HELPERS.replace("shift is None", "not shift")
 LOG = "Changes\n\n{}1.0\n---\n\n- Older entry.\n\n- Oldest entry.\n"
 NEXT = "1.1\n---\n\n- A feature.\n\n"
 MANY = "".join(f"KEY_{number} = {number}\n" for number in range(21))
+KEPT = "# Log\n\n## [{}]\n\n### Added\n\n-\n\n### Fixed\n\n{}\n## [1.0.0]\n\n### Fixed\n\n- Old.\n"
 C_CALLS = "void f(void) {{\n    {0}(a, 1);\n{1}    {0}(a, 2);\n}}\n"
 
 # main before the pick, the release, main after the pick; then the result, its rule and its confidence
@@ -27,6 +28,34 @@ RESOLVED = {
         "A = 1\n",
         "A = 1\ndef helper(): ...\ndef test(): ...\n",
         ("A = 1\ndef test(): ...\n", "own-lines", "high"),
+    ),
+    "long.py": (
+        f"A = 1\n{MANY}{MANY.lower()}",
+        "A = 1\n",
+        f"A = 1\n{MANY}{MANY.lower()}B = 1\n",
+        ("A = 1\nB = 1\n", "own-lines", "low"),
+    ),
+    "prose.py": (
+        '"""\nFirst.\nMain explains more\n"""\n',
+        '"""\nFirst.\n"""\n',
+        '"""\nBetter.\nMain explains more\n"""\n',
+        ('"""\nBetter.\n"""\n', "own-lines", "low"),
+    ),
+    "CHANGELOG.md": (
+        KEPT.format("Unreleased", "- A feature's fix.\n"),
+        KEPT.format("1.0.1", "- Earlier.\n"),
+        KEPT.format("Unreleased", "- The fix,\n  in two lines.\n\n- A feature's fix.\n"),
+        (KEPT.format("1.0.1", "- Earlier.\n\n- The fix,\n  in two lines.\n"), "changelog", "low"),
+    ),
+    "empty/CHANGELOG.md": (
+        KEPT.format("Unreleased", "- A feature's fix.\n\n-\n"),
+        KEPT.format("Unreleased", "-\n").replace("Fixed\n\n-\n", "Fixed\n-\n").replace("\n", "\r\n"),
+        KEPT.format("Unreleased", "- A feature's fix.\n\n- The fix.\n"),
+        (
+            KEPT.format("Unreleased", "-\n").replace("Fixed\n\n-\n", "Fixed\n- The fix.\n").replace("\n", "\r\n"),
+            "changelog",
+            "low",
+        ),
     ),
     "amid.py": (
         "A = 1\nX = 1\nY = 1\n",
@@ -56,19 +85,19 @@ RESOLVED = {
         "from typing import Any, Final, cast\n",
         "from typing import Any, cast\n",
         "import sys\nfrom typing import Any, Final, Type, cast\n",
-        ("import sys\nfrom typing import Any, Type, cast\n", "imports", "high"),
+        ("import sys\nfrom typing import Any, Type, cast\n", "imports", "low"),
     ),
     "wrapped.py": (
         "from a import (\n    B,\n    D,\n    E,\n)\n",
         "from a import (  # noqa\n    B as B,\n    D as D,\n    E as E,\n)\n",
         "from a import (\n    B,\n    C,\n    D,\n)\n",
-        ("from a import (  # noqa\n    B as B,\n    C as C,\n    D as D,\n)\n", "imports", "high"),
+        ("from a import (  # noqa\n    B as B,\n    C as C,\n    D as D,\n)\n", "imports", "low"),
     ),
     "sections.py": (
         "import os\n\nimport attr\n\nX = 1\n",
         "import os\nimport sys\n\nimport attr\nimport six\n\nX = 1\n",
         "import os\nimport re\n\nimport attr\nimport yarl\n\nX = 1\n",
-        ("import os\nimport re\nimport sys\n\nimport attr\nimport six\nimport yarl\n\nX = 1\n", "imports", "high"),
+        ("import os\nimport re\nimport sys\n\nimport attr\nimport six\nimport yarl\n\nX = 1\n", "imports", "low"),
     ),
     "AUTHORS": ("Al\nZoe\n", "Al\nMia\nZoe\n", "Al\nBo\nZoe\n", ("Al\nBo\nMia\nZoe\n", "name-list", "low")),
     "by-date/AUTHORS": ("Zoe\n", "Zoe\nMia\n", "Zoe\nBo\n", ("Zoe\nMia\nBo\n", "both-added", "low")),
@@ -76,7 +105,7 @@ RESOLVED = {
         "from a import x, old\n",
         "from a import x\n",
         "from a import x, old, b\n",
-        ("from a import x, b\n", "imports", "high"),
+        ("from a import x, b\n", "imports", "low"),
     ),
     "decorated.py": (
         "def a(): ...\ndef c(): ...\n",
@@ -85,7 +114,13 @@ RESOLVED = {
         ("def a(): ...\ndef b(): ...\n@staticmethod\ndef c(): ...\n", "both-added", "low"),
     ),
     "added.txt": (None, "one\n", "one\ntwo\n", ("one\ntwo\n", "both-added", "low")),
-    "pins.txt": ("tool==1.10\n", "tool==1.9\n", "tool==1.11\n", ("tool==1.11\n", "version", "high")),
+    "pins.txt": ("tool==1.10\n", "tool==1.9\n", "tool==1.11\n", ("tool==1.11\n", "version", "low")),
+    "range.txt": (
+        "tool>=1.9,<2.1\n",
+        "tool>=1.8,<2.1\n",
+        "tool>=1.9,<2.2\n",
+        ("tool>=1.8,<2.2\n", "own-tokens", "low"),
+    ),
     "last.json": (
         '[\n"a",\n"b"\n]\n',
         '[\n"a"\n]\n',
@@ -119,6 +154,11 @@ def test_each_rule_makes_the_picks_change_and_no_other(repo, diverge, suggested)
     assert repo.snapshot() == before
 
 
+def test_confidence_is_high_only_if_it_is_so_for_every_file(diverge, suggested):
+    outcome = suggested(diverge({path: RESOLVED[path] for path in ("beside.py", "reformatted.py")}))
+    assert (outcome.rule("reformatted.py")[1], outcome.suggestion.resolved["reformatted.py"][1]) == ("high", "low")
+
+
 def test_what_is_mostly_wrong_is_only_given_to_a_caller_who_asks(diverge, suggested):
     cases = {
         "large.py": ("A = 1\n", "A = 1\nB = 1\n", f"A = 1\n{MANY}", f"A = 1\nB = 1\n{MANY}", "more than 20 lines"),
@@ -140,8 +180,15 @@ def test_what_is_mostly_wrong_is_only_given_to_a_caller_who_asks(diverge, sugges
             LOG.format(NEXT),
             LOG.format(""),
             LOG.format(NEXT + "- The fix.\n\n"),
-            LOG.format("").replace("- Older", "- The fix.\n\n- Older"),
-            "Put them in by hand",
+            LOG.format("") + "\n- The fix.\n",
+            "no unreleased version",
+        ),
+        "CHANGELOG.md": (
+            KEPT.format("Unreleased", "- A feature's fix.\n"),
+            KEPT.format("1.0.1", "").replace("### Fixed\n\n\n", ""),
+            KEPT.format("Unreleased", "- A feature's fix.\n- The fix.\n"),
+            KEPT.format("1.0.1", "- The fix.\n"),
+            "no heading `### Fixed`",
         ),
     }
     source = diverge(cases)
@@ -161,6 +208,8 @@ def test_whatever_is_left_out_is_said(resolve):
             "used.py": ("import os\nimport re\n", "import os\nimport re\nprint(re)\n", "import os\n"),
             "absent.py": ("X = 1\n", None, "X = 2\n"),
             "docs/absent.md": ("One\n", None, "Two\n"),
+            ".ci/absent.yml": ("one: 1\n", None, "one: 2\n"),
+            "removed.py": ("print(1, 2, 3)\n", "print(1, 8, 3)\n", ""),
             "spaced.py": (HELPERS + "\n\nA = 1\n", None, FIXED + "A = 1\n"),
             "home.py": (user, user + HELPERS.replace("    return float(shift)\n", ""), user),
             "deleted.txt": ("one\n", "one\nThe release's own\n", None),
@@ -182,7 +231,8 @@ def test_whatever_is_left_out_is_said(resolve):
         assert (outcome.read(path), outcome.rule(path)) == (text and text.encode(), (rule, "low"))
         assert sentence in outcome.left_out(path)
     assert outcome.rule("deleted.cfg") == ("deleted-file", "low")
-    assert outcome.rule("docs/absent.md") == ("absent-file", "high")
+    assert outcome.rule("docs/absent.md") == outcome.rule(".ci/absent.yml") == ("absent-file", "high")
+    assert outcome.rule("removed.py") == ("pick-wins", "low")
     assert (outcome.text("wins.py"), outcome.rule("wins.py")) == ("print(1, 9, 3)\n", ("pick-wins", "high"))
     assert "overrides the release's form of the line `print(1, 8, 3)`" in outcome.left_out("wins.py")
 
@@ -279,6 +329,7 @@ def test_what_no_rule_may_touch_is_left_as_git_left_it(repo, diverge, suggested)
             "import os\nimport pytz\nfrom pytz import utc\n",
             "may be optional",
         ),
+        "respelt.py": ("from a.b import c\n", "from a_b import c\n", "from a.b import c, d\n", "from another module"),
         "both.py": (
             "A = 1\nB = 1\n",
             "import six\nA = 2\nB = 1\n",

@@ -47,6 +47,13 @@ class ConflictContext:
             raise NoRuleError("It is not a text file on both sides, or it is too large.")
         return self.versions(path)
 
+    def require_mergeable(self, path: str) -> FileVersions:
+        """Returns the three versions of a file that git merges as text. Raises NoRuleError for any other."""
+        texts = self.require_versions(path)
+        if self.text(self.merged.files.get(path)) == texts.release:
+            raise NoRuleError("Its attributes keep git from merging it as text.")
+        return texts
+
     def mode(self, path: str) -> str:
         base, release, source = (entry.mode if entry else "" for entry in self._entries(path))
         return release if source == base else source

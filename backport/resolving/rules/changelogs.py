@@ -2,17 +2,24 @@
 
 import heapq
 import re
-from itertools import pairwise
+from itertools import islice, pairwise
 
+from backport.git.diff import significant_lines
+from backport.resolving.base.context import ConflictContext
 from backport.resolving.base.edits import edits
 from backport.resolving.base.indentation import non_blank
-from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, ending_of, split_lines
+from backport.resolving.base.proposal import File, Proposal
+from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, ending_of, split_lines, unify_endings
 
 _ENDING = r"(\.(md|rst|txt))?$"
 _NAME_LIST = re.compile(rf"(^|/)(AUTHORS|CONTRIBUTORS|CREDITS|THANKS|[^/]*wordlist){_ENDING}", re.IGNORECASE)
 _CHANGELOG = re.compile(rf"(^|/)(CHANGE(S|LOG)|NEWS|HISTORY|RELEASE[-_]?NOTES){_ENDING}", re.IGNORECASE)
-_HEADING = re.compile(r"^(?:#+ *)?\[?(?:(?:version |v)?\d+\.\d+|unreleased).*\n", re.IGNORECASE | re.MULTILINE)
-_ENTRY = re.compile(r"^[-*] .*\n(?:[ \t]+\S.*\n)*(\r?\n(?=[-*] ))?", re.MULTILINE)
+_HEADING = re.compile(
+    r"^(?:#+ *)?\[?(?:(?:version |v)?\d+\.\d+|unreleased).*\n(?:[-=~]{3,}\s*?\n)?", re.IGNORECASE | re.MULTILINE
+)
+_KIND = re.compile(r"^#{3,} +[^\W\d]+\s*?\n", re.MULTILINE)  # such as "### Fixed"
+_ENTRY = re.compile(r"^[-*] +\S.*\n(?:[ \t]+\S.*\n)*", re.MULTILINE)
+_EMPTY_ENTRY = re.compile(r"^[-*][ \t]*\r?\n", re.MULTILINE)
 
 
 def merge_names(path: str, hunk: ConflictHunk, texts: FileVersions) -> Lines | None:
@@ -23,22 +30,60 @@ def merge_names(path: str, hunk: ConflictHunk, texts: FileVersions) -> Lines | N
     return list(heapq.merge(hunk.release, [name for name in added if name not in hunk.release], key=str.casefold))
 
 
-def entries_without_section(path: str, hunk: ConflictHunk, texts: FileVersions) -> str | None:
-    """Returns the pick's new changelog entries, if the release lacks the version that they are listed under."""
-    added = _added(hunk) if _CHANGELOG.search(path) else None
-    entries = "".join(added or ()).strip("\r\n")
-    if not _ENTRY.match(f"{entries}\n") or _HEADING.search(f"{entries}\n") or not _ENTRY.search(texts.release):
+def new_entries(context: ConflictContext, path: str) -> Proposal | None:
+    """Puts the pick's entries under the release's newest version, if the pick only adds entries under main's."""
+    if not _CHANGELOG.search(path) or context.sides(path) != {"base", "release", "source"}:
         return None
-    headings = _HEADING.findall(texts.source[: max(texts.source.find(entries), 0)])
-    return entries if headings and headings[-1] not in split_lines(texts.release) else None
+    texts, restore_ending = unify_endings(context.require_mergeable(path))
+    versions, own_versions = _HEADING.findall(texts.source), _HEADING.findall(texts.release)
+    entries = _added_entries(texts) if versions and own_versions else []
+    if not entries:
+        return None
+    text, unlikely = texts.release, ""
+    for entry in entries:
+        kinds = _KIND.findall(texts.source, _newest_version(texts.source)[0], entry.start())
+        start, end = _newest_version(text)
+        if kinds and kinds[-1] not in text[start:end]:
+            text = text[:end] + kinds[-1] + ending_of(kinds[-1]) + text[end:]
+            unlikely = f"The release's newest version has no heading `{kinds[-1].strip()}`. Put the entries in by hand."
+        if entry[0] not in texts.release:
+            text = _with_entry(text, kinds[-1] if kinds else "", entry[0])
+    if own_versions[0] in versions[1:]:
+        unlikely = "The release's changelog has no unreleased version for the entries. Put them in by hand."
+    return Proposal("changelog", False, {path: File(context.mode(path), restore_ending(text))}, (), unlikely)
 
 
-def with_entries(text: str, entries: str) -> str:
-    """Puts the entries first under the newest version."""
-    first = _ENTRY.search(text)
-    if first is None or entries in text:
-        return text
-    return text[: first.start()] + entries + ending_of(first[0]) + (first[1] or "") + text[first.start() :]
+def _added_entries(texts: FileVersions) -> list[re.Match[str]]:
+    """Returns the entries that the pick adds under main's newest version, or none if it changes other words too."""
+    known = set(_ENTRY.findall(texts.base))
+    entries = [
+        entry for entry in _ENTRY.finditer(texts.source, *_newest_version(texts.source)) if entry[0] not in known
+    ]
+    rest = texts.source
+    for entry in reversed(entries):
+        rest = rest[: entry.start()] + rest[entry.end() :]
+    before, after = (significant_lines(split_lines(_KIND.sub("", text))) for text in (texts.base, rest))
+    return entries if before == after else []
+
+
+def _newest_version(text: str) -> tuple[int, int]:
+    """Returns where the text under the first version's heading starts and ends."""
+    first, *later = islice(_HEADING.finditer(text), 2)
+    return first.end(), later[0].start() if later else len(text)
+
+
+def _with_entry(text: str, kind: str, entry: str) -> str:
+    """Adds an entry to the newest version, after the last one of its kind or in the place of an empty one."""
+    start, end = _newest_version(text)
+    if kind:
+        start = text.index(kind, start) + len(kind)
+        end = following.start() if (following := _KIND.search(text, start, end)) else end
+    others = list(_ENTRY.finditer(text, start, end))
+    start = others[-1].end() if others else start
+    if empty := _EMPTY_ENTRY.search(text, start, end):
+        return text[: empty.start()] + entry + text[empty.end() :]
+    is_tight = len(others) > 1 and others[-2].end() == others[-1].start()
+    return text[:start] + ("" if is_tight else ending_of(entry)) + entry + text[start:]
 
 
 def _is_sorted(text: str) -> bool:

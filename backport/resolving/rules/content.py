@@ -11,11 +11,17 @@ from backport.resolving.base.proposal import File, NoRuleError, Proposal, RuleUs
 from backport.resolving.base.three_way import ConflictHunk, FileVersions, Lines, split_lines, split_merge, unify_endings
 from backport.resolving.rules import changelogs, confidence, moved_code
 from backport.resolving.rules.line_merge import LineMerge
-from backport.resolving.rules.python_imports import import_lines, imports_of, with_import, without_import
+from backport.resolving.rules.python_imports import (
+    import_lines,
+    imports_of,
+    respelt_module,
+    with_import,
+    without_import,
+)
 
 # A resolution is named after the boldest rule that it needed, which is the last of these.
 _BOLDNESS = (
-    *("own-lines", "imports", "name-list", "changelog", "own-tokens", "both-added", "version", "renamed"),
+    *("own-lines", "imports", "name-list", "own-tokens", "both-added", "version", "renamed"),
     *("moved-code", "absent-code", "pick-wins"),
 )
 _MOST_CONFLICTED_LINES = 2_000
@@ -27,10 +33,7 @@ def both_changed(context: ConflictContext, path: str) -> Proposal | None:
     """Merges a text file that both sides changed, hunk by hunk."""
     if context.sides(path) != {"base", "release", "source"}:
         return None
-    texts = context.require_versions(path)
-    if context.text(context.merged.files.get(path)) == texts.release:
-        raise NoRuleError("Its attributes keep git from merging it as text.")
-    return ContentMerge(context, path, texts).propose()
+    return ContentMerge(context, path, context.require_mergeable(path)).propose()
 
 
 class ContentMerge:
@@ -40,6 +43,8 @@ class ContentMerge:
         self._line_merge = LineMerge()
         self._uses = self._line_merge.uses
         self._has_open_hunk = False  # one that a maintainer might as well resolve with main's lines
+        self._reads_as_main = True  # in every hunk
+        self._doubts: list[str] = []  # why the confidence is low, for the log
         self._left_out: list[str] = []
         self._elsewhere: dict[str, File] = {}
 
@@ -52,10 +57,14 @@ class ContentMerge:
         rules, guesses = {use.rule for use in self._uses}, {use.rule for use in self._uses if not use.sure}
         is_open, is_large = bool(guesses) or self._has_open_hunk, confidence.is_large(self._texts)
         _log.debug("%s needs the rules %s, of which these are guesses: %s", path, sorted(rules), sorted(guesses))
-        if is_large or self._has_open_hunk:
-            doubt = "the pick adds many lines to it" if is_large else "main's neighbouring lines might do as well"
-            _log.debug("%s gets low confidence because %s", path, doubt)
-        sure = bool(rules) and not (is_open or is_large or self._left_out)
+        if is_large and not self._reads_as_main:
+            self._doubts.append("the pick adds many lines to it")
+        if rules & {"imports", "version"}:
+            self._doubts.append("maintainers differ over imports and version numbers")
+        if self._doubts:
+            _log.debug("%s gets low confidence because %s", path, self._doubts[0])
+        # A merge of words is as good as one of lines, where nobody could take main's side instead.
+        sure = bool(rules) and not (guesses - {"own-tokens"} or self._doubts or self._left_out)
         if overruled := self._line_merge.overruled:
             self._left_out.append(f"In {path} the pick overrides the release's form of {describe_lines(overruled)}.")
         if outdated := self._line_merge.outdated:
@@ -84,7 +93,6 @@ class ContentMerge:
         if len(conflicted) > _MOST_CONFLICTED_LINES or sum(map(len, conflicted)) > _MOST_CONFLICTED_CHARACTERS:
             raise NoRuleError("The conflict is too large.")
         lines: Lines = []
-        entries = []
         for part in parts:
             if not isinstance(part, ConflictHunk):
                 lines += part
@@ -94,15 +102,9 @@ class ContentMerge:
             elif names := changelogs.merge_names(self._path, part, self._texts):
                 self._uses.append(RuleUse("name-list", False))
                 lines += names
-            elif new := changelogs.entries_without_section(self._path, part, self._texts):
-                self._uses.append(RuleUse("changelog", False))
-                entries.append(new)
-                lines += part.release
             else:
                 lines += self._merge_lines(part)
         text = "".join(lines)
-        for new in reversed(entries):
-            text = changelogs.with_entries(text, new)
         return self._with_picked_imports(text) if RuleUse("imports", True) in self._uses else text
 
     def _merge_lines(self, hunk: ConflictHunk) -> Lines:
@@ -110,8 +112,13 @@ class ContentMerge:
         result = self._line_merge.resolve(hunk)
         if confidence.agrees_with_main(hunk, result):  # Two ways lead to the same lines, so they are no guess.
             self._uses[first:] = [use._replace(sure=True) for use in self._uses[first:]]
-        elif not confidence.rules_out_main(self._path, self._texts.release, hunk, result):
-            self._has_open_hunk = True
+        else:
+            self._reads_as_main = False
+            if not confidence.rules_out_main(self._path, self._texts, hunk, result):
+                self._has_open_hunk = True
+                self._doubts.append("main's neighbouring lines might do as well")
+        if doubt := confidence.doubt_about(hunk, result):
+            self._doubts.append(doubt)
         return result
 
     def _is_about_imports(self, hunk: ConflictHunk) -> bool:
@@ -128,6 +135,8 @@ class ContentMerge:
 
     def _with_picked_imports(self, text: str) -> str:
         before, after = imports_of(self._texts.base), imports_of(self._texts.source)
+        if module := respelt_module(before, after, imports_of(self._texts.release)):
+            raise NoRuleError(f"The release imports from another module what main imports from `{module}`.")
         for added in (name for name in after if name not in before):
             text = with_import(text, added, self._texts.source)
         for removed in (name for name in before if name not in after):
@@ -141,6 +150,7 @@ class ContentMerge:
         for number, line in enumerate(lines):
             if line.strip() not in on_release and (variant := merge.variants.get(line.strip())):
                 lines[number] = line.replace(line.strip(), variant)
+                self._doubts.append("the pick moves a line that differs on the release")
                 merge.overruled = [overruled for overruled in merge.overruled if overruled.strip() != variant]
         return "".join(lines)
 
@@ -181,8 +191,6 @@ def _why_unlikely(guesses: set[str], is_large_and_bold: bool) -> str:
     """Returns why a result is of a kind that maintainers write in less than a third of the cases, or else ""."""
     if len(guesses) > 1:
         return "The two sides differ in too many ways."
-    if "changelog" in guesses:
-        return "The release's changelog lacks the version that the entries are under. Put them in by hand."
     if "renamed" in guesses:
         return "The pick's new lines use names that the release seems to spell in another way."
     if is_large_and_bold:

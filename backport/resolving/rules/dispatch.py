@@ -17,7 +17,7 @@ from backport.resolving.base.edits import only_inserts
 from backport.resolving.base.indentation import non_blank
 from backport.resolving.base.proposal import File, NoRuleError, Proposal, describe_lines
 from backport.resolving.base.three_way import split_lines
-from backport.resolving.rules import content, moved_code
+from backport.resolving.rules import changelogs, content, moved_code
 
 
 def both_added(context: ConflictContext, path: str) -> Proposal | None:
@@ -45,6 +45,7 @@ def deleted_file(context: ConflictContext, path: str) -> Proposal | None:
 
 
 RULES: list[Callable[[ConflictContext, str], Proposal | None]] = [
+    changelogs.new_entries,
     content.both_changed,
     both_added,
     moved_code.absent_file,

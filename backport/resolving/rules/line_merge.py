@@ -84,7 +84,7 @@ class LineMerge:
             return [line for edit in theirs for line in edit.new]
         if not hunk.source:
             return self._overrule(hunk, [])
-        if all(len(side) == 1 for side in hunk) and len({VERSION.sub("", side[0]) for side in hunk}) == 1:
+        if _differs_in_one_version(hunk):
             return self._newer(hunk)
         divisible = not finely and max(map(len, hunk)) > 1
         whole_lines = all(edit.inserts or not edit.new for edit in theirs)
@@ -119,6 +119,14 @@ class LineMerge:
                 if part.end - part.start == 1 and len(part.new) == 1:
                     self.variants[hunk.base[part.start].strip()] = part.new[0].strip()
         return lines
+
+
+def _differs_in_one_version(hunk: ConflictHunk) -> bool:
+    """Returns whether each side is one line, and only one version number sets them apart. A range has two."""
+    if any(len(side) != 1 for side in hunk) or len({VERSION.sub("", side[0]) for side in hunk}) != 1:
+        return False
+    numbers = set(zip(*(VERSION.findall(side[0]) for side in hunk), strict=False))
+    return sum(len(set(on_each_side)) > 1 for on_each_side in numbers) == 1
 
 
 def _is_beside_rewrite(base: Lines, edit: Edit, ours: Sequence[Edit]) -> bool:

@@ -37,7 +37,8 @@ def absent_file(context: ConflictContext, path: str) -> Proposal | None:
     related = [home for home, share in homes.items() if share >= _SAME_ORIGIN]
     hint = f" Some of its lines are in {related[0]}, which may need the change." if related else ""
     sentence = f"The release has no {path}, so its change is left out.{hint}"
-    return Proposal("absent-file", is_doc(path) and not related, {path: None}, (sentence,))
+    is_beside_product = is_doc(path) or path.startswith(".")  # Hidden files and folders hold the project's tooling.
+    return Proposal("absent-file", is_beside_product and bool(old and new) and not related, {path: None}, (sentence,))
 
 
 def renamed_folder(context: ConflictContext, path: str) -> Proposal | None:

@@ -55,6 +55,13 @@ def import_lines(text: str) -> set[str]:
     return {line for statement in _statements(text) for line in split_lines(text[statement.start : statement.end])}
 
 
+def respelt_module(before: list[Import], after: list[Import], release: list[Import]) -> str:
+    """Returns a module whose names the pick changes, and which the release knows by another name. Else returns ""."""
+    changed = {module for module, _ in set(before) ^ set(after)} - {"", *(module for module, _ in release)}
+    elsewhere = {name for module, name in set(release) - {*before, *after} if module}
+    return next((module for module, name in before if module in changed and name in elsewhere), "")
+
+
 def without_import(text: str, unwanted: Import) -> str:
     for statement in _statements(text):
         for name, start in zip(statement.names, statement.places, strict=True):
