@@ -511,3 +511,16 @@ def test_a_port_may_lack_an_import_and_a_mention_may_not(repo):
     ported, mentioned = forecast(repo, 1, 2)
 
     assert (ported["state"], kinds(ported), mentioned["state"]) == ("applied", ["incomplete"], "conflict")
+
+
+def test_a_line_in_a_renamed_twin_file_does_not_count_twice(repo):
+    one, two = SOURCE, SOURCE.replace("item", "thing")
+    repo.commit("Twins", {"new/one.py": one, "new/two.py": two})
+    repo.git("branch", "--force", RELEASE)
+    repo.commit("Rename", {"new/one.py": None, "new/two.py": None, "old/one.py": one, "old/two.py": two}, on=RELEASE)
+    guarded = [text.replace("    log(reply)\n", f"{GUARD}    log(url)\n") for text in (one, two)]
+    fix = repo.commit("Guard (#1)", {"new/one.py": guarded[0], "new/two.py": guarded[1]})
+    lacking = guarded[1].replace("    if not url:\n", "")
+    repo.commit(mark(fix), {"old/one.py": guarded[0], "old/two.py": lacking}, on=RELEASE)
+
+    assert forecast(repo, 1)[0]["state"] == "conflict"

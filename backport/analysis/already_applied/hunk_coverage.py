@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from posixpath import splitext
 from typing import NamedTuple
 
 from backport.analysis.already_applied.backport_markers import Marker
@@ -56,7 +57,8 @@ class FileComparison:
         self._free = {hunk.new + offset: line for hunk in drift.hunks for offset, line in enumerate(hunk.added)}
         self._matched: dict[int, str] = {}
         self._matched_by_text: set[str] = set()  # lines that match wherever they are
-        self._spare = Counter(added_lines([*own, *self._others]))  # the backport's lines that match nothing yet
+        of_its_type = (other for other in self._others if splitext(other.path)[1] == splitext(file.path)[1])
+        self._spare = Counter(added_lines([*own, *of_its_type]))  # the backport's lines that match nothing yet
 
     def count_lines(self) -> LineCounts:
         # A fact, such as a new mode or a rename, counts as one line.
@@ -80,12 +82,15 @@ class FileComparison:
         gone = Counter(drift.worded_removed) - Counter(drift.worded_added)
         if removed.keys() - gone.keys() - self._own_removed:
             return True
-        wanted, ported = substantive(file.worded_added), substantive(added_lines(self._own))
+        hunks = [hunk for own in self._own for hunk in own.hunks]
+        elsewhere = (hunk for other in self._others for hunk in other.hunks)
+        hunks += [hunk for hunk in elsewhere if self._matched_by_text.intersection(significant_lines(hunk.added))]
+        wanted, ported = substantive(file.worded_added), substantive(line for hunk in hunks for line in hunk.added)
         if not counts.replaced and len(ported) >= len(wanted):
             return False
         surplus = _words(ported) + _words(file.worded_removed)
-        surplus.subtract(_words(wanted) + _words(removed_lines(self._own)))
-        lacking = (-surplus & _words(wanted)) - _words(self._matched_by_text - self._own_added)
+        surplus.subtract(_words(wanted) + _words(line for hunk in hunks for line in hunk.removed))
+        lacking = -surplus & _words(wanted)
         return lacking.total() > (+surplus).total()  # A rewording brings as many words as it drops.
 
     def as_applied(self) -> Patch:

@@ -28,6 +28,8 @@ def patch_coverage(
     """Compares a change with the `patches` of the commits that may have brought it. `at` is the newest of those."""
     drifts = _drifts(git, [*change, *(file for patch in patches for file in patch)], span[0], at)
     changed_paths = {file.path for file in change}
+    # A line in the twin of another of the change's files is that file's, whatever the release calls it.
+    changed_paths |= {drift.path for drift in drifts if drift.old_path in {file.old_path for file in change}}
     comparisons = {}
     for file in change:
         # A file that the backport deletes too is gone, even if the release has another that is much like it.
