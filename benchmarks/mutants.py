@@ -23,6 +23,10 @@ PLUGIN = """
 import json, os, resource, signal, pytest
 log = open(os.environ["MUTANT_LOG"], "w", buffering=1)
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+def pytest_addoption(parser):
+    parser.addoption("--enough", type=int, default=0)
+def pytest_runtestloop(session):  # --maxfail itself would also cut the collection short.
+    session.config.option.maxfail = session.config.option.enough
 def pytest_runtest_setup(item):
     for number, timer, limit in (signal.SIGPROF, signal.ITIMER_PROF, 4), (signal.SIGALRM, signal.ITIMER_REAL, 40):
         signal.signal(number, lambda *_: pytest.fail("It does not end."))
@@ -40,6 +44,7 @@ def pytest_collection_finish(session):
 """
 PYTEST = ("-m", "pytest", "-q", "--tb=no", "-p", "mutant_log", "--continue-on-collection-errors")
 EVERY_TEST = "*"
+ENOUGH_FAILURES = 20  # A fault may make hundreds of tests wait for a time-out each.
 
 
 def git(folder: Path, *arguments: str) -> str:
@@ -119,8 +124,9 @@ class Clone:
         for old in self.root.glob(".testmondata*"):
             old.unlink()
         (self.root / ".testmondata").write_bytes((store / "testmondata").read_bytes())
+        extent = f"--enough={len(red) + ENOUGH_FAILURES}" if quick else "--collect-only"
         with self._broken_by(mutant):
-            reports = self.run(*PYTEST, "--testmon-nocollect", *([] if quick else ["--collect-only"]))
+            reports = self.run(*PYTEST, "--testmon-nocollect", extent)
         chosen = sorted({test for test, _, _ in reports})
         failing = {test for test, failed, _ in reports if failed and quick} - red
         if failing:  # Not those that fail for want of the tests before them.
@@ -154,7 +160,9 @@ def prepare(clone: Clone, package: str, store: Path, reverts: bool) -> None:
         else:
             mutants = clone.candidates(package)
             random.Random(0).shuffle(mutants)
-        clone.run(*PYTEST, "--testmon")
+        tests = {test for test, _, _ in clone.run(*PYTEST, "--testmon")}
+        if len(clone.run(*PYTEST, "--testmon-nocollect", "--collect-only")) >= len(tests):
+            raise SystemExit("pytest-testmon has recorded nothing. Run `pytest --testmon` in the project to see why.")
         with closing(sqlite3.connect(clone.root / ".testmondata")) as data:  # Most of it may be in its journal.
             data.execute("VACUUM INTO ?", [str(store / "testmondata")])
         (store / "mutants.json").write_text(json.dumps(mutants))
@@ -176,7 +184,7 @@ def main() -> None:
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="run the whole suite only if no test that testmon chooses fails; other failing tests then stay unknown",
+        help=f"run the whole suite only if no test that testmon chooses fails, and stop at {ENOUGH_FAILURES} that do",
     )
     options = parser.parse_args()
     store = options.store
