@@ -18,7 +18,7 @@ T = TypeVar("T")
 _UNITS = msgspec.msgpack.Decoder(list[Unit])
 _OLDER_ENTRIES = 4000  # kept beside those in use, for other branches
 _OLDER_ANSWERS = 16
-_OTHER_CODE = ("python/imports.py", "python/project_layout.py", "system/git_trees.py")
+_OTHER_CODE = ("python/imports.py", "python/project_layout.py", "python/project_version.py", "system/git_trees.py")
 
 
 class OutlineCache:
