@@ -98,9 +98,7 @@ class ModuleGraph:
         candidates = set().union(*map(self.naming, names)) - {path}
         for file in sorted(candidates, key=lambda file: (file not in first, not self.layout.is_test(file), file)):
             units = [unit for unit in self.units(file) if unit.is_certain or not certain]
-            loaded = self.own(
-                file, (name for unit in units for name in (unit.loads if certain else unit.uses + unit.loads))
-            )
+            loaded = self.own(file, (name for unit in units for name in unit.loads + ([] if certain else unit.uses)))
             if any(name in prefixes(inner) for inner in loaded for name in names) or any(map(is_unreadable, units)):
                 yield file
 

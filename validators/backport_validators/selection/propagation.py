@@ -170,10 +170,9 @@ class Propagation:
             self.as_lookup(partial(self.add, altered, given))
             direct = self._named_uses(altered) if altered.name != ON_IMPORT else []
             labels = [f" ={key} " for key in unit.keys]
-            choosing = (
-                use for use in direct if self._is_test_code(use.path) or any(map(use.unit.labels.count, labels))
-            )
-            self.follow(node, (use._replace(verb="looks up") for use in choosing if not use.unit.keys))
+            for use in direct:
+                if not use.unit.keys and (self._is_test_code(use.path) or any(map(use.unit.labels.count, labels))):
+                    self.follow(node, [use._replace(verb="looks up")])
         for key in unit.keys if is_entry else ():
             self.follow_quoted(node, key, with_entries=False)
 

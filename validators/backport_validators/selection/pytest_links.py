@@ -62,9 +62,8 @@ class PytestLinks:
         if node.name == AS_FILE:
             index, is_edited = propagation.uses, not propagation.links[node].cause
             propagation.follow(node, self._readers.by_name(index, node.path, is_edited=is_edited))
-            computing = partial(
-                propagation.follow, node, self._readers.by_computed_name(index, node.path, is_edited=is_edited)
-            )
+            readers = self._readers.by_computed_name(index, node.path, is_edited=is_edited)
+            computing = partial(propagation.follow, node, readers)
             # Nothing records which data a test reads, so an edited file needs a test that names it, or all its readers.
             propagation.as_lookup(computing, only_if=not is_edited or self._modules.is_named_by_tests(node.path))
             return
@@ -148,11 +147,9 @@ class PytestLinks:
     @cached_property
     def _test_code(self) -> dict[str, bool]:
         """Maps each file that may ask for a fixture to whether it is a test file."""
-        layout, using = self._layout, self._modules.words.having("pytest")
-        able = (
-            path for path in self._modules.names if path in using or path in self.scopes or layout.supports_tests(path)
-        )
-        return {path: layout.is_test(path) for path in able}
+        layout, able = self._layout, self._modules.words.having("pytest").union(self.scopes)
+        paths = (path for path in self._modules.names if path in able or layout.supports_tests(path))
+        return {path: layout.is_test(path) for path in paths}
 
     @cached_property
     def _entry_points(self) -> list[tuple[str, str, str, str]]:

@@ -210,9 +210,8 @@ def _stores_in_class(piece: Piece, found: Mentions) -> bool:
         return False
     altered = [*found.stores, *filter(ALTERS.search, found.names)]
     keeping = (call for call in found.calls if getattr(call.func, "attr", "") in ("add", "append"))
-    return any(name.startswith(("cls.", "self.__class__.")) for name in altered) or any(
-        [getattr(argument, "id", "") for argument in call.args] == ["self"] for call in keeping
-    )
+    keeps_itself = any([getattr(argument, "id", "") for argument in call.args] == ["self"] for call in keeping)
+    return keeps_itself or any(name.startswith(("cls.", "self.__class__.")) for name in altered)
 
 
 def _served_names(piece: Piece, found: Mentions) -> list[str]:

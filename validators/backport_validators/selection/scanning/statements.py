@@ -158,9 +158,8 @@ def _simple(node: ast.stmt, place: Place) -> Iterator[Piece]:
     if isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(value, ast.Constant)):
         yield Piece(UnitKind.VALUE, ["__doc__"] if string_in(value) else [], [node], place)
         return
-    targets: list[ast.expr] = getattr(node, "targets", None) or list(
-        filter(None, [getattr(node, "target", None) or getattr(node, "name", None)])
-    )
+    target = getattr(node, "target", None) or getattr(node, "name", None)
+    targets: list[ast.expr] = getattr(node, "targets", [target] if target else [])
     names, callee = _assigned(targets), dotted(value) if isinstance(node, ast.Expr) else ""
     if any(map(is_own_module, [*targets, *(getattr(value, "args", [])[:1] if callee == "setattr" else ())])):
         yield Piece(UnitKind.VALUE, [MODULE_GETATTR], [node], place)

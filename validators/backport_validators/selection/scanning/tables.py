@@ -54,10 +54,8 @@ def lazy_entries(statement: ast.stmt) -> tuple[str, list[tuple[str, list[str]]]]
 
 def _rows(statement: ast.stmt) -> tuple[str, list[tuple[ast.expr | None, ast.expr]]]:
     match statement:
-        case ast.Assign([ast.Name(table)], ast.Dict(keys, values)) | ast.AnnAssign(
-            ast.Name(table), _, ast.Dict(keys, values)
-        ):
-            return table, list(zip(keys, values, strict=True))
+        case ast.Assign([ast.Name(table)], ast.Dict() as rows) | ast.AnnAssign(ast.Name(table), _, ast.Dict() as rows):
+            return table, list(zip(rows.keys, rows.values, strict=True))
         case ast.Assign([ast.Subscript(ast.Name(table), key)], value):
             return table, [(key, value)]
         case ast.Expr(ast.Call(ast.Attribute(ast.Subscript(ast.Name(table), key), method), [value])):
