@@ -302,19 +302,6 @@ def test_a_new_version_in_a_packaging_file_selects_only_the_tests_that_read_it(r
     assert "test_unrelated.py::test_it" not in found
 
 
-@pytest.mark.parametrize(("limit", "verdict"), [("2.0", None), ("1.0.1", "regressed")])
-def test_a_new_version_reaches_other_code_only_if_that_may_act_on_it(repo, limit, verdict):
-    uses = f"from pkg import __version__\ndef is_old():\n    return __version__ < '{limit}'  # as a version\n"
-    files = project("lib.other()") | {"pkg/__init__.py": '__version__ = "1.0.0"\n', "pkg/old.py": uses}
-    files["test_old.py"] = "from pkg.old import is_old\ndef test_old():\n    assert is_old()\n"
-    files["test_version.py"] = "import pkg\ndef test_version():\n    assert pkg.__version__ == '1.0.0'\n"
-    others = {f"test_{letter}.py": "import pkg\ndef test_it(): ...\n" for letter in "abc"}
-
-    result = repo.compare(files | others, EDITED | {"pkg/__init__.py": '__version__ = "1.0.1"\n'}, expect=1)
-
-    assert [result.verdicts("tests").get(test) for test in ("test_version", "test_old")] == ["regressed", verdict]
-
-
 def test_all_means_all_after_a_follow_up(repo):
     page = "def test_page():\n    assert open('doc' + 's/a.md').read() == 'one'\n"
     repo.compare(project("lib.other()") | {"test_page.py": page, "docs/a.md": "one"}, EDITED, ALL, expect=0)

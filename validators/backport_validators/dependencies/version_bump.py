@@ -11,12 +11,10 @@ from posixpath import basename, dirname
 from packaging.version import Version
 
 from backport_validators.python.project_version import DECLARATION, bump_in
-from backport_validators.system.git import to_text
 from backport_validators.system.git_trees import Change, Tree
 
-_DECLARING = re.compile(r"(?:^|/)(?:__init__|\w*version\w*|_*about_*|setup|pyproject)\.(?:py|cfg|toml)$")
 _CHANGELOG = re.compile(r"(changelog|changes|history|news)(\.(md|rst))?", re.IGNORECASE)
-# No server or pipeline reads these, and a test that reads the version is run.
+# No server or pipeline reads these. The tests run again in any case.
 _UNREAD = [f":(top,exclude,glob){glob}" for glob in ("docs/**", "**/*.md", "**/*.rst", "**/*.lock", "**/test_*.py")]
 _NUMBER = re.compile(r"""(?<![\w.])(["']?)v?([0-9]+(?:(?:\.|, ?)[0-9]+)+)""")
 _TAKES_APART = re.compile(r"\b(?:int|float|hash|len)\b|\.(?:minor|micro|is_\w+release|(?:starts|ends)with)\b")
@@ -37,25 +35,6 @@ def only_bumps_version(change: Change, configuration: str = "") -> bool:
     if obstacle:
         _log.debug("the new version %s may change what the code does, because of: %s", bump[1], obstacle.strip())
     return obstacle is None
-
-
-def inert_bump(change: Change) -> Change | None:
-    """Returns the part of a change that raises the version, if nothing but a test may act on the number."""
-    edited = [path for path, old in change.written.items() if old == path and _DECLARING.search(path)]
-    part = change.only(*(path for path in edited if bump_in(change, path)))
-    return part if only_bumps_version(part) else None
-
-
-def version_readers(bump: Change) -> list[str]:
-    """Returns the Python files that read the version, have its old number, or name a file that declares it."""
-    old = next(filter(None, (bump_in(bump, path) for path in bump.paths)))[0].base_version
-    packages = "|".join(re.escape(basename(dirname(path))) for path in bump.paths if dirname(path)) or "(?!)"
-    files = [basename(path) for path in bump.paths]
-    own = re.compile(
-        "|".join([rf"(?:(?<![\w.])|\b(?:{packages})\.(?:\w+\.)?)__version__", *map(re.escape, [old, *files])])
-    )
-    sources = bump.head.read(bump.head.grep(["__version__", old, *files], "*.py", whole_words=False))
-    return [path for path, source in sources.items() if own.search(to_text(source))]
 
 
 def _uses(head: Tree, old: Version, new: Version, packages: set[str], configuration: str) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Collection
-from functools import lru_cache
 from posixpath import basename, dirname, normpath
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from backport_evidence.model.ids import file_of, names_test
 from backport_evidence.model.run import SelectedTest
 from backport_validators.api.client import ClientCheck, require_address
 from backport_validators.api.suite import OldTests, SeriesTests, SuiteCheck
-from backport_validators.dependencies.version_bump import inert_bump, version_readers
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.project_layout import PYTEST_FILES, is_conftest
 from backport_validators.selection.progress import Announce, announcing
@@ -136,16 +134,7 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
             return Selection(files, dict.fromkeys(files, "is wanted for the trace to export"), [], {})
         # Without diff coverage nothing would ask for them later, and a trace knows which of them matter.
         with_lookups = with_lookups or project.required_coverage is None or self.is_traced
-        change, readers = _apart_from_version(change)
-        found = affected_tests(change, head, [*self.arguments(project), *self.listed], with_lookups=with_lookups)
-        readers = [
-            path for path in filter(head.is_test, readers) if path not in found.reasons or path in found.only_imported
-        ]
-        return found._replace(
-            tests=list(dict.fromkeys([*found.tests, *readers])),
-            reasons={**found.reasons, **dict.fromkeys(readers, "reads the version, which the series raises")},
-            only_imported={path: modules for path, modules in found.only_imported.items() if path not in readers},
-        )
+        return affected_tests(change, head, [*self.arguments(project), *self.listed], with_lookups=with_lookups)
 
     def chosen(self, project: Project) -> Selection:
         """Returns the affected tests, less those that `select = "traced"` spares."""
@@ -168,14 +157,6 @@ class PytestSettings(ClientCheck, SuiteCheck, frozen=True):
     @property
     def listed(self) -> list[str]:
         return [] if isinstance(self.select, str) else list(map(normalise, self.select))
-
-
-@lru_cache(maxsize=4)
-def _apart_from_version(change: Change) -> tuple[Change, list[str]]:
-    """Takes out a new version number that no code acts on, since all code may use it. Also returns its readers."""
-    if not (bump := inert_bump(change)):
-        return change, []
-    return change.only(*(path for path in change.paths if path not in bump.paths)), version_readers(bump)
 
 
 def _alters_tests(before: bytes, after: bytes) -> bool:
