@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from backport.validating.trace_files import read_traces
 from support.repo import RELEASE
 from support.suites import ALL, APP, CHANGED, NO_COVERAGE, NO_STATIC, command, module
 
@@ -300,6 +301,17 @@ def test_a_new_version_in_a_packaging_file_selects_only_the_tests_that_read_it(r
 
     assert found["test_version.py::test_it"]["verdict"] == "regressed"
     assert "test_unrelated.py::test_it" not in found
+
+
+def test_a_traced_check_has_its_trace_beside_other_checks(repo, tmp_path):
+    repo.commit("Base", project("lib.other()"))
+    repo.commit("Head", EDITED)
+    repo.write({"backport.toml": '[check.tests]\nkind = "pytest"\nselect = "traced"\n'})
+
+    result = repo.validate("--base", "HEAD^", "--export-trace", tmp_path / "trace", expect=0)
+
+    assert {finding["check"] for finding in result.json["findings"]} >= {"static", "tests"}
+    assert [len(trace.tests) for trace in read_traces(tmp_path / "trace").by_check["tests"]] == [2]
 
 
 def test_all_means_all_after_a_follow_up(repo):

@@ -24,7 +24,8 @@ class GroupRunners:
 
     def _runner_of(self, name: str) -> GroupRunner:
         spec, loaded = self._spec._replace(project=self._spec.projects[name]), self._spec.loaded
-        environment = loaded.config.checks[name].environment
+        # The worktrees hold the project, and a traced check's project has that check's own traces.
+        environment = loaded.config.checks[name].environment, name if spec.project.traces else ""
         if environment not in self._runners:
             sides = open_sides(spec.checkout, spec.project, loaded.config.settings, loaded.shared)
             self._runners[environment] = GroupRunner(spec, self._stack.enter_context(sides), self._progress)
