@@ -257,6 +257,17 @@ def test_an_unrun_file_of_a_pr_that_passes_calls_for_every_test_only_if_none_use
     assert result.findings("diff-coverage").popitem()[1]["detail"] == "No check ran its change to kernel.py."
 
 
+def test_widening_tries_a_conftest_that_may_run_the_change(repo):
+    fixture = "import importlib, pytest\n@pytest.fixture(autouse=True)\ndef plugins():\n"
+    fixture += "    for name in ['cu' + 'da']:\n        importlib.import_module(f'zoo.{name}').setup()\n"
+    files = {"zoo/__init__.py": "", "zoo/cuda.py": "def setup():\n    return 1\n", "e2e/conftest.py": fixture}
+    files["test_cuda.py"] = "from zoo.cuda import setup\ndef test_it():\n    assert setup\n"
+    files["e2e/test_show.py"] = "def test_show(): ...\n"
+    head = EDITED | {"zoo/cuda.py": "def setup():\n    return 1 / 0\n"}
+
+    assert repo.compare(project("lib.other()") | files, head, expect=1).verdicts("tests")["test_show"] == "regressed"
+
+
 def test_widening_does_not_hide_that_the_first_process_ended_badly(repo):
     hidden = "def test_it():\n    assert eval('__import__(\"m\" + \"ore\").ru' + 'n()')\n"
     files = project() | {"more.py": "def run():\n    return 1\n", "test_hidden.py": hidden}

@@ -9,7 +9,13 @@ from backport_validators.api.context import CheckContext
 from backport_validators.checks.pytest.events import SESSION
 from backport_validators.checks.pytest.process import Order, PytestProcess, PytestRequest
 from backport_validators.checks.pytest.settings import PytestSettings, overlaps
-from backport_validators.checks.pytest.widening import have_users, left_out_of, unreached_files, wider_selections
+from backport_validators.checks.pytest.widening import (
+    have_users,
+    left_out_of,
+    unreached_files,
+    wider_selections,
+    worth_adding,
+)
 from backport_validators.python.definitions import definitions
 from backport_validators.selection.progress import announcing
 from backport_validators.selection.selector import Selection
@@ -137,7 +143,7 @@ class PytestProbe:
             wider = self._check.affected(project.change.only(*unrun), project, with_lookups=True)
         partly_run = {*selection.only_imported, *map(file_of, selection.spared)}
         files = selection.tests
-        for files in wider_selections(selection, wider.users):
+        for files in wider_selections(selection, worth_adding(wider, layout, observations)):
             left_out = left_out_of(selection._replace(tests=files), layout, arguments)
             observations = self._go_on(observations, partly_run, everything._replace(ranks=files, left_out=left_out))
             partly_run = set()

@@ -1,8 +1,9 @@
 """Works out which tests a selection leaves out, and whether there is reason to run them after all."""
 
 from collections.abc import Iterator, Sequence
-from posixpath import basename
+from posixpath import basename, dirname
 
+from backport_evidence.model.run import Observation, Outcome
 from backport_validators.python.project_layout import Layout, folders_of
 from backport_validators.python.project_version import has_only_new_version
 from backport_validators.selection.selector import Selection, affected_tests
@@ -41,6 +42,15 @@ def have_users(project: Project, paths: Sequence[str], arguments: Sequence[str])
     """Whether the change to each of the files leads to the code of some test."""
     layout, changes = project.layouts["head"], map(project.change.only, paths)
     return len(paths) <= _MOST_TRACED and all(affected_tests(change, layout, arguments).users for change in changes)
+
+
+def worth_adding(wider: Selection, layout: Layout, observations: Sequence[Observation]) -> list[str]:
+    """Drops the tests that reach the change only through their conftest.py, if that has served a test already."""
+    ran = (test.group for test in observations if test.outcome is Outcome.PASSED and not test.container)
+    served = {folder for path in set(ran) if path for folder in folders_of(path)}
+    untried = set(map(dirname, layout.tree.named("conftest.py"))) - served
+    users = set(wider.users)
+    return [test for test in wider.tests if test in users or not untried.isdisjoint(folders_of(test))]
 
 
 def wider_selections(selection: Selection, ranked: Sequence[str]) -> Iterator[list[str]]:
