@@ -59,7 +59,7 @@ def changed_code(change: Change, layout: Layout, spans: Sequence[tuple[str, str]
 
 
 def _may_bump_version(patch: Patch) -> bool:
-    return any(len(file.worded_added) == 1 and "version" in file.worded_added[0] for file in patch)
+    return any(len(file.worded_added) == 1 and "version" in file.worded_added[0].lower() for file in patch)
 
 
 def _is_other_test(path: str) -> bool:

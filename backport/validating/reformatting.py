@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 
 from backport.git.diff import DiffHunk, FilePatch
 from backport_validators.python.parsing import parse_module
 from backport_validators.python.statements import has_same_code
 from backport_validators.system.git import Git, to_bytes, to_text
 
-_LAYOUT = re.compile(r"""#.*|\b[bfruBFRU]{1,2}(?=["'])|\W""")
+_LAYOUT = re.compile(r"""#.*|\b[bfruBFRU]{1,2}(?=["'])|[\s"'(),\\]""")
+_MOST_PARSES = 16  # of one file. The hunks that are still in doubt then count as changes.
 
 
 def reformatting_hunks(git: Git, commit: str, file: FilePatch) -> list[DiffHunk]:
@@ -19,8 +20,11 @@ def reformatting_hunks(git: Git, commit: str, file: FilePatch) -> list[DiffHunk]
     source = git.blobs([f"{commit}:{file.path}"]).get(f"{commit}:{file.path}") if hunks else None
     if not source or not (after := parse_module(source)):
         return []
+    parses = count(1)
 
     def idle_among(some: list[DiffHunk]) -> list[DiffHunk]:
+        if next(parses) > _MOST_PARSES:
+            return []
         lines = to_text(source).split("\n")
         for hunk in reversed(some):
             lines[hunk.new : hunk.new + len(hunk.added)] = hunk.removed
@@ -35,8 +39,9 @@ def reformatting_hunks(git: Git, commit: str, file: FilePatch) -> list[DiffHunk]
 def rewrapped(hunk: DiffHunk, index: int) -> list[int]:
     """Returns the indexes of the added lines that hold what a removed line of such a hunk held."""
     start, end = _spans(hunk.removed)[index]
+    start, end = max(min(start, end - 1), 0), max(end, 1)  # A lone bracket goes with the letter before it.
     places = [place for place, (first, last) in enumerate(_spans(hunk.added)) if first < end and start < last]
-    return places or list(range(len(hunk.added)))
+    return places or [0]
 
 
 def _spans(lines: Sequence[str]) -> list[tuple[int, int]]:

@@ -128,6 +128,14 @@ def test_a_line_stays_with_its_writer_when_a_later_commit_reformats_it(repo):
     assert found == [{"a.py": {3: (3, 4, 5)}}, {}]
 
 
+def test_a_lone_bracket_takes_no_other_statement_along_when_it_is_reformatted(repo):
+    source = "def f(x):\n    one( 1 )\n    if x :\n        pass\n"
+    edited = source.replace("pass", "max(\n            1 / 0,\n        )")
+    formatted = "def f(x):\n    one(1)\n    if x:\n        max(1 / 0)\n"
+
+    assert watched(repo, {"a.py": source}, {"a.py": edited}, {"a.py": formatted}) == [{"a.py": {4: (4,)}}, {}]
+
+
 def test_prose_and_tests_need_nothing_but_a_prompt_in_a_package_does(repo):
     paths = ["README.md", "docs/conf.py", ".github/ci.yml", "tests/data.json", "app/prompt.md", "kernel.cu"]
 
