@@ -342,9 +342,10 @@ def test_our_junit_file_does_not_make_a_test_fail(repo):
 
 def test_sparing_collections_changes_no_result(repo, tmp_path):
     head = {"lib.py": LIB + "\n\nclass Cycle:\n    def __del__(self):\n        1 / 0\n"}
-    body = "lib.other(); gc.collect(); LOG.write(str(gc.get_threshold())); gc.disable(); "
-    body += "it = getattr(lib, 'Cycle', Exception)(); it.me = it"
-    files = project(body) | {"pytest.ini": "[pytest]\nfilterwarnings = error\n"}
+    body = "lib.other(); gc.collect(); LOG.write(str(gc.get_threshold())); gc.disable()"
+    conftest = "import lib\nKEPT = [getattr(lib, 'Cycle', Exception)()]\nKEPT[0].me = KEPT[0]\n"
+    conftest += "def pytest_unconfigure():\n    KEPT.clear()\n"
+    files = project(body) | {"pytest.ini": "[pytest]\nfilterwarnings = error\n", "conftest.py": conftest}
     files["test_lib.py"] = f"import gc\nLOG = open('{tmp_path}/log', 'a')\n{files['test_lib.py']}"
 
     assert repo.compare(files, head, expect=1).findings("tests")["(pytest)"]["verdict"] == "regressed"

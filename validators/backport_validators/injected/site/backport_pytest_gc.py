@@ -34,7 +34,7 @@ class FewerCollections:
         collect_as_usual()
 
     @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self) -> None:
+    def pytest_unconfigure(self) -> None:
         if not _IS_CPYTHON:
             return
         if self._judges_exit:  # A finalizer may still make the run fail, now or at exit.
