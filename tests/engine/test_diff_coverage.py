@@ -134,6 +134,7 @@ def test_beside_the_projects_tracer_calls_in_other_files_are_not_inspected(repo)
     ("body", "config"),
     [
         ("subprocess.run([sys.executable, '-S', '-c', 'import lib; lib.other()'], check=True)", ALL),
+        ('subprocess.run(f\'"{sys.executable}" -S -c "import lib; lib.other()"\', shell=True, check=True)', ALL),
         ("pass", command("bare", "python -S -c 'import lib; lib.other()'")),
     ],
 )

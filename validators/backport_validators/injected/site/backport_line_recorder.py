@@ -268,6 +268,7 @@ def _hides_python(command: Any, variables: Any) -> bool:
     """Whether a command starts a Python that will not load this file."""
     parts = command if isinstance(command, (list, tuple)) else [command]
     words = " ".join(os.fsdecode(part) if isinstance(part, bytes) else str(part) for part in parts).split()
+    words = [word.strip("\"'();") for word in words]  # A shell's command may quote the program.
     start = next((place for place, word in enumerate(words) if _is_python(word)), None)
     if start is None:
         return False
@@ -292,7 +293,7 @@ def _is_librarys_helper(frame: Any) -> bool:
     """Whether a library starts the process during a test or a request. Elsewhere it may be a tool like tox."""
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _SPAWNING_MODULES:
         frame = frame.f_back
-    is_library = bool(frame) and "-packages/" in frame.f_code.co_filename
+    is_library = bool(frame) and not {"site-packages", "dist-packages"}.isdisjoint(frame.f_code.co_filename.split("/"))
     return is_library and ("BACKPORT_PYTEST" in os.environ or "BACKPORT_SERVICE" in os.environ)
 
 
