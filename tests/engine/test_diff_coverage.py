@@ -297,8 +297,10 @@ def test_a_new_test_that_is_deselected_gets_a_warning_and_an_old_one_does_not(re
 
     result = repo.compare(files, EDITED | {"test_lib.py": files["test_lib.py"] + new}, expect=0)
 
-    warning = result.findings("tests")["test_lib.py"]["detail"]
-    assert warning == "The series adds TestIt::test_gpu, which pytest's settings deselect."
+    warning = "pytest's settings deselect 1 test that the series adds, such as test_lib.py::TestIt::test_gpu."
+    assert warning in result.out
+    repo.write({"backport.toml": f'{ALL}[check.gpu]\nkind = "pytest"\nargs = ["-k", "gpu"]\n'})
+    assert "deselect" not in repo.validate("--base", "HEAD^", expect=0).out
 
 
 @pytest.mark.parametrize(
@@ -323,7 +325,7 @@ def test_a_traced_check_has_its_trace_beside_other_checks(repo, tmp_path):
     result = repo.validate("--base", "HEAD^", "--export-trace", tmp_path / "trace", expect=0)
 
     assert {finding["check"] for finding in result.json["findings"]} >= {"static", "tests"}
-    assert [len(trace.tests) for trace in read_traces(tmp_path / "trace").by_check["tests"]] == [2]
+    assert [len(trace.tests) for trace in read_traces(tmp_path / "trace").checks["tests"]] == [2]
 
 
 def test_all_means_all_after_a_follow_up(repo):

@@ -225,6 +225,7 @@ class CheckResult(Struct, frozen=True):
     disturbed: bool = False  # Something timed out, could not start or was killed, perhaps by the machine's fault.
     is_suite: bool = False  # Its findings are tests, with ids as in `model.ids`.
     lines_run: LinesRun = LinesRun()
+    deselected_tests: tuple[str, ...] = ()  # the series' new test functions of which its settings leave out a case
 
     def __post_init__(self) -> None:
         if self.check.kind == "pytest":  # The first release stored no `is_suite`.

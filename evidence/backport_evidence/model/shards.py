@@ -54,6 +54,7 @@ def join_parts(check: PlannedCheck, parts: Sequence[CheckResult]) -> CheckResult
         executions=tuple(execution for part in parts for execution in part.executions),
         remarks=tuple(dict.fromkeys(remark for part in parts for remark in part.remarks)),
         artifacts=tuple(artifact for part in parts for artifact in part.artifacts),
+        deselected_tests=tuple(dict.fromkeys(test for part in parts for test in part.deselected_tests)),
         imported_tests=tuple(dict.fromkeys(path for part in parts for path in part.imported_tests)),
     )
 

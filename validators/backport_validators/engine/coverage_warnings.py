@@ -1,4 +1,4 @@
-"""Warns of the test files that the series adds and that no check ran."""
+"""Warns of the tests and test files that the series adds and that no check ran."""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +27,13 @@ def with_coverage_warnings(run: Run, whole: Run, checks: Iterable[Check], change
     added = (path for path, old in change.written.items() if old is None and head.is_test(path))
     contents = head.tree.read(path for path in added if path not in ran and path not in commands)
     unrun = [path for path, content in contents.items() if _TEST_FUNCTION.search(content)]
-    if not unrun:
-        return run
-    warning = f"No check ran {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."
-    return replace(run, warnings=(*run.warnings, warning), coverage_warnings=(warning,))
+    warnings = (
+        [f"No check ran {count(len(unrun), 'test file')} that the series adds, such as {unrun[0]}."] if unrun else []
+    )
+    seen = {finding.id.partition("[")[0] for result in suites for finding in result.findings}
+    deselected = {test for result in suites for test in result.deselected_tests} - seen
+    if tests := sorted(test for test in deselected if file_of(test) not in unrun and file_of(test) not in commands):
+        warnings.append(
+            f"pytest's settings deselect {count(len(tests), 'test')} that the series adds, such as {tests[0]}."
+        )
+    return replace(run, warnings=(*run.warnings, *warnings), coverage_warnings=tuple(warnings)) if warnings else run

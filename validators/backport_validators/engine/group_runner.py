@@ -216,6 +216,7 @@ class GroupRunner:
             selection=runner.suite.selection(project) if runner.suite else (),
             inputs=describe_inputs(runner.services.located, self._spec.loaded.places),
             imported_tests=tuple(filter(project.layouts["head"].is_test, added)),
+            deselected_tests=tuple(executor.deselected_tests),
             disturbed=runner.disturbed or not executor.budget.left,
             is_suite=runner.suite is not None,
         )

@@ -62,6 +62,7 @@ class Executor:
         self.peak_memory: dict[str, int] = {}  # on the accelerator, in bytes, by side
         self.remarks: list[str] = []
         self.warnings: dict[str, str] = {}  # what was left unchecked, and why
+        self.deselected_tests: list[str] = []  # as in a `CheckResult`
         self.server_port: int | None = None  # while its processes are a server's clients
         self._folders = 0
 

@@ -40,20 +40,17 @@ class PytestProbe:
         else:
             observations = self.observe_listed(None, whole=True)
             observations = [*self._unmatched(observations), *observations]
-        self._warn_of_deselected_new_tests(observations)
+        self._context.executor.deselected_tests += self._deselected_new_tests()
         return observations
 
-    def _warn_of_deselected_new_tests(self, observations: list[Observation]) -> None:
-        change = self._context.project.change
-        seen = {id.partition("[")[0] for id in (*(test.id for test in observations), *self._pytest.elsewhere)}
-        unrun = sorted(self._pytest.deselected - seen)
-        for path in sorted(change.written.keys() & set(map(file_of, unrun)) - self._context.executor.warnings.keys()):
-            former = change.written[path] or path
-            before, after = change.base.read([former]).get(former, b""), change.head.read([path]).get(path, b"")
-            added = (definitions(after) or {}).keys() - (definitions(before) or {}).keys()
-            names = (id.partition("::")[2] for id in unrun if file_of(id) == path)
-            if new := [name for name in names if name.replace("::", ".") in added]:
-                self._context.warn(path, f"The series adds {first_few(new, 3)}, which pytest's settings deselect.")
+    def _deselected_new_tests(self) -> Iterator[str]:
+        change, deselected = self._context.project.change, self._pytest.deselected
+        for path in sorted(set(map(file_of, deselected))):
+            if path in change.written:
+                former = change.written[path] or path
+                before, after = change.base.read([former]).get(former, b""), change.head.read([path]).get(path, b"")
+                added = (definitions(after) or {}).keys() - (definitions(before) or {}).keys()
+                yield from sorted(deselected.intersection(f"{path}::{name.replace('.', '::')}" for name in added))
 
     @property
     def _selection(self) -> Selection:
