@@ -188,7 +188,7 @@ class ContentMerge:
 
 
 def _why_unlikely(guesses: set[str], is_large_and_bold: bool) -> str:
-    """Returns why a result is of a kind that maintainers write in less than a third of the cases, or else ""."""
+    """Returns why a result is of a kind that maintainers write in fewer than half of the cases, or else ""."""
     if len(guesses) > 1:
         return "The two sides differ in too many ways."
     if "renamed" in guesses:
