@@ -22,7 +22,7 @@ def reformatting_hunks(git: Git, commit: str, file: FilePatch) -> list[DiffHunk]
         return []
     parses = count(1)
 
-    def idle_among(some: list[DiffHunk]) -> list[DiffHunk]:
+    def reformatting_among(some: list[DiffHunk]) -> list[DiffHunk]:
         if next(parses) > _MOST_PARSES:
             return []
         lines = to_text(source).split("\n")
@@ -31,9 +31,9 @@ def reformatting_hunks(git: Git, commit: str, file: FilePatch) -> list[DiffHunk]
         if (before := parse_module(to_bytes("\n".join(lines)))) and has_same_code(before, after):
             return some
         half = len(some) // 2
-        return [*idle_among(some[:half]), *idle_among(some[half:])] if half else []
+        return [*reformatting_among(some[:half]), *reformatting_among(some[half:])] if half else []
 
-    return idle_among(hunks)
+    return reformatting_among(hunks)
 
 
 def rewrapped(hunk: DiffHunk, index: int) -> list[int]:

@@ -139,24 +139,28 @@ class PytestProbe:
         with announcing(context.executor.announce):
             wider = self._check.affected(project.change.only(*unrun), project, with_lookups=True)
         partly_run = {*selection.only_imported, *map(file_of, selection.spared)}
-        files = selection.tests
+        added, is_done = 0, False
         for files in wider_selections(selection, worth_adding(wider, layout, observations)):
             left_out = left_out_of(selection._replace(tests=files), layout, arguments)
             observations = self._go_on(observations, partly_run, everything._replace(ranks=files, left_out=left_out))
-            partly_run = set()
-            if self._pytest.is_out_of_time or not (unrun := context.unrun_files()):
+            partly_run, added = set(), len(files) - len(selection.tests)
+            if is_done := self._pytest.is_out_of_time or not (unrun := context.unrun_files()):
                 break
-        else:
-            # Most ML backports have a file that only a GPU runs. The whole suite would take hours to confirm that.
-            is_whole = not partly_run.intersection(wider.users)
-            if not (is_whole and context.has_run_enough() and have_users(project, unrun, arguments)):
-                context.remark(f"Those did not run the change to {shown}, so every test ran.")
-                ranks = [*selection.tests, *wider.tests]
-                return self._go_on(observations, partly_run, everything._replace(ranks=ranks))
-        if more := len(files) - len(selection.tests):
-            added = count(more, "more test file")
-            context.remark(f"Those did not run the change to {shown}, so {added} that may look it up ran too.")
+        if not is_done and self._needs_every_test(unrun, partly_run.intersection(wider.users)):
+            context.remark(f"Those did not run the change to {shown}, so every test ran.")
+            return self._go_on(observations, partly_run, everything._replace(ranks=[*selection.tests, *wider.tests]))
+        if added:
+            more = count(added, "more test file")
+            context.remark(f"Those did not run the change to {shown}, so {more} that may look it up ran too.")
         return observations
+
+    def _needs_every_test(self, unrun: list[str], partly_run_users: Collection[str]) -> bool:
+        """Whether widening must go on after the tests that may look the change up."""
+        project = self._context.project
+        if partly_run_users or not self._context.has_run_enough():
+            return True
+        # Most ML backports have a file that only a GPU runs. The whole suite would take hours to confirm that.
+        return not have_users(project, unrun, self._check.arguments(project))
 
     def _go_on(self, earlier: list[Observation], partly_run: set[str], request: PytestRequest) -> list[Observation]:
         """Runs more files. If the process itself ended badly, all run again, so that this is not lost."""
